@@ -1,0 +1,1 @@
+"""Value types, errors and file handling that every other package uses."""

@@ -1,0 +1,76 @@
+"""Atomic writes, and locks whose waits end."""
+
+import os
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from hopcat_core.base.errors import HopcatError, ProjectError
+
+MAX_FILE_BYTES = 32 * 2**20
+
+
+def lock_timeout() -> float:
+    """Seconds to wait for any lock."""
+    return float(os.environ.get("HOPCAT_LOCK_TIMEOUT", "600"))
+
+
+def read_project_file(path: Path) -> bytes:
+    """The bytes of a model, contract or settings file."""
+    try:
+        with path.open("rb") as file:
+            if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
+                raise ProjectError(
+                    f"{path} is larger than {MAX_FILE_BYTES >> 20} MiB, the limit for a project file."
+                )
+            return file.read()
+    except OSError as error:
+        raise ProjectError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a path to write. It takes the place of `path` only if the block finishes."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{os.urandom(6).hex()}.tmp")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: bytes | str) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def this_process() -> str:
+    """How this process is named to someone who waits for it."""
+    return f"{Path(sys.argv[0]).name} (process {os.getpid()} on {socket.gethostname()})"
+
+
+@contextmanager
+def locked(path: Path, what: str) -> Iterator[None]:
+    """Hold the lock file `path`. The operating system frees it if the holder dies."""
+    import filelock
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    holder = path.with_name(path.name + ".holder")
+    lock = filelock.FileLock(path)
+    try:
+        lock.acquire(timeout=lock_timeout())
+    except filelock.Timeout:
+        who = holder.read_text() if holder.exists() else "another process"
+        raise HopcatError(
+            f"{what} is still locked by {who} after {lock_timeout():g} s. "
+            "Try again when it ends, or raise HOPCAT_LOCK_TIMEOUT."
+        ) from None
+    try:
+        holder.write_text(this_process())
+        yield
+    finally:
+        holder.unlink(missing_ok=True)
+        lock.release()

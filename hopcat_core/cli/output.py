@@ -1,0 +1,117 @@
+"""What all commands share: the project, `--json`, tables and errors."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import PurePath
+from typing import Any, NoReturn
+
+import click
+import msgspec
+
+from hopcat_core.base.secrets import redact
+from hopcat_core.project import Project
+from hopcat_core.workspace import open_project
+
+_JSON = "hopcat.json"
+_COLOURS = {
+    "green": ("ok", "pass", "success", "loaded"),
+    "yellow": ("warning", "partial", "held", "skipped"),
+    "red": ("blocking", "critical_blocked", "error", "failed", "unavailable"),
+}
+_COLOUR_OF = {word: colour for colour, words in _COLOURS.items() for word in words}
+_CONTROL = {code: repr(chr(code))[1:-1] for code in (*range(32), *range(127, 160))}
+
+
+class Command(click.Command):
+    """A command that takes `--json`."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.params.append(
+            click.Option(
+                ["--json"],
+                is_flag=True,
+                is_eager=True,
+                expose_value=False,
+                callback=lambda ctx, _, value: ctx.meta.__setitem__(_JSON, value or ctx.meta.get(_JSON)),
+                help="Print one JSON document.",
+            )
+        )
+
+
+class Group(click.Group):
+    command_class = Command
+
+
+def current_project() -> Project:
+    return open_project(click.get_current_context().find_root().obj)
+
+
+def wants_json() -> bool:
+    return bool(click.get_current_context().meta.get(_JSON))
+
+
+def _encode(value: object) -> object:
+    if isinstance(value, PurePath):
+        return str(value)
+    raise NotImplementedError(type(value))
+
+
+def show(data: object, render: Callable[[], object], *, ok: bool = True) -> None:
+    """Print `data` as JSON, or call `render` for people. Exits 1 unless `ok`."""
+    if wants_json():
+        click.echo(msgspec.json.format(msgspec.json.encode(data, enc_hook=_encode), indent=2).decode())
+    else:
+        render()
+    if not ok:
+        click.get_current_context().exit(1)
+
+
+def say(text: str = "", **style: Any) -> None:
+    """A line for people; on stderr when stdout is kept for JSON."""
+    lines = (line.translate(_CONTROL) for line in text.split("\n"))
+    click.secho("\n".join(lines), err=wants_json(), **style)
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Aligned columns. Nothing is cut, numbers align right, and status words get a colour."""
+    values = [list(row) for row in rows]
+    cells = [[_cell(value) for value in row] for row in values]
+    widths = [max(map(len, column)) for column in zip(headers, *cells, strict=True)]
+    right = [any(type(row[i]) in (int, float) for row in values) for i in range(len(headers))]
+
+    def line(row: Sequence[str], bold: bool = False) -> str:
+        padded = (c.rjust(w) if r else c.ljust(w) for c, w, r in zip(row, widths, right, strict=True))
+        *first, last = padded
+        styled = (
+            click.style(c, fg=_COLOUR_OF.get(c.strip().lower()), bold=bold) for c in (*first, last.rstrip())
+        )
+        return "  ".join(styled)
+
+    click.echo("\n".join((line(headers, bold=True), *map(line, cells))), err=wants_json())
+
+
+def _cell(value: object) -> str:
+    return "" if value is None else str(value).translate(_CONTROL)
+
+
+@contextmanager
+def progress(text: str) -> Iterator[Callable[[str], None]]:
+    """A spinner on a terminal. Yields the function that changes its text."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    with Console(stderr=True).status(Text(text)) as status:
+        yield lambda new: status.update(Text(new))
+
+
+def fail(message: str, exit_code: int) -> NoReturn:
+    message = redact(message)
+    if wants_json():
+        click.echo(msgspec.json.encode({"error": message}).decode())
+    click.echo(f"{click.style('Error:', fg='red', bold=True)} {message}", err=True)
+    sys.exit(exit_code)

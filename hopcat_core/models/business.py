@@ -1,0 +1,85 @@
+"""Business Vault tables."""
+
+from dataclasses import dataclass
+from datetime import date, datetime
+from typing import Literal
+
+from hopcat_core.models.table import OPEN_END, OPEN_START, Field, Query, Table
+from hopcat_core.models.vault import Hub, Link, Satellite, Status
+
+
+@dataclass(frozen=True)
+class Scd2Input:
+    satellite: Satellite
+    columns: tuple[Field, ...]
+    time: str
+    """The satellite's column that orders its history."""
+    label: str = ""
+    """Its name in the record source column; empty for the record source that the satellite stores."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Scd2(Table):
+    """The history of one or more satellites of one parent, as versions with validity intervals."""
+
+    kind, layer = "scd2", "bv"
+
+    inputs: tuple[Scd2Input, ...]
+    time: str = "load_date"
+    valid_from: str = "valid_from"
+    valid_to: str = "valid_to"
+    open_start: datetime = OPEN_START
+    open_end: datetime = OPEN_END
+    incremental: bool = True
+    business_key: bool = True
+    """Carry the hub's key columns."""
+    status: Status | None = None
+    """Ends a key's last version when this table says that it is deleted."""
+
+    @property
+    def parent(self) -> Hub | Link:
+        return self.inputs[0].satellite.parent
+
+    @property
+    def hub(self) -> Hub | None:
+        """The hub whose key columns it carries."""
+        return self.parent if self.business_key and isinstance(self.parent, Hub) else None
+
+    @property
+    def parents(self) -> tuple[Table, ...]:
+        return tuple(filter(None, (*(each.satellite for each in self.inputs), self.hub, self.status)))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Pit(Table):
+    """For each key and snapshot, the load date of the row that was current in each satellite."""
+
+    kind, layer, rank = "pit", "bv", 1
+
+    parent: Hub | Link
+    satellites: tuple[Satellite, ...]
+    snapshot: str = "snapshot_date"
+    cadence: Literal["daily", "weekly", "monthly"] = "daily"
+    anchor: Literal["end", "start"] = "end"
+    start: date | Literal["satellites", "parent"] = "satellites"
+    """A day, or the tables whose first load date is the first day."""
+    end: date | None = None
+    """None for the wave's load date less `horizon_days`."""
+    horizon_days: int = 1
+    pointer_suffix: str = "_ldts"
+
+    @property
+    def parents(self) -> tuple[Table, ...]:
+        return (self.parent, *self.satellites)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SqlTable(Table):
+    kind, layer, rank = "sql", "bv", 2
+
+    query: Query
+    view: bool = False
+
+    @property
+    def queries(self) -> tuple[Query, ...]:
+        return (self.query,)

@@ -1,0 +1,169 @@
+"""The models of a group, with their contracts, as one graph."""
+
+import heapq
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+
+from hopcat_core.base.errors import ProjectError, unknown
+from hopcat_core.base.layout import Layout, by_name
+from hopcat_core.catalog import Catalog, Record, layout_of
+from hopcat_core.models import sqltext
+from hopcat_core.models.dimensional import Ranges
+from hopcat_core.models.table import LAYERS, Model, Query, Table
+from hopcat_core.models.vault import Hub
+from hopcat_core.project import Project
+from hopcat_core.project.config import Group
+
+
+class Contracts:
+    """Source contracts by the name that a model uses, each read once."""
+
+    def __init__(self, catalogs: Sequence[Catalog]) -> None:
+        self.catalogs = list(catalogs)
+        self._found: dict[str, tuple[Catalog, Record]] = {}
+        self._layouts: dict[str, Layout] = {}
+
+    def locate(self, name: str) -> tuple[Catalog, Record]:
+        if name not in self._found:
+            holders = (each for each in self.catalogs if each.path(each.source_namespace, name).is_file())
+            catalog = next(holders, self.catalogs[0])
+            self._found[name] = catalog, catalog.find(name)
+        return self._found[name]
+
+    def record(self, name: str) -> Record:
+        return self.locate(name)[1]
+
+    def layout(self, name: str) -> Layout:
+        if name not in self._layouts:
+            self._layouts[name] = layout_of(self.record(name))
+        return self._layouts[name]
+
+
+@dataclass(eq=False)
+class ModelSet:
+    project: Project
+    name: str
+    group: Group
+    models: Sequence[Model]
+    contracts: Contracts
+    _upstream: dict[str, list[Table]] = field(default_factory=dict, init=False)
+
+    @property
+    def catalog(self) -> Catalog:
+        """The group's catalog."""
+        return self.contracts.catalogs[0]
+
+    @cached_property
+    def _defined(self) -> dict[str, tuple[Table, Model]]:
+        """By id, in list order. A hub that several models feed is one hub."""
+        found: dict[str, tuple[Table, Model]] = {}
+        for model in self.models:
+            for table in sorted(model.tables, key=lambda each: each.rank):
+                if isinstance(table, Ranges):
+                    continue
+                first, owner = found.get(table.id, (None, model))
+                if first is None or not first.managed:
+                    found[table.id] = table, model
+                elif (
+                    isinstance(first, Hub) and isinstance(table, Hub) and _one_hub(first, table, owner, model)
+                ):
+                    feeds = dict.fromkeys(first.feeds + table.feeds * table.managed)
+                    found[table.id] = replace(first, feeds=tuple(feeds)), owner
+                elif table.managed:
+                    raise ProjectError(
+                        f"The table {table.physical} is defined twice: in {owner.path} and in {model.path}."
+                    )
+        return found
+
+    @cached_property
+    def tables(self) -> list[Table]:
+        """In load order: by layer, then list order, except that a table waits for those it reads."""
+        ids = list(self._defined)
+        place = {each: i for i, each in enumerate(ids)}
+        layers = list(LAYERS)
+        graph = TopologicalSorter[int]()
+        for table, _ in self._defined.values():
+            parents = [each for each in self.upstream(table) if each.id in place]
+            if late := [each for each in parents if layers.index(each.layer) > layers.index(table.layer)]:
+                raise ProjectError(f"{table.name} reads {late[0].name}, which is in a later layer.")
+            graph.add(place[table.id], *(place[each.id] for each in parents))
+        try:
+            graph.prepare()
+        except CycleError as error:
+            raise ProjectError(
+                f"These tables read each other: {' → '.join(ids[i] for i in error.args[1])}."
+            ) from None
+        order: list[Table] = []
+        ready: list[int] = []
+        while graph.is_active():
+            for each in graph.get_ready():
+                heapq.heappush(ready, each)
+            graph.done(first := heapq.heappop(ready))
+            order.append(self._defined[ids[first]][0])
+        return order
+
+    @cached_property
+    def sources(self) -> dict[str, Record]:
+        """The contracts that the loaded tables read, by record key."""
+        names = (name for table, _ in self._defined.values() if table.managed for name in table.sources)
+        return {record.key: record for record in map(self.contracts.record, names)}
+
+    def model_of(self, table: Table) -> Model | None:
+        """None for a table of a model outside the group."""
+        return self._defined[table.id][1] if table.id in self._defined else None
+
+    def table(self, name: str) -> Table:
+        known = [(each, table) for table in self.tables for each in (table.name, table.physical, table.id)]
+        if (table := by_name(name, known)) is None:
+            raise ProjectError(unknown("table", name, (table.name for table in self.tables)))
+        return table
+
+    def dialect(self, table: Table, query: Query) -> str:
+        """The dialect that a query is written in. No connection is opened."""
+        return query.dialect or self.project.dialect(query.connection or table.target.connection)
+
+    def named(self, schema: str, name: str) -> Table | None:
+        """The group's table that SQL means by this name."""
+        found = self._defined.get(f"{schema}.{name}".casefold()) or self._defined.get(name.casefold())
+        return found[0] if found else None
+
+    def upstream(self, table: Table) -> list[Table]:
+        """The tables that it points at or whose names its SQL holds, including those outside the group."""
+        if table.id not in self._upstream:
+            found = {each.id: self._defined.get(each.id, (each,))[0] for each in table.parents}
+            for query in table.queries:
+                for schema, name in sorted(sqltext.table_names(query.sql, self.dialect(table, query))):
+                    if named := self.named(schema, name):
+                        found[named.id] = named
+            self._upstream[table.id] = [each for each in found.values() if each.id != table.id]
+        return self._upstream[table.id]
+
+    def with_upstream(self, tables: Iterable[Table]) -> list[Table]:
+        """These tables and all of the group's that they are made from, in load order."""
+        wanted = {table.id for table in tables}
+        for table in reversed(self.tables):
+            if table.id in wanted:
+                wanted.update(each.id for each in self.upstream(table))
+        return [table for table in self.tables if table.id in wanted]
+
+    def with_downstream(self, tables: Iterable[Table]) -> list[Table]:
+        """These tables and all that are made from them, in load order."""
+        reached = {table.id for table in tables}
+        for table in self.tables:
+            if any(each.id in reached for each in self.upstream(table)):
+                reached.add(table.id)
+        return [table for table in self.tables if table.id in reached]
+
+    def sources_of(self, tables: Iterable[Table]) -> dict[str, Record]:
+        """The contracts that these tables are made from, at any distance, by record key."""
+        names = (name for table in self.with_upstream(tables) if table.managed for name in table.sources)
+        return {record.key: record for record in map(self.contracts.record, names)}
+
+
+def _one_hub(a: Hub, b: Hub, a_model: Model, b_model: Model) -> bool:
+    def shape(hub: Hub) -> object:
+        return hub.hash_key.casefold(), [each.name.casefold() for each in hub.key], hub.rules.recipe
+
+    return a_model is not b_model and shape(a) == shape(b)

@@ -1,0 +1,117 @@
+"""What all table kinds share."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import ClassVar, Literal
+
+from hopcat_core.base.types import DataType
+from hopcat_core.project import WAREHOUSE
+
+Layer = Literal["dv", "bv", "dm"]
+LAYERS: dict[Layer, str] = {"dv": "data_vault", "bv": "business_vault", "dm": "dimensional"}
+"""In load order, each with the name of its list in a group."""
+OPEN_START = datetime(1900, 1, 1)
+OPEN_END = datetime(9999, 12, 31, 23, 59, 59)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    """Where and how a model's tables are stored."""
+
+    connection: str = WAREHOUSE
+    schema: str = ""
+    local_time: bool = False
+    """Load dates are in the machine's time zone instead of UTC."""
+    empty_is_null: bool = False
+    """`''` and NULL compare as equal when looking for changes."""
+    primary_keys: bool = False
+    foreign_keys: bool = False
+    cycle_column: str = ""
+    """A column for the run's number, counted in the one-row `cycle_table`."""
+    cycle_table: str = "dv_load_cycle"
+
+
+@dataclass(frozen=True)
+class Field:
+    """A stored column and the source field that it takes."""
+
+    name: str
+    source: str
+    type: DataType | None = None
+    """None takes the source field's type."""
+    tracked: bool = True
+    """Whether a change in it makes a new satellite row."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Query:
+    """A SELECT with its templates rendered."""
+
+    sql: str
+    dialect: str = ""
+    """A sqlglot dialect; empty for that of the connection it runs on."""
+    connection: str = ""
+    """Where it runs, if not on the target."""
+    refs: tuple["Table", ...] = ()
+    """Tables that `ref()` named. The SQL may name others directly."""
+    sources: tuple[tuple[str, str], ...] = ()
+    """Each name in the SQL that stands for a contract's rows, with that contract."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Table:
+    kind: ClassVar[str]
+    layer: ClassVar[Layer]
+    rank: ClassVar[int] = 0
+    """Within a model, kinds of lower rank load first."""
+
+    name: str
+    physical_name: str = ""
+    description: str = ""
+    target: Target = Target()
+    managed: bool = True
+    """False for a table that is read but never created or loaded."""
+
+    @property
+    def physical(self) -> str:
+        return self.physical_name or self.name
+
+    @property
+    def id(self) -> str:
+        """Equal for two definitions of one stored table."""
+        return ".".join(filter(None, (self.target.schema, self.physical))).casefold()
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        """The contracts that it reads."""
+        return tuple(dict.fromkeys(source for query in self.queries for _, source in query.sources))
+
+    @property
+    def parents(self) -> tuple["Table", ...]:
+        """The tables that its definition points at. `ModelSet.upstream` adds those that its SQL names."""
+        return tuple(ref for query in self.queries for ref in query.refs)
+
+    @property
+    def queries(self) -> tuple[Query, ...]:
+        return ()
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Model:
+    name: str
+    path: Path
+    layer: Layer
+    tables: tuple[Table, ...]
+    """The tables that it defines, in file order. Aliases of other tables are already resolved away."""
+    description: str = ""
+    catalog: str = ""
+    refusals: tuple[str, ...] = ()
+    """Settings that change stored data and that hopcat cannot honour. They fail the model check."""
+
+    def visible(self) -> Iterator[Table]:
+        """Its own tables, then those of other models that they point at."""
+        yield from self.tables
+        for table in self.tables:
+            yield from table.parents

@@ -1,0 +1,230 @@
+"""What the three kinds of YAML model share."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property, partial
+from typing import Any, ClassVar, Literal, TypeVar
+
+from hopcat_core.base.errors import ProjectError, unknown
+from hopcat_core.base.files import read_project_file
+from hopcat_core.base.sql import quote
+from hopcat_core.base.types import DataType, parse_type
+from hopcat_core.base.yamlfile import Document, Settings
+from hopcat_core.models.modelset import Contracts
+from hopcat_core.models.table import Field, Layer, Model, Query, Table, Target
+from hopcat_core.models.templates import Templates
+from hopcat_core.project import WAREHOUSE, Project
+
+T = TypeVar("T")
+S = TypeVar("S", bound="TableSpec")
+Renames = list[str | dict[str, str]] | dict[str, str]
+"""Columns: `name`, or `name: source_field` where the two differ."""
+
+
+class ModelFile(Settings):
+    name: str = ""
+    """By default the file's name."""
+    description: str = ""
+    connection: str = WAREHOUSE
+    schema: str = ""
+    catalog: str = ""
+    time_zone: Literal["utc", "local"] = "utc"
+    """The zone of load dates."""
+    empty_is_null: bool = False
+    primary_keys: bool = False
+    foreign_keys: bool = False
+    load_cycle: str = ""
+    """A column for the number of the run that wrote a row."""
+
+
+class SqlModelFile(ModelFile):
+    dialect: str = ""
+    """The dialect that the SQL is written in, if not the warehouse's."""
+    macros: list[str] = []
+    """Files of Jinja macros."""
+
+
+class TableSpec(Settings):
+    table: str = ""
+    """The stored name, if not the model's."""
+    description: str = ""
+    external: bool = False
+    """Something else creates and loads it."""
+
+
+class QuerySpec(TableSpec, rename={"from_": "from"}):
+    """Give one of `sql`, `file`, `from` and `source`."""
+
+    sql: str = ""
+    file: str = ""
+    """A file with the SQL, found from the model's folder."""
+    from_: str = ""
+    """A table whose rows to take."""
+    source: str = ""
+    """A contract whose rows to take."""
+    connection: str = ""
+    """Where the SQL runs, if not on the warehouse."""
+
+
+class _Located(ProjectError):
+    """An error that already has its file and line."""
+
+
+class Scope:
+    """The tables of a group by name, each built when it is first asked for."""
+
+    def __init__(self) -> None:
+        self._builders: dict[str, dict[str, Callable[[], Table]]] = {}
+        self._built: dict[tuple[str, str], Table] = {}
+        self._building: list[tuple[str, str]] = []
+
+    def offer(self, model: str, name: str, build: Callable[[], Table]) -> None:
+        self._builders.setdefault(name.casefold(), {}).setdefault(model.casefold(), build)
+
+    def offer_model(self, model: Model) -> None:
+        for table in model.visible():
+            self.offer(model.name, table.name, partial(lambda each: each, table))
+
+    def get(self, name: str, prefer: str) -> Table:
+        """The table of that name, from the model `prefer` if it has one."""
+        if not (models := self._builders.get(name.casefold())):
+            raise ProjectError(unknown("table", name, self._builders))
+        model = prefer.casefold() if prefer.casefold() in models else next(iter(models))
+        key = (model, name.casefold())
+        if key in self._building:
+            circle = [each for _, each in self._building[self._building.index(key) :]]
+            raise ProjectError(f"these tables read each other: {' → '.join((*circle, name))}.")
+        if key not in self._built:
+            self._building.append(key)
+            try:
+                self._built[key] = models[model]()
+            finally:
+                self._building.pop()
+        return self._built[key]
+
+
+class Reader:
+    layer: ClassVar[Layer]
+
+    def __init__(self, project: Project, document: Document[Any], contracts: Contracts, scope: Scope) -> None:
+        self.project, self.document, self.contracts, self.scope = project, document, contracts, scope
+        self.file = file = document.value
+        self.name: str = file.name or document.path.stem
+        self._key = f"{self.name}.{self.layer}"
+        self._names: dict[str, str] = {}
+        self.target = Target(
+            connection=file.connection,
+            schema=project.variables.expand(file.schema, str(document.path)),
+            local_time=file.time_zone == "local",
+            empty_is_null=file.empty_is_null,
+            primary_keys=file.primary_keys,
+            foreign_keys=file.foreign_keys,
+            cycle_column=file.load_cycle,
+        )
+
+    def offer(self, section: str, specs: Mapping[str, S], build: Callable[[str, S], Table]) -> None:
+        for name, spec in specs.items():
+            self.offer_one(name, partial(build, name, spec), section, name)
+
+    def offer_one(self, name: str, build: Callable[[], Table], *keys: str) -> None:
+        def located() -> Table:
+            with self.at(*keys):
+                return build()
+
+        if name.casefold() in self._names:
+            raise self.document.error(f"two tables are named {name}.", *keys)
+        self._names[name.casefold()] = name
+        self.scope.offer(self._key, name, located)
+
+    def model(self) -> Model:
+        return Model(
+            name=self.name,
+            path=self.document.path,
+            layer=self.layer,
+            tables=tuple(self.scope.get(name, self._key) for name in self._names),
+            description=self.file.description,
+            catalog=self.file.catalog,
+        )
+
+    @contextmanager
+    def at(self, *keys: str) -> Iterator[None]:
+        """Give errors the line of these nested keys."""
+        try:
+            yield
+        except _Located:
+            raise
+        except ProjectError as error:
+            raise _Located(str(self.document.error(str(error), *keys))) from None
+
+    def common(self, name: str, spec: TableSpec) -> dict[str, Any]:
+        return {
+            "name": name,
+            "physical_name": spec.table,
+            "description": spec.description,
+            "target": self.target,
+            "managed": not spec.external,
+        }
+
+    def find(self, name: str, *kinds: type[T]) -> T:
+        table = self.scope.get(name, self._key)
+        if not isinstance(table, kinds):
+            wanted = " or ".join(kind.__name__.lower() for kind in kinds)
+            raise ProjectError(f"{name} is a {table.kind}, where a {wanted} is needed.")
+        return table
+
+    @cached_property
+    def _templates(self) -> Templates:
+        macros = "".join(self._text(name) for name in self.file.macros)
+        return Templates(self.project.variables, lambda *names: self.find(names[-1], Table), macros=macros)
+
+    def _text(self, name: str) -> str:
+        path = self.document.path.parent / self.project.variables.expand(name)
+        try:
+            return read_project_file(path).decode("utf-8-sig")
+        except UnicodeDecodeError:
+            raise ProjectError(f"save {path} as UTF-8.") from None
+
+    def query(self, name: str, spec: QuerySpec) -> Query:
+        if sum(map(bool, (spec.sql, spec.file, spec.from_, spec.source))) != 1:
+            raise ProjectError(f"{name} needs exactly one of sql, file, from and source.")
+        if spec.from_:
+            table = self.find(spec.from_, Table)
+            return Query(sql=f"SELECT * FROM {quote(table.target.schema, table.physical)}", refs=(table,))
+        if spec.source:
+            self.contracts.record(spec.source)
+            return Query(sql="SELECT * FROM hopcat_source_0", sources=(("hopcat_source_0", spec.source),))
+        this = quote(self.target.schema, spec.table or name)
+        text = spec.sql or self._text(spec.file)
+        return self._templates.query(text, this, dialect=self.file.dialect, connection=spec.connection)
+
+
+def entries(value: Sequence[str | Mapping[str, T]] | Mapping[str, T]) -> list[tuple[str, T | None]]:
+    """Name and setting of each item, whether written as a list of names, a map, or a mix."""
+    items = [value] if isinstance(value, Mapping) else value
+    return [pair for item in items for pair in ([(item, None)] if isinstance(item, str) else item.items())]
+
+
+def declared_type(declared: Mapping[str, str], name: str) -> DataType | None:
+    if name not in declared:
+        return None
+    if (type_ := parse_type(declared[name])).kind == "other":
+        raise ProjectError(f"unknown type '{declared[name]}'. Use a SQL type such as bigint or varchar(50).")
+    return type_
+
+
+def fields(names: Renames, declared: Mapping[str, str], untracked: Sequence[str] = ()) -> tuple[Field, ...]:
+    return tuple(
+        Field(name, source or name, declared_type(declared, name), name not in untracked)
+        for name, source in entries(names)
+    )
+
+
+def only_known(what: str, names: Sequence[str] | Mapping[str, Any], known: Sequence[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise ProjectError(unknown(what, name, known))
+
+
+def stem(name: str, *prefixes: str) -> str:
+    """A table's name without its kind: `customer` for `hub_customer`."""
+    return next((name[len(each) :] for each in prefixes if name.lower().startswith(each)), name)

@@ -1,0 +1,83 @@
+"""What `hopcat.yaml` may hold. A Hop project's metadata is read into the same types."""
+
+from typing import Literal
+
+from msgspec import field
+
+from hopcat_core.base.yamlfile import Settings
+from hopcat_core.project.controls import GateSettings, HarvestSettings, QualitySettings
+from hopcat_core.project.outputs import NotifySettings, OpenLineageSettings
+
+FactMode = Literal["replace", "merge", "append"]
+
+
+class ConnectionSettings(Settings):
+    url: str
+    schema: str = ""
+    """The schema of tables that name none."""
+    on_connect: str = ""
+    """SQL to run in each new session."""
+    timeout: float = 30
+    """Seconds to wait for a connection, and for a look at its tables."""
+
+
+class Schedules(Settings):
+    """Cron expressions."""
+
+    harvest: str = ""
+    wave: str = ""
+    time_zone: str = "UTC"
+
+
+class Group(Settings):
+    """A resource definition group: the models that load as one wave."""
+
+    description: str = ""
+    data_vault: list[str] = []
+    business_vault: list[str] = []
+    dimensional: list[str] = []
+    catalog: str = ""
+    business_process_catalog: str = ""
+    preview_row_limit: int = 10
+    detailed_type_checking: bool = True
+    harvest: HarvestSettings = field(default_factory=HarvestSettings)
+    gate: GateSettings = field(default_factory=GateSettings)
+    quality: QualitySettings = field(default_factory=QualitySettings)
+    schedules: Schedules = field(default_factory=Schedules)
+
+
+class TableSettings(Settings):
+    """Answers for one table that its model leaves open."""
+
+    order_by: list[str] = []
+    """Source columns that order several rows for one key."""
+    mode: FactMode | None = None
+    grain: list[str] = []
+    allow_empty: bool = False
+    """Let an empty delivery delete everything."""
+
+
+class Feed(Settings):
+    """Where the rows of a PIPELINE source come from."""
+
+    file: str = ""
+    """A CSV or Parquet file."""
+    function: str = ""
+    """`module:function`, found from the project folder. It returns Arrow, pandas or plain rows."""
+
+
+class ProjectConfig(Settings):
+    name: str = ""
+    """The project part of catalog namespaces."""
+    description: str = ""
+    variables: dict[str, str] = {}
+    environment: list[str] = []
+    """Hop environment files to take variables from."""
+    connections: dict[str, str | ConnectionSettings] = {}
+    catalogs: dict[str, str] = {}
+    """Catalog folders by name. The first is the default."""
+    groups: dict[str, Group] = {}
+    tables: dict[str, TableSettings] = {}
+    feeds: dict[str, Feed] = {}
+    notify: NotifySettings = field(default_factory=NotifySettings)
+    openlineage: OpenLineageSettings = field(default_factory=OpenLineageSettings)

@@ -1,0 +1,198 @@
+"""Connection URLs, and opening them.
+
+SQLite, DuckDB, PostgreSQL and MySQL open through their own drivers, which start several times faster
+than SQLAlchemy. Any other URL goes to SQLAlchemy.
+"""
+
+import re
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import parse_qsl, unquote
+
+from hopcat_core.base.errors import Forbidden, HopcatError, ProjectError, Unreachable, require
+from hopcat_core.base.files import lock_timeout
+from hopcat_core.base.secrets import remember
+from hopcat_core.base.sql import quote
+from hopcat_core.project.variables import REFERENCE, Variables
+
+if TYPE_CHECKING:
+    import sqlalchemy
+
+_URL = re.compile(
+    r"(?P<scheme>[\w+]+)://(?:(?P<user>[^:/]*)(?::(?P<password>.*))?@)?"
+    r"(?P<server>[^/?]*)(?:/(?P<database>[^?]*))?(?:\?(?P<query>.*))?",
+    re.DOTALL,
+)
+_DIALECTS = {"postgres": "postgresql", "mariadb": "mysql"}
+FILE_DIALECTS = ("sqlite", "duckdb")
+
+
+@dataclass(frozen=True)
+class Connection:
+    name: str
+    scheme: str
+    user: str = ""
+    password: str = field(default="", repr=False)
+    host: str = ""
+    port: int | None = None
+    database: str = ""
+    """An absolute path for SQLite and DuckDB."""
+    options: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    schema: str = ""
+    """The schema of tables that name none; empty for the database's default."""
+    on_connect: str = ""
+    timeout: float = 30
+
+    @property
+    def dialect(self) -> str:
+        base = self.scheme.partition("+")[0].lower()
+        return _DIALECTS.get(base, base)
+
+    @property
+    def address(self) -> str:
+        """Where it points, without credentials. Equal for two connections to one database."""
+        if self.dialect in FILE_DIALECTS:
+            return f"{self.dialect}:///{self.database}"
+        host = self.host or dict(self.options).get("host", "")
+        return f"{self.dialect}://{host}{f':{self.port}' if self.port else ''}/{self.database}"
+
+    def connect(self, *, write: bool = False) -> Any:
+        """A DB-API connection in autocommit mode. A database file is created only with `write`."""
+        if self.dialect in FILE_DIALECTS:
+            if write:
+                Path(self.database).parent.mkdir(parents=True, exist_ok=True)
+            elif not Path(self.database).is_file():
+                raise Unreachable(f"Connection '{self.name}': there is no file {self.database}.")
+        try:
+            session = _OPENERS.get(self.dialect, _other)(self, write)
+            if self.on_connect:
+                (session if self.dialect == "duckdb" else session.cursor()).execute(self.on_connect)
+        except HopcatError:
+            raise
+        except Exception as error:  # each driver has errors of its own
+            raise self.failure(error) from None
+        return session
+
+    def failure(self, error: Exception) -> HopcatError:
+        """What a driver's error at connecting means to a user."""
+        cause = " ".join(str(error).split())
+        denied = re.search(r"(?i)authentication|denied|no password|role .* does not exist", cause)
+        advice = "Check its user and password." if denied else "Check that it is running, and its URL."
+        kind = Forbidden if denied else Unreachable
+        return kind(f"Cannot connect to '{self.name}' ({self.address}): {cause.rstrip('.')}. {advice}")
+
+    def sqlalchemy_engine(self) -> "sqlalchemy.Engine":
+        import sqlalchemy
+
+        url = sqlalchemy.URL.create(
+            self.scheme, self.user or None, self.password or None, self.host or None,
+            self.port, self.database or None, dict(self.options),
+        )  # fmt: skip
+        try:
+            return sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
+        except (ImportError, sqlalchemy.exc.NoSuchModuleError) as error:
+            raise ProjectError(
+                f"Connection '{self.name}' needs a driver for {self.scheme} that is not installed: {error}."
+            ) from None
+
+    def libpq(self) -> str:
+        """The keyword connection string of a PostgreSQL connection. It holds the password."""
+        settings = {
+            "host": self.host, "port": self.port, "dbname": self.database, "user": self.user,
+            "password": self.password, "connect_timeout": max(2, round(self.timeout)),
+            "application_name": "hopcat", "client_encoding": "UTF8", **dict(self.options),
+        }  # fmt: skip
+        options = "-cTimeZone=UTC -cDateStyle=ISO -cextra_float_digits=1 -cstandard_conforming_strings=on"
+        if self.schema:
+            options += " -csearch_path=" + re.sub(r"([\\ ])", r"\\\1", quote(self.schema)) + ",public"
+        settings["options"] = f"{settings.get('options', '')} {options}"
+        escaped = {key: re.sub(r"(['\\])", r"\\\1", str(value)) for key, value in settings.items() if value}
+        return " ".join(f"{key}='{value}'" for key, value in escaped.items())
+
+
+def parse_url(name: str, url: str, variables: Variables, home: Path) -> Connection:
+    """The URL is split before its variables are filled in, so their values need no escaping."""
+    where = f"connection '{name}'"
+    url = url.strip()
+    if whole := REFERENCE.match(url):
+        url = variables.expand(whole[0], where) + url[whole.end() :]
+    match = _URL.fullmatch(url)
+    if match is None:
+        raise ProjectError(
+            f"The URL of {where} is not of the form postgresql://user:password@host/database "
+            "or sqlite:///path/to/file."
+        )
+    scheme, user, password, server, database = (
+        variables.expand(unquote(match[part] or ""), where)
+        for part in ("scheme", "user", "password", "server", "database")
+    )
+    options = tuple((key, variables.expand(value, where)) for key, value in parse_qsl(match["query"] or ""))
+    address = re.fullmatch(r"\[?(.*?)\]?(?::(\d*))?", server)
+    assert address is not None
+    if scheme.partition("+")[0].lower() in FILE_DIALECTS:
+        if server or database in ("", ":memory:"):
+            raise ProjectError(f"The URL of {where} must name a file, as in {scheme}:///data/file.db.")
+        database = str((home / Path(database).expanduser()).resolve())
+    port = int(address[2]) if address[2] else None
+    return Connection(name, scheme, user, remember(password), address[1], port, database, options)
+
+
+def _sqlite(connection: Connection, write: bool) -> Any:
+    import sqlite3
+
+    uri = Path(connection.database).as_uri() + ("" if write else "?mode=ro")
+    return sqlite3.connect(
+        uri, uri=True, timeout=connection.timeout, isolation_level=None, check_same_thread=False
+    )
+
+
+def _duckdb(connection: Connection, write: bool) -> Any:
+    import duckdb
+
+    config: dict[str, Any] = {"autoinstall_known_extensions": False, **dict(connection.options)}
+    deadline = time.monotonic() + (lock_timeout() if write else connection.timeout)
+    while True:
+        try:
+            session = duckdb.connect(connection.database, read_only=not write, config=config)
+        except duckdb.IOException as error:
+            if "Could not set lock" not in str(error):
+                raise
+            if time.monotonic() > deadline:  # DuckDB's message names the holder
+                holder = str(error).partition(". See also")[0]
+                raise Unreachable(
+                    f"'{connection.name}' is in use; close it there and try again. {holder}"
+                ) from None
+            time.sleep(0.1)
+        else:
+            session.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+            return session
+
+
+def _postgresql(connection: Connection, write: bool) -> Any:
+    psycopg = require("psycopg", "postgres")
+    return psycopg.connect(connection.libpq(), autocommit=True, prepare_threshold=None)
+
+
+def _mysql(connection: Connection, write: bool) -> Any:
+    options: dict[str, Any] = {"connect_timeout": connection.timeout}
+    options |= {key: int(value) if value.isdigit() else value for key, value in connection.options}
+    return require("pymysql", "mysql").connect(
+        host=connection.host or None, port=connection.port or 3306, user=connection.user or None,
+        password=connection.password.encode(), database=connection.database or None, autocommit=True,
+        init_command="SET time_zone = '+00:00'", **options,
+    )  # fmt: skip
+
+
+def _other(connection: Connection, write: bool) -> Any:
+    return connection.sqlalchemy_engine().raw_connection()
+
+
+_OPENERS: dict[str, Callable[[Connection, bool], Any]] = {
+    "sqlite": _sqlite,
+    "duckdb": _duckdb,
+    "postgresql": _postgresql,
+    "mysql": _mysql,
+}

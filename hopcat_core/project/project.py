@@ -1,0 +1,107 @@
+"""An opened project."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from hopcat_core.base.errors import ProjectError, unknown
+from hopcat_core.base.layout import by_name
+from hopcat_core.project.config import ConnectionSettings, Group, ProjectConfig, TableSettings
+from hopcat_core.project.connections import Connection, parse_url
+from hopcat_core.project.variables import Variables
+
+WAREHOUSE = "warehouse"
+OPS = "ops"
+CONFIG_FILE = "hopcat.yaml"
+_DEFAULT_CONNECTIONS = {WAREHOUSE: "duckdb:///data/warehouse.duckdb", OPS: "sqlite:///data/ops.sqlite"}
+_DEFAULT_CATALOGS = {"local-catalog": "catalog"}
+
+
+@dataclass(frozen=True, eq=False)
+class Project:
+    home: Path
+    config: ProjectConfig
+    variables: Variables
+
+    @property
+    def name(self) -> str:
+        return self.config.name
+
+    @property
+    def data(self) -> Path:
+        """The folder for what is worth a backup."""
+        return self.home / "data"
+
+    @property
+    def work(self) -> Path:
+        """The folder for what can be made again."""
+        return self.home / "work"
+
+    @property
+    def metadata_folders(self) -> list[Path]:
+        """Where metadata in Hop's layout (`<kind>/<name>.json`) is kept. New objects go in the first."""
+        folders = self.variables.get("HOP_METADATA_FOLDER") or "metadata"
+        return [self.home / folder.strip() for folder in folders.split(",")]
+
+    def namespace(self, *segments: str) -> str:
+        return "/".join(("hop", self.name, *segments))
+
+    def path(self, text: str, where: str = "") -> Path:
+        """A path from a project file: variables are filled in, and a relative one starts at the project."""
+        return self.home / Path(self.variables.expand(text, where).replace("\\", "/")).expanduser()
+
+    def portable(self, path: Path) -> str:
+        """How to write a path in a contract, so that it holds in any checkout and in Hop."""
+        if path.is_relative_to(self.home):
+            return "/".join(("${PROJECT_HOME}", *path.relative_to(self.home).parts))
+        return str(path)
+
+    def table_settings(self, name: str) -> TableSettings:
+        return by_name(name, self.config.tables.items()) or TableSettings()
+
+    def _connection_settings(self, name: str) -> tuple[str, ConnectionSettings]:
+        name = self.variables.expand(name, "a connection name")
+        known = [*self.config.connections.items(), *_DEFAULT_CONNECTIONS.items()]
+        found = by_name(name.casefold(), ((each.casefold(), (each, value)) for each, value in known))
+        if found is None:
+            message = unknown("connection", name, dict(known))
+            raise ProjectError(f"{message} Connections are listed in {CONFIG_FILE}.")
+        name, settings = found
+        return name, ConnectionSettings(url=settings) if isinstance(settings, str) else settings
+
+    def dialect(self, connection: str) -> str:
+        """A connection's dialect. Unlike `connection`, it needs no password to be set."""
+        name, settings = self._connection_settings(connection)
+        scheme = self.variables.expand(settings.url.strip().partition("://")[0], f"connection '{name}'")
+        return Connection(name, scheme.partition("://")[0]).dialect
+
+    def connection(self, name: str) -> Connection:
+        name, settings = self._connection_settings(name)
+        return replace(
+            parse_url(name, settings.url, self.variables, self.home),
+            schema=self.variables.expand(settings.schema, f"connection '{name}'"),
+            on_connect=self.variables.expand(settings.on_connect, f"connection '{name}'"),
+            timeout=settings.timeout,
+        )
+
+    def catalog_folder(self, name: str | None = None) -> tuple[str, Path]:
+        """The name and folder of a catalog, by default the first."""
+        catalogs = self.config.catalogs or _DEFAULT_CATALOGS
+        name = self.variables.expand(name or next(iter(catalogs)), "a catalog name")
+        found = by_name(name, ((each, each) for each in catalogs))
+        if found is None:
+            raise ProjectError(unknown("catalog", name, catalogs))
+        return found, self.path(catalogs[found], f"catalog '{found}'")
+
+    def group(self, name: str | None = None) -> tuple[str, Group]:
+        """A group and its name. The name may be left out when there is one group."""
+        groups = self.config.groups
+        if not groups:
+            raise ProjectError(
+                "This project has no group yet. Run `hopcat model generate` or `hopcat model add`."
+            )
+        if not name and len(groups) > 1:
+            raise ProjectError(f"Name a group: {', '.join(groups)}.")
+        found = by_name(name or next(iter(groups)), ((each, each) for each in groups))
+        if found is None:
+            raise ProjectError(unknown("group", name or "", groups))
+        return found, groups[found]

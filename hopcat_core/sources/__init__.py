@@ -1,0 +1,31 @@
+"""Look at a live source, and read its rows as Arrow."""
+
+from collections.abc import Sequence
+
+from hopcat_core.base.errors import ProjectError, unknown
+from hopcat_core.catalog import Record, layout_of
+from hopcat_core.project import Project
+from hopcat_core.sources.kinds import DELIVERY, Discovery, Rows, Session, SourceKind, kind_of
+
+__all__ = ["DELIVERY", "Discovery", "Rows", "Session", "discover", "read"]
+
+
+def discover(project: Project, records: Sequence[Record]) -> dict[str, Discovery]:
+    """The live layout of each source, by record key."""
+    by_kind: dict[SourceKind, list[Record]] = {}
+    for record in records:
+        by_kind.setdefault(kind_of(record), []).append(record)
+    return {
+        key: found for kind, some in by_kind.items() for key, found in kind.discover(project, some).items()
+    }
+
+
+def read(session: Session, record: Record, names: Sequence[str] | None = None) -> Rows:
+    """The named fields of a source, by default all."""
+    layout = layout_of(record)
+    columns = []
+    for name in layout.names if names is None else names:
+        if (column := layout.column(name)) is None:
+            raise ProjectError(f"{record.name}: {unknown('field', name, layout.names)}")
+        columns.append(column)
+    return kind_of(record).read(session, record, columns)

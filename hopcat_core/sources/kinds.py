@@ -1,0 +1,81 @@
+"""What every kind of source provides, and which module provides it."""
+
+import importlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
+
+from hopcat_core.base.errors import ProjectError, SourceError, unknown
+from hopcat_core.base.layout import Column, Layout
+from hopcat_core.catalog import Record
+from hopcat_core.project import Project
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+T = TypeVar("T")
+DELIVERY = "hopcat_delivery"
+_MODULES = {
+    "DATABASE": "database",
+    "CSV": "csv",
+    "PARQUET": "parquet",
+    "ICEBERG": "iceberg",
+    "COMPOSITE": "derived",
+    "JSON": "derived",
+    "PIPELINE": "derived",
+}
+
+
+@dataclass(frozen=True)
+class Discovery:
+    """What a look at a live source found: a layout, or why there is none."""
+
+    layout: Layout | None = None
+    """Columns under their names in the source."""
+    error: SourceError | None = None
+    odd_files: dict[str, Layout] = field(default_factory=dict)
+    """Files of a folder whose layout is not `layout`."""
+    schema: str = ""
+    """The schema that a table was found in."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A source's rows, readable once."""
+
+    columns: tuple[Column, ...]
+    """Under the contract's names and in the order asked for. Each type is of the contract's kind, and
+    wide enough for every value in `batches`: a length that the source does not enforce is left off."""
+    batches: "Iterator[pa.RecordBatch]"
+    deliveries: dict[str, str] = field(default_factory=dict)
+    """Name and content digest of each file, in order, where every file is a delivery of its own. A last
+    column, `DELIVERY`, then holds that name."""
+
+
+class Session(ExitStack):
+    """What reads share, such as one snapshot for all tables of a database."""
+
+    def __init__(self, project: Project) -> None:
+        super().__init__()
+        self.project = project
+        self._shared: dict[object, Any] = {}
+
+    def shared(self, key: object, open_: Callable[[], AbstractContextManager[T]]) -> T:
+        if key not in self._shared:
+            self._shared[key] = self.enter_context(open_())
+        return cast(T, self._shared[key])
+
+
+class SourceKind(Protocol):
+    def discover(self, project: Project, records: Sequence[Record]) -> dict[str, Discovery]:
+        """By record key. A source that cannot be looked at gets an `error`; only `ProjectError` is raised."""
+
+    def read(self, session: Session, record: Record, columns: Sequence[Column]) -> Rows: ...
+
+
+def kind_of(record: Record) -> SourceKind:
+    kind = record.source.source_type
+    if kind not in _MODULES:
+        raise ProjectError(f"{record.key}: {unknown('source type', kind, _MODULES)}")
+    return cast(SourceKind, importlib.import_module(f"hopcat_core.sources.{_MODULES[kind]}"))

@@ -1,0 +1,113 @@
+"""Opens a project and its groups. Past this point, nothing knows whether a file was YAML or Hop's."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from hopcat_core.base.errors import ProjectError
+from hopcat_core.base.yamlfile import read_yaml
+from hopcat_core.catalog import open_catalog
+from hopcat_core.models import Layer, Model, ModelSet, Table
+from hopcat_core.models.modelset import Contracts
+from hopcat_core.models.table import LAYERS
+from hopcat_core.models.yaml import yaml_reader
+from hopcat_core.models.yaml.reader import Reader, Scope
+from hopcat_core.project import Project
+from hopcat_core.project.config import Group, ProjectConfig
+from hopcat_core.project.project import CONFIG_FILE
+from hopcat_core.project.variables import Variables
+
+HOP_CONFIG_FILE = "project-config.json"
+HOP_LAYERS: dict[str, Layer] = {".hdv": "dv", ".hbv": "bv", ".hdm": "dm"}
+YAML_SUFFIXES = (".yaml", ".yml")
+
+
+def open_project(directory: str | Path | None = None) -> Project:
+    """The project in `directory`, by default the working directory, or in the nearest folder above it."""
+    start = Path(directory or ".").resolve()
+    for home in (start, *start.parents):
+        is_hop, has_config = (home / HOP_CONFIG_FILE).is_file(), (home / CONFIG_FILE).is_file()
+        if is_hop or has_config:
+            break
+    else:
+        raise ProjectError(
+            f"There is no {CONFIG_FILE} in or above {start}. `hopcat init DIR` starts a project."
+        )
+    document = read_yaml(home / CONFIG_FILE, ProjectConfig) if has_config else None
+    if is_hop:
+        from hopcat_core.hop.project import read_hop_project
+
+        config = read_hop_project(home, document)
+    else:
+        assert document is not None
+        config = document.value
+        if not config.name.strip():
+            raise document.error("the key 'name' is missing. It names the project in the catalog.")
+    return Project(home, config, Variables(home, config.variables))
+
+
+def load_group(project: Project, name: str | None = None, *, catalog: str | None = None) -> ModelSet:
+    """A group's models. The name may be left out when there is one group. `catalog` overrides the group's."""
+    name, group = project.group(name)
+    return load_models(project, name, group, catalog=catalog)
+
+
+def load_models(project: Project, name: str, group: Group, *, catalog: str | None = None) -> ModelSet:
+    """The models that `group` lists, whether or not the project has that group."""
+    chosen = catalog or group.catalog
+    contracts = Contracts([open_catalog(project, chosen)])
+    scope = Scope()
+    pending: list[Model | Reader] = []
+    for layer, path in _listed(project, name, group):
+        if path.suffix.lower() in HOP_LAYERS:
+            from hopcat_core.hop.models import read_hop_model
+
+            pending.append(model := read_hop_model(project, path))
+            scope.offer_model(model)
+            own_catalog = model.catalog
+        else:
+            pending.append(reader := yaml_reader(project, path, layer, contracts, scope))
+            own_catalog = reader.file.catalog
+        if own_catalog and not chosen:
+            contracts.catalogs.insert(-1, open_catalog(project, own_catalog))
+    models = [_answered(project, each.model() if isinstance(each, Reader) else each) for each in pending]
+    return ModelSet(project, name, group, models, contracts)
+
+
+def _listed(project: Project, name: str, group: Group) -> Sequence[tuple[Layer, Path]]:
+    found: dict[Path, Layer] = {}
+    for layer, key in LAYERS.items():
+        for text in getattr(group, key):
+            path = project.path(text, f"group '{name}'").resolve()
+            suffix = path.suffix.lower()
+            if path in found:
+                raise ProjectError(f"The group '{name}' lists {text} twice. Keep one.")
+            if suffix not in YAML_SUFFIXES and HOP_LAYERS.get(suffix) != layer:
+                advice = " A group lists models; they name the contracts." if suffix == ".json" else ""
+                raise ProjectError(f"The group '{name}' lists {text}, which is not a {key} model.{advice}")
+            if not path.is_file():
+                raise ProjectError(f"The group '{name}' lists {text}, but there is no file {path}.")
+            found[path] = layer
+    return [(layer, path) for path, layer in found.items()]
+
+
+def _answered(project: Project, model: Model) -> Model:
+    """The model with what `tables` in hopcat.yaml says of its tables."""
+
+    def answered(table: Table) -> Table:
+        settings = project.table_settings(table.name)
+        given: dict[str, Any] = {
+            key: tuple(value) if isinstance(value, list) else value
+            for key in settings.__struct_fields__
+            if (value := getattr(settings, key))
+        }
+        if odd := [
+            key for key in given if not hasattr(table, key) or (key == "mode" and table.kind != "fact")
+        ]:
+            raise ProjectError(
+                f"{CONFIG_FILE}: `{odd[0]}` does not apply to {table.name}, which is a {table.kind}."
+            )
+        return replace(table, **given) if given else table
+
+    return replace(model, tables=tuple(map(answered, model.tables)))

@@ -1,0 +1,108 @@
+"""Servers, the corpus and the command line, for every test."""
+
+import json
+import os
+import shutil
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import HealthCheck, settings
+from support import needs
+
+from hopcat_core.cli import cli
+from hopcat_core.project.connections import parse_url
+from hopcat_core.project.variables import Variables
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@dataclass
+class Database:
+    """A database that belongs to one test."""
+
+    url: str
+
+    @property
+    def connection(self):
+        return parse_url("test", self.url, Variables(Path("/"), {}), Path("/"))
+
+    def sql(self, *statements):
+        """Run statements in a session of their own; returns the rows of the last."""
+        session = self.connection.connect(write=True)
+        try:
+            cursor = session if self.connection.dialect == "duckdb" else session.cursor()
+            for statement in statements:
+                cursor.execute(statement)
+            return [tuple(row) for row in cursor.fetchall()] if cursor.description else []
+        finally:
+            session.close()
+
+
+@pytest.fixture
+def database(tmp_path):
+    """`database("postgresql")` makes an empty database; also "mysql", "sqlite" and "duckdb"."""
+    drops = []
+
+    def make(dialect):
+        name = f"hopcat_test_{uuid.uuid4().hex[:12]}"
+        if dialect in ("sqlite", "duckdb"):
+            return Database(f"{dialect}:///{tmp_path / name}.{dialect}")
+        server = Database(
+            needs({"postgresql": "HOPCAT_TEST_POSTGRES", "mysql": "HOPCAT_TEST_MYSQL"}[dialect])
+        )
+        server.sql(f"CREATE DATABASE {name}")
+        if dialect == "postgresql":
+            server.sql(f"ALTER DATABASE {name} SET synchronous_commit = off")
+        drops.append((server, f"DROP DATABASE {name}" + " WITH (FORCE)" * (dialect == "postgresql")))
+        return Database(f"{server.url.rpartition('/')[0]}/{name}")
+
+    yield make
+    for server, drop in drops:
+        server.sql(drop)
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    """The Hop conformance corpus. Read only."""
+    return Path(needs("HOPCAT_TEST_CORPUS"))
+
+
+@pytest.fixture
+def corpus_project(corpus, tmp_path):
+    """`corpus_project("retail-example")` gives a writable copy of that Hop project."""
+
+    def copy(name):
+        home = shutil.copytree(corpus / name, tmp_path / name, copy_function=shutil.copyfile)
+        for folder, _, _ in os.walk(home):
+            Path(folder).chmod(0o755)
+        return home
+
+    return copy
+
+
+@pytest.fixture
+def home(tmp_path):
+    """An empty folder for a project."""
+    (tmp_path / "project").mkdir()
+    return tmp_path / "project"
+
+
+@pytest.fixture
+def hopcat():
+    """`hopcat(home, "gate", exits=1)` runs a command in this process and checks its exit code.
+
+    With `--json` it returns the parsed document, else all that was printed.
+    """
+
+    def run(home, *args, exits=0):
+        result = CliRunner().invoke(cli, ["-C", str(home), *map(str, args)], catch_exceptions=False)
+        assert result.exit_code == exits, result.output
+        return json.loads(result.stdout) if "--json" in args else result.output
+
+    return run

@@ -1,0 +1,30 @@
+"""Plain helpers for tests."""
+
+import os
+import textwrap
+
+import pytest
+
+from hopcat_core import open_project
+
+
+def needs(variable):
+    """The value of an environment variable that locates a server, browser or the corpus."""
+    if value := os.environ.get(variable):
+        return value
+    if os.environ.get("HOPCAT_TEST_NO_SKIPS"):
+        pytest.fail(f"{variable} is not set")
+    return pytest.skip(f"set {variable} to run this test")
+
+
+def write(home, files):
+    """Write text files, dedented, below a folder."""
+    for name, text in files.items():
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
+
+
+def project_with(home, files):
+    """Write files, `hopcat.yaml` among them, and open the project."""
+    write(home, files)
+    return open_project(home)
