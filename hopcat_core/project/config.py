@@ -5,8 +5,9 @@ from typing import Literal
 from msgspec import field
 
 from hopcat_core.base.yamlfile import Settings
-from hopcat_core.project.controls import GateSettings, HarvestSettings, QualitySettings
+from hopcat_core.project.controls import GateSettings, HarvestSettings
 from hopcat_core.project.outputs import NotifySettings, OpenLineageSettings
+from hopcat_core.project.quality import QualitySettings
 
 FactMode = Literal["replace", "merge", "append"]
 
