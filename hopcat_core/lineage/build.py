@@ -1,0 +1,246 @@
+"""Builds the column graph from a group's models and contracts."""
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from hopcat_core.base.errors import ProjectError
+from hopcat_core.base.layout import Column, Layout, by_name
+from hopcat_core.catalog import Record, layout_of
+from hopcat_core.lineage.graph import ROWS, UNKNOWN_TYPE, Edge, How, Lineage, Node, Ref
+from hopcat_core.models import ModelSet, Query, Table, sqltext
+from hopcat_core.models.business import Pit, SqlTable
+from hopcat_core.models.dimensional import Fact
+from hopcat_core.models.layout import Input, Layouts, TargetColumn, grain, row_inputs
+from hopcat_core.models.vault import Link, Satellite, Status
+
+if TYPE_CHECKING:
+    from hopcat_core.lineage.sql import Relation, Trace
+
+_KEY_ROLES = ("hash key", "parent key", "key")
+
+
+def build_lineage(models: ModelSet) -> Lineage:
+    """The group's column graph. No connection is opened."""
+    builder = _Builder(models)
+    for record in models.sources.values():
+        builder.contract(record)
+    for table in models.tables:
+        builder.table(table)
+    return Lineage(builder.nodes.values(), builder.edges)
+
+
+class _Builder(Layouts):
+    def __init__(self, models: ModelSet) -> None:
+        super().__init__(models, self._query_layout)
+        self.nodes: dict[str, Node] = {}
+        self.edges: list[Edge] = []
+        self._traces: dict[tuple[str, Query], Trace | None] = {}
+        self._reads: dict[tuple[str, Query], list[Node]] = {}
+        self._shapeless: set[str] = set()
+        """Nodes that may have columns beyond those they list."""
+        self._physical: dict[tuple[str, str], list[Record]] = {}
+        for record in models.sources.values():
+            if (stored := record.physical_table) and record.source.source_type == "DATABASE":
+                place = (stored.database_meta_name or "").casefold(), (stored.table_name or "").casefold()
+                self._physical.setdefault(place, []).append(record)
+
+    def _column(self, table: Table, input_: Input) -> Column:
+        """A field that is gone keeps its edges, so that the gate can say what read it."""
+        if isinstance(input_.owner, Query):
+            trace = self._trace(table, input_.owner)
+            found = trace.result.find(input_.column) if trace else None
+            return Column(found.name, found.type) if found else Column(input_.column, UNKNOWN_TYPE)
+        try:
+            return super()._column(table, input_)
+        except ProjectError:
+            return Column(input_.column, UNKNOWN_TYPE)
+
+    def contract(self, record: Record) -> Node:
+        if record.key not in self.nodes:
+            columns = {
+                each.name: TargetColumn(each.name, each.type, "key" if each.key_position else "attribute")
+                for each in layout_of(record).columns
+            }
+            kind = record.source.source_type.lower()
+            self.nodes[record.key] = node = Node(record.key, record.name, "source", kind, columns)
+            if kind in ("composite", "json"):
+                self._feed(record, node)
+        return self.nodes[record.key]
+
+    def _feed(self, record: Record, node: Node) -> None:
+        from hopcat_core.sources.derived import field_origins
+
+        try:
+            origins = field_origins(self.models.project, record)
+        except ProjectError as error:
+            node.unresolved = str(error)
+            return
+        catalog = self.models.catalog
+        for field, inputs in origins.items():
+            for name, column in inputs:
+                beneath = catalog.get(catalog.source_namespace, name) if name != record.name else None
+                origin = self.contract(beneath) if beneath else self._external("", name)
+                plain = len(inputs) == 1 and (node.kind == "composite" or column == field)
+                how: How = "rows" if field is None else "copy" if plain else "derive"
+                self._connect(Ref(origin.id, column), self._ref(Ref(node.id, field or ROWS)), how)
+                self._connect(Ref(origin.id), Ref(node.id), "rows")
+
+    def _external(self, schema: str, name: str) -> Node:
+        name = f"{schema}.{name}" if schema else name
+        id_ = f"external:{name.casefold()}"
+        self._shapeless.add(id_)
+        return self.nodes.setdefault(id_, Node(id_, name, "external", "table"))
+
+    def _ref(self, ref: Ref) -> Ref:
+        """The column as its node spells it. One that the node does not list is added."""
+        node = self.nodes[ref.node]
+        if ref.column == ROWS or ref.column in node.columns:
+            return ref
+        if spelled := by_name(ref.column, ((name, name) for name in node.columns)):
+            return Ref(node.id, spelled)
+        node.columns[ref.column] = TargetColumn(ref.column, UNKNOWN_TYPE, "attribute")
+        if node.unresolved:
+            self.edges.append(Edge(Ref(node.id), ref, "assumed"))
+        return ref
+
+    def _connect(self, source: Ref, target: Ref, how: How) -> None:
+        self.edges.append(Edge(self._ref(source), target, how))
+
+    def table(self, table: Table) -> Node:
+        if table.id in self.nodes:
+            return self.nodes[table.id]
+        upstream = [self.table(each) for each in self.models.upstream(table)]
+        self.nodes[table.id] = node = Node(table.id, table.name, table.layer, table.kind)
+        node.columns = {column.name: column for column in self.of(table)}
+        if not table.managed or self.models.model_of(table) is None:
+            if not node.columns:
+                self._shapeless.add(node.id)
+            return node
+        rows = Ref(node.id)
+        first = len(self.edges)
+        for column in list(node.columns.values()):
+            decides = column.role in _KEY_ROLES and not isinstance(table, Fact)
+            for each in column.inputs:
+                for source, how in self._origins(table, each):
+                    self._connect(source, Ref(node.id, column.name), how)
+                    if decides and source != rows:
+                        self._connect(source, rows, "rows")
+        for source, column_name in _parent_keys(table):
+            self._connect(source, Ref(node.id, column_name), "key")
+        for each in (*row_inputs(table), *_other_row_inputs(table)):
+            for source, _ in self._origins(table, each):
+                if source != rows:
+                    self._connect(source, rows, "rows")
+        stored = {edge.source for edge in self.edges[first:]}
+        for query in table.queries:
+            self._query_edges(table, query, stored)
+        contracts = [self.contract(self.models.contracts.record(name)) for name in table.sources]
+        for each_node in (*upstream, *contracts) if not table.queries else ():
+            self._connect(Ref(each_node.id), rows, "rows")
+        return node
+
+    def _origins(self, table: Table, input_: Input) -> Iterator[tuple[Ref, How]]:
+        owner, column, how = input_
+        if isinstance(owner, str):
+            yield Ref(self.contract(self.models.contracts.record(owner)).id, column), how
+        elif isinstance(owner, Table):
+            yield Ref(self.table(owner).id, column), how
+        elif (trace := self._trace(table, owner)) is None:
+            yield Ref(table.id), "assumed"
+        elif found := trace.result.find(column):
+            yield from ((ref, how) for ref in sorted(found.copied))
+            yield from ((ref, "derive" if how == "copy" else how) for ref in sorted(found.derived))
+        else:  # the model check reports it; until then, the column may have been in anything that is read
+            self._traces[table.id, owner] = None
+            self.nodes[table.id].unresolved = f"its query has no column {column}"
+            yield Ref(table.id), "assumed"
+
+    def _query_edges(self, table: Table, query: Query, stored: set[Ref]) -> None:
+        rows, trace = Ref(table.id), self._trace(table, query)
+        reads = [each for each in self._reads[table.id, query] if each.id != table.id]
+        if trace is None:
+            for each in reads:
+                for name in (*each.columns, ROWS):
+                    self._connect(Ref(each.id, name), rows, "assumed")
+            return
+        for ref in (*sorted(trace.rows | (trace.named - stored)), *(Ref(each.id) for each in reads)):
+            self._connect(ref, rows, "rows")
+
+    def _query_layout(self, table: Table, query: Query) -> Layout | None:
+        trace = self._trace(table, query)
+        return Layout(tuple(Column(each.name, each.type) for each in trace.result.columns)) if trace else None
+
+    def _trace(self, table: Table, query: Query) -> "Trace | None":
+        from hopcat_core.lineage.sql import Trace, Unresolved
+
+        if (key := (table.id, query)) in self._traces:
+            return self._traces[key]
+        self._traces[key], self._reads[key] = None, []
+        dialect = self.models.dialect(table, query)
+        tree = sqltext.parse(query.sql, dialect)
+        try:
+            if tree is None:
+                raise Unresolved(f"its SQL cannot be read as {dialect}")
+            trace = Trace(
+                tree, sqltext.sqlglot_dialect(dialect), lambda *name: self._relation(key, table, *name)
+            )
+            if isinstance(table, SqlTable) and trace.result.others is not None:
+                raise Unresolved("it takes * from a table whose columns are not known")
+            self._traces[key] = trace
+        except Unresolved as error:
+            if node := self.nodes.get(table.id):
+                node.unresolved = str(error)
+            if isinstance(table, SqlTable):
+                self._shapeless.add(table.id)
+            names = sorted(sqltext.table_names(query.sql, dialect))
+            found = (self._named(table, query, *n) or (self._external(*n) if tree else None) for n in names)
+            self._reads[key] = [*filter(None, found), *map(self.table, query.refs)]
+        return self._traces[key]
+
+    def _relation(self, key: tuple[str, Query], table: Table, schema: str, name: str) -> "Relation":
+        from hopcat_core.lineage.sql import SAME_NAME, Output, Relation
+
+        node = self._named(table, key[1], schema, name) or self._external(schema, name)
+        self._reads[key].append(node)
+        if node.id in self._shapeless or node.id == table.id:
+            return Relation((), frozenset([Ref(node.id, SAME_NAME)]))
+        return Relation(
+            tuple(Output(c.name, c.type, frozenset([Ref(node.id, c.name)])) for c in node.columns.values())
+        )
+
+    def _named(self, table: Table, query: Query, schema: str, name: str) -> Node | None:
+        """The contract or table that a name in SQL stands for."""
+        if contract := by_name(name, query.sources):
+            return self.contract(self.models.contracts.record(contract))
+        connection = (query.connection or table.target.connection).casefold()
+        record = _in_schema(self._physical.get((connection, name.casefold()), ()), schema)
+        id_ = f"{schema}.{name}".lstrip(".").casefold()
+        other = self.models.named(schema, name) or next((r for r in query.refs if r.id == id_), None)
+        elsewhere = connection != table.target.connection.casefold()
+        if other and not (record and (elsewhere or (schema and other.id != id_))):
+            return self.nodes.get(other.id) or self.table(other)
+        return self.contract(record) if record else None
+
+
+def _in_schema(records: Iterable[Record], schema: str) -> Record | None:
+    for record in records:
+        own = (record.physical_table and record.physical_table.schema_name) or ""
+        if not own or not schema or own.casefold() == schema.casefold():
+            return record
+    return None
+
+
+def _parent_keys(table: Table) -> list[tuple[Ref, str]]:
+    """Each parent's hash key, with the column that must go on matching it."""
+    match table:
+        case Link():
+            return [(Ref(end.hub.id, end.hub.hash_key), end.column) for end in table.ends]
+        case Satellite(parent=parent) | Status(satellite=Satellite(parent=parent)):
+            return [(Ref(parent.id, parent.hash_key), parent.hash_key)]
+    return []
+
+
+def _other_row_inputs(table: Table) -> list[Input]:
+    if isinstance(table, Pit):
+        return [Input(each, name) for each in table.satellites for name in grain(each)]
+    return []

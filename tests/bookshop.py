@@ -1,0 +1,86 @@
+"""A small project through all three layers, for tests of lineage, quality and exports."""
+
+from support import project_with
+
+from hopcat_core import load_group
+from hopcat_core.base.layout import Column, Layout
+from hopcat_core.base.types import parse_type
+from hopcat_core.catalog import Record, open_catalog, with_layout
+from hopcat_core.catalog.record import DvSource, PhysicalTable
+
+CONFIG = """
+name: books
+connections:
+  crm: sqlite:///crm.sqlite
+groups:
+  sales:
+    data_vault: [vault.yaml]
+    business_vault: [business.yaml]
+    dimensional: [marts.yaml]
+"""
+VAULT = """
+hubs:
+  hub_customer: {key: [customer_id], sources: [customer, orders]}
+  hub_order: {key: [order_id], sources: [orders]}
+links:
+  lnk_order: {hubs: [hub_order, hub_customer], sources: [orders]}
+satellites:
+  sat_customer: {parent: hub_customer, source: customer, attributes: [name, email, city]}
+  sat_order: {parent: hub_order, source: orders, attributes: [amount, status, placed]}
+"""
+BUSINESS = """
+scd2:
+  customer_history: {satellites: {sat_customer: {full_name: name, email: email, city: city}}}
+tables:
+  paid_orders:
+    sql: select * from {{ ref('sat_order') }} where status = 'paid'
+"""
+MARTS = """
+dimensions:
+  d_customer:
+    {from: customer_history, key: [customer_id], attributes: [full_name, city], order_by: valid_from}
+  d_date: {calendar: {start: 2024-01-01, end: 2024-01-31}}
+facts:
+  f_sales:
+    process: [Retail, Sell]
+    sql: |
+      select c.customer_id, o.placed, o.placed as shipped, o.amount * 2 as gross
+      from paid_orders o join lnk_order using (order_hk) join hub_customer c using (customer_hk)
+    dimensions: [d_customer, {placed: d_date}, {shipped: d_date}]
+    measures: [gross]
+"""
+SOURCES = {
+    "customer": {
+        "customer_id": "integer",
+        "name": "varchar(50)",
+        "email": "text",
+        "city": "text",
+        "fax": "text",
+    },
+    "orders": {
+        "order_id": "integer",
+        "customer_id": "integer",
+        "amount": "decimal(10,2)",
+        "status": "text",
+        "placed": "date",
+    },
+}
+
+
+def contract(project, name, columns, connection="crm"):
+    record = Record(
+        namespace=project.namespace("sources"),
+        name=name,
+        type="DV_SOURCE",
+        physical_table=PhysicalTable(database_meta_name=connection, table_name=name),
+        dv_source=DvSource(),
+    )
+    return with_layout(record, Layout(tuple(Column(n, parse_type(t)) for n, t in columns.items())))
+
+
+def bookshop(home, files=(), sources=SOURCES):
+    """The group's models. `files` replace or add to the usual ones."""
+    usual = {"hopcat.yaml": CONFIG, "vault.yaml": VAULT, "business.yaml": BUSINESS, "marts.yaml": MARTS}
+    project = project_with(home, usual | dict(files))
+    open_catalog(project).put(contract(project, name, columns) for name, columns in sources.items())
+    return load_group(project)
