@@ -1,0 +1,1 @@
+"""Hop's project files, read in place into the same types as hopcat's own."""

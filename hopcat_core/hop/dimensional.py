@@ -1,0 +1,301 @@
+"""A `.hdm` file: dimensions and facts."""
+
+import re
+from decimal import Decimal
+from functools import cached_property
+from typing import Literal
+
+from hopcat_core.catalog.hop_types import from_hop
+from hopcat_core.hop.node import Node
+from hopcat_core.hop.reader import HopReader
+from hopcat_core.hop.vault import ALGORITHMS
+from hopcat_core.models import sqltext
+from hopcat_core.models.dimensional import (
+    Attribute,
+    Band,
+    Calendar,
+    CalendarField,
+    Dimension,
+    DimensionRules,
+    Fact,
+    FactKind,
+    Junk,
+    Policy,
+    Ranges,
+    Role,
+)
+from hopcat_core.models.table import OPEN_END, Query, Table
+
+_FACTS: dict[str, FactKind] = {
+    "FACT": "transaction",
+    "FACTLESS_FACT": "factless",
+    "PERIODIC_SNAPSHOT_FACT": "periodic_snapshot",
+    "ACCUMULATING_SNAPSHOT_FACT": "accumulating_snapshot",
+    "AGGREGATE_FACT": "aggregate",
+}
+_HYBRID_POLICIES: dict[str, Policy] = {
+    "TYPE1": "type1_version",
+    "TYPE2": "type2",
+    "TYPE1_PUNCH_THROUGH": "type1",
+    "TYPE3_CURRENT": "type1_version",
+    "TYPE3_PREVIOUS": "type3",
+}
+_LEGACY_POLICIES = {"TYPE1": "TYPE1", "TYPE2": "TYPE2", "TYPE3": "TYPE3_CURRENT", "HYBRID": "TYPE1"}
+_COUNTED = ("AUTO_INCREMENT", "TABLE_MAXIMUM", "SEQUENCE")
+_JUNK_ROLES = "junk_dimension_roles/junk_dimension_role"
+
+
+class DimensionalReader(HopReader):
+    layer, family, aliases = "dm", "dimensional", ("DIMENSION_ALIAS",)
+
+    def build(self, node: Node) -> Table:
+        builders = {
+            "DIMENSION": self._dimension,
+            "DIMENSION_ALIAS": self._alias,
+            "JUNK_DIMENSION": self._junk,
+        }
+        rest = {"RANGE_DIMENSION": self._ranges, "BRIDGE": self._bridge, **dict.fromkeys(_FACTS, self._fact)}
+        return node.choice("tableType", {**builders, **rest})(node)
+
+    def catalog(self) -> str:
+        readers = (each for each in self.nodes.values() if each.text("sourceType") == "RECORD_DEFINITION")
+        return next(
+            filter(None, (each.text("sourceCatalogConnection") for each in readers)), super().catalog()
+        )
+
+    @cached_property
+    def rules(self) -> DimensionRules:
+        return DimensionRules(
+            version=self.column(self.config, "versionField", "version"),
+            valid_from=self.column(self.config, "dateFromField", "date_from"),
+            valid_to=self.column(self.config, "dateToField", "date_to"),
+            current=self.column(self.config, "currentFlagField", "is_current"),
+            load_date=self.column(self.config, "loadDateField", "load_dt"),
+            open_end=self.config.moment("openEndSentinel", OPEN_END),
+        )
+
+    @cached_property
+    def _conformed(self) -> list[tuple[str, str]]:
+        """Each label, with the dimension that it stands for."""
+        entries = self.root.each("conformed_dimensions/conformed_dimension")
+        return [(each.text("logicalName"), each.text("dimensionTableName")) for each in entries]
+
+    def _named(self, name: str) -> Table:
+        labelled = (table for label, table in self._conformed if label.casefold() == name.casefold())
+        return self.table(name if self.node(name) else next(labelled, name))
+
+    def _columns(self, node: Node, key: str) -> tuple[str, ...]:
+        return tuple(map(self.stored, node.texts(key)))
+
+    def _one_of(self, node: Node, key: str, *names: str) -> str:
+        return self.choice(node, key, {name: name for name in names})
+
+    def _query(self, node: Node) -> Query:
+        kind = self._one_of(node, "sourceType", "SQL", "RECORD_DEFINITION", "PIPELINE")
+        if kind != "SQL":
+            # Hop alone can run a pipeline, so its rows come from a contract that is named like the table.
+            source = self.name_of(node) if kind == "PIPELINE" else node.text("sourceRecordName")
+            namespace = node.text("sourceRecordNamespace") * (kind != "PIPELINE")
+            if namespace not in ("", self.root.project.namespace("sources")):
+                source = f"{namespace}/{source}"
+            return Query(sql="SELECT * FROM hopcat_source_0", sources=(("hopcat_source_0", source),))
+        if not (sql := node.text("sourceSql").rstrip("; \t\r\n")):
+            raise node.error("it has no sourceSql.")
+        connection = node.text("sourceConnection") or self.config.text(
+            "sourceDatabase", self.target.connection
+        )
+        elsewhere = connection.casefold() != self.target.connection.casefold()
+        return Query(sql=sql, dialect=self.library.dialect(connection), connection=connection * elsewhere)
+
+    def _alias(self, node: Node) -> Table:
+        name = node.text("referencedDimensionName", self.name_of(node))
+        return self.expect(node, self.referenced(node).table(name), Dimension)
+
+    def _surrogate(self, node: Node, strategy: str) -> tuple[str, str]:
+        """The key column, and the source column that fills it."""
+        name = node.text("surrogateKeyField") or self.config.text("dimKeyField", "dim_key")
+        source = node.text("surrogateKeySourceField", name) * (strategy == "USE_SOURCE_FIELD")
+        return self.stored(name) * (strategy != "NONE"), source
+
+    def _dimension(self, node: Node) -> Dimension:
+        entries = node.each("attributes/attribute")
+        usual = self.choice(node, "scdType", _LEGACY_POLICIES)
+        if any(each.text("scdUpdatePolicy") for each in entries):
+            usual = "TYPE1"
+        policies = [self._one_of(each, "scdUpdatePolicy", usual, *_HYBRID_POLICIES) for each in entries]
+        type1, type2 = (set(policies or [usual]) == {each} for each in ("TYPE1", "TYPE2"))
+        attributes = []
+        for each, name in zip(entries, policies, strict=True):
+            column, policy = self.column(each, "fieldName"), "type1" if type1 else _HYBRID_POLICIES[name]
+            previous = self.column(each, "previousFieldName", f"{column}_prev") * (policy == "type3")
+            source = each.text("sourceFieldName") or each.text("fieldName")
+            attributes.append(Attribute(column, source, policy, previous))
+        if node.each("outriggers/outrigger"):
+            self.refuse(node, "outriggers are not supported. List the key column as an attribute.")
+        strategies = ("NONE" if type1 else _COUNTED[0], "NONE", "USE_SOURCE_FIELD", *_COUNTED)
+        surrogate, source = self._surrogate(node, self._one_of(node, "surrogateKeyStrategy", *strategies))
+        generated = node.text("sourceType").upper() == "DATE_GENERATOR"
+        rows = self._calendar(node.one("dateGenerator")) if generated else self._query(node)
+        name = self.name_of(node).casefold()
+        return Dimension(
+            **self.common(node),
+            rows=rows,
+            key=self._columns(node, "natural_keys/natural_key/fieldName"),
+            attributes=tuple(attributes),
+            versioned=not type1,
+            surrogate=surrogate,
+            surrogate_source=source,
+            effective=node.text("effectiveDateSourceField") * type2
+            if type1 or type2
+            else self._event_time(rows),
+            rules=self.rules,
+            label=next((label for label, table in self._conformed if table.casefold() == name), ""),
+        )
+
+    def _event_time(self, rows: Query | Calendar) -> str:
+        """A hybrid dimension dates its changes by the source column named like the load date, if any."""
+        tree = sqltext.parse(rows.sql, rows.dialect) if isinstance(rows, Query) else None
+        names = tree.named_selects if tree else []
+        return next((name for name in names if name.casefold() == self.rules.load_date.casefold()), "")
+
+    def _calendar(self, node: Node) -> Calendar:
+        fields = []
+        for each in node.each("fields/field"):
+            type_ = from_hop(each.hop_type("hopType"), each.size("length"), each.size("precision"))
+            mask = each.text(
+                "formatMask", {"boolean": "@is_weekend", "timestamp": "@now"}.get(type_.kind, "")
+            )
+            if type_.kind in ("date", "timestamp") and not mask.startswith("@"):
+                mask = "@date"
+            if not mask:
+                self.refuse(each, f"the generated field {each.text('name')} needs a formatMask.")
+            fields.append(CalendarField(self.column(each, "name"), type_, mask, each.text("locale")))
+        usual = Calendar(fields=())
+        return Calendar(
+            fields=tuple(fields),
+            start=node.moment("startDate", usual.start).date(),
+            end=node.moment("endDate", usual.end).date(),
+            reference=node.moment("referenceDate").date() if node.text("referenceDate") else None,
+            day_offset=node.number("dayOffset") + 7 * node.number("weekOffset"),
+            month_offset=node.number("monthOffset"),
+        )
+
+    def _junk(self, node: Node) -> Junk:
+        strategy = self._one_of(
+            node, "surrogateKeyStrategy", *_COUNTED, "COMPUTE_HASH_KEY", "USE_SOURCE_FIELD"
+        )
+        surrogate, source = self._surrogate(node, strategy)
+        digest = ALGORITHMS.get(self._one_of(node, "hashCodeStrategy", "INTEGER_LEGACY", "NONE", *ALGORITHMS))
+        hash_column = self.column(node, "hashCodeField", "hashcode") if digest else ""
+        if strategy == "COMPUTE_HASH_KEY" or (node.flag("useSurrogateKeyAsHashCodeField") and not source):
+            hash_column = surrogate
+            if not digest:
+                self.refuse(node, f"a hash as key needs a hashCodeStrategy among {', '.join(ALGORITHMS)}.")
+        fillers = [node]
+        if node.flag("loadFromFactTable") or node.text("sourceType").upper() == "FACT_TABLE":
+            name, filler = (
+                self.name_of(node).casefold(),
+                node.text("sourceFactTableName") or node.text("factTableName"),
+            )
+            fillers = [
+                fact
+                for fact in self.nodes.values()
+                if self.name_of(fact).casefold() == filler.casefold()
+                or name in map(str.casefold, fact.texts(f"{_JUNK_ROLES}/junkDimensionTableName"))
+            ]
+            if not fillers:
+                raise node.error(f"it is filled from the fact '{filler}', which this model lacks.")
+        return Junk(
+            **self.common(node),
+            rows=tuple(map(self._query, fillers)),
+            fields=self._columns(node, "key_fields/key_field/fieldName"),
+            surrogate=surrogate,
+            surrogate_source=source,
+            hash_column=hash_column,
+            algorithm=digest or "md5",
+            load_date=self.rules.load_date,
+        )
+
+    def _ranges(self, node: Node) -> Ranges:
+        def bound(band: Node, key: str) -> Decimal | None:
+            if (text := band.text(key)) and not re.fullmatch(
+                r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?", text
+            ):
+                raise node.error(f"{key} must be a number, not '{text}'.")
+            return Decimal(text) if text else None
+
+        bands = (
+            Band(each.text("label"), bound(each, "lowerBound"), bound(each, "upperBound"))
+            for each in node.each("bands/band")
+        )
+        return Ranges(**self.common(node), bands=tuple(bands), fallback=node.text("fallBackLabel", "unknown"))
+
+    def _key_column(self, role: Node, dimension: str) -> str:
+        stem = role.text("roleName") or re.sub(r"(?i)^dim_", "", dimension)
+        return self.column(role, "foreignKeyColumn", f"{stem}_key")
+
+    def _role(self, fact: Node, node: Node) -> Role:
+        name, source = node.text("dimensionTableName"), node.text("sourceFieldName")
+        dimension = self.expect(fact, self._named(name), Dimension)
+        column, fields = self._key_column(node, name), (source,) if source else dimension.key
+        first = next(iter(fields), "").casefold()
+        plain = not (dimension.versioned or dimension.surrogate)
+        holds_key = first == dimension.surrogate_source.casefold() or (
+            plain and first == column.casefold() == next(iter(dimension.key), "").casefold()
+        )
+        how: Literal["lookup", "copy", "date_key"] = "lookup"
+        if node.flag("truncateToDateKey"):
+            how = "date_key"
+        elif not node.flag("forceDimensionLookup") and (node.flag("skipDimensionLookup") or holds_key):
+            how = "copy"
+        return Role(dimension, column, fields if how == "lookup" else fields[:1], how)
+
+    def _fact(self, node: Node) -> Fact:
+        kind = node.choice("tableType", _FACTS)
+        grain = self._columns(node, "grain_keys/grain_key/fieldName") * (kind == "accumulating_snapshot")
+        snapshot = self._columns(node, "snapshotDateField") * (kind == "periodic_snapshot")
+        measures = self._columns(node, "measures/measure/fieldName")
+        columns: list[str | Role] = [
+            self._role(node, each) for each in node.each("dimension_roles/dimension_role")
+        ]
+        columns += self._columns(node, "degenerate_dimensions/degenerate_dimension/fieldName")
+        for each in node.each("range_dimension_roles/range_dimension_role"):
+            ranges = self.expect(node, self._named(each.text("rangeDimensionTableName")), Ranges)
+            column = self.column(each, "targetFieldName", ranges.name)
+            columns.append(Role(ranges, column, (each.text("sourceFieldName"),)))
+        for each in node.each(_JUNK_ROLES):
+            junk = self.expect(node, self._named(each.text("junkDimensionTableName")), Junk)
+            columns.append(Role(junk, self._key_column(each, junk.name), junk.fields))
+        if base := node.text("baseFactTableName"):
+            self.expect(node, self.table(base), Fact)
+        taken = [each.column if isinstance(each, Role) else each for each in columns]
+        process = [node.text(f"business_process/{key}") for key in ("business", "level1", "level2", "level3")]
+        return Fact(
+            **self.common(node),
+            query=self._query(node),
+            fact_kind=kind,
+            columns=(*(each for each in snapshot + grain if each not in taken), *columns, *measures),
+            measures=measures,
+            mode="merge" if kind == "accumulating_snapshot" else None,
+            grain=grain,
+            as_of=node.text("dimensionLookupDateField"),
+            process=tuple(process) if any(process) else (),
+            grain_text=node.raw("grain") or ", ".join(grain),
+        )
+
+    def _bridge(self, node: Node) -> Fact:
+        roles = []
+        for each in node.each("dimension_refs/dimension_ref"):
+            name = each.text("dimensionTableName")
+            column = self._key_column(each, name)
+            roles.append(Role(self.expect(node, self._named(name), Dimension), column, (column,), "copy"))
+        weight = self._columns(node, "weightField")
+        return Fact(
+            **self.common(node),
+            query=self._query(node),
+            fact_kind="bridge",
+            columns=(*roles, *weight),
+            measures=weight,
+            mode="merge",
+            grain=tuple(role.column for role in roles),
+        )

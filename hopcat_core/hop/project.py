@@ -1,0 +1,121 @@
+"""A Hop project's settings, with those of a `hopcat.yaml` beside them laid on top."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+import yaml
+from msgspec import structs
+
+from hopcat_core.base.errors import ProjectError
+from hopcat_core.base.layout import by_name
+from hopcat_core.base.yamlfile import Document
+from hopcat_core.hop.connections import SEED_VARIABLE, connection_settings, decrypted
+from hopcat_core.hop.node import Node, json_node, metadata_nodes
+from hopcat_core.project import Project
+from hopcat_core.project.config import Group, ProjectConfig
+from hopcat_core.project.variables import Variables
+
+T = TypeVar("T")
+_USUAL_CATALOG, _USUAL_FOLDER = "local-catalog", "${PROJECT_HOME}/catalog-data"
+
+
+def read_hop_project(home: Path, document: Document[ProjectConfig] | None) -> ProjectConfig:
+    own = document.value if document else ProjectConfig()
+    settings = json_node(Project(home, own, Variables(home, own.variables)), home / "project-config.json")
+    variables = _variables(settings) | own.variables
+    project = Project(home, own, Variables(home, variables))
+    connections = {n: connection_settings(n, each) for n, each in metadata_nodes(project, "rdbms").items()}
+    groups = {n: _group(each) for n, each in metadata_nodes(project, "resource-definition-group").items()}
+    changed = {
+        name: _merged(by_name(name, groups.items()), document, name) for name in own.groups if document
+    }
+    catalogs = _overridden(_catalogs(project), own.catalogs)
+    name = own.name or _name(project, catalogs)
+    return structs.replace(
+        own,
+        name=name,
+        description=own.description or settings.raw("description"),
+        variables={"HOP_PROJECT_NAME": name} | variables,
+        connections=_overridden(connections, own.connections),
+        catalogs=catalogs,
+        groups=_overridden(groups, changed),
+    )
+
+
+def _variables(settings: Node) -> dict[str, str]:
+    """In Hop's order: the project's own variables beat those of its environment."""
+    project = settings.project
+    files = [project.path(each, "environment") for each in project.config.environment]
+    if not files and len(present := list(project.home.glob("environments/*.json"))) == 1:
+        files = present
+
+    def declared(nodes: list[Node]) -> dict[str, str]:
+        return {each.raw("name"): each.element.findtext("value", "") for each in nodes}
+
+    found = declared([each for path in files for each in json_node(project, path).each("variables")])
+    found["HOP_METADATA_FOLDER"] = settings.raw("metadataBaseFolder") or "${PROJECT_HOME}/metadata"
+    found["HOP_DATASETS_FOLDER"] = settings.raw("dataSetsCsvFolder") or "${PROJECT_HOME}/datasets"
+    found |= declared(settings.each("config/variables"))
+    seed = project.variables.get(SEED_VARIABLE) or found.get(SEED_VARIABLE)
+    readable = {}
+    for name, value in found.items():
+        with suppress(ProjectError):  # it is then unset, which is said when something needs it
+            readable[name] = decrypted(value, seed)
+    return readable
+
+
+def _catalogs(project: Project) -> dict[str, str]:
+    """The enabled ones, Hop's default first."""
+    found = {
+        name: each.raw("catalog/FILE/storageDirectory") or _USUAL_FOLDER
+        for name, each in metadata_nodes(project, "data-catalog").items()
+        if each.flag("enabled", absent=True)
+    }
+    if not found and not project.config.catalogs:
+        return {_USUAL_CATALOG: _USUAL_FOLDER}
+    return dict(sorted(found.items(), key=lambda item: item[0] != _USUAL_CATALOG))
+
+
+def _name(project: Project, catalogs: Mapping[str, str]) -> str:
+    """Hop takes the folder's name. The catalog remembers it, so a clone under another name works."""
+    names: list[str] = []
+    for folder in catalogs.values():
+        with suppress(ProjectError):
+            names += sorted(each.parent.name for each in project.path(folder).glob("hop/*/sources"))
+    return names[0] if names and project.home.name not in names else project.home.name
+
+
+def _group(node: Node) -> Group:
+    def paths(key: str) -> list[str]:
+        return [path for each in node.each(key) if (path := each.raw("."))]
+
+    return Group(
+        description=node.raw("description"),
+        data_vault=paths("data_vault_model"),
+        business_vault=paths("business_vault_model"),
+        dimensional=paths("dimensional_model"),
+        catalog=node.raw("dataCatalogConnection"),
+        business_process_catalog=node.raw("businessProcessCatalog"),
+        preview_row_limit=node.number("previewRowLimit", 10),
+        detailed_type_checking=node.flag("detailedDataTypeChecking", absent=True),
+    )
+
+
+def _merged(hops: Group | None, document: Document[ProjectConfig], name: str) -> Group:
+    """Hop's group with the keys that hopcat.yaml writes, even where it writes their default."""
+
+    def keys(node: yaml.Node | None) -> dict[str, yaml.Node]:
+        return {k.value.lower(): v for k, v in node.value} if isinstance(node, yaml.MappingNode) else {}
+
+    written = keys(keys(keys(document.root).get("groups")).get(name.lower()))
+    usual = Group()
+    own = structs.asdict(document.value.groups[name])
+    given = {key: value for key, value in own.items() if key in written or value != getattr(usual, key)}
+    return structs.replace(hops or usual, **given)
+
+
+def _overridden(hops: Mapping[str, T], own: Mapping[str, T]) -> dict[str, T]:
+    spelling = {name.casefold(): name for name in hops}
+    return {**hops, **{spelling.get(name.casefold(), name): value for name, value in own.items()}}
