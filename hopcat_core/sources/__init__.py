@@ -1,11 +1,17 @@
 """Look at a live source, and read its rows as Arrow."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.catalog import Record, layout_of
 from hopcat_core.project import Project
+from hopcat_core.sources import database
 from hopcat_core.sources.kinds import DELIVERY, Discovery, Rows, Session, SourceKind, kind_of
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 __all__ = ["DELIVERY", "Discovery", "Rows", "Session", "discover", "read"]
 
@@ -20,12 +26,25 @@ def discover(project: Project, records: Sequence[Record]) -> dict[str, Discovery
     }
 
 
-def read(session: Session, record: Record, names: Sequence[str] | None = None) -> Rows:
-    """The named fields of a source, by default all."""
+def read(
+    session: Session, record: Record, names: Sequence[str] | None = None, *, limit: int | None = None
+) -> Rows:
+    """The named fields of a source, by default all. With `limit`, only the first rows."""
     layout = layout_of(record)
     columns = []
     for name in layout.names if names is None else names:
         if (column := layout.column(name)) is None:
             raise ProjectError(f"{record.name}: {unknown('field', name, layout.names)}")
         columns.append(column)
-    return kind_of(record).read(session, record, columns)
+    if not columns:
+        raise ProjectError(f"{record.name} has no fields. `hopcat catalog refresh` discovers them.")
+    if record.source.source_type == "DATABASE":
+        return database.read(session, record, columns, limit)
+    rows = kind_of(record).read(session, record, columns)
+    return rows if limit is None else replace(rows, batches=_first(limit, rows.batches))
+
+
+def _first(limit: int, batches: "Iterator[pa.RecordBatch]") -> "Iterator[pa.RecordBatch]":
+    while limit > 0 and (batch := next(batches, None)) is not None:
+        yield batch.slice(0, limit)
+        limit -= batch.num_rows

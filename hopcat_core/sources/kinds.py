@@ -74,6 +74,32 @@ class SourceKind(Protocol):
     def read(self, session: Session, record: Record, columns: Sequence[Column]) -> Rows: ...
 
 
+def match_columns(own: Sequence[Column], live: Sequence[Column]) -> dict[str, Column]:
+    """The live column for each contract column that has one, by the contract's name.
+
+    Case is ignored, except that a column which has its exact name is not given to another as well.
+    """
+    exact = {column.name: column for column in live}
+    taken = {column.physical for column in own}
+    loose = {column.name.casefold(): column for column in reversed(live) if column.name not in taken}
+    pairs = ((c.name, exact.get(c.physical) or loose.get(c.physical.casefold())) for c in own)
+    return {name: found for name, found in pairs if found}
+
+
+def bind(
+    source: str, columns: Sequence[Column], live: Sequence[Column], contract: Sequence[Column] = ()
+) -> list[Column]:
+    """The live column for each of `columns`, which are some of `contract`."""
+    found = match_columns(contract or columns, live)
+    for column in columns:
+        if column.name not in found:
+            raise SourceError(
+                f"{source} has no column {column.physical}; it has {', '.join(c.name for c in live[:30])}. "
+                "`hopcat harvest` shows what changed."
+            )
+    return [found[column.name] for column in columns]
+
+
 def kind_of(record: Record) -> SourceKind:
     kind = record.source.source_type
     if kind not in _MODULES:

@@ -1,0 +1,134 @@
+"""hopcat's types as Arrow's and back, and Python's rows as Arrow."""
+
+import struct
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import date, datetime, time
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+
+from hopcat_core.base import types
+from hopcat_core.base.errors import SourceError
+from hopcat_core.base.layout import Column
+from hopcat_core.base.types import DataType
+
+BATCH_ROWS = 65_536
+MAX_DIGITS = 38
+_FRACTION_DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
+_PLAIN = {"boolean": pa.bool_(), "binary": pa.binary(), "date": pa.date32()}
+_EXTENSIONS = {"arrow.uuid": DataType("uuid"), "arrow.json": DataType("json")}
+_SIMPLE = {bool, int, float, str, bytes, Decimal, date, datetime, time}
+
+
+def arrow_type(type_: DataType) -> pa.DataType:
+    """How values travel. What Arrow cannot hold exactly, such as an unbounded decimal, is a string."""
+    match type_.kind:
+        case "integer":
+            bits = 32 if type_.size == 24 else type_.size or 64
+            return pa.type_for_alias(f"{'u' * type_.unsigned}int{bits}")
+        case "decimal" if type_.size and 0 <= type_.scale <= type_.size <= MAX_DIGITS:
+            return pa.decimal128(type_.size, type_.scale)
+        case "float":
+            return pa.float32() if type_.size == 32 else pa.float64()
+        case "timestamp":
+            return pa.timestamp("us", "UTC" if type_.zoned else None)
+        case "time" if not type_.zoned:
+            return pa.time64("us")
+        case _:
+            return _PLAIN.get(type_.kind, pa.string())
+
+
+def schema_of(columns: Iterable[Column]) -> pa.Schema:
+    return pa.schema([(column.name, arrow_type(column.type)) for column in columns])
+
+
+def type_of(arrow: pa.DataType) -> DataType:
+    """Ways of storing one type (large, view, dictionary) all give the same answer."""
+    is_ = pa.types
+    if isinstance(arrow, pa.BaseExtensionType):
+        return _EXTENSIONS.get(arrow.extension_name) or type_of(arrow.storage_type)
+    if is_.is_dictionary(arrow):
+        return type_of(arrow.value_type)
+    if is_.is_integer(arrow):
+        return DataType("integer", arrow.bit_width, unsigned=is_.is_unsigned_integer(arrow))
+    if is_.is_floating(arrow):
+        return DataType("float", max(32, arrow.bit_width))
+    if is_.is_decimal(arrow):
+        return DataType("decimal", arrow.precision, arrow.scale)
+    if is_.is_timestamp(arrow):
+        return DataType("timestamp", _FRACTION_DIGITS[arrow.unit], zoned=arrow.tz is not None)
+    if is_.is_time(arrow):
+        return DataType("time", _FRACTION_DIGITS[arrow.unit])
+    if is_.is_fixed_size_binary(arrow):
+        return DataType("binary", arrow.byte_width, fixed=True)
+    if is_.is_struct(arrow):
+        return DataType("other", name=f"struct<{', '.join(f'{f.name} {type_of(f.type)}' for f in arrow)}>")
+    if is_.is_map(arrow):
+        return DataType("other", name=f"map<{type_of(arrow.key_type)}, {type_of(arrow.item_type)}>")
+    if hasattr(arrow, "value_type"):
+        return DataType("other", name=f"list<{type_of(arrow.value_type)}>")
+    name = str(arrow).removeprefix("large_").removesuffix("_view")
+    return types.DATE if is_.is_date(arrow) else types.parse_type("text" if name == "null" else name)
+
+
+def columns_of(schema: pa.Schema) -> tuple[Column, ...]:
+    return tuple(Column(field.name, type_of(field.type), field.nullable) for field in schema)
+
+
+def text_scalar(text: str) -> pa.Scalar:
+    """As `pa.scalar`, which would import pandas."""
+    data = text.encode()
+    buffers = [None, pa.py_buffer(struct.pack("=ii", 0, len(data))), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.string(), 1, buffers)[0]
+
+
+def array_of(values: Sequence[Any]) -> pa.Array:
+    """Python values as an array. Where no one Arrow type holds them all, they become text."""
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds <= _SIMPLE and (len(kinds) < 2 or kinds in ({int, float}, {int, Decimal}, {str, bytes})):
+        zones = {each.tzinfo is None for each in values if each} if kinds & {datetime, time} else set()
+        if zones != {True, False} and not (time in kinds and False in zones):
+            try:
+                return pa.array(values)
+            except (pa.ArrowException, OverflowError, TypeError):
+                pass
+    return pa.array([None if value is None else _text(value) for value in values], pa.string())
+
+
+def _text(value: object) -> str:
+    if isinstance(value, dict | list | tuple):
+        return msgspec.json.encode(value, enc_hook=str).decode()
+    return str(value)
+
+
+def to_arrow(rows: Any, names: Sequence[str] = ()) -> pa.Table:
+    """A table from pandas, anything that offers an Arrow stream, dicts, or tuples with `names`."""
+    if type(rows).__module__.partition(".")[0] == "pandas":
+        return _from_pandas(rows)
+    if hasattr(rows, "__arrow_c_stream__"):
+        return pa.RecordBatchReader.from_stream(rows).read_all()
+    if isinstance(rows, Mapping | str | bytes) or not isinstance(rows, Iterable):
+        raise SourceError(f"Expected rows (Arrow, pandas, dicts or tuples), not {type(rows).__name__}.")
+    rows = list(rows)
+    if rows and isinstance(rows[0], pa.RecordBatch):
+        return pa.Table.from_batches(rows)
+    if rows and all(isinstance(row, Mapping) for row in rows):
+        names = list(dict.fromkeys(key for row in rows for key in row))
+        rows = [[row.get(name) for name in names] for row in rows]
+    for number, row in enumerate(rows, 1):
+        if not isinstance(row, list | tuple) or len(row) != len(names):
+            raise SourceError(f"Row {number} must be a dict, or have one value for each of {list(names)}.")
+    columns = zip(*rows, strict=True) if rows else [()] * len(names)
+    return pa.Table.from_arrays([array_of(values) for values in columns], [str(name) for name in names])
+
+
+def _from_pandas(frame: Any) -> pa.Table:
+    if any(frame.index.names):
+        frame = frame.reset_index()
+    arrays = [
+        array_of(series.where(series.notna(), None).tolist()) if series.dtype == object else pa.array(series)
+        for _, series in frame.items()
+    ]
+    return pa.Table.from_arrays(arrays, [str(name) for name in frame.columns])

@@ -1,0 +1,219 @@
+"""Values into the types of a contract: without loss, or not at all.
+
+Arrow's own casts round floats, read hexadecimal and overflow on long decimals, so text is checked first.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from decimal import Decimal
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hopcat_core.base import types
+from hopcat_core.base.errors import SourceError
+from hopcat_core.base.layout import Column
+from hopcat_core.base.types import DataType
+from hopcat_core.sources.arrow import array_of, arrow_type, columns_of, schema_of, text_scalar, type_of
+from hopcat_core.sources.kinds import Rows, bind
+
+_DAY = 86_400_000_000
+_DAYS = (-719_162, 2_932_896)  # the years 1 to 9999
+_RANGES = {"date": _DAYS, "timestamp": (_DAYS[0] * _DAY, (_DAYS[1] + 1) * _DAY - 1), "time": (0, _DAY - 1)}
+_NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?"
+_ZONED = r".*:.*(Z|UTC|[+-]\d\d(:?\d\d)?)"
+_TRUE, _FALSE = "true|t|yes|y|1", "false|f|no|n|0"
+
+
+def carrier(contract: DataType, live: DataType = types.TEXT) -> DataType:
+    """The type of the contract's kind in which values of the type `live` travel."""
+    type_ = replace(contract, unsigned=False) if contract.kind in ("decimal", "float") else contract
+    if contract.kind == live.kind and contract.kind in ("integer", "decimal", "float", "text", "binary"):
+        common = types.common_type(contract, live)
+        return common if common.kind == contract.kind else live
+    match contract.kind:
+        case "text" | "binary":
+            return DataType(contract.kind)
+        case "integer":
+            return types.BIGINT if types.holds(types.BIGINT, contract) else contract
+        case "time" | "timestamp":
+            known = live.size if live.kind == contract.kind else None
+            return replace(contract, size=6 if known is None else min(6, max(known, contract.size or 0)))
+        case "decimal" if arrow_type(contract) == pa.string():
+            return types.DECIMAL
+    return type_
+
+
+def carried(columns: Iterable[Column], live: Iterable[Column]) -> tuple[Column, ...]:
+    """The contract's columns, each with the `carrier` for its live column."""
+    pairs = zip(columns, live, strict=True)
+    return tuple(msgspec.structs.replace(own, type=carrier(own.type, found.type)) for own, found in pairs)
+
+
+def conform(source: str, data: pa.Table | pa.RecordBatchReader, columns: Sequence[Column]) -> Rows:
+    """Arrow data as the rows of a contract: columns are bound by name and converted."""
+    live = bind(source, columns, columns_of(data.schema))
+    wanted, names = carried(columns, live), [column.name for column in live]
+    batches = data.to_batches() if isinstance(data, pa.Table) else data
+    return Rows(wanted, converted(source, (batch.select(names) for batch in batches), wanted))
+
+
+def converted(
+    source: str, batches: Iterable[pa.RecordBatch], columns: Sequence[Column]
+) -> Iterator[pa.RecordBatch]:
+    """Batches whose columns stand in the order of `columns`, under those names and types."""
+    schema = schema_of(columns)
+    for batch in batches:
+        arrays = [convert(source, c, array) for c, array in zip(columns, batch.columns, strict=True)]
+        yield pa.RecordBatch.from_arrays(arrays, schema=schema)
+
+
+def convert(
+    source: str, column: Column, array: pa.Array, prepare: Callable[[pa.Array], pa.Array] = lambda a: a
+) -> pa.Array:
+    """The array in the column's type. `prepare` rewrites the values first; an error shows the original."""
+
+    def attempt(part: pa.Array) -> pa.Array | None:
+        try:
+            return _convert(prepare(part), column.type)
+        except (pa.ArrowException, ValueError, ArithmeticError):
+            return None
+
+    if (result := attempt(array)) is not None:
+        return result
+    while len(array) > 1:
+        half = len(array) // 2
+        array = array[:half] if attempt(array[:half]) is None else array[half:]
+    raise SourceError(
+        f"{source}: the column {column.name} holds {_shown(array)}, which cannot become {column.type} "
+        "without loss. Correct the value, or the field's type or format in the contract."
+    )
+
+
+def _shown(array: pa.Array) -> str:
+    try:
+        text = array.cast(pa.string())[0].as_py()
+    except (pa.ArrowException, ValueError, IndexError):
+        text = " ".join(str(array).strip("[]").split())
+    return repr(text[:80] + "…" * (len(text) > 80))
+
+
+def matches(array: pa.Array, pattern: str) -> pa.Array:
+    return pc.match_substring_regex(array, f"^(?:{pattern})$")
+
+
+def all_of(mask: pa.Array) -> bool:
+    """Nulls do not count."""
+    return not mask.false_count
+
+
+def _check(mask: pa.Array) -> None:
+    if not all_of(mask):
+        raise ValueError
+
+
+def _convert(array: pa.Array, type_: DataType) -> pa.Array:
+    target, live = arrow_type(type_), type_of(array.type)
+    if array.null_count == len(array):
+        return pa.nulls(len(array), target)
+    if pa.types.is_dictionary(array.type):
+        array = array.dictionary_decode()
+    if live.kind == "uuid" or pa.types.is_nested(array.type) or pa.types.is_duration(array.type):
+        array = array_of(array.to_pylist())
+    elif isinstance(array, pa.ExtensionArray):
+        array = array.storage
+    kinds = (live.kind, type_.kind)
+    if live.kind in ("date", "timestamp") and type_.kind in ("date", "timestamp"):
+        return _moment(array, type_)
+    if target == pa.string() and type_.kind != "decimal":
+        return array.cast(target)
+    if (live.kind == type_.kind and target != pa.string()) or kinds in (
+        ("float", "integer"),
+        ("integer", "float"),
+        ("boolean", "integer"),
+    ):
+        return _in_range(array.cast(target), type_)
+    text = array.cast(pa.string())
+    return text.cast(target) if type_.kind == "binary" else _parse(text, type_)
+
+
+def _in_range(array: pa.Array, type_: DataType) -> pa.Array:
+    """Refuses `infinity`, 24:00 and years that not every engine has."""
+    if type_.kind in _RANGES and array.null_count < len(array):
+        least, greatest = _RANGES[type_.kind]
+        found = pc.min_max(array.view(pa.int32() if type_.kind == "date" else pa.int64())).as_py()
+        if found["min"] < least or found["max"] > greatest:
+            raise ValueError
+    return array
+
+
+def _moment(array: pa.Array, type_: DataType) -> pa.Array:
+    """A zoned moment in a column without a zone is its time in UTC."""
+    target = arrow_type(type_)
+    if array.type != target:
+        array = array.cast(pa.timestamp("us"))
+        if type_.kind == "date":
+            _check(pc.equal(array, array.cast(target).cast(array.type)))
+    return _in_range(array.cast(target), type_)
+
+
+def blank_as_null(text: pa.Array) -> pa.Array:
+    text = pc.utf8_trim_whitespace(text)
+    return pc.if_else(pc.equal(text, text_scalar("")), pa.nulls(1, pa.string())[0], text)
+
+
+def _parse(text: pa.Array, type_: DataType) -> pa.Array:
+    target = arrow_type(type_)
+    if type_.kind == "integer" and all_of(pc.ascii_is_decimal(text)):
+        return text.cast(target)
+    text = blank_as_null(text)
+    match type_.kind:
+        case "boolean":
+            _check(matches(text, f"(?i){_TRUE}|{_FALSE}"))
+            return matches(text, f"(?i){_TRUE}")
+        case "integer":
+            _check(matches(text, r"[+-]?\d+(\.0*)?"))
+            return pc.replace_substring_regex(text, r"^\+|\.0*$", "").cast(target)
+        case "decimal":
+            if not all_of(matches(text, r"-?\d{1,19}(\.\d{1,19})?")):
+                _check(matches(text, _NUMBER))
+                plain = [value and format(Decimal(value), "f") for value in text.to_pylist()]
+                return pa.array(plain if target == pa.string() else _decimals(plain, type_), target)
+            return text.cast(target)
+        case "float":
+            numbers = text.cast(target)
+            _check(pc.equal(pc.is_inf(numbers), matches(text, r"(?i)[+-]?inf(inity)?")))
+            return numbers
+        case "time":
+            on_a_day = pc.replace_substring_regex(text, r"^(.)", r"1970-01-01 \1")
+            return _timestamps(on_a_day, None).cast(target)
+    # Text that states its zone is unambiguous; text without one cannot fill a zoned column.
+    zoned = type_.zoned or (type_.kind == "timestamp" and all_of(matches(text, _ZONED)))
+    return _moment(_timestamps(text, "UTC" if zoned else None), type_)
+
+
+def _decimals(plain: list[str | None], type_: DataType) -> list[Decimal | None]:
+    for text in filter(None, plain):
+        whole, _, fraction = text.lstrip("-0").partition(".")
+        if len(whole) > (type_.whole_digits or 0) or len(fraction.rstrip("0")) > type_.scale:
+            raise ValueError
+    return [None if text is None else Decimal(f"{Decimal(text):.{type_.scale}f}") for text in plain]
+
+
+def _timestamps(text: pa.Array, zone: str | None) -> pa.Array:
+    """Reads ISO 8601 and the other year-first spellings, which are never ambiguous."""
+    try:
+        return text.cast(pa.timestamp("us", zone))
+    except pa.ArrowInvalid:
+        for pattern, replacement in (
+            (r"^(\d{4})[/.](\d\d?)[/.](\d\d?)", r"\1-\2-\3"),
+            (r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3"),
+            (r"^(\d{4}-)(\d-)", r"\10\2"),
+            (r"^(\d{4}-\d\d-)(\d)($|[ T])", r"\10\2\3"),
+            (r"^(.{10}[ T])(\d:)", r"\10\2"),
+            (r"(\.\d{6})0+", r"\1"),
+            (r" ?UTC$", "Z"),
+        ):
+            text = pc.replace_substring_regex(text, pattern, replacement)
+        return text.cast(pa.timestamp("us", zone))

@@ -1,0 +1,210 @@
+"""Tables, views and queries on a connection."""
+
+import importlib
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from fnmatch import fnmatchcase
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
+
+from hopcat_core.base.errors import Forbidden, ProjectError, SourceError, SourceGone, Unreachable, unknown
+from hopcat_core.base.layout import Column
+from hopcat_core.catalog import Record, layout_of
+from hopcat_core.project import Connection, Project
+from hopcat_core.sources.database.session import Database, Name, Table, spooled
+from hopcat_core.sources.kinds import Discovery, Rows, Session, bind, match_columns
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+T = TypeVar("T")
+_DIALECTS = ("postgresql", "mysql", "sqlite", "duckdb")
+_Wanted = tuple[Name, Record | None]
+
+
+def discover(project: Project, records: Sequence[Record]) -> dict[str, Discovery]:
+    """One session for each connection, all at the same time."""
+    found: dict[str, Discovery] = {}
+    by_connection: dict[str, dict[str, _Wanted]] = {}
+    for record in records:
+        try:
+            connection, name = _location(project, record)
+            by_connection.setdefault(connection, {})[record.key] = name, record
+        except SourceError as error:
+            found[record.key] = Discovery(error=error)
+    work: dict[Connection, dict[str, _Wanted]] = {}
+    for connection, wanted in by_connection.items():
+        work.setdefault(project.connection(connection), {}).update(wanted)
+    looks = [(wanted, _start(each, partial(_look, wanted=wanted))) for each, wanted in work.items()]
+    for wanted, result in looks:
+        try:
+            found |= result()
+        except SourceError as error:
+            found |= dict.fromkeys(wanted, Discovery(error=error))
+    return found
+
+
+def layouts(connection: Connection, tables: Iterable[Name]) -> dict[Name, Discovery]:
+    """The live layouts of tables, by the (schema, table) asked for. Raises if there is no connecting."""
+    wanted: dict[Name, _Wanted] = {name: (name, None) for name in tables}
+    return _start(connection, partial(_look, wanted=wanted))()
+
+
+def list_tables(connection: Connection, schema: str = "", globs: Sequence[str] = ()) -> dict[str, Discovery]:
+    """The tables and views of a schema whose names match a glob, by name.
+
+    A partition is part of its parent, and is listed only when it is named in full.
+    """
+
+    def look(database: Database) -> dict[str, Discovery]:
+        chosen = schema or database.default_schemas[0]
+        tables = database.tables([chosen], None)
+        if not any(each == chosen for each, _ in tables):
+            chosen = next((each for each, _ in tables if each.casefold() == chosen.casefold()), chosen)
+        inside = {name: table for (each, name), table in sorted(tables.items()) if each == chosen}
+        if not inside:
+            raise SourceGone(f"The schema '{chosen}' of '{connection.name}' has no tables, or is not there.")
+        whole = [name for name, table in inside.items() if not table.is_partition]
+        names: set[str] = set()
+        for glob in globs or ["*"]:
+            matching = (
+                [glob] if glob in inside else [n for n in whole if fnmatchcase(n.lower(), glob.lower())]
+            )
+            if not matching:
+                raise ProjectError(f"'{connection.name}': {unknown('table', glob, inside)}")
+            names.update(matching)
+        return {name: _judge(database, (chosen, name), inside[name], None) for name in sorted(names)}
+
+    return _start(connection, look)()
+
+
+def read(session: Session, record: Record, columns: Sequence[Column], limit: int | None = None) -> Rows:
+    connection, asked = _location(session.project, record)
+    database = _shared(session, session.project.connection(connection))
+    with database.explained(record.name):
+        name, table = _find(database, [asked])[asked]
+        found = _judge(database, name, table, record, columns)
+    if found.layout is None:
+        raise found.error or AssertionError()
+    live = bind(record.name, columns, found.layout.columns, layout_of(record).columns)
+    return _select(database, record.name, database.quote(*name), columns, live, limit)
+
+
+def read_query(session: Session, connection: Connection, sql: str) -> Rows:
+    """The rows of a SELECT, from the snapshot that the session has of that database."""
+    database = _shared(session, connection)
+    sql = f"SELECT * FROM (\n{sql.strip().rstrip(';')}\n) q"
+    with database.explained("the query"):
+        live = database.describe(sql)
+    return _select(database, f"The query on '{connection.name}'", f"({sql}) q", live, live, None)
+
+
+def _select(
+    database: Database,
+    source: str,
+    relation: str,
+    columns: Sequence[Column],
+    live: Sequence[Column],
+    limit: int | None,
+) -> Rows:
+    from hopcat_core.sources.arrow import schema_of
+    from hopcat_core.sources.convert import carried, converted
+
+    wanted = carried(columns, map(database.enforced, live))
+    sql = f"SELECT {', '.join(map(database.expression, live))} FROM {relation}"
+
+    def batches() -> "Iterator[pa.RecordBatch]":
+        with database.explained(source):
+            raw = database.batches(sql if limit is None else database.limited(sql, limit))
+            yield from converted(source, raw, wanted)
+
+    return Rows(wanted, spooled(batches(), schema_of(wanted)) if database.one_stream else batches())
+
+
+def _open(connection: Connection) -> Database:
+    module = connection.dialect if connection.dialect in _DIALECTS else "other"
+    database: Database = importlib.import_module(f"{__name__}.{module}").Dialect(connection)
+    return database
+
+
+def _shared(session: Session, connection: Connection) -> Database:
+    return session.shared(connection, lambda: _open(connection))
+
+
+def _start(connection: Connection, look: Callable[[Database], T]) -> Callable[[], T]:
+    """Begin a look, and return what waits for it. A server that hangs is left to its daemon thread."""
+    database = _open(connection)
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            with database, database.explained("the tables"):
+                result = look(database)
+            future.set_result(result)
+        except Exception as error:
+            future.set_exception(error)
+
+    def wait() -> T:
+        try:
+            return future.result(max(0, deadline - time.monotonic()))
+        except TimeoutError:
+            raise Unreachable(
+                f"'{connection.name}' ({connection.address}) gave no answer in time. "
+                f"Check the server, or raise the connection's timeout of {connection.timeout:g} s."
+            ) from None
+
+    deadline = time.monotonic() + 2 * connection.timeout  # once to connect and once to look
+    threading.Thread(target=run, daemon=True).start()
+    return wait
+
+
+def _location(project: Project, record: Record) -> tuple[str, Name]:
+    table = record.physical_table
+    if not (table and table.database_meta_name and table.table_name):
+        raise SourceError(f"{record.name} names no connection and table. Add them to its physicalTable.")
+    schema, name = (
+        project.variables.expand(t or "", record.name) for t in (table.schema_name, table.table_name)
+    )
+    return table.database_meta_name, (schema.strip(), name)
+
+
+def _look(database: Database, wanted: dict[T, _Wanted]) -> dict[T, Discovery]:
+    found = _find(database, [name for name, _ in wanted.values()])
+    return {key: _judge(database, *found[name], record) for key, (name, record) in wanted.items()}
+
+
+def _find(database: Database, names: Sequence[Name]) -> dict[Name, tuple[Name, Table | None]]:
+    """Each table under its real name. Names that differ in case count when there is no exact one."""
+    ignores_schema = database.connection.dialect == "sqlite"
+    paths = {s: ["main"] if ignores_schema else [s] if s else database.default_schemas for s, _ in names}
+    schemas = sorted({schema for path in paths.values() for schema in path})
+    tables = database.tables(schemas, sorted({table for _, table in names}))
+    loose = {(schema.casefold(), table.casefold()): (schema, table) for schema, table in tables}
+    found = {}
+    for schema, table in names:
+        exact = [(each, table) for each in paths[schema]]
+        candidates = (*exact, *(loose.get((each.casefold(), table.casefold())) for each in paths[schema]))
+        real = next((each for each in candidates if each and each in tables), exact[0])
+        found[schema, table] = real, tables.get(real)
+    return found
+
+
+def _judge(
+    database: Database, name: Name, table: Table | None, record: Record | None, needed: Sequence[Column] = ()
+) -> Discovery:
+    """Tells what is gone from what is only out of this login's sight."""
+    where = f"{'.'.join(filter(None, name))} on '{database.connection.name}'"
+    if table is None and not database.denies(name):
+        return Discovery(error=SourceGone(f"The table {where} does not exist."), schema=name[0])
+    if table is None or (table.hidden and not table.columns):
+        return Discovery(error=Forbidden(f"Reading {where} is not permitted. Grant SELECT."), schema=name[0])
+    if record and (table.hidden or not {f.name for f in record.fields} <= {c.name for c in table.columns}):
+        own = layout_of(record).columns
+        seen, hidden = match_columns(own, table.columns), match_columns(own, table.hidden)
+        missing = (column for column in needed or own if column.name not in seen)
+        if denied := [c.physical for c in missing if c.name in hidden or database.denies(name, c.physical)]:
+            message = f"Reading {', '.join(denied)} of {where} is not permitted. Grant SELECT."
+            return Discovery(error=Forbidden(message), schema=name[0])
+    return Discovery(table.layout(), schema=name[0])

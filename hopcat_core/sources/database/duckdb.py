@@ -1,0 +1,60 @@
+"""DuckDB. While the file is open for reading nobody can write to it, which is the snapshot."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
+
+from hopcat_core.base.layout import Column, ForeignKey
+from hopcat_core.base.types import parse_type
+from hopcat_core.sources.database.session import Database, Name, Table
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_COLUMNS = """
+SELECT schema_name, table_name, column_name, data_type, is_nullable FROM duckdb_columns()
+WHERE database_name = current_database() AND NOT internal ORDER BY column_index
+"""
+_KEYS = """
+SELECT schema_name, table_name, constraint_column_names, referenced_table, referenced_column_names
+FROM duckdb_constraints()
+WHERE database_name = current_database() AND constraint_type IN ('PRIMARY KEY', 'FOREIGN KEY')
+"""
+
+
+class Dialect(Database):
+    def query(self, sql: str, *parameters: object) -> list[Any]:
+        return list(self.db.execute(sql).fetchall())
+
+    def begin(self) -> list[str]:
+        return [self.query("SELECT current_schema()")[0][0]]
+
+    def tables(self, schemas: Sequence[str], names: Sequence[str] | None) -> dict[Name, Table]:
+        tables: dict[Name, Table] = defaultdict(Table)
+        for schema, table, name, native, nullable in self.query(_COLUMNS):
+            tables[schema, table].columns.append(Column(name, parse_type(native), nullable, 0, native))
+        for schema, table, columns, parent, parent_columns in self.query(_KEYS):
+            if parent:
+                key = ForeignKey("", tuple(columns), schema, parent, tuple(parent_columns))
+                tables[schema, table].foreign_keys.append(key)
+            else:
+                tables[schema, table].primary_key = columns
+        return dict(tables)
+
+    def describe(self, sql: str) -> list[Column]:
+        rows = self.query(f"DESCRIBE {sql}")
+        return [Column(name, parse_type(native), None, 0, native) for name, native, *_ in rows]
+
+    def expression(self, column: Column) -> str:
+        type_ = column.type
+        as_text = (
+            type_.kind == "other" or column.native == "HUGEINT" or (type_.kind == "time" and type_.zoned)
+        )
+        return self.quote(column.name) + "::VARCHAR" * as_text
+
+    def batches(self, sql: str) -> "Iterator[pa.RecordBatch]":
+        from hopcat_core.sources.arrow import BATCH_ROWS
+
+        with closing(self.connect()) as session:
+            yield from session.sql(sql).to_arrow_reader(BATCH_ROWS)

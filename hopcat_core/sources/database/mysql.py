@@ -1,0 +1,128 @@
+"""MySQL and MariaDB: layouts from `information_schema`. A schema is a database."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+from hopcat_core.base.errors import Forbidden, SourceError, SourceGone, Unreachable, require
+from hopcat_core.base.layout import Column, ForeignKey
+from hopcat_core.base.types import DataType, parse_type
+from hopcat_core.sources.database.session import Database, Name, Table, fetched
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_COLUMNS = """
+SELECT table_schema, table_name, column_name, column_type, is_nullable, privileges
+FROM information_schema.columns WHERE {} ORDER BY ordinal_position
+"""
+# Unlike table_constraints, these two show keys to a login that has only SELECT.
+_PRIMARY_KEYS = """
+SELECT table_schema, table_name, column_name
+FROM information_schema.statistics WHERE {} AND index_name = 'PRIMARY' ORDER BY seq_in_index
+"""
+_FOREIGN_KEYS = """
+SELECT table_schema, table_name, constraint_name, referenced_table_schema, referenced_table_name,
+       ordinal_position, column_name, referenced_column_name
+FROM information_schema.key_column_usage WHERE {} AND referenced_table_name IS NOT NULL
+"""
+_DENIED = (1044, 1142, 1143)
+_GONE = (1049, 1054, 1146)
+_DROPPED = (0, 1053, 1927, 1969, 2006, 2013, 2055, 3024)
+_RESULT_TYPES = {
+    1: "bigint", 2: "bigint", 3: "bigint", 8: "bigint", 9: "bigint", 13: "bigint", 4: "float", 5: "double",
+    7: "timestamp(6)", 10: "date", 11: "time(6)", 12: "datetime(6)", 16: "bit", 245: "json", 255: "geometry",
+}  # fmt: skip
+_DECIMAL = 246
+_SPATIAL = re.compile(r"geom|(multi)?(point|linestring|polygon)|vector")
+
+
+@cache
+def _type(native: str) -> DataType:
+    type_ = parse_type(re.sub(r"\s*/\*.*\*/$", "", native))
+    if type_.kind in ("time", "timestamp"):
+        return replace(type_, size=type_.size if "(" in native else 0, zoned=native.startswith("timestamp"))
+    return replace(type_, size=65_535) if native in ("text", "blob") else type_
+
+
+class Dialect(Database):
+    one_stream = True
+
+    def begin(self) -> list[str]:
+        self.db.decoders = {}  # Arrow parses the text faster, and a zero date stays visible
+        self.query("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        self.query("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")
+        return [self.query("SELECT database()")[0][0] or ""]
+
+    def quote(self, *parts: str) -> str:
+        return ".".join("`" + part.replace("`", "``") + "`" for part in parts if part)
+
+    def tables(self, schemas: Sequence[str], names: Sequence[str] | None) -> dict[Name, Table]:
+        where = f"table_schema IN ({', '.join(map(self.db.escape, schemas))})"
+        if len(schemas) == 1:  # only `=` keeps the server from opening every database
+            where = f"table_schema = {self.db.escape(schemas[0])}"
+        if names and len(names) == 1:
+            where += f" AND lower(table_name) = lower({self.db.escape(names[0])})"
+        tables: dict[Name, Table] = defaultdict(Table)
+        for schema, table, name, native, nullable, privileges in self.query(_COLUMNS.format(where)):
+            found = tables[schema, table]
+            column = Column(name, _type(native), nullable == "YES", 0, native)
+            (found.columns if "select" in privileges else found.hidden).append(column)
+        for schema, table, name in self.query(_PRIMARY_KEYS.format(where)):
+            if (schema, table) in tables:
+                tables[schema, table].primary_key = (*tables[schema, table].primary_key, name)
+        parts = sorted(self.query(_FOREIGN_KEYS.format(where)), key=lambda row: (row[:5], int(row[5])))
+        for (schema, table, name, parent_schema, parent), rows in groupby(parts, key=lambda row: row[:5]):
+            columns, parent_columns = zip(*(row[6:] for row in rows), strict=True)
+            if parent_schema == schema == self.default_schemas[0]:
+                parent_schema = ""  # so that the contract holds for a database of another name
+            if (schema, table) in tables:
+                key = ForeignKey(name, columns, parent_schema, parent, parent_columns)
+                tables[schema, table].foreign_keys.append(key)
+        return dict(tables)
+
+    def denies(self, name: Name, column: str = "") -> bool:
+        try:
+            self.query(f"SELECT {self.quote(column) or 1} FROM {self.quote(*name)} LIMIT 0")
+        except require("pymysql", "mysql").Error as error:
+            if error.args[0] not in _DENIED + _GONE:
+                raise
+            return error.args[0] in _DENIED
+        return False
+
+    def describe(self, sql: str) -> list[Column]:
+        cursor = self.db.cursor()
+        cursor.execute(f"{sql} LIMIT 0")
+        tests = ", ".join(f"charset(max({self.quote(each[0])}))" for each in cursor.description)
+        [charsets] = self.query(f"SELECT {tests} FROM ({sql} LIMIT 0) q")
+        columns = []
+        for (name, code, _, _, length, scale, _), charset in zip(cursor.description, charsets, strict=True):
+            native = _RESULT_TYPES.get(code, "longblob" if charset == "binary" else "longtext")
+            if code == _DECIMAL:
+                native = f"decimal({length - bool(scale)},{scale})"
+            columns.append(Column(name, _type(native), None, 0, native))
+        return columns
+
+    def expression(self, column: Column) -> str:
+        name = self.quote(column.name)
+        if column.type.kind == "float":
+            return f"{name} + 0e0"  # a FLOAT would be sent rounded to six digits
+        if column.type.zoned:
+            return f"concat({name}, 'Z')"  # the session is in UTC
+        if column.native.startswith("bit"):
+            return f"{name} + 0"
+        return f"hex({name})" if _SPATIAL.match(column.native) else name
+
+    def batches(self, sql: str) -> "Iterator[pa.RecordBatch]":
+        with self.db.cursor(require("pymysql.cursors", "mysql").SSCursor) as cursor:
+            cursor.execute(sql)
+            yield from fetched(cursor)
+
+    def error_kind(self, error: Exception) -> type[SourceError]:
+        code = error.args[0] if error.args else None
+        kinds = ((_DENIED, Forbidden), ((1049, 1146), SourceGone), (_DROPPED, Unreachable))
+        return next((kind for codes, kind in kinds if code in codes), SourceError)

@@ -1,0 +1,137 @@
+"""PostgreSQL: layouts from `pg_catalog`, rows through ADBC."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
+
+from hopcat_core.base.errors import Forbidden, SourceError, SourceGone, Unreachable, require
+from hopcat_core.base.files import lock_timeout
+from hopcat_core.base.layout import Column, ForeignKey
+from hopcat_core.base.sql import literal
+from hopcat_core.base.types import parse_type
+from hopcat_core.sources.database.session import Database, Name, Table
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_BEGIN = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+_COLUMNS = """
+WITH RECURSIVE domains(id, base, modifier, required) AS (
+    SELECT oid, typbasetype, typtypmod, typnotnull FROM pg_type WHERE typtype = 'd'
+    UNION ALL
+    SELECT d.id, t.typbasetype, t.typtypmod, d.required OR t.typnotnull
+    FROM domains d JOIN pg_type t ON t.oid = d.base AND t.typtype = 'd'
+), bases AS MATERIALIZED (
+    SELECT d.* FROM domains d JOIN pg_type t ON t.oid = d.base AND t.typtype <> 'd'
+)
+SELECT a.attrelid, a.attnum, a.attname,
+       format_type(coalesce(d.base, a.atttypid), coalesce(d.modifier, a.atttypmod)),
+       NOT (a.attnotnull OR coalesce(d.required, false)), has_column_privilege(a.attrelid, a.attnum, 'SELECT')
+FROM pg_attribute a LEFT JOIN bases d ON d.id = a.atttypid
+WHERE a.attrelid = ANY(%s::oid[]) AND a.attnum > 0 AND NOT a.attisdropped
+ORDER BY 1, 2
+"""
+_TABLES = """
+SELECT c.oid, n.nspname, c.relname, c.relispartition, c.relkind IN ('v', 'm'),
+       has_schema_privilege(n.oid, 'USAGE')
+FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f')
+  AND lower(n.nspname::text COLLATE "C") IN (SELECT lower(s COLLATE "C") FROM unnest(%s::text[]) s)
+  AND (%s OR lower(c.relname::text COLLATE "C") IN (SELECT lower(t COLLATE "C") FROM unnest(%s::text[]) t))
+"""
+# A foreign key to a partitioned table has a copy for each partition; `conparentid` marks those.
+_KEYS = """
+SELECT k.conrelid, k.conname, k.conkey, n.nspname, p.relname,
+       ARRAY(SELECT (SELECT attname::text FROM pg_attribute WHERE attrelid = k.confrelid AND attnum = u.number)
+             FROM unnest(k.confkey) WITH ORDINALITY u(number, place) ORDER BY u.place)
+FROM pg_constraint k LEFT JOIN pg_class p ON p.oid = k.confrelid LEFT JOIN pg_namespace n ON n.oid = p.relnamespace
+WHERE k.conrelid = ANY(%s::oid[]) AND (k.contype = 'p' OR k.contype = 'f' AND k.conparentid = 0)
+"""
+# To an older snapshot, a table that was truncated or rewritten looks empty.
+_REWRITTEN = """
+SELECT c.relname::text FROM pg_locks l JOIN pg_class c ON c.oid = l.relation
+WHERE l.pid = pg_backend_pid() AND c.relkind IN ('r', 'm') AND c.relfilenode <> 0
+  AND c.relfilenode <> pg_relation_filenode(c.oid)
+"""
+
+
+class Dialect(Database):
+    """This session only holds the snapshot. Each read joins it, so reads can overlap or fail alone."""
+
+    snapshot = ""
+
+    def begin(self) -> list[str]:
+        self.db.execute(f"{_BEGIN}; SET LOCAL statement_timeout = {self.connection.timeout * 1000:.0f}")
+        return self.query("SELECT current_schemas(false)::text[]")[0][0] or ["public"]
+
+    def tables(self, schemas: Sequence[str], names: Sequence[str] | None) -> dict[Name, Table]:
+        found = {row[0]: row for row in self.query(_TABLES, list(schemas), names is None, list(names or ()))}
+        ids = "{" + ",".join(map(str, found)) + "}"
+        tables = {id_: Table(is_partition=row[3]) for id_, row in found.items()}
+        numbered: dict[int, dict[int, str]] = defaultdict(dict)
+        for id_, number, name, native, nullable, readable in self.query(_COLUMNS, ids):
+            *_, is_view, reachable = found[id_]
+            column = Column(name, parse_type(native), None if is_view else nullable, 0, native)
+            (tables[id_].columns if readable and reachable else tables[id_].hidden).append(column)
+            numbered[id_][number] = name
+        for id_, name, numbers, schema, parent, parent_columns in self.query(_KEYS, ids):
+            columns = tuple(numbered[id_][number] for number in numbers)
+            if parent is None:
+                tables[id_].primary_key = columns
+            else:
+                tables[id_].foreign_keys.append(
+                    ForeignKey(name, columns, schema, parent, tuple(parent_columns))
+                )
+        return {(found[id_][1], found[id_][2]): table for id_, table in tables.items()}
+
+    def describe(self, sql: str) -> list[Column]:
+        with self.db.transaction(force_rollback=True):  # frees the locks, and survives an error
+            result = self.db.execute(f"{sql} LIMIT 0", binary=True).pgresult  # binary: one statement only
+        places = range(result.nfields)
+        [natives] = self.query(
+            "SELECT " + ", ".join(f"format_type({result.ftype(i)}, {result.fmod(i)})" for i in places)
+        )
+        return [Column(result.fname(i).decode(), parse_type(natives[i]), None, 0, natives[i]) for i in places]
+
+    def expression(self, column: Column) -> str:
+        type_ = column.type
+        as_text = type_.kind in ("decimal", "uuid", "json", "other") or (type_.kind == "time" and type_.zoned)
+        return f"{self.quote(column.name)}::{'text' if as_text else column.native}"
+
+    def batches(self, sql: str) -> "Iterator[pa.RecordBatch]":
+        import pyarrow as pa
+
+        driver = require("adbc_driver_postgresql", "postgres")
+        adbc = require("adbc_driver_manager", "postgres")
+        self.snapshot = self.snapshot or self.query("SELECT pg_export_snapshot()")[0][0]
+
+        def stream(session: Any, query: str) -> "Iterator[pa.RecordBatch]":
+            with closing(adbc.AdbcStatement(session)) as statement:
+                statement.set_sql_query(query)
+                handle, _ = statement.execute_query()
+                with pa.RecordBatchReader._import_from_c(handle.address) as reader:
+                    yield from reader
+
+        with driver.connect(self.connection.libpq()) as server, adbc.AdbcConnection(server) as session:
+            for command in (
+                self.connection.on_connect,
+                f"{_BEGIN}; SET TRANSACTION SNAPSHOT {literal(self.snapshot)}",
+                f"SET LOCAL lock_timeout = {lock_timeout() * 1000:.0f}",
+            ):
+                if command:
+                    with closing(adbc.AdbcStatement(session)) as statement:
+                        statement.set_sql_query(command)
+                        statement.execute_update()
+            yield from stream(session, sql)
+            if names := [name for batch in stream(session, _REWRITTEN) for name in batch[0].to_pylist()]:
+                raise SourceError(
+                    f"The table {names[0]} on '{self.connection.name}' was truncated or rewritten "
+                    "while its database was being read. Run again."
+                )
+
+    def error_kind(self, error: Exception) -> type[SourceError]:
+        state = getattr(error, "sqlstate", None) or ""
+        if state.startswith(("08", "57")) or self.db.closed or "connection" in str(error).partition("\n")[0]:
+            return Unreachable
+        return {"42501": Forbidden, "42P01": SourceGone}.get(state, SourceError)

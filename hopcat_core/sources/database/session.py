@@ -1,0 +1,146 @@
+"""What each dialect provides: one read-only session that sees one moment of a database."""
+
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
+
+from hopcat_core.base.errors import HopcatError, SourceError
+from hopcat_core.base.layout import Column, ForeignKey, Layout
+from hopcat_core.base.sql import quote
+from hopcat_core.project import Connection
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+Name = tuple[str, str]
+"""Schema and table."""
+
+
+@dataclass
+class Table:
+    """A table or view as a dialect's catalog queries find it."""
+
+    columns: list[Column] = field(default_factory=list)
+    primary_key: Sequence[str] = ()
+    foreign_keys: list[ForeignKey] = field(default_factory=list)
+    hidden: list[Column] = field(default_factory=list)
+    """Columns that this login may not read."""
+    is_partition: bool = False
+
+    def layout(self) -> Layout:
+        """Of the readable columns. A key that is only partly readable is left out."""
+        columns = {column.name: column for column in self.columns}
+        if all(name in columns for name in self.primary_key):
+            for position, name in enumerate(self.primary_key, 1):
+                columns[name] = replace(columns[name], key_position=position)
+        keys = [key for key in self.foreign_keys if all(name in columns for name in key.columns)]
+        keys.sort(key=lambda key: (key.name, key.columns, key.parent_table))
+        return Layout(tuple(columns.values()), tuple(keys))
+
+
+class Database(ABC):
+    one_stream = False
+    """True where a new statement would cut short the result that is being read."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.db: Any = None
+
+    @abstractmethod
+    def begin(self) -> list[str]:
+        """Take the snapshot. Returns the schemas in which a bare table name is looked for."""
+
+    @abstractmethod
+    def tables(self, schemas: Sequence[str], names: Sequence[str] | None) -> dict[Name, Table]:
+        """At least the tables of these schemas and names, whatever their case; None for all names."""
+
+    @abstractmethod
+    def describe(self, sql: str) -> list[Column]:
+        """The columns of a query."""
+
+    def connect(self) -> Any:
+        return self.connection.connect()
+
+    def quote(self, *parts: str) -> str:
+        return quote(*parts)
+
+    def expression(self, column: Column) -> str:
+        """How to select a column so that its values arrive whole."""
+        return self.quote(column.name)
+
+    def enforced(self, column: Column) -> Column:
+        """The column with the type that its values are sure to have."""
+        return column
+
+    def denies(self, name: Name, column: str = "") -> bool:
+        """Whether a table or column that the catalog does not show is only kept from this login."""
+        return False
+
+    def error_kind(self, error: Exception) -> type[SourceError]:
+        return SourceError
+
+    def limited(self, sql: str, limit: int) -> str:
+        return f"{sql} LIMIT {limit:d}"
+
+    def query(self, sql: str, *parameters: object) -> list[Any]:
+        cursor = self.db.cursor()
+        cursor.execute(sql, *([parameters] if parameters else []))
+        return list(cursor.fetchall()) if cursor.description else []
+
+    def batches(self, sql: str) -> "Iterator[pa.RecordBatch]":
+        cursor = self.db.cursor()
+        cursor.execute(sql)
+        return fetched(cursor)
+
+    @contextmanager
+    def explained(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except HopcatError:
+            raise
+        except Exception as error:  # each driver has errors of its own
+            cause = " ".join(str(error).partition("\nQuery was:")[0].split()).rstrip(".")
+            message = f"Cannot read {what} on '{self.connection.name}': {cause}."
+            raise self.error_kind(error)(message) from None
+
+    def __enter__(self) -> "Database":
+        self.db = self.connect()
+        try:
+            with self.explained("the tables"):
+                found = self.begin()
+        except HopcatError:
+            self.__exit__()
+            raise
+        self.default_schemas = [self.connection.schema] if self.connection.schema else found
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with suppress(Exception):  # a dropped connection has already been reported
+            self.db.close()
+
+
+def fetched(cursor: Any) -> "Iterator[pa.RecordBatch]":
+    import pyarrow as pa
+
+    from hopcat_core.sources.arrow import array_of
+
+    while rows := cursor.fetchmany(20_000):
+        arrays = [array_of(values) for values in zip(*rows, strict=True)]
+        yield pa.RecordBatch.from_arrays(arrays, [str(i) for i in range(len(arrays))])
+
+
+def spooled(batches: "Iterable[pa.RecordBatch]", schema: "pa.Schema") -> "Iterator[pa.RecordBatch]":
+    """Reads all batches into a temporary file before it yields the first."""
+    import pyarrow as pa
+
+    with tempfile.TemporaryFile() as file:
+        with pa.ipc.new_stream(file, schema) as writer:
+            for batch in batches:
+                writer.write_batch(batch)
+        file.seek(0)
+        yield from pa.ipc.open_stream(file)

@@ -1,0 +1,93 @@
+"""SQLite, where a declared type is a hint: any column may hold any value, and numbers have 64 bits."""
+
+import sqlite3
+from collections.abc import Sequence
+from itertools import groupby
+
+from msgspec.structs import replace
+
+from hopcat_core.base import types
+from hopcat_core.base.errors import SourceError, Unreachable
+from hopcat_core.base.layout import Column, ForeignKey, by_name
+from hopcat_core.base.types import DataType
+from hopcat_core.sources.database.session import Database, Name, Table
+
+_TABLES = (
+    r"SELECT name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite\_%' ESCAPE '\'"
+)
+_COLUMNS = 'SELECT name, type, "notnull", pk FROM pragma_table_xinfo(?) WHERE hidden <> 1 ORDER BY cid'
+_KEYS = 'SELECT id, "table", "from", "to" FROM pragma_foreign_key_list(?) ORDER BY id, seq'
+_BY_STORAGE = {
+    "integer": types.BIGINT,
+    "real": types.DOUBLE,
+    "integer,real": types.DOUBLE,
+    "blob": types.BLOB,
+}
+
+
+def _type(native: str) -> DataType:
+    type_ = types.parse_type(native or "text")
+    if type_ == types.INTEGER or (type_.kind == "other" and "INT" in native.upper().split()):
+        return types.BIGINT
+    return types.DOUBLE if type_.kind == "float" else type_
+
+
+class Dialect(Database):
+    def begin(self) -> list[str]:
+        self.query("BEGIN")
+        self.names = [name for (name,) in self.query(_TABLES)]  # the first read takes the snapshot
+        return ["main"]
+
+    def tables(self, schemas: Sequence[str], names: Sequence[str] | None) -> dict[Name, Table]:
+        wanted = {name.casefold() for name in (self.names if names is None else names)}
+        spelled = {name.casefold(): name for name in self.names}
+        found = {
+            ("main", name): self._table(name, spelled) for name in self.names if name.casefold() in wanted
+        }
+        return {name: table for name, table in found.items() if table.columns}
+
+    def _columns(self, name: str) -> Table:
+        try:
+            rows = self.query(_COLUMNS, name)
+        except sqlite3.OperationalError as error:
+            if "no such" not in str(error):
+                raise
+            rows = []  # a view over something that is gone
+        return Table(
+            [Column(n, _type(native), not (required or key), 0, native) for n, native, required, key in rows],
+            [row[0] for row in sorted(rows, key=lambda row: row[3]) if row[3]],
+        )
+
+    def _table(self, name: str, spelled: dict[str, str]) -> Table:
+        table = self._columns(name)
+        for (_, written), rows in groupby(self.query(_KEYS, name), key=lambda row: row[:2]):
+            columns, targets = zip(*(row[2:] for row in rows), strict=True)
+            parent = self._columns(written)
+            known = [(column.name, column.name) for column in parent.columns]
+            named = [by_name(each, known) or each for each in targets if each] or parent.primary_key
+            if len(named) == len(columns):
+                key = ForeignKey("", columns, "", spelled.get(written.casefold(), written), tuple(named))
+                table.foreign_keys.append(key)
+        return table
+
+    def describe(self, sql: str) -> list[Column]:
+        self.query("DROP VIEW IF EXISTS temp.hopcat_query")
+        self.query(f"CREATE TEMP VIEW hopcat_query AS {sql}")
+        self.query("SELECT * FROM hopcat_query LIMIT 0")
+        columns = self._columns("hopcat_query").columns
+        if untyped := [c.name for c in columns if c.native in ("", "BLOB", "NUM")]:
+            tests = ", ".join(
+                f"group_concat(DISTINCT nullif(typeof({self.quote(n)}), 'null'))" for n in untyped
+            )
+            stored = dict(zip(untyped, self.query(f"SELECT {tests} FROM hopcat_query")[0], strict=True))
+            for place, column in enumerate(columns):
+                if column.name in stored:
+                    classes = ",".join(sorted((stored[column.name] or "").split(",")))
+                    columns[place] = replace(column, type=_BY_STORAGE.get(classes, types.TEXT))
+        return columns
+
+    def enforced(self, column: Column) -> Column:
+        return replace(column, type=types.DOUBLE if column.type.kind == "float" else types.TEXT)
+
+    def error_kind(self, error: Exception) -> type[SourceError]:
+        return Unreachable if "locked" in str(error) else SourceError
