@@ -3,5 +3,9 @@
 from hopcat_core.catalog.fields import layout_of, with_layout
 from hopcat_core.catalog.record import Record
 from hopcat_core.catalog.store import Catalog, open_catalog
+from hopcat_core.catalog.versions import Version, list_versions, read_version, tag_version
 
-__all__ = ["Catalog", "Record", "layout_of", "open_catalog", "with_layout"]
+__all__ = [
+    "Catalog", "Record", "Version", "layout_of", "list_versions", "open_catalog", "read_version",
+    "tag_version", "with_layout",
+]  # fmt: skip

@@ -5,75 +5,112 @@ is kept in two custom properties. An entry there counts only while the Hop field
 it, so an edit made in Hop or by hand wins.
 """
 
+from collections.abc import Callable
+from functools import cache
+from typing import TypeVar
+
 import msgspec
 from msgspec import UNSET
 from msgspec.structs import replace
 
 from hopcat_core.base.errors import ProjectError
-from hopcat_core.base.layout import Column, ForeignKey, Layout, by_name
-from hopcat_core.base.types import parse_type
+from hopcat_core.base.layout import Column, ForeignKey, Layout
+from hopcat_core.base.types import DATE, TIMESTAMP, DataType, parse_type
 from hopcat_core.catalog.hop_types import from_hop, hop_size, to_hop
 from hopcat_core.catalog.record import Field, PhysicalTable, Property, Record
 
+T = TypeVar("T")
 EXACT_FIELDS = "hopcat.fields"
 FOREIGN_KEYS = "hopcat.foreignKeys"
 
 
-class _Exact(msgspec.Struct, omit_defaults=True, gc=False):
-    type: str
+class Exact(msgspec.Struct, omit_defaults=True, gc=False):
+    type: str = ""
     nullable: bool | None = None
     id: int | None = None
 
 
-_read_exact = msgspec.json.Decoder(dict[str, _Exact]).decode
+_read_exact = msgspec.json.Decoder(dict[str, Exact]).decode
 _read_keys = msgspec.json.Decoder(tuple[ForeignKey, ...]).decode
 
 
+def exact_fields(record: Record) -> dict[str, Exact]:
+    return _property(record, EXACT_FIELDS, _read_exact, "{}")
+
+
 def layout_of(record: Record) -> Layout:
-    try:
-        exact = _read_exact(record.custom(EXACT_FIELDS) or "{}")
-        keys = _read_keys(record.custom(FOREIGN_KEYS) or "[]")
-    except msgspec.DecodeError as error:
-        raise ProjectError(f"The record {record.key} has a damaged hopcat property: {error}.") from error
-    columns = tuple(_column(field, exact.get(field.name)) for field in record.fields)
-    if not keys or [_stamped(field, keys) for field in record.fields] != record.fields:
-        keys = _keys_from_stamps(record.fields)
-    return Layout(columns, keys)
+    exact, keys = exact_fields(record), _property(record, FOREIGN_KEYS, _read_keys, "[]")
+    fields = record.fields
+    if not keys or any(_stamped(field, keys) != field for field in fields):
+        keys = _keys_from_stamps(fields)
+    return Layout(tuple([_column(field, exact.get(field.name)) for field in fields]), keys)
 
 
 def with_layout(record: Record, layout: Layout) -> Record:
     """A copy of the record with this layout. A field that stays keeps its description and options."""
-    before = [(field.name, field) for field in record.fields]
-    fields = [_stamped(_field(c, by_name(c.name, before)), layout.foreign_keys) for c in layout.columns]
-    exact = {c.name: _Exact(str(c.type), c.nullable, c.field_id) for c in layout.columns if c.exact}
-    extra = {EXACT_FIELDS: exact, FOREIGN_KEYS: layout.foreign_keys}
-    if _keys_from_stamps(fields) == layout.foreign_keys:
-        extra[FOREIGN_KEYS] = ()
-    properties = {name: value for name, value in record.custom_properties.items() if name not in extra}
-    for name, value in extra.items():
-        if value:
-            properties[name] = Property(type="JSON", value=msgspec.json.encode(value).decode())
-    record = replace(record, custom_properties=properties, row_meta_xml=UNSET)
+    before = {field.name.casefold(): field for field in record.fields} | {f.name: f for f in record.fields}
+    fields = [
+        _stamped(_field(c, before.get(c.name) or before.get(c.name.casefold())), layout.foreign_keys)
+        for c in layout.columns
+    ]
+    exact = {
+        c.name: Exact(str(c.type) if c.exact else "", c.nullable, c.field_id)
+        for c in layout.columns
+        if c.exact or c.nullable is not None
+    }
+    keys = () if _keys_from_stamps(fields) == layout.foreign_keys else layout.foreign_keys
+    return with_fields(_with_property(record, FOREIGN_KEYS, keys), fields, exact)
+
+
+def with_fields(record: Record, fields: list[Field], exact: dict[str, Exact]) -> Record:
+    record = replace(_with_property(record, EXACT_FIELDS, exact), row_meta_xml=UNSET)
     if record.dv_source:
         return replace(record, dv_source=replace(record.dv_source, fields=fields))
     return replace(record, physical_table=replace(record.physical_table or PhysicalTable(), fields=fields))
 
 
-def _column(field: Field, exact: _Exact | None) -> Column:
+def _property(record: Record, name: str, decode: Callable[[str], T], empty: str) -> T:
+    try:
+        return decode(record.custom(name) or empty)
+    except msgspec.DecodeError as error:
+        raise ProjectError(f"The record {record.key} has a damaged {name} property: {error}.") from error
+
+
+def _with_property(record: Record, name: str, value: object) -> Record:
+    properties = dict(record.custom_properties)
+    if value:
+        properties[name] = Property(type="JSON", value=msgspec.json.encode(value).decode())
+    else:
+        properties.pop(name, None)
+    return replace(record, custom_properties=properties)
+
+
+def _column(field: Field, exact: Exact | None) -> Column:
     native = field.source_data_type or ""
-    type_ = parse_type(exact.type) if exact else None
-    if type_ is None or to_hop(type_) != (field.hop_type, field.length or "", field.precision or ""):
-        type_ = None
+    type_, is_exact = _type(
+        exact.type if exact else "", field.hop_type, field.length, field.precision, native
+    )
+    if field.input_options and type_ == DATE and not is_exact and "mm" in (field.csv_options.format or ""):
+        type_ = TIMESTAMP  # Hop's Date has a time of day
     return Column(
         field.name,
-        type_ or from_hop(field.hop_type, hop_size(field.length), hop_size(field.precision), native),
+        type_,
         exact.nullable if exact else None,
         field.primary_key_position,
         native,
-        type_ is not None,
+        is_exact,
         field.source_stream_name or "",
         exact.id if exact else None,
     )
+
+
+@cache
+def _type(
+    exact: str, hop_type: int, length: str | None, precision: str | None, native: str
+) -> tuple[DataType, bool]:
+    if exact and to_hop(parse_type(exact)) == (hop_type, length or "", precision or ""):
+        return parse_type(exact), True
+    return from_hop(hop_type, hop_size(length), hop_size(precision), native), False
 
 
 def _field(column: Column, before: Field | None) -> Field:

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 from msgspec import UNSET, UnsetType, field
+from msgspec.structs import replace
 
 
 class _Hop(msgspec.Struct, rename="camel", forbid_unknown_fields=True, kw_only=True):
@@ -40,6 +41,18 @@ class Field(_Hop, gc=False):
     fk_referenced_table: str | None = None
     fk_referenced_column: str | None = None
     input_options: InputOptions | None = None
+
+    @property
+    def csv_options(self) -> CsvOptions:
+        """How its values are written in a text file, from either place where Hop keeps that."""
+        options = self.input_options or InputOptions()
+        own, other = options.csv or CsvOptions(), options.conversion or {}
+        return CsvOptions(
+            format=own.format or other.get("conversionMask"),
+            decimal_symbol=own.decimal_symbol or other.get("decimalSymbol"),
+            grouping_symbol=own.grouping_symbol or other.get("groupingSymbol"),
+            currency_symbol=own.currency_symbol or other.get("currencySymbol"),
+        )
 
 
 class Origin(_Hop):
@@ -173,3 +186,16 @@ class Record(_Hop):
     def custom(self, name: str) -> str | None:
         found = self.custom_properties.get(name)
         return found.value if found else None
+
+
+def without_secrets(record: Record) -> Record:
+    """Hop allows S3 keys in clear text. In a copy that leaves the catalog, variables stand for them."""
+    table = record.physical_iceberg_table
+    clear = [
+        key for key in ("s3_access_key", "s3_secret_key") if (getattr(table, key, "") or "${")[:2] != "${"
+    ]
+    if table is None or not clear:
+        return record
+    return replace(
+        record, physical_iceberg_table=replace(table, **{key: f"${{{key.upper()}}}" for key in clear})
+    )

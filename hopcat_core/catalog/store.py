@@ -1,9 +1,12 @@
 """Records as JSON files in a folder."""
 
+import codecs
 import os
+import re
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +19,8 @@ from hopcat_core.catalog.record import Record
 from hopcat_core.project import Project
 
 VERSIONS_FOLDER = "catalog-versions"
+MAX_NAME_BYTES = 250
+_held: set[tuple[int, Path]] = set()
 _decode = msgspec.json.Decoder(Record).decode
 
 
@@ -25,7 +30,6 @@ class Catalog:
     root: Path
     source_namespace: str
     """Where a source that is named without a namespace is."""
-    _locked: bool = field(default=False, init=False)
 
     def path(self, namespace: str, name: str) -> Path:
         """Where a record is kept. No name leads out of the catalog."""
@@ -34,7 +38,7 @@ class Catalog:
 
     def get(self, namespace: str, name: str) -> Record | None:
         path = self.path(namespace, name)
-        return read_record(path) if path.is_file() else None
+        return read_record(path) if os.path.isfile(path) else None  # noqa: PTH113 - no error for a long name
 
     def records(self, namespace: str = "") -> list[Record]:
         """The records in a namespace and below it, sorted by key."""
@@ -61,25 +65,48 @@ class Catalog:
     @contextmanager
     def lock(self) -> Iterator[None]:
         """Keep other writers out. Hold it from reading a record until writing it back."""
-        if self._locked:
+        holder = threading.get_ident(), self.root
+        if holder in _held:
             yield
             return
         with locked(self.root / ".lock", f"The catalog '{self.name}'"):
-            self._locked = True
+            _held.add(holder)
             try:
                 yield
             finally:
-                self._locked = False
+                _held.remove(holder)
 
     def put(self, records: Iterable[Record]) -> None:
+        """Write the records that changed. If one cannot be stored, none is."""
         with self.lock():
+            planned: dict[Path, Record] = {}
             for record in records:
-                write_atomically(self.path(record.namespace, record.name), encode_record(record))
+                path = self._checked_path(record)
+                other = planned.get(path) or (read_record(path) if path.is_file() else None)
+                if other and other.key != record.key and (path in planned or self._is_at(other, path)):
+                    raise ProjectError(f"{record.key} and {other.key} would share one file. Rename one.")
+                if other != record:
+                    planned[path] = record
+            for path, record in planned.items():
+                write_atomically(path, encode_record(record))
+
+    def _is_at(self, record: Record, path: Path) -> bool:
+        return str(self.path(record.namespace, record.name)).casefold() == str(path).casefold()
+
+    def _checked_path(self, record: Record) -> Path:
+        parts = re.split(r"[/\\]", record.key)
+        if not record.name.strip() or VERSIONS_FOLDER in parts[:-1] or any(map(_unfit, parts)):
+            raise ProjectError(f"{record.key[:300]!r} cannot name a record, because it cannot name its file.")
+        return self.path(record.namespace, record.name)
 
     def delete(self, records: Iterable[Record]) -> None:
         with self.lock():
             for record in records:
                 self.path(record.namespace, record.name).unlink(missing_ok=True)
+
+
+def _unfit(part: str) -> bool:
+    return not part.isprintable() or len(part.encode()) > MAX_NAME_BYTES
 
 
 def open_catalog(project: Project, name: str | None = None) -> Catalog:
@@ -91,13 +118,13 @@ def encode_record(record: Record) -> bytes:
 
 
 def read_record(path: Path) -> Record:
-    content = read_project_file(path)
+    content = read_project_file(path).removeprefix(codecs.BOM_UTF8)
     try:
         try:
             return _decode(content)
         except msgspec.ValidationError:  # Hop accepts null for any key, and numbers as text
             return msgspec.convert(_without_nulls(msgspec.json.decode(content)), Record, strict=False)
-    except (msgspec.DecodeError, RecursionError) as error:
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise ProjectError(f"{path} is not a catalog record: {error}.") from error
 
 

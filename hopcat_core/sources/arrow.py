@@ -1,5 +1,6 @@
 """hopcat's types as Arrow's and back, and Python's rows as Arrow."""
 
+import math
 import struct
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, datetime, time
@@ -75,6 +76,24 @@ def type_of(arrow: pa.DataType) -> DataType:
 
 def columns_of(schema: pa.Schema) -> tuple[Column, ...]:
     return tuple(Column(field.name, type_of(field.type), field.nullable) for field in schema)
+
+
+def flattened(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """With the members of each struct as columns named `a.b`."""
+    table = pa.Table.from_batches([batch])
+    while any(map(pa.types.is_struct, table.schema.types)):
+        table = table.flatten()
+    return pa.RecordBatch.from_arrays([column.chunk(0) for column in table.columns], table.column_names)
+
+
+def plain_rows(batch: pa.RecordBatch) -> list[dict[str, Any]]:
+    """Rows to show. JSON has no NaN or infinity, so those are text."""
+    rows: list[dict[str, Any]] = batch.to_pylist()
+    for name in (field.name for field in batch.schema if pa.types.is_floating(field.type)):
+        for row in rows:
+            if row[name] is not None and not math.isfinite(row[name]):
+                row[name] = str(row[name])
+    return rows
 
 
 def text_scalar(text: str) -> pa.Scalar:

@@ -52,13 +52,15 @@ def layouts(connection: Connection, tables: Iterable[Name]) -> dict[Name, Discov
     return _start(connection, partial(_look, wanted=wanted))()
 
 
-def list_tables(connection: Connection, schema: str = "", globs: Sequence[str] = ()) -> dict[str, Discovery]:
-    """The tables and views of a schema whose names match a glob, by name.
+def list_tables(
+    connection: Connection, schema: str = "", globs: Sequence[str] = ()
+) -> tuple[dict[str, Discovery], str]:
+    """The tables and views of a schema whose names match a glob, by name; and the default schema.
 
     A partition is part of its parent, and is listed only when it is named in full.
     """
 
-    def look(database: Database) -> dict[str, Discovery]:
+    def look(database: Database) -> tuple[dict[str, Discovery], str]:
         chosen = schema or database.default_schemas[0]
         tables = database.tables([chosen], None)
         if not any(each == chosen for each, _ in tables):
@@ -75,7 +77,8 @@ def list_tables(connection: Connection, schema: str = "", globs: Sequence[str] =
             if not matching:
                 raise ProjectError(f"'{connection.name}': {unknown('table', glob, inside)}")
             names.update(matching)
-        return {name: _judge(database, (chosen, name), inside[name], None) for name in sorted(names)}
+        found = {name: _judge(database, (chosen, name), inside[name], None) for name in sorted(names)}
+        return found, database.default_schemas[0]
 
     return _start(connection, look)()
 

@@ -1,0 +1,115 @@
+"""Version tags: immutable copies of a group's contracts, in Hop's layout."""
+
+import getpass
+import hashlib
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+
+from hopcat_core.base.errors import ProjectError, unknown
+from hopcat_core.base.files import read_project_file, write_atomically
+from hopcat_core.catalog.record import Record, without_secrets
+from hopcat_core.catalog.store import VERSIONS_FOLDER, Catalog, encode_record, read_record
+
+MAX_TAG_LENGTH = 100
+
+
+class Scope(msgspec.Struct, rename="camel", frozen=True):
+    resource_definition_group: str | None = None
+    namespaces: list[str] = []
+    record_keys: list[str] = []
+
+
+class Version(msgspec.Struct, rename="camel", frozen=True):
+    tag: str
+    snapshot_id: str
+    created_at: str | None = None
+    created_by: str | None = None
+    description: str | None = None
+    scope: Scope | None = None
+    record_count: int = 0
+    content_hash: str | None = None
+
+
+class _Index(msgspec.Struct, rename="camel"):
+    schema_version: int = 1
+    versions: list[Version] = []
+
+
+def list_versions(catalog: Catalog) -> list[Version]:
+    """Oldest first."""
+    path = _index_path(catalog)
+    try:
+        return msgspec.json.decode(read_project_file(path), type=_Index).versions if path.exists() else []
+    except msgspec.DecodeError as error:
+        raise ProjectError(f"{path} is not a list of versions: {error}.") from error
+
+
+def read_version(catalog: Catalog, tag: str) -> dict[str, Record]:
+    """The records of a tag, by key."""
+    versions = {version.tag: version for version in list_versions(catalog)}
+    if (version := versions.get(tag.strip())) is None:
+        raise ProjectError(f"The catalog '{catalog.name}' has an {unknown('version tag', tag, versions)}")
+    folder = _snapshot(catalog, version.snapshot_id) / "records"
+    records = [read_record(path) for path in sorted(folder.rglob("*.json"))]
+    if len(records) < version.record_count:
+        raise ProjectError(
+            f"The version {tag} has {len(records)} of its {version.record_count} records. Restore {folder}."
+        )
+    return {record.key: record for record in records}
+
+
+def tag_version(
+    catalog: Catalog, tag: str, records: Iterable[Record], *, group: str, description: str = ""
+) -> Version:
+    tag, records = tag.strip(), sorted(map(without_secrets, records), key=lambda record: record.key)
+    if not tag or len(tag) > MAX_TAG_LENGTH or re.search(r"[/\\]|\.\.", tag):
+        raise ProjectError(f"A tag has 1 to {MAX_TAG_LENGTH} characters, and no /, \\ or '..'.")
+    if not records:
+        raise ProjectError(f"The group '{group}' reads no source, so there is nothing to tag.")
+    paths = (catalog.path(r.namespace, r.name).relative_to(catalog.root).as_posix() for r in records)
+    files = dict(sorted(zip(paths, map(encode_record, records), strict=True)))
+    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    version = Version(
+        tag,
+        f"{now.replace(':', '').replace('.', '-')}-{re.sub(r'[^a-z0-9._-]+', '-', tag.lower())}",
+        now,
+        user_name(),
+        description,
+        Scope(group, sorted({record.namespace for record in records}), [record.key for record in records]),
+        len(records),
+        "sha256:"
+        + hashlib.sha256(b"".join(path.encode() + data for path, data in files.items())).hexdigest(),
+    )
+    with catalog.lock():
+        versions = list_versions(catalog)
+        if any(each.tag == tag for each in versions):
+            raise ProjectError(f"The tag {tag} exists, and a tag never changes. Choose another.")
+        folder = _snapshot(catalog, version.snapshot_id)
+        for path, content in files.items():
+            write_atomically(folder / "records" / path, content)
+        _write(folder / "manifest.json", msgspec.to_builtins(version) | {"recordRelativePaths": list(files)})
+        _write(_index_path(catalog), _Index(versions=[*versions, version]))  # last: only now is it a version
+    return version
+
+
+def user_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return ""
+
+
+def _index_path(catalog: Catalog) -> Path:
+    return catalog.root / VERSIONS_FOLDER / "versions.json"
+
+
+def _snapshot(catalog: Catalog, snapshot_id: str) -> Path:
+    return catalog.root / VERSIONS_FOLDER / "snapshots" / re.sub(r"[/\\]|\.\.", "_", snapshot_id)
+
+
+def _write(path: Path, value: object) -> None:
+    write_atomically(path, msgspec.json.format(msgspec.json.encode(value), indent=2) + b"\n")

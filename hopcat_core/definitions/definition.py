@@ -1,0 +1,271 @@
+"""All that a record says besides its fields, as flat text: the shape of an option list or of a row."""
+
+import re
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from hopcat_core.base.errors import ProjectError, unknown
+from hopcat_core.catalog import Record
+from hopcat_core.catalog.record import (
+    CsvFormat,
+    DvSource,
+    IcebergTable,
+    Origin,
+    PhysicalFile,
+    PhysicalTable,
+    Property,
+)
+from hopcat_core.project import Project
+from hopcat_core.project.variables import REFERENCE
+from hopcat_core.sources.csv import NULLS
+from hopcat_core.sources.files import FILE_MODES, FILES, S3
+
+SOURCE = "DV_SOURCE"
+RECORD_TYPES = (
+    SOURCE, "DV_HUB", "DV_LINK", "DV_SATELLITE", "DV_REFERENCE", "BV_TABLE", "DIM_TABLE", "FACT_TABLE",
+    "PHYSICAL_TABLE", "VIEW", "DV_MODEL", "BV_MODEL", "DM_MODEL", "UNKNOWN",
+)  # fmt: skip
+SOURCE_TYPES = ("DATABASE", "CSV", "PARQUET", "ICEBERG")
+DELIVERY_TYPES = ("CHANGES_ONLY", "FULL_SNAPSHOT")
+URL_PASSWORD = re.compile(r"(?:://[^/:@\s]*:|[?&;]password=)(?!\$\{)(?:[^\s/]+@|(?<==)[^\s&]+)")
+_FOLDER_MASKS = {"CSV": r"(?i).*\.(csv|tsv)", "PARQUET": r"(?i).*\.parquet"}
+
+
+class Definition(msgspec.Struct, frozen=True, kw_only=True):
+    """An empty setting keeps what the record has. `docs/catalog.md` describes each."""
+
+    namespace: str = ""
+    name: str = ""
+    description: str = ""
+    record_type: str = ""
+    source_type: str = ""
+    connection: str = ""
+    schema: str = ""
+    table: str = ""
+    path: str = ""
+    """A file, folder or glob; short for `folder` and `include_mask`."""
+    folder: str = ""
+    include_mask: str = ""
+    exclude_mask: str = ""
+    include_subfolders: str = ""
+    files: str = ""
+    delimiter: str = ""
+    enclosure: str = ""
+    escape: str = ""
+    encoding: str = ""
+    header_lines: str = ""
+    nulls: str = ""
+    iceberg_uri: str = ""
+    iceberg_warehouse: str = ""
+    iceberg_namespace: str = ""
+    iceberg_table: str = ""
+    iceberg_snapshot: str = ""
+    iceberg_branch: str = ""
+    s3_endpoint: str = ""
+    s3_access_key: str = ""
+    s3_secret_key: str = ""
+    source_indicator: str = ""
+    source_indicator_field: str = ""
+    group: str = ""
+    delivery_type: str = ""
+
+    @classmethod
+    def of(cls, settings: Mapping[str, str]) -> "Definition":
+        if odd := settings.keys() - cls.__struct_fields__:
+            raise ProjectError(unknown("setting", odd.pop(), cls.__struct_fields__))
+        return cls(**settings)
+
+
+# For each part of a record: its type, and the attribute that each setting fills.
+_PARTS: dict[str, tuple[type, dict[str, str]]] = {
+    "physical_table": (
+        PhysicalTable,
+        {"connection": "database_meta_name", "schema": "schema_name", "table": "table_name"},
+    ),
+    "physical_file": (
+        PhysicalFile,
+        {
+            "folder": "folder", "include_mask": "include_file_mask", "exclude_mask": "exclude_file_mask",
+            "include_subfolders": "include_subfolders",
+        },
+    ),
+    "physical_iceberg_table": (
+        IcebergTable,
+        {
+            "iceberg_uri": "catalog_uri", "iceberg_warehouse": "warehouse", "iceberg_namespace": "namespace",
+            "iceberg_table": "table_name", "iceberg_snapshot": "snapshot_id", "iceberg_branch": "branch",
+            "s3_endpoint": "s3_endpoint", "s3_access_key": "s3_access_key", "s3_secret_key": "s3_secret_key",
+        },
+    ),
+    "dv_source": (
+        DvSource,
+        {n: n for n in ("source_type", "source_indicator", "source_indicator_field", "group", "delivery_type")},
+    ),
+}  # fmt: skip
+_FORMAT = {
+    "delimiter": "delimiter",
+    "enclosure": "enclosure",
+    "escape": "escape_character",
+    "encoding": "encoding",
+}
+_PROPERTIES = {"files": FILES, "nulls": NULLS}
+_MARKS = {"tab": "\t", r"\t": "\t", "space": " ", "none": ""}
+
+
+def choice(what: str, text: str, choices: Sequence[str]) -> str:
+    """The code for a code or its label, such as `Full snapshot`."""
+    code = re.sub(r"[\s-]+", "_", text.strip()).casefold()
+    if found := next((each for each in choices if each.casefold() == code), None):
+        return found
+    raise ProjectError(unknown(what, text, choices))
+
+
+def flag(what: str, text: str) -> bool:
+    return choice(what, text, ("true", "yes", "y", "1", "false", "no", "n", "0"))[0] in "ty1"
+
+
+def whole_number(what: str, text: str) -> int:
+    if not (found := re.fullmatch(r"\+?([0-9]{1,10})([.,]0{1,2})?", text)):
+        raise ProjectError(f"the {what} '{text}' is not a whole number.")
+    return int(found[1])
+
+
+def new_record(project: Project, namespace: str, definition: Definition) -> Record:
+    type_ = choice("record type", definition.record_type or SOURCE, RECORD_TYPES)
+    record = Record(namespace=namespace, name=definition.name, type=type_)
+    if type_ != SOURCE:
+        return record
+    origin = Origin(model_type="DATA_VAULT_SOURCE", model_element_name=record.name, hop_project=project.name)
+    source = DvSource(source_indicator=None if definition.source_indicator_field else record.name)
+    return replace(record, origin=origin, dv_source=source, tags=["DV Source", source.delivery_type])
+
+
+def stamped(record: Record, before: Record | None) -> Record:
+    """With the time of this change, if it is one."""
+    if record == before:
+        return record
+    now, origin = time.time_ns() // 10**6, record.origin or Origin()
+    return replace(record, origin=replace(origin, created_at=origin.created_at or now, updated_at=now))
+
+
+def configured(project: Project, record: Record, definition: Definition) -> Record:
+    """The record with the settings that are given."""
+    given = _checked(project, record, definition)
+    delivery = record.source.delivery_type
+    record = replace(
+        record,
+        type=given.get("record_type", record.type),
+        description=given.get("description", record.description),
+        tags=[given.get("delivery_type", tag) if tag == delivery else tag for tag in record.tags],
+        custom_properties=record.custom_properties
+        | {name: Property(value=given[key]) for key, name in _PROPERTIES.items() if key in given},
+    )
+    for part, (type_, attributes) in _PARTS.items():
+        if values := {attribute: given[key] for key, attribute in attributes.items() if key in given}:
+            record = replace(record, **{part: replace(getattr(record, part) or type_(), **values)})
+    format_ = {
+        attribute: _MARKS.get(given[key], given[key]) for key, attribute in _FORMAT.items() if key in given
+    }
+    if "header_lines" in given:
+        lines = whole_number("number of header lines", given["header_lines"])
+        format_ |= {"header_present": lines > 0, "header_lines": lines}
+    if definition.path and record.source.csv_format:
+        format_["single_filename"] = None
+    if format_:
+        csv_format = replace(record.source.csv_format or CsvFormat(delimiter=None), **format_)
+        record = replace(record, dv_source=replace(record.source, csv_format=csv_format))
+    return record
+
+
+def _checked(project: Project, record: Record, definition: Definition) -> dict[str, Any]:
+    given = {key: value for key, value in msgspec.structs.asdict(definition).items() if value}
+    for key, choices in (
+        ("record_type", RECORD_TYPES),
+        ("source_type", (*SOURCE_TYPES, record.source.source_type)),
+        ("delivery_type", DELIVERY_TYPES),
+        ("files", FILE_MODES),
+    ):
+        if key in given:
+            given[key] = choice(key.replace("_", " "), given[key], choices)
+    if "include_subfolders" in given:
+        given["include_subfolders"] = flag("answer to include subfolders", given["include_subfolders"])
+    for key in ("s3_access_key", "s3_secret_key"):
+        if key in given and not REFERENCE.fullmatch(given[key]):
+            raise ProjectError(
+                f"Give {key} as a variable, such as '${{{key.upper()}}}': contracts go into git."
+            )
+    for key in ("iceberg_uri", "s3_endpoint", "path", "folder"):
+        if key in given and URL_PASSWORD.search(given[key]):
+            raise ProjectError(f"Give the password in {key} as a variable: contracts go into git.")
+    if "source_type" not in given and (implied := _implied_type(given)) and not _located(record):
+        given["source_type"] = implied
+    if path := given.pop("path", ""):
+        given = _folder_and_mask(project, path, given.get("source_type", record.source.source_type)) | given
+    if "connection" in given and not (record.physical_table and record.physical_table.table_name):
+        given.setdefault("table", record.name)
+    return given
+
+
+def _located(record: Record) -> bool:
+    return bool(record.physical_file or record.physical_iceberg_table)
+
+
+def _implied_type(given: dict[str, Any]) -> str:
+    if place := " ".join(given.get(key, "") for key in ("path", "folder", "include_mask")).strip():
+        return "PARQUET" if place.lower().endswith(".parquet") else "CSV"
+    return "ICEBERG" * ("iceberg_uri" in given)
+
+
+def _folder_and_mask(project: Project, text: str, source_type: str) -> dict[str, str]:
+    text = text.replace("\\", "/").rstrip("/")
+    if text.startswith(S3):
+        is_folder = text.count("/") < 3 or not Path(text).suffix
+    else:
+        path = project.path(text, "the path")
+        is_folder = path.is_dir()
+        text = text if REFERENCE.search(text) else project.portable(path.resolve())
+        text = text if "/" in text or is_folder else project.portable(path)
+    if is_folder:
+        return {"folder": text, "include_mask": _FOLDER_MASKS.get(source_type, "")}
+    folder, _, name = text.rpartition("/")
+    pieces = re.split(r"(\$\{[^{}]+\})", name)
+    pieces[::2] = [re.escape(piece).replace(r"\*", ".*").replace(r"\?", ".") for piece in pieces[::2]]
+    return {"folder": folder or "/", "include_mask": "".join(pieces)}
+
+
+def settings_of(record: Record) -> dict[str, str]:
+    """The settings that `configured` would need to give this record."""
+    found: dict[str, Any] = {
+        "namespace": record.namespace, "name": record.name, "description": record.description,
+        "record_type": record.type if record.type in RECORD_TYPES else "",
+    }  # fmt: skip
+    for part, (_, attributes) in _PARTS.items():
+        if value := getattr(record, part):
+            found |= {key: getattr(value, attribute) for key, attribute in attributes.items()}
+    if format_ := record.source.csv_format:
+        names = {"\t": "tab", " ": "space"}
+        found |= {
+            key: names.get(getattr(format_, each), getattr(format_, each)) for key, each in _FORMAT.items()
+        }
+    found |= {key: record.custom(name) for key, name in _PROPERTIES.items()}
+    if found.get("source_type") not in SOURCE_TYPES:
+        found.pop("source_type", None)
+    return {key: "true" if value is True else value.strip() for key, value in found.items() if value}
+
+
+def location_of(record: Record) -> str:
+    """Where a source is, for people and for telling two sources apart."""
+    at = settings_of(record)
+    if record.physical_file and record.source.source_type in _FOLDER_MASKS:
+        single = record.source.csv_format and record.source.csv_format.single_filename
+        text = single or f"{at.get('folder', '')}/{at.get('include_mask', '.*')}"
+        return text.removeprefix("${PROJECT_HOME}/")
+    if record.source.source_type == "ICEBERG":
+        return f"{at.get('iceberg_namespace')}.{at.get('iceberg_table')} in {at.get('iceberg_uri')}"
+    table = ".".join(at[key] for key in ("schema", "table") if key in at)
+    return f"{table} on {at['connection']}" if "connection" in at else table

@@ -1,0 +1,200 @@
+"""A data dictionary: a CSV or Excel file with one row for each field."""
+
+import csv
+import re
+import zipfile
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from hopcat_core.base.errors import ProjectError, SourceError
+from hopcat_core.base.files import replacing
+from hopcat_core.catalog import Record
+from hopcat_core.catalog.record import CsvFormat
+from hopcat_core.definitions.output import COLUMNS, GROUPING, OutputOptions, rows_of, write_definitions
+from hopcat_core.project import Project
+from hopcat_core.sources.csv.text import DELIMITERS, records
+from hopcat_core.sources.files import File, explained
+
+EXCEL_SUFFIXES = (".xlsx", ".xlsm")
+MAX_BYTES = 512 * 2**20
+MAX_CELL = 32_767
+_TOP_ROWS = 30
+_ALIASES = {
+    "name": "record_name record",
+    "description": "record_description",
+    "connection": "database_connection db_connection database_meta_name connection_name database",
+    "schema": "schema_name physical_schema",
+    "table": "table_name physical_table",
+    "path": "file_path file",
+    "field_name": "column_name field column",
+    "field_type": "data_type column_type type",
+    "field_length": "length",
+    "field_precision": "precision",
+    "field_nullable": "nullable",
+    "field_description": "column_description",
+    "pk_position": "primary_key_position field_pk_position pk",
+    "format": "field_format format_mask",
+    "decimal_symbol": "field_decimal_symbol field_decimal decimal",
+    "grouping_symbol": "field_grouping_symbol field_grouping grouping",
+}
+_MEANINGS = {
+    alias.replace("_", ""): key for key in COLUMNS for alias in (key, *_ALIASES.get(key, "").split())
+}
+# A spreadsheet runs a cell that starts like this, unless an apostrophe comes first.
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_Line = tuple[int, list[Any]]
+
+
+def import_dictionary(
+    project: Project, path: Path, options: OutputOptions, *, sheet: str = "", encoding: str = ""
+) -> list[dict[str, Any]]:
+    """As `write_definitions`. Columns that `options` does not map are recognised by their names.
+
+    A file without a field name column lists sources to discover, one a row.
+    """
+    is_excel = path.suffix.lower() in EXCEL_SUFFIXES
+    try:
+        with explained(str(path)):
+            lines = _excel(path, sheet, options) if is_excel else _csv(path, encoding, options)
+    except SourceError as error:
+        raise ProjectError(str(error)) from None
+    start = max(range(min(len(lines), _TOP_ROWS)), key=lambda i: _score(lines[i][1], options), default=0)
+    if not lines or not _score(lines[start][1], options):
+        raise ProjectError(
+            f"{path} has no header with the columns record_name, field_name and field_type. "
+            "Name them so, or map its own (--map field_name=COLUMN)."
+        )
+    header = [str(cell or "").strip() for cell in lines[start][1]]
+    columns = _columns(f"{path}:{lines[start][0]}", header, options)
+    rows, places = [], []
+    for number, cells in lines[start + 1 :]:
+        if not is_excel and len(cells) != len(header) and any(cells[len(header) :]):
+            raise ProjectError(f"{path}:{number}: this row has more cells than the header.")
+        rows.append(dict(zip(header, cells, strict=False)))
+        places.append(f"{path}:{number}")
+    if GROUPING not in columns and "name" in columns:
+        columns[GROUPING] = ""
+        for row in rows:
+            row[""] = "/".join(
+                str(row.get(columns.get(key, "\0")) or "").strip() for key in ("namespace", "name")
+            )
+    rows[:1] = [dict.fromkeys(header) | row for row in rows[:1]]
+    results = write_definitions(project, replace(options, columns=columns), rows, places=places)
+    return [{name: value for name, value in row.items() if name} for row in results]
+
+
+def _meaning(cell: object) -> str | None:
+    return _MEANINGS.get(re.sub(r"[\W_]", "", str(cell)).lower())
+
+
+def _score(cells: Sequence[Any], options: OutputOptions) -> int:
+    mapped = {name.casefold() for name in options.columns.values()}
+    return sum(bool(_meaning(cell)) or str(cell).strip().casefold() in mapped for cell in cells)
+
+
+def _columns(place: str, header: Sequence[str], options: OutputOptions) -> dict[str, str]:
+    spelled = {name.casefold(): name for name in header}
+    given = {key: spelled.get(name.casefold(), name) for key, name in options.columns.items()}
+    found: dict[str, str] = {}
+    for name in header:
+        if (key := _meaning(name)) and key not in given and name not in given.values():
+            if key in found:
+                raise ProjectError(
+                    f"{place}: both {found[key]} and {name} give {key}. Choose with --map {key}=…."
+                )
+            found[key] = name
+    found |= given
+    if "field_name" not in found and "field_type" in found:
+        raise ProjectError(
+            f"{place}: no column holds the field name. Say which does: --map field_name=COLUMN."
+        )
+    if "name" not in found and "table" in found and not options.fixed.name:
+        found["name"] = found["table"]
+    return found
+
+
+def _csv(path: Path, encoding: str, options: OutputOptions) -> list[_Line]:
+    file = File(path.name, str(path))
+
+    def fit(delimiter: str) -> int:
+        with records(file, CsvFormat(delimiter=delimiter, encoding=encoding), strict=False) as reader:
+            return max(
+                (_score(row, options) for _, row in zip(range(_TOP_ROWS), reader, strict=False)), default=0
+            )
+
+    if path.stat().st_size > MAX_BYTES:
+        raise ProjectError(f"{path} is past the limit of {MAX_BYTES >> 20} MiB.")
+    with records(file, CsvFormat(delimiter=max(DELIMITERS, key=fit), encoding=encoding)) as reader:
+        return [
+            (reader.line_num, [c[1:] if c[:1] == "'" and _FORMULA.match(c) else c for c in row])
+            for row in reader
+            if any(map(str.strip, row))
+        ]
+
+
+def _excel(path: Path, sheet: str, options: OutputOptions) -> list[_Line]:
+    import openpyxl
+
+    def lines(page: Any, last: int | None = None) -> list[_Line]:
+        page.reset_dimensions()  # some writers state them wrongly
+        rows = enumerate(page.iter_rows(max_row=last, values_only=True), 1)
+        return [
+            (number, list(row)) for number, row in rows if any(str(c).strip() for c in row if c is not None)
+        ]
+
+    with path.open("rb") as file:
+        try:
+            if sum(each.file_size for each in zipfile.ZipFile(file).infolist()) > MAX_BYTES:
+                raise ProjectError(f"{path} is past the limit of {MAX_BYTES >> 20} MiB, unpacked.")
+            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+            pages = [book[sheet]] if sheet else [
+                page for page in book.worksheets if any(_score(row, options) > 1 for _, row in lines(page, _TOP_ROWS))
+            ]  # fmt: skip
+            if len(pages) > 1:
+                raise ProjectError(
+                    f"{path} has several dictionaries. Choose with --sheet: {[p.title for p in pages]}."
+                )
+            return lines(pages[0]) if pages else []
+        except ProjectError:
+            raise
+        except Exception as error:  # a damaged workbook fails anywhere in zipfile, the XML parser or openpyxl
+            raise ProjectError(f"Cannot read the workbook {path}: {error}") from None
+
+
+def export_dictionary(project: Project, records: Iterable[Record], path: Path) -> None:
+    """Write a CSV or Excel file that `import_dictionary` turns into the same records."""
+    rows = [row for record in records for row in rows_of(project, record)]
+    used = {"name", "field_name", "field_type"}.union(*rows)
+    header = sorted((key for key in COLUMNS if key in used), key=_place)
+    lines = [header, *([row.get(key, "") for key in header] for row in rows)]
+    with replacing(path) as draft:
+        if path.suffix.lower() in EXCEL_SUFFIXES:
+            _write_excel(lines, draft)
+            return
+        with draft.open("w", encoding="utf-8-sig", newline="") as file:
+            csv.writer(file).writerows(["'" + c if _FORMULA.match(c) else c for c in line] for line in lines)
+
+
+def _place(key: str) -> int:
+    return (
+        0 if key in ("namespace", "name") else 3 if "extra" in key else 1 if key[:3] in ("fie", "pk_") else 2
+    )
+
+
+def _write_excel(lines: list[list[str]], path: Path) -> None:
+    from openpyxl import Workbook
+    from openpyxl.cell import WriteOnlyCell
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+
+    if odd := [t for line in lines for t in line if len(t) > MAX_CELL or ILLEGAL_CHARACTERS_RE.search(t)]:
+        raise ProjectError(f"An Excel cell cannot hold {odd[0][:60]!r}. Export to a .csv file.")
+    book = Workbook(write_only=True)
+    page = book.create_sheet("fields")
+    for line in lines:
+        cells = [WriteOnlyCell(page, text) if text else None for text in line]
+        for cell in filter(None, cells):
+            cell.data_type = "s"  # never a formula
+        page.append(cells)
+    book.save(path)

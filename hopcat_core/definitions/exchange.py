@@ -1,0 +1,50 @@
+"""Contracts to and from files, by the file's suffix."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from hopcat_core.base.errors import ProjectError
+from hopcat_core.catalog import Record, open_catalog
+from hopcat_core.catalog.record import without_secrets
+from hopcat_core.definitions.accept import store_feeds
+from hopcat_core.definitions.definition import configured
+from hopcat_core.definitions.dictionary import EXCEL_SUFFIXES, export_dictionary, import_dictionary
+from hopcat_core.definitions.odcs import export_odcs, import_odcs
+from hopcat_core.definitions.output import OutputOptions
+from hopcat_core.project import Project
+
+_ODCS_SUFFIXES = (".yaml", ".yml")
+
+
+def import_file(
+    project: Project, path: Path, options: OutputOptions, *, sheet: str = "", encoding: str = ""
+) -> list[dict[str, Any]]:
+    """Write the contracts of a dictionary, an ODCS document or a source model. Returns a status row for each."""
+    suffix = path.suffix.lower()
+    if suffix in (*_ODCS_SUFFIXES, ".json"):
+        return import_odcs(project, path, options)
+    if suffix in (".xls", ".ods"):
+        raise ProjectError(f"Save {path} as .xlsx or .csv first.")
+    if suffix != ".hsm":
+        return import_dictionary(project, path, options, sheet=sheet, encoding=encoding)
+    from hopcat_core.sources.derived import feed_records
+
+    catalog, records = open_catalog(project, options.catalog), feed_records(project, path)
+    if options.write:
+        with catalog.lock():
+            configured(project, Record(namespace="", name=""), options.fixed)  # a bad setting stops it first
+            catalog.put(
+                configured(project, record, options.fixed) for record in store_feeds(catalog, records)
+            )
+    return [options.status(record) for record in records]
+
+
+def export_file(project: Project, records: Iterable[Record], path: Path) -> None:
+    """Write a dictionary or an ODCS document. A key that a record holds in clear becomes a variable."""
+    suffix = path.suffix.lower()
+    if suffix not in (*_ODCS_SUFFIXES, *EXCEL_SUFFIXES[:1], ".csv"):
+        raise ProjectError(f"{path} must end in .csv, .xlsx or .yaml.")
+    (export_odcs if suffix in _ODCS_SUFFIXES else export_dictionary)(
+        project, map(without_secrets, records), path
+    )

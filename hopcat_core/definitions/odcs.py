@@ -1,0 +1,217 @@
+"""Contracts in the Open Data Contract Standard, version 3. They pass through dictionary rows both ways."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import yaml
+
+from hopcat_core.base.errors import ProjectError
+from hopcat_core.base.files import read_project_file, write_atomically
+from hopcat_core.base.layout import Column
+from hopcat_core.base.types import parse_type
+from hopcat_core.base.yamlfile import _check_size
+from hopcat_core.catalog import Record, layout_of
+from hopcat_core.definitions.field_rows import FIELD_COLUMNS
+from hopcat_core.definitions.output import COLUMNS, GROUPING, OutputOptions, rows_of, write_definitions
+from hopcat_core.project import Project
+
+_OWN = "hopcat"
+_LOGICAL = {
+    "integer": "integer", "decimal": "number", "float": "number", "boolean": "boolean", "date": "date",
+    "timestamp": "timestamp", "time": "time", "json": "object",
+}  # fmt: skip
+_FROM_LOGICAL = {
+    "string": "text", "integer": "bigint", "number": "decimal", "boolean": "boolean", "date": "date",
+    "timestamp": "timestamp", "time": "time", "object": "json", "array": "json",
+}  # fmt: skip
+_STANDARD = ("name", "description", "table", "field_name", "field_description", "field_source_name", "pk_position", "field_nullable")  # fmt: skip
+_HOP_TYPE = ("field_type", "field_length", "field_precision")
+
+
+class _Custom(msgspec.Struct):
+    property: str = ""
+    value: Any = None
+
+
+class _Relationship(msgspec.Struct, rename={"from_": "from"}):
+    to: str | list[str] = []
+    from_: str | list[str] = []
+
+
+class _Element(msgspec.Struct, rename="camel"):
+    """A table or a column: what hopcat reads of either."""
+
+    name: str
+    physical_name: str = ""
+    description: str = ""
+    logical_type: str = ""
+    physical_type: str = ""
+    logical_type_options: dict[str, Any] = {}
+    required: str = ""
+    primary_key: str = ""
+    primary_key_position: str = ""
+    properties: list["_Element"] = []
+    relationships: list[_Relationship] = []
+    custom_properties: list[_Custom] = []
+
+    def own(self) -> dict[str, str]:
+        found = [each.value for each in self.custom_properties if each.property == _OWN]
+        return msgspec.convert(found[0], dict[str, str]) if found else {}
+
+
+class _Contract(msgspec.Struct, rename="camel"):
+    api_version: str
+    schema: list[_Element]
+
+
+def export_odcs(project: Project, records: Iterable[Record], path: Path) -> None:
+    """One document with a schema object for each record. What the standard lacks is a custom property."""
+    document = {
+        "apiVersion": "v3.1.0", "kind": "DataContract", "id": project.namespace("sources"),
+        "name": project.name, "version": "1.0.0", "status": "active",
+        "schema": [_table(project, record) for record in records if record.fields],
+    }  # fmt: skip
+    write_atomically(path, yaml.safe_dump(document, sort_keys=False, allow_unicode=True))
+
+
+def _table(project: Project, record: Record) -> dict[str, Any]:
+    rows, layout = rows_of(project, record), layout_of(record)
+    keys = [
+        {
+            "type": "foreignKey",
+            "from": [f"{record.name}.{name}" for name in key.columns],
+            "to": [f"{key.parent_table}.{name}" for name in key.parent_columns],
+        }
+        for key in layout.foreign_keys
+    ]
+    return _given(
+        name=record.name,
+        physicalName=rows[0].get("table"),
+        description=record.description,
+        logicalType="object",
+        properties=[_column(column, row) for column, row in zip(layout.columns, rows, strict=True)],
+        relationships=[
+            key for key in keys if all(_is_reference(each) for each in (*key["from"], *key["to"]))
+        ],
+        customProperties=_custom({key: text for key, text in rows[0].items() if key not in FIELD_COLUMNS}),
+    )
+
+
+def _is_reference(text: str) -> bool:
+    """The standard's short references allow only plain names."""
+    return text.isascii() and text.count(".") == 1 and all(part.isidentifier() for part in text.split("."))
+
+
+def _column(column: Column, row: dict[str, str]) -> dict[str, Any]:
+    own = {key: text for key, text in row.items() if key in FIELD_COLUMNS}
+    if column.exact:
+        own = {key: text for key, text in own.items() if key not in (*_HOP_TYPE, "field_sql_type")}
+    return _given(
+        name=column.name,
+        physicalName=column.source_name,
+        description=row.get("field_description"),
+        logicalType=_LOGICAL.get(column.type.kind, "string"),
+        physicalType=str(column.type),
+        required=None if column.nullable is None else not column.nullable,
+        primaryKey=bool(column.key_position) or None,
+        primaryKeyPosition=column.key_position or None,
+        customProperties=_custom(
+            own | ({"exact": "true"} if column.exact and column.type.kind == "other" else {})
+        ),
+    )
+
+
+def _custom(cells: dict[str, str]) -> list[dict[str, Any]]:
+    rest = {key: text for key, text in cells.items() if key not in _STANDARD}
+    return [{"property": _OWN, "value": rest}] if rest else []
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value or value is False}
+
+
+def import_odcs(project: Project, path: Path, options: OutputOptions) -> list[dict[str, Any]]:
+    """As `write_definitions`, with a record for each schema object."""
+    content = read_project_file(path)
+    rows, places = [], []
+    try:
+        _check_size(path, content)
+        # Every scalar stays text, so that a column named `no` keeps its name.
+        document = yaml.load(content, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+        contract = msgspec.convert(_without_empty(document), _Contract)
+        for number, table in enumerate(contract.schema):
+            for row in _rows(table):
+                rows.append(row | {GROUPING: str(number)})
+                places.append(f"{path}, {table.name}.{row.get('field_name', '')}")
+    except (yaml.YAMLError, msgspec.ValidationError) as error:
+        raise ProjectError(
+            f"{path} is not an ODCS version 3 contract: {' '.join(str(error).split())}."
+        ) from None
+    columns = {key: key for key in COLUMNS}
+    rows[:1] = [dict.fromkeys(COLUMNS, "") | row for row in rows[:1]]
+    results = write_definitions(project, replace(options, columns=columns), rows, places=places)
+    return [{key: value for key, value in row.items() if key not in COLUMNS} for row in results]
+
+
+def _without_empty(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_empty(each) for key, each in value.items() if each != ""}
+    return list(map(_without_empty, value)) if isinstance(value, list) else value
+
+
+def _rows(table: _Element) -> list[dict[str, str]]:
+    settings = {
+        "name": table.name,
+        "description": table.description,
+        "table": table.physical_name,
+    } | table.own()
+    keyed = [each for each in table.properties if each.primary_key.lower() == "true"]
+    keyed.sort(key=lambda each: each.primary_key_position.zfill(9))
+    positions = {each.name: str(place) for place, each in enumerate(keyed, 1)}
+    stamps = {} if table.own() else _stamps(table)
+    rows = []
+    for column in table.properties:
+        own = column.own()
+        row = {
+            "field_name": column.name,
+            "field_source_name": column.physical_name if column.physical_name != column.name else "",
+            "field_description": column.description,
+            "field_sql_type": "" if "field_type" in own else _type(column, own.pop("exact", "")),
+            "field_nullable": {"true": "false", "false": "true"}.get(column.required.lower(), ""),
+            "pk_position": positions.get(column.name, ""),
+        }
+        rows.append(settings | row | stamps.get(column.name, {}) | own)
+    return rows or [settings]
+
+
+def _type(column: _Element, exact: str) -> str:
+    if exact or parse_type(column.physical_type).kind != "other":
+        return column.physical_type
+    logical, length = column.logical_type.lower(), column.logical_type_options.get("maxLength")
+    return (
+        f"varchar({length})"
+        if logical == "string" and length
+        else _FROM_LOGICAL.get(logical, column.physical_type)
+    )
+
+
+def _stamps(table: _Element) -> dict[str, dict[str, str]]:
+    def listed(value: str | list[str]) -> list[str]:
+        return [value] if isinstance(value, str) else value
+
+    pairs = [(listed(each.from_), listed(each.to)) for each in table.relationships]
+    pairs += [([c.name], listed(each.to)) for c in table.properties for each in c.relationships]
+    stamps = {}
+    for children, parents in pairs:
+        names = [child.rpartition(".")[2] for child in children]
+        for place, (name, parent) in enumerate(zip(names, parents, strict=False), 1):
+            parent_table, _, parent_column = parent.rpartition(".")
+            if parent_table and "/" not in parent:
+                stamps[name] = {
+                    "fk_name": f"fk_{parent_table}_{'_'.join(names)}", "fk_table": parent_table,
+                    "fk_column": parent_column, "fk_position": str(place),
+                }  # fmt: skip
+    return stamps

@@ -1,0 +1,78 @@
+"""A field's date mask and number symbols: rewrites a cell as plain ISO text."""
+
+import re
+from collections.abc import Callable, Sequence
+from datetime import datetime
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hopcat_core.base.errors import ProjectError
+from hopcat_core.base.types import DataType
+from hopcat_core.catalog.record import CsvOptions
+from hopcat_core.sources.convert import matches
+
+_Rewrite = Callable[[pa.Array], pa.Array]
+_TOKEN = re.compile(r"'[^']*'|([A-Za-z])\1*|.", re.DOTALL)
+_DIRECTIVES = {
+    "yy": "%y", "MMM": "%b", "MMMM": "%B", "EEEE": "%A", "y": "%Y", "M": "%m", "d": "%d", "H": "%H",
+    "h": "%I", "m": "%M", "s": "%S", "S": "%f", "a": "%p", "E": "%a", "X": "%z", "Z": "%z",
+}  # fmt: skip
+_ISO = re.compile(r"(yyyy[-/.]MM[-/.]dd|yyyyMMdd$)?( |'T')?(HH:mm(:ss(\.S+)?)?X*)?")
+
+
+def rewriter(type_: DataType, options: CsvOptions, nulls: Sequence[str] = ()) -> _Rewrite:
+    rewrite: _Rewrite = lambda text: text  # noqa: E731
+    if type_.kind in ("integer", "decimal", "float"):
+        rewrite = lambda text: _number(text, options)  # noqa: E731
+    elif type_.kind in ("date", "time", "timestamp") and not _ISO.fullmatch(options.format or ""):
+        pattern = _strptime_pattern(options.format or "")
+        rewrite = lambda text: _moments(text, pattern, type_)  # noqa: E731
+    if not nulls:
+        return rewrite
+    marks = "|".join(map(_escape, nulls))
+    return lambda text: rewrite(pc.if_else(matches(text, marks), pa.nulls(1, pa.string())[0], text))
+
+
+def _escape(text: str) -> str:
+    return "".join(f"\\x{{{ord(character):x}}}" for character in text)
+
+
+def _number(text: pa.Array, options: CsvOptions) -> pa.Array:
+    point, group = options.decimal_symbol or ".", options.grouping_symbol
+    if options.currency_symbol:
+        text = pc.replace_substring(text, options.currency_symbol, "", max_replacements=1)
+    if group and group != point and pc.match_substring(text, group).true_count:
+        # Only between groups of three: under the grouping symbol `,`, the cell 1,5 is not 15.
+        grouped = matches(text, rf"\s*[+-]?[1-9]\d{{0,2}}({_escape(group)}\d{{3}})+({_escape(point)}\d*)?\s*")
+        text = pc.if_else(grouped, pc.replace_substring(text, group, ""), text)
+    if point != ".":
+        text = pc.replace_substring(pc.replace_substring(text, ".", "?"), point, ".")
+    return text
+
+
+def _strptime_pattern(mask: str) -> str:
+    """From a mask in the letters of Java's SimpleDateFormat."""
+
+    def directive(token: re.Match[str]) -> str:
+        if not token[1]:
+            return (token[0].strip("'") or "'").replace("%", "%%")
+        if found := _DIRECTIVES.get(token[0]) or _DIRECTIVES.get(token[1]):
+            return found
+        raise ProjectError(f"The date format {mask} uses '{token[0]}', which hopcat does not read.")
+
+    return _TOKEN.sub(directive, mask)
+
+
+def _moments(text: pa.Array, pattern: str, type_: DataType) -> pa.Array:
+    """Each distinct value goes through Python, because Arrow's strptime turns 30 February into March."""
+
+    def iso(value: str) -> str:
+        try:
+            moment = datetime.strptime(value.strip(), pattern)
+        except (ValueError, re.error):
+            return value
+        return (moment.time() if type_.kind == "time" else moment).isoformat()
+
+    encoded = text.dictionary_encode()
+    return pa.array(list(map(iso, encoded.dictionary.to_pylist())), pa.string()).take(encoded.indices)

@@ -1,0 +1,226 @@
+"""Which files a contract means, on disk or in S3, and what CSV and Parquet do with them alike."""
+
+import hashlib
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
+
+from msgspec.structs import replace
+
+from hopcat_core.base.errors import Forbidden, ProjectError, SourceError, SourceGone, Unreachable, unknown
+from hopcat_core.base.layout import Column, Layout
+from hopcat_core.catalog import Record, layout_of
+from hopcat_core.catalog.record import PhysicalFile
+from hopcat_core.project import Project
+from hopcat_core.sources.kinds import DELIVERY, Discovery, Rows, match_columns
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+FILES = "hopcat.files"
+"""The custom property that says how a folder is read."""
+FILE_MODES = ("all", "latest", "each")
+S3 = "s3://"
+_S3_VARIABLES = {
+    "endpoint_override": "AWS_ENDPOINT_URL",
+    "region": "AWS_REGION",
+    "access_key": "AWS_ACCESS_KEY_ID",
+    "secret_key": "AWS_SECRET_ACCESS_KEY",
+    "session_token": "AWS_SESSION_TOKEN",
+}
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    """Relative to the contract's folder."""
+    path: str
+    store: Any = None
+    """An Arrow file system; None for the local one."""
+
+    def open(self) -> IO[bytes]:
+        file: IO[bytes] = self.store.open_input_file(self.path) if self.store else Path(self.path).open("rb")  # noqa: SIM115
+        return file
+
+    def version(self) -> object:
+        if self.store:
+            info = self.store.get_file_info(self.path)
+            return info.size, info.mtime_ns
+        status = Path(self.path).stat()
+        return status.st_size, status.st_mtime_ns, status.st_ino
+
+    def digest(self) -> str:
+        digest = hashlib.sha256()
+        with self.open() as file:
+            while chunk := file.read(2**22):
+                digest.update(chunk)
+        return digest.hexdigest()
+
+
+@contextmanager
+def explained(where: str) -> Iterator[None]:
+    """Turns the errors of file systems and of Arrow into gone, forbidden, unreachable or unreadable."""
+    try:
+        yield
+    except FileNotFoundError:
+        raise SourceGone(f"{where} does not exist.") from None
+    except (OSError, ValueError, NotImplementedError) as error:
+        cause = " ".join((getattr(error, "strerror", None) or str(error)).split()).rstrip(".")
+        kind = SourceError
+        if isinstance(error, PermissionError) or re.search("ACCESS_DENIED|SIGNATURE|ACCESS_KEY", cause):
+            kind = Forbidden
+        elif "AWS Error" in cause:
+            kind = SourceGone if re.search("NO_SUCH|NOT_FOUND", cause) else Unreachable
+        raise kind(f"Cannot read {where}: {cause}.") from None
+
+
+def file_mode(record: Record) -> str:
+    mode = (record.custom(FILES) or "all").lower()
+    if mode not in FILE_MODES:
+        raise ProjectError(f"{record.name}, {FILES}: {unknown('value', mode, FILE_MODES)}")
+    return mode
+
+
+def files_of(project: Project, record: Record) -> list[File]:
+    """In name order, with numbers compared as numbers. Hidden files and folders never count."""
+    place = record.physical_file or PhysicalFile()
+    single = record.source.csv_format and record.source.csv_format.single_filename
+    if not (single or place.folder):
+        raise SourceError(f"{record.name} names no folder. Add one to its physicalFile.")
+    folder = project.variables.expand(single or place.folder or "", record.name)
+    folder = folder.rstrip("/") if folder.startswith(S3) else str(project.path(folder))
+    include, exclude = (_mask(project, record, m) for m in (place.include_file_mask, place.exclude_file_mask))
+    if single:
+        folder, _, name = folder.replace(os.sep, "/").rpartition("/")
+        include, exclude = re.compile(re.escape(name)), None
+    with explained(folder):
+        try:
+            listed = _list(project, folder, place.include_subfolders and not single)
+        except FileNotFoundError:
+            if place.required:
+                raise
+            listed = []
+    found = [
+        file
+        for file in listed
+        if not any(part.startswith(".") for part in file.name.split("/"))
+        and (include is None or include.fullmatch(file.name.rpartition("/")[2]))
+        and not (exclude and exclude.fullmatch(file.name.rpartition("/")[2]))
+    ]
+    if not found and place.required:
+        raise SourceGone(f"No file in {folder} matches {include.pattern if include else '.*'}.")
+    found.sort(key=lambda file: (re.sub(r"\d+", lambda m: m[0].zfill(24), file.name), file.name))
+    return found[-1:] if file_mode(record) == "latest" else found
+
+
+def _mask(project: Project, record: Record, text: str | None) -> re.Pattern[str] | None:
+    try:
+        return re.compile(project.variables.expand(text, record.name)) if text else None
+    except re.error as error:
+        raise ProjectError(
+            rf"{record.name}: the mask {text} is not a regular expression ({error}). Write *.csv as .*\.csv"
+        ) from None
+
+
+def _list(project: Project, folder: str, deep: bool) -> list[File]:
+    if folder.startswith(S3):
+        from pyarrow import fs
+
+        settings = {
+            key: value for key, name in _S3_VARIABLES.items() if (value := project.variables.get(name))
+        }
+        store = fs.S3FileSystem(connect_timeout=10, request_timeout=30, **settings)
+        root = folder.removeprefix(S3)
+        listed = store.get_file_info(fs.FileSelector(root, recursive=deep))
+        return [File(each.path[len(root) + 1 :], each.path, store) for each in listed if each.is_file]
+
+    def refuse(error: OSError) -> None:
+        raise error
+
+    found = []
+    for parent, subfolders, names in os.walk(folder, onerror=refuse):
+        subfolders[:] = [each for each in subfolders if deep and not each.startswith(".")]
+        inside = Path(parent).relative_to(folder)
+        found += [File((inside / name).as_posix(), str(Path(parent, name))) for name in names]
+    return found
+
+
+def with_declared(live: Layout, contract: Layout) -> Layout:
+    """A file's layout with what only its contract can say: keys, and the lengths of text."""
+    matched = match_columns(contract.columns, live.columns)
+    declared = {matched[c.name].name: c for c in contract.columns if c.name in matched}
+    columns, has_key = [], bool(live.primary_key)
+    for column in live.columns:
+        if own := declared.get(column.name):
+            unsized = column.type.kind == own.type.kind in ("text", "binary") and column.type.size is None
+            position = column.key_position if has_key else own.key_position
+            column = replace(column, key_position=position, type=own.type if unsized else column.type)
+        columns.append(column)
+    keys = tuple(
+        replace(key, columns=tuple(matched[name].name for name in key.columns))
+        for key in contract.foreign_keys
+        if all(name in matched for name in key.columns)
+    )
+    return Layout(tuple(columns), keys)
+
+
+def discover_files(
+    project: Project, records: Sequence[Record], look: Callable[[Record, Layout, File], Layout]
+) -> dict[str, Discovery]:
+    """Looks at every file. The layout is that of the last file that fits the contract, else of the last."""
+    found = {}
+    for record in records:
+        contract, layouts = layout_of(record), {}
+        try:
+            for file in files_of(project, record):
+                with explained(file.path):
+                    layouts[file.name] = with_declared(look(record, contract, file), contract)
+        except SourceError as error:
+            found[record.key] = Discovery(error=error)
+            continue
+        promised = Layout(tuple(replace(c, name=c.physical, source_name="") for c in contract.columns))
+        fitting = [each for each in layouts.values() if _shape(each) == _shape(promised)]
+        main = (fitting or list(layouts.values()) or [with_declared(promised, contract)])[-1]
+        odd = {name: each for name, each in layouts.items() if _shape(each) != _shape(main)}
+        found[record.key] = Discovery(main, odd_files=odd)
+    return found
+
+
+def _shape(layout: Layout) -> set[object]:
+    return {(column.name.casefold(), column.type) for column in layout.columns}
+
+
+def read_files(
+    record: Record,
+    files: Sequence[File],
+    columns: tuple[Column, ...],
+    read: "Callable[[File], Iterator[pa.RecordBatch]]",
+) -> Rows:
+    import pyarrow as pa
+
+    from hopcat_core.sources.arrow import text_scalar
+
+    versions, digests = {}, {}
+    for file in files:
+        with explained(file.path):
+            versions[file.name] = file.version()
+            if file_mode(record) == "each":
+                digests[file.name] = file.digest()
+
+    def batches() -> "Iterator[pa.RecordBatch]":
+        for file in files:
+            with explained(file.path):
+                for batch in read(file):
+                    if digests:
+                        batch = batch.append_column(DELIVERY, pa.repeat(text_scalar(file.name), len(batch)))
+                    yield batch
+                if file.version() != versions[file.name]:
+                    raise SourceError(
+                        f"{file.path} changed while it was read. Run again when it is complete."
+                    )
+
+    return Rows(columns, batches(), digests)

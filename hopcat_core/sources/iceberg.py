@@ -1,0 +1,200 @@
+"""Iceberg tables in a REST or SQL catalog, at their newest state or at a snapshot or branch."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from msgspec.structs import replace
+
+from hopcat_core.base.errors import Forbidden, HopcatError, SourceError, SourceGone, Unreachable, unknown
+from hopcat_core.base.layout import Column, Layout
+from hopcat_core.base.secrets import remember
+from hopcat_core.base.types import DataType, parse_type
+from hopcat_core.catalog import Record, layout_of
+from hopcat_core.catalog.record import IcebergTable
+from hopcat_core.project import Project
+from hopcat_core.project.connections import parse_url
+from hopcat_core.sources.files import with_declared
+from hopcat_core.sources.kinds import Discovery, Rows, Session, bind
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    from pyiceberg.table import Table
+
+_TYPES = {
+    "long": "bigint", "binary": "blob", "timestamptz_ns": "timestamptz(9)",
+}  # fmt: skip
+_KINDS = {
+    SourceGone: ("NoSuchTableError", "NoSuchNamespaceError"),
+    Forbidden: ("ForbiddenError", "UnauthorizedError", "OAuthError", "PermissionError"),
+    Unreachable: ("ConnectionError", "Timeout", "OperationalError", "ServiceUnavailableError", "ServerError"),
+}
+_LOCATION = """
+SELECT metadata_location, catalog_name FROM iceberg_tables WHERE table_namespace = ? AND table_name = ?
+"""
+
+
+def discover(project: Project, records: Sequence[Record]) -> dict[str, Discovery]:
+    found = {}
+    for record in records:
+        try:
+            with _explained(record):
+                place = _place(project, record)
+                layout, _ = _state(place, _metadata(project, place))
+            found[record.key] = Discovery(with_declared(layout, layout_of(record)))
+        except SourceError as error:
+            found[record.key] = Discovery(error=error)
+    return found
+
+
+def read(session: Session, record: Record, columns: Sequence[Column]) -> Rows:
+    from hopcat_core.sources.arrow import flattened
+    from hopcat_core.sources.convert import carried, converted
+
+    with _explained(record):
+        place = _place(session.project, record)
+        table = _load(session.project, place)
+        layout, snapshot = _state(place, _as_json(table))
+    live = bind(record.name, columns, layout.columns, layout_of(record).columns)
+    wanted, names = carried(columns, live), [column.name for column in live]
+
+    def batches() -> "Iterator[pa.RecordBatch]":
+        from pyiceberg.expressions import AlwaysTrue
+        from pyiceberg.io.pyarrow import ArrowScan
+
+        with _explained(record):
+            scan = table.scan(snapshot_id=snapshot)
+            # A branch is read with the table's schema; a snapshot with the one it was written with.
+            schema = (scan.projection() if place.snapshot_id else table.schema()).select(*names)
+            reader = ArrowScan(table.metadata, table.io, schema, AlwaysTrue())
+            for task in scan.plan_files():  # one at a time, or pyiceberg holds every file in memory
+                raw = (flattened(batch).select(names) for batch in reader.to_record_batches([task]))
+                yield from converted(record.name, raw, wanted)
+
+    return Rows(wanted, batches())
+
+
+@contextmanager
+def _explained(record: Record) -> Iterator[None]:
+    try:
+        yield
+    except HopcatError:
+        raise
+    except Exception as error:  # pyiceberg passes on those of requests, SQLAlchemy and Arrow
+        classes = {each.__name__ for each in type(error).__mro__}
+        kind = next((kind for kind, names in _KINDS.items() if classes.intersection(names)), SourceError)
+        raise kind(
+            f"Cannot read the Iceberg table of {record.name}: {' '.join(str(error).split())}"
+        ) from None
+
+
+def _place(project: Project, record: Record) -> IcebergTable:
+    """With variables filled in, except in the URI, which is split first."""
+    given = msgspec.structs.asdict(record.physical_iceberg_table or IcebergTable())
+    uri = given.pop("catalog_uri")
+    values = {key: project.variables.expand(value or "", record.name).strip() for key, value in given.items()}
+    if not (uri and values["namespace"] and values["table_name"]):
+        raise SourceError(f"{record.name} needs an Iceberg catalog URI, namespace and table.")
+    remember(values["s3_secret_key"])
+    return IcebergTable(catalog_uri=uri, **values)
+
+
+def _rest_uri(project: Project, place: IcebergTable) -> str:
+    uri = project.variables.expand(place.catalog_uri or "", "an Iceberg catalog")
+    return uri if uri.startswith(("http://", "https://")) else ""
+
+
+def _locate(project: Project, place: IcebergTable) -> str:
+    """Where a SQL catalog says the table's metadata is. It only reads, where pyiceberg creates tables."""
+    connection = parse_url("Iceberg catalog", place.catalog_uri or "", project.variables, project.home)
+    sql = _LOCATION if connection.dialect == "sqlite" else _LOCATION.replace("?", "%s")
+    with closing(connection.connect()) as db:
+        cursor = db.cursor()
+        cursor.execute(sql, (place.namespace, place.table_name))
+        rows = cursor.fetchall()
+    name = f"{place.namespace}.{place.table_name}"
+    if not rows:
+        raise SourceGone(f"The Iceberg table {name} does not exist in {connection.address}.")
+    if len(rows) > 1:
+        raise SourceError(
+            f"{name} is in several catalogs of {connection.address}: {[row[1] for row in rows]}."
+        )
+    return str(rows[0][0])
+
+
+def _metadata(project: Project, place: IcebergTable) -> dict[str, Any]:
+    if not _rest_uri(project, place):
+        path = _locate(project, place).removeprefix("file://").removeprefix("file:")
+        if "://" not in path and not path.endswith(".gz.metadata.json"):  # spares the import of pyiceberg
+            return msgspec.json.decode((project.home / path).read_bytes(), type=dict[str, Any])
+    return _as_json(_load(project, place))
+
+
+def _as_json(table: "Table") -> dict[str, Any]:
+    return msgspec.json.decode(table.metadata.model_dump_json(), type=dict[str, Any])
+
+
+def _load(project: Project, place: IcebergTable) -> "Table":
+    variable = project.variables.get
+    given = {
+        "warehouse": place.warehouse,
+        "token": variable("ICEBERG_TOKEN"),
+        "credential": remember(variable("ICEBERG_CREDENTIAL") or ""),
+        "s3.endpoint": place.s3_endpoint or variable("AWS_ENDPOINT_URL"),
+        "s3.access-key-id": place.s3_access_key or variable("AWS_ACCESS_KEY_ID"),
+        "s3.secret-access-key": place.s3_secret_key or variable("AWS_SECRET_ACCESS_KEY"),
+        "s3.session-token": variable("AWS_SESSION_TOKEN"),
+        "s3.region": variable("AWS_REGION"),
+    }
+    properties = {key: value for key, value in given.items() if value}
+    if uri := _rest_uri(project, place):
+        from pyiceberg.catalog.rest import RestCatalog
+
+        catalog = RestCatalog("hopcat", uri=uri, **properties)
+        return catalog.load_table((*(place.namespace or "").split("."), place.table_name or ""))
+    from pyiceberg.table import StaticTable
+
+    return StaticTable.from_metadata(_locate(project, place), properties)
+
+
+def _state(place: IcebergTable, metadata: dict[str, Any]) -> tuple[Layout, int | None]:
+    """The layout and the snapshot that the contract means."""
+    snapshot, schema_id = None, metadata.get("current-schema-id")
+    if place.snapshot_id:
+        known = {str(each["snapshot-id"]): each for each in metadata.get("snapshots", ())}
+        if place.snapshot_id not in known:
+            raise SourceGone(f"{place.table_name} has no snapshot {place.snapshot_id}; it may have expired.")
+        snapshot, schema_id = int(place.snapshot_id), known[place.snapshot_id].get("schema-id", schema_id)
+    elif place.branch and place.branch != "main":
+        refs = metadata.get("refs", {})
+        if place.branch not in refs:
+            raise SourceGone(f"{place.table_name}: {unknown('branch', place.branch, refs)}")
+        snapshot = refs[place.branch]["snapshot-id"]
+    schemas = {each.get("schema-id"): each for each in metadata.get("schemas", ())}
+    schema = schemas.get(schema_id) or metadata["schema"]
+    keys = {id_: position for position, id_ in enumerate(schema.get("identifier-field-ids", ()), 1)}
+    columns = (replace(c, key_position=keys.get(c.field_id, 0)) for c in _columns(schema, "", True))
+    return Layout(tuple(columns)), snapshot
+
+
+def _columns(struct: dict[str, Any], prefix: str, required: bool) -> Iterator[Column]:
+    for field in struct["fields"]:
+        name, type_, needed = prefix + field["name"], field["type"], required and field["required"]
+        if isinstance(type_, dict) and type_["type"] == "struct":
+            yield from _columns(type_, f"{name}.", needed)
+        else:
+            yield Column(name, _type(type_), not needed, 0, str(_type(type_)), field_id=field["id"])
+
+
+def _type(type_: Any) -> DataType:
+    match type_:
+        case {"type": "list"}:
+            name = f"list<{_type(type_['element'])}>"
+        case {"type": "map"}:
+            name = f"map<{_type(type_['key'])}, {_type(type_['value'])}>"
+        case {"type": "struct"}:
+            name = f"struct<{', '.join(f'{c.name} {c.type}' for c in _columns(type_, '', True))}>"
+        case _:
+            return parse_type(_TYPES.get(type_, type_).replace("fixed[", "binary(").replace("]", ")"))
+    return DataType("other", name=name)

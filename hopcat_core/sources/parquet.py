@@ -1,0 +1,65 @@
+"""Parquet files. The members of a struct are columns named `a.b`."""
+
+from collections.abc import Iterator, Sequence
+from typing import IO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from msgspec.structs import replace
+
+from hopcat_core.base.errors import SourceError
+from hopcat_core.base.layout import Column, Layout
+from hopcat_core.catalog import Record, layout_of
+from hopcat_core.project import Project
+from hopcat_core.sources.arrow import BATCH_ROWS, flattened, type_of
+from hopcat_core.sources.convert import carried, converted
+from hopcat_core.sources.files import File, discover_files, explained, files_of, read_files
+from hopcat_core.sources.kinds import Discovery, Rows, Session, bind, match_columns
+
+
+def discover(project: Project, records: Sequence[Record]) -> dict[str, Discovery]:
+    return discover_files(project, records, lambda _, contract, file: _layout(contract, file))
+
+
+def read(session: Session, record: Record, columns: Sequence[Column]) -> Rows:
+    files, contract = files_of(session.project, record), layout_of(record)
+    wanted, names = tuple(columns), {}
+    for file in files:
+        with explained(file.path):
+            live = bind(file.path, columns, _layout(contract, file).columns, contract.columns)
+        wanted, names[file.name] = carried(wanted, live), [column.name for column in live]
+
+    def batches(file: File) -> Iterator[pa.RecordBatch]:
+        with file.open() as stream:
+            parquet, own = _open(stream), names[file.name]
+            tops = [
+                top for top in parquet.schema_arrow.names if any(f"{n}.".startswith(f"{top}.") for n in own)
+            ]
+            raw = (flattened(batch).select(own) for batch in parquet.iter_batches(BATCH_ROWS, columns=tops))
+            yield from converted(f"{record.name} ({file.name})", raw, wanted)
+
+    return read_files(record, files, wanted, batches)
+
+
+def _open(stream: IO[bytes]) -> pq.ParquetFile:
+    # In nanoseconds, an INT96 of the year 9999 would wrap around.
+    return pq.ParquetFile(stream, coerce_int96_timestamp_unit="us", pre_buffer=False, buffer_size=2**20)
+
+
+def _layout(contract: Layout, file: File) -> Layout:
+    with file.open() as stream:
+        fields = [leaf for field in _open(stream).schema_arrow for leaf in _leaves(field)]
+    columns = {f.name: Column(f.name, type_of(f.type), f.nullable, 0, str(type_of(f.type))) for f in fields}
+    if len(columns) < len(fields):
+        raise SourceError(f"{file.path} has two columns of one name.")
+    # A column without any value has no type of its own, so it agrees with the contract.
+    empty = [columns[field.name] for field in fields if pa.types.is_null(field.type)]
+    for name, column in match_columns(contract.columns, empty).items():
+        columns[column.name] = replace(contract.column(name) or column, name=column.name, source_name="")
+    return Layout(tuple(columns.values()))
+
+
+def _leaves(field: pa.Field) -> list[pa.Field]:
+    return (
+        [leaf for f in field.flatten() for leaf in _leaves(f)] if pa.types.is_struct(field.type) else [field]
+    )
