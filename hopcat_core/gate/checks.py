@@ -1,0 +1,78 @@
+"""The model check of a wave: the static one, with what needs a look at the sources or the group."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import PurePosixPath, PureWindowsPath
+
+from hopcat_core import sources
+from hopcat_core.base.errors import HopcatError
+from hopcat_core.base.layout import Layout
+from hopcat_core.models import ModelSet, Table
+from hopcat_core.models.check import Problem, check_models
+from hopcat_core.models.layout import Layouts
+from hopcat_core.models.table import LAYERS
+from hopcat_core.project.config import Group
+
+
+def check(
+    models: ModelSet, live: Mapping[str, Layout], tables: Iterable[Table] | None = None
+) -> list[Problem]:
+    """Errors first. `live` is the gate's, so no source is discovered again.
+
+    With `tables`, only their files are previewed.
+    """
+    problems = check_models(models, live if models.group.detailed_type_checking else {})
+    problems += (Problem("warning", "", "", message) for message in _anti_patterns(models))
+    if not any(problem.severity == "error" and not problem.table for problem in problems):
+        broken = {problem.table for problem in problems if problem.severity == "error"}
+        chosen = models.tables if tables is None else tables
+        problems += _previews(models, live, [t for t in chosen if t.managed and t.name not in broken])
+    return sorted(problems, key=lambda problem: problem.severity)
+
+
+def _previews(models: ModelSet, live: Mapping[str, Layout], tables: Iterable[Table]) -> Iterator[Problem]:
+    """Reads the first rows of each file source, in the fields that tables take."""
+    limit, layouts = models.group.preview_row_limit, Layouts(models)
+    readers: dict[str, dict[Table, list[str]]] = {}
+    for table in tables if limit > 0 else ():
+        for name in table.sources:
+            record = models.contracts.record(name)
+            if record.key in live and record.source.source_type in ("CSV", "PARQUET"):
+                taken = layouts.source_fields(table).get(name) if table.layer == "dv" else None
+                readers.setdefault(name, {})[table] = taken or models.contracts.layout(name).names
+
+    with sources.Session(models.project) as session:
+
+        def failure(name: str, fields: Iterable[str]) -> str:
+            try:
+                rows = sources.read(session, models.contracts.record(name), sorted(set(fields)), limit=limit)
+                for _ in rows.batches:
+                    pass
+            except HopcatError as error:
+                return str(error)
+            return ""
+
+        for name, fields in readers.items():
+            if failure(name, (field for taken in fields.values() for field in taken)):
+                for table, taken in fields.items():  # only those that take the bad field are at fault
+                    if (message := failure(name, taken)) and (model := models.model_of(table)):
+                        yield Problem("error", model.name, table.name, message)
+
+
+def _layers(group: Group) -> list[int]:
+    return [place for place, key in enumerate(LAYERS.values()) if getattr(group, key)]
+
+
+def _anti_patterns(models: ModelSet) -> Iterator[str]:
+    """A model listed twice, or a contract listed as a model, is refused when the group is opened."""
+    for key in LAYERS.values():
+        for path in getattr(models.group, key):
+            if PurePosixPath(path).is_absolute() or PureWindowsPath(path).is_absolute():
+                yield f"The group lists {path}, which only this machine has. Start it at ${{PROJECT_HOME}}."
+    own = _layers(models.group)
+    if len(own) == 1 and own[0] > 0 and not models.sources:
+        for name, group in models.project.config.groups.items():
+            if len(theirs := _layers(group)) == 1 and theirs < own:
+                yield (
+                    f"The groups '{name}' and '{models.name}' each hold one layer, so they do not load as "
+                    "one wave, and drift in one holds nothing in the other. List their models in one group."
+                )

@@ -1,0 +1,211 @@
+"""What the gate finds, how severe it is, and how to fix it."""
+
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from hopcat_core.base.types import direction, loses_precision, parse_type
+from hopcat_core.models import ModelSet
+from hopcat_core.ops.harvest_run import WORKING, Change, HarvestRun, Subject, source_name
+from hopcat_core.project.controls import Severity
+
+if TYPE_CHECKING:
+    from hopcat_core.lineage import Lineage, Reach
+
+_KINDS = {"ADDED": "FIELD_ADDED", "REMOVED": "FIELD_REMOVED", "CHANGED": "FIELD_TYPE_CHANGED"}
+_ADVICE = {
+    "gone": "Restore it, or correct its location in the contract. Then:",
+    "forbidden": "Give the connection's login access. Then:",
+    "unreachable": "When the source answers again:",
+}
+
+
+class Finding(msgspec.Struct, frozen=True, kw_only=True):
+    source: str
+    """The contract's record key; empty for a finding about a table or the whole harvest."""
+    kind: str
+    severity: Severity
+    field: str = ""
+    detail: str = ""
+    direction: str = ""
+    cause: str = ""
+    """Why a source is unavailable: gone, forbidden, unreachable or unreadable."""
+    baseline: str = ""
+    """The version tag that it differs from; empty for the working contract."""
+    issue_id: str = ""
+    """What an acknowledgement names. Empty for a finding that cannot be acknowledged."""
+    impact: "list[Reach]" = []
+    """The warehouse columns that it reaches; empty when nothing reads the field."""
+    advice: str = ""
+    """What to do before running `fix`."""
+    fix: str = ""
+    """A shell command."""
+    ddl: list[str] = []
+    """For review. The gate runs none of it."""
+    final: bool = False
+    """It fails the gate under every policy, because the gate could not judge."""
+    acknowledgement: str = ""
+    """The comment that it was acknowledged with."""
+
+    @property
+    def subject(self) -> str:
+        """`source.field`, or as much of it as applies."""
+        return ".".join(filter(None, (source_name(self.source), self.field)))
+
+    def __str__(self) -> str:
+        return ": ".join(filter(None, (f"{self.kind} {self.subject}".strip(), self.detail)))
+
+
+@dataclass
+class Judge:
+    """Turns the results of a comparison into findings."""
+
+    models: ModelSet
+    run_id: str = ""
+    """The stored harvest that is being judged, if any."""
+
+    @cached_property
+    def lineage(self) -> "Lineage":
+        from hopcat_core.lineage import build_lineage
+
+        return build_lineage(self.models)
+
+    def command(self, name: str, *arguments: str) -> str:
+        return shlex.join(("hopcat", name, self.models.name, *arguments))
+
+    def findings(self, run: HarvestRun, keys: set[str]) -> Iterator[Finding]:
+        """Those of the subjects with these keys."""
+        tag = "" if run.expected_baseline == WORKING else run.expected_baseline.partition(":")[2]
+        changes = run.changes_by_subject()
+        for subject in run.subjects:
+            if subject.subject_key not in keys:
+                continue
+            if subject.cause == "no baseline":
+                yield self.no_contract("BASELINE_CONTRACT_MISSING", subject.subject_key, tag)
+            elif subject.discovery_status != "OK":
+                yield self._unavailable(subject)
+            own = changes[subject.subject_key]
+            renames = {
+                change.field_name or "": change.renamed_to
+                for change in own
+                if change.renamed_to and not (change.rename_certain or change.file)
+            }
+            yield from (self._of_change(_typed(change, run), renames, tag) for change in own)
+
+    def no_contract(self, kind: str, key: str, tag: str) -> Finding:
+        return Finding(
+            source=key,
+            kind=kind,
+            severity="BLOCKING",
+            detail=f"The version {tag} has no contract {source_name(key)}.",
+            baseline=tag,
+            issue_id=f"{kind}||",
+            impact=self.lineage.impact(key),
+            advice="Compare with a version that has it, or accept this:",
+            fix=self._acknowledge(key, f"{kind}||", tag),
+        )
+
+    def unproven(self, kind: str, key: str, detail: str) -> Finding:
+        """A harvest that cannot vouch for a source; for any source, if `key` is empty."""
+        return Finding(
+            source=key,
+            kind=kind,
+            severity="BLOCKING",
+            detail=detail,
+            impact=self.lineage.impact(key) if key else [],
+            fix=self.command("harvest"),
+            final=True,
+        )
+
+    def _unavailable(self, subject: Subject) -> Finding:
+        return Finding(
+            source=subject.subject_key,
+            kind="SOURCE_UNAVAILABLE",
+            severity="BLOCKING",
+            detail=subject.message or subject.discovery_status,
+            cause=subject.cause,
+            issue_id="SOURCE_UNAVAILABLE||",
+            impact=self.lineage.impact(subject.subject_key),
+            advice=_ADVICE.get(subject.cause, "Repair the source. Then:"),
+            fix=self.command("harvest" if self.run_id else "gate"),
+        )
+
+    def _of_change(self, change: Change, renames: dict[str, str], tag: str) -> Finding:
+        key, kind = change.subject_key, _KINDS.get(change.change_kind, change.change_kind)
+        impact = [] if kind == "FIELD_ADDED" else self.lineage.impact(key, change.field_name or None)
+        severity, advice = change.severity, ""
+        if impact and kind == "FIELD_REMOVED":
+            kind = "MAPPING_BROKEN"
+            advice = "Restore the column. Or take the field out of the models, then:"
+        if change.renamed_to:
+            advice = ""
+        if impact and kind == "FIELD_TYPE_CHANGED" and _rewrites_history(change):
+            severity = "BLOCKING"
+            advice = "Loading it could rewrite history. Restore its type, or accept the new one:"
+        signature = "" if change.change_kind in ("ADDED", "REMOVED") else change.signature
+        issue_id = f"{kind}|{self._spelled(change)}|{signature}"
+        if tag or change.file:
+            first = f"Repair or remove {change.file}" if change.file else f"Use a later version than {tag}"
+            advice, fix = f"{first}, or accept this:", self._acknowledge(key, issue_id, tag)
+        else:
+            fix = self._apply(key, renames, fields=not kind.startswith("FOREIGN_KEY"))
+            if "--rename" in fix and not advice:
+                advice = f"If {' and '.join(f'{old} is now {new}' for old, new in renames.items())}:"
+        return Finding(
+            source=key,
+            kind=kind,
+            severity=severity,
+            field=change.field_name or "",
+            detail=change.summary,
+            direction=change.direction,
+            baseline=tag,
+            issue_id=issue_id,
+            impact=impact,
+            advice=advice,
+            fix=fix,
+            ddl=self._widening(change) if impact and change.direction == "widens" else [],
+        )
+
+    def _spelled(self, change: Change) -> str:
+        """In lower case like Hop's, unless that is the name of another field."""
+        name, record = change.field_name or "", self.models.sources[change.subject_key]
+        return name if any(field.name == name.lower() for field in record.fields) else name.lower()
+
+    def _apply(self, key: str, renames: dict[str, str], *, fields: bool) -> str:
+        arguments = ["--source", source_name(key)]
+        if fields:
+            arguments += [
+                "--fields",
+                *(x for old, new in renames.items() for x in ("--rename", f"{old}={new}")),
+            ]
+        if self.run_id:
+            return self.command("apply", "--run", self.run_id, *arguments)
+        return f"{self.command('harvest')} && {self.command('apply', *arguments)}"
+
+    def _acknowledge(self, key: str, issue_id: str, tag: str) -> str:
+        arguments = ("--source", source_name(key), "--acknowledge", issue_id, "--comment", "WHY")
+        return self.command("gate", *(("--baseline", tag) if tag else ()), *arguments)
+
+    def _widening(self, change: Change) -> list[str]:
+        return []
+
+
+def _typed(change: Change, run: HarvestRun) -> Change:
+    """Hop stores no direction, but its field rows tell."""
+    if change.change_kind != "CHANGED" or change.actual_type:
+        return change
+    layouts = (each.get(change.subject_key) for each in (run.expected, run.layouts))
+    old, new = (layout and layout.column(change.field_name or "") for layout in layouts)
+    if not (old and new) or old.type == new.type:
+        return change
+    types = {"expected_type": str(old.type), "actual_type": str(new.type)}
+    return msgspec.structs.replace(change, direction=direction(old.type, new.type), **types)
+
+
+def _rewrites_history(change: Change) -> bool:
+    old, new = parse_type(change.expected_type), parse_type(change.actual_type)
+    return change.direction == "changes kind" or loses_precision(old, new)

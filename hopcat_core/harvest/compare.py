@@ -1,0 +1,133 @@
+"""Turns what discovery found into the subjects and changes of a run."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+
+import msgspec
+from msgspec.structs import replace
+
+from hopcat_core.base.errors import Forbidden, HopcatError, SourceGone, Unreachable
+from hopcat_core.base.layout import Layout
+from hopcat_core.catalog import Record, layout_of
+from hopcat_core.catalog.record import PhysicalTable
+from hopcat_core.harvest.diff import Diff
+from hopcat_core.models import ModelSet
+from hopcat_core.ops import Ops, given_or_open, harvests, now
+from hopcat_core.ops.harvest_run import Cause, Change, FirstSeen, HarvestRun, Subject
+from hopcat_core.sources import Discovery
+
+_CAUSES: dict[type, Cause] = {SourceGone: "gone", Forbidden: "forbidden", Unreachable: "unreachable"}
+
+
+def contract_fingerprint(record: Record, layout: Layout) -> str:
+    """Changes with a contract's layout or location; not with its descriptions, rules or acknowledgements."""
+    table = record.physical_table and replace(record.physical_table, fields=[])
+    source = replace(record.source, fields=[], group=None)
+    parts = (layout, table, record.physical_file, record.physical_iceberg_table, source)
+    return harvests.digest(msgspec.json.encode(parts))
+
+
+class Comparison:
+    """History is opened only if a contract is not exact, to read how its columns were first seen."""
+
+    def __init__(
+        self, models: ModelSet, ops: Ops | None, database: str | None = None, schema: str | None = None
+    ) -> None:
+        self.models = models
+        self.seen: FirstSeen = {}
+        """The columns that agreed with an inexact contract for the first time."""
+        self.notes: list[str] = []
+        self._history = ops, models.project, database, schema
+        self._first_seen = cache(self._read_first_seen)
+        self._dialect = cache(models.project.dialect)
+
+    def run(
+        self, records: Mapping[str, Record], baseline: Mapping[str, Record], found: Mapping[str, Discovery]
+    ) -> HarvestRun:
+        """`records` say where the sources are, and `baseline` what is expected of them."""
+        subjects, changes = [], list[Change]()
+        expected: dict[str, Layout] = {}
+        layouts: dict[str, Layout] = {}
+        for key, record in sorted(records.items()):
+            discovery, working = found[key], layout_of(record)
+            subject = self._subject(record, discovery, contract_fingerprint(record, working))
+            if key in baseline:
+                expected[key] = working if baseline[key] is record else layout_of(baseline[key])
+            if discovery.layout is not None:
+                layouts[key] = discovery.layout
+            if discovery.layout is None:
+                cause = _CAUSES.get(type(discovery.error), "unreadable")
+                status = "UNAVAILABLE" if cause in ("gone", "unreachable") else "ERROR"
+                subject = replace(subject, discovery_status=status, cause=cause, message=str(discovery.error))
+            elif key not in baseline:
+                message = f"The baseline version has no contract {record.name}."
+                subject = replace(subject, discovery_status="ERROR", cause="no baseline", message=message)
+            else:
+                diff = Diff(
+                    baseline[key], expected[key], subject.source_type, self._has_lengths(record),
+ discovery.schema,                    self._first_seen, self.seen,
+                )  # fmt: skip
+                own = diff.changes(discovery.layout, discovery.odd_files)
+                in_sync = all(change.severity == "INFO" for change in own)
+                subject = replace(subject, in_sync=in_sync, change_count=len(own))
+                changes += own
+            subjects.append(subject)
+        errors = sum(subject.discovery_status != "OK" for subject in subjects)
+        return HarvestRun(
+            harvest_run_id="",
+            finished_at=now(),
+            resource_group_name=self.models.name,
+            catalog_connection=self.models.catalog.name,
+            status="SUCCESS" if not errors else "PARTIAL" if errors < len(subjects) else "FAILED",
+            subject_count=len(subjects),
+            change_count=len(changes),
+            error_count=errors,
+            subjects_with_changes=sum(subject.change_count > 0 for subject in subjects),
+            drift_fingerprint=_drift_fingerprint(subjects, changes),
+            subjects=subjects,
+            changes=[replace(change, change_seq=i) for i, change in enumerate(changes)],
+            expected=expected,
+            layouts=layouts,
+            odd_files={key: found[key].odd_files for key in layouts if found[key].odd_files},
+            notes=self.notes,
+        )
+
+    def _read_first_seen(self) -> FirstSeen:
+        if not (self._history[0] or self.models.group.harvest.history):
+            return {}
+        try:
+            with given_or_open(*self._history) as ops:
+                return harvests.first_seen(ops)
+        except HopcatError as error:
+            self.notes.append(f"What the contracts do not record is not compared with history. {error}")
+            return {}
+
+    def _subject(self, record: Record, discovery: Discovery, fingerprint: str) -> Subject:
+        table = record.physical_table or PhysicalTable()
+        return Subject(
+            record.key,
+            self.models.catalog.name,
+            record.source.source_type,
+            table.database_meta_name,
+            discovery.schema or table.schema_name,
+            table.table_name,
+            contract_fingerprint=fingerprint,
+        )
+
+    def _has_lengths(self, record: Record) -> bool:
+        connection = connection_of(record)
+        return bool(connection) and self._dialect(connection) != "duckdb"
+
+
+def connection_of(record: Record) -> str:
+    table = record.physical_table if record.source.source_type == "DATABASE" else None
+    return (table and table.database_meta_name) or ""
+
+
+def _drift_fingerprint(subjects: Sequence[Subject], changes: Sequence[Change]) -> str:
+    drift = [(each.subject_key, each.cause) for each in subjects if each.cause], [
+        (each.subject_key, each.change_kind, each.field_name, each.signature)
+        for each in changes
+        if each.severity != "INFO"
+    ]  # fmt: skip
+    return harvests.digest(msgspec.json.encode(drift)) if any(drift) else ""

@@ -1,0 +1,252 @@
+"""The changes between a contract and a live layout."""
+
+import difflib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import msgspec
+
+from hopcat_core.base.layout import Column, ForeignKey, Layout
+from hopcat_core.base.types import direction, parse_type
+from hopcat_core.catalog import Record
+from hopcat_core.catalog.hop_types import hop_size
+from hopcat_core.catalog.record import Field
+from hopcat_core.harvest.hop_sizes import same_family, same_size
+from hopcat_core.ops.harvest_run import IN_FILE, Change, FirstSeen, Seen
+from hopcat_core.project.controls import Severity
+from hopcat_core.sources.kinds import match_columns
+
+_MAX_NAME_GUESSES = 2500
+"""Pairs of removed and added names to compare for likeness, which takes quadratic time."""
+
+
+@dataclass
+class Diff:
+    """Compares layouts with one contract."""
+
+    record: Record
+    expected: Layout
+    kind: str
+    """The source type, which decides what a look at it can tell."""
+    has_lengths: bool
+    """Whether the source can report the length of a text: files and DuckDB cannot."""
+    schema: str = ""
+    """The schema that a foreign key's parent is in when it names none."""
+    first_seen: Callable[[], FirstSeen] = dict
+    newly_seen: FirstSeen = field(default_factory=dict)
+    """Gains the columns that agree with the contract for the first time."""
+
+    def changes(self, live: Layout, odd_files: Mapping[str, Layout] = {}) -> list[Change]:
+        """Field changes, then key changes, then what only single files have."""
+        found = list(self._all(live))
+        files: dict[Layout, list[str]] = {}
+        for name, layout in sorted(odd_files.items()):
+            files.setdefault(layout, []).append(name)
+        general = set(found)
+        for layout, (name, *others) in files.items():
+            where = f"{IN_FILE}{name}" + f" and {len(others)} more" * bool(others)
+            for change in replace(self, newly_seen={})._all(layout):
+                if change not in general:
+                    detail = "; ".join(filter(None, (change.actual_detail, where)))
+                    found.append(msgspec.structs.replace(change, actual_detail=detail, file=name))
+        return found
+
+    def _change(self, kind: str, severity: Severity, name: str | None, **more: Any) -> Change:
+        return Change(self.record.key, kind, severity, name, **more)
+
+    @cached_property
+    def _fields(self) -> dict[str, Field]:
+        return {each.name: each for each in self.record.fields}
+
+    def _all(self, live: Layout) -> Iterator[Change]:
+        if live == self.expected and all(column.exact for column in live.columns):
+            return
+        pairs = self._matched(live)
+        taken = {column.name for column in pairs.values()}
+        removed = [column for column in self.expected.columns if column.name not in pairs]
+        added = [column for column in live.columns if column.name not in taken]
+        renames = self._renames(removed, added, pairs, live)
+        for column in self.expected.columns:
+            if column.name not in pairs:
+                to, certain = renames.get(column.name, ("", False))
+                hint = {"renamed_to": to, "rename_certain": certain}
+                yield self._change("REMOVED", "BLOCKING", column.name, expected_type=str(column.type), **hint)
+            elif change := self._changed(column, pairs[column.name]):
+                yield change
+        yield from (self._change("ADDED", "WARNING", each.name, actual_type=str(each.type)) for each in added)
+        names = {c.name: pairs[c.name].name if c.name in pairs else c.physical for c in self.expected.columns}
+        before, after = [names[name] for name in self.expected.primary_key], list(live.primary_key)
+        is_table = self.kind == "DATABASE"
+        if before != after and (is_table or (before and after)):  # a file's key is only ever declared
+            detail = " -> ".join(f"[{', '.join(key)}]" if key else "(none)" for key in (before, after))
+            yield self._change("PRIMARY_KEY_CHANGED", "BLOCKING", None, actual_detail=detail)
+        if is_table:
+            keys = [
+                msgspec.structs.replace(key, columns=tuple(names.get(name, name) for name in key.columns))
+                for key in self.expected.foreign_keys
+            ]
+            yield from self._foreign_keys(keys, live.foreign_keys)
+
+    def _matched(self, live: Layout) -> dict[str, Column]:
+        """The live column of each field. One with another field id only took the name of a dropped one."""
+        pairs = match_columns(self.expected.columns, live.columns)
+        for column in self.expected.columns:
+            found = pairs.get(column.name)
+            if found and found.field_id and self._sharpest(column).field_id not in (None, found.field_id):
+                del pairs[column.name]
+        return pairs
+
+    def _memory_key(self, column: Column) -> tuple[str, str]:
+        return self.record.key, f"{column.physical}|{column.type}|{column.native}"
+
+    def _sharpest(self, column: Column) -> Column:
+        """The column, with what its contract does not say taken from when it was first seen."""
+        if column.exact and column.nullable is not None:
+            return column
+        if (seen := self.first_seen().get(self._memory_key(column))) is None:
+            return column
+        if column.exact:
+            return msgspec.structs.replace(column, nullable=seen.nullable)
+        type_ = parse_type(seen.type)
+        return Column(column.name, type_, seen.nullable, field_id=seen.field_id)
+
+    def _same_type(self, column: Column, live: Column) -> bool:
+        if column.type == live.type or self.kind == "CSV":
+            return True
+        if not column.exact and (live.exact or self.kind != "DATABASE"):
+            described = self._fields[column.name]
+            sized = self.kind not in ("PARQUET", "ICEBERG")
+            unsaid = live.type.kind == "text" and live.type.size is None and not self.has_lengths
+            return same_family(described, column.type, live.type) and (
+                not sized or unsaid or same_size(described, column.type, live)
+            )
+        return not self.has_lengths and live.type.size is None and (
+            column.type.kind == live.type.kind and live.type.kind in ("text", "binary")
+        )  # fmt: skip
+
+    def _changed(self, column: Column, live: Column) -> Change | None:
+        if self.kind == "CSV":  # the contract's types rule, not the day's values
+            return None
+        known = column if column.exact and live.nullable is None else self._sharpest(column)
+        details = []
+        if not self._same_type(column, live):
+            details = self._type_details(column, live)
+        elif known is not column and not self._same_type(known, live):
+            details = self._type_details(known, live)
+        elif known is column and (not column.exact or column.nullable is None is not live.nullable):
+            self.newly_seen[self._memory_key(column)] = Seen(str(live.type), live.nullable, live.field_id)
+        way = direction(known.type, live.type) if details else "widens" if live.nullable else "narrows"
+        if {known.nullable, live.nullable} == {True, False}:
+            before, after = ("NULL" if each.nullable else "NOT NULL" for each in (known, live))
+            details.append(f"expected {before} → actual {after}")
+        if not details:
+            return None
+        before = str(known.type if len(details) > 1 or "NULL" not in details[0] else live.type)
+        return self._change(
+            "CHANGED", "WARNING", column.name, actual_detail="; ".join(details),
+            direction="" if way == "same" else way, expected_type=before, actual_type=str(live.type),
+        )  # fmt: skip
+
+    def _type_details(self, column: Column, live: Column) -> list[str]:
+        """In Hop's words, which are part of the ids of acknowledgements."""
+        old, new = column.type, live.type
+        sizes: tuple[int | None, int] = (old.size, old.scale)
+        if not column.exact:
+            described = self._fields[column.name]
+            sizes = hop_size(described.length), hop_size(described.precision) or 0
+        resized = replace(old, size=new.size, scale=new.scale) == new
+        by_size = old.kind in ("text", "decimal") or (old.kind == "integer" and not column.exact)
+        if resized and by_size and sizes[0] and new.size:
+            actual = (new.whole_digits if new.kind == "integer" else new.size, new.scale)
+            pairs = zip(("length", "precision"), sizes, actual, strict=True)
+            return [f"expected {what} {a} → actual {what} {b}" for what, a, b in pairs if a != b]
+        names = (column.native or str(old), live.native or str(new))
+        alike = names[0].casefold() == names[1].casefold()
+        return ["type expected {} → actual {}".format(*((old, new) if alike else names))]
+
+    def _renames(
+        self, removed: list[Column], added: list[Column], pairs: dict[str, Column], live: Layout
+    ) -> dict[str, tuple[str, bool]]:
+        """For removed fields, the new name and whether it is certain."""
+        if not (removed and added):
+            return {}
+        if ids := {column.field_id: column.name for column in added if column.field_id is not None}:
+            known = {column.name: self._sharpest(column).field_id for column in removed}
+            if None not in known.values():
+                return {name: (ids[each], True) for name, each in known.items() if each in ids}
+        after = _places(live.columns, {column.name: column.name for column in pairs.values()})
+        before = _places(self.expected.columns, {name: column.name for name, column in pairs.items()})
+        free = {column.name: column for column in added}
+        in_place = {place: name for name, place in after.items()}
+        found = {}
+        for column in removed if len(removed) * len(added) <= _MAX_NAME_GUESSES else ():
+            alike = {name.casefold(): name for name, each in free.items() if self._same_type(column, each)}
+            if nearest := difflib.get_close_matches(column.physical.casefold(), alike, n=1, cutoff=0.75):
+                found[column.name] = free.pop(alike[nearest[0]]).name, False
+        for column in removed:
+            name = in_place.get(before[column.name], "")
+            if column.name not in found and name in free and self._same_type(column, free[name]):
+                found[column.name] = free.pop(name).name, False
+        return found
+
+    def _foreign_keys(self, expected: list[ForeignKey], live: Sequence[ForeignKey]) -> Iterator[Change]:
+        stamped = {name for key in expected for name in _folded(key.columns)}
+        hop_wrote = not any(column.exact for column in self.expected.columns)
+        free, lost = list(live), list(expected)
+        tests: list[tuple[Callable[[ForeignKey, ForeignKey], bool], Severity | None]] = [
+            (lambda a, b: self._same_key(a, b) and (a.name.casefold() == b.name.casefold()), None),
+            (lambda a, b: self._same_key(a, b) and not (a.name and b.name), None),
+            (self._same_key, "WARNING"),
+            (lambda a, b: _folded(a.columns) == _folded(b.columns), "BLOCKING"),
+            # Hop stamps one key on a column, so of two keys that share one it keeps only a part.
+            (lambda a, b: hop_wrote and a.name == b.name and _part_of(a, b, stamped), None),
+        ]
+        for matches, severity in tests:
+            for key in list(lost):
+                if found := next((each for each in free if matches(key, each)), None):
+                    free.remove(found)
+                    lost.remove(key)
+                    if severity:
+                        details = {"expected_detail": _spelled(key), "actual_detail": _spelled(found)}
+                        yield self._change("FOREIGN_KEY_CHANGED", severity, key.columns[0], **details)
+        for key in lost:
+            yield self._change(
+                "FOREIGN_KEY_REMOVED", "BLOCKING", key.columns[0], expected_detail=_spelled(key)
+            )
+        for key in free:
+            inventory = not expected or (hop_wrote and stamped.issuperset(_folded(key.columns)))
+            level: Severity = "INFO" if inventory else "WARNING"
+            yield self._change("FOREIGN_KEY_ADDED", level, key.columns[0], actual_detail=_spelled(key))
+
+    def _same_key(self, a: ForeignKey, b: ForeignKey) -> bool:
+        schemas = _folded([key.parent_schema or self.schema for key in (a, b)])
+        first, second = (_folded((*key.columns, key.parent_table, *key.parent_columns)) for key in (a, b))
+        return first == second and (schemas[0] == schemas[1] or "" in schemas)
+
+
+def _places(columns: Sequence[Column], kept: Mapping[str, str]) -> dict[str, tuple[str, int]]:
+    """For each column that is not kept: the kept column before it, and how far behind that it is."""
+    places, anchor, distance = {}, "", 0
+    for column in columns:
+        if column.name in kept:
+            anchor, distance = kept[column.name], 0
+        else:
+            places[column.name] = anchor, (distance := distance + 1)
+    return places
+
+
+def _folded(names: Sequence[str]) -> tuple[str, ...]:
+    return tuple(name.strip().casefold() for name in names)
+
+
+def _part_of(part: ForeignKey, whole: ForeignKey, stamped: set[str]) -> bool:
+    same_parent = part.parent_table.casefold() == whole.parent_table.casefold()
+    return same_parent and set(_folded(part.columns)) < set(_folded(whole.columns)) <= stamped
+
+
+def _spelled(key: ForeignKey) -> str:
+    return (
+        f"{key.name} ({','.join(key.columns)} → {key.parent_table}({','.join(key.parent_columns)}))".strip()
+    )

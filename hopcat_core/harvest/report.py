@@ -1,0 +1,70 @@
+"""A harvest as a report. `Report.markdown()` and `Report.html()` render it."""
+
+from collections.abc import Iterable
+
+from hopcat_core.base.html import Report, Section
+from hopcat_core.ops.harvest_run import Change, HarvestRun, RunSummary, source_name
+
+CHANGE_HEADERS = ("Source", "Severity", "Change", "Field", "Detail")
+
+
+def totals(run: RunSummary) -> str:
+    """One line on how a harvest went."""
+    failed = f", {run.error_count} not looked at" if run.error_count else ""
+    return (
+        f"{run.status}: {counted(run.subject_count, 'source')}, {run.subjects_with_changes} changed "
+        f"({counted(run.change_count, 'change')}){failed}"
+    )
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def change_rows(changes: Iterable[Change]) -> list[tuple[object, ...]]:
+    return [(source_name(c.subject_key), c.severity, c.change_kind, c.field_name, c.summary) for c in changes]
+
+
+def failure_rows(run: HarvestRun) -> list[tuple[object, ...]]:
+    """Under `CHANGE_HEADERS`. Sources that fail for one reason, as when a server is down, share a row."""
+    alike: dict[tuple[str, str, str | None], list[str]] = {}
+    for subject in run.subjects:
+        if subject.discovery_status != "OK":
+            alike.setdefault((subject.discovery_status, subject.cause, subject.message), []).append(
+                subject.name
+            )
+    return [
+        (", ".join(names[:3]) + f" and {len(names) - 3} more" * (len(names) > 3), status, cause, "", message)
+        for (status, cause, message), names in alike.items()
+    ]
+
+
+def drift_section(run: HarvestRun, limit: int | None = None) -> Section:
+    """What changed and what could not be looked at, in at most `limit` rows."""
+    rows = failure_rows(run) + change_rows(run.changes)
+    shown = rows[:limit]
+    text = f"The first {len(shown)} of {len(rows)}." if len(shown) < len(rows) else ""
+    return Section("Drift", text if rows else "Every source matches its contract.", CHANGE_HEADERS, shown)
+
+
+def harvest_report(run: HarvestRun) -> Report:
+    facts = [
+        ("Run", run.harvest_run_id),
+        ("Finished", run.finished_at and f"{run.finished_at:%Y-%m-%d %H:%M:%S} UTC"),
+        ("Baseline", run.expected_baseline),
+        ("Scope", run.scope_summary),
+    ]
+    subjects = [
+        (s.name, s.source_type, s.database_meta_name, s.table_name, s.discovery_status,
+         "yes" if s.in_sync else "no", s.change_count)
+        for s in run.subjects
+    ]  # fmt: skip
+    headers = ("Source", "Type", "Connection", "Table", "Discovery", "In sync", "Changes")
+    return Report(
+        f"Schema harvest of {run.resource_group_name}",
+        [
+            Section("", totals(run), ("", ""), facts),
+            drift_section(run),
+            Section("Sources", "", headers, subjects),
+        ],
+    )

@@ -1,0 +1,290 @@
+"""Store harvests, read them back, and prune them."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import Any, TypeVar
+
+import msgspec
+
+from hopcat_core.base.errors import ProjectError
+from hopcat_core.base.layout import Column, ForeignKey, Layout
+from hopcat_core.catalog import Record
+from hopcat_core.catalog.hop_types import HOP_TYPES, from_hop, hop_size, hop_type_id, to_hop
+from hopcat_core.ops import harvest_run as tables
+from hopcat_core.ops.harvest_run import Change, FirstSeen, HarvestRun, RunSummary, Seen, Subject
+from hopcat_core.ops.store import Ops, OpsError, OpsTable
+
+T = TypeVar("T")
+_NEWEST = "finished_at DESC NULLS LAST, started_at DESC"
+_BATCH = 500
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
+
+
+def store_run(
+    ops: Ops, run: HarvestRun, baseline: Mapping[str, Record], seen: FirstSeen, *, create: bool = True
+) -> HarvestRun:
+    """Store a run in one transaction and return it with its sequence number. A stored run never changes."""
+    run_id = run.harvest_run_id
+    with ops.transaction():
+        if create:
+            ops.create(*tables.HOP_TABLES, *tables.OWN_TABLES)
+        elif missing := [table.name for table in tables.HOP_TABLES if not ops.exists(table)]:
+            raise OpsError(
+                f"'{ops.connection.name}' has no table {missing[0]}. Harvest once with --auto-create."
+            )
+        if ops.select(tables.RUN, "harvest_run_id = ?", run_id):
+            note = f"The run {run_id} is stored already and stays as it is; this harvest is not stored."
+            return msgspec.structs.replace(run, notes=[*run.notes, note])
+        ops.insert(tables.RUN, [tables.RUN.row(run)])
+        for table, items in ((tables.SUBJECT, run.subjects), (tables.CHANGE, run.changes)):
+            ops.insert(table, (table.row(each, harvest_run_id=run_id) for each in items))
+        ops.insert(tables.FIELD, _field_rows(run, baseline))
+        ops.insert(tables.FK, _key_rows(run))
+        return _store_beside(ops, run, seen) if all(map(ops.exists, tables.OWN_TABLES)) else run
+
+
+def contract_fields(record: Record) -> list[tuple[Any, ...]]:
+    """A contract's fields, as the columns of `schema_harvest_field` from `field_name` on."""
+    names = dict(enumerate(HOP_TYPES))
+    return [
+        (f.name, names.get(f.hop_type), f.length, f.precision, f.primary_key_position, f.source_data_type)
+        for f in record.fields
+    ]
+
+
+def _live_fields(layout: Layout) -> Iterator[tuple[Any, ...]]:
+    for column in layout.columns:
+        hop_type, length, precision = to_hop(column.type)
+        native = column.native or str(column.type)
+        yield column.name, HOP_TYPES[hop_type], length, precision, column.key_position, native
+
+
+def _field_rows(run: HarvestRun, baseline: Mapping[str, Record]) -> Iterator[tuple[Any, ...]]:
+    for key in (subject.subject_key for subject in run.subjects if subject.discovery_status == "OK"):
+        layout = run.layouts[key]
+        for role, fields in (
+            ("DISCOVERED", _live_fields(layout)),
+            ("EXPECTED", contract_fields(baseline[key])),
+        ):
+            start = (run.harvest_run_id, key, role)
+            yield from {field[0][:255]: start + field for field in fields}.values()  # the name is in the key
+
+
+def _key_rows(run: HarvestRun) -> Iterator[tuple[Any, ...]]:
+    for subject in run.subjects:
+        key, schema, table = subject.subject_key, subject.schema_name, subject.table_name
+        for role, layouts in (("DISCOVERED", run.layouts), ("EXPECTED", run.expected)):
+            rows = {}
+            for each in layouts[key].foreign_keys if subject.discovery_status == "OK" else ():
+                child = (schema, table, ",".join(each.columns))
+                parent = (each.parent_schema, each.parent_table, ",".join(each.parent_columns))
+                name = each.name or "->".join(f"{s or ''}.{t}:{columns}" for s, t, columns in (child, parent))
+                rows[name[:255]] = (run.harvest_run_id, key, role, name, *child, *parent)
+            yield from rows.values()
+
+
+def _store_beside(ops: Ops, run: HarvestRun, seen: FirstSeen) -> HarvestRun:
+    """Layouts are stored once under their digest, however many runs find them."""
+    contents: dict[str, bytes] = {}
+
+    def kept(value: object) -> str | None:
+        if value is None:
+            return None
+        content = msgspec.json.encode(value)
+        contents[name := digest(content)] = content
+        return name
+
+    run_id, rows = run.harvest_run_id, []
+    for each in run.subjects:
+        key = each.subject_key
+        layouts = (kept(found.get(key)) for found in (run.expected, run.layouts, run.odd_files))
+        rows.append((run_id, key, each.cause, each.contract_fingerprint, *layouts))
+    ops.insert(tables.SUBJECT_MORE, rows)
+    for some in _batches(list(contents)):
+        for (name,) in ops.execute(
+            f"SELECT digest FROM {tables.LAYOUT.name} WHERE digest {_in(some)}", *some
+        ):
+            del contents[name]
+    ops.insert(tables.LAYOUT, ((name, content.decode()) for name, content in contents.items()))
+    ops.insert(tables.CHANGE_MORE, (tables.CHANGE_MORE.row(c, harvest_run_id=run_id) for c in run.changes))
+    known = first_seen(ops) if seen else {}
+    ops.insert(tables.FIRST_SEEN, ((*key, *each) for key, each in seen.items() if key not in known))
+    run = msgspec.structs.replace(run, sequence=last_sequence(ops) + 1)
+    ops.insert(tables.RUN_MORE, [tables.RUN_MORE.row(run)])
+    return run
+
+
+def _batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
+    return (items[start : start + _BATCH] for start in range(0, len(items), _BATCH))
+
+
+def _in(values: Sequence[object]) -> str:
+    return f"IN ({', '.join('?' * len(values))})"
+
+
+def _select_in(ops: Ops, table: OpsTable, column: str, values: Sequence[str]) -> dict[str, dict[str, Any]]:
+    batches = (ops.select(table, f"{column} {_in(some)}", *some) for some in _batches(values))
+    return {row[column]: row for rows in batches for row in rows}
+
+
+def _made(type_: type[T], row: Mapping[str, Any], more: Mapping[str, Any] | None) -> T:
+    """Hop leaves any column NULL; those take the struct's default."""
+    return msgspec.convert({k: v for k, v in {**row, **(more or {})}.items() if v is not None}, type_)
+
+
+def first_seen(ops: Ops) -> FirstSeen:
+    return {
+        (row["subject_key"], row["described_as"]): Seen(row["type"], row["nullable"], row["field_id"])
+        for row in ops.select(tables.FIRST_SEEN)
+    }
+
+
+def last_sequence(ops: Ops) -> int:
+    """0 before the first run."""
+    rows = ops.select(tables.RUN_MORE, order="sequence DESC", limit=1)
+    return int(rows[0]["sequence"]) if rows else 0
+
+
+def _summaries(ops: Ops, where: str, *values: object, limit: int | None = None) -> list[RunSummary]:
+    rows = ops.select(tables.RUN, where, *values, order=_NEWEST, limit=limit)
+    more = _select_in(ops, tables.RUN_MORE, "harvest_run_id", [row["harvest_run_id"] for row in rows])
+    return [_made(RunSummary, row, more.get(row["harvest_run_id"])) for row in rows]
+
+
+def list_runs(ops: Ops, group: str | None = None, *, limit: int | None = 20) -> list[RunSummary]:
+    """Newest first, whatever their status."""
+    where = ("resource_group_name = ?", group) if group else ("TRUE",)
+    return _summaries(ops, *where, limit=limit)
+
+
+def runs_after(ops: Ops, sequence: int) -> list[RunSummary]:
+    """The runs that hopcat stored after that one, oldest first. A cursor over these misses none."""
+    if not ops.exists(tables.RUN_MORE):
+        return []
+    later = f"harvest_run_id IN (SELECT harvest_run_id FROM {tables.RUN_MORE.name} WHERE sequence > ?)"
+    return sorted(_summaries(ops, later, sequence), key=lambda run: run.sequence or 0)
+
+
+def find_run(ops: Ops, run_id: str | None = None, group: str | None = None) -> RunSummary:
+    """The run with this id, or this start of an id; without one, the latest."""
+    if not run_id:
+        found = list_runs(ops, group, limit=1)
+    elif not (found := _summaries(ops, "harvest_run_id = ?", run_id)):
+        found = _summaries(ops, f"substr(harvest_run_id, 1, {len(run_id)}) = ?", run_id, limit=2)
+    if len(found) > 1:
+        raise ProjectError(f"Several harvests have an id that starts with '{run_id}'. Give more of it.")
+    if not found and run_id:
+        raise ProjectError(f"'{ops.connection.name}' has no harvest '{run_id}'. `hopcat history` lists them.")
+    if not found:
+        raise ProjectError(f"There is no harvest{f' of {group}' if group else ''} yet. Run `hopcat harvest`.")
+    return found[0]
+
+
+def read_run(ops: Ops, summary: RunSummary, subject_key: str | None = None) -> HarvestRun:
+    """A run with its subjects, changes and layouts; with `subject_key`, those of that subject alone."""
+    of_run = ("harvest_run_id = ?", summary.harvest_run_id)
+    scope = (f"{of_run[0]} AND subject_key = ?", of_run[1], subject_key) if subject_key else of_run
+    more = {row["subject_key"]: row for row in ops.select(tables.SUBJECT_MORE, *scope)}
+    subjects = [
+        _made(Subject, row, more.get(row["subject_key"])) for row in ops.select(tables.SUBJECT, *scope)
+    ]
+    extra = {row["change_seq"]: row for row in ops.select(tables.CHANGE_MORE, *of_run)}
+    changes = [_made(Change, row, extra.get(row["change_seq"])) for row in ops.select(tables.CHANGE, *scope)]
+
+    def stored(column: str, type_: type[T]) -> dict[str, T]:
+        names = {key: row[column] for key, row in more.items() if row[column]}
+        rows = _select_in(ops, tables.LAYOUT, "digest", list(set(names.values())))
+        return {key: msgspec.json.decode(rows[name]["content"], type=type_) for key, name in names.items()}
+
+    if more:
+        expected, layouts = stored("expected_layout", Layout), stored("discovered_layout", Layout)
+    else:
+        expected, layouts = (_hop_layouts(ops, role, *scope) for role in ("EXPECTED", "DISCOVERED"))
+    return HarvestRun(
+        **msgspec.structs.asdict(summary),
+        subjects=subjects,
+        changes=changes,
+        expected=expected,
+        layouts=layouts,
+        odd_files=stored("odd_files", dict[str, Layout]),
+    )
+
+
+def hop_column(
+    name: str,
+    hop_type: str | None,
+    length: str | None,
+    precision: str | None,
+    key: int | None,
+    native: str | None,
+) -> Column:
+    """The column that a row of `schema_harvest_field` describes."""
+    type_ = from_hop(hop_type_id(hop_type or "") or 0, hop_size(length), hop_size(precision), native or "")
+    return Column(name, type_, key_position=key or 0, native=native or "", exact=False)
+
+
+def _hop_layouts(ops: Ops, role: str, where: str, *values: object) -> dict[str, Layout]:
+    """Layouts from Hop's tables alone, which keep no column order."""
+    columns: dict[str, list[Column]] = {}
+    keys: dict[str, list[ForeignKey]] = {}
+    for row in ops.select(tables.FIELD, f"{where} AND field_role = ?", *values, role):
+        columns.setdefault(row["subject_key"], []).append(hop_column(*list(row.values())[3:]))
+    for row in ops.select(tables.FK, f"{where} AND field_role = ?", *values, role):
+        child, parent = (tuple((row[each] or "").split(",")) for each in ("child_columns", "parent_columns"))
+        name = "" if "->" in row["constraint_name"] else row["constraint_name"]
+        key = ForeignKey(name, child, row["parent_schema"] or "", row["parent_table"] or "", parent)
+        keys.setdefault(row["subject_key"], []).append(key)
+    return {key: Layout(tuple(found), tuple(keys.get(key, ()))) for key, found in columns.items()}
+
+
+def subject_history(ops: Ops, subject_key: str) -> list[tuple[RunSummary, Subject, list[Change]]]:
+    """A subject in every run that has it, oldest first."""
+    # Going through the runs lets the primary keys find the rows, so history needs no index of its own.
+    scope = (
+        f"harvest_run_id IN (SELECT harvest_run_id FROM {tables.RUN.name}) AND subject_key = ?",
+        subject_key,
+    )
+    rows = {row["harvest_run_id"]: row for row in ops.select(tables.SUBJECT, *scope)}
+    more = {row["harvest_run_id"]: row for row in ops.select(tables.SUBJECT_MORE, *scope)}
+    keys = "harvest_run_id, change_seq"
+    own = f"({keys}) IN (SELECT {keys} FROM {tables.CHANGE.name} WHERE {scope[0]})"
+    extra = {
+        (r["harvest_run_id"], r["change_seq"]): r for r in ops.select(tables.CHANGE_MORE, own, subject_key)
+    }
+    changes: dict[str, list[Change]] = {run_id: [] for run_id in rows}
+    for row in ops.select(tables.CHANGE, *scope):
+        run_id = row["harvest_run_id"]
+        changes.setdefault(run_id, []).append(_made(Change, row, extra.get((run_id, row["change_seq"]))))
+    return [
+        (run, _made(Subject, rows[run_id], more.get(run_id)), changes[run_id])
+        for run in reversed(list_runs(ops, limit=None))
+        if (run_id := run.harvest_run_id) in rows
+    ]
+
+
+def prune_runs(ops: Ops, before: datetime) -> int:
+    """Delete the runs that finished before a moment, except each group's latest. Returns how many."""
+    if not ops.exists(tables.RUN):
+        return 0
+    with ops.transaction():
+        runs, last = list_runs(ops, limit=None), last_sequence(ops)
+        latest = {run.resource_group_name: run for run in reversed(runs)}.values()
+        old = [
+            run.harvest_run_id
+            for run in runs
+            if run.finished_at and run.finished_at < before and run not in latest and run.sequence != last
+        ]
+        for table in (*tables.HOP_TABLES, tables.RUN_MORE, tables.SUBJECT_MORE, tables.CHANGE_MORE):
+            for some in _batches(old):
+                ops.delete(table, f"harvest_run_id {_in(some)}", *some)
+        used = (
+            f"SELECT {column} FROM {tables.SUBJECT_MORE.name}"
+            for column in ("expected_layout", "discovered_layout", "odd_files")
+        )
+        unused = " EXCEPT ".join((f"SELECT digest FROM {tables.LAYOUT.name}", *used))
+        ops.delete(tables.LAYOUT, f"digest IN ({unused})")
+    return len(old)
