@@ -278,9 +278,15 @@ def versions(catalog_name: str | None) -> None:
     """List the version tags, oldest first."""
     found = list_versions(open_catalog(current_project(), catalog_name))
     rows = (
-        (v.tag, (v.created_at or "")[:19], v.scope and v.scope.resource_definition_group, v.record_count, v.description)
+        (
+            v.tag,
+            (v.created_at or "")[:19],
+            v.scope and v.scope.resource_definition_group,
+            v.record_count,
+            v.description,
+        )
         for v in found
-    )  # fmt: skip
+    )
     show(found, lambda: table(("tag", "created (UTC)", "group", "contracts", "description"), rows))
 
 

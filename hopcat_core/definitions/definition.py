@@ -81,6 +81,7 @@ class Definition(msgspec.Struct, frozen=True, kw_only=True):
         return cls(**settings)
 
 
+_SOURCE_SETTINGS = ("source_type", "source_indicator", "source_indicator_field", "group", "delivery_type")
 # For each part of a record: its type, and the attribute that each setting fills.
 _PARTS: dict[str, tuple[type, dict[str, str]]] = {
     "physical_table": (
@@ -104,7 +105,7 @@ _PARTS: dict[str, tuple[type, dict[str, str]]] = {
     ),
     "dv_source": (
         DvSource,
-        {n: n for n in ("source_type", "source_indicator", "source_indicator_field", "group", "delivery_type")},
+        {name: name for name in _SOURCE_SETTINGS},
     ),
 }  # fmt: skip
 _FORMAT = {

@@ -144,14 +144,15 @@ def _excel(path: Path, sheet: str, options: OutputOptions) -> list[_Line]:
             (number, list(row)) for number, row in rows if any(str(c).strip() for c in row if c is not None)
         ]
 
+    def has_header(page: Any) -> bool:
+        return any(_score(row, options) > 1 for _, row in lines(page, _TOP_ROWS))
+
     with path.open("rb") as file:
         try:
             if sum(each.file_size for each in zipfile.ZipFile(file).infolist()) > MAX_BYTES:
                 raise ProjectError(f"{path} is past the limit of {MAX_BYTES >> 20} MiB, unpacked.")
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            pages = [book[sheet]] if sheet else [
-                page for page in book.worksheets if any(_score(row, options) > 1 for _, row in lines(page, _TOP_ROWS))
-            ]  # fmt: skip
+            pages = [book[sheet]] if sheet else list(filter(has_header, book.worksheets))
             if len(pages) > 1:
                 raise ProjectError(
                     f"{path} has several dictionaries. Choose with --sheet: {[p.title for p in pages]}."

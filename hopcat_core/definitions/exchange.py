@@ -20,7 +20,7 @@ _ODCS_SUFFIXES = (".yaml", ".yml")
 def import_file(
     project: Project, path: Path, options: OutputOptions, *, sheet: str = "", encoding: str = ""
 ) -> list[dict[str, Any]]:
-    """Write the contracts of a dictionary, an ODCS document or a source model. Returns a status row for each."""
+    """Write the contracts of a dictionary, ODCS document or source model. Returns their status rows."""
     suffix = path.suffix.lower()
     if suffix in (*_ODCS_SUFFIXES, ".json"):
         return import_odcs(project, path, options)

@@ -17,7 +17,8 @@ T = TypeVar("T")
 _TEXTS = {
     "field_description": "description", "field_source_name": "source_stream_name",
     "field_native_type": "source_data_type", "fk_name": "fk_constraint_name",
-    "fk_schema": "fk_referenced_schema", "fk_table": "fk_referenced_table", "fk_column": "fk_referenced_column",
+    "fk_schema": "fk_referenced_schema", "fk_table": "fk_referenced_table",
+    "fk_column": "fk_referenced_column",
 }  # fmt: skip
 _OPTIONS = ("format", "decimal_symbol", "grouping_symbol", "currency_symbol")
 FIELD_COLUMNS = (
@@ -38,6 +39,8 @@ def field_from(row: Mapping[str, str], before: Field | None, known: Exact | None
         if column in row:
             setattr(field, attribute, row[column])
     if "fk_table" in row:
+        if "field_extra" not in row:
+            field.fk_referenced_schema = row.get("fk_schema", "")
         field.fk_position = whole_number("foreign key position", row.get("fk_position", "1"))
         if not field.fk_constraint_name and "field_extra" not in row:
             field.fk_constraint_name = f"fk_{row['fk_table']}"  # Hop drops a key that has no name
@@ -57,7 +60,7 @@ def _set_type(field: Field, exact: Exact, row: Mapping[str, str]) -> None:
     )
     if hop_type := hop_type_id(label):
         if "field_extra" not in row:
-            field.source_data_type, field.length, field.precision = HOP_TYPES[hop_type], None, None
+            field.source_data_type, field.length, field.precision = HOP_TYPES[hop_type], "", ""
         field.hop_type, exact.type = hop_type, sql or exact.type
         field.length, field.precision = length or field.length, precision or field.precision
         return

@@ -27,7 +27,10 @@ _FROM_LOGICAL = {
     "string": "text", "integer": "bigint", "number": "decimal", "boolean": "boolean", "date": "date",
     "timestamp": "timestamp", "time": "time", "object": "json", "array": "json",
 }  # fmt: skip
-_STANDARD = ("name", "description", "table", "field_name", "field_description", "field_source_name", "pk_position", "field_nullable")  # fmt: skip
+_STANDARD = (
+    "name", "description", "table", "field_name", "field_description", "field_source_name", "pk_position",
+    "field_nullable",
+)  # fmt: skip
 _HOP_TYPE = ("field_type", "field_length", "field_precision")
 
 

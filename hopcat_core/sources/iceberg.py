@@ -152,7 +152,8 @@ def _load(project: Project, place: IcebergTable) -> "Table":
         from pyiceberg.catalog.rest import RestCatalog
 
         catalog = RestCatalog("hopcat", uri=uri, **properties)
-        return catalog.load_table((*(place.namespace or "").split("."), place.table_name or ""))
+        table: Table = catalog.load_table((*(place.namespace or "").split("."), place.table_name or ""))
+        return table
     from pyiceberg.table import StaticTable
 
     return StaticTable.from_metadata(_locate(project, place), properties)

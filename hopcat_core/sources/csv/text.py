@@ -171,8 +171,8 @@ def cells(file: File, header: Header) -> "Iterator[pa.RecordBatch]":
             encoding=_encoding(format_), use_threads=False,
         ),
         arrow_csv.ParseOptions(
-            format_.delimiter, format_.enclosure or False, escape_char=_escape(format_) or False,
-            newlines_in_values=True,
+            delimiter=format_.delimiter, quote_char=format_.enclosure or False,
+            escape_char=_escape(format_) or False, newlines_in_values=True,
             invalid_row_handler=lambda row: "error" if row.text.strip(f" \t{format_.delimiter}") else "skip",
         ),
         arrow_csv.ConvertOptions(

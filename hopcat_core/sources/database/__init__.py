@@ -83,7 +83,8 @@ def list_tables(
     return _start(connection, look)()
 
 
-def read(session: Session, record: Record, columns: Sequence[Column], limit: int | None = None) -> Rows:
+def locate(session: Session, record: Record, columns: Sequence[Column] = ()) -> tuple[Database, str, Layout]:
+    """The session's database that holds a record's table, the table's quoted name, and its live layout."""
     connection, asked = _location(session.project, record)
     database = _shared(session, session.project.connection(connection))
     with database.explained(record.name):
@@ -91,8 +92,13 @@ def read(session: Session, record: Record, columns: Sequence[Column], limit: int
         found = _judge(database, name, table, record, columns)
     if found.layout is None:
         raise found.error or AssertionError()
-    live = bind(record.name, columns, found.layout.columns, layout_of(record).columns)
-    return _select(database, record.name, database.quote(*name), columns, live, limit)
+    return database, database.quote(*name), found.layout
+
+
+def read(session: Session, record: Record, columns: Sequence[Column], limit: int | None = None) -> Rows:
+    database, relation, layout = locate(session, record, columns)
+    live = bind(record.name, columns, layout.columns, layout_of(record).columns)
+    return _select(database, record.name, relation, columns, live, limit)
 
 
 def read_query(session: Session, connection: Connection, sql: str) -> Rows:

@@ -43,9 +43,10 @@ WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f')
 # A foreign key to a partitioned table has a copy for each partition; `conparentid` marks those.
 _KEYS = """
 SELECT k.conrelid, k.conname, k.conkey, n.nspname, p.relname,
-       ARRAY(SELECT (SELECT attname::text FROM pg_attribute WHERE attrelid = k.confrelid AND attnum = u.number)
-             FROM unnest(k.confkey) WITH ORDINALITY u(number, place) ORDER BY u.place)
-FROM pg_constraint k LEFT JOIN pg_class p ON p.oid = k.confrelid LEFT JOIN pg_namespace n ON n.oid = p.relnamespace
+       ARRAY(SELECT (SELECT attname::text FROM pg_attribute WHERE attrelid = k.confrelid AND attnum = u.n)
+             FROM unnest(k.confkey) WITH ORDINALITY u(n, place) ORDER BY u.place)
+FROM pg_constraint k
+LEFT JOIN pg_class p ON p.oid = k.confrelid LEFT JOIN pg_namespace n ON n.oid = p.relnamespace
 WHERE k.conrelid = ANY(%s::oid[]) AND (k.contype = 'p' OR k.contype = 'f' AND k.conparentid = 0)
 """
 # To an older snapshot, a table that was truncated or rewritten looks empty.

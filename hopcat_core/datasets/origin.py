@@ -1,0 +1,47 @@
+"""Where the rows for a data set come from."""
+
+import pyarrow as pa
+
+from hopcat_core import sources
+from hopcat_core.base.errors import ProjectError
+from hopcat_core.catalog import Record, layout_of, open_catalog, with_layout
+from hopcat_core.catalog.record import PhysicalTable
+from hopcat_core.project import WAREHOUSE, Project
+from hopcat_core.sources import database
+from hopcat_core.sources.arrow import schema_of
+from hopcat_core.workspace import load_group
+
+
+def rows_from(
+    project: Project, *, source: str = "", table: str = "", query: str = "", connection: str = ""
+) -> pa.Table:
+    """The rows of a source, a table or a query. A table's are sorted, so that its file stays the same.
+
+    Without `connection`, a table is a model's or else the warehouse's, and a query runs on the warehouse.
+    """
+    if sum(map(bool, (source, table, query))) != 1:
+        raise ProjectError("Say where the rows come from: one of --source, --table and --query.")
+    with sources.Session(project) as session:
+        if source:
+            rows = sources.read(session, open_catalog(project).find(source))
+        elif query:
+            rows = database.read_query(session, project.connection(connection or WAREHOUSE), query)
+        else:
+            record = Record(namespace="", name=table, physical_table=_place(project, table, connection))
+            record = with_layout(record, database.locate(session, record)[2])
+            rows = database.read(session, record, layout_of(record).columns)
+        schema = schema_of(rows.columns)
+        found = pa.Table.from_batches([batch.select(schema.names) for batch in rows.batches], schema)
+    return found.sort_by([(place, "ascending") for place in range(len(schema))]) if table else found
+
+
+def _place(project: Project, name: str, connection: str) -> PhysicalTable:
+    for group in () if connection else project.config.groups:
+        for table in load_group(project, group).tables:
+            if name.casefold() in (table.name.casefold(), table.physical.casefold()):
+                target = table.target
+                return PhysicalTable(
+                    database_meta_name=target.connection, schema_name=target.schema, table_name=table.physical
+                )
+    schema, _, last = name.rpartition(".")
+    return PhysicalTable(database_meta_name=connection or WAREHOUSE, schema_name=schema, table_name=last)
