@@ -11,7 +11,7 @@ import msgspec
 
 from hopcat_core.base import types
 from hopcat_core.base.errors import ProjectError
-from hopcat_core.base.layout import Column, Layout
+from hopcat_core.base.layout import Column, Layout, by_name
 from hopcat_core.catalog import Record
 from hopcat_core.catalog.hop_types import HOP_TYPES, hop_size, to_hop
 from hopcat_core.models import sqltext
@@ -75,6 +75,14 @@ def _check(table: Table, layouts: Layouts, live: Mapping[str, Layout]) -> _Findi
     if not table.managed:
         return
     dialect = models.project.dialect(table.target.connection)
+    for record in map(models.contracts.record, filter(None, table.sources)):
+        if record.source.source_type == "PIPELINE" and not by_name(
+            record.name, models.project.config.feeds.items()
+        ):
+            yield (
+                "error",
+                f"{record.name} is a Hop pipeline. Give it a file or function under `feeds` in hopcat.yaml.",
+            )
     for parent in table.parents:
         if parent.target.connection.casefold() != table.target.connection.casefold():
             here, there = (models.project.connection(each.target.connection) for each in (table, parent))
@@ -151,16 +159,17 @@ def _mapping(
         if transform != "copy" or column.role == "technical":
             continue
         # A file's values take the contract's type, whatever type they have in the file.
-        found = field.type if _family(field.type) == _family(promised.type) else promised.type
+        found = field.type if family(field.type) == family(promised.type) else promised.type
         pair = f"{source}.{name} is {found}, and {column.name} is {column.type}"
-        if _family(found) != _family(column.type):
+        if family(found) != family(column.type):
             lossless = column.type.kind == "text"
             yield "error" if hop_style and not lossless else "warning", f"{pair}: the types differ in kind."
         elif types.direction(found, replace(column.type, fixed=found.fixed)) == "narrows":
             yield "warning", f"{pair}. A value that does not fit fails the load."
 
 
-def _family(type_: types.DataType) -> str:
+def family(type_: types.DataType) -> str:
+    """Types of one family differ in size, not in meaning."""
     return _FAMILIES.get(type_.kind, type_.kind if type_.kind not in ("uuid", "json", "other") else "text")
 
 

@@ -1,0 +1,218 @@
+"""Writes discovered tables and foreign keys into a `.hsm`, keeping whatever else it holds."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from msgspec import structs
+
+from hopcat_core.base.errors import ProjectError
+from hopcat_core.base.files import locked, read_project_file, write_atomically
+from hopcat_core.base.layout import Column, ForeignKey, Layout, by_name
+from hopcat_core.catalog.hop_types import to_hop
+from hopcat_core.hop.node import Node, metadata_nodes, read_xml
+from hopcat_core.models.source_model import Relationship, unique_name
+from hopcat_core.project import Project
+
+_FROM_KEY = "From a foreign key in the database."
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_COMMENTS_ON_TOP = re.compile(r"\ufeff?(?:<\?xml[^>]*>\s*)?((?:<!--.*?-->\s*)*)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Merged:
+    """What a merge did, by name."""
+
+    added: list[str] = field(default_factory=list)
+    refreshed: list[str] = field(default_factory=list)
+    stubs: list[str] = field(default_factory=list)
+    relationships_added: list[str] = field(default_factory=list)
+    relationships_removed: list[str] = field(default_factory=list)
+
+
+def configuration(root: Node) -> Node:
+    known = metadata_nodes(root.project, "source-model-configuration")
+    return by_name(root.text("configurationName"), known.items()) or root.one("configuration")
+
+
+def relationship(node: Node) -> Relationship:
+    return Relationship(
+        node.raw("name"),
+        node.raw("childTableName"),
+        node.raw("parentTableName"),
+        tuple(each.raw(".") for each in node.each("child_columns/child_column")),
+        tuple(each.raw(".") for each in node.each("parent_columns/parent_column")),
+    )
+
+
+def merge_tables(
+    project: Project, path: Path, tables: Sequence[tuple[str, str, str, Layout]], *, stubs: bool = True
+) -> Merged:
+    """Create or update a source model from each (connection, schema, table, layout).
+
+    With `stubs`, a parent that is not among them gets a table of just its key. A repeat changes nothing.
+    """
+    with locked(project.work / "source-models.lock", str(path)):
+        root, top = Node(Element("source-model"), path, project), ""
+        if path.exists():
+            root = read_xml(project, path, "source-model")
+            match = _COMMENTS_ON_TOP.match(read_project_file(path).decode(errors="replace"))
+            top = match[1] if match else ""
+        else:
+            _set(root.element, {"name_sync_with_filename": "Y", "name": path.stem})
+        editor = _Editor(root)
+        children = [(editor.refresh(*each), *each) for each in tables]
+        editor.relate(children, stubs)
+        indent(root.element)
+        text = tostring(root.element, encoding="unicode").replace(" />", "/>")
+        if bad := _NOT_XML.search(text):
+            raise ProjectError(
+                f"XML cannot hold the control character in {text[: bad.end()].rpartition('>')[2]!r}."
+            )
+        write_atomically(path, f"{top}{text}\n")
+    return editor.merged
+
+
+class _Editor:
+    def __init__(self, root: Node) -> None:
+        self.root, self.merged = root, Merged()
+        config = configuration(root)
+        self.names = {
+            each.raw("name").casefold() for each in root.each("*/*") if each.element.tag != "relationship"
+        }
+        self.count = len(root.each("tables/table"))
+        self.tables: dict[tuple[str, str], dict[str, Node]] = {}
+        """By connection and table, then by schema."""
+        for node in root.each("tables/table"):
+            connection = node.text("databaseName") or config.text("defaultDatabase")
+            schema = node.text("schemaName") or config.text("defaultSchema")
+            self._schemas(connection, node.text("tableName") or node.text("name"))[schema] = node
+
+    def _schemas(self, connection: str, table: str) -> dict[str, Node]:
+        return self.tables.setdefault((connection.casefold(), table.casefold()), {})
+
+    def _find(self, connection: str, schema: str, table: str) -> Node | None:
+        schemas = self._schemas(connection, table)
+        only = next(iter(schemas.values())) if len(schemas) == 1 and not schema else None
+        return by_name(schema, schemas.items()) or schemas.get("") or only
+
+    def _add(self, connection: str, schema: str, table: str, listed: list[str]) -> Node:
+        name = re.sub(r"[^A-Za-z0-9_-]+", "_", table)
+        if name.casefold() in self.names:
+            name = unique_name(name, self.names)
+        element = SubElement(_child(self.root.element, "tables"), "table")
+        place = {"xloc": 50 + 240 * (self.count % 4), "yloc": 50 + 160 * (self.count // 4)}
+        where = {
+            "physicalType": "DATABASE",
+            "databaseName": connection,
+            "schemaName": schema,
+            "tableName": table,
+        }
+        _set(element, {"name": name, **where, **place})
+        self.count += 1
+        self.names.add(name.casefold())
+        listed.append(name)
+        node = self._schemas(connection, table)[schema] = replace(self.root, element=element)
+        return node
+
+    def refresh(self, connection: str, schema: str, table: str, layout: Layout) -> Node:
+        if node := self._find(connection, schema, table):
+            self.merged.refreshed.append(node.raw("name"))
+        node = node or self._add(connection, schema, table, self.merged.added)
+        _set_columns(node, layout.columns)
+        return node
+
+    def relate(self, children: Sequence[tuple[Node, str, str, str, Layout]], stubs: bool) -> None:
+        found: dict[object, tuple[Relationship, bool]] = {}
+        for child, connection, schema, _, layout in children:
+            for key in layout.foreign_keys:
+                where = connection, key.parent_schema or schema, key.parent_table
+                if (parent := self._find(*where)) is None and stubs:
+                    _set_columns(parent := self._add(*where, self.merged.stubs), _parent_key(key, layout))
+                if parent:
+                    ends = child.raw("name"), parent.raw("name")
+                    new = Relationship(
+                        key.name or "_".join(("fk", *ends)), *ends, key.columns, key.parent_columns
+                    )
+                    optional = any(each.nullable for each in layout.columns if each.name in key.columns)
+                    found[_identity(new)] = new, optional
+        layouts = {child.raw("name").casefold(): layout for child, *_, layout in children}
+        joined = {each.raw(".") for each in self.root.each("queries/query/joins/join/relationshipName")}
+        names, present = set(), set()
+        for node in self.root.each("relationships/relationship"):
+            old = relationship(node)
+            dropped = node.raw("description") == _FROM_KEY and old.child.casefold() in layouts
+            if _identity(old) not in found and old.name not in joined and (dropped or _is_dead(old, layouts)):
+                _child(self.root.element, "relationships").remove(node.element)
+                self.merged.relationships_removed.append(old.name)
+            else:
+                names.add(old.name.casefold())
+                present.add(_identity(old))
+        for identity, (new, optional) in found.items():
+            if identity not in present:
+                name = unique_name(new.name, names) if new.name.casefold() in names else new.name
+                names.add(name.casefold())
+                self._add_relationship(replace(new, name=name), optional)
+
+    def _add_relationship(self, new: Relationship, optional: bool) -> None:
+        element = SubElement(_child(self.root.element, "relationships"), "relationship")
+        _set(element, {"name": new.name, "description": _FROM_KEY})
+        for side, table, columns in (
+            ("child", new.child, new.child_columns),
+            ("parent", new.parent, new.parent_columns),
+        ):
+            _set(element, {f"{side}EndpointKind": "TABLE", f"{side}TableName": table})
+            for column in columns:
+                SubElement(_child(element, f"{side}_columns"), f"{side}_column").text = column
+        _set(element, {"defaultJoinType": "LEFT", "cardinality": "0..N:0..1" if optional else "0..N:1"})
+        _set(
+            element,
+            {"childMultiplicity": "ZERO_OR_MANY", "parentMultiplicity": "ZERO_OR_ONE" if optional else "ONE"},
+        )
+        self.merged.relationships_added.append(new.name)
+
+
+def _ends(each: Relationship) -> list[tuple[str, tuple[str, ...]]]:
+    return [(each.child.casefold(), each.child_columns), (each.parent.casefold(), each.parent_columns)]
+
+
+def _identity(each: Relationship) -> object:
+    """The same for one that is drawn backwards."""
+    return frozenset((table, *map(str.casefold, columns)) for table, columns in _ends(each))
+
+
+def _is_dead(each: Relationship, layouts: Mapping[str, Layout]) -> bool:
+    return any(
+        table in layouts and not all(map(layouts[table].column, names)) for table, names in _ends(each)
+    )
+
+
+def _parent_key(key: ForeignKey, layout: Layout) -> Iterable[Column]:
+    for position, (own, name) in enumerate(zip(key.columns, key.parent_columns, strict=True), 1):
+        if column := layout.column(own):
+            yield structs.replace(column, name=name, source_name="", key_position=position)
+
+
+def _set_columns(table: Node, columns: Iterable[Column]) -> None:
+    """A column that stays keeps its element, and so its description."""
+    before = {each.raw("name"): each.element for each in table.each("columns/column")}
+    elements = []
+    for column in columns:
+        hop_type, length, precision = to_hop(column.type)
+        elements.append(element := before.get(column.physical, Element("column")))
+        _set(element, {"name": column.physical, "sourceDataType": column.native or column.type})
+        _set(element, {"length": length, "precision": precision, "hopType": hop_type})
+        _set(element, {"primaryKeyPosition": column.key_position})
+    _child(table.element, "columns")[:] = elements
+
+
+def _child(element: Element, tag: str) -> Element:
+    found = element.find(tag)
+    return SubElement(element, tag) if found is None else found
+
+
+def _set(element: Element, values: Mapping[str, object]) -> None:
+    for tag, value in values.items():
+        _child(element, tag).text = str(value)

@@ -1,0 +1,71 @@
+"""Data type mapping profiles: rules that give a source's fields another type, size or name."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from hopcat_core.base.layout import by_name
+from hopcat_core.catalog.hop_types import HOP_TYPES, hop_size
+from hopcat_core.catalog.record import Field, InputOptions
+from hopcat_core.hop.node import Node
+
+_CRITERIA = (
+    "matchHopType", "matchSourceDataTypePattern", "matchFieldNamePattern",
+    "matchLengthBelow", "matchLengthAbove",
+)  # fmt: skip
+_CONVERSION_TEXTS = (
+    "conversionMask", "decimalSymbol", "groupingSymbol", "currencySymbol", "dateFormatLocale",
+    "dateFormatTimeZone", "encoding", "roundingType", "storageType", "trimType",
+)  # fmt: skip
+
+
+def mapped(feed: Node, profiles: Sequence[Node], field: Field) -> Field:
+    """In each profile the first rule that matches the physical field applies; then the feed's overrides."""
+    result = field
+    for profile in profiles:
+        if rule := next((each for each in profile.each("rule") if _matches(each, field)), None):
+            result = _changed(result, rule, "targetLength", "targetPrecision")
+    for override in feed.each("fieldTypeMappings/fieldTypeMapping"):
+        if override.text("sourceFieldName").casefold() == field.name.casefold() and not override.flag(
+            "disabled"
+        ):
+            result = _changed(result, override, "length", "precision")
+    return result if result.name == field.name else replace(result, source_stream_name=field.name)
+
+
+def profiles_of(feed: Node, usual: Sequence[str], known: Mapping[str, Node]) -> list[Node]:
+    """As in Hop, a profile that does not exist is passed over."""
+    names = feed.texts("dataTypeMappingNames/dataTypeMappingName") or usual
+    return [profile for name in names if (profile := by_name(name, known.items()))]
+
+
+def _matches(rule: Node, field: Field) -> bool:
+    length, below, above = (
+        hop_size(field.length),
+        rule.size("matchLengthBelow"),
+        rule.size("matchLengthAbove"),
+    )
+    return (
+        rule.flag("enabled")
+        and (rule.flag("matchLengthAbsent") or any(map(rule.raw, _CRITERIA)))
+        and rule.matches_type(field.hop_type)
+        and rule.matches("matchSourceDataTypePattern", field.source_data_type or "")
+        and rule.matches("matchFieldNamePattern", field.name)
+        and not (rule.flag("matchLengthAbsent") and length)
+        and (below is None or (length is not None and length < below))
+        and (above is None or (length is not None and length > above))
+    )
+
+
+def _changed(field: Field, node: Node, length: str, precision: str) -> Field:
+    changes: dict[str, Any] = {"name": node.text("targetFieldName", field.name)}
+    if (hop_type := node.hop_type("targetHopType")) not in (0, field.hop_type):
+        changes |= {"hop_type": hop_type, "source_data_type": HOP_TYPES[hop_type]}
+    for key, size in (("length", node.size(length)), ("precision", node.size(precision))):
+        if size is not None:  # the native name may hold the old size
+            changes |= {key: str(size), "source_data_type": HOP_TYPES[hop_type or field.hop_type]}
+    if conversion := {key: text for key in _CONVERSION_TEXTS if (text := node.exact(f"conversion/{key}"))}:
+        before = field.input_options and field.input_options.conversion
+        changes["input_options"] = InputOptions(conversion=(before or {}) | conversion)
+    return replace(field, **changes)

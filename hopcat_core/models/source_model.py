@@ -1,0 +1,133 @@
+"""A source model: tables, how they relate, and the feeds that are derived from them."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Literal, NamedTuple
+
+from hopcat_core.base.errors import ProjectError, unknown
+from hopcat_core.base.layout import by_name
+from hopcat_core.catalog.record import Field
+
+JoinKind = Literal["LEFT", "INNER", "RIGHT", "FULL"]
+
+
+class Origin(NamedTuple):
+    feed: str
+    column: str
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Feed:
+    source_type: ClassVar[str]
+
+    name: str
+    contract: str
+    """Its name in the catalog."""
+    description: str = ""
+    fields: tuple[Field, ...] = ()
+    """As declared, before any type mapping. A query declares none."""
+    mapped: Callable[[Field], Field] = lambda field: field
+    """What its data type mapping profiles and overrides make of a field."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class TableFeed(Feed):
+    source_type = "DATABASE"
+
+    connection: str
+    schema: str
+    table: str
+
+
+@dataclass(frozen=True)
+class Join:
+    feed: str
+    kind: JoinKind
+    on: tuple[tuple[Origin, str], ...]
+    """Each column of a feed that is already joined, with the column of this one that equals it."""
+
+
+@dataclass(frozen=True)
+class Pick:
+    name: str
+    origin: Origin
+    key_position: int = 0
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class QueryFeed(Feed):
+    source_type = "COMPOSITE"
+
+    driving: str = ""
+    joins: tuple[Join, ...] = ()
+    picks: tuple[Pick, ...] = ()
+    where: str = ""
+    """SQL over `aliases`."""
+    sql: str = ""
+    """A SELECT over feeds by name, in place of all the above."""
+
+    @property
+    def aliases(self) -> dict[str, str]:
+        """Hop's alias for each joined feed, by the feed's name in lower case."""
+        found: dict[str, str] = {}
+        for name in (self.driving, *(join.feed for join in self.joins)):
+            stem = re.sub(r"^(?=\d|$)", "t", re.sub(r"[^A-Za-z0-9_]", "", name)[:12].lower())
+            free = (f"{stem}{n or ''}" for n in range(len(found) + 1))
+            found[name.casefold()] = next(each for each in free if each not in found.values())
+        return found
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class JsonFeed(Feed):
+    source_type = "JSON"
+
+    document: Origin
+    """The column that holds the JSON."""
+    paths: dict[str, str]
+    """The JSONPath of each field that is taken from the document."""
+    passed: dict[str, str]
+    """The parent's column for each other field."""
+    strict: bool = False
+    """A path that a document lacks is an error, not a null."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class PipelineFeed(Feed):
+    source_type = "PIPELINE"
+
+    pipeline: str
+    transform: str
+    run_configuration: str
+
+
+@dataclass(frozen=True)
+class Relationship:
+    name: str
+    child: str
+    parent: str
+    child_columns: tuple[str, ...]
+    parent_columns: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SourceModel:
+    name: str
+    path: Path
+    feeds: tuple[Feed, ...]
+    relationships: tuple[Relationship, ...]
+    catalog: str = ""
+    namespace: str = ""
+
+    def feed(self, name: str) -> Feed:
+        if (found := by_name(name, ((each.name, each) for each in self.feeds))) is None:
+            raise ProjectError(f"{self.path}: {unknown('feed', name, (each.name for each in self.feeds))}")
+        return found
+
+
+def unique_name(name: str, taken: Iterable[str]) -> str:
+    """The name, with `_2`, `_3`… if it is taken. Case is ignored."""
+    folded = set(map(str.casefold, taken))
+    candidates = (name if number == 1 else f"{name}_{number}" for number in range(1, len(folded) + 2))
+    return next(each for each in candidates if each.casefold() not in folded)

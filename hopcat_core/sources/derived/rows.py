@@ -1,0 +1,133 @@
+"""A derived feed's rows. A join on one connection runs there; anything else runs in a DuckDB of its own."""
+
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from itertools import chain
+from typing import Any
+
+import pyarrow as pa
+
+from hopcat_core.base.errors import SourceError
+from hopcat_core.base.sql import quote
+from hopcat_core.models.source_model import Feed, JsonFeed, Origin, Pick, QueryFeed, TableFeed
+from hopcat_core.project import Connection
+from hopcat_core.sources import database
+from hopcat_core.sources.arrow import BATCH_ROWS, schema_of
+from hopcat_core.sources.derived.jsonpath import json_select
+from hopcat_core.sources.derived.shape import Shapes
+from hopcat_core.sources.kinds import Rows, Session
+
+MEMORY_LIMIT = "1GB"
+_Quote = Callable[..., str]
+
+
+def feed_rows(
+    session: Session, shapes: Shapes, feed: Feed, names: Sequence[str], stand_in: Callable[[Feed], Rows]
+) -> pa.RecordBatchReader:
+    """The named outputs, before any type mapping. `stand_in` gives the rows of a pipeline."""
+    shape = shapes.of(feed)
+    tables = [each for each in shape.feeds or (feed,) if isinstance(each, TableFeed)]
+    connections = {session.project.connection(each.connection) for each in tables}
+    is_join = isinstance(feed, QueryFeed) and not feed.sql and len(tables) == len(shape.feeds)
+    if isinstance(feed, TableFeed) or (is_join and len(connections) == 1):
+        return _reader(_on_connection(session, shapes, feed, names, connections.pop()))
+    if not isinstance(feed, QueryFeed | JsonFeed):
+        return _reader(stand_in(feed))
+    if isinstance(feed, JsonFeed):
+        sql = json_select(feed, quote(shape.feeds[0].name))
+    else:
+        sql = feed.sql.rstrip("; \t\r\n") or _join(feed, feed.picks, quote, quote)
+    used = [*shape.needs, *(origin for output in shape.outputs for origin in output.inputs)]
+    local = session.enter_context(_local_database())
+    for each in shape.feeds:
+        own = {o.column.casefold(): o.column for o in used if o.feed.casefold() == each.name.casefold()}
+        spelled = {c.name.casefold(): c.name for c in shapes.columns(each)}
+        wanted = [spelled.get(key, name) for key, name in own.items()] or list(spelled.values())
+        _copy(local, feed, each.name, feed_rows(session, shapes, each, wanted, stand_in))
+    outputs = ", ".join(quote(each.field.name) for each in shape.outputs)
+    with _explained(feed):
+        # Stored first, so that a bad document fails the read before any row of it is handed out.
+        local.execute(f"CREATE TABLE hopcat_rows AS SELECT * FROM (\n{sql}\n) q({outputs})")
+        return local.sql(f"SELECT {', '.join(map(quote, names))} FROM hopcat_rows").to_arrow_reader(
+            BATCH_ROWS
+        )
+
+
+def _on_connection(
+    session: Session, shapes: Shapes, feed: Feed, names: Sequence[str], connection: Connection
+) -> Rows:
+    def quoted(*parts: str) -> str:
+        if connection.dialect == "mysql":
+            return ".".join(f"`{part.replace('`', '``')}`" for part in parts if part)
+        return quote(*parts)
+
+    def relation(name: str) -> str:
+        table = shapes.model.feed(name)
+        assert isinstance(table, TableFeed)
+        schema, physical = (session.project.variables.expand(t, name) for t in (table.schema, table.table))
+        return quoted("" if connection.dialect == "sqlite" else schema, physical)
+
+    if isinstance(feed, QueryFeed):
+        sql = _join(feed, [pick for pick in feed.picks if pick.name in names], quoted, relation)
+    else:
+        columns = ", ".join(quoted("t", name) for name in names)
+        sql = f"SELECT {columns} FROM {relation(feed.name)} {quoted('t')}"
+    return database.read_query(session, connection, sql)
+
+
+def _join(feed: QueryFeed, picks: Sequence[Pick], quoted: _Quote, relation: Callable[[str], str]) -> str:
+    aliases = feed.aliases
+
+    def column(origin: Origin) -> str:
+        return quoted(aliases[origin.feed.casefold()], origin.column)
+
+    def table(name: str) -> str:
+        return f"{relation(name)} {quoted(aliases[name.casefold()])}"
+
+    columns = ", ".join(f"{column(pick.origin)} AS {quoted(pick.name)}" for pick in picks)
+    sql = f"SELECT {columns} FROM {table(feed.driving)}"
+    for join in feed.joins:
+        on = (f"{column(left)} = {column(Origin(join.feed, right))}" for left, right in join.on)
+        sql += f"\n{join.kind} JOIN {table(join.feed)} ON {' AND '.join(on)}"
+    return f"{sql}\nWHERE {feed.where}" if feed.where else sql
+
+
+def _reader(rows: Rows) -> pa.RecordBatchReader:
+    return pa.RecordBatchReader.from_batches(schema_of(rows.columns), rows.batches)
+
+
+@contextmanager
+def _local_database() -> Iterator[Any]:
+    """It spills to a temporary folder, and a model's SQL cannot reach files through it."""
+    import duckdb
+
+    with (
+        tempfile.TemporaryDirectory(prefix="hopcat") as folder,
+        closing(duckdb.connect(config={"temp_directory": folder, "memory_limit": MEMORY_LIMIT})) as local,
+    ):
+        local.execute(
+            "SET TimeZone = 'UTC'; SET enable_progress_bar = false; SET enable_external_access = false"
+        )
+        yield local
+
+
+def _copy(local: Any, feed: Feed, name: str, rows: pa.RecordBatchReader) -> None:
+    """Batch by batch, so that an error of the source is not buried in one of DuckDB's."""
+    statement = f"CREATE TABLE {quote(name)} AS"
+    for batch in chain([pa.Table.from_batches([], rows.schema)], rows):
+        with _explained(feed):
+            local.register("hopcat_batch", batch.__arrow_c_stream__())  # a capsule needs no pandas
+            local.execute(f"{statement} SELECT * FROM hopcat_batch")
+        statement = f"INSERT INTO {quote(name)}"
+
+
+@contextmanager
+def _explained(feed: Feed) -> Iterator[None]:
+    import duckdb
+
+    try:
+        yield
+    except duckdb.Error as error:
+        cause = " ".join(str(error).partition("\n\nLINE")[0].split())[:400]
+        raise SourceError(f"Cannot read the feed {feed.name}: {cause.rstrip('.')}.") from None

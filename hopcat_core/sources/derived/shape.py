@@ -1,0 +1,196 @@
+"""A feed's fields, and the columns of other feeds that they are made from."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from hopcat_core.base import types
+from hopcat_core.base.errors import ProjectError, unknown
+from hopcat_core.base.layout import Column, Layout, by_name
+from hopcat_core.catalog import Record, layout_of, with_layout
+from hopcat_core.catalog.record import DvSource, Field
+from hopcat_core.models import sqltext
+from hopcat_core.models.source_model import Feed, JsonFeed, Origin, QueryFeed, SourceModel, unique_name
+
+MAX_DEPTH = 20
+
+
+@dataclass(frozen=True)
+class Output:
+    field: Field
+    """As declared, before any type mapping."""
+    inputs: tuple[Origin, ...] = ()
+    is_copy: bool = False
+    """It is its one input, and so has whatever type that has."""
+
+
+@dataclass(frozen=True)
+class Shape:
+    outputs: tuple[Output, ...]
+    feeds: tuple[Feed, ...] = ()
+    """What it reads."""
+    needs: tuple[Origin, ...] = ()
+    """Columns without which it has no rows: those it joins on, filters by or parses."""
+
+
+def as_columns(fields: Iterable[Field]) -> tuple[Column, ...]:
+    return layout_of(Record(namespace="", name="", dv_source=DvSource(fields=list(fields)))).columns
+
+
+def as_field(column: Column) -> Field:
+    return with_layout(Record(namespace="", name="", dv_source=DvSource()), Layout((column,))).fields[0]
+
+
+class Shapes:
+    """The shapes of one source model's feeds, each worked out once."""
+
+    def __init__(self, model: SourceModel) -> None:
+        self.model = model
+        self._done: dict[Feed, Shape] = {}
+        self._trail: list[Feed] = []
+
+    def of(self, feed: Feed) -> Shape:
+        if feed not in self._done:
+            if feed in self._trail or len(self._trail) > MAX_DEPTH:
+                raise self._error(feed, f"it is made from itself, or from more than {MAX_DEPTH} levels.")
+            self._trail.append(feed)
+            try:
+                shape = self._shape(feed)
+                for each in shape.feeds:
+                    self.of(each)
+                self._done[feed] = shape
+            finally:
+                self._trail.pop()
+        return self._done[feed]
+
+    def beneath(self, feed: Feed) -> list[Feed]:
+        """The feed and all that it is made from, each after those that it reads."""
+        found: dict[Feed, None] = {}
+
+        def visit(each: Feed) -> None:
+            if each not in found:
+                for inner in self.of(each).feeds:
+                    visit(inner)
+                found[each] = None
+
+        visit(feed)
+        return list(found)
+
+    def _shape(self, feed: Feed) -> Shape:
+        if isinstance(feed, QueryFeed):
+            return self._free_sql(feed) if feed.sql else self._query(feed)
+        return self._json(feed) if isinstance(feed, JsonFeed) else Shape(tuple(map(Output, feed.fields)))
+
+    def _error(self, feed: Feed, message: str) -> ProjectError:
+        return ProjectError(f"{self.model.path}: {feed.name}: {message}")
+
+    def _declared(self, origin: Origin) -> Field:
+        """A column that its table no longer lists is still asked for, so that the loss shows as drift."""
+        outputs = self.of(self.model.feed(origin.feed)).outputs
+        return by_name(origin.column, ((o.field.name, o.field) for o in outputs)) or as_field(
+            Column(origin.column, types.TEXT)
+        )
+
+    def _query(self, feed: QueryFeed) -> Shape:
+        names = [feed.driving, *(join.feed for join in feed.joins)]
+        if len(feed.aliases) < len(names):
+            raise self._error(feed, "it joins one table twice. Write it as FREE_SQL, with two aliases.")
+        if not feed.picks:
+            raise self._error(feed, "it has no columns.")
+        needs = []
+        for join in feed.joins:
+            if not join.on:
+                raise self._error(feed, f"nothing says how to join {join.feed}. Give the join its columns.")
+            needs += [origin for left, right in join.on for origin in (left, Origin(join.feed, right))]
+        for origin in (*needs, *(pick.origin for pick in feed.picks)):
+            if origin.feed.casefold() not in feed.aliases:
+                raise self._error(feed, unknown("joined table", origin.feed, names))
+        keyed, outputs = any(pick.key_position for pick in feed.picks), []
+        for pick in feed.picks:
+            field = self._declared(pick.origin)
+            inherits = not keyed and pick.name == field.name and pick.origin.feed == feed.driving
+            position = field.primary_key_position if inherits else pick.key_position
+            outputs.append(
+                Output(replace(field, name=pick.name, primary_key_position=position), (pick.origin,), True)
+            )
+        return Shape(
+            tuple(outputs), tuple(map(self.model.feed, names)), (*needs, *self._filtered(feed, names))
+        )
+
+    def _filtered(self, feed: QueryFeed, names: list[str]) -> list[Origin]:
+        if not feed.where or not (tree := sqltext.parse(f"SELECT 1 WHERE {feed.where}", "")):
+            return []
+        from sqlglot import exp
+
+        return [
+            Origin(name, output.field.name)
+            for column in tree.find_all(exp.Column)
+            for name in names
+            if column.table.lower() in ("", feed.aliases[name.casefold()])
+            for output in self.of(self.model.feed(name)).outputs
+            if output.field.name.casefold() == column.name.casefold()
+        ]
+
+    def _json(self, feed: JsonFeed) -> Shape:
+        outputs = []
+        for field in feed.fields:
+            if field.name in feed.passed:
+                origin = Origin(feed.document.feed, feed.passed[field.name])
+                own, parents = as_columns((field, self._declared(origin)))
+                outputs.append(Output(field, (origin,), own.type == parents.type))
+            else:
+                outputs.append(Output(field, (feed.document,)))
+        return Shape(tuple(outputs), (self.model.feed(feed.document.feed),), (feed.document,))
+
+    def _free_sql(self, feed: QueryFeed) -> Shape:
+        from sqlglot import errors, exp
+        from sqlglot.optimizer import annotate_types, qualify, scope
+
+        if (tree := sqltext.parse(feed.sql, "duckdb")) is None:
+            raise self._error(feed, "its SQL cannot be read.")
+        feeds = [self.model.feed(name) for _, name in sorted(sqltext.table_names(feed.sql, "duckdb"))]
+        schema: dict[str, object] = {
+            each.name: {c.name: _SQL_TYPES.get(c.type.kind, "text") for c in self.columns(each)}
+            for each in feeds
+        }
+        try:
+            resolved = qualify.qualify(tree.copy(), dialect="duckdb", schema=schema)
+            annotate_types.annotate_types(resolved, schema=schema, dialect="duckdb")
+        except errors.SqlglotError as error:
+            raise self._error(feed, f"its SQL does not fit its tables: {error}.") from None
+        origins = {
+            id(column): Origin(source.name, column.name)
+            for each in scope.traverse_scope(resolved)
+            for column in each.columns
+            if isinstance(source := each.sources.get(column.table), exp.Table)
+        }
+        outputs: list[Output] = []
+        shown = set()
+        for select in resolved.selects:
+            columns = [id(each) for each in select.find_all(exp.Column) if id(each) in origins]
+            is_copy = id(select.unalias()) in origins and isinstance(resolved, exp.Select)
+            found = types.parse_type(select.type.sql("duckdb")) if select.type else types.TEXT
+            computed = Column("", _COMPUTED_TYPES.get(found.kind, types.TEXT))
+            field = self._declared(origins[columns[0]]) if is_copy else as_field(computed)
+            name = field.name if field.name.casefold() == select.output_name else select.output_name
+            name = unique_name(name, (each.field.name for each in outputs))
+            inputs = tuple(dict.fromkeys(origins[each] for each in columns))
+            outputs.append(Output(replace(field, name=name, primary_key_position=0), inputs, is_copy))
+            shown.update(columns * is_copy)
+        needs = dict.fromkeys(origin for each, origin in origins.items() if each not in shown)
+        return Shape(tuple(outputs), tuple(feeds), tuple(needs))
+
+    def columns(self, feed: Feed) -> tuple[Column, ...]:
+        return as_columns(each.field for each in self.of(feed).outputs)
+
+
+_COMPUTED_TYPES = {
+    "boolean": types.BOOLEAN,
+    "integer": types.BIGINT,
+    "decimal": types.DECIMAL,
+    "float": types.DOUBLE,
+    "date": types.DATE,
+    "timestamp": types.TIMESTAMP,
+}
+_SQL_TYPES = {kind: str(type_) for kind, type_ in _COMPUTED_TYPES.items()}
