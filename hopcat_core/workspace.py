@@ -5,13 +5,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from msgspec import structs
+
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.yamlfile import read_yaml
 from hopcat_core.catalog import open_catalog
 from hopcat_core.models import Layer, Model, ModelSet, Table
-from hopcat_core.models.modelset import Contracts
+from hopcat_core.models.modelset import Contracts, model_path
 from hopcat_core.models.table import LAYERS
-from hopcat_core.models.yaml import yaml_reader
+from hopcat_core.models.yaml import yaml_layer, yaml_reader
 from hopcat_core.models.yaml.reader import Reader, Scope
 from hopcat_core.project import Project
 from hopcat_core.project.config import Group, ProjectConfig
@@ -47,23 +49,45 @@ def open_project(directory: str | Path | None = None) -> Project:
     return Project(home, config, Variables(home, config.variables))
 
 
-def load_group(project: Project, name: str | None = None, *, catalog: str | None = None) -> ModelSet:
-    """A group's models. The name may be left out when there is one group. `catalog` overrides the group's."""
-    name, group = project.group(name)
+def load_group(
+    project: Project, name: str | None = None, *, catalog: str | None = None, also: Sequence[str] = ()
+) -> ModelSet:
+    """A group's models. The name may be left out when there is one group, and `catalog` overrides the group's.
+
+    `also` are paths of models that are wanted, listed or not. Without a name, they choose the group.
+    """
+    paths = [path for each in also if (path := model_path(project, each))]
+    groups = project.config.groups
+
+    def unlisted(group: Group) -> list[Path]:
+        listed = {project.path(text).resolve() for key in LAYERS.values() for text in getattr(group, key)}
+        return [path for path in paths if path not in listed]
+
+    if paths and not name and len(groups) != 1:
+        name = next((each for each, group in groups.items() if len(unlisted(group)) < len(paths)), None)
+    name, group = project.group(name) if name or not paths or len(groups) == 1 else (paths[0].stem, Group())
+    for path in unlisted(group):
+        key = LAYERS[layer_of(path)]
+        group = structs.replace(group, **{key: [*getattr(group, key), project.portable(path)]})
     return load_models(project, name, group, catalog=catalog)
+
+
+def layer_of(path: Path) -> Layer:
+    return HOP_LAYERS.get(path.suffix.lower()) or yaml_layer(path)
 
 
 def load_models(project: Project, name: str, group: Group, *, catalog: str | None = None) -> ModelSet:
     """The models that `group` lists, whether or not the project has that group."""
     chosen = catalog or group.catalog
     contracts = Contracts([open_catalog(project, chosen)])
-    scope = Scope()
+    scope, library = Scope(), None
     pending: list[Model | Reader] = []
     for layer, path in _listed(project, name, group):
         if path.suffix.lower() in HOP_LAYERS:
-            from hopcat_core.hop.models import read_hop_model
+            from hopcat_core.hop.models import Library, read_hop_model
 
-            pending.append(model := read_hop_model(project, path))
+            library = library or Library(project)
+            pending.append(model := read_hop_model(project, path, library))
             scope.offer_model(model)
             own_catalog = model.catalog
         else:

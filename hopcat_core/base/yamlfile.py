@@ -48,10 +48,19 @@ class Document(Generic[T]):
 
 
 def read_yaml(path: Path, type_: type[T]) -> Document[T]:
+    root = _compose(path)
+    return Document(path, _read(path, root, _type_info(type_)), root)
+
+
+def top_keys(path: Path) -> set[str]:
+    return {key.value.lower() for key, _ in _pairs(path, _compose(path))}
+
+
+def _compose(path: Path) -> yaml.Node:
     content = read_project_file(path)
     try:
         _check_size(path, content)
-        root = yaml.compose(content, _LOADER)
+        root: yaml.Node | None = yaml.compose(content, _LOADER)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         tabs = " Indent with spaces, not tabs." * (b"\n\t" in content)
@@ -60,7 +69,7 @@ def read_yaml(path: Path, type_: type[T]) -> Document[T]:
         raise ProjectError(f"{path}: not valid YAML; save it as UTF-8. {error}") from error
     if root is None:
         raise ProjectError(f"{path} is empty.")
-    return Document(path, _read(path, root, _type_info(type_)), root)
+    return root
 
 
 _type_info: Callable[[Any], mi.Type] = cache(mi.type_info)

@@ -151,7 +151,6 @@ class Fact(Table):
     """Stored columns that identify a row."""
     as_of: str = ""
     """The source column with the moment at which versions are looked up; empty for the current ones."""
-    allow_empty: bool = False
     process: tuple[str, ...] = ()
     """Business, then up to three levels below it, for the bus matrix."""
     grain_text: str = ""

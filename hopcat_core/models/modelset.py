@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
 
 from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.base.layout import Layout, by_name
@@ -160,6 +161,11 @@ class ModelSet:
         """The contracts that these tables are made from, at any distance, by record key."""
         names = (name for table in self.with_upstream(tables) if table.managed for name in table.sources)
         return {record.key: record for record in map(self.contracts.record, names)}
+
+
+def model_path(project: Project, text: str) -> Path | None:
+    """The file that a user means: from the working directory, else from the project."""
+    return next((each.resolve() for each in (Path(text), project.path(text)) if each.is_file()), None)
 
 
 def _one_hub(a: Hub, b: Hub, a_model: Model, b_model: Model) -> bool:

@@ -157,6 +157,10 @@ def _duckdb(connection: Connection, write: bool) -> Any:
     while True:
         try:
             session = duckdb.connect(connection.database, read_only=not write, config=config)
+        except duckdb.ConnectionException:
+            if write:
+                raise
+            return _duckdb(connection, write=True)  # this process is loading the file; share its handle
         except duckdb.IOException as error:
             if "Could not set lock" not in str(error):
                 raise

@@ -106,7 +106,6 @@ class FactSpec(QuerySpec):
     mode: FactMode = "replace"
     grain: list[str] = []
     as_of: str = ""
-    allow_empty: bool = False
     process: list[str] = []
 
 
@@ -214,7 +213,6 @@ class DimensionalReader(Reader):
             mode=spec.mode,
             grain=tuple(spec.grain or bridge_grain),
             as_of=spec.as_of,
-            allow_empty=spec.allow_empty,
             process=tuple(spec.process),
             grain_text=", ".join(spec.grain),
         )

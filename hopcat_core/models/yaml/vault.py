@@ -108,7 +108,8 @@ class ReferenceSpec(VaultTableSpec, kw_only=True):
     key: Renames
     attributes: Renames = []
     sources: list[str] = []
-    mode: Literal["replace", "merge"] = "replace"
+    mode: Literal["replace", "merge"] | None = None
+    """By default `replace` if every source is a full snapshot."""
     allow_empty: bool = False
 
 
@@ -260,6 +261,7 @@ class VaultReader(Reader):
         )
         attributes: tuple[Field, ...] = fields(rest, spec.types)
         only_known("column", spec.types, [each.name for each in key + attributes])
+        snapshots = spec.external or all(self.contracts.record(source).is_snapshot for source in spec.sources)
         return Reference(
             **common,
             key=key,
@@ -267,7 +269,7 @@ class VaultReader(Reader):
             feeds=tuple(
                 ReferenceFeed(source, tuple(f.source for f in key + attributes)) for source in spec.sources
             ),
-            mode=spec.mode,
+            mode=spec.mode or ("replace" if snapshots else "merge"),
             allow_empty=spec.allow_empty,
         )
 

@@ -1,0 +1,156 @@
+"""`hopcat update`, and how a wave's events are printed."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+
+from hopcat_core.base.dates import parse_moment
+from hopcat_core.cli.gate import print_gate
+from hopcat_core.cli.output import Command, current_project, progress, say, show, table
+from hopcat_core.exports.load_report import load_section, summary, write_load_report
+from hopcat_core.gate import GateOptions, GateReport
+from hopcat_core.harvest import RUN_ID_VARIABLE, HarvestRun
+from hopcat_core.models import Layer
+from hopcat_core.quality import QualityReport
+from hopcat_core.wave import Checked, Event, Finished, Started, TableDone, UpdateOptions, Wave
+from hopcat_core.workspace import load_group
+
+load_date_option = click.option(
+    "--load-date",
+    metavar="T",
+    callback=lambda _, __, text: parse_moment(text) if text else None,
+    help="Such as 2024-01-31 or '2024-01-31 23:00'. By default now.",
+)
+
+
+@click.command(cls=Command)
+@click.argument("group", required=False)
+@load_date_option
+@click.option("--model", "models", multiple=True, metavar="PATH", help="Only this model, by path or name.")
+@click.option(
+    "--layer", "layers", multiple=True, type=click.Choice(get_args(Layer), False), help="Only this layer."
+)
+@click.option("--table", "tables", multiple=True, metavar="NAME", help="Only this table.")
+@click.option(
+    "--source-group", default="", metavar="TAG", help="Load the vault only from sources with this group tag."
+)
+@click.option("--dry-run", is_flag=True, help="Show the SQL, and write nothing.")
+@click.option(
+    "--ddl",
+    type=click.Choice(["apply", "fail", "skip"]),
+    default="apply",
+    help="What to do when a table needs DDL.",
+)
+@click.option("--load/--no-load", default=True, help="With --no-load, only the DDL runs.")
+@click.option(
+    "--ghost-rows/--no-ghost-rows", default=True, help="Add the ghost rows that the models ask for."
+)
+@click.option("--publish/--no-publish", default=True, help="Write layouts and lineage to the catalog.")
+@click.option(
+    "--publish-to", default="", metavar="NAME", help="Publish to this catalog instead of the group's."
+)
+@click.option("--catalog", metavar="NAME", help="Read contracts from this catalog instead of the group's.")
+@click.option("--strict", is_flag=True, help="Stop on the model check's warnings too.")
+@click.option(
+    "--run", "run_id", metavar="ID", help=f"Gate on this harvest. By default {RUN_ID_VARIABLE}, else live."
+)
+@click.option(
+    "--report", type=click.Path(file_okay=False, path_type=Path), help="A folder for the load report."
+)
+def update(
+    group: str | None, catalog: str | None, run_id: str | None, report: Path | None, **options: Any
+) -> None:
+    """Gate, check, load and publish a group, without Dagster. Exits 1 unless every table loads."""
+    project = current_project()
+    models = load_group(project, group, catalog=catalog, also=options["models"])
+    gate_options = GateOptions(harvest_run_id=run_id or project.variables.get(RUN_ID_VARIABLE) or "")
+    with progress("Checking the sources") as tell:
+        events = followed(Wave(models, UpdateOptions(**options), gate_options).update(), tell)
+    finished = events[-1]
+    assert isinstance(finished, Finished)
+    for path in write_load_report(models.name, finished, report) if report else ():
+        say(f"Wrote {path}")
+    show(wave_document(events), lambda: print_wave(events), ok=finished.passed)
+
+
+def followed(events: Iterable[Event], tell: Callable[[str], None]) -> list[Event]:
+    """Read the events to the end, telling how far the wave is."""
+    seen: list[Event] = []
+    total = done = 0
+    for event in events:
+        seen.append(event)
+        if isinstance(event, Checked):
+            tell("Waiting for the warehouse")
+        elif isinstance(event, Started):
+            total = len(event.tables)
+            tell("Reading the sources")
+        elif isinstance(event, TableDone):
+            tell(f"{(done := done + 1)} of {total} tables, last {event.table.name}")
+    return seen
+
+
+def wave_document(events: Iterable[Event]) -> dict[str, Any]:
+    document: dict[str, Any] = {}
+    for event in events:
+        match event:
+            case HarvestRun():
+                document["harvest"] = event.document()
+            case GateReport():
+                document["gate"] = event.document()
+            case QualityReport() if event.subjects:
+                document.setdefault("quality", []).append(event)
+            case Checked():
+                document["problems"] = event.problems
+            case Finished():
+                document = {
+                    **{
+                        key: getattr(event, key)
+                        for key in ("passed", "status", "load_id", "load_date", "published")
+                    },
+                    "tables": [each.result for each in event.tables],
+                    "sql": {
+                        each.table.id: each.sql for each in event.tables if each.result.status == "PLANNED"
+                    },
+                    **document,
+                }
+    return document
+
+
+def print_wave(events: Iterable[Event]) -> None:
+    for event in events:
+        match event:
+            case GateReport():
+                print_gate(event)
+            case QualityReport():
+                for finding in event.findings:
+                    say(
+                        f"{finding.severity} quality of {finding.subject} {finding.field_name or ''}: {finding.message}"
+                    )
+            case Checked():
+                for problem in event.problems:
+                    where = ": ".join(filter(None, (problem.model, problem.table)))
+                    say(
+                        f"{problem.severity.upper()} {where}: {problem.message}",
+                        fg="red" if problem.severity == "error" else "yellow",
+                    )
+            case Finished():
+                _print_tables(event)
+
+
+def _print_tables(finished: Finished) -> None:
+    for each in finished.tables:
+        if each.result.status == "PLANNED":
+            say(f"\n-- {each.table.name}", bold=True)
+            say("".join(f"{statement};\n" for statement in each.sql), dim=True)
+    section = load_section(finished.tables)
+    say()
+    table(
+        section.headers[:-1],
+        (row[:-1] if row[2] == "LOADED" else (*row[:3], *[None] * 5) for row in section.rows),
+    )
+    for each in finished.tables:
+        if each.result.message and each.result.status not in ("HELD", "SKIPPED"):
+            say(f"{each.table.name}: {each.result.message}", fg=None if each.ok else "red")
+    say(summary(finished), fg="green" if finished.passed else "red", bold=True)

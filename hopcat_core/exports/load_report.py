@@ -1,0 +1,38 @@
+"""A wave's loads as a report."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from hopcat_core.base.files import write_atomically
+from hopcat_core.base.html import Report, Section
+from hopcat_core.wave import Finished, TableDone
+
+
+def load_section(tables: Iterable[TableDone]) -> Section:
+    headers = ("Table", "Layer", "Status", "Added", "Changed", "Removed", "Rows", "Seconds", "Note")
+    rows = [
+        (each.table.name, r.layer.upper(), r.status, r.rows_added, r.rows_changed, r.rows_removed,
+         r.row_count, round(r.seconds, 2), r.message)
+        for each in tables
+        for r in [each.result]
+    ]  # fmt: skip
+    return Section("", "", headers, rows)
+
+
+def summary(finished: Finished) -> str:
+    statuses = [each.result.status for each in finished.tables]
+    counts = (f"{statuses.count(status)} {status.lower()}" for status in dict.fromkeys(statuses))
+    added = sum(each.result.rows_added for each in finished.tables)
+    return f"Tables: {', '.join(counts) or 'none'}. Rows added: {added:,}. Load date: {finished.load_date}."
+
+
+def write_load_report(group: str, finished: Finished, folder: Path) -> list[Path]:
+    """As Markdown and as HTML."""
+    report = Report(f"Load of {group}", [Section(text=summary(finished)), load_section(finished.tables)])
+    pages = {
+        folder / f"load-{finished.load_id or 'plan'}.{s}": text
+        for s, text in (("md", report.markdown()), ("html", report.html()))
+    }
+    for path, text in pages.items():
+        write_atomically(path, text)
+    return list(pages)

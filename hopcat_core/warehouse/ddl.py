@@ -1,0 +1,119 @@
+"""The DDL that brings a table up to its model. It only creates, adds and widens."""
+
+from collections.abc import Sequence
+
+from hopcat_core.base.errors import LoadError
+from hopcat_core.base.layout import Column, Layout
+from hopcat_core.base.sql import quote, quote_all
+from hopcat_core.base.types import DataType, common_type, direction, holds
+from hopcat_core.models import ModelSet, Table
+from hopcat_core.models.layout import Layouts, TargetColumn, primary_key
+from hopcat_core.models.vault import Hub, Link, Satellite, Status
+from hopcat_core.project import Connection
+from hopcat_core.warehouse.engines import Engine, Stored, engine_for
+
+WIDEN = "SET DATA TYPE"
+
+
+def name_of(engine: Engine, table: Table) -> str:
+    return engine.table(table.target.schema, table.physical)
+
+
+def widen(engine: Engine, name: str, column: str, type_: DataType) -> str:
+    return f"ALTER TABLE {name} ALTER COLUMN {quote(column)} {WIDEN} {engine.sql_type(type_)}"
+
+
+def widening_sql(models: ModelSet, table: Table, column: str, type_: DataType) -> str:
+    """The statement that would widen a column, for review. No connection is opened."""
+    name = table.target.connection
+    engine = engine_for(Connection(name, models.project.dialect(name)))
+    return widen(engine, name_of(engine, table), column, engine.storable(type_))
+
+
+def pending_ddl(models: ModelSet) -> dict[str, list[str]]:
+    """What the next update would run, by table id. For a table made by SQL, only whether it is missing."""
+    layouts, found = Layouts(models), {}
+    tables = [table for table in models.tables if table.managed]
+    for name in dict.fromkeys(table.target.connection for table in tables):
+        engine = engine_for(models.project.connection(name))
+        engine.dry = True
+        with engine.open(write=False):
+            for table in (each for each in tables if each.target.connection == name):
+                stored = engine.stored(table.target.schema, table.physical)
+                if table.queries:
+                    found[table.id] = [f"CREATE TABLE {name_of(engine, table)} -- as its query gives"] * (
+                        not stored
+                    )
+                else:
+                    found[table.id] = plan(engine, table, layouts.of(table), stored)[0]
+    return {id_: statements for id_, statements in found.items() if statements}
+
+
+def plan(
+    engine: Engine, table: Table, wanted: Sequence[TargetColumn], stored: Stored | None
+) -> tuple[list[str], Layout]:
+    """The statements that are needed, and the table's columns once they have run."""
+    name = name_of(engine, table)
+    columns = [Column(each.name, engine.storable(each.type, native=_from_sql(each))) for each in wanted]
+    if stored is None:
+        definitions = ",\n  ".join(f"{quote(each.name)} {engine.sql_type(each.type)}" for each in columns)
+        return [f"CREATE TABLE {name} (\n  {definitions}\n)"], Layout(tuple(columns))
+    if stored.view:
+        raise LoadError(f"{name} is a view in the warehouse, but a table in the model. Drop the view.")
+    statements, after = [], {each.name: each for each in stored.layout.columns}
+    for column, target in zip(columns, wanted, strict=True):
+        existing = stored.layout.column(column.name)
+        if existing is None and target.role in ("hash key", "key") and table.layer == "dv":
+            raise LoadError(
+                f"{name} has no column {column.name}. Adding a key column would change what its rows mean: "
+                "restore the key, or give the table a new name."
+            )
+        if existing is None:
+            statements.append(
+                f"ALTER TABLE {name} ADD COLUMN {quote(column.name)} {engine.sql_type(column.type)}"
+            )
+            after[column.name] = column
+        elif (wider := _widened(engine, existing.type, column.type)) is not None:
+            statements.append(widen(engine, name, existing.name, wider))
+            after[existing.name] = Column(existing.name, wider)
+    return statements, Layout(tuple(after.values()))
+
+
+def _from_sql(column: TargetColumn) -> bool:
+    """Whether the warehouse itself gave the type, rather than a source."""
+    return not any(isinstance(each.owner, str) for each in column.inputs)
+
+
+def _widened(engine: Engine, stored: DataType, wanted: DataType) -> DataType | None:
+    """A column of another kind is left as it is; its values are converted, and checked."""
+    if stored.fixed and wanted.kind == stored.kind and wanted.size and wanted.size <= (stored.size or 0):
+        return None
+    if holds(stored, wanted) or direction(stored, wanted) == "changes kind":
+        return None
+    wider = engine.storable(common_type(stored, wanted))
+    return wider if holds(wider, stored) and engine.sql_type(wider) != engine.sql_type(stored) else None
+
+
+def constraints(engine: Engine, table: Table) -> list[str]:
+    """The keys that the model asks for. They are built after a new table's first load, which is faster."""
+    name, statements = name_of(engine, table), []
+    if not engine.has_constraints:
+        return []
+    if table.target.primary_keys and (key := primary_key(table)):
+        statements.append(f"ALTER TABLE {name} ADD PRIMARY KEY ({quote_all(key)})")
+    for column, parent in _references(table) if table.target.foreign_keys else ():
+        stored = engine.stored(parent.target.schema, parent.physical)
+        if stored and len(stored.layout.primary_key) == 1:
+            statements.append(
+                f"ALTER TABLE {name} ADD FOREIGN KEY ({quote(column)}) REFERENCES {name_of(engine, parent)}"
+            )
+    return statements
+
+
+def _references(table: Table) -> list[tuple[str, Hub | Link]]:
+    if isinstance(table, Link):
+        return [(end.column, end.hub) for end in table.ends]
+    if isinstance(table, Satellite | Status):
+        parent = (table.satellite if isinstance(table, Status) else table).parent
+        return [(parent.hash_key, parent)]
+    return []

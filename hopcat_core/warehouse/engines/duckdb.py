@@ -1,0 +1,220 @@
+"""DuckDB, the default warehouse."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from hopcat_core.base.errors import HopcatError, LoadError
+from hopcat_core.base.files import locked, write_atomically
+from hopcat_core.base.layout import Column, Layout
+from hopcat_core.base.sql import literal, quote
+from hopcat_core.base.types import DataType, parse_type
+from hopcat_core.models.vault import Algorithm
+from hopcat_core.sources import Rows
+from hopcat_core.warehouse.engines.engine import Engine, Stored
+
+_BATCH_FUNCTIONS: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "hopcat_upper": ("VARCHAR", str.upper),
+    "hopcat_lower": ("VARCHAR", str.lower),
+    "hopcat_sha512": ("BLOB", lambda value: hashlib.sha512(value).hexdigest()),
+}
+_WRITES = ("INSERT", "DELETE", "MERGE", "UPDATE", "CREATE")
+
+
+class DuckDB(Engine):
+    _epoch: str | None = None
+    _functions: frozenset[str] = frozenset()
+
+    @contextmanager
+    def open(self, *, write: bool) -> Iterator[None]:
+        path = Path(self.connection.database)
+        with ExitStack() as stack:
+            if write:
+                stack.enter_context(locked(Path(f"{path}.lock"), f"The warehouse {path}"))
+            if write or path.exists():
+                self.session = stack.enter_context(self.connection.connect(write=write))
+                self._lookups = stack.enter_context(self.session.cursor())
+                self._look("SET preserve_insertion_order = false")
+                if schema := self.connection.schema:
+                    self.ensure_schema(schema)
+                    for each in (self.session, self._lookups) * (not self.dry):
+                        each.execute(f"SET search_path = {literal(quote(schema) + ',main')}")
+            if write:
+                stack.enter_context(self._sealed(path))
+            yield
+
+    @contextmanager
+    def _sealed(self, path: Path) -> Iterator[None]:
+        """Only one process can write the file. If it is as hopcat left it, nobody else has."""
+        seal = Path(f"{path}.seal")
+
+        def mark() -> str:
+            stat = path.stat()
+            return f"{stat.st_ino} {stat.st_size} {stat.st_mtime_ns} {Path(f'{path}.wal').exists()}"
+
+        def alone() -> bool:  # this process may hold other sessions on the file
+            return bool(self._look("FROM duckdb_connection_count()")[1] == [(2,)])
+
+        epoch, _, left = (seal.read_text() if seal.exists() else "").partition("\n")
+        self._epoch = epoch if left == mark() and alone() else os.urandom(8).hex()
+        seal.unlink(missing_ok=True)
+        yield
+        with suppress(LoadError, OSError):
+            self._look("CHECKPOINT")
+            if alone():
+                write_atomically(seal, f"{self._epoch}\n{mark()}")
+
+    def cancel(self) -> None:
+        self.session.interrupt()
+
+    def _send(self, sql: str) -> tuple[int, list[tuple[Any, ...]]]:
+        rows = self.session.execute(sql).fetchall()
+        return (rows[0][0] if rows and sql.startswith(_WRITES) else 0), rows
+
+    def stage(self, query: str) -> tuple[str, int]:
+        name = self._name("stage")
+        return name, self.execute(f"CREATE TEMPORARY TABLE {name} AS\n{query}")
+
+    def ingest(self, rows: Rows, columns: Sequence[tuple[str, DataType]]) -> tuple[str, int]:
+        import pyarrow as pa
+
+        from hopcat_core.sources.arrow import arrow_type
+
+        failures: list[HopcatError] = []
+        schema = pa.schema(
+            [(name, arrow_type(c.type)) for (name, _), c in zip(columns, rows.columns, strict=True)]
+        )
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            try:
+                for batch in rows.batches:
+                    yield batch.rename_columns(schema.names).cast(schema)
+            except HopcatError as error:  # DuckDB would bury it in an error of its own
+                failures.append(error)
+                raise
+
+        # As a capsule, the stream is read without importing pyarrow.dataset and pandas.
+        self.session.register(
+            "hopcat_batches", pa.RecordBatchReader.from_batches(schema, batches()).__arrow_c_stream__()
+        )
+        try:
+            casts = ", ".join(f"{self.cast(name, type_)} AS {name}" for name, type_ in columns)
+            return self.stage(f"SELECT {casts} FROM hopcat_batches")
+        except LoadError as error:
+            raise (failures or [error])[0] from None
+        finally:
+            self.session.unregister("hopcat_batches")
+
+    def transaction(self, *, snapshot: bool = False) -> Any:
+        # Nobody else can write while the file is open, and one failed read must not undo the others.
+        return ExitStack() if snapshot else super().transaction()
+
+    def stored(self, schema: str, name: str) -> Stored | None:
+        import duckdb
+
+        if self.session is None:
+            return None
+        table = self.table(schema or self.connection.schema, name)
+        try:  # on a session of its own, since an error would end the load's transaction
+            columns = self._lookups.execute(f"DESCRIBE {table}").fetchall() if self._is_table(table) else None
+        except duckdb.BinderException:  # a view over something that is gone
+            return Stored(Layout(()), view=True)
+        if columns is None:
+            return None
+        try:
+            self._lookups.execute(f"SELECT 1 FROM pragma_storage_info({literal(table)}) LIMIT 0")
+        except duckdb.CatalogException:
+            return Stored(_layout(columns), view=True)
+        return Stored(_layout(columns))
+
+    def _is_table(self, table: str) -> bool:
+        """Asked first, because DESCRIBE takes a name that is no table for a file's."""
+        import duckdb
+
+        try:
+            self._lookups.execute(f"SELECT 1 FROM pragma_table_info({literal(table)}) LIMIT 0")
+        except duckdb.CatalogException:
+            return False
+        return True
+
+    def describe(self, query: str) -> Layout:
+        return _layout(self._look(f"DESCRIBE SELECT * FROM (\n{query}\n)")[1])
+
+    def token(self, table: str) -> str | None:
+        return self._epoch
+
+    def keep(self, staged: str, name: str) -> None:
+        self.execute(f"CREATE OR REPLACE TABLE {name} AS FROM {staged}")
+
+    def sql_type(self, type_: DataType) -> str:
+        return "VARCHAR" if type_.kind == "text" else super().sql_type(type_)
+
+    def _batch_function(self, name: str, argument: str) -> str:
+        if name not in self._functions and not self.dry:
+            import pyarrow as pa
+
+            takes, function = _BATCH_FUNCTIONS[name]
+            self.session.create_function(
+                name,
+                lambda values: pa.array(map(function, values.to_pylist()), pa.string()),
+                [takes],
+                "VARCHAR",
+                type="arrow",
+            )
+            self._functions |= {name}
+        return f"{name}({argument})"
+
+    def bytewise(self, text: str) -> str:
+        return f'({text}) COLLATE "binary"'
+
+    def let(self, value: str, body: Callable[[str], str]) -> str:
+        name = self._name("v")
+        return f"list_transform([{value}], lambda {name}: {body(name)})[1]"
+
+    def digest(self, algorithm: Algorithm, value: str, *, binary: bool = False) -> str:
+        if algorithm == "sha512":
+            return self._batch_function("hopcat_sha512", value if binary else f"encode({value})")
+        return f"{algorithm}({value})"
+
+    def case(self, text: str, upper: bool) -> str:
+        name = "upper" if upper else "lower"
+        other = self._batch_function(f"hopcat_{name}", text)
+        return f"CASE WHEN strlen({text}) = length({text}) THEN {name}({text}) ELSE {other} END"
+
+    def trim(self, text: str) -> str:
+        return rf"regexp_replace({text}, '^[\x00-\x20]+|[\x00-\x20]+$', '', 'g')"
+
+    def hex(self, value: str, *, binary: bool) -> str:
+        return f"lower(hex({value}))"
+
+    def unhex(self, text: str) -> str:
+        return f"unhex({text})"
+
+    def hex_byte(self, pair: str) -> str:
+        return f"CAST('0x' || {pair} AS INTEGER)"
+
+    def timestamp_text(self, moment: str) -> str:
+        return f"strftime({moment}, '%Y-%m-%d %H:%M:%S.%f')"
+
+    def json_object(self, pairs: Sequence[tuple[str, str]]) -> str:
+        return (
+            f"CAST(json_object({', '.join(f'{literal(name)}, {value}' for name, value in pairs)}) AS VARCHAR)"
+        )
+
+
+def _layout(described: list[tuple[Any, ...]]) -> Layout:
+    keys = [row[0] for row in described if row[3] == "PRI"]
+    return Layout(
+        tuple(
+            Column(
+                name,
+                parse_type(type_),
+                key_position=keys.index(name) + 1 if name in keys else 0,
+                native=type_,
+            )
+            for name, type_, *_ in described
+        )
+    )

@@ -1,0 +1,278 @@
+"""PostgreSQL 15 or later."""
+
+import io
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+from hopcat_core.base import types
+from hopcat_core.base.errors import HopcatError, LoadError
+from hopcat_core.base.files import lock_timeout, this_process
+from hopcat_core.base.layout import Column, Layout
+from hopcat_core.base.sql import literal, quote
+from hopcat_core.base.types import DataType, parse_type
+from hopcat_core.models.vault import Algorithm
+from hopcat_core.sources import Rows
+from hopcat_core.warehouse.engines import pg_catalog
+from hopcat_core.warehouse.engines.engine import Engine, Stored
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_WAVE_LOCK = 0x686F7063
+_WORKER_LOCK = _WAVE_LOCK + 1
+_SHARED_TABLE_LOCK = _WAVE_LOCK + 2
+_BLANKS = "E'" + "".join(f"\\x{code:02x}" for code in range(1, 33)) + "'"
+
+
+class PostgreSQL(Engine):
+    workers = 4
+    max_digits = None
+    has_constraints = True
+    _in_snapshot = False
+
+    @contextmanager
+    def _connected(self, write: bool) -> Iterator[None]:
+        with self.connection.connect(write=write) as self.session:
+            self._look(
+                "SET jit = off; SET temp_buffers = '128MB'; SET client_min_messages = error; "
+                "SET client_connection_check_interval = '1s'; "  # so that a dead wave's locks are freed
+                f"SET lock_timeout = {max(1, round(lock_timeout() * 1000))}; "
+                "SELECT set_config('work_mem', '256MB', false) WHERE pg_size_bytes(current_setting('work_mem')) < 2^28; "
+                f"SET application_name = {literal(this_process())}"
+            )
+            yield
+
+    @contextmanager
+    def open(self, *, write: bool) -> Iterator[None]:
+        with self._connected(write):
+            if write:
+                self._lock()
+                self.ensure_schema(self.connection.schema)
+                self._drop_staged()
+            try:
+                yield
+            finally:
+                if write:
+                    with suppress(LoadError):  # the next wave drops them otherwise
+                        self._drop_staged()
+
+    def _lock(self) -> None:
+        """Also waits for the workers of a wave that died, which may still be committing."""
+        try:
+            self._look(f"SELECT pg_advisory_lock({_WAVE_LOCK}), pg_advisory_xact_lock({_WORKER_LOCK})")
+        except LoadError:
+            holders = self._look(pg_catalog.LOCK_HOLDER.format(lock=_WAVE_LOCK))[1]
+            raise HopcatError(
+                f"The warehouse '{self.connection.name}' is still being loaded by "
+                f"{holders[0][0] if holders else 'another wave'} after {lock_timeout():g} s. "
+                "Try again when it ends, or raise HOPCAT_LOCK_TIMEOUT."
+            ) from None
+
+    def _drop_staged(self) -> None:
+        if left := [name for (name,) in self._look(pg_catalog.STAGED)[1]]:
+            self._look(f"DROP TABLE {', '.join(left)}")
+
+    @contextmanager
+    def worker(self) -> Iterator[Engine]:
+        other = PostgreSQL(self.connection)
+        with other._connected(write=True):
+            other._look(f"SELECT pg_advisory_lock_shared({_WORKER_LOCK})")
+            yield other
+
+    def cancel(self) -> None:
+        self.session.cancel_safe()
+
+    @contextmanager
+    def transaction(self, *, snapshot: bool = False) -> Iterator[None]:
+        self._in_snapshot = snapshot
+        try:
+            with super().transaction(snapshot=snapshot):
+                yield
+        finally:
+            self._in_snapshot = False
+
+    def _begin(self, snapshot: bool) -> None:
+        self._run("BEGIN ISOLATION LEVEL " + ("REPEATABLE READ" if snapshot else "READ COMMITTED"))
+
+    def exclusive(self) -> None:
+        self._run(f"SELECT pg_advisory_xact_lock({_SHARED_TABLE_LOCK})")
+
+    def _send(self, sql: str) -> tuple[int, list[tuple[Any, ...]]]:
+        with self._alone():
+            cursor = self.session.execute(sql)
+        return max(cursor.rowcount, 0), cursor.fetchall() if cursor.description else []
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        """Within a snapshot, one source's failure leaves the others readable."""
+        if not self._in_snapshot or self.session.info.transaction_status.name != "INTRANS":
+            yield
+            return
+        self.session.execute("SAVEPOINT hopcat")
+        try:
+            yield
+        except Exception:
+            self.session.execute("ROLLBACK TO hopcat")
+            raise
+        if self.session.info.transaction_status.name == "INTRANS":
+            self.session.execute("RELEASE hopcat")
+
+    def _sample(self, name: str) -> None:
+        self._run(f"SET default_statistics_target = 5; ANALYZE {name}; RESET default_statistics_target")
+
+    def scratch(self, query: str) -> tuple[str, int]:
+        name, count = super().scratch(query)
+        self._sample(name)
+        return name, count
+
+    def stage(self, query: str) -> tuple[str, int]:
+        name = self._name("stage")
+        count = self.execute(f"CREATE UNLOGGED TABLE {name} AS\n{query}")
+        self._sample(name)
+        return name, count
+
+    def ingest(self, rows: Rows, columns: Sequence[tuple[str, DataType]]) -> tuple[str, int]:
+        from pyarrow import csv
+
+        name, count = self._name("stage"), 0
+        self.execute(
+            f"CREATE UNLOGGED TABLE {name} ({', '.join(f'{n} {self.sql_type(t)}' for n, t in columns)})"
+        )
+        with (
+            self._errors(),
+            self._alone(),
+            self.session.cursor().copy(f"COPY {name} FROM STDIN (FORMAT csv)") as copy,
+        ):
+            for batch in rows.batches:
+                text = io.BytesIO()
+                csv.write_csv(_bytes_as_hex(batch), text, csv.WriteOptions(include_header=False))
+                copy.write(text.getbuffer())
+                count += batch.num_rows
+        self._sample(name)
+        return name, count
+
+    def stored(self, schema: str, name: str) -> Stored | None:
+        found = self._look(pg_catalog.COLUMNS.format(table=literal(self.table(schema, name))))[1]
+        columns = tuple(
+            Column(n, parse_type(type_), key_position=at or 0, native=type_) for n, type_, at, _ in found
+        )
+        return Stored(Layout(columns), view=found[0][3]) if found else None
+
+    def describe(self, query: str) -> Layout:
+        with self._errors():
+            result = self.session.execute(f"SELECT * FROM (\n{query}\n) AS q LIMIT 0").pgresult
+        places = range(result.nfields)
+        names = self._look(
+            f"SELECT {', '.join(f'format_type({result.ftype(i)}, {result.fmod(i)})' for i in places)}"
+        )
+        return Layout(tuple(Column(result.fname(i).decode(), parse_type(names[1][0][i])) for i in places))
+
+    @contextmanager
+    def altering(self, table: str) -> Iterator[None]:
+        views = self._look(pg_catalog.DEPENDENT_VIEWS.format(table=literal(table)))[1]
+        for name, _ in reversed(views):
+            self.execute(f"DROP VIEW {name}")
+        yield
+        for _, restore in views:
+            self.execute(restore)
+
+    def define_view(self, view: str, query: str) -> None:
+        self._run("SAVEPOINT hopcat_view")
+        try:
+            super().define_view(view, query)
+        except LoadError:  # PostgreSQL replaces a view only if its columns stay
+            self._run("ROLLBACK TO hopcat_view")
+            grants = self._look(pg_catalog.GRANTS.format(table=literal(view)))[1]
+            with self.altering(view):
+                self.execute(f"DROP VIEW IF EXISTS {view}")
+                super().define_view(view, query)
+                for (grant,) in grants:
+                    self.execute(grant)
+
+    def analyze(self, table: str) -> None:
+        self._run(f"ANALYZE {table}")
+
+    def watch(self, table: str) -> None:
+        if self.token(table) is None and self._look(pg_catalog.OWNS.format(table=literal(table)))[1]:
+            self._run(pg_catalog.WATCH.format(table=table, name=literal(table)))
+
+    def token(self, table: str) -> str | None:
+        found = self._look(pg_catalog.TOKEN.format(table=literal(table)))[1]
+        return found[0][0] if found else None
+
+    def keep(self, staged: str, name: str) -> None:
+        self.execute(f"DROP TABLE IF EXISTS {name}; ALTER TABLE {staged} RENAME TO {name}")
+
+    def sql_type(self, type_: DataType) -> str:
+        special = {"binary": "BYTEA", "json": "JSONB"}
+        return "TEXT" if type_ == types.TEXT else special.get(type_.kind) or super().sql_type(type_)
+
+    def match(self, a: str, b: str, type_: DataType) -> str:
+        return f"ARRAY[{self.cast(a, type_)}] = ARRAY[{self.cast(b, type_)}]"
+
+    def bytewise(self, text: str) -> str:
+        return f'({text}) COLLATE "C"'
+
+    def let(self, value: str, body: Callable[[str], str]) -> str:
+        name = self._name("v")
+        return f"(SELECT {body(name)} FROM (SELECT {value} AS {name} OFFSET 0) AS {name}_row)"
+
+    def digest(self, algorithm: Algorithm, value: str, *, binary: bool = False) -> str:
+        if algorithm == "md5" and (binary or self._is_utf8()):
+            return f"md5({value})"
+        data = value if binary else _utf8(value)
+        if algorithm == "sha1":
+            self._run("CREATE EXTENSION IF NOT EXISTS pgcrypto")
+            return f"encode(digest({data}, 'sha1'), 'hex')"
+        return f"md5({data})" if algorithm == "md5" else f"encode({algorithm}({data}), 'hex')"
+
+    def _is_utf8(self) -> bool:
+        return bool(self.session.info.parameter_status("server_encoding") == "UTF8")
+
+    def case(self, text: str, upper: bool) -> str:
+        name = "upper" if upper else "lower"
+        ascii_, other = (
+            f'{name}(({text}) COLLATE {quote(each)}) COLLATE "default"' for each in ("C", "und-x-icu")
+        )
+        return f"CASE WHEN octet_length({text}) = length({text}) THEN {ascii_} ELSE {other} END"
+
+    def trim(self, text: str) -> str:
+        return f"btrim({text}, {_BLANKS})"
+
+    def hex(self, value: str, *, binary: bool) -> str:
+        return f"encode({value if binary else _utf8(value)}, 'hex')"
+
+    def unhex(self, text: str) -> str:
+        return f"decode({text}, 'hex')"
+
+    def hex_byte(self, pair: str) -> str:
+        return f"get_byte(decode({pair}, 'hex'), 0)"
+
+    def timestamp_text(self, moment: str) -> str:
+        return f"coalesce(to_char({moment}, 'YYYY-MM-DD HH24:MI:SS.US'), CAST({moment} AS TEXT))"
+
+    def json_object(self, pairs: Sequence[tuple[str, str]]) -> str:
+        named = ", ".join(f"{value} AS {quote(name)}" for name, value in pairs)
+        return f"(SELECT CAST(row_to_json(hopcat_row) AS TEXT) FROM (SELECT {named}) AS hopcat_row)"
+
+
+def _utf8(text: str) -> str:
+    return f"convert_to({text}, 'UTF8')"
+
+
+def _bytes_as_hex(batch: "pa.RecordBatch") -> "pa.RecordBatch":
+    """Binary columns as COPY reads them, converted a buffer at a time."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    for i, column in enumerate(batch.columns):
+        if pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type):
+            valid, offsets, data = pa.concat_arrays([column.cast(pa.large_binary())]).buffers()
+            starts = pa.Array.from_buffers(pa.int64(), len(column) + 1, [None, offsets])
+            digits = pa.py_buffer(data.hex() if data else b"")
+            text = pa.Array.from_buffers(
+                pa.large_string(), len(column), [valid, pc.add(starts, starts).buffers()[1], digits]
+            )
+            batch = batch.set_column(i, batch.schema.names[i], pc.binary_replace_slice(text, 0, 0, "\\x"))
+    return batch

@@ -1,0 +1,100 @@
+"""A source's staged rows, as the loaders see them."""
+
+from dataclasses import dataclass, field
+
+from hopcat_core.base import types
+from hopcat_core.base.layout import by_name
+from hopcat_core.base.sql import literal
+from hopcat_core.base.types import DataType
+from hopcat_core.catalog import Record
+from hopcat_core.catalog.hop_types import HOP_TYPES, hop_size
+from hopcat_core.models import Table
+from hopcat_core.models.vault import Hub, HubFeed, KeyFields, Link, LinkFeed, Recipe, Satellite, Status
+from hopcat_core.warehouse import keys
+from hopcat_core.warehouse.engines import Engine
+from hopcat_core.warehouse.keys import Part
+from hopcat_core.warehouse.values import Value
+
+HubKey = tuple[Recipe, KeyFields]
+
+
+@dataclass(frozen=True)
+class Feed:
+    record: Record
+    relation: str
+    """With the alias `s`, which every value uses."""
+    values: dict[str, Value]
+    count: int = 0
+    hashes: dict[HubKey, str] = field(default_factory=dict)
+    """Hub keys are hashed once, for all the tables that need them."""
+    unique: frozenset[str] = frozenset()
+    """Fields that no two rows share and none has a NULL in; empty if none are known."""
+    deliveries: dict[str, str] = field(default_factory=dict)
+    before: str = ""
+    """Where `relation` holds only new and changed rows: the rows as last seen, in the same columns."""
+
+    def value(self, name: str) -> Value:
+        value = by_name(name, self.values.items())
+        assert value is not None, name
+        return value
+
+    def part(self, name: str) -> Part:
+        value = self.value(name)
+        declared = by_name(name, ((each.name, each) for each in self.record.fields))
+        assert declared is not None
+        hop_type = HOP_TYPES[declared.hop_type] if declared.hop_type in (1, 3, 4, 5, 6, 9) else ""
+        padded = (declared.source_data_type or "").startswith(("bpchar", "character("))
+        return Part(value, hop_type, (hop_size(declared.length) or 0) * (padded or hop_type == "Boolean"))
+
+    def stored_key(self, engine: Engine, recipe: Recipe, key: KeyFields) -> list[Value]:
+        """A value for each column of a hub's key."""
+        return [
+            self.value(column[0])
+            if len(column) == 1
+            else Value(
+                keys.composed(engine, recipe, [self.part(name) for name in column]),
+                types.TEXT,
+                self.record.name,
+            )
+            for column in key
+        ]
+
+    def parts(self, engine: Engine, recipe: Recipe, key: KeyFields) -> list[Part]:
+        """What is hashed for a hub's key."""
+        if recipe.composed:
+            stored = self.stored_key(engine, recipe, key)
+            return [
+                self.part(column[0]) if len(column) == 1 else Part(v)
+                for column, v in zip(key, stored, strict=True)
+            ]
+        return [self.part(name) for column in key for name in column]
+
+    def is_unique(self, recipe: Recipe, hashed: tuple[str, ...], plain: tuple[str, ...] = ()) -> bool:
+        """Whether no two rows agree on both the hash of `hashed` and the values of `plain`."""
+        names = {name.casefold() for name in hashed + plain}
+        covered = bool(self.unique) and all(name.casefold() in names for name in self.unique)
+        return covered and keys.keeps_apart(recipe, [self.part(name) for name in hashed])
+
+    @property
+    def record_source(self) -> Value:
+        source = self.record.source
+        if source.source_indicator_field:
+            return self.value(source.source_indicator_field)
+        name = source.source_indicator or self.record.name
+        return Value(
+            literal(name), DataType("text", len(name)), f"The source indicator of {self.record.name}"
+        )
+
+
+def hub_keys(table: Table) -> list[tuple[str, KeyFields]]:
+    """The source and fields of every hub key that a table hashes."""
+    feeds: tuple[HubFeed | LinkFeed, ...] = ()
+    if isinstance(table, Hub | Link):
+        feeds = table.feeds
+    elif isinstance(table, Satellite | Status):
+        feeds = ((table.satellite if isinstance(table, Status) else table).feed,)
+    return [
+        (feed.source, key)
+        for feed in feeds
+        for key in ([feed.key] if isinstance(feed, HubFeed) else feed.ends)
+    ]

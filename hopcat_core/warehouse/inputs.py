@@ -1,0 +1,100 @@
+"""The tables and queries that Business Vault and dimensional tables are made from."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from hopcat_core.base import types
+from hopcat_core.base.errors import LoadError, unknown
+from hopcat_core.base.layout import Column, Layout
+from hopcat_core.base.sql import quote
+from hopcat_core.models import Query, Table, sqltext
+from hopcat_core.models.layout import TargetColumn
+from hopcat_core.warehouse import ddl
+from hopcat_core.warehouse.engines import Engine
+from hopcat_core.warehouse.load import aliased
+from hopcat_core.warehouse.stage import Stage, ingest
+from hopcat_core.warehouse.values import Value
+
+Columns = Callable[[Table], Sequence[TargetColumn]]
+
+
+class Inputs:
+    def __init__(self, stage: Stage) -> None:
+        self.stage, self.engine, self.project = stage, stage.engine, stage.models.project
+        self._queries: dict[Query, tuple[str, Layout]] = {}
+
+    def _is_here(self, connection: str) -> bool:
+        return self.project.connection(connection).address == self.engine.connection.address
+
+    def lasts(self, table: Table, query: Query) -> bool:
+        """Whether the query still works after the wave, as a view's must."""
+        return not query.sources and self._is_here(query.connection or table.target.connection)
+
+    def stored(self, table: Table) -> Layout | None:
+        if not self._is_here(table.target.connection):
+            return None
+        stored = self.engine.stored(table.target.schema, table.physical)
+        return stored.layout if stored else None
+
+    def table(self, engine: Engine, columns: Columns, table: Table) -> tuple[str, Layout]:
+        """Its SQL name and columns. One in another database is copied here first."""
+        name = ddl.name_of(engine, table)
+        if engine.dry:
+            return name, Layout(tuple(Column(c.name, engine.storable(c.type)) for c in columns(table)))
+        if not self._is_here(table.target.connection):
+            sql = self._fetched(engine, table.target.connection, f"SELECT * FROM {name}", table.name)
+            return engine.stage(sql)[0], engine.describe(sql)
+        if (stored := engine.stored(table.target.schema, table.physical)) is None:
+            raise LoadError(f"It reads {table.name}, which the warehouse does not have yet. Load that first.")
+        return name, stored.layout
+
+    def _fetched(self, engine: Engine, connection: str, sql: str, origin: str) -> str:
+        from hopcat_core.sources.database import read_query
+
+        rows = read_query(self.stage.session, self.project.connection(connection), sql)
+        relation, values = ingest(engine, rows, origin)
+        named = (
+            f"{value.sql} AS {quote(column.name)}" for column, value in zip(rows.columns, values, strict=True)
+        )
+        return f"SELECT {', '.join(named)} FROM {relation}"
+
+    def sql(self, table: Table, query: Query) -> str:
+        """The query as this warehouse runs it."""
+        connection = query.connection or table.target.connection
+        sql = sqltext.translate(query.sql, query.dialect, self.project.dialect(connection))
+        if not self._is_here(connection) and not self.engine.dry:
+            return self._fetched(self.engine, connection, sql, table.name)
+        staged = []
+        for alias, source in query.sources:
+            feed = self.stage.feed(table, source)
+            assert feed is not None
+            fields = aliased({quote(name): value.sql for name, value in feed.values.items()})
+            staged.append(f"{alias} AS (SELECT {fields} FROM {feed.relation})")
+        return f"WITH {', '.join(staged)}\nSELECT * FROM (\n{sql}\n) AS q" if staged else sql
+
+    def describe(self, table: Table, query: Query) -> Layout:
+        if query not in self._queries:
+            sql = self.sql(table, query)
+            self._queries[query] = sql, self.engine.describe(sql)
+        return self._queries[query][1]
+
+    def run(self, table: Table, query: Query, names: Iterable[str]) -> tuple[str, dict[str, Value]]:
+        """The named columns of a query's rows, kept under the alias `s`. Of two with one name, the first counts."""
+        engine, names = self.engine, list(dict.fromkeys(names))
+        if engine.dry:
+            engine.log.append(f"-- s is the rows of:\n{self.sql(table, query)}")
+            return "s", {name: Value(quote("s", name), types.TEXT) for name in names}
+        layout = self.describe(table, query)
+        values, taken = {}, {}
+        for name in names:
+            if (column := layout.column(name)) is None:
+                raise LoadError(f"Its query: {unknown('column', name, layout.names)}")
+            alias, type_ = f"c{layout.columns.index(column)}", column.type
+            if type_.kind in ("json", "other"):
+                type_ = engine.storable(type_, native=True)
+            taken[alias] = alias if type_.kind not in ("json", "other", "text") else engine.cast(alias, type_)
+            values[name] = Value(f"s.{alias}", type_, f"The query's {name}")
+        positions = ", ".join(f"c{i}" for i in range(len(layout.columns)))
+        rows, _ = engine.scratch(
+            f"SELECT {aliased(taken)} FROM (\n{self._queries[query][0]}\n) AS q ({positions})"
+        )
+        return f"{rows} AS s", values

@@ -1,0 +1,245 @@
+"""One table's load: what every loader uses to convert, compare, refuse and write."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import Generic, NoReturn, TypeVar
+
+from hopcat_core.base.errors import LoadError, unknown
+from hopcat_core.base.layout import Column, Layout
+from hopcat_core.base.sql import literal, quote
+from hopcat_core.base.types import DataType
+from hopcat_core.models import Query, Table
+from hopcat_core.models.layout import TargetColumn
+from hopcat_core.warehouse import ddl
+from hopcat_core.warehouse.engines import Engine
+from hopcat_core.warehouse.feed import Feed
+from hopcat_core.warehouse.state import State, States
+from hopcat_core.warehouse.values import Risk, Value, convert, refuse_loss
+
+T = TypeVar("T", bound=Table, covariant=True)
+
+
+@dataclass
+class Counts:
+    added: int = 0
+    changed: int = 0
+    removed: int = 0
+    quarantined: int = 0
+
+
+@dataclass(kw_only=True)
+class Load(Generic[T]):
+    engine: Engine
+    table: T
+    model: str
+    load_date: datetime
+    zone: str
+    """The time zone of load dates."""
+    cycle: int | None
+    ghost_rows: bool
+    wanted: Sequence[TargetColumn]
+    layout: Layout
+    """The table's columns in the warehouse."""
+    created: bool
+    state: State
+    states: States
+    feed: Callable[[str], Feed | None]
+    query: Callable[[Query, Iterable[str]], tuple[str, dict[str, Value]]]
+    """A query as a relation with the alias `s`, and a value for each of the named columns."""
+    read: Callable[[Table], tuple[str, Layout]]
+    """The SQL name and columns of a table that this one is made from."""
+    counts: Counts = field(default_factory=Counts)
+    notes: list[str] = field(default_factory=list)
+    _risks: list[Risk] = field(default_factory=list)
+
+    @cached_property
+    def name(self) -> str:
+        return ddl.name_of(self.engine, self.table)
+
+    def stored(self, name: str) -> Column:
+        if (column := self.layout.column(name)) is None:
+            raise LoadError(f"{self.name} has no column {name}. Let hopcat add it, with `--ddl apply`.")
+        return column
+
+    def column(self, name: str, alias: str = "") -> str:
+        return quote(alias, self.stored(name).name)
+
+    def read_column(self, table: Table, name: str) -> Value:
+        """A column of a table that this one is made from."""
+        layout = self.read(table)[1]
+        if (column := layout.column(name)) is None:
+            raise LoadError(f"{table.name} in the warehouse: {unknown('column', name, layout.names)}")
+        return Value(quote(column.name), column.type, f"{table.name}.{column.name}")
+
+    # What is there
+
+    @cached_property
+    def extent(self) -> tuple[int, datetime | None]:
+        """The table's row count and latest load date before this load. Ask before writing."""
+        if facts := self.state.facts:
+            return facts.rows, facts.latest
+        dated = getattr(getattr(self.table, "rules", self.table), "load_date", "")
+        latest = f"max(CAST({self.column(dated)} AS TIMESTAMP))" if dated else "NULL"
+        found = None if self.created else self.engine.first(f"SELECT count(*), {latest} FROM {self.name}")
+        return (found[0], found[1]) if found else (0, None)
+
+    @property
+    def empty(self) -> bool:
+        return self.created or not (self.engine.dry or self.extent[0])
+
+    def among(self, column: str, keys: str, count: int) -> str:
+        """The table, cut down to the rows whose `column` is among `keys` when those are few."""
+        if count * 4 > self.extent[0]:
+            return self.name
+        return f"(SELECT * FROM {self.name} WHERE {self.column(column)} IN ({keys}))"
+
+    # Values
+
+    def put(self, name: str, value: Value) -> str:
+        """The value as the column stores it. `check` then refuses any that this would change."""
+        stored = self.stored(name)
+        declared = next((each.type for each in self.wanted if each.name == name), stored.type)
+        sql, loss = convert(self.engine, value, stored.type, self.zone)
+        fix = "Widen the field in its contract (`hopcat apply --fields`) or in the model; the column follows."
+        if declared.kind == "text" and declared.size and stored.type.kind == "text":
+            if too_long := convert(self.engine, value, declared)[1]:
+                self._risks.append(
+                    Risk(value, too_long, f"{self.table.name}.{name}, which is {declared}. {fix}")
+                )
+        elif loss and stored.type.kind != declared.kind:
+            statement = ddl.widen(self.engine, self.name, stored.name, self.engine.storable(declared))
+            fix = f"Change the column's type yourself: {statement}"
+        if loss:
+            needs = f"{self.table.name}.{name}, which is {stored.type}. {fix}"
+            self._risks.append(Risk(value, loss, needs, raises=value.type.kind == "text" != stored.type.kind))
+        return sql
+
+    def check(self, relation: str) -> None:
+        """Refuse the load if `relation` holds a value that a `put` since the last check would not keep."""
+        risks, self._risks = self._risks, []
+        refuse_loss(self.engine, relation, risks)
+
+    def null(self, name: str) -> str:
+        return self.engine.cast("NULL", self.stored(name).type)
+
+    def comparable(self, sql: str, type_: DataType) -> str:
+        return f"nullif({sql}, '')" if self.table.target.empty_is_null and type_.kind == "text" else sql
+
+    def same(self, pairs: Iterable[tuple[str, str, DataType]]) -> str:
+        """The condition that each pair of values is the same."""
+        each = (
+            f"{self.comparable(a, type_)} IS NOT DISTINCT FROM {self.comparable(b, type_)}"
+            for a, b, type_ in pairs
+        )
+        return " AND ".join(each) or "TRUE"
+
+    # Refusing
+
+    def refuse_conflicts(
+        self, relation: str, key: Sequence[str], shown: Mapping[str, str], advice: str
+    ) -> None:
+        """`relation` has no repeats, so two rows for one key contradict each other. `shown` names the key."""
+        examples = ", ".join(f"min(CAST({sql} AS VARCHAR))" for sql in shown.values())
+        found = self.engine.first(
+            f"SELECT count(*), {examples} FROM {relation} GROUP BY {', '.join(key)} HAVING count(*) > 1"
+        )
+        if found:
+            named = ", ".join(
+                f"{name} = {literal(value)}" for name, value in zip(shown, found[1:], strict=True)
+            )
+            raise LoadError(f"{found[0]} different rows arrive for one key ({named}). {advice}")
+
+    def refuse_if_late(self, changes: str | bool) -> None:
+        """`changes` is a query for the changed rows, or whether there are any."""
+        latest = self.extent[1]
+        late = latest is not None and latest >= self.load_date
+        if late and (
+            changes if isinstance(changes, bool) else self.engine.first(f"SELECT 1 FROM ({changes}) AS x")
+        ):
+            raise LoadError(
+                f"The data has changed, but the load date {self.load_date} is not after the table's latest, "
+                f"{latest}. Use a later load date."
+            )
+
+    def refuse_empty(self, source: str) -> NoReturn:
+        raise LoadError(
+            f"{source} is empty, which would delete everything. If that is meant, add "
+            f"`tables: {{{self.table.name}: {{allow_empty: true}}}}` to hopcat.yaml."
+        )
+
+    # Writing. A load writes its table with one statement, or one `replace`.
+
+    def select(self, values: Mapping[str, str], rest: str = "") -> str:
+        """A query that gives the model's columns these values, and NULL to the others."""
+        if self.cycle is not None:
+            values = {self.table.target.cycle_column: str(self.cycle), **values}
+        listed = (f"{values.get(c.name) or self.null(c.name)} AS {self.column(c.name)}" for c in self.wanted)
+        return f"SELECT {', '.join(listed)}\n{rest}".rstrip()
+
+    @property
+    def columns(self) -> str:
+        """Those of `select`."""
+        return ", ".join(self.column(each.name) for each in self.wanted)
+
+    def append(self, *selects: str) -> None:
+        if selects:
+            query = "\nUNION ALL\n".join(selects)
+            self.counts.added += self.engine.execute(f"INSERT INTO {self.name} ({self.columns})\n{query}")
+
+    def differences(
+        self, rows: str, count: int, where: str = "", ignore: Sequence[str] = ()
+    ) -> tuple[int, int]:
+        """How many of `rows` the table (as `t`, within `where`) lacks, and how many others it holds."""
+        if self.empty:
+            return count, 0
+        left_out = (*ignore, self.table.target.cycle_column)
+        compared = ", ".join(self.column(each.name) for each in self.wanted if each.name not in left_out)
+        stored = f"{self.name} AS t{where and ' WHERE ' + where}"
+        lacks = self.engine.count(
+            f"(SELECT {compared} FROM {rows} EXCEPT ALL SELECT {compared} FROM {stored}) AS x"
+        )
+        return (1, 0) if self.engine.dry else (lacks, self.engine.count(stored) - count + lacks)
+
+    def replace(
+        self, rows: str, differences: tuple[int, int], where: str = "", extra: Sequence[str] = ()
+    ) -> None:
+        """Make the table, within `where`, equal to `rows`, unless it is. `extra` are further columns of both."""
+        if any(differences):
+            columns = ", ".join((self.columns, *map(quote, extra)))
+            self.engine.replace(self.name, columns, f"SELECT {columns} FROM {rows}", where)
+            self.counts.changed = changed = min(differences)
+            self.counts.added, self.counts.removed = (each - changed for each in differences)
+
+    def sync(self, select: str, where: str = "") -> None:
+        """Make the table, within `where`, equal to a `select`."""
+        if self.empty:
+            self.append(select)
+        else:
+            rows, count = self.engine.scratch(select)
+            self.replace(rows, self.differences(rows, count, where), where)
+
+    def within(self, keys: str, columns: Sequence[str]) -> str:
+        """The condition that a row of `t` has one of the keys in `keys`, whose columns are k0, k1, …"""
+        same = (
+            self.engine.match(f"k.k{i}", self.column(name, "t"), self.stored(name).type)
+            for i, name in enumerate(columns)
+        )
+        return f"EXISTS (SELECT 1 FROM {keys} AS k WHERE {' AND '.join(same)})"
+
+
+def one_per(key: Iterable[str], order: Iterable[str], relation: str) -> str:
+    """A relation with the first row, in that order, for each key."""
+    ordering = ", ".join(order)
+    window = f"PARTITION BY {', '.join(key)}{ordering and ' ORDER BY ' + ordering}"
+    return f"(SELECT * FROM (SELECT *, row_number() OVER ({window}) AS nth FROM {relation}) AS ranked WHERE nth = 1)"
+
+
+def aliased(values: Mapping[str, str]) -> str:
+    return ", ".join(f"{sql} AS {alias}" for alias, sql in values.items())
+
+
+def numbered(prefix: str, values: Iterable[str]) -> dict[str, str]:
+    """Working names for values, which no user's column name can clash with."""
+    return {f"{prefix}{i}": value for i, value in enumerate(values)}

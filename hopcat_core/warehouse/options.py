@@ -1,0 +1,56 @@
+"""What one update may be asked to do, and its load date."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Literal
+
+from hopcat_core.models import Layer, Target
+
+
+@dataclass(frozen=True, kw_only=True)
+class UpdateOptions:
+    load_date: datetime | None = None
+    """By default the moment at which the warehouse is locked. Without a zone, it is stored as given."""
+    layers: tuple[Layer, ...] = ()
+    models: tuple[str, ...] = ()
+    """Names or paths."""
+    tables: tuple[str, ...] = ()
+    source_group: str = ""
+    """Load the vault only from sources with this group tag."""
+    dry_run: bool = False
+    ddl: Literal["apply", "fail", "skip"] = "apply"
+    """What to do about a table that is missing, or lacks or has too narrow a column."""
+    load: bool = True
+    """Off to run only the DDL."""
+    ghost_rows: bool = True
+    publish: bool = True
+    publish_to: str = ""
+    """A catalog other than the group's."""
+    strict: bool = False
+    """Warnings of the model check stop the update too."""
+    execution_id: str = ""
+    """The orchestrator's id for this run."""
+
+
+@dataclass(frozen=True)
+class Clock:
+    moment: datetime
+
+    @classmethod
+    def start(cls, load_date: datetime | None) -> "Clock":
+        """Whole milliseconds, which leaves the microseconds for ordered changes within a load."""
+        now = datetime.now(UTC)
+        return cls(load_date or now.replace(microsecond=now.microsecond // 1000 * 1000))
+
+    def of(self, target: Target) -> datetime:
+        if self.moment.tzinfo is None:
+            return self.moment
+        return self.moment.astimezone(None if target.local_time else UTC).replace(tzinfo=None)
+
+    @staticmethod
+    def zone(target: Target) -> str:
+        if not target.local_time:
+            return "UTC"
+        from tzlocal import get_localzone_name
+
+        return get_localzone_name() or "UTC"

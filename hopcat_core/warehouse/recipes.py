@@ -1,0 +1,74 @@
+"""A table keeps the hash recipe that it was first loaded with."""
+
+from dataclasses import asdict
+
+from hopcat_core.base.errors import LoadError
+from hopcat_core.models.vault import Hub, Link, Reference, VaultTable
+from hopcat_core.warehouse import keys
+from hopcat_core.warehouse.load import Load
+from hopcat_core.warehouse.values import Value, convert
+
+_ADVICE = "Every key would get a new hash. Restore the setting, or give the table a new name."
+
+
+def hold(load: Load[VaultTable]) -> None:
+    """Refuse a load whose recipe differs from the table's, and remember this one."""
+    table = load.table
+    if isinstance(table, Reference):
+        return
+    parts = table.key if isinstance(table, Hub) else ()
+    names = [each.column for each in table.ends] if isinstance(table, Link) else []
+    names += [each.name for each in (table.dependents if isinstance(table, Link) else parts)]
+    recipe = {name: str(value) for name, value in asdict(table.rules.recipe).items()} | {
+        "parts": ", ".join(names).casefold()
+    }
+    before, load.state.recipe = load.state.recipe, recipe
+    if load.empty:
+        return
+    if differences := [
+        f"{name} was '{old}', now '{recipe[name]}'"
+        for name, old in before.items()
+        if recipe.get(name, old) != old
+    ]:
+        raise LoadError(f"It was loaded with another hash recipe: {'; '.join(differences)}. {_ADVICE}")
+    if not before and isinstance(table, Hub):
+        _verify(load, table)
+
+
+def _verify(load: Load[VaultTable], hub: Hub) -> None:
+    """A hub that something else loaded has no record of its recipe, but its keys can be hashed again."""
+    engine, rules = load.engine, hub.rules
+    feeds = [(feed, each.key) for each in hub.feeds if (feed := load.feed(each.source))]
+    if not feeds or any(len(column) > 1 for _, key in feeds for column in key):
+        return
+    stored = [Value(load.column(field.name), load.stored(field.name).type) for field in hub.key]
+    hashes = [
+        keys.ghost_hub_hash(engine, rules.recipe, ghost, len(stored))
+        for ghost in (rules.unknown, rules.invalid)
+    ]
+    for feed, key in feeds:
+        parts = feed.parts(engine, rules.recipe, key)
+        if any(
+            (part.value.type.kind == "text") != (value.type.kind == "text")
+            for part, value in zip(parts, stored, strict=True)
+        ):
+            return  # the stored key no longer tells how the source spelled it
+        as_sent = (
+            v if v.type.kind == "text" else Value(convert(engine, v, p.value.type)[0], p.value.type)
+            for p, v in zip(parts, stored, strict=True)
+        )
+        hashes.append(
+            keys.hash_key(
+                engine, rules.recipe, [p._replace(value=v) for p, v in zip(parts, as_sent, strict=True)]
+            )
+        )
+    hash_key = load.column(hub.hash_key)
+    if load.stored(hub.hash_key).type.kind != ("binary" if rules.recipe.form == "binary" else "text"):
+        raise LoadError(f"Its hash keys are not stored in the form '{rules.recipe.form}'. {_ADVICE}")
+    shown = keys.identity(engine, rules.recipe, stored)
+    if found := engine.first(
+        f"SELECT {shown} FROM {load.name} WHERE {hash_key} NOT IN ({', '.join(dict.fromkeys(hashes))})"
+    ):
+        raise LoadError(
+            f"It was loaded with another hash recipe: the key ({found[0]}) has a different hash there. {_ADVICE}"
+        )

@@ -1,0 +1,152 @@
+"""A stored copy of a large source's rows, so that a load costs what changed.
+
+A row that is in the copy has already been taken in by every table that follows the copy, so those
+tables are given only the rest. The copy is derived: unless the copy and all its followers are provably
+as the last wave left them, every table gets every row, and the copy is made anew.
+"""
+
+import hashlib
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from hopcat_core.base.layout import Layout
+from hopcat_core.models import Table
+from hopcat_core.models.vault import Hub, Link, Satellite, key_fields
+from hopcat_core.warehouse.engines import Engine
+from hopcat_core.warehouse.feed import Feed
+from hopcat_core.warehouse.state import Facts, State, States
+
+MIN_ROWS = 10_000
+"""Smaller sources are compared in full, which is as quick."""
+
+
+def digest(*things: object) -> str:
+    return hashlib.sha256(repr(things).encode()).hexdigest()[:16]
+
+
+def grain_fields(satellite: Satellite) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The source fields of its parent's key, and of its driving key."""
+    return key_fields(satellite.feed), tuple(field.source for field in satellite.driving_key)
+
+
+def identity(readers: Sequence[Table], layout: Layout, read: Sequence[str]) -> frozenset[str]:
+    """The fields that should tell a source's rows apart: the narrowest grain that is read, else its key."""
+    grains = [
+        sum(grain_fields(each), ()) for each in readers if isinstance(each, Satellite) and not each.order_by
+    ]
+    fields = min(grains, key=len) if grains else layout.primary_key
+    names = frozenset(column.name for name in fields if (column := layout.column(name)))
+    return names if names <= set(read) else frozenset()
+
+
+def _can_follow(table: Table, feed: Feed) -> bool:
+    """Whether a row that the table took in once can have no further effect on it."""
+    match table:
+        case Hub():
+            return True
+        case Link():
+            return table.orphans == "pass"
+        case Satellite():
+            return (
+                table.orphans == "pass"
+                and not table.order_by
+                and feed.is_unique(table.rules.recipe, *grain_fields(table))
+            )
+    return False
+
+
+@dataclass
+class Seen:
+    name: str
+    feed: Feed
+    signature: str
+    followers: frozenset[str]
+    stored_version: str
+    """Empty when the copy must be made anew."""
+    changes: tuple[str, int] = ("", 0)
+    """The staged table with the rows that the copy lacks, and their number."""
+    _next_version: str = ""
+
+    @classmethod
+    def find(
+        cls,
+        engine: Engine,
+        states: States,
+        group: str,
+        feed: Feed,
+        readers: Sequence[Table],
+        definition: Callable[[Table], str],
+    ) -> "Seen | None":
+        followers = [table for table in readers if _can_follow(table, feed)]
+        if engine.dry or not engine.has_tokens or not feed.unique or not followers:
+            return None
+        name = f"hopcat_seen_{digest(group, feed.record.key)}"
+        signature = digest(
+            [(name, value.type) for name, value in feed.values.items()],
+            list(feed.hashes),
+            sorted(feed.unique),
+        )
+        own = states.get(engine, name).facts
+        # An unlogged table is empty after the server crashed.
+        usable = (
+            own
+            and own.definition == signature
+            and engine.stored("", name)
+            and engine.first(f"SELECT 1 FROM {name}")
+        )
+        version = own.seen[name] if own and usable else ""
+        for table in followers:
+            facts = states.get(engine, engine.table(table.target.schema, table.physical)).facts
+            if not facts or facts.definition != definition(table) or facts.seen.get(name) != version:
+                version = ""
+        return cls(
+            name,
+            feed,
+            signature,
+            frozenset(table.id for table in followers),
+            version,
+            _next_version=os.urandom(8).hex(),
+        )
+
+    @property
+    def in_step(self) -> bool:
+        return bool(self.stored_version)
+
+    @property
+    def worthwhile(self) -> bool:
+        return self.in_step or self.changes[1] >= MIN_ROWS
+
+    @property
+    def version(self) -> str:
+        """What the copy's version is after this wave."""
+        return self._next_version if self.changes[1] else self.stored_version
+
+    def without_seen(self, raw: Feed) -> str:
+        """The join and condition that keep only the rows of `raw` that the copy lacks."""
+        pairs = {name: (value.sql, self._column(name)) for name, value in raw.values.items()}
+        same = (
+            f"{new} {'=' if name in raw.unique else 'IS NOT DISTINCT FROM'} o.{old}"
+            for name, (new, old) in pairs.items()
+        )
+        return f"LEFT JOIN {self.name} AS o ON {' AND '.join(same)}\nWHERE o.{self._column(min(raw.unique))} IS NULL"
+
+    def _column(self, field: str) -> str:
+        return self.feed.values[field].sql.removeprefix("s.")
+
+    def advance(self, engine: Engine, states: States) -> None:
+        """Take in this wave's rows. A follower that did not load is then out of step, and catches up in full."""
+        staged, count = self.changes
+        if not count:
+            return
+        with engine.transaction():
+            if self.in_step:
+                key = [self._column(name) for name in sorted(self.feed.unique)]
+                same = " AND ".join(f"s.{column} = t.{column}" for column in key)
+                engine.quietly(
+                    f"DELETE FROM {self.name} AS t WHERE EXISTS (SELECT 1 FROM {staged} AS s WHERE {same})"
+                )
+                engine.quietly(f"INSERT INTO {self.name} SELECT * FROM {staged}")
+            else:
+                engine.keep(staged, self.name)
+            states.put(engine, self.name, State(facts=Facts(self.signature, seen={self.name: self.version})))

@@ -1,0 +1,200 @@
+"""Reads each source once for a wave: in place where the engine can see it, else through Arrow."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from hopcat_core import sources
+from hopcat_core.base import types
+from hopcat_core.base.errors import HopcatError, ProjectError
+from hopcat_core.base.layout import Column, Layout
+from hopcat_core.base.sql import quote
+from hopcat_core.catalog import Record, layout_of
+from hopcat_core.models import ModelSet, Table
+from hopcat_core.models.layout import Layouts
+from hopcat_core.models.vault import VaultTable
+from hopcat_core.sources import DELIVERY, Rows
+from hopcat_core.warehouse import keys, seen
+from hopcat_core.warehouse.engines import Engine
+from hopcat_core.warehouse.feed import Feed, HubKey, hub_keys
+from hopcat_core.warehouse.state import States
+from hopcat_core.warehouse.values import Risk, Value, convert, refuse_loss
+
+
+@dataclass
+class _Wanted:
+    record: Record
+    readers: list[Table] = field(default_factory=list)
+    fields: dict[str, None] = field(default_factory=dict)
+    hashes: dict[HubKey, None] = field(default_factory=dict)
+
+
+class Stage:
+    def __init__(self, engine: Engine, models: ModelSet, session: sources.Session, states: States) -> None:
+        self.engine, self.models, self.session, self.states = engine, models, session, states
+        self._feeds: dict[tuple[str, str], Feed | HopcatError] = {}
+        self._seen: dict[str, seen.Seen] = {}
+
+    def fill(
+        self,
+        tables: Iterable[tuple[Table, Sequence[str]]],
+        layouts: Layouts,
+        live: Mapping[str, Layout],
+        definition: Callable[[Table], str],
+    ) -> None:
+        """Stage these sources of these tables. A source that fails is an error only for those that read it."""
+        wanted: dict[str, _Wanted] = {}
+        for table, names in tables:
+            for name in names:
+                record = self.models.contracts.record(name)
+                each = wanted.setdefault(record.key, _Wanted(record))
+                each.readers.append(table)
+                if isinstance(table, VaultTable):
+                    each.fields |= dict.fromkeys(layouts.source_fields(table).get(name, ()))
+                    each.hashes |= {
+                        (table.rules.recipe, key): None for source, key in hub_keys(table) if source == name
+                    }
+                else:  # SQL may read any field that is still there
+                    contract = self.models.contracts.layout(name)
+                    there = live.get(record.key)
+                    each.fields |= {
+                        c.name: None for c in contract.columns if not there or there.column(c.physical)
+                    }
+        with self.engine.transaction(snapshot=True):
+            for key, each in wanted.items():
+                try:
+                    self._stage(each, definition)
+                except ProjectError:
+                    raise
+                except HopcatError as error:
+                    self._feeds |= {(table.id, key): error for table in each.readers}
+
+    def feed(self, table: Table, source: str) -> Feed | None:
+        """None for a source that this wave leaves out."""
+        found = self._feeds.get((table.id, self.models.contracts.record(source).key))
+        if isinstance(found, HopcatError):
+            raise found
+        return found
+
+    def versions(self, table: Table) -> dict[str, str]:
+        """The seen rows that the table will have taken in once it has loaded."""
+        return {each.name: each.version for each in self._seen.values() if table.id in each.followers}
+
+    def finish(self) -> None:
+        for each in self._seen.values():
+            each.advance(self.engine, self.states)
+
+    def _stage(self, wanted: _Wanted, definition: Callable[[Table], str]) -> None:
+        engine, record = self.engine, wanted.record
+        layout = layout_of(record)
+        identity = seen.identity(wanted.readers, layout, list(wanted.fields))
+        columns = [column for column in layout.columns if column.name in wanted.fields]
+        raw = self._in_place(record, columns) or self._extracted(record, columns)
+        hashes = {key: keys.hash_key(engine, key[0], raw.parts(engine, *key)) for key in wanted.hashes}
+        if (
+            identity
+            and not raw.deliveries
+            and ((raw.unique and raw.unique <= identity) or self._is_unique(raw, identity))
+        ):
+            raw = replace(raw, unique=identity)
+
+        aliases = {name: f"c{i}" for i, name in enumerate(raw.values)} | {
+            key: f"h{i}" for i, key in enumerate(hashes)
+        }
+        computed = {name: value.sql for name, value in raw.values.items()} | hashes
+        select = f"SELECT {', '.join(f'{sql} AS {aliases[name]}' for name, sql in computed.items())}\nFROM {raw.relation}"
+        shape = replace(
+            raw,
+            values={name: value._replace(sql=f"s.{aliases[name]}") for name, value in raw.values.items()},
+            hashes={key: f"s.{aliases[key]}" for key in hashes},
+        )
+        known = seen.Seen.find(engine, self.states, self.models.name, shape, wanted.readers, definition)
+        changes = None
+        if known and known.in_step:
+            name, count = engine.stage(f"{select}\n{known.without_seen(raw)}")
+            known.changes = (name, count)
+            changes = replace(shape, relation=f"{name} AS s", count=count, before=f"{known.name} AS s")
+        whole = None
+        for table in wanted.readers:
+            if changes and known and table.id in known.followers:
+                self._feeds[table.id, record.key] = changes
+                continue
+            if whole is None:
+                name, count = engine.stage(select)
+                whole = replace(shape, relation=f"{name} AS s", count=count)
+                if known and not known.in_step:
+                    known.changes = (name, count)
+            self._feeds[table.id, record.key] = whole
+        if known and known.worthwhile:
+            self._seen[record.key] = known
+
+    def _is_unique(self, feed: Feed, fields: frozenset[str]) -> bool:
+        values = [feed.value(name).sql for name in sorted(fields)]
+        nulls = " OR ".join(f"{value} IS NULL" for value in values)
+        return not self.engine.first(
+            f"SELECT 1 FROM {feed.relation} GROUP BY {', '.join(values)} HAVING count(*) > 1 OR {nulls}"
+        )
+
+    def _in_place(self, record: Record, columns: Sequence[Column]) -> Feed | None:
+        """None unless the engine sees the table, with each column of its contract's kind."""
+        engine, project, physical = self.engine, self.models.project, record.physical_table
+        if record.source.source_type != "DATABASE" or physical is None or not physical.database_meta_name:
+            return None
+        schema, name = (
+            project.variables.expand(each or "") for each in (physical.schema_name, physical.table_name)
+        )
+        found = engine.source_table(project.connection(physical.database_meta_name), schema, name)
+        if found is None:
+            return None
+        relation, layout = found
+        values, names = {}, {}
+        for column in columns:
+            live = layout.column(column.physical)
+            if live is None:
+                return None
+            has, promised = engine.storable(live.type), engine.storable(column.type)
+            if types.direction(has, promised) == "changes kind":
+                return None
+            sql = quote("s", live.name)
+            sql = sql if has == live.type else engine.cast(sql, has)
+            values[column.name] = Value(
+                engine.bytewise(sql) if has.kind == "text" else sql, has, _label(record, column)
+            )
+            names[live.name] = column.name
+        unique = frozenset(names.get(name, "") for name in layout.primary_key)
+        return Feed(record, f"{relation} AS s", values, unique=frozenset() if "" in unique else unique)
+
+    def _extracted(self, record: Record, columns: Sequence[Column]) -> Feed:
+        if self.engine.dry:
+            rows = Rows(tuple(columns), iter(()))
+        else:
+            rows = sources.read(self.session, record, [column.name for column in columns])
+        if rows.deliveries and rows.columns[-1].name != DELIVERY:
+            rows = replace(rows, columns=(*rows.columns, Column(DELIVERY, types.TEXT)))
+        relation, values = ingest(self.engine, rows, record.name)
+        names = [column.name for column in rows.columns]
+        return Feed(record, relation, dict(zip(names, values, strict=True)), deliveries=rows.deliveries)
+
+
+def ingest(engine: Engine, rows: Rows, origin: str) -> tuple[str, list[Value]]:
+    """Stage rows. Returns their relation, with the alias `s`, and a value for each column."""
+    carried = []
+    for column in rows.columns:
+        stored = engine.storable(column.type)
+        may_lose = column.type.kind == "decimal" and not types.holds(stored, column.type)
+        carried.append(types.TEXT if may_lose else stored)
+    columns = [(f"c{i}", type_) for i, type_ in enumerate(carried)]
+    name = quote(f"rows of {origin}") if engine.dry else engine.ingest(rows, columns)[0]
+    values, risks = [], []
+    for (alias, type_), column in zip(columns, rows.columns, strict=True):
+        value, stored = Value(f"s.{alias}", type_, f"{origin}.{column.name}"), engine.storable(column.type)
+        sql, loss = convert(engine, value, stored)
+        values.append(value._replace(sql=sql, type=stored))
+        if loss:
+            advice = f"{stored}, the widest that this warehouse has. Give the field a size in its contract."
+            risks.append(Risk(value, loss, advice, raises=True))
+    refuse_loss(engine, f"{name} AS s", risks)
+    return f"{name} AS s", values
+
+
+def _label(record: Record, column: Column) -> str:
+    return f"{record.name}.{column.name}"

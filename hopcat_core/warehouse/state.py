@@ -1,0 +1,102 @@
+"""What hopcat remembers of each table, kept in the warehouse so that it commits with the table's rows."""
+
+from datetime import datetime
+
+import msgspec
+
+from hopcat_core.base.sql import literal
+from hopcat_core.warehouse.engines import Engine
+
+STATE_TABLE = "hopcat_state"
+
+
+class Facts(msgspec.Struct, omit_defaults=True):
+    """What holds only while nobody else writes the table. All of it can be worked out again."""
+
+    definition: str = ""
+    rows: int = 0
+    latest: datetime | None = None
+    seen: dict[str, str] = {}
+    """For each table of seen source rows, the version whose every row this table has taken in."""
+    complete: bool = False
+    """Those seen rows cover every key of this table."""
+
+
+class State(msgspec.Struct, omit_defaults=True):
+    recipe: dict[str, str] = {}
+    """How the table's hash keys were made."""
+    deliveries: dict[str, str] = {}
+    """Name and digest of the files that it has taken in one by one."""
+    replaced: bool = False
+    """A fact whose rows all came from hopcat's last `replace`."""
+    marks: dict[str, tuple[datetime | None, int]] = {}
+    """Latest load date and row count of each table that it was last built from."""
+    built: str = ""
+    """The definition and row count that `marks` belong to."""
+    facts: Facts | None = None
+
+
+class States:
+    """Read once, under the warehouse's lock."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._table = engine.table("", STATE_TABLE)
+        self._exists = engine.stored("", STATE_TABLE) is not None
+        rows = engine.rows(f"SELECT table_name, state, token FROM {self._table}") if self._exists else []
+        self._rows = {name: (state, token) for name, state, token in rows}
+
+    def create(self, engine: Engine) -> None:
+        if not self._exists:
+            engine.quietly(f"CREATE TABLE {self._table} (table_name VARCHAR, state VARCHAR, token VARCHAR)")
+            self._exists = True
+
+    def get(self, engine: Engine, table: str) -> State:
+        """`facts` is None unless the table is provably as hopcat left it."""
+        text, token = self._rows.get(table, ("{}", None))
+        try:
+            state = msgspec.json.decode(text, type=State)
+        except msgspec.DecodeError:
+            return State()
+        if state.facts and (token is None or token != engine.token(table)):
+            state.facts = None
+        return state
+
+    def hold(self, engine: Engine, table: str) -> bool:
+        """Whether the table is still as `get` found it. Other writers now wait for this transaction."""
+        return bool(
+            engine.quietly(
+                f"UPDATE {self._table} SET token = token WHERE {_row_of(table)} AND token IS NOT NULL"
+            )
+        )
+
+    def put(self, engine: Engine, table: str, state: State) -> None:
+        """Call it last in the transaction that wrote the table."""
+        if state.facts:
+            engine.watch(table)
+        text, token = row = (
+            msgspec.json.encode(state).decode(),
+            engine.token(table) if state.facts else None,
+        )
+        if row == self._rows.get(table, ("{}", None)) and not state.facts:
+            return
+        changes = f"state = {literal(text)}, token = {literal(token)}"
+        if not engine.quietly(f"UPDATE {self._table} SET {changes} WHERE {_row_of(table)}"):
+            engine.quietly(
+                f"INSERT INTO {self._table} VALUES ({literal(table)}, {literal(text)}, {literal(token)})"
+            )
+
+    def grow(self, engine: Engine, hub: str, insert: str, load_date: datetime) -> None:
+        """Add rows to a hub from another table's load. They take nothing from what it has seen."""
+        found = engine.first(
+            f"SELECT state FROM {self._table} WHERE {_row_of(hub)} AND token = {literal(engine.token(hub))}"
+        )
+        state = msgspec.json.decode(found[0], type=State) if found and self.hold(engine, hub) else State()
+        added = engine.execute(insert)
+        if state.facts:
+            state.facts.rows += added
+            state.facts.latest = max(load_date, state.facts.latest or load_date)
+            self.put(engine, hub, state)
+
+
+def _row_of(table: str) -> str:
+    return f"table_name = {literal(table)}"

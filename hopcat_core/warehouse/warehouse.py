@@ -1,0 +1,161 @@
+"""One warehouse during a wave. It loads each table in a transaction of its own: DDL, rows and state."""
+
+from collections.abc import Iterable
+from contextlib import nullcontext
+from functools import cache, partial
+from typing import NamedTuple
+
+from hopcat_core import sources
+from hopcat_core.base.errors import LoadError
+from hopcat_core.base.layout import Column, Layout
+from hopcat_core.base.sql import literal
+from hopcat_core.models import ModelSet, Table, Target
+from hopcat_core.models.business import SqlTable
+from hopcat_core.models.layout import Layouts
+from hopcat_core.models.vault import VaultTable
+from hopcat_core.warehouse import ddl, recipes
+from hopcat_core.warehouse.engines import Engine, Stored
+from hopcat_core.warehouse.inputs import Columns, Inputs
+from hopcat_core.warehouse.load import Counts, Load
+from hopcat_core.warehouse.loaders import loader
+from hopcat_core.warehouse.options import Clock, UpdateOptions
+from hopcat_core.warehouse.seen import digest
+from hopcat_core.warehouse.stage import Stage
+from hopcat_core.warehouse.state import Facts, State, States
+
+
+class Loaded(NamedTuple):
+    layout: Layout
+    counts: Counts
+    rows: int | None
+    """None for a view."""
+    notes: list[str]
+
+
+class Warehouse:
+    def __init__(
+        self,
+        engine: Engine,
+        models: ModelSet,
+        session: sources.Session,
+        options: UpdateOptions,
+        clock: Clock,
+        offline: Columns,
+    ) -> None:
+        """`offline` gives a table's columns in a dry run, when what its SQL reads may not exist yet."""
+        self.engine, self.models, self.options, self.clock = engine, models, options, clock
+        self.states = States(engine)
+        self.stage = Stage(engine, models, session, self.states)
+        self.inputs = Inputs(self.stage)
+        self.layouts = Layouts(models, self.inputs.describe, self.inputs.stored)
+        self.columns = offline if engine.dry else self.layouts.of
+        self.definition = cache(self._definition)
+        self._cycles: dict[Target, int] = {}
+
+    def _definition(self, table: Table) -> str:
+        """Changes whenever the same source rows could give the table other rows."""
+        indicators = [self.models.contracts.record(name).source.source_indicator for name in table.sources]
+        return digest(table, self.layouts.of(table), indicators, self.options.ghost_rows)
+
+    def prepare(self, tables: Iterable[Table]) -> None:
+        """What all tables share: schemas, the state table and the run's number."""
+        engine, targets = self.engine, dict.fromkeys(table.target for table in tables)
+        for schema in dict.fromkeys(target.schema for target in targets):
+            engine.ensure_schema(schema)
+        self.states.create(engine)
+        counted: dict[str, int] = {}
+        for target in (each for each in targets if each.cycle_column and self.options.load):
+            name = engine.table(target.schema, target.cycle_table)
+            if name not in counted:
+                with engine.transaction():
+                    engine.execute(
+                        f"CREATE TABLE IF NOT EXISTS {name} (cycle_id BIGINT, updated_at TIMESTAMP(6))"
+                    )
+                    counted[name] = (
+                        1 + (engine.first(f"SELECT coalesce(max(cycle_id), 0) FROM {name}") or [0])[0]
+                    )
+                    engine.replace(
+                        name,
+                        "cycle_id, updated_at",
+                        f"SELECT {counted[name]}, {literal(self.clock.of(target))}",
+                    )
+            self._cycles[target] = counted[name]
+
+    def load(self, engine: Engine, table: Table) -> Loaded:
+        name, stored = ddl.name_of(engine, table), engine.stored(table.target.schema, table.physical)
+        if (
+            isinstance(table, SqlTable)
+            and table.view
+            and engine.has_views
+            and self.inputs.lasts(table, table.query)
+        ):
+            return self._view(table, name, stored)
+        wanted = self.columns(table)
+        statements, layout = ddl.plan(engine, table, wanted, stored)
+        if stored and self.options.ddl == "skip":
+            statements, layout = [], stored.layout
+        self._allow(statements)
+        state = self.states.get(engine, name) if stored else State()
+        if state.facts and (statements or state.facts.definition != self.definition(table)):
+            state.facts = None
+        feeds = [feed for source in table.sources if (feed := self.stage.feed(table, source))]
+        if state.facts and feeds and all(feed.before and not feed.count for feed in feeds):
+            return Loaded(layout, Counts(), state.facts.rows, [])
+
+        with engine.transaction():
+            if state.facts and not self.states.hold(engine, name):
+                raise LoadError("Something else wrote to it during this wave. Run the wave again.")
+            with engine.altering(name) if any(ddl.WIDEN in each for each in statements) else nullcontext():
+                for statement in statements:
+                    engine.execute(statement)
+            load = Load(
+                engine=engine,
+                table=table,
+                model=getattr(self.models.model_of(table), "name", ""),
+                load_date=self.clock.of(table.target),
+                zone=self.clock.zone(table.target),
+                cycle=self._cycles.get(table.target) if table.target.cycle_column else None,
+                ghost_rows=self.options.ghost_rows,
+                wanted=wanted,
+                layout=layout,
+                created=stored is None,
+                state=state,
+                states=self.states,
+                feed=partial(self.stage.feed, table),
+                query=partial(self.inputs.run, table),
+                read=cache(partial(self.inputs.table, engine, self.columns)),
+            )
+            before, latest = load.extent
+            if self.options.load:
+                if isinstance(table, VaultTable):
+                    recipes.hold(load)  # type: ignore[arg-type]
+                loader(table)(load)
+            for statement in () if stored else ddl.constraints(engine, table):
+                engine.execute(statement)
+            rows = before + load.counts.added - load.counts.removed
+            old, state.facts = state.facts, None
+            if versions := self.stage.versions(table):
+                complete = not before or bool(old and old.complete and all(feed.before for feed in feeds))
+                latest = (
+                    load.load_date
+                    if load.counts.added and not (latest and latest > load.load_date)
+                    else latest
+                )
+                state.facts = Facts(
+                    self.definition(table), rows, latest, (old.seen if old else {}) | versions, complete
+                )
+            self.states.put(engine, name, state)
+        return Loaded(layout, load.counts, rows, load.notes)
+
+    def _allow(self, statements: list[str]) -> None:
+        if statements and self.options.ddl != "apply":
+            raise LoadError(f"It needs DDL, which this update may not run: {'; '.join(statements)}")
+
+    def _view(self, table: SqlTable, name: str, stored: Stored | None) -> Loaded:
+        if stored and not stored.view:
+            raise LoadError(f"{name} is a table in the warehouse, but a view in the model. Drop the table.")
+        self._allow([] if stored else [f"CREATE VIEW {name}"])
+        columns = tuple(Column(each.name, each.type) for each in self.columns(table))
+        with self.engine.transaction():
+            self.engine.define_view(name, self.inputs.sql(table, table.query))
+        return Loaded(Layout(columns), Counts(), None, [])
