@@ -38,7 +38,7 @@ class _Choice(click.Choice[str]):
 )
 @click.option("--hold", type=_Choice(get_args(Hold)), help="Which tables a failure holds.")
 @click.option("--max-harvest-hours", type=float, help="The age past which a harvest passes nothing.")
-@switch("target-models", "Look for model columns that are narrower than their contracts.")
+@switch("target-models", "Compare the models with their contracts and their published lineage.")
 @switch("target-databases", "Look for DDL that the warehouse lacks.")
 @switch("expect-table-creation", "A table that the warehouse lacks is no finding.")
 @history_database

@@ -1,6 +1,6 @@
 """Decide whether drift allows a load, and which tables it holds."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
@@ -73,7 +73,7 @@ class GateReport(msgspec.Struct, frozen=True, kw_only=True):
     notes: list[str]
 
     def fails(self, finding: Finding) -> bool:
-        return finding.final or finding.severity in _FAILING.get(self.fail_on, ())
+        return finding.final or (not finding.advisory and finding.severity in _FAILING.get(self.fail_on, ()))
 
     def document(self) -> dict[str, Any]:
         """Without the layouts, for JSON."""
@@ -114,7 +114,8 @@ def gate(
         found = compare.from_harvest(judge, comparison, records, harvest, settings)
     else:
         found = compare.between_versions(judge, records, settings.baseline, options.target_version)
-    findings, acknowledged = _weighed(models, settings, list(found), records)
+    everything = [*found, *_targets(judge, settings, chosen)]
+    findings, acknowledged = _weighed(models, settings, everything, records)
     report = GateReport(
         group=models.name,
         mode=mode,
@@ -149,6 +150,18 @@ def _mode(options: GateOptions, settings: GateSettings, harvest: HarvestRun | No
     if bool(options.target_version) != (mode == "version-vs-version"):
         raise ProjectError("--target-version TAG and the mode version-vs-version go together.")
     return mode
+
+
+def _targets(judge: Judge, settings: GateSettings, chosen: Sequence[Table] | None) -> Iterator[Finding]:
+    if settings.target_models or settings.target_databases:
+        from hopcat_core.gate import targets  # here, since it brings in lineage
+
+        tables = judge.models.tables if chosen is None else chosen
+        if settings.target_models:
+            yield from targets.narrow_columns(judge, tables)
+            yield from targets.lineage_drift(judge)
+        if settings.target_databases:
+            yield from targets.missing_ddl(judge, tables, settings.expect_table_creation)
 
 
 def _weighed(

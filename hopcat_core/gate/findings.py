@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from hopcat_core.base.types import direction, loses_precision, parse_type
+from hopcat_core.base.types import DataType, common_type, direction, holds, loses_precision, parse_type
 from hopcat_core.models import ModelSet
+from hopcat_core.models.business import SqlTable
 from hopcat_core.ops.harvest_run import WORKING, Change, HarvestRun, Subject, source_name
 from hopcat_core.project.controls import Severity
 
@@ -30,6 +31,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     kind: str
     severity: Severity
     field: str = ""
+    table: str = ""
     detail: str = ""
     direction: str = ""
     cause: str = ""
@@ -48,13 +50,15 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     """For review. The gate runs none of it."""
     final: bool = False
     """It fails the gate under every policy, because the gate could not judge."""
+    advisory: bool = False
+    """It fails the gate under no policy."""
     acknowledgement: str = ""
     """The comment that it was acknowledged with."""
 
     @property
     def subject(self) -> str:
-        """`source.field`, or as much of it as applies."""
-        return ".".join(filter(None, (source_name(self.source), self.field)))
+        """A source, `source.field` or a table."""
+        return ".".join(filter(None, (source_name(self.source), self.field, self.table)))
 
     def __str__(self) -> str:
         return ": ".join(filter(None, (f"{self.kind} {self.subject}".strip(), self.detail)))
@@ -146,6 +150,7 @@ class Judge:
         if impact and kind == "FIELD_TYPE_CHANGED" and _rewrites_history(change):
             severity = "BLOCKING"
             advice = "Loading it could rewrite history. Restore its type, or accept the new one:"
+        widened = impact and change.direction == "widens" and change.expected_type != change.actual_type
         signature = "" if change.change_kind in ("ADDED", "REMOVED") else change.signature
         issue_id = f"{kind}|{self._spelled(change)}|{signature}"
         if tag or change.file:
@@ -167,7 +172,9 @@ class Judge:
             impact=impact,
             advice=advice,
             fix=fix,
-            ddl=self._widening(change) if impact and change.direction == "widens" else [],
+            ddl=self.widening(key, change.field_name or "", parse_type(change.actual_type))
+            if widened
+            else [],
         )
 
     def _spelled(self, change: Change) -> str:
@@ -190,8 +197,24 @@ class Judge:
         arguments = ("--source", source_name(key), "--acknowledge", issue_id, "--comment", "WHY")
         return self.command("gate", *(("--baseline", tag) if tag else ()), *arguments)
 
-    def _widening(self, change: Change) -> list[str]:
-        return []
+    def widening(self, key: str, field: str, type_: DataType) -> list[str]:
+        """The DDL that lets every stored copy of a field hold this type."""
+        from hopcat_core.lineage import Ref
+        from hopcat_core.warehouse import widening_sql
+
+        tables = {table.id: table for table in self.models.tables}
+        statements, copies = [], [Ref(key, field)]
+        for ref in copies:
+            outputs = (edge.target for edge in self.lineage.outputs(ref) if edge.how == "copy")
+            copies += (each for each in outputs if each not in copies)
+            table, column = tables.get(ref.node), self.lineage.nodes[ref.node].columns.get(ref.column)
+            if not (table and column and table.managed) or isinstance(table, SqlTable):  # those are rebuilt
+                continue
+            if not holds(column.type, type_) and direction(column.type, type_) != "changes kind":
+                statements.append(
+                    widening_sql(self.models, table, column.name, common_type(column.type, type_))
+                )
+        return statements
 
 
 def _typed(change: Change, run: HarvestRun) -> Change:
@@ -203,7 +226,9 @@ def _typed(change: Change, run: HarvestRun) -> Change:
     if not (old and new) or old.type == new.type:
         return change
     types = {"expected_type": str(old.type), "actual_type": str(new.type)}
-    return msgspec.structs.replace(change, direction=direction(old.type, new.type), **types)
+    return msgspec.structs.replace(
+        change, field_name=old.name, direction=direction(old.type, new.type), **types
+    )
 
 
 def _rewrites_history(change: Change) -> bool:

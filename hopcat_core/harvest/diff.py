@@ -209,16 +209,16 @@ class Diff:
                     free.remove(found)
                     lost.remove(key)
                     if severity:
-                        details = {"expected_detail": _spelled(key), "actual_detail": _spelled(found)}
+                        details = {"expected_detail": spelled(key), "actual_detail": spelled(found)}
                         yield self._change("FOREIGN_KEY_CHANGED", severity, key.columns[0], **details)
         for key in lost:
             yield self._change(
-                "FOREIGN_KEY_REMOVED", "BLOCKING", key.columns[0], expected_detail=_spelled(key)
+                "FOREIGN_KEY_REMOVED", "BLOCKING", key.columns[0], expected_detail=spelled(key)
             )
         for key in free:
             inventory = not expected or (hop_wrote and stamped.issuperset(_folded(key.columns)))
             level: Severity = "INFO" if inventory else "WARNING"
-            yield self._change("FOREIGN_KEY_ADDED", level, key.columns[0], actual_detail=_spelled(key))
+            yield self._change("FOREIGN_KEY_ADDED", level, key.columns[0], actual_detail=spelled(key))
 
     def _same_key(self, a: ForeignKey, b: ForeignKey) -> bool:
         schemas = _folded([key.parent_schema or self.schema for key in (a, b)])
@@ -246,7 +246,7 @@ def _part_of(part: ForeignKey, whole: ForeignKey, stamped: set[str]) -> bool:
     return same_parent and set(_folded(part.columns)) < set(_folded(whole.columns)) <= stamped
 
 
-def _spelled(key: ForeignKey) -> str:
+def spelled(key: ForeignKey) -> str:
     return (
         f"{key.name} ({','.join(key.columns)} → {key.parent_table}({','.join(key.parent_columns)}))".strip()
     )

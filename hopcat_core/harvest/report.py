@@ -1,6 +1,7 @@
 """A harvest as a report. `Report.markdown()` and `Report.html()` render it."""
 
 from collections.abc import Iterable
+from datetime import datetime
 
 from hopcat_core.base.html import Report, Section
 from hopcat_core.ops.harvest_run import Change, HarvestRun, RunSummary, source_name
@@ -15,6 +16,10 @@ def totals(run: RunSummary) -> str:
         f"{run.status}: {counted(run.subject_count, 'source')}, {run.subjects_with_changes} changed "
         f"({counted(run.change_count, 'change')}){failed}"
     )
+
+
+def when(moment: datetime | None) -> str:
+    return f"{moment:%Y-%m-%d %H:%M:%S}" if moment else ""
 
 
 def counted(count: int, noun: str) -> str:
@@ -44,27 +49,26 @@ def drift_section(run: HarvestRun, limit: int | None = None) -> Section:
     rows = failure_rows(run) + change_rows(run.changes)
     shown = rows[:limit]
     text = f"The first {len(shown)} of {len(rows)}." if len(shown) < len(rows) else ""
-    return Section("Drift", text if rows else "Every source matches its contract.", CHANGE_HEADERS, shown)
+    return Section("Drift", text if rows else "No drift.", CHANGE_HEADERS, shown)
+
+
+def subjects_section(run: HarvestRun) -> Section:
+    rows = [
+        (s.name, s.source_type, s.database_meta_name, s.table_name, s.discovery_status,
+         "yes" if s.in_sync else "no", s.change_count)
+        for s in run.subjects
+    ]  # fmt: skip
+    return Section(
+        "Sources", "", ("Source", "Type", "Connection", "Table", "Discovery", "In sync", "Changes"), rows
+    )
 
 
 def harvest_report(run: HarvestRun) -> Report:
     facts = [
         ("Run", run.harvest_run_id),
-        ("Finished", run.finished_at and f"{run.finished_at:%Y-%m-%d %H:%M:%S} UTC"),
+        ("Finished", f"{when(run.finished_at)} UTC"),
         ("Baseline", run.expected_baseline),
         ("Scope", run.scope_summary),
     ]
-    subjects = [
-        (s.name, s.source_type, s.database_meta_name, s.table_name, s.discovery_status,
-         "yes" if s.in_sync else "no", s.change_count)
-        for s in run.subjects
-    ]  # fmt: skip
-    headers = ("Source", "Type", "Connection", "Table", "Discovery", "In sync", "Changes")
-    return Report(
-        f"Schema harvest of {run.resource_group_name}",
-        [
-            Section("", totals(run), ("", ""), facts),
-            drift_section(run),
-            Section("Sources", "", headers, subjects),
-        ],
-    )
+    sections = [Section("", totals(run), ("", ""), facts), drift_section(run), subjects_section(run)]
+    return Report(f"Schema harvest of {run.resource_group_name}", sections)

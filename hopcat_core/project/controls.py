@@ -57,7 +57,7 @@ class GateSettings(Settings):
     max_harvest_hours: float = 24
     """The age past which a harvest passes nothing."""
     target_models: bool = False
-    """Also look for model columns that are narrower than their contracts."""
+    """Also look for model columns that are narrower than their contracts, and for lineage drift."""
     target_databases: bool = False
     """Also look for DDL that the warehouse lacks."""
     expect_table_creation: bool = False

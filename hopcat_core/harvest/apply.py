@@ -1,0 +1,192 @@
+"""Accept what a harvest found: into contracts, or into a source model."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec.structs import replace
+
+from hopcat_core.base.errors import ProjectError, unknown
+from hopcat_core.base.layout import Column, ForeignKey, Layout, by_name
+from hopcat_core.catalog import Record, layout_of, open_catalog, with_layout
+from hopcat_core.harvest.diff import spelled
+from hopcat_core.ops.harvest_run import HarvestRun, Subject
+from hopcat_core.project import Project
+from hopcat_core.sources.kinds import match_columns
+
+if TYPE_CHECKING:
+    from hopcat_core.hop.hsm_merge import Merged
+
+
+class Applied(msgspec.Struct, frozen=True):
+    """What accepting a harvest does to one contract."""
+
+    subject_key: str
+    removed: list[str] = []
+    """The contract's fields and foreign keys that go, one line each. One that changes is in both lists."""
+    added: list[str] = []
+    note: str = ""
+    """What was left out, and why."""
+
+
+def apply_harvest(
+    project: Project,
+    run: HarvestRun,
+    sources: Sequence[str] = (),
+    *,
+    fields: bool = False,
+    renames: Mapping[str, str] = {},
+    dry_run: bool = False,
+) -> list[Applied]:
+    """Write a run's foreign keys, and with `fields` its layouts, to the named contracts; by default to all.
+
+    `renames` gives the new source column of a `field` or `source.field`, and implies `fields`. The field
+    keeps its name, so models and satellite history carry on. Contracts that stay as they are are not listed.
+    """
+    from hopcat_core.definitions import accepted
+
+    catalog, subjects = open_catalog(project, run.catalog_connection), chosen(run, sources)
+    results, changed = [], []
+    with nullcontext() if dry_run else catalog.lock():
+        found = ((each, catalog.get(*each.subject_key.rsplit("/", 1))) for each in subjects)
+        records = {each.subject_key: record for each, record in found if record}
+        own_renames = _renames(renames, records, run)
+        for subject in subjects:
+            key = subject.subject_key
+            if note := _obstacle(subject, records.get(key), run):
+                if sources:
+                    raise ProjectError(f"The harvest of {subject.name} cannot be applied. {note}")
+                results.append(Applied(key, note=note))
+                continue
+            record, live = records[key], run.layouts[key]
+            if fields or renames:
+                after = accepted(record, _ordered(live, record, subject), own_renames.get(key, {}))
+                note = "Its odd files are left out." if key in run.odd_files else ""
+            else:
+                after, note = _with_keys(record, live)
+            old, new = (dict.fromkeys(_lines(layout_of(each))) for each in (record, after))
+            result = Applied(key, [x for x in old if x not in new], [x for x in new if x not in old], note)
+            if result.removed or result.added:
+                changed.append(after)
+            if result != Applied(key):
+                results.append(result)
+        if not dry_run:
+            catalog.put(changed)
+    return results
+
+
+def write_source_model(
+    project: Project, run: HarvestRun, path: Path, sources: Sequence[str] = ()
+) -> "Merged":
+    """Generate a .hsm from a run's database tables and foreign keys, or merge them into one."""
+    from hopcat_core.hop.hsm_merge import merge_tables
+
+    tables = [
+        (each.database_meta_name, each.schema_name or "", each.table_name, run.layouts[each.subject_key])
+        for each in chosen(run, sources)
+        if each.source_type == "DATABASE" and each.subject_key in run.layouts
+        if each.database_meta_name and each.table_name
+    ]
+    if not tables:
+        raise ProjectError(f"The harvest {run.harvest_run_id} discovered no database table.")
+    return merge_tables(project, path, tables)
+
+
+def chosen(run: HarvestRun, sources: Sequence[str]) -> list[Subject]:
+    """The run's subjects with these names or keys; all, if none is named."""
+    known = [(name, each) for each in run.subjects for name in (each.name, each.subject_key)]
+    found = []
+    for name in sources:
+        if (subject := by_name(name, known)) is None:
+            message = unknown("source", name, (each.name for each in run.subjects))
+            raise ProjectError(f"The harvest {run.harvest_run_id} has an {message}")
+        found.append(subject)
+    return list(dict.fromkeys(found)) or run.subjects
+
+
+def _obstacle(subject: Subject, record: Record | None, run: HarvestRun) -> str:
+    if subject.subject_key not in run.layouts:
+        return f"It was not discovered: {subject.message}"
+    if record is None:
+        return "It is no longer in the catalog."
+    table = record.physical_table
+    place = (record.source.source_type, table and table.database_meta_name, table and table.table_name)
+    if subject.contract_fingerprint and place != (
+        subject.source_type,
+        subject.database_meta_name,
+        subject.table_name,
+    ):
+        return "Its contract points somewhere else now. Harvest again."
+    return ""
+
+
+def _renames(
+    renames: Mapping[str, str], records: Mapping[str, Record], run: HarvestRun
+) -> dict[str, dict[str, str]]:
+    """By record key. A bare field name means every source that lost the field and has the new column."""
+    layouts = {key: layout_of(record) for key, record in records.items() if renames and key in run.layouts}
+    found: dict[str, dict[str, str]] = {}
+    for old, new in renames.items():
+        fields: dict[str, Column] = {}
+        for key, contract in layouts.items():
+            field = contract.column(old) or contract.column(old.removeprefix(f"{records[key].name}."))
+            if field and run.layouts[key].column(new):
+                fields[key] = field
+        if len(fields) > 1:
+            fields = {key: each for key, each in fields.items() if not run.layouts[key].column(each.physical)}
+        if not fields:
+            raise ProjectError(
+                f"No source has lost a field {old} and has a column {new}. See `hopcat history show`."
+            )
+        for key, field in fields.items():
+            if new in found.setdefault(key, {}).values():
+                raise ProjectError(f"Two fields of {records[key].name} cannot both become {new}.")
+            found[key][field.name] = new
+    return found
+
+
+def _ordered(live: Layout, record: Record, subject: Subject) -> Layout:
+    """A run that Hop stored has no column order, so the contract's is kept."""
+    if subject.contract_fingerprint:
+        return live
+    places = {field.name.casefold(): place for place, field in enumerate(record.fields)}
+    columns = sorted(live.columns, key=lambda column: places.get(column.name.casefold(), len(places)))
+    return replace(live, columns=tuple(columns))
+
+
+def _with_keys(record: Record, live: Layout) -> tuple[Record, str]:
+    if record.source.source_type != "DATABASE":  # its keys are declared, not discovered
+        return record, ""
+    contract = layout_of(record)
+    names = {column.name: name for name, column in match_columns(contract.columns, live.columns).items()}
+    keys: list[ForeignKey] = []
+    note = ""
+    for key in live.foreign_keys:
+        if names.keys() >= set(key.columns):
+            keys.append(replace(key, columns=tuple(names[name] for name in key.columns)))
+        else:
+            note = f"The foreign key {spelled(key)} is on a new column, so it needs --fields."
+    return with_layout(record, replace(contract, foreign_keys=tuple(keys))), note
+
+
+def describe(column: Column) -> str:
+    """All that a layout says of a column but its name."""
+    parts = {
+        str(column.type): True,
+        "(from Hop's sizes)": not column.exact,
+        "NOT NULL": column.nullable is False,
+        f"key {column.key_position}": column.key_position,
+        f"id {column.field_id}": column.field_id is not None,
+        f"from {column.source_name}": column.source_name,
+    }
+    return " ".join(text for text, wanted in parts.items() if wanted)
+
+
+def _lines(layout: Layout) -> list[str]:
+    keys = (
+        f"foreign key {spelled(key)}" + f" in {key.parent_schema}" * bool(key.parent_schema)
+        for key in layout.foreign_keys
+    )
+    return [*(f"{column.name} {describe(column)}" for column in layout.columns), *keys]
