@@ -9,6 +9,9 @@ import msgspec
 from msgspec import UNSET, UnsetType, field
 from msgspec.structs import replace
 
+from hopcat_core.base.errors import ProjectError
+from hopcat_core.catalog.hop_types import hop_type_id
+
 
 class _Hop(msgspec.Struct, rename="camel", forbid_unknown_fields=True, kw_only=True):
     pass
@@ -177,7 +180,9 @@ class Record(_Hop):
 
     @property
     def fields(self) -> list[Field]:
-        return self.source.fields or (self.physical_table.fields if self.physical_table else [])
+        if self.dv_source and self.dv_source.fields:
+            return self.dv_source.fields
+        return (self.physical_table and self.physical_table.fields) or _legacy_fields(self)
 
     @property
     def is_snapshot(self) -> bool:
@@ -186,6 +191,27 @@ class Record(_Hop):
     def custom(self, name: str) -> str | None:
         found = self.custom_properties.get(name)
         return found.value if found else None
+
+
+def _legacy_fields(record: Record) -> list[Field]:
+    """From `rowMetaXml`, the only layout that Hop's oldest records have."""
+    if not record.row_meta_xml:
+        return []
+    from defusedxml import ElementTree
+
+    try:
+        values = list(ElementTree.fromstring(record.row_meta_xml).iter("value-meta"))
+    except (ElementTree.ParseError, ValueError) as error:
+        raise ProjectError(f"The record {record.key} has a damaged rowMetaXml: {error}.") from None
+    return [
+        Field(
+            name=value.findtext("name", ""),
+            hop_type=hop_type_id(value.findtext("type", "")) or 0,
+            length=value.findtext("length"),
+            precision=value.findtext("precision"),
+        )
+        for value in values
+    ]
 
 
 def without_secrets(record: Record) -> Record:

@@ -136,12 +136,12 @@ def whole_number(what: str, text: str) -> int:
     return int(found[1])
 
 
-def new_record(project: Project, namespace: str, definition: Definition) -> Record:
+def new_record(namespace: str, definition: Definition) -> Record:
     type_ = choice("record type", definition.record_type or SOURCE, RECORD_TYPES)
     record = Record(namespace=namespace, name=definition.name, type=type_)
     if type_ != SOURCE:
         return record
-    origin = Origin(model_type="DATA_VAULT_SOURCE", model_element_name=record.name, hop_project=project.name)
+    origin = Origin(model_type="DATA_VAULT_SOURCE", model_element_name=record.name)
     source = DvSource(source_indicator=None if definition.source_indicator_field else record.name)
     return replace(record, origin=origin, dv_source=source, tags=["DV Source", source.delivery_type])
 
@@ -203,6 +203,8 @@ def _checked(project: Project, record: Record, definition: Definition) -> dict[s
     for key in ("iceberg_uri", "s3_endpoint", "path", "folder"):
         if key in given and URL_PASSWORD.search(given[key]):
             raise ProjectError(f"Give the password in {key} as a variable: contracts go into git.")
+    if "iceberg_uri" in given:
+        given["iceberg_uri"] = given["iceberg_uri"].replace(f":///{project.home}/", ":///")
     if "source_type" not in given and (implied := _implied_type(given)) and not _located(record):
         given["source_type"] = implied
     if path := given.pop("path", ""):

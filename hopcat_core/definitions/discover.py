@@ -81,7 +81,7 @@ def discover_tables(
                 old = at_place.get(here) or _refuse(old, f"{table} on {server.name}")
             old = old or (None if settings.name or prefix else at_place.get(here))
             given = replace(settings, name=old.name if old else name)
-            record = old or new_record(project, namespace, given)
+            record = old or new_record(namespace, given)
             if not old or place(old) != here:
                 record = replace(record, physical_table=None)
                 given = replace(given, connection=server.name, schema=schema, table=table)
@@ -106,7 +106,7 @@ def discover_source(
     namespace = named.namespace or store.source_namespace
     with store.lock():
         old = store.get(namespace, named.name)
-        record = configured(project, old or new_record(project, namespace, named), named)
+        record = configured(project, old or new_record(namespace, named), named)
         if old and not definition.name and location_of(old) not in ("", location_of(record)):
             _refuse(old, location_of(record))
         [result] = looked_at(project, [record])

@@ -18,6 +18,7 @@ from hopcat_core.definitions.field_rows import FIELD_COLUMNS
 from hopcat_core.definitions.output import COLUMNS, GROUPING, OutputOptions, rows_of, write_definitions
 from hopcat_core.project import Project
 
+_NULLS = ("", "null", "~")
 _OWN = "hopcat"
 _LOGICAL = {
     "integer": "integer", "decimal": "number", "float": "number", "boolean": "boolean", "date": "date",
@@ -161,7 +162,11 @@ def import_odcs(project: Project, path: Path, options: OutputOptions) -> list[di
 
 def _without_empty(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _without_empty(each) for key, each in value.items() if each != ""}
+        return {
+            key: _without_empty(each)
+            for key, each in value.items()
+            if each not in _NULLS or (key == "name" and each)
+        }
     return list(map(_without_empty, value)) if isinstance(value, list) else value
 
 

@@ -163,7 +163,7 @@ def _text(key: str, value: Any) -> str:
 
 def _record(project: Project, old: Record | None, cells: _Cells) -> Record:
     definition = Definition(**{key: cells[key] for key in Definition.__struct_fields__ if key in cells})
-    record = new_record(project, definition.namespace, definition)
+    record = new_record(definition.namespace, definition)
     if "record_extra" in cells:  # an export states the whole record
         record = replace(patched(record, cells["record_extra"]), namespace=record.namespace, name=record.name)
     else:

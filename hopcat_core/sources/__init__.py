@@ -21,9 +21,16 @@ def discover(project: Project, records: Sequence[Record]) -> dict[str, Discovery
     by_kind: dict[SourceKind, list[Record]] = {}
     for record in records:
         by_kind.setdefault(kind_of(record), []).append(record)
-    return {
-        key: found for kind, some in by_kind.items() for key, found in kind.discover(project, some).items()
+    found = {
+        key: each for kind, some in by_kind.items() for key, each in kind.discover(project, some).items()
     }
+    if mapped := [
+        r for r in records if r.origin and (r.origin.model_filename or "").lower().endswith(".hsm")
+    ]:
+        from hopcat_core.sources.derived import mapped_tables
+
+        mapped_tables(project, mapped, found)
+    return found
 
 
 def read(

@@ -20,6 +20,7 @@ MAX_DIGITS = 38
 _FRACTION_DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 _PLAIN = {"boolean": pa.bool_(), "binary": pa.binary(), "date": pa.date32()}
 _EXTENSIONS = {"arrow.uuid": DataType("uuid"), "arrow.json": DataType("json")}
+_DECIMAL_MARK = {b"hopcat.kind": b"decimal"}
 _SIMPLE = {bool, int, float, str, bytes, Decimal, date, datetime, time}
 
 
@@ -42,7 +43,14 @@ def arrow_type(type_: DataType) -> pa.DataType:
 
 
 def schema_of(columns: Iterable[Column]) -> pa.Schema:
-    return pa.schema([(column.name, arrow_type(column.type)) for column in columns])
+    """A decimal that travels as a string is marked, so that `columns_of` does not take it for text."""
+
+    def field(column: Column) -> pa.Field:
+        type_ = arrow_type(column.type)
+        marked = column.type.kind == "decimal" and type_ == pa.string()
+        return pa.field(column.name, type_, metadata=_DECIMAL_MARK if marked else None)
+
+    return pa.schema(map(field, columns))
 
 
 def type_of(arrow: pa.DataType) -> DataType:
@@ -75,7 +83,10 @@ def type_of(arrow: pa.DataType) -> DataType:
 
 
 def columns_of(schema: pa.Schema) -> tuple[Column, ...]:
-    return tuple(Column(field.name, type_of(field.type), field.nullable) for field in schema)
+    return tuple(
+        Column(f.name, types.DECIMAL if f.metadata == _DECIMAL_MARK else type_of(f.type), f.nullable)
+        for f in schema
+    )
 
 
 def flattened(batch: pa.RecordBatch) -> pa.RecordBatch:

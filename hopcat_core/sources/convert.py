@@ -3,7 +3,7 @@
 Arrow's own casts round floats, read hexadecimal and overflow on long decimals, so text is checked first.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from decimal import Decimal
 
@@ -18,6 +18,7 @@ from hopcat_core.base.types import DataType
 from hopcat_core.sources.arrow import array_of, arrow_type, columns_of, schema_of, text_scalar, type_of
 from hopcat_core.sources.kinds import Rows, bind
 
+Rewrite = Callable[[pa.Array], pa.Array]
 _DAY = 86_400_000_000
 _DAYS = (-719_162, 2_932_896)  # the years 1 to 9999
 _RANGES = {"date": _DAYS, "timestamp": (_DAYS[0] * _DAY, (_DAYS[1] + 1) * _DAY - 1), "time": (0, _DAY - 1)}
@@ -47,8 +48,14 @@ def carrier(contract: DataType, live: DataType = types.TEXT) -> DataType:
 
 def carried(columns: Iterable[Column], live: Iterable[Column]) -> tuple[Column, ...]:
     """The contract's columns, each with the `carrier` for its live column."""
-    pairs = zip(columns, live, strict=True)
-    return tuple(msgspec.structs.replace(own, type=carrier(own.type, found.type)) for own, found in pairs)
+
+    def type_for(own: Column, found: Column) -> DataType:
+        hops_date = own.type == types.DATE and not own.exact  # it may hold a time of day
+        return carrier(
+            types.TIMESTAMP if hops_date and found.type.kind == "timestamp" else own.type, found.type
+        )
+
+    return tuple(msgspec.structs.replace(a, type=type_for(a, b)) for a, b in zip(columns, live, strict=True))
 
 
 def conform(source: str, data: pa.Table | pa.RecordBatchReader, columns: Sequence[Column]) -> Rows:
@@ -60,23 +67,27 @@ def conform(source: str, data: pa.Table | pa.RecordBatchReader, columns: Sequenc
 
 
 def converted(
-    source: str, batches: Iterable[pa.RecordBatch], columns: Sequence[Column]
+    source: str,
+    batches: Iterable[pa.RecordBatch],
+    columns: Sequence[Column],
+    rewrites: Mapping[str, Rewrite] = {},
 ) -> Iterator[pa.RecordBatch]:
     """Batches whose columns stand in the order of `columns`, under those names and types."""
     schema = schema_of(columns)
     for batch in batches:
-        arrays = [convert(source, c, array) for c, array in zip(columns, batch.columns, strict=True)]
+        arrays = [
+            convert(source, c, array, rewrites.get(c.name))
+            for c, array in zip(columns, batch.columns, strict=True)
+        ]
         yield pa.RecordBatch.from_arrays(arrays, schema=schema)
 
 
-def convert(
-    source: str, column: Column, array: pa.Array, prepare: Callable[[pa.Array], pa.Array] = lambda a: a
-) -> pa.Array:
-    """The array in the column's type. `prepare` rewrites the values first; an error shows the original."""
+def convert(source: str, column: Column, array: pa.Array, rewrite: Rewrite | None = None) -> pa.Array:
+    """The array in the column's type. An error shows a value as it was before `rewrite`."""
 
     def attempt(part: pa.Array) -> pa.Array | None:
         try:
-            return _convert(prepare(part), column.type)
+            return _convert(rewrite(part) if rewrite and part.null_count < len(part) else part, column.type)
         except (pa.ArrowException, ValueError, ArithmeticError):
             return None
 
@@ -126,6 +137,8 @@ def _convert(array: pa.Array, type_: DataType) -> pa.Array:
     kinds = (live.kind, type_.kind)
     if live.kind in ("date", "timestamp") and type_.kind in ("date", "timestamp"):
         return _moment(array, type_)
+    if type_.kind == "uuid":
+        _check(matches(array.cast(target), r"(?i)\{?([0-9a-f]{4}-?){8}\}?"))
     if target == pa.string() and type_.kind != "decimal":
         return array.cast(target)
     if (live.kind == type_.kind and target != pa.string()) or kinds in (
@@ -183,6 +196,7 @@ def _parse(text: pa.Array, type_: DataType) -> pa.Array:
             return text.cast(target)
         case "float":
             numbers = text.cast(target)
+            _check(pc.invert(matches(text, r"[+-]?0*[1-9]\d{16,}[1-9]0*")))  # an id, not a measurement
             _check(pc.equal(pc.is_inf(numbers), matches(text, r"(?i)[+-]?inf(inity)?")))
             return numbers
         case "time":

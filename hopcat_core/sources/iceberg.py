@@ -16,12 +16,13 @@ from hopcat_core.catalog.record import IcebergTable
 from hopcat_core.project import Project
 from hopcat_core.project.connections import parse_url
 from hopcat_core.sources.files import with_declared
-from hopcat_core.sources.kinds import Discovery, Rows, Session, bind
+from hopcat_core.sources.kinds import Discovery, Rows, Session, bind, in_background
 
 if TYPE_CHECKING:
     import pyarrow as pa
     from pyiceberg.table import Table
 
+REST_SECONDS = 60
 _TYPES = {
     "long": "bigint", "binary": "blob", "timestamptz_ns": "timestamptz(9)",
 }  # fmt: skip
@@ -151,9 +152,12 @@ def _load(project: Project, place: IcebergTable) -> "Table":
     if uri := _rest_uri(project, place):
         from pyiceberg.catalog.rest import RestCatalog
 
-        catalog = RestCatalog("hopcat", uri=uri, **properties)
-        table: Table = catalog.load_table((*(place.namespace or "").split("."), place.table_name or ""))
-        return table
+        def load() -> "Table":
+            table: Table = RestCatalog("hopcat", uri=uri, **properties).load_table(name)
+            return table
+
+        name = (*(place.namespace or "").split("."), place.table_name or "")
+        return in_background(load, REST_SECONDS, f"The Iceberg catalog {uri} gave no answer in time.")()
     from pyiceberg.table import StaticTable
 
     return StaticTable.from_metadata(_locate(project, place), properties)

@@ -1,12 +1,15 @@
 """What every kind of source provides, and which module provides it."""
 
 import importlib
+import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
-from hopcat_core.base.errors import ProjectError, SourceError, unknown
+from hopcat_core.base.errors import ProjectError, SourceError, Unreachable, unknown
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.catalog import Record
 from hopcat_core.project import Project
@@ -98,6 +101,27 @@ def bind(
                 "`hopcat harvest` shows what changed."
             )
     return [found[column.name] for column in columns]
+
+
+def in_background(work: Callable[[], T], seconds: float, late: str) -> Callable[[], T]:
+    """Begin the work, and return what waits for it. A server that hangs is left to its daemon thread."""
+    future: Future[T] = Future()
+    deadline = time.monotonic() + seconds
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    def wait() -> T:
+        try:
+            return future.result(max(0, deadline - time.monotonic()))
+        except TimeoutError:
+            raise Unreachable(late) from None
+
+    threading.Thread(target=run, daemon=True).start()
+    return wait
 
 
 def kind_of(record: Record) -> SourceKind:

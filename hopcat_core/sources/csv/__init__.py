@@ -31,16 +31,13 @@ def discover(project: Project, records: Sequence[Record]) -> dict[str, Discovery
 
 
 def read(session: Session, record: Record, columns: Sequence[Column]) -> Rows:
-    import pyarrow as pa
-
-    from hopcat_core.sources.arrow import schema_of
-    from hopcat_core.sources.convert import carrier, convert
+    from hopcat_core.sources.convert import carrier, converted
     from hopcat_core.sources.csv.formats import rewriter
 
     files, contract = files_of(session.project, record), layout_of(record)
     wanted = tuple(replace(column, type=carrier(column.type)) for column in columns)
     options = {field.name: field.csv_options for field in record.fields}
-    rewriters = [rewriter(column.type, options[column.name], null_marks(record)) for column in wanted]
+    rewrites = {c.name: rewriter(c.type, options[c.name], null_marks(record)) for c in wanted}
     bound = {}
     for file in files:
         with explained(file.path):
@@ -50,12 +47,8 @@ def read(session: Session, record: Record, columns: Sequence[Column]) -> Rows:
 
     def batches(file: File) -> "Iterator[pa.RecordBatch]":
         header, live = bound[file.name]
-        for batch in cells(file, header):
-            arrays = [
-                convert(f"{record.name} ({file.name})", column, batch[found.name], rewrite)
-                for column, found, rewrite in zip(wanted, live, rewriters, strict=True)
-            ]
-            yield pa.RecordBatch.from_arrays(arrays, schema=schema_of(wanted))
+        raw = (batch.select([column.name for column in live]) for batch in cells(file, header))
+        return converted(f"{record.name} ({file.name})", raw, wanted, rewrites)
 
     return read_files(record, files, wanted, batches)
 

@@ -1,7 +1,7 @@
 """A field's date mask and number symbols: rewrites a cell as plain ISO text."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 
 import pyarrow as pa
@@ -10,9 +10,8 @@ import pyarrow.compute as pc
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.types import DataType
 from hopcat_core.catalog.record import CsvOptions
-from hopcat_core.sources.convert import matches
+from hopcat_core.sources.convert import Rewrite, matches
 
-_Rewrite = Callable[[pa.Array], pa.Array]
 _TOKEN = re.compile(r"'[^']*'|([A-Za-z])\1*|.", re.DOTALL)
 _DIRECTIVES = {
     "yy": "%y", "MMM": "%b", "MMMM": "%B", "EEEE": "%A", "y": "%Y", "M": "%m", "d": "%d", "H": "%H",
@@ -21,8 +20,8 @@ _DIRECTIVES = {
 _ISO = re.compile(r"(yyyy[-/.]MM[-/.]dd|yyyyMMdd$)?( |'T')?(HH:mm(:ss(\.S+)?)?X*)?")
 
 
-def rewriter(type_: DataType, options: CsvOptions, nulls: Sequence[str] = ()) -> _Rewrite:
-    rewrite: _Rewrite = lambda text: text  # noqa: E731
+def rewriter(type_: DataType, options: CsvOptions, nulls: Sequence[str] = ()) -> Rewrite:
+    rewrite: Rewrite = lambda text: text  # noqa: E731
     if type_.kind in ("integer", "decimal", "float"):
         rewrite = lambda text: _number(text, options)  # noqa: E731
     elif type_.kind in ("date", "time", "timestamp") and not _ISO.fullmatch(options.format or ""):

@@ -3,18 +3,19 @@
 import importlib
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from fnmatch import fnmatchcase
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from hopcat_core.base.errors import Forbidden, ProjectError, SourceError, SourceGone, Unreachable, unknown
-from hopcat_core.base.layout import Column
+from hopcat_core.base.layout import Column, Layout
 from hopcat_core.catalog import Record, layout_of
+from hopcat_core.catalog.record import CsvOptions
 from hopcat_core.project import Connection, Project
 from hopcat_core.sources.database.session import Database, Name, Table, spooled
-from hopcat_core.sources.kinds import Discovery, Rows, Session, bind, match_columns
+from hopcat_core.sources.kinds import Discovery, Rows, Session, bind, in_background, match_columns
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -98,7 +99,11 @@ def locate(session: Session, record: Record, columns: Sequence[Column] = ()) -> 
 def read(session: Session, record: Record, columns: Sequence[Column], limit: int | None = None) -> Rows:
     database, relation, layout = locate(session, record, columns)
     live = bind(record.name, columns, layout.columns, layout_of(record).columns)
-    return _select(database, record.name, relation, columns, live, limit)
+    sql = _select(database, relation, live)
+    formats = {field.name: field.csv_options for field in record.fields if field.input_options}
+    return _rows(
+        database, record.name, sql if limit is None else database.limited(sql, limit), columns, live, formats
+    )
 
 
 def read_query(session: Session, connection: Connection, sql: str) -> Rows:
@@ -107,27 +112,37 @@ def read_query(session: Session, connection: Connection, sql: str) -> Rows:
     sql = f"SELECT * FROM (\n{sql.strip().rstrip(';')}\n) q"
     with database.explained("the query"):
         live = database.describe(sql)
-    return _select(database, f"The query on '{connection.name}'", f"({sql}) q", live, live, None)
+    return _rows(
+        database, f"The query on '{connection.name}'", _select(database, f"({sql}) q", live), live, live, {}
+    )
 
 
-def _select(
+def _select(database: Database, relation: str, live: Sequence[Column]) -> str:
+    return f"SELECT {', '.join(map(database.expression, live))} FROM {relation}"
+
+
+def _rows(
     database: Database,
     source: str,
-    relation: str,
+    sql: str,
     columns: Sequence[Column],
     live: Sequence[Column],
-    limit: int | None,
+    formats: Mapping[str, CsvOptions],
 ) -> Rows:
     from hopcat_core.sources.arrow import schema_of
     from hopcat_core.sources.convert import carried, converted
+    from hopcat_core.sources.csv.formats import rewriter
 
     wanted = carried(columns, map(database.enforced, live))
-    sql = f"SELECT {', '.join(map(database.expression, live))} FROM {relation}"
+    rewrites = {
+        own.name: rewriter(own.type, formats[own.name])
+        for own, found in zip(wanted, live, strict=True)
+        if own.name in formats and found.type.kind == "text"
+    }
 
     def batches() -> "Iterator[pa.RecordBatch]":
         with database.explained(source):
-            raw = database.batches(sql if limit is None else database.limited(sql, limit))
-            yield from converted(source, raw, wanted)
+            yield from converted(source, database.batches(sql), wanted, rewrites)
 
     return Rows(wanted, spooled(batches(), schema_of(wanted)) if database.one_stream else batches())
 
@@ -143,30 +158,17 @@ def _shared(session: Session, connection: Connection) -> Database:
 
 
 def _start(connection: Connection, look: Callable[[Database], T]) -> Callable[[], T]:
-    """Begin a look, and return what waits for it. A server that hangs is left to its daemon thread."""
     database = _open(connection)
-    future: Future[T] = Future()
 
-    def run() -> None:
-        try:
-            with database, database.explained("the tables"):
-                result = look(database)
-            future.set_result(result)
-        except Exception as error:
-            future.set_exception(error)
+    def run() -> T:
+        with database, database.explained("the tables"):
+            return look(database)
 
-    def wait() -> T:
-        try:
-            return future.result(max(0, deadline - time.monotonic()))
-        except TimeoutError:
-            raise Unreachable(
-                f"'{connection.name}' ({connection.address}) gave no answer in time. "
-                f"Check the server, or raise the connection's timeout of {connection.timeout:g} s."
-            ) from None
-
-    deadline = time.monotonic() + 2 * connection.timeout  # once to connect and once to look
-    threading.Thread(target=run, daemon=True).start()
-    return wait
+    late = (
+        f"'{connection.name}' ({connection.address}) gave no answer in time. "
+        f"Check the server, or raise the connection's timeout of {connection.timeout:g} s."
+    )
+    return in_background(run, 2 * connection.timeout, late)  # once to connect and once to look
 
 
 def _location(project: Project, record: Record) -> tuple[str, Name]:

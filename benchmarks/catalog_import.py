@@ -1,0 +1,51 @@
+"""Importing a dictionary of 5,000 tables with 20 fields each, against a tenth of it and the file writes alone."""
+
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from hopcat_core import open_project
+from hopcat_core.catalog import layout_of, open_catalog, with_layout
+from hopcat_core.catalog.store import encode_record
+from hopcat_core.definitions import OutputOptions
+from hopcat_core.definitions.exchange import import_file
+
+
+def seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def measure(home: Path, tables: int) -> dict[str, float]:
+    (home / "hopcat.yaml").write_text("name: large\n")
+    rows = (f"t{t},field_{f},String,{10 + f},crm\n" for t in range(tables) for f in range(20))
+    (path := home / "dictionary.csv").write_text(
+        "record_name,field_name,field_type,field_length,connection\n" + "".join(rows)
+    )
+    project = open_project(home)
+    times = {
+        "import": seconds(lambda: import_file(project, path, OutputOptions())),
+        "import again": seconds(lambda: import_file(project, path, OutputOptions())),
+        "read": seconds(open_catalog(project).records),
+    }
+    records = open_catalog(project).records()
+    layouts = [layout_of(record) for record in records]
+    return times | {
+        "layout_of": seconds(lambda: list(map(layout_of, records))),
+        "with_layout": seconds(lambda: list(map(with_layout, records, layouts))),
+        "plain writes": seconds(lambda: [(home / r.name).write_bytes(encode_record(r)) for r in records]),
+    }
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as other:
+        small, large = measure(Path(one), 500), measure(Path(other), 5000)
+    for step, taken in large.items():
+        print(f"{step:13} {taken:6.2f} s  {taken / small[step]:5.1f}× a tenth of the tables")
+    print(f"import: {large['import'] / large['plain writes']:.1f}× the plain writes")
+
+
+if __name__ == "__main__":
+    main()

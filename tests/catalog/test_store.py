@@ -1,0 +1,130 @@
+import hashlib
+import json
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from msgspec.structs import replace
+from source_support import shop, typed, types_of
+
+from hopcat_core.base.errors import ProjectError
+from hopcat_core.catalog import Record, list_versions, open_catalog, read_version, tag_version
+from hopcat_core.catalog.store import Catalog, encode_record, read_record
+
+
+@pytest.fixture
+def catalog(home):
+    return open_catalog(shop(home))
+
+
+def record(name, namespace="n", **more):
+    return typed(Record(namespace=namespace, name=name, **more), a="integer")
+
+
+def leaves(value, path=()):
+    items = (
+        value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else None
+    )
+    return (
+        {path: value}
+        if items is None
+        else {k: v for key, x in items for k, v in leaves(x, (*path, key)).items()}
+    )
+
+
+def test_every_corpus_record_is_written_back_whole(corpus):
+    paths = [p for p in corpus.rglob("*.json") if '"namespace"' in p.read_text() and "/hop/" in str(p)]
+    assert len(paths) > 50
+    hops_keys, own_keys = set(), set()
+    for path in paths:
+        before, after = (
+            leaves(json.loads(path.read_text())),
+            leaves(json.loads(encode_record(read_record(path)))),
+        )
+        assert {key: value for key, value in before.items() if value is not None}.items() <= after.items(), (
+            path
+        )
+        hops_keys.update(*before)
+        own_keys.update(*after)
+    assert own_keys <= hops_keys
+
+
+@pytest.mark.parametrize(
+    ("namespace", "name"), [("n", "../../x"), ("../..", "x"), ("", "/tmp/x"), ("n", r"..\..\x")]
+)
+def test_no_name_leaves_the_catalog(catalog, namespace, name):
+    catalog.put([record(name, namespace)])
+    assert catalog.path(namespace, name).resolve().is_relative_to(catalog.root)
+    assert [each.name for each in catalog.records()] == [name]
+
+
+@pytest.mark.parametrize(
+    "bad", [record("a_b"), record("x" * 300), record("a\0"), record("versions", "catalog-versions")]
+)
+def test_one_unfit_name_writes_nothing(catalog, bad):
+    with pytest.raises(ProjectError):
+        catalog.put([record("a..b"), bad])
+    assert catalog.records() == []
+
+
+def test_an_unchanged_record_is_not_rewritten(catalog):
+    catalog.put([record("a")])
+    inode = catalog.path("n", "a").stat().st_ino
+    catalog.put([record("a")])
+    assert catalog.path("n", "a").stat().st_ino == inode
+
+
+def test_writers_do_not_lose_each_others_changes(catalog):
+    catalog.put([record("a")])
+
+    def add(tag):
+        with catalog.lock():
+            old = catalog.get("n", "a")
+            catalog.put([replace(old, tags=[*old.tags, tag])])
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(add, "abcdefgh"))
+    assert sorted(catalog.get("n", "a").tags) == list("abcdefgh")
+
+
+def test_a_killed_writer_leaves_the_old_record_and_no_lock(catalog):
+    catalog.put([record("a")])
+    script = f"""
+import os, pathlib
+from hopcat_core.catalog import Catalog, Record
+write = pathlib.Path.write_bytes
+pathlib.Path.write_bytes = lambda path, data: (write(path, data[:20]), os._exit(9))
+Catalog("c", pathlib.Path({str(catalog.root)!r}), "n").put([Record(namespace="n", name="a")])
+"""
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 9
+    assert catalog.records() == [record("a")]
+    catalog.put([record("b")])
+    assert len(catalog.records()) == 2
+
+
+def test_an_old_record_takes_its_fields_from_row_meta(catalog):
+    xml = "<row-meta><value-meta><type>String</type><name>a</name><length>7</length></value-meta></row-meta>"
+    assert types_of(Record(namespace="n", name="a", row_meta_xml=xml)) == {"a": "varchar(7)"}
+
+
+def test_tags_are_immutable_and_in_hops_layout(catalog):
+    catalog.put([record("a")])
+    version = tag_version(catalog, " V 1 ", catalog.records(), group="g")
+    catalog.put([record("a", description="later")])
+    assert (list_versions(catalog), read_version(catalog, "V 1")) == ([version], {"n/a": record("a")})
+    folder = catalog.root / "catalog-versions/snapshots" / version.snapshot_id
+    digest = hashlib.sha256(b"n/a.json" + (folder / "records/n/a.json").read_bytes()).hexdigest()
+    manifest = json.loads((folder / "manifest.json").read_text())
+    assert (manifest["contentHash"], manifest["recordRelativePaths"]) == (f"sha256:{digest}", ["n/a.json"])
+    assert version.snapshot_id.endswith("Z-v-1")
+    for tag in ("V 1", "a/b", "..", ""):
+        with pytest.raises(ProjectError):
+            tag_version(catalog, tag, catalog.records(), group="g")
+    with pytest.raises(ProjectError, match="unknown version tag"):
+        read_version(catalog, "v 1")
+
+
+def test_hops_version_reads(corpus):
+    [index] = corpus.rglob("versions.json")
+    assert len(read_version(Catalog("c", index.parent.parent, ""), "v1.0.0")) == 15

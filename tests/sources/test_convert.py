@@ -1,0 +1,81 @@
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from fractions import Fraction
+
+import pandas as pd
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hopcat_core.base.errors import SourceError
+from hopcat_core.base.layout import Column
+from hopcat_core.base.types import parse_type
+from hopcat_core.sources.arrow import arrow_type, to_arrow
+from hopcat_core.sources.convert import conform, convert
+
+
+def one(value, type_):
+    array = convert("s", Column("c", parse_type(type_)), pa.array([None, value]))
+    assert array.type == arrow_type(parse_type(type_))
+    return array[1].as_py()
+
+
+@pytest.mark.parametrize(
+    ("value", "type_", "expected"),
+    [
+        (" +12.00 ", "integer", 12),
+        ("  ", "integer", None),
+        (2.0, "integer", 2),
+        (5, "decimal(3,2)", Decimal(5)),
+        (1e20, "decimal(38,0)", Decimal(10**20)),
+        (".5", "decimal(2,2)", Decimal("0.5")),
+        ("Yes", "boolean", True),
+        ("2024/1/5 9:03", "timestamp", datetime(2024, 1, 5, 9, 3)),
+        ("2024/01/31 23:59:59.123000000", "timestamp", datetime(2024, 1, 31, 23, 59, 59, 123000)),
+        ("2024-01-01T02:00:00+02:00", "timestamptz", datetime(2024, 1, 1, tzinfo=UTC)),
+        ("2024-01-01 00:00:00", "date", date(2024, 1, 1)),
+        ([1, 2], "json", "[1,2]"),
+    ],
+)
+def test_lossless(value, type_, expected):
+    assert one(value, type_) == expected
+
+
+@pytest.mark.parametrize(
+    ("value", "type_"),
+    [
+        ("0x10", "integer"), ("1.23457E+11", "bigint"), (1.5, "integer"), ("300", "tinyint"),
+        (1.234, "decimal(10,2)"), ("9" * 45, "decimal(38,0)"), ("1e-60", "decimal(38,2)"), ("1e999", "double"),
+        (2**60 + 1, "double"), ("12345678901234567891", "double"), (2, "boolean"), ("2024-02-30", "date"),
+        ("01/02/2024", "date"), (datetime(2024, 1, 1, 12), "date"), ("2024-01-01 10:00", "timestamptz"),
+        ("2024-01-01 00:00:00.0000001", "timestamp"), (b"\xff", "text"), ("abc", "uuid"),
+    ],
+)  # fmt: skip
+def test_lossy(value, type_):
+    with pytest.raises(SourceError, match="s: the column c holds .* cannot become"):
+        one(value, type_)
+
+
+@given(
+    st.from_regex(r"-?[0-9]{1,42}(\.[0-9]{1,25})?(e-?[0-9]{1,2})?", fullmatch=True),
+    st.integers(1, 38),
+    st.data(),
+)
+def test_a_decimal_is_exact_or_refused(text, size, data):
+    scale = data.draw(st.integers(0, size))
+    scaled = Fraction(text) * 10**scale
+    if scaled.denominator == 1 and abs(scaled) < 10**size:
+        assert Fraction(one(text, f"decimal({size},{scale})")) == Fraction(text)
+    else:
+        with pytest.raises(SourceError):
+            one(text, f"decimal({size},{scale})")
+
+
+@pytest.mark.parametrize("form", [list, iter, pd.DataFrame, pa.Table.from_pylist])
+def test_rows_of_any_form_conform(form):
+    data = to_arrow(form([{"B": "x", "a": 1}, {"a": None, "B": None}]))
+    found = conform(
+        "s", data, [Column("id", parse_type("integer"), source_name="a"), Column("b", parse_type("text"))]
+    )
+    assert pa.Table.from_batches(found.batches).to_pydict() == {"id": [1, None], "b": ["x", None]}

@@ -1,0 +1,136 @@
+import json
+import socket
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from msgspec.structs import replace
+from pyarrow import fs
+from pyiceberg.catalog.sql import SqlCatalog
+from pyiceberg.types import StringType
+from source_support import look, rows, shop, types_of
+
+from hopcat_core.base.errors import Forbidden, ProjectError, SourceGone, Unreachable
+from hopcat_core.catalog import layout_of
+from hopcat_core.definitions import Definition, discover_source, refresh
+
+KEYS = {"AWS_ACCESS_KEY_ID": "dummy-id", "AWS_SECRET_ACCESS_KEY": "dummy-secret", "AWS_REGION": "us-east-1"}
+ONE = pa.table({"id": [1], "name": ["a"], "s": [{"x": 1, "y": ["z"]}]})
+ROW = (1, "a", 1, '["z"]')
+LOCAL = Definition(iceberg_uri="sqlite:///lake.db", iceberg_namespace="ns", iceberg_table="t")
+
+
+@pytest.fixture(scope="module")
+def s3():
+    from moto.server import ThreadedMotoServer
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in {**KEYS, "AWS_EC2_METADATA_DISABLED": "true", "NO_PROXY": "127.0.0.1"}.items():
+            patch.setenv(name, value)
+        server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+        server.start()
+        endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+        patch.setenv("AWS_ENDPOINT_URL", endpoint)
+        store = fs.S3FileSystem(
+            endpoint_override=endpoint, region="us-east-1", access_key="dummy-id", secret_key="dummy-secret",
+            allow_bucket_creation=True,
+        )  # fmt: skip
+        store.create_dir("lake")
+        yield endpoint, store
+        server.stop()
+
+
+def new_table(home, warehouse, **properties):
+    catalog = SqlCatalog("lake", uri=f"sqlite:///{home}/lake.db", warehouse=warehouse, **properties)
+    catalog.create_namespace("ns")
+    table = catalog.create_table("ns.t", ONE.schema)
+    table.append(ONE)
+    return table
+
+
+def test_files_in_s3(home, s3):
+    project, (_, store) = shop(home), s3
+    with store.open_output_stream("lake/in/a.csv") as file:
+        file.write(b'a,b\n1,"x"\n')
+    pq.write_table(ONE, "lake/in/deep/a.parquet", filesystem=store)
+    assert rows(project, discover_source(project, Definition(path="s3://lake/in/a.csv"))) == [(1, "x")]
+    folder = Definition(path="s3://lake/in", source_type="PARQUET", include_subfolders="true")
+    assert rows(project, discover_source(project, folder)) == [ROW]
+    with pytest.raises(SourceGone):
+        discover_source(project, Definition(path="s3://no-bucket/b.csv"))
+
+
+def test_snapshots_branches_and_field_ids(home):
+    project, table = shop(home), new_table(home, f"file://{home}")
+    first = table.current_snapshot().snapshot_id
+    table.manage_snapshots().create_branch(first, "audit").commit()
+    table.append(ONE)
+    record = discover_source(project, LOCAL)
+    assert types_of(record) == {"id": "bigint", "name": "text", "s.x": "bigint", "s.y": "list<text>"}
+    assert rows(project, record) == [ROW, ROW]
+    assert rows(project, record, ["s.x"]) == [(1,), (1,)]
+
+    table.update_schema().rename_column("name", "title").commit()
+    pinned = discover_source(project, replace(LOCAL, name="old", iceberg_snapshot=str(first)))
+    branch = discover_source(project, replace(LOCAL, name="audit", iceberg_branch="audit"))
+    assert (rows(project, pinned, ["name"]), rows(project, branch, ["title"])) == ([("a",)], [("a",)])
+    [change] = refresh(project, ["t"])
+    assert (change.changed, change.removed) == (["name"], [])
+
+    table.update_schema().delete_column("title").commit()
+    table.update_schema().add_column("title", StringType()).commit()
+    assert look(project, record).layout.column("title").field_id != layout_of(record).column("name").field_id
+    for change in ({"iceberg_branch": "nope"}, {"iceberg_snapshot": "1"}, {"iceberg_table": "nope"}):
+        with pytest.raises(SourceGone):
+            discover_source(project, replace(LOCAL, name="x", **change))
+
+
+def test_a_rest_catalog_over_s3(home, s3):
+    project, (endpoint, _) = shop(home), s3
+    access = {"endpoint": endpoint, "region": "us-east-1", "access-key-id": "a", "secret-access-key": "b"}
+    table = new_table(home, "s3://lake/warehouse", **{f"s3.{key}": value for key, value in access.items()})
+    loaded = {
+        "metadata-location": table.metadata_location,
+        "metadata": json.loads(table.metadata.model_dump_json()),
+    }
+    answers = {"config": {"defaults": {}, "overrides": {}}, "t": loaded}
+
+    class Catalog(BaseHTTPRequestHandler):
+        def do_GET(self):
+            name = self.path.partition("?")[0].rpartition("/")[2]
+            code = 200 if name in answers else 403 if name == "private" else 404
+            self.send_response(code)
+            self.end_headers()
+            error = {"error": {"message": name, "type": "Error", "code": code}}
+            self.wfile.write(json.dumps(answers.get(name, error)).encode())
+
+    with HTTPServer(("127.0.0.1", 0), Catalog) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        rest = replace(
+            LOCAL, iceberg_uri=f"http://127.0.0.1:{server.server_port}", s3_endpoint=endpoint,
+            s3_access_key="${AWS_ACCESS_KEY_ID}", s3_secret_key="${AWS_SECRET_ACCESS_KEY}",
+        )  # fmt: skip
+        record = discover_source(project, rest)
+        assert rows(project, record) == [ROW]
+        for name, error in (("private", Forbidden), ("nope", SourceGone)):
+            with pytest.raises(error):
+                discover_source(project, replace(rest, iceberg_table=name))
+        server.shutdown()
+    assert "dummy-secret" not in (home / "catalog/hop/shop/sources/t.json").read_text()
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        with pytest.raises(Unreachable):
+            discover_source(
+                project, replace(rest, name="x", iceberg_uri=f"http://127.0.0.1:{closed.getsockname()[1]}")
+            )
+
+
+@pytest.mark.parametrize(
+    "secret", [{"s3_secret_key": "hunter22"}, {"iceberg_uri": "postgresql://me:hunter22@127.0.0.1/x"}]
+)
+def test_secrets_are_taken_only_as_variables(home, secret):
+    with pytest.raises(ProjectError, match="as a variable") as error:
+        discover_source(shop(home), replace(LOCAL, **secret))
+    assert "hunter22" not in str(error.value)
