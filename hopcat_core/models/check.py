@@ -13,7 +13,7 @@ from hopcat_core.base import types
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.layout import Column, Layout, by_name
 from hopcat_core.catalog import Record
-from hopcat_core.catalog.hop_types import HOP_TYPES, hop_size, to_hop
+from hopcat_core.catalog.hop_types import HOP_TYPES, to_hop
 from hopcat_core.models import sqltext
 from hopcat_core.models.business import Pit, Scd2
 from hopcat_core.models.dimensional import Calendar, Dimension, Fact, Junk, Ranges
@@ -175,18 +175,13 @@ def family(type_: types.DataType) -> str:
 
 def _unhashable(record: Record, column: Column) -> str:
     """Why Hop's text for a key depends on masks, locale or time zone; empty if it does not."""
-    field = next(each for each in record.fields if each.name == column.name)
-    type_, options = column.type, field.input_options
-    mask = options and (
-        (options.conversion or {}).get("conversionMask") or (options.csv and options.csv.format)
-    )
+    field, type_ = next(each for each in record.fields if each.name == column.name), column.type
     if HOP_TYPES.index("BigNumber") in (field.hop_type, to_hop(type_)[0]):
         return f"a BigNumber ({type_})"
     if type_.kind in ("binary", "time") or type_.zoned:
         return f"a {type_}"
-    if type_.kind == "timestamp" and (mask or record.source.source_type == "CSV"):
-        return "a timestamp with a mask"
-    return "a boolean with a length" if type_.kind == "boolean" and (hop_size(field.length) or 0) > 2 else ""
+    has_mask = field.csv_options.format or record.source.source_type == "CSV"
+    return "a timestamp with a mask" if type_.kind == "timestamp" and has_mask else ""
 
 
 def _keyed(table: Hub | Reference) -> _Findings:

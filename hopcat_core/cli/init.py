@@ -1,0 +1,46 @@
+"""`hopcat init`."""
+
+import shlex
+from pathlib import Path
+
+import click
+
+from hopcat_core.cli.model import print_generated
+from hopcat_core.cli.output import Command, progress, say, show
+from hopcat_core.harvest.report import counted
+from hopcat_core.starter import init_project
+
+
+@click.command(cls=Command)
+@click.argument("directory", type=click.Path(path_type=Path))
+@click.option(
+    "--source", "sources", multiple=True, metavar="NAME=URL", help="A database to draft a vault from."
+)
+@click.option("--schema", default="", help="The sources' schema, if not their default.")
+@click.option("--name", default="", help="The project's name. By default the folder's.")
+def init(directory: Path, sources: tuple[str, ...], schema: str, name: str) -> None:
+    """Start a project. With a source, also write its contracts, a drafted vault and a group."""
+    pairs = [each.partition("=")[::2] for each in sources]
+    if any(not url or "://" in connection for connection, url in pairs):
+        raise click.UsageError("Write a source as NAME=URL, as in crm=sqlite:///crm.db.")
+    with progress("Reading the sources"):
+        started = init_project(directory, pairs, name=name, schema=schema)
+
+    def render() -> None:
+        say(f"Started {started.name} in {started.home}, with {counted(len(started.contracts), 'contract')}.")
+        for variable in started.secrets:
+            say(f"The password is in .env, as {variable}.")
+        for note in started.notes:
+            say(note)
+        if started.model:
+            print_generated(started.model)
+        step = (
+            "hopcat run"
+            if started.model
+            else "hopcat model generate"
+            if sources
+            else "hopcat catalog discover --help"
+        )
+        say(f"Next: cd {shlex.quote(str(directory))} && {step}", bold=True)
+
+    show(started, render)

@@ -1,0 +1,89 @@
+"""`hopcat model`."""
+
+from pathlib import Path
+
+import click
+
+from hopcat_core import starter
+from hopcat_core.cli.output import Group, current_project, progress, say, show
+from hopcat_core.harvest.report import counted
+from hopcat_core.workspace import load_group
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+_group = click.option("--group", metavar="NAME", help="The group to list it in. A new name starts a group.")
+
+
+@click.group(cls=Group)
+def model() -> None:
+    """Draft, list and check models."""
+
+
+def _found(path: Path, home: Path) -> Path:
+    """A relative path starts at the working directory, if that is in the project or has the file."""
+    return path if path.exists() or Path.cwd().is_relative_to(home) else home / path
+
+
+@model.command()
+@click.option(
+    "--source", "globs", multiple=True, metavar="GLOB", help="Contracts to draft from. By default all."
+)
+@click.option("--from", "source_model", type=_FILE, help="A source model (.hsm) whose keys to use.")
+@click.option("--output", type=_FILE, help="The file to write. By default models/vault.yaml.")
+@_group
+def generate(
+    globs: tuple[str, ...], source_model: Path | None, output: Path | None, group: str | None
+) -> None:
+    """Draft a vault from primary and foreign keys, and list it in a group."""
+    project = current_project()
+    source_model, output = (path and _found(path, project.home) for path in (source_model, output))
+    result = starter.generate_model(
+        project, sources=globs, source_model=source_model, output=output, group=group
+    )
+    show(result, lambda: print_generated(result))
+
+
+def print_generated(result: starter.Generated) -> None:
+    sizes = {"hub": result.hubs, "link": result.links, "satellite": result.satellites}
+    made = ", ".join(counted(len(names), kind) for kind, names in sizes.items())
+    say(f"Drafted {result.path} in the group {result.group}: {made}.")
+    for reason in result.skipped:
+        say(f"  skipped  {reason}", fg="yellow")
+
+
+@model.command()
+@click.argument("path", type=_FILE)
+@_group
+def add(path: Path, group: str | None) -> None:
+    """List a model file in a group, last in its layer."""
+    project = current_project()
+    listed = starter.add_model(project, _found(path, project.home), group)
+    verb = "now lists" if listed.added else "already lists"
+    show(listed, lambda: say(f"The group {listed.group} {verb} {listed.path} under {listed.layer}."))
+
+
+@model.command()
+@click.argument("group", required=False)
+@click.option("--offline", is_flag=True, help="Check against the contracts only, without looking at sources.")
+def check(group: str | None, offline: bool) -> None:
+    """Check a group's models. Exits 1 on an error; warnings do not fail it."""
+    models = load_group(current_project(), group)
+    with progress("Checking"):
+        problems = starter.check_group(models, offline=offline)
+    errors = sum(problem.severity == "error" for problem in problems)
+
+    def render() -> None:
+        for each in problems:
+            where = ": ".join(filter(None, (each.model, each.table, each.message)))
+            say(f"{each.severity:8} {where}", fg="red" if each.severity == "error" else "yellow")
+        counts = f"{counted(errors, 'error')}, {counted(len(problems) - errors, 'warning')}"
+        say(f"Checked {counted(len(models.models), 'model')}: {counts}.", bold=True)
+
+    show({"passed": not errors, "problems": problems}, render, ok=not errors)
+
+
+@model.command()
+@click.option("--folder", type=click.Path(file_okay=False, path_type=Path), help="By default work/schemas.")
+def schema(folder: Path | None) -> None:
+    """Write JSON Schemas for hopcat.yaml and the three kinds of model."""
+    paths = starter.write_schemas(current_project(), folder)
+    show(paths, lambda: say("\n".join(f"Wrote {path}" for path in paths)))

@@ -1,0 +1,205 @@
+"""Drafts a Data Vault from primary and foreign keys. Only keys decide: equal names never merge tables."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from hopcat_core.models.generate_keys import Entity, Reference
+
+MAX_NAME_BYTES = 54
+"""Leaves room, within PostgreSQL's 63, for a prefix, a number and `_hk`."""
+_STANDARD = ("load_date", "record_source")
+
+
+@dataclass
+class Draft:
+    """The sections of a vault model in YAML, and what is not in them."""
+
+    hubs: dict[str, dict[str, Any]] = field(default_factory=dict)
+    links: dict[str, dict[str, Any]] = field(default_factory=dict)
+    satellites: dict[str, dict[str, Any]] = field(default_factory=dict)
+    skipped: list[str] = field(default_factory=list)
+
+
+def snake_case(name: str) -> str:
+    words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", "_", name)
+    plain = re.sub(r"[\W_]+", "_", words.lower()).strip("_") or "x"
+    return plain.encode()[:MAX_NAME_BYTES].decode(errors="ignore").rstrip("_")
+
+
+class _Names:
+    """Hands out names that differ from each other."""
+
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self.taken = set(map(str.casefold, taken))
+
+    def claim(self, name: str) -> str:
+        found, number = name, 1
+        while found.casefold() in self.taken:
+            number += 1
+            found = f"{name}_{number}"
+        self.taken.add(found.casefold())
+        return found
+
+
+def _columns(fields: Iterable[str], reserved: Iterable[str]) -> dict[str, str]:
+    """Each stored name with its source field. One that the vault needs for itself gets a prefix."""
+    own = {*_STANDARD, *reserved}
+    names = _Names(own)
+    return {names.claim("source_" * (snake_case(each) in own) + snake_case(each)): each for each in fields}
+
+
+def draft_vault(entities: Sequence[Entity], taken: Iterable[str] = ()) -> Draft:
+    """`taken` names tables that exist already."""
+    return _Drafter(entities, taken).draft
+
+
+class _Drafter:
+    def __init__(self, entities: Sequence[Entity], taken: Iterable[str]) -> None:
+        self.draft, self.names = Draft(), _Names(taken)
+        self.entities = {each.name: each for each in entities if each.key}
+        for entity in entities:
+            if not entity.key:
+                self.draft.skipped.append(
+                    f"{entity.name}: it has no primary key. Declare one in its contract."
+                )
+        self.references = {name: self._usable(each) for name, each in self.entities.items()}
+        self.extends: dict[str, Reference] = {}
+        """A table whose whole key points at another describes the same thing, and shares its hub."""
+        for name, entity in self.entities.items():
+            for each in self.references[name]:
+                if set(each.columns) == set(entity.key) and self._root(each.parent, ())[0] != name:
+                    self.extends.setdefault(name, each)
+        parents = {each.parent for own in self.references.values() for each in own}
+        self.hubs = {
+            name: self._hub(entity)
+            for name, entity in self.entities.items()
+            if name not in self.extends and (name in parents or not self._link_ends(entity))
+        }
+        with_hub = {*self.hubs, *self.extends}
+        for entity in (self.entities[name] for name in (*self.hubs, *self.extends)):
+            self._feed(entity, self._own(entity))
+        for entity in self.entities.values():
+            for each in self.references[entity.name] if entity.name in with_hub else self._link_ends(entity):
+                self._feed(entity, each)
+        for entity in self.entities.values():
+            draft = self._describe if entity.name in with_hub else self._link_table
+            draft(entity)
+        for hub in self.draft.hubs.values():
+            hub["sources"] = [s if f == hub["key"] else {s: list(f)} for s, f in hub["sources"]]
+
+    def _usable(self, entity: Entity) -> list[Reference]:
+        """Those that point at a primary key, with their columns in that key's order."""
+        found = []
+        for each in entity.references:
+            parent, skip = self.entities.get(each.parent), ""
+            if parent is None:
+                skip = f"{each.parent} is not in this draft"
+            elif sorted(map(str.casefold, each.parent_columns)) != sorted(map(str.casefold, parent.key)):
+                skip = f"it does not point at the primary key of {each.parent}"
+            else:
+                own = dict(zip(map(str.casefold, each.parent_columns), each.columns, strict=True))
+                found.append(
+                    Reference(tuple(own[name.casefold()] for name in parent.key), parent.name, parent.key)
+                )
+            if skip:
+                self.draft.skipped.append(f"The link for {entity.name}({', '.join(each.columns)}): {skip}.")
+        return [each for each in dict.fromkeys(found) if each != self._own(entity)]
+
+    def _own(self, entity: Entity) -> Reference:
+        return Reference(entity.key, entity.name, entity.key)
+
+    def _root(self, name: str, fields: Sequence[str]) -> tuple[str, list[str]]:
+        """The table that owns the hub of `name`, and `fields` in the order of its key."""
+        while step := self.extends.get(name):
+            own = dict(zip(self.entities[name].key, fields, strict=False))
+            name, fields = step.parent, [own[column] for column in step.columns if own]
+        return name, list(fields)
+
+    def _end(self, reference: Reference) -> tuple[str, list[str]]:
+        name, fields = self._root(reference.parent, reference.columns)
+        return self.hubs[name], fields
+
+    def _link_ends(self, entity: Entity) -> list[Reference]:
+        """The foreign keys of a table whose key is made of two or more of them."""
+        inside = [each for each in self.references[entity.name] if set(each.columns) < set(entity.key)]
+        return inside if len({frozenset(each.columns) for each in inside}) > 1 else []
+
+    def _hub(self, entity: Entity) -> str:
+        name = self.names.claim("hub_" + re.sub(r"^hub_|_hub$|_header$", "", snake_case(entity.name)))
+        self.draft.hubs[name] = {"key": list(_columns(entity.key, [f"{name[4:]}_hk"])), "sources": []}
+        return name
+
+    def _feed(self, entity: Entity, reference: Reference) -> None:
+        """A child feeds its parents' hubs too, so that no link points at a key that the hub lacks."""
+        hub, fields = self._end(reference)
+        if (entity.name, fields) not in (sources := self.draft.hubs[hub]["sources"]):
+            sources.append((entity.name, fields))
+
+    def _is_ambiguous(self, hub: str, entity: Entity) -> bool:
+        return sum(source == entity.name for source, _ in self.draft.hubs[hub]["sources"]) > 1
+
+    def _describe(self, entity: Entity) -> None:
+        hub, fields = own = self._end(self._own(entity))
+        self._satellite(entity, hub, {"key": fields} if self._is_ambiguous(hub, entity) else {})
+        for reference in self.references[entity.name]:
+            if (end := self._end(reference)) != own:
+                label = _role(end[1]) if self._is_ambiguous(end[0], entity) else end[0][4:]
+                self._link(entity, f"{snake_case(entity.name)}_{label}", [own, end], [])
+
+    def _link_table(self, entity: Entity) -> None:
+        ends = self._link_ends(entity)
+        rest = [name for name in entity.key if not any(name in each.columns for each in ends)]
+        self._satellite(entity, self._link(entity, entity.name, list(map(self._end, ends)), rest), {})
+        for each in self.references[entity.name]:
+            if each not in ends:
+                where = f"{entity.name}({', '.join(each.columns)})"
+                self.draft.skipped.append(f"The link for {where}: {entity.name} is a link itself.")
+
+    def _link(self, entity: Entity, stem: str, ends: Sequence[tuple[str, list[str]]], rest: list[str]) -> str:
+        name = self.names.claim(f"lnk_{snake_case(stem)}")
+        roles = _Names([name, *(hub[4:] for hub, _ in ends)])
+        hubs: list[object] = []
+        mapped: dict[str, list[str]] = {}
+        columns = [f"{name}_hk", f"{name[4:]}_hk"]
+        for hub, fields in ends:
+            ambiguous = self._is_ambiguous(hub, entity)
+            role = (
+                roles.claim(_role(fields)) if ambiguous and fields != self._key_in(hub, entity) else hub[4:]
+            )
+            hubs.append(hub if role == hub[4:] else {role: hub})
+            columns.append(f"{role}_hk")
+            mapped |= {role: list(fields)} if ambiguous else {}
+        dependents = _columns(rest, columns)
+        mapped |= {column: [source] for column, source in dependents.items() if column != source}
+        link = {
+            "hubs": hubs,
+            "dependent_keys": list(dependents),
+            "sources": [{entity.name: mapped} if mapped else entity.name],
+        }
+        self.draft.links[name] = {key: value for key, value in link.items() if value}
+        return name
+
+    def _key_in(self, hub: str, entity: Entity) -> list[str]:
+        """The table's own key, if it belongs to this hub."""
+        name, fields = self._root(entity.name, entity.key)
+        return fields if self.hubs.get(name) == hub else []
+
+    def _satellite(self, entity: Entity, parent: str, settings: dict[str, Any]) -> None:
+        """It keeps foreign key columns, since a link alone cannot tell which reference holds now."""
+        rest = (name for name in entity.fields if name not in entity.key)
+        if columns := _columns(rest, [f"{parent}_hk", f"{parent[4:]}_hk"]):
+            self.draft.satellites[self.names.claim(f"sat_{snake_case(entity.name)}")] = {
+                "parent": parent,
+                "source": entity.name,
+                **settings,
+                "attributes": [
+                    name if name == source else {name: source} for name, source in columns.items()
+                ],
+                **({"track_status": True} if entity.is_snapshot else {}),
+            }
+
+
+def _role(fields: Sequence[str]) -> str:
+    return snake_case("_".join(re.sub(r"_(id|key|code|no)$", "", snake_case(each)) for each in fields))

@@ -1,0 +1,171 @@
+"""Writes a drafted vault to a file and lists it in a group."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import cache, partial
+from pathlib import Path
+
+from msgspec import structs
+
+from hopcat_core.base.errors import HopcatError, ProjectError, unknown
+from hopcat_core.base.files import read_project_file, write_atomically
+from hopcat_core.catalog import Catalog, Record, layout_of
+from hopcat_core.definitions import store_feeds
+from hopcat_core.hop.hsm import read_source_model
+from hopcat_core.models.generate import Draft, draft_vault
+from hopcat_core.models.generate_keys import Entity, from_contracts, from_relationships
+from hopcat_core.models.source_model import Relationship
+from hopcat_core.project import WAREHOUSE, Project
+from hopcat_core.sources.derived import feed_records, field_origins
+from hopcat_core.starter.editing import flow
+from hopcat_core.starter.groups import add_model, chosen_group
+from hopcat_core.starter.schemas import schema_line
+from hopcat_core.workspace import YAML_SUFFIXES, load_models
+
+USUAL_PATH = "models/vault.yaml"
+_MARK = "# Drafted by `hopcat model generate`, which never overwrites it once it is edited: "
+_WIDTH = 100
+
+
+@dataclass(frozen=True)
+class Generated:
+    path: str
+    group: str
+    hubs: list[str]
+    links: list[str]
+    satellites: list[str]
+    skipped: list[str]
+    """Each says what was left out, and why."""
+
+
+def generate_model(
+    project: Project,
+    *,
+    sources: Sequence[str] = (),
+    source_model: Path | None = None,
+    output: Path | None = None,
+    group: str | None = None,
+) -> Generated:
+    """Draft a vault from the keys of the contracts that match the globs `sources`, by default all.
+
+    From a source model, its feeds that have no contract yet get one. Sources that the group's other
+    models read are left out.
+    """
+    path = (output or project.home / USUAL_PATH).resolve()
+    if path.suffix.lower() not in YAML_SUFFIXES:
+        raise ProjectError(f"A draft is YAML, so {path.name} must end in .yaml.")
+    before = read_project_file(path) if path.exists() else None
+    if before is not None and not _is_untouched(before):
+        raise ProjectError(f"{path} holds your own edits. Draft into another file with --output.")
+    name, settings = chosen_group(project, group)
+    listed = [each for each in settings.data_vault if project.path(each).resolve() != path]
+    others = load_models(
+        project, name, structs.replace(settings, data_vault=listed, business_vault=[], dimensional=[])
+    )
+    catalog, read = others.catalog, {record.name for record in others.sources.values()}
+    entities, new = (
+        _of_source_model(project, catalog, source_model)
+        if source_model
+        else (_of_catalog(project, catalog), [])
+    )
+    chosen = _matching(entities, sources)
+    draft = draft_vault(
+        [each for each in chosen if each.name not in read], (t.physical for t in others.tables)
+    )
+    draft.skipped += (
+        f"{each.name}: another model of the group reads it." for each in chosen if each.name in read
+    )
+    if not draft.hubs:
+        reasons = (
+            "".join(f"\n  {each}" for each in draft.skipped) or " `hopcat catalog discover` adds sources."
+        )
+        raise NothingToDraft(f"There is no source with a key to draft a vault from.{reasons}")
+    connection = next((table.target.connection for table in others.tables), WAREHOUSE)
+    body = schema_line(project.home, path, "data_vault") + _text(draft, connection)
+    new = store_feeds(catalog, new) if new else []
+    write_atomically(path, f"{body}{_MARK}{_digest(body)}\n")
+    try:
+        listing = add_model(project, path, name)
+    except HopcatError:
+        catalog.delete(new)
+        path.unlink() if before is None else write_atomically(path, before)
+        raise
+    return Generated(listing.path, name, [*draft.hubs], [*draft.links], [*draft.satellites], draft.skipped)
+
+
+class NothingToDraft(ProjectError):
+    """No source has a key."""
+
+
+def _digest(body: str) -> str:
+    return hashlib.sha256(body.encode()).hexdigest()[:12]
+
+
+def _is_untouched(content: bytes) -> bool:
+    body, _, digest = content.decode(errors="replace").replace("\r\n", "\n").rpartition(_MARK)
+    return digest.strip() == _digest(body)
+
+
+def _matching(entities: list[Entity], globs: Sequence[str]) -> list[Entity]:
+    names, chosen = [each.name for each in entities], set()
+    for glob in globs:
+        found = (
+            [glob] if glob in names else [name for name in names if fnmatchcase(name.lower(), glob.lower())]
+        )
+        if not found:
+            raise ProjectError(unknown("source", glob, names))
+        chosen.update(found)
+    return [each for each in entities if each.name in chosen or not globs]
+
+
+def _of_catalog(project: Project, catalog: Catalog) -> list[Entity]:
+    records = [each for each in catalog.records(catalog.source_namespace) if each.type == "DV_SOURCE"]
+    return from_contracts(records, cache(partial(_default_schema, project)))
+
+
+def _default_schema(project: Project, name: str) -> str:
+    """As far as it can be known without connecting."""
+    try:
+        connection = project.connection(name)
+    except ProjectError:
+        return ""
+    usual = {"postgresql": "public", "duckdb": "main", "mysql": connection.database}
+    return connection.schema or usual.get(connection.dialect, "")
+
+
+def _of_source_model(project: Project, catalog: Catalog, path: Path) -> tuple[list[Entity], list[Record]]:
+    """The entities, and the contracts that the catalog lacks."""
+    model, feeds = read_source_model(project, path), feed_records(project, path)
+    records = {feed.name: record for feed, record in zip(model.feeds, feeds, strict=True)}
+    keys = {tuple((r.name, column) for column in layout_of(r).primary_key): n for n, r in records.items()}
+    relationships = list(model.relationships)
+    for name, record in records.items():  # a feed that has a table's key describes that table's rows
+        key = layout_of(record).primary_key
+        if key and record.source.source_type in ("COMPOSITE", "JSON"):
+            origins = field_origins(project, record)
+            beneath = tuple(origin for column in key for origin in origins[column])
+            if beneath in keys and len(beneath) == len(key):
+                relationships.append(Relationship("", name, keys[beneath], key, tuple(c for _, c in beneath)))
+    stored = {name: catalog.get(each.namespace, each.name) for name, each in records.items()}
+    entities = from_relationships(
+        {name: stored[name] or each for name, each in records.items()}, relationships
+    )
+    return entities, [each for name, each in records.items() if not stored[name]]
+
+
+def _text(draft: Draft, connection: str) -> str:
+    lines = [f"connection: {flow(connection)}"] * (connection != WAREHOUSE)
+    for section in ("hubs", "links", "satellites"):
+        tables = getattr(draft, section)
+        lines += [f"\n{section}:"] * bool(tables)
+        for name, settings in tables.items():
+            lines.append(f"  {flow(name)}:")
+            for key, value in settings.items():
+                line = f"    {key}: {flow(value)}"
+                if len(line) > _WIDTH and isinstance(value, list):
+                    items = (flow(each)[1:-1] if isinstance(each, dict) else flow(each) for each in value)
+                    line = "\n      - ".join((f"    {key}:", *items))
+                lines.append(line)
+    return "\n".join(lines) + "\n\n"
