@@ -1,9 +1,13 @@
 """A small project through all three layers, for tests of lineage, quality and exports."""
 
+import sqlite3
+from contextlib import closing
+
 from support import project_with
 
 from hopcat_core import load_group
 from hopcat_core.base.layout import Column, Layout
+from hopcat_core.base.sql import quote
 from hopcat_core.base.types import parse_type
 from hopcat_core.catalog import Record, open_catalog, with_layout
 from hopcat_core.catalog.record import DvSource, PhysicalTable
@@ -51,15 +55,15 @@ facts:
 """
 SOURCES = {
     "customer": {
-        "customer_id": "integer",
+        "customer_id": "bigint",
         "name": "varchar(50)",
         "email": "text",
         "city": "text",
         "fax": "text",
     },
     "orders": {
-        "order_id": "integer",
-        "customer_id": "integer",
+        "order_id": "bigint",
+        "customer_id": "bigint",
         "amount": "decimal(10,2)",
         "status": "text",
         "placed": "date",
@@ -84,3 +88,14 @@ def bookshop(home, files=(), sources=SOURCES):
     project = project_with(home, usual | dict(files))
     open_catalog(project).put(contract(project, name, columns) for name, columns in sources.items())
     return load_group(project)
+
+
+def crm(home, *statements):
+    with closing(sqlite3.connect(home / "crm.sqlite")) as db:
+        db.executescript(";".join(statements))
+
+
+def create_sources(home, sources=SOURCES):
+    """The source tables, empty."""
+    for name, columns in sources.items():
+        crm(home, f"CREATE TABLE {name} ({', '.join(f'{quote(n)} {t}' for n, t in columns.items())})")

@@ -109,7 +109,8 @@ class _Builder(Layouts):
     def table(self, table: Table) -> Node:
         if table.id in self.nodes:
             return self.nodes[table.id]
-        upstream = [self.table(each) for each in self.models.upstream(table)]
+        for parent in self.models.upstream(table):
+            self.table(parent)
         self.nodes[table.id] = node = Node(table.id, table.name, table.layer, table.kind)
         node.columns = {column.name: column for column in self.of(table)}
         if not table.managed or self.models.model_of(table) is None:
@@ -135,7 +136,7 @@ class _Builder(Layouts):
         for query in table.queries:
             self._query_edges(table, query, stored)
         contracts = [self.contract(self.models.contracts.record(name)) for name in table.sources]
-        for each_node in (*upstream, *contracts) if not table.queries else ():
+        for each_node in (*map(self.table, table.parents), *contracts):
             self._connect(Ref(each_node.id), rows, "rows")
         return node
 

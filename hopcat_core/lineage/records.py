@@ -15,6 +15,7 @@ from hopcat_core.lineage.graph import Edge, Lineage, Node, Ref
 from hopcat_core.models import Model, ModelSet, Table
 from hopcat_core.models.layout import TargetColumn
 from hopcat_core.models.vault import Link
+from hopcat_core.project import Project
 
 _KINDS = {
     "external": "DV_SOURCE",
@@ -23,6 +24,7 @@ _KINDS = {
     "bv": "BV_TABLE",
     "dm": "DM_TABLE",
 }
+_FOLDERS = {"dv": "models", "bv": "business-vault", "dm": "dimensional"}
 _TABLE_TYPES = {"sql": "BUSINESS_TABLE", "junk": "JUNK_DIMENSION", "status": "STATUS_SATELLITE"}
 _REASONS = {
     "USER_EXPLICIT_NAME": ("EXPLICIT", "The model names the table."),
@@ -52,6 +54,12 @@ _BY_ROLE = {
 def table_type(table: Table) -> str:
     """Hop's name for a table's kind."""
     return _TABLE_TYPES.get(table.kind, table.kind.upper())
+
+
+def table_namespace(project: Project, model: Model) -> str:
+    """Where the layouts of a model's tables are published."""
+    name = model.name if model.layer == "dv" else re.sub(r"[ /\\]", "_", model.name)
+    return project.namespace(_FOLDERS[model.layer], name)
 
 
 def lineage_records(models: ModelSet, lineage: Lineage, model: Model) -> list[Record]:

@@ -68,7 +68,7 @@ def test_types_are_worked_out_through_sql(home):
     models = bookshop(home)
     lineage = build_lineage(models)
     types = {c.name: str(c.type) for t in ("d_customer", "f_sales") for c in lineage.columns(models.table(t))}
-    assert (types["full_name"], types["customer_id"]) == ("varchar(50)", "integer")
+    assert (types["full_name"], types["customer_id"]) == ("varchar(50)", "bigint")
     assert types["gross"].startswith("decimal")
 
 

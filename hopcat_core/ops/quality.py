@@ -1,0 +1,198 @@
+"""Quality runs, and their history in Hop's tables. Counts are kept, never a value from the data."""
+
+from collections import Counter
+from contextlib import AbstractContextManager
+from datetime import datetime
+
+import msgspec
+
+from hopcat_core.ops.store import Ops, OpsTable, given_or_open, open_ops
+from hopcat_core.project import Project
+from hopcat_core.project.quality import QualitySettings
+
+_COUNTS = ("subject", "finding", "blocking", "warning", "info", "infra_error")
+RUN = OpsTable(
+    "quality_run",
+    {"quality_run_id": 64, "measured_at": "ts", "lifecycle": 16, "evaluation_mode": 32, "load_id": 64,
+     "workflow_name": 255, "workflow_execution_id": 64, **{f"{each}_count": "int" for each in _COUNTS},
+     "success": "bool", "subjects_json": 4000, "infra_errors_json": 4000},
+    ("quality_run_id",),
+)  # fmt: skip
+SUBJECT = OpsTable(
+    "quality_profile_subject",
+    {"quality_run_id": 64, "subject_key": 512, "row_count": "int", "row_count_exact": "bool",
+     "evaluation_mode": 32, "lifecycle": 16, "captured_at": "ts"},
+    ("quality_run_id", "subject_key"),
+)  # fmt: skip
+FIELD = OpsTable(
+    "quality_profile_field",
+    {"quality_run_id": 64, "subject_key": 512, "field_name": 255, "null_count": "int",
+     "empty_string_count": "int", "non_null_count": "int", "exact_distinct_count": "int",
+     "distinct_truncated": "bool", "min_value": 500, "max_value": 500, "min_string_length": "int",
+     "max_string_length": "int", "top_values_json": 4000},
+    ("quality_run_id", "subject_key", "field_name"),
+)  # fmt: skip
+FINDING = OpsTable(
+    "quality_finding",
+    {"quality_run_id": 64, "finding_seq": "int", "subject_key": 512, "rule_id": 128, "rule_name": 255,
+     "rule_type": 64, "severity": 16, "field_name": 255, "message": 2000, "actual_summary": 1000,
+     "expected_summary": 1000, "metrics_json": 4000},
+    ("quality_run_id", "finding_seq"),
+)  # fmt: skip
+ALERT = OpsTable(
+    "quality_alert",
+    {"quality_run_id": 64, "alerted_at": "ts", "disposition_mode": 32, "disposition_failed": "bool",
+     "summary": 2000},
+    ("quality_run_id",),
+)  # fmt: skip
+TABLES = (RUN, SUBJECT, FIELD, FINDING, ALERT)
+_MODES = {"blocking": "FAIL_ON_BLOCKING", "warnings": "FAIL_ON_WARNINGS", "never": "ALERT_ONLY"}
+
+
+class Finding(msgspec.Struct, frozen=True, kw_only=True):
+    subject_key: str
+    """A contract's record key, or a table's id."""
+    subject: str
+    severity: str
+    """BLOCKING, WARNING or INFO; ERROR if it could not be measured."""
+    message: str
+    rule_id: str = ""
+    rule_name: str = ""
+    rule_type: str = ""
+    field_name: str = ""
+    expected: str = ""
+    count: int | None = None
+    """The rows or values that the rule counted."""
+
+
+class Measured(msgspec.Struct, frozen=True):
+    subject_key: str
+    subject: str
+    rule_count: int
+    passed: bool
+    """Under the run's gate mode."""
+    row_count: int | None
+    evaluation_mode: str
+    """SQL_PUSHDOWN in the subject's database, or FULL_SCAN over its rows."""
+    profile: dict[str, dict[str, int | None]]
+    """Counts and lengths of each field that a rule names."""
+
+
+class QualityReport(msgspec.Struct, frozen=True):
+    quality_run_id: str
+    """Empty if there was nothing to measure."""
+    measured_at: datetime
+    lifecycle: str
+    fail_on: str
+    passed: bool
+    subjects: list[Measured]
+    findings: list[Finding]
+    held: dict[str, str]
+    """Why each table, by id, may not load."""
+
+
+class StoredRun(msgspec.Struct, frozen=True):
+    quality_run_id: str
+    measured_at: datetime
+    success: bool
+    subject_count: int
+    finding_count: int
+    infra_error_count: int
+
+
+def opened(
+    project: Project, settings: QualitySettings, ops: Ops | None = None
+) -> AbstractContextManager[Ops]:
+    """Where the group keeps quality history, if it names a place; else `ops`, or the project's."""
+    connection = settings.connection or project.variables.get("QUALITY_HISTORY_DATABASE")
+    schema = settings.schema or project.variables.get("QUALITY_HISTORY_SCHEMA")
+    return open_ops(project, connection, schema) if connection or schema else given_or_open(ops, project)
+
+
+def _workflow(group: str, side: str) -> str:
+    return f"{group}/{side}-quality"
+
+
+def _json(items: list[str]) -> str:
+    """As many items as fit, so that the column holds whole JSON."""
+    while len(text := msgspec.json.encode(items).decode()) > 4000:
+        items = items[: len(items) * 3 // 4]
+    return text
+
+
+def store(
+    ops: Ops, report: QualityReport, *, group: str, side: str, load_id: str = "", execution_id: str = ""
+) -> None:
+    """In one transaction. An error's own text is left out, since it may quote the data."""
+    id_, moment = report.quality_run_id, report.measured_at
+    findings = [each for each in report.findings if each.severity != "ERROR"]
+    errors = [f"{f.subject_key} {f.rule_id}".strip() for f in report.findings if f.severity == "ERROR"]
+    levels = Counter(each.severity.lower() for each in report.findings)
+    counts = (len(report.subjects), len(findings), *(levels[each] for each in _COUNTS[2:5]), len(errors))
+    run = (
+        id_, moment, report.lifecycle, "AUTO", load_id or None, _workflow(group, side), execution_id or None,
+        *counts, report.passed, _json([each.subject_key for each in report.subjects]), _json(errors),
+    )  # fmt: skip
+    subjects = [
+        (
+            id_,
+            s.subject_key,
+            s.row_count,
+            s.row_count is not None,
+            s.evaluation_mode,
+            report.lifecycle,
+            moment,
+        )
+        for s in report.subjects
+    ]
+    fields = [
+        (id_, subject.subject_key, name, *(measures.get(each) for each in list(FIELD.columns)[3:]))
+        for subject in report.subjects
+        for name, measures in subject.profile.items()
+    ]
+    found = [
+        FINDING.row(
+            each,
+            quality_run_id=id_,
+            finding_seq=i,
+            actual_summary=each.message.partition("; expected")[0],
+            expected_summary=each.expected,
+            metrics_json=msgspec.json.encode({"count": each.count}).decode(),
+        )
+        for i, each in enumerate(findings)
+    ]
+    summary = ", ".join(f"{count} {level}" for level, count in levels.items())
+    alerts = [(id_, moment, _MODES[report.fail_on], not report.passed, summary)] * bool(levels)
+    with ops.transaction():
+        ops.create(*TABLES)
+        ops.insert(RUN, [run])
+        ops.insert(SUBJECT, subjects)
+        ops.insert(FIELD, fields)
+        ops.insert(FINDING, found)
+        ops.insert(ALERT, alerts)
+
+
+def latest_run(ops: Ops, group: str, side: str) -> StoredRun | None:
+    rows = ops.select(RUN, "workflow_name = ?", _workflow(group, side), order="measured_at DESC", limit=1)
+    return msgspec.convert(rows[0], StoredRun) if rows else None
+
+
+def stored_findings(ops: Ops, quality_run_id: str) -> list[Finding]:
+    return [
+        msgspec.convert(row | {"subject": row["subject_key"].rpartition("/")[2]}, Finding)
+        for row in ops.select(FINDING, "quality_run_id = ?", quality_run_id)
+    ]
+
+
+def prune_quality(ops: Ops, before: datetime) -> int:
+    """Delete the runs measured before a moment. Returns how many."""
+    if not (count := len(ops.select(RUN, "measured_at < ?", before))):
+        return 0
+    with ops.transaction():
+        for table in reversed(TABLES):
+            ops.delete(
+                table,
+                f"quality_run_id IN (SELECT quality_run_id FROM {RUN.name} WHERE measured_at < ?)",
+                before,
+            )
+    return count

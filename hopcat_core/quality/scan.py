@@ -1,0 +1,223 @@
+"""Measures one subject, with one SELECT for all its rules and one more for each SQL assertion."""
+
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from hopcat_core import sources
+from hopcat_core.base.errors import HopcatError, ProjectError, SourceError, unknown
+from hopcat_core.base.layout import Column
+from hopcat_core.base.sql import quote
+from hopcat_core.catalog import Record, layout_of, with_layout
+from hopcat_core.models import sqltext
+from hopcat_core.ops.quality import Finding
+from hopcat_core.project import Project
+from hopcat_core.quality import checks
+from hopcat_core.quality.rules import Rule
+from hopcat_core.quality.subjects import Subject
+from hopcat_core.sources.database import locate
+from hopcat_core.sources.kinds import bind
+
+_TRUE = ("true", "t", "yes", "y")
+
+
+@dataclass(frozen=True)
+class _Engine:
+    """A session in which the subject is the table `relation`."""
+
+    dialect: str
+    db: Any
+    query: Callable[[str], list[Any]]
+    explained: Callable[[str], AbstractContextManager[None]]
+    relation: str
+    columns: dict[str, checks.Operand]
+
+
+@dataclass
+class Scan:
+    subject: Subject
+    mode: str = "SQL_PUSHDOWN"
+    rows: int | None = None
+    profile: dict[str, dict[str, int | None]] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+
+    def add(self, rule: Rule, found: str, expected: str, count: int | None = None) -> None:
+        self._add(rule, rule.severity, f"{found}; expected {expected}", expected=expected, count=count)
+
+    def failed(self, rule: Rule | None, error: object) -> None:
+        self._add(rule or Rule(id="", name="", type=""), "ERROR", str(error))
+
+    def _add(self, rule: Rule, severity: str, message: str, **more: Any) -> None:
+        self.findings.append(
+            Finding(
+                subject_key=self.subject.key, subject=self.subject.record.name, severity=severity,
+                message=message, rule_id=rule.id, rule_name=rule.name, rule_type=rule.type,
+                field_name=rule.field, **more,
+            )
+        )  # fmt: skip
+
+
+def scan(project: Project, subject: Subject, *, pushdown: bool = True) -> Scan:
+    """A subject that cannot be read gives an ERROR finding; only wrong project files raise."""
+    result = Scan(subject)
+    try:
+        with sources.Session(project) as session:
+            _scan(session, result, pushdown)
+    except SourceError as error:
+        result.failed(None, error)
+    return result
+
+
+def _scan(session: sources.Session, result: Scan, pushdown: bool) -> None:
+    record, home = result.subject.record, None
+    if record.source.source_type == "DATABASE":
+        database, relation, live = locate(session, record)
+        record = record if record.fields else with_layout(record, live)
+    layout = layout_of(record)
+    rules: dict[Rule, Column | None] = {}
+    for rule in result.subject.rules:
+        column = layout.column(rule.field) if rule.field else None
+        if rule.field and column is None:
+            result.failed(rule, unknown("column", rule.field, layout.names))
+        elif not rule.sql:
+            rules[rule] = column
+    assertions = [rule for rule in result.subject.rules if rule.sql]
+    needed = list({column.name: column for column in rules.values() if column}.values())
+    if record.source.source_type == "DATABASE":
+        dialect = database.connection.dialect
+        pairs = list(zip(needed, bind(record.name, needed, live.columns, layout.columns), strict=True))
+        operands = {a.name: checks.Operand(dialect, database.quote(b.name), b.type) for a, b in pairs}
+        home = _Engine(dialect, database.db, database.query, database.explained, relation, operands)
+        pushdown &= dialect in checks.PUSHDOWN_DIALECTS and all(a.type.kind == b.type.kind for a, b in pairs)
+        pushdown &= all(checks.exact_on(dialect, r, operands[c.name].type) for r, c in rules.items() if c)
+    if home and pushdown:
+        engine = home
+    else:
+        result.mode = "FULL_SCAN"
+        whole = bool(assertions) and home is None
+        engine = _in_memory(session, record, layout.columns if whole else needed or layout.columns[:1], whole)
+    _count(engine, rules, result)
+    for rule in assertions:
+        try:
+            _assert(session.project, home or replace(engine, relation="subject"), rule, result)
+        except SourceError as error:
+            result.failed(rule, error)
+
+
+def _count(engine: _Engine, rules: dict[Rule, Column | None], result: Scan) -> None:
+    counted = dict.fromkeys(rules, checks.ROW_COUNT)
+    profiled: dict[str, dict[str, str]] = {}
+    for rule, column in rules.items():
+        if column:
+            counted[rule] = checks.aggregate(rule, engine.columns[column.name])
+            profiled.setdefault(column.name, {}).update(checks.profile(rule, engine.columns[column.name]))
+    measures = (sql for each in profiled.values() for sql in each.values())
+    aggregates = list(dict.fromkeys((checks.ROW_COUNT, *counted.values(), *measures)))
+    with engine.explained(result.subject.record.name), _time_limit(engine, 0):
+        [row] = engine.query(f"SELECT {', '.join(aggregates)} FROM {engine.relation}")
+    values = {sql: None if value is None else int(value) for sql, value in zip(aggregates, row, strict=True)}
+    result.rows = rows = values[checks.ROW_COUNT] or 0
+    result.profile = {name: {k: values[sql] for k, sql in each.items()} for name, each in profiled.items()}
+    for rule, sql in counted.items():
+        if broken := checks.verdict(rule, values[sql] or 0, rows):
+            result.add(rule, *broken, values[sql])
+
+
+def _assert(project: Project, engine: _Engine, rule: Rule, result: Scan) -> None:
+    where = f"the quality rule '{rule.name}'"
+    parts = (project.variables.expand(part, where) for part in rule.sql.split("${schemaTable}"))
+    sql = engine.relation.join(parts).strip().rstrip("; \t\r\n")
+    if sqltext.parse(sql, engine.dialect) is None and ";" in sql:
+        raise ProjectError(f"The SQL of {where} must be one SELECT.")
+    counting = rule.expect == "ZERO_ROWS"
+    limit = " LIMIT 2" * (not counting and engine.dialect in checks.PUSHDOWN_DIALECTS)
+    with engine.explained(f"the result of {where}"), _time_limit(engine, rule.timeout):
+        rows = engine.query(f"SELECT {'count(*)' if counting else '*'} FROM (\n{sql}\n) q{limit}")
+    if counting:
+        if count := int(rows[0][0]):
+            result.add(rule, f"its query returns {count:,} row{'s' * (count != 1)}", "none", count)
+        return
+    expected = rule.expect_value if rule.expect == "SCALAR_EQ" else "true"
+    if len(rows) != 1:
+        result.add(
+            rule, f"its query returns {'several rows' if rows else 'no row'}", f"one row with {expected}"
+        )
+        return
+    value = rows[0][0]
+    text = "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    if not (text == expected if rule.expect == "SCALAR_EQ" else _is_true(text)):
+        result.add(rule, "its query returns another value", expected)
+
+
+def _is_true(text: str) -> bool:
+    try:
+        return float(text) != 0
+    except ValueError:
+        return text.strip().lower() in _TRUE
+
+
+@contextmanager
+def _time_limit(engine: _Engine, seconds: float) -> Iterator[None]:
+    """Stop the statements of this block after so many seconds; 0 is never."""
+    milliseconds = max(0, round(seconds * 1000))
+    with ExitStack() as stack:
+        if engine.dialect == "postgresql":
+            stack.enter_context(engine.db.transaction(force_rollback=True))  # so that an error ends here
+            engine.query(f"SET LOCAL statement_timeout = {milliseconds}")
+        elif engine.dialect == "mysql":
+            maria = "mariadb" in engine.db.get_server_info().lower()
+            engine.query(
+                f"SET max_statement_time = {seconds}" if maria else f"SET max_execution_time = {milliseconds}"
+            )
+        elif milliseconds and engine.dialect in ("sqlite", "duckdb"):
+            timer = threading.Timer(seconds, engine.db.interrupt)
+            stack.callback(timer.cancel)
+            timer.start()
+        yield
+
+
+def _in_memory(session: sources.Session, record: Record, columns: Sequence[Column], keep: bool) -> _Engine:
+    """DuckDB over the subject's rows. They stream through once, unless they are to be kept."""
+    import duckdb
+    import pyarrow as pa
+
+    from hopcat_core.sources.arrow import schema_of
+
+    rows = sources.read(session, record, [column.name for column in columns])
+    failures: list[HopcatError] = []
+    # DuckDB takes "a" and "A" for one name, so columns travel by number.
+    schema = pa.schema([each.with_name(f"c{i}") for i, each in enumerate(schema_of(rows.columns))])
+
+    def batches() -> "Iterator[pa.RecordBatch]":
+        try:
+            for batch in rows.batches:
+                yield pa.RecordBatch.from_arrays(batch.columns[: len(schema)], schema=schema)
+        except HopcatError as error:
+            failures.append(error)
+
+    @contextmanager
+    def explained(what: str) -> Iterator[None]:
+        try:
+            yield
+        except duckdb.Error as error:
+            raise SourceError(f"Cannot measure {what}: {str(error).splitlines()[0]}") from None
+        if failures:
+            raise failures[0]
+
+    spill = session.enter_context(tempfile.TemporaryDirectory(prefix="hopcat-"))
+    db = session.enter_context(
+        duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": spill})
+    )
+    db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    db.register("stream", pa.RecordBatchReader.from_batches(schema, batches()).__arrow_c_stream__())
+    relation = "stream"
+    if keep:
+        named = ", ".join(f"c{i} AS {quote(column.name)}" for i, column in enumerate(rows.columns))
+        with explained(record.name):
+            db.execute(f"CREATE TABLE kept AS FROM stream; CREATE VIEW subject AS SELECT {named} FROM kept")
+        relation = "kept"
+    operands = {c.name: checks.Operand("duckdb", f"c{i}", c.type) for i, c in enumerate(rows.columns)}
+    return _Engine("duckdb", db, lambda sql: db.execute(sql).fetchall(), explained, relation, operands)

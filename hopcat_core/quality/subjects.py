@@ -1,0 +1,88 @@
+"""Which sources and tables have which rules. No connection is opened."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from hopcat_core.base.errors import ProjectError, unknown
+from hopcat_core.catalog import Record
+from hopcat_core.catalog.record import DvSource, PhysicalTable
+from hopcat_core.lineage.records import table_namespace
+from hopcat_core.models import ModelSet, Table
+from hopcat_core.quality.rules import Rule, RuleBook, lacks_field
+
+Side = Literal["source", "target"]
+
+
+@dataclass(frozen=True)
+class Subject:
+    key: str
+    """A contract's record key, or a table's id."""
+    record: Record
+    """The contract; for a table, a record without fields that says where it is stored."""
+    rules: tuple[Rule, ...]
+
+
+def matches(name: str, pattern: str) -> bool:
+    return name.casefold() == pattern.casefold() or fnmatchcase(name.casefold(), pattern.casefold())
+
+
+def subjects(
+    models: ModelSet, side: Side, *, tables: Iterable[Table] | None = None, rule_sets: Sequence[str] = ()
+) -> list[Subject]:
+    """Those that have rules. With `tables`, only those tables or the sources that they are made from.
+
+    `rule_sets` are added to every subject.
+    """
+    settings = models.group.quality
+    book, written = (
+        RuleBook(models.project, settings),
+        settings.sources if side == "source" else settings.targets,
+    )
+    if side == "source":
+        records, wanted = models.sources, set(models.sources if tables is None else models.sources_of(tables))
+    else:
+        records = {table.id: _stored(models, table) for table in models.tables}
+        wanted = set(records) if tables is None else {table.id for table in tables}
+    names = [record.name for record in records.values()]
+    for pattern in written:
+        if not any(matches(name, pattern) for name in names):
+            raise ProjectError(f"`quality` of the group '{models.name}': {unknown(side, pattern, names)}")
+    found = []
+    for key, record in records.items():
+        where = f"The quality rules of {record.name}"
+        rules = [
+            *(
+                r
+                for name, specs in written.items()
+                if matches(record.name, name)
+                for r in book.written(specs, where)
+            ),
+            *(r for binding in record.quality_rules for r in book.bound(binding, where)),
+            *(r for name in rule_sets for r in book.rule_set(name, where)),
+        ]
+        if vague := next(filter(lacks_field, rules), None):
+            raise ProjectError(f"{where}: '{vague.name}' names no column. Give it one.")
+        if rules and key in wanted:
+            found.append(Subject(key, record, tuple(dict.fromkeys(rules))))
+    return found
+
+
+def _stored(models: ModelSet, table: Table) -> Record:
+    """Where a table is, with the bindings that its published record has been given."""
+    model = models.model_of(table)
+    assert model is not None
+    namespace = table_namespace(models.project, model)
+    published = models.catalog.get(namespace, table.name)
+    return Record(
+        namespace=namespace,
+        name=table.name,
+        physical_table=PhysicalTable(
+            database_meta_name=table.target.connection,
+            schema_name=table.target.schema,
+            table_name=table.physical,
+        ),
+        quality_rules=published.quality_rules if published else [],
+        dv_source=DvSource(),
+    )

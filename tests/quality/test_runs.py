@@ -1,0 +1,149 @@
+import json
+from datetime import timedelta
+
+import duckdb
+import pytest
+from bookshop import CONFIG, bookshop, create_sources, crm
+from msgspec.structs import replace
+from support import write
+
+from hopcat_core import load_group, open_project
+from hopcat_core.catalog import Record
+from hopcat_core.catalog.record import QualityBinding
+from hopcat_core.ops import now, open_ops
+from hopcat_core.ops import quality as history
+from hopcat_core.quality import measure, subjects
+
+RULES = """
+    quality:
+      sources:
+        "*": {min_rows: 1}
+        customer:
+          - not_null: [customer_id, email]
+          - {use: short, column: [name, city], severity: warning}
+      rule_sets:
+        short: {max_length: 5}
+"""
+
+
+def shop(home, rules=RULES, email="NULL", config=CONFIG):
+    create_sources(home)
+    crm(home, f"INSERT INTO customer VALUES (1, 'Secretia', {email}, 'Oslo', NULL)")
+    crm(home, "INSERT INTO orders (order_id) VALUES (1)")
+    return bookshop(home, {"hopcat.yaml": config + rules})
+
+
+@pytest.mark.parametrize(
+    ("email", "mode", "exits"),
+    [("NULL", "blocking", 1), ("NULL", "never", 0), ("'a'", "blocking", 0), ("'a'", "warnings", 1)],
+)
+def test_the_three_gate_modes(home, hopcat, email, mode, exits):
+    shop(home, email=email)
+    assert "1 of 1 rows fails; expected at most 5 characters" in hopcat(
+        home, "quality", "--fail-on", mode, exits=exits
+    )
+
+
+def test_a_source_that_cannot_be_read_fails_even_when_only_alerting(home):
+    models = shop(home)
+    (home / "crm.sqlite").unlink()
+    report = measure(models, "source", fail_on="never")
+    assert (report.passed, {each.severity for each in report.findings}) == (False, {"ERROR"})
+
+
+@pytest.mark.parametrize(
+    ("hold", "free"), [("wave", set()), ("affected", {"hub_order", "sat_order", "paid_orders", "d_date"})]
+)
+def test_what_is_held(home, hold, free):
+    models = shop(home, f"    gate: {{hold: {hold}}}{RULES}")
+    assert set(measure(models, "source").held) == {table.id for table in models.tables} - free
+    assert measure(models, "source", tables=[models.table("sat_order")]).passed
+
+
+@pytest.mark.parametrize("dialect", ["sqlite", "postgresql"])
+def test_history_has_counts_and_no_values(home, database, dialect):
+    db = database(dialect)
+    models = shop(home, config=CONFIG.replace("connections:", f"connections:\n  ops: {db.url}"))
+    report = measure(models, "source", load_id="L")
+    assert db.sql(
+        "SELECT lifecycle, load_id, subject_count, blocking_count, warning_count FROM quality_run"
+    ) == [("PRE_UPDATE", "L", 2, 1, 1)]
+    assert db.sql("SELECT max_string_length FROM quality_profile_field WHERE field_name = 'name'") == [(8,)]
+    assert db.sql("SELECT disposition_mode, summary FROM quality_alert") == [
+        ("FAIL_ON_BLOCKING", "1 blocking, 1 warning")
+    ]
+    assert "Secretia" not in repr([db.sql(f"SELECT * FROM {table.name}") for table in history.TABLES])
+    with open_ops(models.project) as ops:
+        assert history.latest_run(ops, "sales", "source").quality_run_id == report.quality_run_id
+        assert [each.field_name for each in history.stored_findings(ops, report.quality_run_id)] == [
+            "email",
+            "name",
+        ]
+        assert history.prune_quality(ops, now() + timedelta(days=1)) == 1
+    assert [db.sql(f"SELECT * FROM {table.name}") for table in history.TABLES] == [[]] * 5
+
+
+def test_without_rules_nothing_is_opened(home):
+    assert measure(bookshop(home), "source").passed
+    assert not (home / "data").exists()
+
+
+def test_hops_bindings(home):
+    rules = [
+        {"id": "nn", "name": "Present", "type": "NOT_NULL", "fieldName": "email"},
+        {"id": "off", "type": "MAX_ROW_COUNT", "enabled": False},
+        {
+            "id": "in",
+            "type": "ALLOWED_VALUES",
+            "fieldName": "city",
+            "parameters": {"values": "Rome; Oslo|Bern"},
+        },
+    ]
+    write(home, {"metadata/data-quality-rule-set/set.json": json.dumps({"name": "set", "rule": rules})})
+    models = shop(home, rules="")
+    bindings = [
+        QualityBinding(rule_set_name="set"),
+        QualityBinding(rule_set_name="set", rule_id="nn"),
+        QualityBinding(rule_set_name="set", rule_id="off"),
+        QualityBinding(
+            rule_set_name="set", rule_id="Present", field_name_override="fax", severity_override="INFO"
+        ),
+        QualityBinding(inline_rule={"type": "MIN_ROW_COUNT", "parameters": {"min": "2"}}),
+        QualityBinding(rule_set_name="gone", enabled=False),
+    ]
+    models.catalog.put([replace(models.catalog.find("customer"), quality_rules=bindings)])
+    findings = measure(load_group(open_project(home)), "source").findings
+    assert [(f.rule_type, f.field_name, f.severity) for f in findings] == [
+        ("NOT_NULL", "email", "BLOCKING"), ("NOT_NULL", "fax", "INFO"), ("MIN_ROW_COUNT", "", "BLOCKING"),
+    ]  # fmt: skip
+
+
+def test_targets_only_alert_by_default(home, hopcat):
+    models = shop(home, "    quality: {targets: {hub_order: {column: order_id, min: 1}}}")
+    binding = QualityBinding(inline_rule={"type": "MIN_ROW_COUNT"})
+    models.catalog.put(
+        [Record(namespace="hop/books/dimensional/marts", name="f_sales", quality_rules=[binding])]
+    )
+    assert [each.key for each in subjects(models, "target")] == ["hub_order", "f_sales"]
+    (home / "data").mkdir()
+    with duckdb.connect(home / "data/warehouse.duckdb") as db:
+        db.execute("CREATE TABLE hub_order AS SELECT 0 AS order_id; CREATE TABLE f_sales (gross int)")
+    report = hopcat(home, "quality", "--targets", "--json")
+    assert [(f["subject_key"], f["count"]) for f in report["findings"]] == [("hub_order", 1), ("f_sales", 0)]
+    assert len(hopcat(home, "quality", "--targets", "--only", "f_*", "--json")["subjects"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("quality", "message"),
+    [
+        ("sources: {custmer: {min_rows: 1}}", "Did you mean 'customer'"),
+        ("sources: {customer: {max_length: 1}}", "names no column"),
+        ("sources: {customer: {column: name}}", "names no check"),
+        ("sources: {customer: {use: nothing}}", "unknown rule set 'nothing'"),
+        ("sources: {customer: {use: a}}, rule_sets: {a: {use: a}}", "use each other"),
+        ("sources: {customer: {column: customer_id, min: few}}", "'few' is not a number"),
+    ],
+)
+def test_wrong_rules_are_explained(home, hopcat, quality, message):
+    shop(home, f"    quality: {{{quality}}}")
+    assert message in hopcat(home, "quality", exits=2)
