@@ -1,0 +1,1 @@
+"""Views of a group for people and other tools. Each is its own module, so that it is imported alone."""

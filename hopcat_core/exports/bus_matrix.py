@@ -1,0 +1,137 @@
+"""The Kimball bus matrix: which facts use which dimensions."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Iterator
+
+import msgspec
+
+from hopcat_core.base.errors import ProjectError, unknown
+from hopcat_core.base.html import Report, Section
+from hopcat_core.base.layout import by_name
+from hopcat_core.hop.metadata import read_metadata
+from hopcat_core.models import ModelSet, Table
+from hopcat_core.models.dimensional import Dimension, Fact, Junk, Ranges
+
+HEADERS = ("Business", "Level 1", "Level 2", "Level 3", "Fact", "Grain", "Model", "Model file", "Table type")
+_LEVELS = ("domain", "level1", "level2", "level3")
+_TYPES = {"transaction": "FACT"}
+
+
+class FactRow(msgspec.Struct, frozen=True):
+    process: tuple[str, ...]
+    """Business and three levels, some perhaps empty."""
+    fact: str
+    table: str
+    """The fact's id."""
+    grain: str
+    model: str
+    model_file: str
+    table_type: str
+    roles: list[int]
+    """How often it uses each dimension."""
+
+
+class BusMatrix(msgspec.Struct, frozen=True):
+    group: str
+    dimensions: list[str]
+    facts: list[FactRow]
+    warnings: list[str]
+
+    def rows(self) -> list[list[str]]:
+        marks = {0: "", 1: "X"}
+        return [
+            [
+                *f.process,
+                f.fact,
+                f.grain,
+                f.model,
+                f.model_file,
+                f.table_type,
+                *(marks.get(n, str(n)) for n in f.roles),
+            ]
+            for f in self.facts
+        ]
+
+    def csv(self) -> str:
+        """With a byte order mark, and with `'` before what a spreadsheet would take for a formula."""
+        text = io.StringIO()
+        csv.writer(text, lineterminator="\n").writerows(
+            ["'" * cell.lstrip().startswith(tuple("=+-@")) + cell for cell in row]
+            for row in ([*HEADERS, *self.dimensions], *self.rows())
+        )
+        return "\ufeff" + text.getvalue()
+
+    def html(self) -> str:
+        rows = [[" › ".join(filter(None, row[:4])), *row[4:6], *row[len(HEADERS) :]] for row in self.rows()]
+        matrix = Section(headers=["Business process", "Fact", "Grain", *self.dimensions], rows=rows)
+        notes = [Section(text=each) for each in self.warnings or ["The group has no facts."] * (not rows)]
+        return Report(f"Bus matrix of {self.group}", [matrix, *notes]).html()
+
+
+def bus_matrix(models: ModelSet) -> BusMatrix:
+    facts = [each for each in models.tables if isinstance(each, Fact) and each.fact_kind != "bridge"]
+    used = (role.dimension for fact in facts for role in fact.roles)
+    labels: dict[tuple[str, str], str] = {}
+    for table in (*(table for model in models.models for table in model.tables), *used):
+        if isinstance(table, Dimension) and table.label:
+            labels[_identity(table)] = table.label
+        elif isinstance(table, Dimension | Junk | Ranges):
+            labels.setdefault(_identity(table), table.name)
+    columns = sorted(labels, key=lambda each: labels[each].casefold())
+    rows = []
+    for fact in facts:
+        model, counts = models.model_of(fact), Counter(_identity(role.dimension) for role in fact.roles)
+        assert model is not None
+        rows.append(
+            FactRow(
+                (*fact.process, "", "", "", "")[:4],
+                fact.name,
+                fact.id,
+                fact.grain_text or ", ".join(fact.grain),
+                model.name,
+                models.project.portable(model.path),
+                _TYPES.get(fact.fact_kind, f"{fact.fact_kind.upper()}_FACT"),
+                [counts[each] for each in columns],
+            )
+        )
+    rows.sort(key=lambda row: [each.casefold() for each in (*row.process, row.fact)])
+    return BusMatrix(models.name, [labels[each] for each in columns], rows, list(_misfits(models, rows)))
+
+
+def _identity(table: Table) -> tuple[str, str]:
+    """Tables of one name in two databases are two dimensions."""
+    return "" if isinstance(table, Ranges) else table.target.connection.casefold(), table.id
+
+
+class _Process(msgspec.Struct, rename="camel"):
+    name: str
+    parent_name: str | None = None
+
+
+def _misfits(models: ModelSet, rows: list[FactRow]) -> Iterator[str]:
+    """Where a fact's process is not in the group's business process catalog, or in any if it names none."""
+    catalogs = read_metadata(models.project, "business-process-catalog")
+    if name := models.group.business_process_catalog:
+        if (own := by_name(name, catalogs.items())) is None:
+            raise ProjectError(
+                f"The group '{models.name}': {unknown('business process catalog', name, catalogs)}"
+            )
+        catalogs = {name: own}
+    try:
+        levels = [
+            [each for c in catalogs.values() for each in msgspec.convert(c.get(level) or [], list[_Process])]
+            for level in _LEVELS
+        ]
+    except msgspec.ValidationError as error:
+        raise ProjectError(f"A file in metadata/business-process-catalog is damaged: {error}.") from None
+    for row in rows if catalogs else ():
+        for i, (text, parent) in enumerate(zip(row.process, ("", *row.process), strict=False)):
+            known = [
+                e.name
+                for e in levels[i]
+                if not parent or (e.parent_name or parent).casefold() == parent.casefold()
+            ]
+            if text and text.casefold() not in map(str.casefold, known):
+                yield f"{row.fact}: {unknown(HEADERS[i].lower(), text, known)}"

@@ -1,0 +1,129 @@
+"""Architecture views as draw.io files."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from hopcat_core.base.files import write_atomically
+from hopcat_core.exports.execution_map import LANES, execution_map
+from hopcat_core.exports.files import free_path
+from hopcat_core.lineage import Lineage, Node
+from hopcat_core.lineage.picture import fill, xml_text
+from hopcat_core.models import ModelSet
+from hopcat_core.models.table import LAYERS
+
+VIEWS = ("solution", "data", "model", "models", "end-to-end")
+_TITLES = {"dv": "Data Vault", "bv": "Business Vault", "dm": "Dimensional", "source": "Sources", "sql": "SQL"}
+_LAYERS = ("external", "source", "dv", "bv", "dm")
+_KINDS = (
+    "reference",
+    "link",
+    "hub",
+    "satellite",
+    "status",
+    "scd2",
+    "pit",
+    "sql",
+    "dimension",
+    "junk",
+    "fact",
+)
+_WIDTH, _HEIGHT, _LANE, _STEP = 160, 56, 200, 76
+
+
+class Box(NamedTuple):
+    id: str
+    label: str
+    lane: str
+    fill: str = "#ffffff"
+
+
+def export_drawio(
+    models: ModelSet, lineage: Lineage, folder: Path, views: Iterable[str] = VIEWS
+) -> list[Path]:
+    """Write the files of these views, and return their paths."""
+    written, taken = [], set[str]()
+    for view in views:
+        for where, name, diagram in _diagrams(models, lineage, view):
+            written.append(free_path(folder / where, name, ".drawio", taken))
+            write_atomically(written[-1], diagram)
+    return written
+
+
+def _diagrams(models: ModelSet, lineage: Lineage, view: str) -> Iterator[tuple[str, str, str]]:
+    """The folder, name and content of each file."""
+
+    def tables(title: str, nodes: Iterable[Node], lanes: Sequence[str], *, edges: bool = True) -> str:
+        boxes = [Box(n.id, n.name, n.layer if lanes is _LAYERS else n.kind, fill(n)) for n in nodes]
+        arrows = [(parent.id, box.id) for box in boxes for parent in lineage.parents(box.id)]
+        return _xml(title, lanes, boxes, arrows if edges else [])
+
+    if view == "solution":
+        yield "", view, _solution(models, lineage)
+    elif view == "data":
+        yield "", "data-inventory", tables("Data inventory", lineage.nodes.values(), _LAYERS, edges=False)
+    elif view == "end-to-end":
+        yield "", view, tables("End to end", lineage.nodes.values(), _LAYERS)
+    elif view == "model":
+        for layer, name in LAYERS.items():
+            if nodes := [each for each in lineage.nodes.values() if each.layer == layer]:
+                yield "models", name.replace("_", "-"), tables(_TITLES[layer], nodes, _KINDS)
+    else:
+        for model in models.models:
+            ids = dict.fromkeys(table.id for table in model.visible() if table.id in lineage.nodes)
+            diagram = tables(model.name, (lineage.nodes[each] for each in ids), _KINDS)
+            yield f"models/{LAYERS[model.layer].replace('_', '-')}", model.path.stem, diagram
+
+
+def _solution(models: ModelSet, lineage: Lineage) -> str:
+    """The execution map, with each table folded into its model and each source into its connection."""
+    whole = execution_map(models, lineage)
+    kept = [n for n in whole.nodes if n.node_type != "PIPELINE" and n.lane not in ("sources", "targets")]
+    boxes = [Box(each.id, each.name, each.lane) for each in kept]
+    arrows = [
+        (e.from_node_id, e.to_node_id) for e in whole.edges if e.edge_type in ("HOP", "EXECUTES", "WRITES_TO")
+    ]
+    arrows.append((whole.root_artifact_path, "step://harvest"))
+    for record in models.sources.values():
+        place = (
+            record.physical_table and record.physical_table.database_meta_name
+        ) or record.source.source_type
+        boxes.append(Box(f"source://{place}", place, "sources", fill(lineage.nodes[record.key])))
+        arrows.append((boxes[-1].id, "step://harvest"))
+    for model in models.models:
+        for connection in sorted({table.target.connection for table in model.tables if table.managed}):
+            boxes.append(Box(f"target://{connection}", connection, "targets"))
+            arrows.append((models.project.portable(model.path), boxes[-1].id))
+    return _xml("Solution", LANES, list(dict.fromkeys(boxes)), list(dict.fromkeys(arrows)))
+
+
+def _xml(title: str, lanes: Sequence[str], boxes: Sequence[Box], arrows: Iterable[tuple[str, str]]) -> str:
+    """Labels are not marked as HTML, so draw.io shows them as they are."""
+
+    def vertex(id_: str, label: str, style: str, parent: str, x: int, y: int, width: int, height: int) -> str:
+        return (
+            f'<mxCell id="{id_}" value="{xml_text(label)}" style="{style}" vertex="1" parent="{parent}">'
+            f'<mxGeometry x="{x}" y="{y}" width="{width}" height="{height}" as="geometry"/></mxCell>'
+        )
+
+    ids = {box.id: f"n{i}" for i, box in enumerate(boxes)}
+    filled = {lane: inside for lane in lanes if (inside := [box for box in boxes if box.lane == lane])}
+    height = 50 + _STEP * max(map(len, filled.values()), default=0)
+    cells = ['<mxCell id="0"/>', '<mxCell id="1" parent="0"/>']
+    for i, (lane, inside) in enumerate(filled.items()):
+        label = _TITLES.get(lane, lane.capitalize())
+        cells.append(
+            vertex(f"l{i}", label, "swimlane;startSize=30;", "1", 20 + i * (_LANE + 60), 20, _LANE, height)
+        )
+        for j, box in enumerate(inside):
+            size = max(7, min(12, 260 // max(1, len(box.label))))
+            style = f"rounded=1;fillColor={box.fill};fontColor=#1b1d29;fontSize={size};"
+            cells.append(vertex(ids[box.id], box.label, style, f"l{i}", 20, 50 + j * _STEP, _WIDTH, _HEIGHT))
+    cells += [
+        f'<mxCell id="e{i}" style="edgeStyle=orthogonalEdgeStyle;rounded=1;" edge="1" parent="1" '
+        f'source="{ids[a]}" target="{ids[b]}"><mxGeometry relative="1" as="geometry"/></mxCell>'
+        for i, (a, b) in enumerate(arrows)
+        if a in ids and b in ids
+    ]
+    start = f'<mxfile host="hopcat"><diagram id="d" name="{xml_text(title)}"><mxGraphModel><root>'
+    return "\n".join((start, *cells, "</root></mxGraphModel></diagram></mxfile>\n"))

@@ -1,0 +1,67 @@
+"""Where a source or table is, under OpenLineage's standard names, so that other tools mean the same one."""
+
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from hopcat_core.catalog import Record
+from hopcat_core.project import Project
+from hopcat_core.project.connections import FILE_DIALECTS
+
+_SCHEMES = {"postgresql": "postgres"}
+_PORTS = {"postgresql": 5432, "mysql": 3306, "trino": 8080, "mssql": 1433}
+_SCHEMAS = {"postgresql": "public", "duckdb": "main", "mssql": "dbo"}
+
+
+class Location(NamedTuple):
+    namespace: str
+    name: str
+
+
+def table_location(project: Project, connection_name: str, schema: str, table: str) -> Location:
+    connection = project.connection(connection_name)
+    dialect, database = connection.dialect, connection.database
+    schema = schema or connection.schema or _SCHEMAS.get(dialect, "")
+    if dialect in FILE_DIALECTS:
+        return Location(f"{dialect}://{database}", table if dialect == "sqlite" else f"{schema}.{table}")
+    if dialect == "mysql":
+        database, schema = schema or database, ""
+    elif "/" in database:  # Trino's catalog/schema
+        database, _, default = database.partition("/")
+        schema = schema or default
+    port = connection.port or _PORTS.get(dialect)
+    server = f"{connection.host or 'localhost'}{f':{port}' if port else ''}"
+    return Location(
+        f"{_SCHEMES.get(dialect, dialect)}://{server}", ".".join(filter(None, (database, schema, table)))
+    )
+
+
+def source_location(project: Project, record: Record) -> Location:
+    """A feed that is worked out from others is nowhere but in the project."""
+
+    def expanded(text: str | None) -> str:
+        return project.variables.expand(text or "", record.name)
+
+    kind = record.source.source_type
+    if kind == "DATABASE" and (table := record.physical_table) and table.database_meta_name:
+        return table_location(
+            project, table.database_meta_name, expanded(table.schema_name), expanded(table.table_name)
+        )
+    if kind == "ICEBERG" and (iceberg := record.physical_iceberg_table):
+        uri = urlsplit(expanded(iceberg.catalog_uri))
+        catalog = f"{uri.scheme}://{uri.netloc.rpartition('@')[2]}{uri.path}"
+        return Location(catalog, f"{expanded(iceberg.namespace)}.{expanded(iceberg.table_name)}")
+    single = record.source.csv_format and record.source.csv_format.single_filename
+    if kind in ("CSV", "PARQUET") and (single or record.physical_file):
+        path = expanded(single or _file_or_folder(record))
+        if "://" in path and (uri := urlsplit(path)).scheme != "file":
+            return Location(f"{uri.scheme}://{uri.netloc.rpartition('@')[2]}", uri.path.strip("/"))
+        return Location("file", str(project.path(path.removeprefix("file://"))))
+    return Location(f"hopcat://{project.name}", record.name)
+
+
+def _file_or_folder(record: Record) -> str:
+    """The folder, with the mask unless that takes all files of a type: two feeds may share a folder."""
+    assert record.physical_file is not None
+    folder, mask = record.physical_file.folder or ".", record.physical_file.include_file_mask or ".*"
+    name = mask.removeprefix("(?i)").strip("^$").replace(".*", "*").replace("\\", "")
+    return folder if name.startswith("*") else f"{folder.rstrip('/')}/{name}"
