@@ -1,5 +1,9 @@
-"""Lineage and the site at 100 and 1,000 tables. Ten times the tables should take at most 12 times as long."""
+"""CPU seconds for lineage and the site at 100 and at 1,000 tables: in process, then as a whole command."""
 
+import os
+import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -94,14 +98,22 @@ def seconds(tables: int) -> dict[str, float]:
         marks.append(time.process_time())
         site(models)
         marks.append(time.process_time())
-    return {name: marks[i + 1] - marks[i] for i, name in enumerate(("graph", "impact of each field", "site"))}
+        command = [Path(sys.executable).with_name("hopcat"), "-C", folder, "export", "site"]
+        before = os.times()
+        subprocess.run(command, check=True, capture_output=True)
+        whole = sum(os.times()[2:4]) - sum(before[2:4])
+    parts = {
+        name: marks[i + 1] - marks[i] for i, name in enumerate(("graph", "impact of each field", "site"))
+    }
+    return parts | {"hopcat export site": whole}
 
 
 def main() -> None:
     seconds(10)  # pays for the imports
-    small, large = seconds(100), seconds(1000)
-    for name in small:
-        print(f"{name:22} {small[name]:5.2f} s → {large[name]:5.2f} s   {large[name] / small[name]:4.1f}×")
+    rounds = [(seconds(100), seconds(1000)) for _ in range(3)]
+    for name in rounds[0][0]:
+        small, large = (statistics.median(each[name] for each in side) for side in zip(*rounds, strict=True))
+        print(f"{name:22} {small:5.3f} s → {large:5.3f} s   {large / small:4.1f}×")
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ def status(group: str | None, everything: bool) -> None:
         table((f"{trip.project} · {trip.group}", "status", "last run", ""), rows)
         for each in trip.problems:
             say(f"\n{each.severity} {each.subject}", fg="yellow" if each.severity == "WARNING" else "red")
-            for line in filter(None, (each.message, each.cause, each.fix and f"$ {each.fix}")):
+            for line in filter(None, (each.message, each.cause, each.advice, each.fix and f"$ {each.fix}")):
                 say(f"  {line}")
 
     show(trip, render)

@@ -93,7 +93,7 @@ def bus_matrix(models: ModelSet) -> BusMatrix:
                 model.name,
                 models.project.portable(model.path),
                 _TYPES.get(fact.fact_kind, f"{fact.fact_kind.upper()}_FACT"),
-                [counts[each] for each in columns],
+                [counts.get(each, 0) for each in columns],
             )
         )
     rows.sort(key=lambda row: [each.casefold() for each in (*row.process, row.fact)])

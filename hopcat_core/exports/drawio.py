@@ -29,6 +29,8 @@ _KINDS = (
     "fact",
 )
 _WIDTH, _HEIGHT, _LANE, _STEP = 160, 56, 200, 76
+_GUTTER = 80
+_PITCH = _LANE + _GUTTER
 
 
 class Box(NamedTuple):
@@ -113,17 +115,44 @@ def _xml(title: str, lanes: Sequence[str], boxes: Sequence[Box], arrows: Iterabl
     for i, (lane, inside) in enumerate(filled.items()):
         label = _TITLES.get(lane, lane.capitalize())
         cells.append(
-            vertex(f"l{i}", label, "swimlane;startSize=30;", "1", 20 + i * (_LANE + 60), 20, _LANE, height)
+            vertex(
+                f"l{i}",
+                label,
+                "shape=swimlane;startSize=26;fillColor=#f5f6fa;fontColor=#1b1d29;",
+                "1",
+                20 + i * _PITCH,
+                20,
+                _LANE,
+                height,
+            )
         )
         for j, box in enumerate(inside):
             size = max(7, min(12, 260 // max(1, len(box.label))))
             style = f"rounded=1;fillColor={box.fill};fontColor=#1b1d29;fontSize={size};"
             cells.append(vertex(ids[box.id], box.label, style, f"l{i}", 20, 50 + j * _STEP, _WIDTH, _HEIGHT))
-    cells += [
-        f'<mxCell id="e{i}" style="edgeStyle=orthogonalEdgeStyle;rounded=1;" edge="1" parent="1" '
-        f'source="{ids[a]}" target="{ids[b]}"><mxGeometry relative="1" as="geometry"/></mxCell>'
-        for i, (a, b) in enumerate(arrows)
-        if a in ids and b in ids
-    ]
+    places = {box.id: (i, j) for i, inside in enumerate(filled.values()) for j, box in enumerate(inside)}
+    for i, (a, b) in enumerate(each for each in arrows if each[0] in ids and each[1] in ids):
+        ports, turns = _route(*places[a], *places[b])
+        points = "".join(f'<mxPoint x="{x}" y="{y}"/>' for x, y in turns)
+        cells.append(
+            f'<mxCell id="e{i}" style="edgeStyle=orthogonalEdgeStyle;rounded=1;strokeColor=#69708c;{ports}" '
+            f'edge="1" parent="1" source="{ids[a]}" target="{ids[b]}"><mxGeometry relative="1" as="geometry">'
+            f'<Array as="points">{points}</Array></mxGeometry></mxCell>'
+        )
     start = f'<mxfile host="hopcat"><diagram id="d" name="{xml_text(title)}"><mxGraphModel><root>'
     return "\n".join((start, *cells, "</root></mxGraphModel></diagram></mxfile>\n"))
+
+
+def _route(lane: int, row: int, to_lane: int, to_row: int) -> tuple[str, list[tuple[int, int]]]:
+    """An arrow's ends and turns. It keeps to the gaps between lanes and rows, so that it crosses no box."""
+    if lane == to_lane and to_row == row + 1:
+        return "", []
+    right, enters_right = to_lane >= lane, to_lane <= lane
+    x, to_x = (
+        20 + (i + side) * _PITCH - _GUTTER + 8 + row % 10 * 7
+        for i, side in ((lane, right), (to_lane, enters_right))
+    )
+    y, to_y = (70 + j * _STEP + _HEIGHT // 2 for j in (row, to_row))
+    between = to_y - _STEP // 2
+    turns = [(x, y), *([(x, between), (to_x, between)] if x != to_x else []), (to_x, to_y)]
+    return f"exitX={right:d};exitY=0.5;entryX={enters_right:d};entryY=0.5;", turns

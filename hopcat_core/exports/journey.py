@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -46,8 +47,10 @@ class Problem(msgspec.Struct, frozen=True):
     subject: str
     message: str
     node: str = ""
+    column: str = ""
     cause: str = ""
     """An error's own words, which may quote the data."""
+    advice: str = ""
     fix: str = ""
     """A shell command."""
 
@@ -98,7 +101,7 @@ def journey(models: ModelSet) -> Journey:
         problems.append(
             Problem("WARNING", "history", "It cannot be read, so no run is shown.", cause=str(error))
         )
-    drift = _drift(history.gate) if history.gate else []
+    drift = list(_drift(history.gate)) if history.gate else []
     group, project = models.group, models.project
     outputs = [
         Item(each, detail="connection") for each in sorted({t.target.connection for t in models.tables})
@@ -141,29 +144,21 @@ def _stage(name: str, items: list[Item], noun: str = "") -> Stage:
     return Stage(name, _worst(statuses), ", ".join(parts) if noun else "", items)
 
 
-def _drift(report: GateReport) -> list[Problem]:
-    found = []
+def _drift(report: GateReport) -> Iterator[Problem]:
     for each in (finding for finding in report.findings if finding.severity != "INFO"):
-        reach = [table.name for table in each.impact]
-        more = f" and {len(reach) - 4} more" * (len(reach) > 4)
-        effect = (
-            f" It reaches {', '.join(reach[:4])}{more}." if reach else " Nothing reads it." * bool(each.field)
+        message = (
+            "Field removed" if each.kind == "MAPPING_BROKEN" else each.kind.replace("_", " ").capitalize()
         )
-        what = ": ".join(
-            filter(None, (each.kind.replace("_", " ").capitalize(), each.cause or each.detail.rstrip(".")))
-        )
-        severity = "WARNING" if each.final else each.severity  # a new harvest may well pass
-        found.append(
-            Problem(
-                severity,
-                each.subject,
-                f"{what}.{effect}",
-                each.source,
-                each.detail * bool(each.cause),
-                each.fix,
+        message += f" ({detail})." if (detail := each.cause or each.detail.rstrip(".")) else "."
+        if reach := [table.name for table in each.impact]:
+            message += (
+                f" It reaches {', '.join(reach[:4])}{f' and {len(reach) - 4} more' * (len(reach) > 4)}."
             )
-        )
-    return found
+        elif each.field:
+            message += " Nothing reads it."
+        severity = "WARNING" if each.final else each.severity  # a new harvest may well pass
+        cause = each.detail if each.cause else ""
+        yield Problem(severity, each.subject, message, each.source, each.field, cause, each.advice, each.fix)
 
 
 def _sources(models: ModelSet, history: _History, drift: list[Problem]) -> list[Item]:
@@ -204,9 +199,9 @@ def _controls(models: ModelSet, history: _History, drift: list[Problem]) -> list
 
 
 def _quality(models: ModelSet, history: _History, side: Side) -> Item:
-    name = f"{side.capitalize()} quality"
+    name = "Source quality" if side == "source" else "Rules"
     if not (rules := sum(len(each.rules) for each in subjects(models, side))):
-        return Item(name, detail="no rules")
+        return Item(name, detail="no rules" if side == "source" else "none")
     if side not in history.measured:
         return Item(name, NEVER, _count(rules, "rule"))
     run, findings = history.measured[side]
@@ -233,13 +228,13 @@ def _last_wave(load: Load | None) -> Item:
     if load is None:
         return Item("Last load", NEVER)
     status = _STATUS.get(load.status, load.status if load.status in _WORST_FIRST else "FAILED")
-    return Item("Last load", status, f"load date {load.load_date:%Y-%m-%d %H:%M}", when=load.started_at)
+    return Item("Last load", status, f"as of {load.load_date:%Y-%m-%d %H:%M}", when=load.started_at)
 
 
 def _load_problems(models: ModelSet, history: _History) -> list[Problem]:
     last = ((table, history.tables[table.id][1]) for table in models.tables if table.id in history.tables)
     return [
-        Problem("FAILED", table.name, "Its last load failed.", table.id, loaded.message)
+        Problem("FAILED", table.name, "Its last load failed.", table.id, cause=loaded.message)
         for table, loaded in last
         if loaded.status == "FAILED"
     ]
@@ -259,6 +254,7 @@ def _quality_problems(history: _History) -> list[Problem]:
                 ".".join(filter(None, (f.subject, f.field_name))),
                 f"{f.rule_name}: {f.message}.",
                 f.subject_key,
+                f.field_name,
             )
             for f in findings
             if f.severity != "INFO"

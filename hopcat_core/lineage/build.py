@@ -11,6 +11,7 @@ from hopcat_core.models import ModelSet, Query, Table, sqltext
 from hopcat_core.models.business import Pit, SqlTable
 from hopcat_core.models.dimensional import Fact
 from hopcat_core.models.layout import Input, Layouts, TargetColumn, grain, row_inputs
+from hopcat_core.models.source_model import TableFeed
 from hopcat_core.models.vault import Link, Satellite, Status
 
 if TYPE_CHECKING:
@@ -68,20 +69,31 @@ class _Builder(Layouts):
         return self.nodes[record.key]
 
     def _feed(self, record: Record, node: Node) -> None:
-        from hopcat_core.sources.derived import field_origins
+        from hopcat_core.sources.derived.contracts import Definitions, field_origins
 
+        project, catalog = self.models.project, self.models.catalog
         try:
-            origins = field_origins(self.models.project, record)
+            origins, feeds = field_origins(project, record), Definitions(project).of(record)[0].model.feeds
         except ProjectError as error:
-            node.unresolved = str(error)
+            node.unresolved = str(error).rstrip(".")
             return
-        catalog = self.models.catalog
+        contracts = {}
+        for feed in (
+            each for each in feeds if isinstance(each, TableFeed)
+        ):  # the group may name it otherwise
+            same = self._physical.get((feed.connection.casefold(), feed.table.casefold()), ())
+            contracts[feed.contract] = _in_schema(same, feed.schema)
         for field, inputs in origins.items():
             for name, column in inputs:
-                beneath = catalog.get(catalog.source_namespace, name) if name != record.name else None
-                origin = self.contract(beneath) if beneath else self._external("", name)
+                beneath = contracts.get(name) or catalog.get(catalog.source_namespace, name)
+                origin = self.contract(beneath) if beneath and beneath != record else self._external("", name)
                 plain = len(inputs) == 1 and (node.kind == "composite" or column == field)
                 how: How = "rows" if field is None else "copy" if plain else "derive"
+                if beneath:
+                    column = (
+                        by_name(column, ((f.source_stream_name or f.name, f.name) for f in beneath.fields))
+                        or column
+                    )
                 self._connect(Ref(origin.id, column), self._ref(Ref(node.id, field or ROWS)), how)
                 self._connect(Ref(origin.id), Ref(node.id), "rows")
 

@@ -160,3 +160,14 @@ def test_the_picture_keeps_names_as_text(home):
     lineage = build_lineage(bookshop(home, {"business.yaml": business, "marts.yaml": "{}"}))
     texts = list(ElementTree.fromstring(picture(lineage, "sat_order")).itertext())
     assert {"orders", "hub_order", "sat_order", "<img src=x>\ufffd"} <= set(texts)
+
+
+def test_retail_traces_an_address_to_its_dimension_and_through_a_composite_feed(corpus_project):
+    lineage = build_lineage(load_group(open_project(corpus_project("retail-example"))))
+    assert reached(lineage, "hop/retail-example/sources/E2E-customer-address", "address_line1") == {
+        "sat_customer_address": ("address_line1",),
+        "sat_customer": ("address_line1",),
+        "customer_360_bv": ("cust_address",),
+        "d_customer": ("cust_address",),
+    }
+    assert [each.name for each in lineage.nodes.values() if each.unresolved] == []

@@ -2,7 +2,9 @@
 // A port is a column of a node. Each node has one more, `rows`, for what decides which rows it has.
 
 const NODES = new Map(DATA.nodes.map(node => [node.id, node]));
-const SIZE = { head: 42, row: 24, gap: 14, lane: 8, between: 46, margin: 20, cards: 14, rows: 8 };
+const SIZE = { head: 42, row: 24, gap: 14, lane: 8, between: 40, margin: 20, cards: 14, rows: 8, smallest: 0.7 };
+const view = { fit: true, withRows: true };
+const ruler = document.createElement("canvas").getContext("2d");
 
 for (const node of DATA.nodes) {
   const port = ([name, type, role]) => ({ node, name, type, role, into: [], out: [] });
@@ -42,8 +44,8 @@ function tableEdges(focus) {
 }
 
 /** Edges to and from one column. One that only decides rows is left out where values go the same way. */
-function columnEdges(port, withRows) {
-  const follow = edge => withRows || !["rows", "key"].includes(edge.how);
+function columnEdges(port) {
+  const follow = edge => view.withRows || !["rows", "key"].includes(edge.how);
   const edges = [...walk([port], false, follow), ...walk([port], true, follow)];
   const pair = edge => JSON.stringify([edge.from.node.id, edge.to.node.id]);
   const drawn = new Set(edges.filter(edge => edge.how !== "rows").map(pair));
@@ -118,6 +120,14 @@ function settle(columns) {
   return height;
 }
 
+/** Wide enough for the column's longest name, within reason. */
+function cardWidth(column) {
+  const measure = (font, text) => { ruler.font = `${font} system-ui, sans-serif`; return ruler.measureText(text).width; };
+  const needs = column.filter(card => card.node).flatMap(card =>
+    [measure("600 13px", card.node.name), ...card.shown.map(port => measure("12.5px", port.name))]);
+  return Math.ceil(Math.min(300, needs.reduce((a, b) => Math.max(a, b), 96) + 26));
+}
+
 /** Draws these edges in `canvas`. A crowded column shows the cards nearest to the focus, and a button. */
 function drawGraph(canvas, edges, focus, port, opened = new Set()) {
   const nodes = focus ? [...new Set([focus, ...edges.flatMap(edge => [edge.from.node, edge.to.node])])] : DATA.nodes;
@@ -133,9 +143,9 @@ function drawGraph(canvas, edges, focus, port, opened = new Set()) {
     if (hidden.length) column.push({ depth, last: true, more: hidden.length, before: [], after: [], height: 34 });
   });
   const routes = route(edges, cards, columns), height = settle(columns);
-  const room = (canvas.clientWidth - 2 * SIZE.margin + SIZE.between) / columns.length - SIZE.between;
-  const width = Math.floor(Math.max(156, Math.min(210, room)));
-  const left = card => SIZE.margin + card.depth * (width + SIZE.between);
+  const widths = columns.map(cardWidth), lefts = [SIZE.margin];
+  for (const width of widths) lefts.push(lefts.at(-1) + width + SIZE.between);
+  const left = card => lefts[card.depth], width = card => widths[card.depth];
   const level = (card, end) => {
     if (!card.node) return card.y;
     if (end.name === undefined) return card.y + SIZE.head / 2;
@@ -144,16 +154,16 @@ function drawGraph(canvas, edges, focus, port, opened = new Set()) {
   };
   const touching = new Map();
   const paths = routes.map(({ edge, stops }) => {
-    let y = level(stops[0], edge.from), d = `M${left(stops[0]) + width} ${y}`;
+    let y = level(stops[0], edge.from), d = `M${left(stops[0]) + width(stops[0])} ${y}`;
     for (const stop of stops.slice(1)) {
       const x = left(stop), bend = x - SIZE.between / 2;
-      d += `C${bend} ${y} ${bend} ${y = level(stop, edge.to)} ${x} ${y}` + (stop.node ? "" : `h${width}`);
+      d += `C${bend} ${y} ${bend} ${y = level(stop, edge.to)} ${x} ${y}` + (stop.node ? "" : `h${width(stop)}`);
     }
     const path = h(`path.${edge.how}`, { d });
     for (const end of [edge.from, edge.to]) append(touching, end.node, path);
     return path;
   });
-  const box = card => ({ style: `left:${left(card)}px;top:${card.y}px;width:${width}px` });
+  const box = card => ({ style: `left:${left(card)}px;top:${card.y}px;width:${width(card)}px` });
   const light = (node, on) => () => touching.get(node)?.forEach(path => path.classList.toggle("lit", on));
   const drawCard = ({ node, shown, ports, ...card }) => h(`div.card.${node.layer}.${node === focus ? "focus" : ""}`,
     box(card), { onmouseenter: light(node, true), onmouseleave: light(node, false) },
@@ -164,8 +174,9 @@ function drawGraph(canvas, edges, focus, port, opened = new Set()) {
     ports.size > shown.length && h("a.soft", { href: href("lineage", node.id) }, `${ports.size - shown.length} more`));
   const drawMore = card => h("button", box(card),
     { onclick: () => drawGraph(canvas, edges, focus, port, opened.add(card.depth)) }, `Show ${card.more} more`);
-  const total = columns.length * (width + SIZE.between) - SIZE.between + 2 * SIZE.margin;
-  canvas.replaceChildren(h("div.graph", { style: `width:${total}px;height:${height}px` },
+  const total = lefts.at(-1) - SIZE.between + SIZE.margin;
+  const zoom = view.fit ? Math.max(SIZE.smallest, Math.min(1, (canvas.clientWidth - 16) / total)) : 1;
+  canvas.replaceChildren(h("div.graph", { style: `width:${total}px;height:${height}px;zoom:${zoom}` },
     h("svg", { width: total, height }, paths), columns.flat().map(card => card.node ? drawCard(card) : card.more && drawMore(card))));
   if (!opened.size) canvas.querySelector(".focus")?.scrollIntoView({ block: "center", inline: "center" });
 }

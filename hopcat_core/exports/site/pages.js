@@ -15,10 +15,12 @@ function worst(statuses) {
   return ["UNAVAILABLE", "ERROR", "BLOCKING", "WARNING"].find(each => statuses.includes(each)) ?? "IN SYNC";
 }
 
+const byName = (a, b) => a.name.localeCompare(b.name, undefined, { numeric: true });
 const nodeLink = node => link(node.name, "lineage", node.id);
 const portLink = port => link(`${port.node.name}.${port.name}`, "lineage", port.node.id, port.name);
 const some = (items, draw, limit = 4) =>
-  [commas(items.slice(0, limit).map(draw)), items.length > limit && h("span.soft", ` and ${items.length - limit} more`)];
+  items.length <= limit + 1 ? commas(items.map(draw))
+    : [commas(items.slice(0, limit).map(draw)), h("span.soft", ` and ${items.length - limit} more`)];
 const rowLink = (target, chosen) =>
   ({ "data-link": "", class: chosen ? "chosen" : "", onclick: event => event.target.closest("a") || (location.hash = target) });
 
@@ -28,23 +30,24 @@ function journeyPage() {
     { title: [each.name, each.status.toLowerCase(), moment(each.when)].filter(Boolean).join(" · ") },
     h(`span.dot.${each.status && tone(each.status)}`, { style: each.status ? "" : "background:none" }),
     h("span.name", each.name), h("small", each.detail || each.status.toLowerCase()));
+  const latest = items => items.map(each => each.when).filter(Boolean).sort().pop();
   const stage = (each, i) => {
     const list = h("div.list"), troubled = item => ["bad", "warn"].includes(tone(item.status));
     const items = layers[i] ? [...each.items].sort((a, b) => troubled(b) - troubled(a)) : each.items;
     return h(`section.stage.${layers[i] ?? ""}`, h("div.entry", h("span.step", i + 1), each.name, pill(each.status)),
-      each.summary && h("p.soft", each.summary), paged(list, list, items, item));
+      h("p", h("small", [each.summary, moment(latest(items))].filter(Boolean).join(" · "))), paged(list, list, items, item));
   };
   return h("div.pane", h("h1", DATA.group), DATA.description && h("p.soft", DATA.description),
     DATA.problems.length > 0 && [
       h("h2", count(DATA.problems.length, "problem")),
-      h("div", { style: "max-height:34vh;display:grid" }, sheet(["Severity", "Where", "What"], DATA.problems, each =>
-        [pill(each.severity), NODES.has(each.node) ? link(each.subject, "lineage", each.node) : each.subject,
-          [each.message, each.fix && h("div.type", { style: "white-space:normal" }, each.fix)]])),
+      h("div.problems", sheet(["Severity", "Where", "What"], DATA.problems, each =>
+        [pill(each.severity), NODES.has(each.node) ? link(each.subject, "lineage", each.node, each.column) : each.subject,
+          [each.message, each.fix && h("div.soft", each.advice, " ", type(each.fix))]])),
     ],
     h("h2", "From sources to outputs"), h("div.stages", DATA.stages.map(stage)));
 }
 
-const catalogList = sidebar("Find a contract or field", query => DATA.contracts
+const catalogList = sidebar("Find a contract or field", query => DATA.contracts.sort(byName)
   .filter(each => has([each.name, each.description, ...each.tags, ...each.fields.map(([name]) => name)].join(" "), query))
   .map(each => () => entry(each.name, each.kind, NODES.has(each.id) ? "source" : "external", "catalog", each.id)));
 
@@ -74,7 +77,7 @@ function catalogPage(id) {
 const lineageList = sidebar("Find a table or column", query => {
   const found = query ? [] : [() => entry("All tables", DATA.nodes.length, "external", "lineage")];
   for (const [layer, title] of Object.entries(LAYERS)) {
-    const nodes = DATA.nodes.filter(node => node.layer === layer);
+    const nodes = DATA.nodes.filter(node => node.layer === layer).sort(byName);
     const tables = nodes.filter(node => has(node.name, query)), named = new Set(tables);
     const ports = nodes.filter(node => !named.has(node)).flatMap(node => node.ports)
       .filter(port => has(`${port.node.name}.${port.name}`, query));
@@ -86,21 +89,23 @@ const lineageList = sidebar("Find a table or column", query => {
   }
   return found;
 });
-let withRows = true;
 
 function lineagePage(id, column) {
   const node = NODES.get(id), port = node?.ports.find(each => each.name === column), canvas = h("div.canvas");
-  const draw = () => drawGraph(canvas, port ? columnEdges(port, withRows) : tableEdges(node), node, port);
+  const draw = () => drawGraph(canvas, port ? columnEdges(port) : tableEdges(node), node, port);
   queueMicrotask(draw); // once the canvas has its width
   const key = (how, text) => [h("svg", { width: 22, height: 6 }, h(`path.${how}`, { d: "M0 3h22" })), text];
-  const toggle = h("input", { type: "checkbox", onchange: () => { withRows = toggle.checked; draw(); } });
-  toggle.checked = withRows;
+  const toggle = h("input", { type: "checkbox", onchange: () => { view.withRows = toggle.checked; draw(); } });
+  toggle.checked = view.withRows;
+  const zoomText = () => view.fit ? "Full size" : "Fit";
+  const zoom = h("button", zoomText(), { onclick: () => { view.fit = !view.fit; zoom.textContent = zoomText(); draw(); } });
+  canvas.onmousemove = event => event.buttons === 1 && canvas.scrollBy(-event.movementX, -event.movementY);
   const bar = h("div.bar", h("h1", !node ? "All tables" : port ? [nodeLink(node), ".", port.name] : node.name),
     port ? type(port.type) : node && pill(STATUS.get(id)?.status),
     h("span.legend", port
-      ? [key("copy", "copied"), key("derive", "computed or hashed"), key("rows", h("label", "joins and filters ", toggle))]
+      ? [key("copy", "copied"), key("derive", "computed or hashed"), key("rows", h("label", "keys, joins and filters ", toggle))]
       : Object.keys(LAYERS).filter(layer => DATA.nodes.some(each => each.layer === layer))
-        .map(layer => [h(`span.dot.${layer}`, { style: "margin-left:8px" }), LAYERS[layer]])));
+        .map(layer => [h(`span.dot.${layer}`, { style: "margin-left:8px" }), LAYERS[layer]]), zoom));
   return [lineageList, h("div.split", bar, canvas, node && tableDetails(node, port))];
 }
 
@@ -157,9 +162,9 @@ function runDetails(run) {
 }
 
 function subjectDetails(run, subject) {
-  const byName = fields => new Map((fields ?? []).map(field => [field[0].toLowerCase(), field]));
+  const indexed = fields => new Map((fields ?? []).map(field => [field[0].toLowerCase(), field]));
   const exact = (fields, name) => fields?.find(field => field[0] === name);
-  const [expected, found] = [byName(subject.expected), byName(subject.found)];
+  const [expected, found] = [indexed(subject.expected), indexed(subject.found)];
   const pairs = (subject.expected ?? []).map(field => [field, exact(subject.found, field[0]) ?? found.get(field[0].toLowerCase())]);
   const paired = new Set(pairs.map(([, field]) => field));
   pairs.push(...(subject.found ?? []).filter(field => !paired.has(field)).map(field => [undefined, field]));
