@@ -1,4 +1,4 @@
-"""Importing a dictionary of 5,000 tables with 20 fields each, against a tenth of it and the file writes alone."""
+"""Importing 5,000 tables of 20 fields, against a tenth of them and against the file writes alone."""
 
 import tempfile
 import time

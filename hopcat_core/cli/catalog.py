@@ -142,6 +142,7 @@ def import_(
     allow_empty: bool, status: dict[str, str], catalog_name: str | None, dry_run: bool, **settings: str,
 ) -> None:  # fmt: skip
     """Write contracts from a data dictionary (.csv, .xlsx), a source model (.hsm) or ODCS (.yaml)."""
+    from hopcat_core.definitions.dictionary import meaning
     from hopcat_core.definitions.exchange import import_file
 
     project = current_project()
@@ -154,6 +155,11 @@ def import_(
             project, project.path(typed_path(project, file)), options, sheet=sheet, encoding=encoding
         )
     names = options.status_columns
+    used = {name.casefold() for name in (*names, *columns.values())}
+    if unused := [
+        name for row in rows[:1] for name in row if not meaning(name) and name.casefold() not in used
+    ]:
+        say(f"Columns not used: {', '.join(unused)}. --map gives one a meaning.", fg="yellow")
     show(rows, lambda: table(names, ([row[name] for name in names] for row in rows)))
     _say_written(len({(row[names[2]], row[names[3]]) for row in rows if row[names[0]]}), dry_run)
 

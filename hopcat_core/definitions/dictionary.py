@@ -31,7 +31,7 @@ _ALIASES = {
     "field_name": "column_name field column",
     "field_type": "data_type column_type type",
     "field_length": "length",
-    "field_precision": "precision",
+    "field_precision": "precision scale",
     "field_nullable": "nullable",
     "field_description": "column_description",
     "pk_position": "primary_key_position field_pk_position pk",
@@ -85,13 +85,14 @@ def import_dictionary(
     return [{name: value for name, value in row.items() if name} for row in results]
 
 
-def _meaning(cell: object) -> str | None:
+def meaning(cell: object) -> str | None:
+    """The setting that a column of this name gives."""
     return _MEANINGS.get(re.sub(r"[\W_]", "", str(cell)).lower())
 
 
 def _score(cells: Sequence[Any], options: OutputOptions) -> int:
     mapped = {name.casefold() for name in options.columns.values()}
-    return sum(bool(_meaning(cell)) or str(cell).strip().casefold() in mapped for cell in cells)
+    return sum(bool(meaning(cell)) or str(cell).strip().casefold() in mapped for cell in cells)
 
 
 def _columns(place: str, header: Sequence[str], options: OutputOptions) -> dict[str, str]:
@@ -99,7 +100,7 @@ def _columns(place: str, header: Sequence[str], options: OutputOptions) -> dict[
     given = {key: spelled.get(name.casefold(), name) for key, name in options.columns.items()}
     found: dict[str, str] = {}
     for name in header:
-        if (key := _meaning(name)) and key not in given and name not in given.values():
+        if (key := meaning(name)) and key not in given and name not in given.values():
             if key in found:
                 raise ProjectError(
                     f"{place}: both {found[key]} and {name} give {key}. Choose with --map {key}=…."

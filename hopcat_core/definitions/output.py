@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
+from unicodedata import normalize
 
 import msgspec
 from msgspec.structs import replace
@@ -80,6 +81,7 @@ def write_definitions(
     with catalog.lock():
         records: list[Record] = []
         before: dict[str, Record | None] = {}
+        spellings: dict[str, str] = {}
         for group in groups:
             first = {"namespace": catalog.source_namespace} | fixed | cells[group[0]]
             with _at(places[group[0]]):
@@ -92,6 +94,9 @@ def write_definitions(
                         f"{record.name} comes a second time, so the input is unsorted. "
                         "Sort it by record, or let the last group win (--last-wins)."
                     )
+                spelled = spellings.setdefault(normalize("NFKC", record.key).casefold(), record.key)
+                if spelled != record.key and "record_extra" not in first:
+                    raise ProjectError(f"{record.key} is another spelling of {spelled}. Use one.")
             before[record.key] = old
             if streams:
                 record = _with_rows(record, [(places[i], cells[i]) for i in group], options.fail_on_no_fields)

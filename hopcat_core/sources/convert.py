@@ -4,6 +4,7 @@ Arrow's own casts round floats, read hexadecimal and overflow on long decimals, 
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 
@@ -15,7 +16,15 @@ from hopcat_core.base import types
 from hopcat_core.base.errors import SourceError
 from hopcat_core.base.layout import Column
 from hopcat_core.base.types import DataType
-from hopcat_core.sources.arrow import array_of, arrow_type, columns_of, schema_of, text_scalar, type_of
+from hopcat_core.sources.arrow import (
+    MAX_DIGITS,
+    array_of,
+    arrow_type,
+    columns_of,
+    schema_of,
+    text_scalar,
+    type_of,
+)
 from hopcat_core.sources.kinds import Rows, bind
 
 Rewrite = Callable[[pa.Array], pa.Array]
@@ -141,7 +150,8 @@ def _convert(array: pa.Array, type_: DataType) -> pa.Array:
         _check(matches(array.cast(target), r"(?i)\{?([0-9a-f]{4}-?){8}\}?"))
     if target == pa.string() and type_.kind != "decimal":
         return array.cast(target)
-    if (live.kind == type_.kind and target != pa.string()) or kinds in (
+    may_overflow = live.kind == "decimal" and not types.holds(type_, live)
+    if (live.kind == type_.kind and target != pa.string() and not may_overflow) or kinds in (
         ("float", "integer"),
         ("integer", "float"),
         ("boolean", "integer"),
@@ -180,6 +190,11 @@ def _parse(text: pa.Array, type_: DataType) -> pa.Array:
     target = arrow_type(type_)
     if type_.kind == "integer" and all_of(pc.ascii_is_decimal(text)):
         return text.cast(target)
+    if type_.kind in ("date", "timestamp"):
+        with suppress(pa.ArrowInvalid):
+            return _in_range(text.cast(target), type_)
+    if type_.kind == "decimal" and _cannot_overflow(text, type_):
+        return text.cast(target)
     text = blank_as_null(text)
     match type_.kind:
         case "boolean":
@@ -189,11 +204,11 @@ def _parse(text: pa.Array, type_: DataType) -> pa.Array:
             _check(matches(text, r"[+-]?\d+(\.0*)?"))
             return pc.replace_substring_regex(text, r"^\+|\.0*$", "").cast(target)
         case "decimal":
-            if not all_of(matches(text, r"-?\d{1,19}(\.\d{1,19})?")):
-                _check(matches(text, _NUMBER))
-                plain = [value and format(Decimal(value), "f") for value in text.to_pylist()]
-                return pa.array(plain if target == pa.string() else _decimals(plain, type_), target)
-            return text.cast(target)
+            if _cannot_overflow(text, type_):
+                return text.cast(target)
+            _check(matches(text, _NUMBER))
+            plain = [value and format(Decimal(value), "f") for value in text.to_pylist()]
+            return pa.array(plain if target == pa.string() else _decimals(plain, type_), target)
         case "float":
             numbers = text.cast(target)
             _check(pc.invert(matches(text, r"[+-]?0*[1-9]\d{16,}[1-9]0*")))  # an id, not a measurement
@@ -205,6 +220,13 @@ def _parse(text: pa.Array, type_: DataType) -> pa.Array:
     # Text that states its zone is unambiguous; text without one cannot fill a zoned column.
     zoned = type_.zoned or (type_.kind == "timestamp" and all_of(matches(text, _ZONED)))
     return _moment(_timestamps(text, "UTC" if zoned else None), type_)
+
+
+def _cannot_overflow(text: pa.Array, type_: DataType) -> bool:
+    scale = max(type_.scale, 19)
+    return scale < MAX_DIGITS and all_of(
+        matches(text, rf"-?\d{{1,{MAX_DIGITS - scale}}}(?:\.\d{{1,{scale}}})?")
+    )
 
 
 def _decimals(plain: list[str | None], type_: DataType) -> list[Decimal | None]:

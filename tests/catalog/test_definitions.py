@@ -24,10 +24,11 @@ from hopcat_core.definitions import Definition, OutputOptions, accepted, discove
 from hopcat_core.definitions.exchange import export_file, import_file
 
 HEADER = "record_name,field_name,field_type,field_length\n"
-EXAMPLE = (
-    HEADER
-    + "customer,customer_id,Integer,9\ncustomer,name,String,100\norder,order_id,Integer,9\norder,amount,Number,12\n"
-)
+EXAMPLE = f"""{HEADER}customer,customer_id,Integer,9
+customer,name,String,100
+order,order_id,Integer,9
+order,amount,Number,12
+"""
 STREAM = {"record_key": "r", "name": "r", "field_name": "f", "field_type": "t"}
 
 
@@ -54,13 +55,20 @@ def stored(project):
 def test_the_example_stream(home, project, hopcat):
     write(home, {"d.csv": EXAMPLE})
     status = hopcat(home, "catalog", "import", "d.csv", "--json")
-    assert [(row["catalog_name"], row["field_count"], row["written_to_catalog"], row["field_name"]) for row in status] == [
-        ("customer", 2, True, "customer_id"), ("order", 2, True, "order_id"),
-    ]  # fmt: skip
+    assert [
+        (row["catalog_name"], row["field_count"], row["written_to_catalog"], row["field_name"])
+        for row in status
+    ] == [
+        ("customer", 2, True, "customer_id"),
+        ("order", 2, True, "order_id"),
+    ]
     fields = hopcat(home, "catalog", "show", "order", "--json")["dvSource"]["fields"]
-    assert [(f["name"], f["hopType"], f["sourceDataType"], f["length"], f["inputOptions"]) for f in fields] == [
-        ("order_id", 5, "Integer", "9", None), ("amount", 1, "Number", "12", None),
-    ]  # fmt: skip
+    assert [
+        (f["name"], f["hopType"], f["sourceDataType"], f["length"], f["inputOptions"]) for f in fields
+    ] == [
+        ("order_id", 5, "Integer", "9", None),
+        ("amount", 1, "Number", "12", None),
+    ]
 
 
 def test_the_migration_example_from_excel(home, project, hopcat):
@@ -69,7 +77,9 @@ def test_the_migration_example_from_excel(home, project, hopcat):
     page = book.create_sheet()
     for row in (
         ["Our dictionary"],
-        ["namespace", "Name", "record_key", "Field name", "field_type", "field_length", "field_precision", "pk_position", "format", "decimal_symbol", "database_connection", "schema", "table", "delivery_type"],
+        ["namespace", "Name", "record_key", "Field name", "field_type", "field_length", "field_precision",
+         "pk_position", "format", "decimal_symbol", "database_connection", "schema", "table",
+         "delivery_type"],
         ["hop/x", "a", 1, "id", "integer", 9, 0, 1, None, None, "crm", "s", "t", "Full snapshot"],
         ["ignored", "ignored", 1, "price", "Number", 9.0, 2, 0, "0.00", ","],
         [None, "b", 2, "id", "varchar", 5],
@@ -114,6 +124,7 @@ def test_the_migration_example_from_excel(home, project, hopcat):
         ("order,x,String,long", "not a whole number"),
         ("order,x,String,1,2", "more cells"),
         ("customer,x,String,1", "unsorted"),
+        ("Order,x,String,1", "another spelling"),
     ],
 )
 def test_a_bad_row_gives_its_line_and_writes_nothing(home, project, hopcat, row, message):
@@ -280,7 +291,8 @@ def test_odcs_is_valid_and_others_documents_import(home, project, hopcat):
             description: null
             properties:
               - {name: no, logicalType: integer, primaryKey: true, required: true}
-              - {name: sku, logicalType: string, logicalTypeOptions: {maxLength: 8}, relationships: [{to: item.sku}]}
+              - {name: sku, logicalType: string, logicalTypeOptions: {maxLength: 8},
+                 relationships: [{to: item.sku}]}
               - {name: price, logicalType: number, physicalType: "NUMERIC(9,2)"}
     """})  # fmt: skip
     hopcat(home, "catalog", "import", "in.yaml", "--connection", "crm")

@@ -46,14 +46,16 @@ def test_lossless(value, type_, expected):
     ("value", "type_"),
     [
         ("0x10", "integer"), ("1.23457E+11", "bigint"), (1.5, "integer"), ("300", "tinyint"),
-        (1.234, "decimal(10,2)"), ("9" * 45, "decimal(38,0)"), ("1e-60", "decimal(38,2)"), ("1e999", "double"),
-        (2**60 + 1, "double"), ("12345678901234567891", "double"), (2, "boolean"), ("2024-02-30", "date"),
+        (1.234, "decimal(10,2)"), ("9" * 45, "decimal(38,0)"), ("1e-60", "decimal(38,2)"),
+        ("1e999", "double"),
+        (2**60 + 1, "double"), ("12345678901234567891", "double"), (2, "boolean"),
+        ("2024-02-30", "date"),
         ("01/02/2024", "date"), (datetime(2024, 1, 1, 12), "date"), ("2024-01-01 10:00", "timestamptz"),
         ("2024-01-01 00:00:00.0000001", "timestamp"), (b"\xff", "text"), ("abc", "uuid"),
     ],
 )  # fmt: skip
 def test_lossy(value, type_):
-    with pytest.raises(SourceError, match="s: the column c holds .* cannot become"):
+    with pytest.raises(SourceError, match=r"s: the column c holds .* cannot become"):
         one(value, type_)
 
 
@@ -70,6 +72,13 @@ def test_a_decimal_is_exact_or_refused(text, size, data):
     else:
         with pytest.raises(SourceError):
             one(text, f"decimal({size},{scale})")
+
+
+def test_a_large_scale_does_not_wrap_around():
+    for number in range(10**18, 10**19, 10**17):
+        for value in (str(number), Decimal(number)):
+            with pytest.raises(SourceError):
+                one(value, "decimal(38,30)")
 
 
 @pytest.mark.parametrize("form", [list, iter, pd.DataFrame, pa.Table.from_pylist])

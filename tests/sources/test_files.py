@@ -43,7 +43,8 @@ def save(project, content, name="f.csv"):
 
 def test_first_types(project, feed):
     record = feed(
-        "n,zip,amount,day,at,ok,eu,either,blank\n1,01234,1.5,2024-01-31,2024-01-31 10:00,true,31/01/2024,01/02/2024,\n"
+        "n,zip,amount,day,at,ok,eu,either,blank\n"
+        "1,01234,1.5,2024-01-31,2024-01-31 10:00,true,31/01/2024,01/02/2024,\n"
     )
     assert list(types_of(record).values()) == [
         "bigint", "text", "decimal(18,1)", "date", "timestamp", "boolean", "date", "text", "text",
@@ -58,10 +59,10 @@ def test_a_european_file(project, feed):
     record = feed("Sales;;\n\nday;amount;unsure\n31.01.2024;1.234,50;1.234\n;;\n")
     assert rows(project, record) == [(date(2024, 1, 31), Decimal("1234.50"), "1.234")]
     save(project, "day;amount;unsure\n30.02.2024;1;x\n")
-    with pytest.raises(SourceError, match="day holds '30.02.2024'"):
+    with pytest.raises(SourceError, match=r"day holds '30.02.2024'"):
         rows(project, record)
     save(project, "day;amount;unsure\n01.02.2024;1.5;x\n")
-    with pytest.raises(SourceError, match="amount holds '1.5'"):
+    with pytest.raises(SourceError, match=r"amount holds '1.5'"):
         rows(project, record)
 
 
@@ -109,6 +110,12 @@ def test_bad_files_say_why(project, feed, content, message):
     save(project, content)
     with pytest.raises(SourceError, match=message):
         rows(project, record)
+
+
+def test_unambiguous_ways_to_write_a_number(project, feed):
+    record = feed("a\n1.50\n")
+    save(project, "a\n−1234.5\n(1234.50)\n1234.5-\n-1\u00a0234.50\n")
+    assert rows(project, record) == [(Decimal("-1234.5"),)] * 4
 
 
 def test_stated_formats(project, feed):
@@ -195,7 +202,7 @@ def test_an_odd_parquet_file_is_named(project):
     }
     with pytest.raises(SourceError, match=r"3.parquet\): the column n holds '1.6'"):
         rows(project, record, ["n"])
-    with pytest.raises(SourceError, match="3.parquet differs"):
+    with pytest.raises(SourceError, match=r"3.parquet differs"):
         discovered(project)
 
 

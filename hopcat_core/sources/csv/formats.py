@@ -41,13 +41,20 @@ def _number(text: pa.Array, options: CsvOptions) -> pa.Array:
     point, group = options.decimal_symbol or ".", options.grouping_symbol
     if options.currency_symbol:
         text = pc.replace_substring(text, options.currency_symbol, "", max_replacements=1)
+    if pc.match_substring_regex(text, r"[−(\s\p{Zs}]|-$").true_count:
+        text = pc.replace_substring_regex(text, r"^\s*(?:−(.*)|\((.*)\)|(.+)-)\s*$", r"-\1\2\3")
+        text = _ungrouped(text, r"\p{Zs}", point)
     if group and group != point and pc.match_substring(text, group).true_count:
-        # Only between groups of three: under the grouping symbol `,`, the cell 1,5 is not 15.
-        grouped = matches(text, rf"\s*[+-]?[1-9]\d{{0,2}}({_escape(group)}\d{{3}})+({_escape(point)}\d*)?\s*")
-        text = pc.if_else(grouped, pc.replace_substring(text, group, ""), text)
+        text = _ungrouped(text, _escape(group), point)
     if point != ".":
         text = pc.replace_substring(pc.replace_substring(text, ".", "?"), point, ".")
     return text
+
+
+def _ungrouped(text: pa.Array, group: str, point: str) -> pa.Array:
+    """Only between groups of three: under the grouping symbol `,`, the cell 1,5 is not 15."""
+    grouped = matches(text, rf"\s*[+-]?[1-9]\d{{0,2}}({group}\d{{3}})+({_escape(point)}\d*)?\s*")
+    return pc.if_else(grouped, pc.replace_substring_regex(text, group, ""), text)
 
 
 def _strptime_pattern(mask: str) -> str:

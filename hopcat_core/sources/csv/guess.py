@@ -30,7 +30,11 @@ _READINGS: list[_Reading] = [
     (types.TIMESTAMP, f"{_DATE}({_TIME})?", CsvOptions()),
     (DataType("timestamp", 6, zoned=True), rf"{_DATE}{_TIME}(Z|[+-]\d\d(:?\d\d)?)", CsvOptions()),
     *(
-        (types.DECIMAL, rf"({_WHOLE}|-?[1-9]\d?\d?([{group}]\d{{3}}){{1,5}})([{point}]\d{{1,19}})?", options)
+        (
+            types.DECIMAL,
+            rf"({_WHOLE}|-?[1-9]\d?\d?([{group}\xa0\x{{202f}}]\d{{3}}){{1,5}})([{point}]\d{{1,19}})?",
+            options,
+        )
         for point, group in (".,", ",.")
         for options in [CsvOptions(decimal_symbol=point, grouping_symbol=group)]
     ),
@@ -43,6 +47,7 @@ _READINGS: list[_Reading] = [
             (types.TIMESTAMP, r" \d\d?:\d\d:\d\d", " HH:mm:ss"),
         )
     ),
+    (types.DATE, r"\d\d? [A-Za-z]{3} \d{4}", CsvOptions(format="d MMM yyyy")),
 ]
 _PLAIN = 5
 """So many of the first readings are never in doubt."""

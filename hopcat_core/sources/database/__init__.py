@@ -1,15 +1,12 @@
 """Tables, views and queries on a connection."""
 
 import importlib
-import threading
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future
 from fnmatch import fnmatchcase
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
-from hopcat_core.base.errors import Forbidden, ProjectError, SourceError, SourceGone, Unreachable, unknown
+from hopcat_core.base.errors import Forbidden, ProjectError, SourceError, SourceGone, unknown
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.catalog import Record, layout_of
 from hopcat_core.catalog.record import CsvOptions

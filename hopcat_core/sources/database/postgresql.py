@@ -27,14 +27,14 @@ WITH RECURSIVE domains(id, base, modifier, required) AS (
 )
 SELECT a.attrelid, a.attnum, a.attname,
        format_type(coalesce(d.base, a.atttypid), coalesce(d.modifier, a.atttypmod)),
-       NOT (a.attnotnull OR coalesce(d.required, false)), has_column_privilege(a.attrelid, a.attnum, 'SELECT')
+       NOT (a.attnotnull OR coalesce(d.required, false)),
+       a.attrelid <> ALL(%s::oid[]) OR has_column_privilege(a.attrelid, a.attnum, 'SELECT')
 FROM pg_attribute a LEFT JOIN bases d ON d.id = a.atttypid
 WHERE a.attrelid = ANY(%s::oid[]) AND a.attnum > 0 AND NOT a.attisdropped
-ORDER BY 1, 2
 """
 _TABLES = """
 SELECT c.oid, n.nspname, c.relname, c.relispartition, c.relkind IN ('v', 'm'),
-       has_schema_privilege(n.oid, 'USAGE')
+       has_schema_privilege(n.oid, 'USAGE'), has_table_privilege(c.oid, 'SELECT')
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f')
   AND lower(n.nspname::text COLLATE "C") IN (SELECT lower(s COLLATE "C") FROM unnest(%s::text[]) s)
@@ -71,8 +71,9 @@ class Dialect(Database):
         ids = "{" + ",".join(map(str, found)) + "}"
         tables = {id_: Table(is_partition=row[3]) for id_, row in found.items()}
         numbered: dict[int, dict[int, str]] = defaultdict(dict)
-        for id_, number, name, native, nullable, readable in self.query(_COLUMNS, ids):
-            *_, is_view, reachable = found[id_]
+        restricted = [id_ for id_, row in found.items() if not row[6]]
+        for id_, number, name, native, nullable, readable in sorted(self.query(_COLUMNS, restricted, ids)):
+            is_view, reachable = found[id_][4:6]
             column = Column(name, parse_type(native), None if is_view else nullable, 0, native)
             (tables[id_].columns if readable and reachable else tables[id_].hidden).append(column)
             numbered[id_][number] = name
