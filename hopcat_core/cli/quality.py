@@ -53,6 +53,7 @@ def quality(
             rows = ((f.severity, f.subject, f.field_name, f.rule_name, f.message) for f in report.findings)
             table(("severity", "subject", "column", "rule", "finding"), rows)
         held = f" An update would hold {len(report.held)} table(s)." * bool(report.held)
-        say(f"\nQuality {'passed' if report.passed else 'failed'}.{held}", bold=True)
+        verdict = f"{'passed' if report.passed else 'failed'} (fail_on: {report.fail_on})"
+        say(f"\nQuality {verdict}.{held}", bold=True)
 
     show(report, render, ok=report.passed)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.layout import Column, Layout, by_name
 from hopcat_core.catalog import Record, layout_of
-from hopcat_core.lineage.graph import ROWS, UNKNOWN_TYPE, Edge, How, Lineage, Node, Ref
+from hopcat_core.lineage.graph import ROWS, SAME_NAME, UNKNOWN_TYPE, Edge, How, Lineage, Node, Ref
 from hopcat_core.models import ModelSet, Query, Table, sqltext
 from hopcat_core.models.business import Pit, SqlTable
 from hopcat_core.models.dimensional import Fact
@@ -110,6 +110,8 @@ class _Builder(Layouts):
             return ref
         if spelled := by_name(ref.column, ((name, name) for name in node.columns)):
             return Ref(node.id, spelled)
+        if ref.column == SAME_NAME:
+            return Ref(node.id)
         node.columns[ref.column] = TargetColumn(ref.column, UNKNOWN_TYPE, "attribute")
         if node.unresolved:
             self.edges.append(Edge(Ref(node.id), ref, "assumed"))
@@ -211,7 +213,7 @@ class _Builder(Layouts):
         return self._traces[key]
 
     def _relation(self, key: tuple[str, Query], table: Table, schema: str, name: str) -> "Relation":
-        from hopcat_core.lineage.sql import SAME_NAME, Output, Relation
+        from hopcat_core.lineage.sql import Output, Relation
 
         node = self._named(table, key[1], schema, name) or self._external(schema, name)
         self._reads[key].append(node)

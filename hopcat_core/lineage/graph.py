@@ -15,6 +15,8 @@ from hopcat_core.models.layout import TargetColumn
 
 ROWS = ""
 """Stands in a column's place for which rows a table has: what keys, joins and filters decide."""
+SAME_NAME = "*"
+"""Stands for whichever column is asked of a table whose columns are not known."""
 UNKNOWN_TYPE = DataType("other", name="unknown")
 
 How = Literal["copy", "hash", "derive", "key", "rows", "assumed"]

@@ -11,9 +11,8 @@ from sqlglot.optimizer.annotate_types import annotate_types
 
 from hopcat_core.base.layout import by_name
 from hopcat_core.base.types import DataType, common_type, parse_type
-from hopcat_core.lineage.graph import UNKNOWN_TYPE, Ref
+from hopcat_core.lineage.graph import SAME_NAME, UNKNOWN_TYPE, Ref
 
-SAME_NAME = "*"
 _NOT_FILTERS = ("expressions", "from_", "joins", "with_", "windows", "laterals")
 
 

@@ -47,11 +47,17 @@ def exact_on(dialect: str, rule: Rule, type_: DataType) -> bool:
     """Whether the engine counts as DuckDB would. They differ on patterns, padding and how values read."""
     if dialect == "duckdb" or rule.type in ("NOT_NULL", "NULL_RATIO_MAX"):
         return True
+    if _travels_as_text(type_):
+        return False
     ordered = ("integer",) if dialect == "sqlite" else _ORDERED
     if rule.type == "RANGE":
         return type_.kind in ordered
     kinds = (*ordered, "text") if rule.type.endswith("DISTINCT") else ("integer", "text")
     return rule.type != "REGEX" and type_.kind in kinds and not type_.fixed
+
+
+def _travels_as_text(type_: DataType) -> bool:
+    return type_.kind == "decimal" and (type_.size is None or type_.size > 38)
 
 
 def _rows(condition: str) -> str:
@@ -84,7 +90,7 @@ def aggregate(rule: Rule, column: Operand) -> str:
 
 def _outside(rule: Rule, column: Operand) -> str:
     value, kind, tests = column.sql, column.type.kind, []
-    as_text = kind == "decimal" and (column.type.size or 99) > 38 and column.dialect == "duckdb"
+    as_text = _travels_as_text(column.type)
     if as_text or kind not in (*_ORDERED, "float"):
         value = f"TRY_CAST({column.text} AS DOUBLE)"
         tests.append(f"({value} IS NULL AND {column.sql} IS NOT NULL)")

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 
 from hopcat_core.base.types import INTEGER
 from hopcat_core.lineage import Ref
-from hopcat_core.lineage.sql import SAME_NAME, Output, Relation, Trace, Unresolved
+from hopcat_core.lineage.graph import SAME_NAME
+from hopcat_core.lineage.sql import Output, Relation, Trace, Unresolved
 from hopcat_core.models import sqltext
 
 TABLES = {"t": "kab", "u": "kcd"}

@@ -12,7 +12,8 @@ from hopcat_core.catalog import Record
 from hopcat_core.catalog.record import QualityBinding
 from hopcat_core.ops import now, open_ops
 from hopcat_core.ops import quality as history
-from hopcat_core.quality import measure, subjects
+from hopcat_core.quality import QualityReport, measure, subjects
+from hopcat_core.wave import run_wave
 
 RULES = """
     quality:
@@ -147,3 +148,13 @@ def test_targets_only_alert_by_default(home, hopcat):
 def test_wrong_rules_are_explained(home, hopcat, quality, message):
     shop(home, f"    quality: {{{quality}}}")
     assert message in hopcat(home, "quality", exits=2)
+
+
+@pytest.mark.parametrize(
+    ("email", "status", "measured"), [("NULL", "HELD", [False]), ("'a'", "SUCCESS", [True, False])]
+)
+def test_a_wave_measures_before_and_after(home, email, status, measured):
+    targets = "      targets: {d_customer: {min_rows: 9}}\n      fail_on: {targets: blocking}"
+    events = list(run_wave(shop(home, RULES + targets, email)))
+    assert [each.passed for each in events if isinstance(each, QualityReport)] == measured
+    assert (events[-1].status, events[-1].passed) == (status, False)
