@@ -1,5 +1,6 @@
 """`hopcat gate`."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Any, get_args
 
@@ -103,8 +104,14 @@ def gate(
 
 def print_gate(report: GateReport, *notes: str) -> None:
     """Each finding with what it reaches and its fix, then the verdict."""
+    failed_looks = Counter(finding.detail for finding in report.findings if finding.cause)
     for finding in report.findings:
+        alike = failed_looks.pop(finding.detail, 0) if finding.cause else 1
+        if not alike:  # a server that is down is one message
+            continue
         say(f"{finding.severity} {finding}", fg=_COLOURS.get(finding.severity), bold=True)
+        if alike > 1:
+            say(f"  the same for {counted(alike - 1, 'other source')}")
         for reach in finding.impact:
             say(f"  reaches  {reach.layer.upper()} {reach}")
         if finding.field and not finding.impact:

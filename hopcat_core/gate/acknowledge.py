@@ -9,6 +9,7 @@ from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.catalog.record import Acknowledgement
 from hopcat_core.gate.decide import GateReport
 from hopcat_core.gate.findings import Finding
+from hopcat_core.harvest.compare import catalog_of
 from hopcat_core.models import ModelSet
 from hopcat_core.ops import now
 
@@ -70,7 +71,7 @@ def _edit(
     models: ModelSet, keys: Iterable[str], edit: Callable[[str, list[Acknowledgement]], list[Acknowledgement]]
 ) -> None:
     for key in keys:
-        catalog = next(each for each in models.contracts.catalogs if each.get(*key.rsplit("/", 1)))
+        catalog = catalog_of(models, models.sources[key])
         with catalog.lock():
             record = catalog.find(key)
             edited = edit(key, record.validation_acknowledgements)

@@ -48,7 +48,7 @@ def from_harvest(
 ) -> Iterator[Finding]:
     """No source is looked at again."""
     hours = settings.max_harvest_hours
-    if not run.finished_at or (now() - run.finished_at) / timedelta(hours=1) > hours:
+    if not run.finished_at or not (now() - run.finished_at) / timedelta(hours=1) <= hours:
         yield judge.unproven("HARVEST_STALE", "", f"The harvest is more than {hours:g} hours old.")
     subjects = {subject.subject_key: subject for subject in run.subjects}
     valid = set()

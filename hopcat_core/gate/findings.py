@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from hopcat_core.base.types import DataType, common_type, direction, holds, loses_precision, parse_type
-from hopcat_core.models import ModelSet
+from hopcat_core.models import ModelSet, Table
 from hopcat_core.models.business import SqlTable
 from hopcat_core.ops.harvest_run import WORKING, Change, HarvestRun, Subject, source_name
 from hopcat_core.project.controls import Severity
@@ -77,6 +77,10 @@ class Judge:
         from hopcat_core.lineage import build_lineage
 
         return build_lineage(self.models)
+
+    @cached_property
+    def _tables(self) -> dict[str, Table]:
+        return {table.id: table for table in self.models.tables}
 
     def command(self, name: str, *arguments: str) -> str:
         return shlex.join(("hopcat", name, self.models.name, *arguments))
@@ -202,12 +206,11 @@ class Judge:
         from hopcat_core.lineage import Ref
         from hopcat_core.warehouse import widening_sql
 
-        tables = {table.id: table for table in self.models.tables}
         statements, copies = [], [Ref(key, field)]
         for ref in copies:
             outputs = (edge.target for edge in self.lineage.outputs(ref) if edge.how == "copy")
             copies += (each for each in outputs if each not in copies)
-            table, column = tables.get(ref.node), self.lineage.nodes[ref.node].columns.get(ref.column)
+            table, column = self._tables.get(ref.node), self.lineage.nodes[ref.node].columns.get(ref.column)
             if not (table and column and table.managed) or isinstance(table, SqlTable):  # those are rebuilt
                 continue
             if not holds(column.type, type_) and direction(column.type, type_) != "changes kind":

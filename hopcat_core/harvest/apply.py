@@ -1,23 +1,26 @@
 """Accept what a harvest found: into contracts, or into a source model."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec.structs import replace
 
-from hopcat_core.base.errors import ProjectError, unknown
+from hopcat_core.base.errors import HopcatError, ProjectError, unknown
 from hopcat_core.base.layout import Column, ForeignKey, Layout, by_name
 from hopcat_core.catalog import Record, layout_of, open_catalog, with_layout
 from hopcat_core.harvest.diff import spelled
 from hopcat_core.ops.harvest_run import HarvestRun, Subject
 from hopcat_core.project import Project
 from hopcat_core.sources.kinds import match_columns
+from hopcat_core.workspace import load_group
 
 if TYPE_CHECKING:
     from hopcat_core.hop.hsm_merge import Merged
+    from hopcat_core.lineage import Lineage
 
 
 class Applied(msgspec.Struct, frozen=True):
@@ -28,7 +31,7 @@ class Applied(msgspec.Struct, frozen=True):
     """The contract's fields and foreign keys that go, one line each. One that changes is in both lists."""
     added: list[str] = []
     note: str = ""
-    """What was left out, and why."""
+    """What was left out, or is left to do."""
 
 
 def apply_harvest(
@@ -45,13 +48,19 @@ def apply_harvest(
     `renames` gives the new source column of a `field` or `source.field`, and implies `fields`. The field
     keeps its name, so models and satellite history carry on. Contracts that stay as they are are not listed.
     """
-    from hopcat_core.definitions import accepted
+    from hopcat_core import definitions
 
-    catalog, subjects = open_catalog(project, run.catalog_connection), chosen(run, sources)
+    subjects = chosen(run, sources)
+    catalogs = {
+        name: open_catalog(project, name) for name in sorted({s.catalog_connection for s in subjects})
+    }
+    lineages = cache(lambda: list(_lineages(project)))
     results, changed = [], []
-    with nullcontext() if dry_run else catalog.lock():
-        found = ((each, catalog.get(*each.subject_key.rsplit("/", 1))) for each in subjects)
-        records = {each.subject_key: record for each, record in found if record}
+    with ExitStack() as locks:
+        for catalog in () if dry_run else catalogs.values():
+            locks.enter_context(catalog.lock())
+        found = (catalogs[each.catalog_connection].get(*each.subject_key.rsplit("/", 1)) for each in subjects)
+        records = {record.key: record for record in found if record}
         own_renames = _renames(renames, records, run)
         for subject in subjects:
             key = subject.subject_key
@@ -62,18 +71,19 @@ def apply_harvest(
                 continue
             record, live = records[key], run.layouts[key]
             if fields or renames:
-                after = accepted(record, _ordered(live, record, subject), own_renames.get(key, {}))
-                note = "Its odd files are left out." if key in run.odd_files else ""
+                after = definitions.accepted(record, _ordered(live, record, subject), own_renames.get(key))
+                odd = ["Its odd files are left out."] * (key in run.odd_files)
+                note = " ".join((*_still_read(lineages, record, after), *odd))
             else:
                 after, note = _with_keys(record, live)
             old, new = (dict.fromkeys(_lines(layout_of(each))) for each in (record, after))
             result = Applied(key, [x for x in old if x not in new], [x for x in new if x not in old], note)
             if result.removed or result.added:
-                changed.append(after)
+                changed.append((subject.catalog_connection, after))
             if result != Applied(key):
                 results.append(result)
-        if not dry_run:
-            catalog.put(changed)
+        for name, record in () if dry_run else changed:
+            catalogs[name].put([record])
     return results
 
 
@@ -145,6 +155,21 @@ def _renames(
                 raise ProjectError(f"Two fields of {records[key].name} cannot both become {new}.")
             found[key][field.name] = new
     return found
+
+
+def _lineages(project: Project) -> Iterator["Lineage"]:
+    from hopcat_core.lineage import build_lineage
+
+    for name in project.config.groups:
+        with suppress(HopcatError):  # a broken model must not stand in the way of mending a contract
+            yield build_lineage(load_group(project, name))
+
+
+def _still_read(lineages: Callable[[], list["Lineage"]], before: Record, after: Record) -> Iterator[str]:
+    kept = {field.name for field in after.fields}
+    for name in (field.name for field in before.fields if field.name not in kept):
+        if tables := {each.name: None for lineage in lineages() for each in lineage.impact(before.key, name)}:
+            yield f"The field {name} still feeds {', '.join(tables)}: take it out of the models."
 
 
 def _ordered(live: Layout, record: Record, subject: Subject) -> Layout:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from hopcat_core.base.errors import Forbidden, HopcatError, SourceGone, Unreachable
 from hopcat_core.base.layout import Layout
-from hopcat_core.catalog import Record, layout_of
+from hopcat_core.catalog import Catalog, Record, layout_of
 from hopcat_core.catalog.record import PhysicalTable
 from hopcat_core.harvest.diff import Diff
 from hopcat_core.models import ModelSet
@@ -53,8 +53,8 @@ class Comparison:
             subject = self._subject(record, discovery, contract_fingerprint(record, working))
             if key in baseline:
                 expected[key] = working if baseline[key] is record else layout_of(baseline[key])
-            if discovery.layout is not None:
-                layouts[key] = discovery.layout
+            if discovery.layout is not None:  # one object for equal layouts, so that it is stored once
+                layouts[key] = working if discovery.layout == working else discovery.layout
             if discovery.layout is None:
                 cause = _CAUSES.get(type(discovery.error), "unreadable")
                 status = "UNAVAILABLE" if cause in ("gone", "unreachable") else "ERROR"
@@ -67,7 +67,7 @@ class Comparison:
                     baseline[key], expected[key], subject.source_type, self._has_lengths(record),
  discovery.schema,                    self._first_seen, self.seen,
                 )  # fmt: skip
-                own = diff.changes(discovery.layout, discovery.odd_files)
+                own = diff.changes(layouts[key], discovery.odd_files)
                 in_sync = all(change.severity == "INFO" for change in own)
                 subject = replace(subject, in_sync=in_sync, change_count=len(own))
                 changes += own
@@ -106,7 +106,7 @@ class Comparison:
         table = record.physical_table or PhysicalTable()
         return Subject(
             record.key,
-            self.models.catalog.name,
+            catalog_of(self.models, record).name,
             record.source.source_type,
             table.database_meta_name,
             discovery.schema or table.schema_name,
@@ -117,6 +117,12 @@ class Comparison:
     def _has_lengths(self, record: Record) -> bool:
         connection = connection_of(record)
         return bool(connection) and self._dialect(connection) != "duckdb"
+
+
+def catalog_of(models: ModelSet, record: Record) -> Catalog:
+    """Each model of a group may name a catalog of its own."""
+    *own, default = models.contracts.catalogs
+    return next((each for each in own if each.path(record.namespace, record.name).is_file()), default)
 
 
 def connection_of(record: Record) -> str:

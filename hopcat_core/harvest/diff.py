@@ -61,7 +61,7 @@ class Diff:
         return {each.name: each for each in self.record.fields}
 
     def _all(self, live: Layout) -> Iterator[Change]:
-        if live == self.expected and all(column.exact for column in live.columns):
+        if live == self.expected and all(column.exact for column in live.columns):  # nearly always
             return
         pairs = self._matched(live)
         taken = {column.name for column in pairs.values()}
@@ -113,40 +113,40 @@ class Diff:
         return Column(column.name, type_, seen.nullable, field_id=seen.field_id)
 
     def _same_type(self, column: Column, live: Column) -> bool:
-        if column.type == live.type or self.kind == "CSV":
+        if column.type == live.type or self.kind == "CSV":  # the contract's types rule, not the day's values
             return True
-        if not column.exact and (live.exact or self.kind != "DATABASE"):
-            described = self._fields[column.name]
-            sized = self.kind not in ("PARQUET", "ICEBERG")
-            unsaid = live.type.kind == "text" and live.type.size is None and not self.has_lengths
-            return same_family(described, column.type, live.type) and (
-                not sized or unsaid or same_size(described, column.type, live)
-            )
-        return not self.has_lengths and live.type.size is None and (
-            column.type.kind == live.type.kind and live.type.kind in ("text", "binary")
-        )  # fmt: skip
+        unsaid = not self.has_lengths and live.type.size is None and live.type.kind in ("text", "binary")
+        if column.exact or (self.kind == "DATABASE" and not live.exact):
+            return unsaid and column.type.kind == live.type.kind and self.kind not in ("COMPOSITE", "JSON")
+        described = self._fields[column.name]
+        return same_family(described, column.type, live.type) and (
+            unsaid or self.kind in ("PARQUET", "ICEBERG") or same_size(described, column.type, live)
+        )
 
     def _changed(self, column: Column, live: Column) -> Change | None:
-        if self.kind == "CSV":  # the contract's types rule, not the day's values
-            return None
-        known = column if column.exact and live.nullable is None else self._sharpest(column)
+        has_more = live.exact and (
+            not column.exact or (column.nullable is None and live.nullable is not None)
+        )
+        has_more &= self.kind != "CSV"
+        known = self._sharpest(column) if has_more else column
         details = []
         if not self._same_type(column, live):
             details = self._type_details(column, live)
-        elif known is not column and not self._same_type(known, live):
+        elif known is not column and not column.exact and known.type != live.type:
             details = self._type_details(known, live)
-        elif known is column and (not column.exact or column.nullable is None is not live.nullable):
+        elif known is column and has_more:
             self.newly_seen[self._memory_key(column)] = Seen(str(live.type), live.nullable, live.field_id)
-        way = direction(known.type, live.type) if details else "widens" if live.nullable else "narrows"
+        old = known.type if details else live.type
+        way = direction(old, live.type)
         if {known.nullable, live.nullable} == {True, False}:
             before, after = ("NULL" if each.nullable else "NOT NULL" for each in (known, live))
             details.append(f"expected {before} → actual {after}")
+            way = way if way != "same" else "widens" if live.nullable else "narrows"
         if not details:
             return None
-        before = str(known.type if len(details) > 1 or "NULL" not in details[0] else live.type)
         return self._change(
             "CHANGED", "WARNING", column.name, actual_detail="; ".join(details),
-            direction="" if way == "same" else way, expected_type=before, actual_type=str(live.type),
+            direction="" if way == "same" else way, expected_type=str(old), actual_type=str(live.type),
         )  # fmt: skip
 
     def _type_details(self, column: Column, live: Column) -> list[str]:

@@ -1,7 +1,7 @@
 """Store harvests, read them back, and prune them."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -18,6 +18,7 @@ from hopcat_core.ops.store import Ops, OpsError, OpsTable
 T = TypeVar("T")
 _NEWEST = "finished_at DESC NULLS LAST, started_at DESC"
 _BATCH = 500
+_TYPE_NAMES = dict(enumerate(HOP_TYPES))
 
 
 def digest(content: bytes) -> str:
@@ -49,9 +50,15 @@ def store_run(
 
 def contract_fields(record: Record) -> list[tuple[Any, ...]]:
     """A contract's fields, as the columns of `schema_harvest_field` from `field_name` on."""
-    names = dict(enumerate(HOP_TYPES))
     return [
-        (f.name, names.get(f.hop_type), f.length, f.precision, f.primary_key_position, f.source_data_type)
+        (
+            f.name,
+            _TYPE_NAMES.get(f.hop_type),
+            f.length,
+            f.precision,
+            f.primary_key_position,
+            f.source_data_type,
+        )
         for f in record.fields
     ]
 
@@ -64,14 +71,15 @@ def _live_fields(layout: Layout) -> Iterator[tuple[Any, ...]]:
 
 
 def _field_rows(run: HarvestRun, baseline: Mapping[str, Record]) -> Iterator[tuple[Any, ...]]:
+    def unique(fields: Iterable[tuple[Any, ...]]) -> Iterable[tuple[Any, ...]]:
+        return {field[0][:255]: field for field in fields}.values()  # the name is part of the table's key
+
     for key in (subject.subject_key for subject in run.subjects if subject.discovery_status == "OK"):
-        layout = run.layouts[key]
-        for role, fields in (
-            ("DISCOVERED", _live_fields(layout)),
-            ("EXPECTED", contract_fields(baseline[key])),
-        ):
+        expected, live = unique(contract_fields(baseline[key])), run.layouts[key]
+        discovered = expected if live is run.expected[key] else unique(_live_fields(live))
+        for role, fields in (("DISCOVERED", discovered), ("EXPECTED", expected)):
             start = (run.harvest_run_id, key, role)
-            yield from {field[0][:255]: start + field for field in fields}.values()  # the name is in the key
+            yield from [start + field for field in fields]
 
 
 def _key_rows(run: HarvestRun) -> Iterator[tuple[Any, ...]]:
@@ -101,8 +109,11 @@ def _store_beside(ops: Ops, run: HarvestRun, seen: FirstSeen) -> HarvestRun:
     run_id, rows = run.harvest_run_id, []
     for each in run.subjects:
         key = each.subject_key
-        layouts = (kept(found.get(key)) for found in (run.expected, run.layouts, run.odd_files))
-        rows.append((run_id, key, each.cause, each.contract_fingerprint, *layouts))
+        expected, live = run.expected.get(key), run.layouts.get(key)
+        layouts = (first := kept(expected), first if live is expected else kept(live))
+        rows.append(
+            (run_id, key, each.cause, each.contract_fingerprint, *layouts, kept(run.odd_files.get(key)))
+        )
     ops.insert(tables.SUBJECT_MORE, rows)
     for some in _batches(list(contents)):
         for (name,) in ops.execute(

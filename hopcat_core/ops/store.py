@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Literal
 
@@ -207,8 +208,13 @@ class Ops:
         if "ts" in types:
             rows = ([self._stored(value) for value in row] for row in rows)
         with self.transaction(), self._cursor() as cursor:
-            if self._sqlite:  # which holds text of any length
-                cursor.executemany(f"INSERT INTO {target} VALUES ({', '.join('?' * len(types))})", rows)
+            if (
+                self._sqlite
+            ):  # which holds text of any length, and is twice as fast with many rows a statement
+                marks, waiting = f"({', '.join('?' * len(types))})", iter(rows)
+                while some := list(islice(waiting, 100)):
+                    sql = f"INSERT INTO {target} VALUES {', '.join([marks] * len(some))}"
+                    cursor.execute(sql, list(chain.from_iterable(some)))
                 return
             limits = [type_ if isinstance(type_, int) else None for type_ in types]
             with cursor.copy(f"COPY {target} FROM STDIN") as copy:

@@ -1,0 +1,102 @@
+"""Drift in CSV, Parquet and Iceberg."""
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from drift_support import found, harvest_all, kinds
+from pyiceberg.catalog.sql import SqlCatalog
+from pyiceberg.types import StringType
+from support import project_with, write
+
+from hopcat_core.base.layout import Column, Layout
+from hopcat_core.base.types import parse_type
+from hopcat_core.catalog import layout_of, open_catalog, with_layout
+from hopcat_core.definitions import Definition, discover_source
+from hopcat_core.harvest import apply_harvest
+
+VAULT = """
+hubs: {hub: {key: [a], sources: [feed]}}
+satellites: {sat: {parent: hub, source: feed, attributes: [b]}}
+"""
+
+
+@pytest.fixture
+def project(home):
+    (home / "in").mkdir()
+    return project_with(
+        home, {"hopcat.yaml": "name: shop\ngroups: {g: {data_vault: [v.yaml]}}", "v.yaml": VAULT}
+    )
+
+
+def discovered(project, kind):
+    return discover_source(project, Definition(name="feed", path="in", source_type=kind))
+
+
+def test_csv_drift_is_in_the_header_alone(home, project):
+    write(home, {"in/x.csv": "a,b\n01234,1\n"})
+    declared = Layout((Column("a", parse_type("varchar(5)"), key_position=1), Column("b", parse_type("int"))))
+    open_catalog(project).put([with_layout(discovered(project, "CSV"), declared)])
+    for content, changes in {"b,a\n1.5,91234\n": [], "a,b\n": [], "a\n1\n": [("REMOVED", "b")]}.items():
+        write(home, {"in/x.csv": content})
+        assert kinds(harvest_all(project)) == changes
+
+
+def test_an_odd_file_is_named_and_blocks(home, project, hopcat):
+    pq.write_table(pa.table({"a": ["x"], "b": [1]}), home / "in/1.parquet")
+    discovered(project, "PARQUET")
+    pq.write_table(pa.table({"a": pa.array(["x"], pa.large_string()), "b": [2]}), home / "in/4.parquet")
+    assert harvest_all(project).changes == []
+    odd = pa.table({"a": ["y"], "b": [1.6], "c": [1]})
+    pq.write_table(odd, home / "in/2.parquet")
+    first = harvest_all(project)
+    assert [(c.change_kind, c.field_name, c.file) for c in first.changes] == [
+        ("CHANGED", "b", "2.parquet"),
+        ("ADDED", "c", "2.parquet"),
+    ]
+    pq.write_table(odd, home / "in/3.parquet")
+    assert harvest_all(project).drift_fingerprint == first.drift_fingerprint
+    hopcat(home, "harvest")
+    for mode in ("live-source", "harvest-run"):
+        report = hopcat(home, "gate", "--mode", mode, "--json", exits=1)
+        assert found(report) == {("BLOCKING", "FIELD_TYPE_CHANGED", "b"), ("WARNING", "FIELD_ADDED", "c")}
+        assert "in file 2.parquet and 1 more" in report["findings"][0]["detail"]
+
+
+def test_fields_of_a_struct(home, project):
+    pq.write_table(pa.table({"s": [{"a": 1, "b": 2}]}), home / "in/1.parquet")
+    discovered(project, "PARQUET")
+    pq.write_table(pa.table({"s": [{"a": 1, "c": 2}]}), home / "in/2.parquet")
+    assert kinds(harvest_all(project)) == [("REMOVED", "s.b"), ("ADDED", "s.c")]
+
+
+def test_iceberg_field_ids_tell_a_rename_from_a_new_column(home, project):
+    catalog = SqlCatalog("lake", uri=f"sqlite:///{home}/lake.db", warehouse=f"file://{home}")
+    catalog.create_namespace("ns")
+    table = catalog.create_table("ns.t", pa.schema({"a": pa.int64(), "b": pa.string(), "c": pa.string()}))
+    discover_source(
+        project, Definition(iceberg_uri="sqlite:///lake.db", iceberg_namespace="ns", iceberg_table="t")
+    )
+    table.update_schema().rename_column("b", "zz").delete_column("c").commit()
+    table.update_schema().add_column("c", StringType()).commit()
+    run = harvest_all(project)
+    assert [(c.change_kind, c.field_name, c.renamed_to, c.rename_certain) for c in run.changes] == [
+        ("REMOVED", "b", "zz", True),
+        ("REMOVED", "c", "", False),
+        ("ADDED", "zz", "", False),
+        ("ADDED", "c", "", False),
+    ]
+    apply_harvest(project, run, fields=True)
+    assert layout_of(open_catalog(project).find("t")).column("b").physical == "zz"
+    assert harvest_all(project).changes == []
+
+
+def test_the_check_reads_the_first_rows_of_files(home, project, hopcat):
+    write(home, {"in/x.csv": "a,b,unread\n1,2,3\n"})
+    discovered(project, "CSV")
+    write(home, {"in/x.csv": "a,b,unread\n1,2,three\n"})
+    assert hopcat(home, "gate", "--check", "--json")["problems"] == []
+    write(home, {"in/x.csv": "a,b,unread\n1,two,3\n"})
+    [problem] = hopcat(home, "gate", "--check", "--json", exits=1)["problems"]
+    assert (problem["table"], "two" in problem["message"]) == ("sat", True)
+    write(home, {"hopcat.yaml": "name: shop\ngroups: {g: {data_vault: [v.yaml], preview_row_limit: 0}}"})
+    hopcat(home, "gate", "--check")
