@@ -2,6 +2,7 @@
 
 import importlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
@@ -151,7 +152,7 @@ def _open(connection: Connection) -> Database:
 
 
 def _shared(session: Session, connection: Connection) -> Database:
-    return session.shared(connection, lambda: _open(connection))
+    return session.shared(replace(connection, name=""), lambda: _open(connection))
 
 
 def _start(connection: Connection, look: Callable[[Database], T]) -> Callable[[], T]:

@@ -63,7 +63,7 @@ class Dialect(Database):
     snapshot = ""
 
     def begin(self) -> list[str]:
-        self.db.execute(f"{_BEGIN}; SET LOCAL statement_timeout = {self.connection.timeout * 1000:.0f}")
+        self.db.execute(f"{_BEGIN}; SET LOCAL lock_timeout = {lock_timeout() * 1000:.0f}")
         return self.query("SELECT current_schemas(false)::text[]")[0][0] or ["public"]
 
     def tables(self, schemas: Sequence[str], names: Sequence[str] | None) -> dict[Name, Table]:
