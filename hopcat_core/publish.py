@@ -1,6 +1,5 @@
 """Publishes a loaded model to the catalog: its tables' layouts, its lineage and its registry entry."""
 
-import re
 import time
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -10,12 +9,11 @@ from hopcat_core.base.layout import Column, Layout
 from hopcat_core.catalog import Catalog, Record, with_layout
 from hopcat_core.catalog.record import Origin, PhysicalTable, Property
 from hopcat_core.lineage import build_lineage
-from hopcat_core.lineage.records import lineage_records, table_type
+from hopcat_core.lineage.records import lineage_records, table_namespace, table_type
 from hopcat_core.models import Model, ModelSet, Table
 from hopcat_core.models.layout import primary_key
 from hopcat_core.project import Project
 
-_FOLDERS = {"dv": "models", "bv": "business-vault", "dm": "dimensional"}
 _MODEL_TYPES = {"dv": "DATA_VAULT_MODEL", "bv": "BUSINESS_VAULT_MODEL", "dm": "DIMENSIONAL_MODEL"}
 _RECORD_TYPES = {
     "hub": "DV_HUB", "link": "DV_LINK", "satellite": "DV_SATELLITE", "status": "DV_SATELLITE",
@@ -32,7 +30,7 @@ def publish(
     changed: list[Record] = []
     with catalog.lock():
         for model in loaded:
-            namespace = _namespace(models.project, model)
+            namespace = table_namespace(models.project, model)
             tables = [
                 _table(models.project, model, each, layouts[each.id])
                 for each in model.tables
@@ -89,11 +87,6 @@ def _is_stale(record: Record, model: Model) -> bool:
     return not names & {record.name.casefold(), stored.casefold()}
 
 
-def _namespace(project: Project, model: Model) -> str:
-    name = model.name if model.layer == "dv" else re.sub(r"[ /\\]", "_", model.name)
-    return project.namespace(_FOLDERS[model.layer], name)
-
-
 def _origin(project: Project, model: Model, element: str) -> Origin:
     now = int(time.time() * 1000)
     return Origin(
@@ -110,7 +103,7 @@ def _origin(project: Project, model: Model, element: str) -> Origin:
 def _table(project: Project, model: Model, table: Table, layout: Layout) -> Record:
     bridge = getattr(table, "fact_kind", "") == "bridge"
     record = Record(
-        namespace=_namespace(project, model),
+        namespace=table_namespace(project, model),
         name=table.name,
         type="DIM_TABLE" if bridge else _RECORD_TYPES.get(table.kind, "BV_TABLE"),
         description=table.description or None,
@@ -130,7 +123,7 @@ def _table(project: Project, model: Model, table: Table, layout: Layout) -> Reco
 def _registry(project: Project, model: Model) -> Record:
     properties = {
         "fileExtension": model.path.suffix.removeprefix("."),
-        "tableNamespace": _namespace(project, model),
+        "tableNamespace": table_namespace(project, model),
         "modelKind": model.layer.upper(),
     }
     return Record(

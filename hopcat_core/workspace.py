@@ -52,7 +52,7 @@ def open_project(directory: str | Path | None = None) -> Project:
 def load_group(
     project: Project, name: str | None = None, *, catalog: str | None = None, also: Sequence[str] = ()
 ) -> ModelSet:
-    """A group's models. The name may be left out when there is one group, and `catalog` overrides the group's.
+    """A group's models. The name may be left out when there is one. `catalog` overrides the group's.
 
     `also` are paths of models that are wanted, listed or not. Without a name, they choose the group.
     """

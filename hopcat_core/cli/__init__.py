@@ -1,5 +1,6 @@
 """The `hopcat` command. Each command's module is imported only when it runs."""
 
+import gc
 import importlib
 import os
 import sys
@@ -72,4 +73,5 @@ def cli(ctx: click.Context, directory: Path | None) -> None:
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy is only carried along; skip its thread pool
+    gc.set_threshold(200_000)  # a command builds many small objects and few cycles
     cli(sys.argv[1:], prog_name="hopcat")

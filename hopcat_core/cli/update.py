@@ -125,9 +125,8 @@ def print_wave(events: Iterable[Event]) -> None:
                 print_gate(event)
             case QualityReport():
                 for finding in event.findings:
-                    say(
-                        f"{finding.severity} quality of {finding.subject} {finding.field_name or ''}: {finding.message}"
-                    )
+                    where = ".".join(filter(None, (finding.subject, finding.field_name)))
+                    say(f"{finding.severity} quality of {where}: {finding.message}")
             case Checked():
                 for problem in event.problems:
                     where = ": ".join(filter(None, (problem.model, problem.table)))

@@ -10,9 +10,9 @@ from hopcat_core.models import Query, Table, sqltext
 from hopcat_core.models.layout import TargetColumn
 from hopcat_core.warehouse import ddl
 from hopcat_core.warehouse.engines import Engine
-from hopcat_core.warehouse.load import aliased
 from hopcat_core.warehouse.stage import Stage, ingest
 from hopcat_core.warehouse.values import Value
+from hopcat_core.warehouse.working import aliased
 
 Columns = Callable[[Table], Sequence[TargetColumn]]
 
@@ -78,7 +78,7 @@ class Inputs:
         return self._queries[query][1]
 
     def run(self, table: Table, query: Query, names: Iterable[str]) -> tuple[str, dict[str, Value]]:
-        """The named columns of a query's rows, kept under the alias `s`. Of two with one name, the first counts."""
+        """Some columns of a query's rows, under the alias `s`. Of two with one name, the first counts."""
         engine, names = self.engine, list(dict.fromkeys(names))
         if engine.dry:
             engine.log.append(f"-- s is the rows of:\n{self.sql(table, query)}")
@@ -88,10 +88,8 @@ class Inputs:
         for name in names:
             if (column := layout.column(name)) is None:
                 raise LoadError(f"Its query: {unknown('column', name, layout.names)}")
-            alias, type_ = f"c{layout.columns.index(column)}", column.type
-            if type_.kind in ("json", "other"):
-                type_ = engine.storable(type_, native=True)
-            taken[alias] = alias if type_.kind not in ("json", "other", "text") else engine.cast(alias, type_)
+            alias, type_ = f"c{layout.columns.index(column)}", engine.storable(column.type, native=True)
+            taken[alias] = engine.cast(alias, type_)
             values[name] = Value(f"s.{alias}", type_, f"The query's {name}")
         positions = ", ".join(f"c{i}" for i in range(len(layout.columns)))
         rows, _ = engine.scratch(

@@ -144,11 +144,10 @@ def _hop_binary_link(engine: Engine, recipe: Recipe, parts: Sequence[Part]) -> s
     blank = "([01].|20)+"
 
     def spell(hex_: str) -> str:
-        each = (
-            f"CASE WHEN length({hex_}) > {at} "
-            f"THEN rtrim(substr({spellings}, 4 * {engine.hex_byte(f'substr({hex_}, {at}, 2)')} + 1, 4)) ELSE '' END"
-            for at in range(1, 2 * DIGEST_BYTES[recipe.algorithm], 2)
-        )
+        each = []
+        for at in range(1, 2 * DIGEST_BYTES[recipe.algorithm], 2):
+            spelled = f"rtrim(substr({spellings}, 4 * {engine.hex_byte(f'substr({hex_}, {at}, 2)')} + 1, 4))"
+            each.append(f"CASE WHEN length({hex_}) > {at} THEN {spelled} ELSE '' END")
         return f"nullif({' || '.join(each)}, '')"
 
     pieces = []

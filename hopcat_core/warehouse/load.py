@@ -9,7 +9,6 @@ from typing import Generic, NoReturn, TypeVar
 from hopcat_core.base.errors import LoadError, unknown
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.sql import literal, quote
-from hopcat_core.base.types import DataType
 from hopcat_core.models import Query, Table
 from hopcat_core.models.layout import TargetColumn
 from hopcat_core.warehouse import ddl
@@ -68,7 +67,7 @@ class Load(Generic[T]):
 
     def read_column(self, table: Table, name: str) -> Value:
         """A column of a table that this one is made from."""
-        layout = self.read(table)[1]
+        layout = self.layout if table is self.table else self.read(table)[1]
         if (column := layout.column(name)) is None:
             raise LoadError(f"{table.name} in the warehouse: {unknown('column', name, layout.names)}")
         return Value(quote(column.name), column.type, f"{table.name}.{column.name}")
@@ -124,21 +123,10 @@ class Load(Generic[T]):
     def null(self, name: str) -> str:
         return self.engine.cast("NULL", self.stored(name).type)
 
-    def comparable(self, sql: str, type_: DataType) -> str:
-        return f"nullif({sql}, '')" if self.table.target.empty_is_null and type_.kind == "text" else sql
-
-    def same(self, pairs: Iterable[tuple[str, str, DataType]]) -> str:
-        """The condition that each pair of values is the same."""
-        each = (
-            f"{self.comparable(a, type_)} IS NOT DISTINCT FROM {self.comparable(b, type_)}"
-            for a, b, type_ in pairs
-        )
-        return " AND ".join(each) or "TRUE"
-
     # Refusing
 
     def refuse_conflicts(
-        self, relation: str, key: Sequence[str], shown: Mapping[str, str], advice: str
+        self, relation: str, key: Sequence[str], shown: Mapping[str, str], advice: str = ""
     ) -> None:
         """`relation` has no repeats, so two rows for one key contradict each other. `shown` names the key."""
         examples = ", ".join(f"min(CAST({sql} AS VARCHAR))" for sql in shown.values())
@@ -146,6 +134,10 @@ class Load(Generic[T]):
             f"SELECT count(*), {examples} FROM {relation} GROUP BY {', '.join(key)} HAVING count(*) > 1"
         )
         if found:
+            advice = advice or (
+                "Name the columns that order them: `order_by` in its model, or "
+                f"`tables: {{{self.table.name}: {{order_by: [column]}}}}` in hopcat.yaml."
+            )
             named = ", ".join(
                 f"{name} = {literal(value)}" for name, value in zip(shown, found[1:], strict=True)
             )
@@ -171,12 +163,14 @@ class Load(Generic[T]):
 
     # Writing. A load writes its table with one statement, or one `replace`.
 
-    def select(self, values: Mapping[str, str], rest: str = "") -> str:
-        """A query that gives the model's columns these values, and NULL to the others."""
+    def select(self, values: Mapping[str, str], rest: str = "", also: Mapping[str, str] = {}) -> str:
+        """A query that gives the model's columns these values, and NULL to the others. `also` are further
+        values, by their SQL names."""
         if self.cycle is not None:
             values = {self.table.target.cycle_column: str(self.cycle), **values}
-        listed = (f"{values.get(c.name) or self.null(c.name)} AS {self.column(c.name)}" for c in self.wanted)
-        return f"SELECT {', '.join(listed)}\n{rest}".rstrip()
+        named = {self.column(c.name): values.get(c.name) or self.null(c.name) for c in self.wanted}
+        listed = ", ".join(f"{sql} AS {name}" for name, sql in {**named, **also}.items())
+        return f"SELECT {listed}\n{rest}".rstrip()
 
     @property
     def columns(self) -> str:
@@ -203,9 +197,9 @@ class Load(Generic[T]):
         return (1, 0) if self.engine.dry else (lacks, self.engine.count(stored) - count + lacks)
 
     def replace(
-        self, rows: str, differences: tuple[int, int], where: str = "", extra: Sequence[str] = ()
+        self, rows: str, differences: tuple[int, int], where: str = "", extra: Iterable[str] = ()
     ) -> None:
-        """Make the table, within `where`, equal to `rows`, unless it is. `extra` are further columns of both."""
+        """Make the table, within `where`, equal to `rows`, unless it is. Both have `extra` columns too."""
         if any(differences):
             columns = ", ".join((self.columns, *map(quote, extra)))
             self.engine.replace(self.name, columns, f"SELECT {columns} FROM {rows}", where)
@@ -220,26 +214,10 @@ class Load(Generic[T]):
             rows, count = self.engine.scratch(select)
             self.replace(rows, self.differences(rows, count, where), where)
 
-    def within(self, keys: str, columns: Sequence[str]) -> str:
+    def within(self, keys: str, columns: Iterable[str]) -> str:
         """The condition that a row of `t` has one of the keys in `keys`, whose columns are k0, k1, …"""
         same = (
             self.engine.match(f"k.k{i}", self.column(name, "t"), self.stored(name).type)
             for i, name in enumerate(columns)
         )
         return f"EXISTS (SELECT 1 FROM {keys} AS k WHERE {' AND '.join(same)})"
-
-
-def one_per(key: Iterable[str], order: Iterable[str], relation: str) -> str:
-    """A relation with the first row, in that order, for each key."""
-    ordering = ", ".join(order)
-    window = f"PARTITION BY {', '.join(key)}{ordering and ' ORDER BY ' + ordering}"
-    return f"(SELECT * FROM (SELECT *, row_number() OVER ({window}) AS nth FROM {relation}) AS ranked WHERE nth = 1)"
-
-
-def aliased(values: Mapping[str, str]) -> str:
-    return ", ".join(f"{sql} AS {alias}" for alias, sql in values.items())
-
-
-def numbered(prefix: str, values: Iterable[str]) -> dict[str, str]:
-    """Working names for values, which no user's column name can clash with."""
-    return {f"{prefix}{i}": value for i, value in enumerate(values)}

@@ -70,5 +70,5 @@ def _verify(load: Load[VaultTable], hub: Hub) -> None:
         f"SELECT {shown} FROM {load.name} WHERE {hash_key} NOT IN ({', '.join(dict.fromkeys(hashes))})"
     ):
         raise LoadError(
-            f"It was loaded with another hash recipe: the key ({found[0]}) has a different hash there. {_ADVICE}"
+            f"It was loaded with another hash recipe: ({found[0]}) has another hash there. {_ADVICE}"
         )

@@ -129,13 +129,14 @@ class Seen:
             f"{new} {'=' if name in raw.unique else 'IS NOT DISTINCT FROM'} o.{old}"
             for name, (new, old) in pairs.items()
         )
-        return f"LEFT JOIN {self.name} AS o ON {' AND '.join(same)}\nWHERE o.{self._column(min(raw.unique))} IS NULL"
+        absent = f"o.{self._column(min(raw.unique))} IS NULL"
+        return f"LEFT JOIN {self.name} AS o ON {' AND '.join(same)}\nWHERE {absent}"
 
     def _column(self, field: str) -> str:
         return self.feed.values[field].sql.removeprefix("s.")
 
     def advance(self, engine: Engine, states: States) -> None:
-        """Take in this wave's rows. A follower that did not load is then out of step, and catches up in full."""
+        """Take in this wave's rows. A follower that did not load is then out of step, and reads all."""
         staged, count = self.changes
         if not count:
             return

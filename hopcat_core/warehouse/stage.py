@@ -18,6 +18,7 @@ from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.feed import Feed, HubKey, hub_keys
 from hopcat_core.warehouse.state import States
 from hopcat_core.warehouse.values import Risk, Value, convert, refuse_loss
+from hopcat_core.warehouse.working import aliased
 
 
 @dataclass
@@ -41,7 +42,7 @@ class Stage:
         live: Mapping[str, Layout],
         definition: Callable[[Table], str],
     ) -> None:
-        """Stage these sources of these tables. A source that fails is an error only for those that read it."""
+        """Stage these sources of these tables. One that fails is an error only for those that read it."""
         wanted: dict[str, _Wanted] = {}
         for table, names in tables:
             for name in names:
@@ -101,7 +102,9 @@ class Stage:
             key: f"h{i}" for i, key in enumerate(hashes)
         }
         computed = {name: value.sql for name, value in raw.values.items()} | hashes
-        select = f"SELECT {', '.join(f'{sql} AS {aliases[name]}' for name, sql in computed.items())}\nFROM {raw.relation}"
+        select = (
+            f"SELECT {aliased({aliases[name]: sql for name, sql in computed.items()})}\nFROM {raw.relation}"
+        )
         shape = replace(
             raw,
             values={name: value._replace(sql=f"s.{aliases[name]}") for name, value in raw.values.items()},

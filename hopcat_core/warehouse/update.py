@@ -176,7 +176,7 @@ class Update:
         if engine.dry:
             return TableDone.of(models, table, "PLANNED", sql=engine.log, layout=layout)
         if counts.quarantined:
-            notes = [*notes, f"{counts.quarantined} rows are set aside in the quarantine table."]
+            notes = [*notes, f"Rows set aside in the quarantine table: {counts.quarantined}."]
         return TableDone.of(
             models, table, "LOADED", " ".join(notes), sql=engine.log, layout=layout,
             rows_added=counts.added, rows_changed=counts.changed, rows_removed=counts.removed,

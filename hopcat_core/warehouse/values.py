@@ -31,7 +31,8 @@ def as_text(engine: Engine, value: Value) -> str:
             return f"CASE WHEN {plain} LIKE '%.%' THEN rtrim(rtrim({digits}, '0'), '.') ELSE {plain} END"
         case "float":
             whole = engine.cast(engine.cast(sql, types.BIGINT), types.TEXT)
-            return f"CASE WHEN {sql} = floor({sql}) AND abs({sql}) < 1e15 THEN {whole} ELSE {java_text(engine, sql)} END"
+            is_whole = f"{sql} = floor({sql}) AND abs({sql}) < 1e15"
+            return f"CASE WHEN {is_whole} THEN {whole} ELSE {java_text(engine, sql)} END"
         case "timestamp":
             text = engine.timestamp_text(engine.at_zone(sql, "UTC") if type_.zoned else sql)
             return f"regexp_replace({text}, ' 00:00:00[.]000000$|[.]000000$', '')"
@@ -48,7 +49,8 @@ def java_text(engine: Engine, number: str) -> str:
         everything = f"replace({mantissa}, '.', '')"
         digits = f"rtrim(ltrim({everything}, '0'), '0')"
         exponent = (
-            f"length(split_part({mantissa}, '.', 1)) - length({everything}) + length(ltrim({everything}, '0')) - 1"
+            f"length(split_part({mantissa}, '.', 1)) - 1"
+            f" - (length({everything}) - length(ltrim({everything}, '0')))"
             f" + CAST(coalesce(nullif(split_part({text}, 'e', 2), ''), '0') AS INTEGER)"
         )
         return f"""CASE WHEN {text} = 'nan' THEN 'NaN' WHEN {text} LIKE 'inf%' THEN 'Infinity'
@@ -97,7 +99,7 @@ def _text_loss(engine: Engine, sql: str, to: DataType) -> str:
     if to.kind in ("integer", "decimal") and to.size is not None:
         rounded = f"{engine.cast(cast, types.DOUBLE)} <> {engine.cast(sql, types.DOUBLE)}"
         decimals = f"length(rtrim(split_part(trim({sql}), '.', 2), '0')) > {to.scale}"
-        return f"CASE WHEN lower({sql}) LIKE '%e%' THEN {rounded} ELSE {decimals} OR {cast} IS NULL AND {sql} <> '' END"
+        return f"CASE WHEN {rounded} THEN TRUE WHEN lower({sql}) NOT LIKE '%e%' THEN {decimals} END"
     if to.kind == "date":
         return f"{engine.cast(cast, types.TIMESTAMP)} <> {engine.cast(sql, types.TIMESTAMP)}"
     return f"({cast} IS NULL AND {sql} IS NOT NULL)"

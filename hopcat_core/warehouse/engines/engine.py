@@ -246,6 +246,9 @@ class Engine(ABC):
         """Text that sorts by its bytes, whatever the database's locale."""
         return text
 
+    def sortable(self, value: str, type_: DataType) -> str:
+        return self.bytewise(value) if type_.kind == "text" else value
+
     @abstractmethod
     def let(self, value: str, body: Callable[[str], str]) -> str:
         """`body` of a value that is computed once."""

@@ -2,7 +2,8 @@
 
 COLUMNS = """
 SELECT a.attname,
-       CASE WHEN t.typtype = 'd' THEN format_type(t.typbasetype, t.typtypmod) ELSE format_type(t.oid, a.atttypmod) END,
+       CASE WHEN t.typtype = 'd' THEN format_type(t.typbasetype, t.typtypmod)
+            ELSE format_type(t.oid, a.atttypmod) END,
        array_position(k.conkey, a.attnum),
        c.relkind = 'v'
 FROM pg_class c
@@ -15,11 +16,13 @@ ORDER BY a.attnum"""
 
 STAGED = """
 SELECT CAST(CAST(oid AS regclass) AS text) FROM pg_class
-WHERE relname ~ '^hopcat_stage_[0-9]+$' AND relkind = 'r' AND relpersistence = 'u' AND pg_table_is_visible(oid)"""
+WHERE relname ~ '^hopcat_stage_[0-9]+$' AND relkind = 'r' AND relpersistence = 'u'
+  AND pg_table_is_visible(oid)"""
 
 LOCK_HOLDER = """
 SELECT application_name FROM pg_locks l JOIN pg_stat_activity USING (pid)
-WHERE locktype = 'advisory' AND granted AND objid = {lock} AND l.database = datid AND datname = current_database()"""
+WHERE locktype = 'advisory' AND granted AND objid = {lock}
+  AND l.database = datid AND datname = current_database()"""
 
 _GRANTS = """
 SELECT format('GRANT %s ON %s TO %s%s', privilege_type, CAST(c.oid AS regclass),
@@ -38,9 +41,10 @@ WITH RECURSIVE above (oid, depth) AS (
   JOIN pg_rewrite r ON r.oid = d.objid AND r.ev_class <> above.oid
 )
 SELECT CAST(CAST(c.oid AS regclass) AS text),
-       format('CREATE VIEW %1$s %2$s AS %3$s ALTER VIEW %1$s OWNER TO %4$s; COMMENT ON VIEW %1$s IS %5$L; %6$s',
-              CAST(c.oid AS regclass), 'WITH (' || array_to_string(c.reloptions, ', ') || ')', pg_get_viewdef(c.oid),
-              CAST(c.relowner AS regrole), obj_description(c.oid, 'pg_class'),
+       format('CREATE VIEW %1$s %2$s AS %3$s ALTER VIEW %1$s OWNER TO %4$s; '
+              || 'COMMENT ON VIEW %1$s IS %5$L; %6$s',
+              CAST(c.oid AS regclass), 'WITH (' || array_to_string(c.reloptions, ', ') || ')',
+              pg_get_viewdef(c.oid), CAST(c.relowner AS regrole), obj_description(c.oid, 'pg_class'),
               (SELECT string_agg(statement, '; ') FROM ({_GRANTS}) AS g))
 FROM (SELECT oid, max(depth) AS depth FROM above GROUP BY oid) AS v JOIN pg_class c ON c.oid = v.oid
 WHERE depth > 0 AND c.relkind = 'v'
@@ -48,7 +52,8 @@ ORDER BY depth"""
 
 OWNS = """
 SELECT 1 FROM pg_class
-WHERE oid = to_regclass({table}) AND pg_has_role(relowner, 'USAGE') AND relkind = 'r' AND NOT relhassubclass"""
+WHERE oid = to_regclass({table}) AND pg_has_role(relowner, 'USAGE')
+  AND relkind = 'r' AND NOT relhassubclass"""
 
 # Any statement that writes the table clears its token; hopcat's own load then sets it again.
 WATCH = """
@@ -71,6 +76,7 @@ ALTER TABLE {table} ENABLE ALWAYS TRIGGER hopcat_changed"""
 
 # Changes when the table is replaced or rewritten, loses a column, or had its trigger switched off.
 TOKEN = """
-SELECT concat_ws(' ', c.oid, c.relfilenode, t.xmin, (SELECT count(*) FROM pg_attribute WHERE attrelid = c.oid AND attisdropped))
+SELECT concat_ws(' ', c.oid, c.relfilenode, t.xmin,
+                 (SELECT count(*) FROM pg_attribute WHERE attrelid = c.oid AND attisdropped))
 FROM pg_class c JOIN pg_trigger t ON t.tgrelid = c.oid AND t.tgname = 'hopcat_changed' AND t.tgenabled = 'A'
 WHERE c.oid = to_regclass({table})"""

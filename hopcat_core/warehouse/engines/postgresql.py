@@ -38,7 +38,8 @@ class PostgreSQL(Engine):
                 "SET jit = off; SET temp_buffers = '128MB'; SET client_min_messages = error; "
                 "SET client_connection_check_interval = '1s'; "  # so that a dead wave's locks are freed
                 f"SET lock_timeout = {max(1, round(lock_timeout() * 1000))}; "
-                "SELECT set_config('work_mem', '256MB', false) WHERE pg_size_bytes(current_setting('work_mem')) < 2^28; "
+                "SELECT set_config('work_mem', '256MB', false) "
+                "WHERE pg_size_bytes(current_setting('work_mem')) < 2^28; "
                 f"SET application_name = {literal(this_process())}"
             )
             yield

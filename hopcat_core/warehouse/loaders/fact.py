@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from hopcat_core.base.errors import LoadError
 from hopcat_core.models.dimensional import Dimension, Fact, Role
-from hopcat_core.warehouse.load import Load, aliased, numbered
+from hopcat_core.warehouse.load import Load
 from hopcat_core.warehouse.loaders.dimension import unknown_key
 from hopcat_core.warehouse.loaders.roles import members, role_key
+from hopcat_core.warehouse.working import aliased, numbered, over, union
 
 
 def load(load: Load[Fact]) -> None:
@@ -24,7 +25,7 @@ def load(load: Load[Fact]) -> None:
     elif table.mode == "merge":
         _merge(load, rows)
     else:
-        _append(load, rows, count)
+        _append(load, rows)
     load.state.replaced = table.mode == "replace"
 
 
@@ -45,14 +46,12 @@ def _rows(load: Load[Fact]) -> tuple[str, int]:
     relation = "\n".join(filter(None, (relation, *joins)))
     load.check(relation)
     flags = numbered("hopcat_missed_", missed.values())
-    rows, count = engine.scratch(load.select(row, f"{', ' * bool(flags)}{aliased(flags)} FROM {relation}"))
-    counts = flags and engine.first(
-        f"SELECT {', '.join(f'count(CASE WHEN {flag} THEN 1 END)' for flag in flags)} FROM {rows}"
-    )
-    for role, misses in zip(missed, counts or (), strict=False):
-        if misses:
+    rows, count = engine.scratch(load.select(row, f"FROM {relation}", also=flags))
+    for role, flag in zip(missed, flags, strict=True):
+        if misses := engine.count(f"{rows} WHERE {flag}"):
+            name = role.dimension.name
             load.notes.append(
-                f"{misses} rows name a member that {role.dimension.name} lacks; {role.column} is unknown."
+                f"Rows whose {role.column} is the unknown member, as {name} lacks theirs: {misses}."
             )
     return rows, count
 
@@ -76,53 +75,54 @@ def _merge(load: Load[Fact], rows: str) -> None:
         load.replace(changed, (count, engine.count(f"{load.name} AS t WHERE {where}")), where)
 
 
-def _append(load: Load[Fact], rows: str, count: int) -> None:
-    """Adds the rows that the table lacks. A row is the same fact whichever version of a member it points at,
-    and also if it was stored before its member was known."""
-    table, engine = load.table, load.engine
+def _append(load: Load[Fact], rows: str) -> None:
+    """Adds the rows that the table lacks. A row is the same fact whichever version of a member it points
+    at, and also if it was stored before its member was known."""
+    table = load.table
     lookups = {
         role.column: role.dimension
         for role in table.roles
         if role.how == "lookup" and isinstance(role.dimension, Dimension)
     }
     names = table.grain or [each.name for each in load.wanted]
-    new, old = rows, load.name
-    has_unknown = " OR ".join(
-        f"{load.column(name)} = {unknown_key(load.stored(name).type)}" for name in lookups
-    )
-    for compared in (names, *[[name for name in names if name not in lookups]] * bool(lookups)):
-        stored = old if compared is names else f"(SELECT * FROM {old} WHERE {has_unknown})"
-        both = _paired(load, new, stored, compared, lookups)
-        new, count = engine.scratch(f"SELECT {load.columns} FROM {both} WHERE hopcat_new AND hopcat_alone")
-        if compared is names:
-            old, stale = engine.scratch(
-                f"SELECT {load.columns} FROM {both} WHERE NOT hopcat_new AND hopcat_alone"
-            )
-        else:
-            stale -= engine.count(f"{both} WHERE NOT hopcat_new AND NOT hopcat_alone")
-    if table.mode is None and stale and not engine.dry:
+    new, old = _unpaired(load, rows, load.name, names, lookups)
+    stale = load.engine.count(f"{old} AS o")
+    if stale and lookups:
+        unknown = " OR ".join(f"{load.column(n)} = {unknown_key(load.stored(n).type)}" for n in lookups)
+        early = f"(SELECT * FROM {old} AS o WHERE {unknown})"
+        new, left = _unpaired(load, new, early, [name for name in names if name not in lookups], {})
+        stale -= load.engine.count(f"{early} AS o") - load.engine.count(f"{left} AS o")
+    if stale and table.mode is None:
         raise LoadError(
-            f"It holds {stale} rows that its query no longer returns (or holds more often), and lacks {count} that "
-            f"it does. Say what should happen, in hopcat.yaml: `tables: {{{table.name}: {{mode: replace}}}}` makes "
-            "it equal to its query and keeps a backup; `mode: append` keeps those rows; `mode: merge` with a "
-            "`grain` updates them."
+            f"It holds {stale} rows that its query no longer returns (or holds more often), and lacks "
+            f"{load.engine.count(f'{new} AS n')} that it does. Say what should happen, in hopcat.yaml: "
+            f"`tables: {{{table.name}: {{mode: replace}}}}` makes it equal to its query and keeps a backup; "
+            "`mode: append` keeps those rows; `mode: merge` with a `grain` updates them."
         )
-    load.append(f"SELECT {load.columns} FROM {new}")
+    load.append(f"SELECT {load.columns} FROM {new} AS n")
 
 
-def _paired(load: Load[Fact], new: str, old: str, names: Sequence[str], lookups: dict[str, Dimension]) -> str:
-    """Both sets of rows. The nth of some identity in one set pairs with the nth in the other, or is alone."""
+def _unpaired(
+    load: Load[Fact], new: str, old: str, names: Sequence[str], lookups: dict[str, Dimension]
+) -> tuple[str, str]:
+    """What is left of both sets once the nth row with some identity in one cancels the nth in the other."""
     identity, joins = [], ""
     for i, name in enumerate(names):
         column = load.column(name, "r")
         if (dimension := lookups.get(name)) and dimension.versioned and not dimension.surrogate_source:
             stored, natural, key = members(load, dimension)
-            first = f"min({key.sql}) OVER (PARTITION BY {', '.join(each.sql for each in natural)})"
-            joins += f" LEFT JOIN (SELECT DISTINCT {key.sql} AS sk, {first} AS member FROM {stored}) AS d{i} ON d{i}.sk = {column}"
+            first = f"min({key.sql}) {over(each.sql for each in natural)}"
+            versions = f"SELECT DISTINCT {key.sql} AS sk, {first} AS member FROM {stored}"
+            joins += f" LEFT JOIN ({versions}) AS d{i} ON d{i}.sk = {column}"
             column = f"coalesce(d{i}.member, {column})"
         identity.append(column)
-    each = f"PARTITION BY {', '.join(identity) or 'NULL'}"
-    other = f"count(*) OVER ({each}) - count(*) OVER ({each}, hopcat_new)"
-    rows = f"SELECT {load.columns}, TRUE AS hopcat_new FROM {new} AS r UNION ALL SELECT {load.columns}, FALSE FROM {old} AS r"
-    alone = f"row_number() OVER ({each}, hopcat_new) > {other}"
-    return load.engine.scratch(f"SELECT r.*, {alone} AS hopcat_alone FROM ({rows}) AS r{joins}")[0]
+    both, own = over(identity), over([*identity, "hopcat_new"])
+    alone = f"row_number() {own} > count(*) {both} - count(*) {own}"
+    sides = {"TRUE": new, "FALSE": old}
+    rows = union(
+        f"SELECT {load.columns}, {is_new} AS hopcat_new FROM {of} AS r" for is_new, of in sides.items()
+    )
+    left, _ = load.engine.scratch(
+        f"SELECT * FROM (SELECT r.*, {alone} AS hopcat_alone FROM {rows} AS r{joins}) AS r WHERE hopcat_alone"
+    )
+    return f"(SELECT * FROM {left} WHERE hopcat_new)", f"(SELECT * FROM {left} WHERE NOT hopcat_new)"

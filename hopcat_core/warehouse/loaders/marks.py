@@ -11,7 +11,7 @@ from hopcat_core.warehouse.seen import digest
 
 
 class Marks:
-    """`valid` is False when the table, its definition or an input's old rows have changed since its last build."""
+    """`valid` is False when the table, its definition or an input's old rows changed since it was built."""
 
     def __init__(self, load: Load[Table], inputs: Iterable[VaultTable]) -> None:
         self.load = load

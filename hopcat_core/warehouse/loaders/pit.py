@@ -5,8 +5,10 @@ from datetime import date, datetime, timedelta
 from hopcat_core.base.sql import literal
 from hopcat_core.models.business import Pit
 from hopcat_core.models.vault import VaultTable
+from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.load import Load
 from hopcat_core.warehouse.loaders.marks import Marks
+from hopcat_core.warehouse.working import layered, over, union
 
 
 def load(load: Load[Pit]) -> None:
@@ -16,69 +18,68 @@ def load(load: Load[Pit]) -> None:
     end = table.end or load.load_date.date() - timedelta(table.horizon_days)
     if start is None or start > end:
         return
-    day = engine.plus(literal(datetime.combine(start, datetime.min.time())), "n", "day")
-    edge = engine.plus(day, "1", "day") if table.anchor == "end" else day  # the day on which a period starts
-    cadence = {
-        "daily": "TRUE",
-        "weekly": f"{engine.date_part('isodow', edge)} = 1",
-        "monthly": f"{engine.date_part('day', edge)} = 1",
-    }
-    moment = engine.plus(edge, "-1000000", "microsecond") if table.anchor == "end" else day
-    snapshots = (
-        f"SELECT {moment} AS at_ FROM {engine.numbers((end - start).days + 1)} WHERE {cadence[table.cadence]}"
-    )
+    stored_key, stored_moment = load.column(parent.hash_key, "t"), load.column(table.snapshot, "t")
 
-    def hash_of(of: VaultTable) -> str:
-        return load.read_column(of, parent.hash_key).sql
-
-    def dated(of: VaultTable) -> str:
-        return load.read_column(of, of.rules.load_date).sql
-
-    def stale(key: str, moment: str) -> str:
-        """The rows to build again: all in range, or only new snapshots, new keys, and what late rows affect."""
-        in_range = f"{moment} >= {literal(start)} AND {moment} < {literal(end + timedelta(1))}"
-        return f"{in_range} AND ({' OR '.join(each.format(key=key, moment=moment) for each in reasons)})"
-
-    reasons = ["TRUE"]
-    if marks.valid:
-        first, last = engine.first(
-            f"SELECT min({load.column(table.snapshot)}), max({load.column(table.snapshot)}) FROM {load.name}"
-        ) or (None, None)
-        reasons = [f"{{moment}} NOT BETWEEN {literal(first)} AND {literal(last)}"]
+    # Only new snapshots, those that late rows reach, and new keys are built again.
+    stale, new_keys = "TRUE", ""
+    if marks.valid and (
+        span := engine.first(f"SELECT min({stored_moment}), max({stored_moment}) FROM {load.name} AS t")
+    ):
+        stale = f"({{0}} NOT BETWEEN {literal(span[0])} AND {literal(span[1])}"
         for grown, rows in marks.grown.items():
             if grown is parent:
-                reasons.append(
-                    f"{{key}} IN (SELECT k0 FROM {engine.scratch(f'SELECT {hash_of(parent)} AS k0 FROM {rows}')[0]})"
-                )
-            else:
-                (earliest,) = engine.first(f"SELECT min({dated(grown)}) FROM {rows}") or (None,)
-                reasons.append(f"{{moment}} >= {literal(earliest)}")
-        if parent not in marks.grown:  # so that the cross join is only over the snapshots that matter
-            snapshots = f"SELECT * FROM ({snapshots}) AS d WHERE {stale('', 'at_')}"
-
-    row, joins = {parent.hash_key: "p.hk", table.snapshot: "d.at_"}, ""
-    for i, satellite in enumerate(table.satellites):
-        loads = f"SELECT DISTINCT {hash_of(satellite)} AS hk, {dated(satellite)} AS t FROM {load.read(satellite)[0]}"
-        joins += (
-            f"\nLEFT JOIN (SELECT hk, t, lead(t) OVER (PARTITION BY hk ORDER BY t) AS until FROM ({loads}) AS l) AS s{i} "
-            f"ON s{i}.hk = p.hk AND s{i}.t <= d.at_ AND d.at_ < coalesce(s{i}.until, {literal(datetime.max)})"
-        )
-        row[satellite.physical + table.pointer_suffix] = f"s{i}.t"
-    keys = f"SELECT DISTINCT {hash_of(parent)} AS hk FROM {load.read(parent)[0]} WHERE {hash_of(parent)} IS NOT NULL"
-    rest = f"FROM ({keys}) AS p CROSS JOIN ({snapshots}) AS d{joins}\nWHERE {stale('p.hk', 'd.at_')}"
-    load.sync(
-        load.select(row, rest), stale(load.column(parent.hash_key, "t"), load.column(table.snapshot, "t"))
+                new_keys, _ = engine.scratch(f"SELECT DISTINCT {_hash(load, parent)} AS hk FROM {rows}")
+            elif earliest := engine.first(f"SELECT min({_dated(load, grown)}) FROM {rows}"):
+                stale += f" OR {{0}} >= {literal(earliest[0])}"
+        stale += ")"
+    snapshots = _snapshots(engine, table, start, end)
+    every_key = f"(SELECT DISTINCT {_hash(load, parent)} AS hk FROM {load.read(parent)[0]})"
+    parts = [(every_key, stale.format("t"))] + [(new_keys, f"NOT {stale.format('t')}")] * bool(new_keys)
+    grid = union(
+        f"SELECT hk, t FROM {keys} AS p CROSS JOIN (SELECT t FROM {snapshots} AS d WHERE {when}) AS d"
+        for keys, when in parts
     )
+
+    row, joins = {parent.hash_key: "g.hk", table.snapshot: "g.t"}, ""
+    for i, satellite in enumerate(table.satellites):
+        loads = f"""(SELECT DISTINCT {_hash(load, satellite)} AS hk, {_dated(load, satellite)} AS t
+            FROM {load.read(satellite)[0]})"""
+        spans = layered(loads, {"until": f"coalesce(lead(t) {over(['hk'], 't')}, {literal(datetime.max)})"})
+        joins += f"\nLEFT JOIN {spans} AS s{i} ON s{i}.hk = g.hk AND s{i}.t <= g.t AND g.t < s{i}.until"
+        row[satellite.physical + table.pointer_suffix] = f"s{i}.t"
+    rebuilt = stale.format(stored_moment) + f" OR {stored_key} IN (SELECT hk FROM {new_keys})" * bool(
+        new_keys
+    )
+    in_range = f"{stored_moment} >= {literal(start)} AND {stored_moment} < {literal(end + timedelta(1))}"
+    select = load.select(row, f"FROM {grid} AS g{joins}\nWHERE g.hk IS NOT NULL")
+    load.sync(select, f"{in_range} AND ({rebuilt})")
     marks.save()
+
+
+def _hash(load: Load[Pit], of: VaultTable) -> str:
+    return load.read_column(of, load.table.parent.hash_key).sql
+
+
+def _dated(load: Load[Pit], of: VaultTable) -> str:
+    return load.read_column(of, of.rules.load_date).sql
+
+
+def _snapshots(engine: Engine, table: Pit, start: date, end: date) -> str:
+    """A relation of their moments, `t`. Weeks start on Monday."""
+    day = engine.plus(literal(datetime.combine(start, datetime.min.time())), "n", "day")
+    period = engine.plus(day, "1", "day") if table.anchor == "end" else day
+    moment = engine.plus(period, "-1000000", "microsecond") if table.anchor == "end" else day
+    part = {"weekly": "isodow", "monthly": "day"}.get(table.cadence)
+    starts_period = f"{engine.date_part(part, period)} = 1" if part else "TRUE"
+    return f"(SELECT {moment} AS t FROM {engine.numbers((end - start).days + 1)} WHERE {starts_period})"
 
 
 def _first_day(load: Load[Pit]) -> date | None:
     table = load.table
-    firsts = [
-        load.engine.first(
-            f"SELECT min({load.read_column(each, each.rules.load_date).sql}) FROM {load.read(each)[0]}"
-        )
-        or (load.load_date - timedelta(table.horizon_days),)  # a dry run
+    firsts = union(
+        f"SELECT min({_dated(load, each)}) AS t FROM {load.read(each)[0]}"
         for each in ((table.parent,) if table.start == "parent" else table.satellites)
-    ]
-    return min((first.date() for (first,) in firsts if first), default=None)
+    )
+    in_a_dry_run = (load.load_date - timedelta(table.horizon_days),)
+    (first,) = load.engine.first(f"SELECT min(t) FROM {firsts} AS f") or in_a_dry_run
+    return first.date() if first else None

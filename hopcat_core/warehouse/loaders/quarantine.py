@@ -7,8 +7,9 @@ from hopcat_core.base.sql import literal, quote_all
 from hopcat_core.models import Table
 from hopcat_core.models.layout import TargetColumn
 from hopcat_core.warehouse import ddl
-from hopcat_core.warehouse.load import Load, aliased
+from hopcat_core.warehouse.load import Load
 from hopcat_core.warehouse.values import Value, as_text
+from hopcat_core.warehouse.working import aliased
 
 _TEXTS = (
     "model_name", "child_table", "parent_table", "policy", "reason",
@@ -52,6 +53,7 @@ def quarantine(
     kept = ddl.name_of(engine, table)
     same = " AND ".join(f"q.{each} = n.{each}" for each in ("child_table", "reason", "row_data"))
     engine.execute(
-        f"INSERT INTO {kept} (load_date, {quote_all(row)})\nSELECT {literal(load.load_date)}, n.* FROM ({diverted}) AS n "
-        f"WHERE NOT EXISTS (SELECT 1 FROM {kept} AS q WHERE {same})"
+        f"""INSERT INTO {kept} (load_date, {quote_all(row)})
+        SELECT {literal(load.load_date)}, n.* FROM ({diverted}) AS n
+        WHERE NOT EXISTS (SELECT 1 FROM {kept} AS q WHERE {same})"""
     )

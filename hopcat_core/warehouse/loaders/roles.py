@@ -9,9 +9,10 @@ from hopcat_core.base.errors import LoadError
 from hopcat_core.base.sql import literal
 from hopcat_core.models.dimensional import Dimension, Fact, Junk, Ranges, Role
 from hopcat_core.models.layout import member_key
-from hopcat_core.warehouse.load import Load, aliased, numbered
+from hopcat_core.warehouse.load import Load
 from hopcat_core.warehouse.loaders.dimension import unknown_key
 from hopcat_core.warehouse.values import Value, convert
+from hopcat_core.warehouse.working import aliased, numbered
 
 
 class RoleKey(NamedTuple):
@@ -96,7 +97,8 @@ def _lookup(
             moment = convert(engine, source[as_of], types.TIMESTAMP, load.zone)[0]
             if engine.first(f"SELECT 1 FROM {relation} WHERE {moment} IS NULL AND ({named})"):
                 raise LoadError(
-                    f"{as_of} chooses the version of {dimension.name}, but is NULL in some rows. Give it a value in the query."
+                    f"{as_of} chooses the version of {dimension.name}, but is NULL in some rows. "
+                    "Give it a value in the query."
                 )
             conditions.append(
                 f"{alias}.since <= {moment} AND {moment} < coalesce({alias}.until, {literal(datetime.max)})"

@@ -1,130 +1,120 @@
 """Turns the rows of a parent's satellites into versions with half-open validity intervals."""
 
-from hopcat_core.base import types
 from hopcat_core.base.errors import LoadError
 from hopcat_core.base.sql import literal
 from hopcat_core.models.business import Scd2
 from hopcat_core.models.layout import grain
 from hopcat_core.models.vault import Satellite, Status
-from hopcat_core.warehouse.load import Load, aliased, numbered, one_per
+from hopcat_core.warehouse.load import Load
 from hopcat_core.warehouse.loaders.marks import Marks
+from hopcat_core.warehouse.working import Working, aliased, layered, one_per, over, union
 
 
 def load(load: Load[Scd2]) -> None:
-    table, engine = load.table, load.engine
-    hash_key = table.parent.hash_key
-    inputs: list[Satellite | Status] = [
-        *(each.satellite for each in table.inputs),
-        *filter(None, [table.status]),
-    ]
-    marks = Marks(load, [*inputs, *filter(None, [table.hub])])
+    table, hash_key = load.table, load.table.parent.hash_key
+    satellites = (each.satellite for each in table.inputs)
+    marks = Marks(load, filter(None, (*satellites, table.status, table.hub)))
     scope = where = ""
     if marks.valid and table.incremental:
         if not marks.grown:
             return
-        keys = (
+        keys = union(
             f"SELECT {load.read_column(each, hash_key).sql} AS k0 FROM {rows}"
             for each, rows in marks.grown.items()
         )
-        scope, _ = engine.scratch("SELECT DISTINCT k0 FROM (" + "\nUNION ALL\n".join(keys) + ") AS k")
+        scope, _ = load.engine.scratch(f"SELECT DISTINCT k0 FROM {keys} AS k")
         where = f"{load.column(hash_key, 't')} IN (SELECT k0 FROM {scope})"
-    load.sync(_versions(load, inputs, scope), where)
+    load.sync(_Build(load, scope).rows(), where)
     marks.save()
 
 
-def _events(load: Load[Scd2], of: Satellite | Status, time: str, values: dict[str, str], scope: str) -> str:
-    """One row for each grain and moment: the one loaded last."""
-    table, engine = load.table, load.engine
-    satellite = of.satellite if isinstance(of, Status) else of
-    pairs = zip(grain(table.inputs[0].satellite), grain(satellite), strict=True)
-    key = numbered("g", (load.put(name, load.read_column(of, own)) for name, own in pairs))
-    values = key | values | {"t": load.put(table.valid_from, load.read_column(of, time))}
-    name = load.read(of)[0]
-    rows = f"{name}{scope and f' WHERE {key[next(iter(key))]} IN (SELECT k0 FROM {scope})'}"
-    load.check(f"(SELECT * FROM {rows}) AS s")
-    if time != of.rules.load_date and engine.first(
-        f"SELECT 1 FROM (SELECT {values['t']} AS t FROM {rows}) AS e WHERE t IS NULL"
-    ):
-        raise LoadError(f"{of.name}.{time} orders the history, but is NULL in some rows.")
-    values["loaded"] = load.read_column(of, of.rules.load_date).sql
-    events = f"(SELECT {aliased(values)} FROM {rows}) AS e"
-    return engine.scratch(f"SELECT * FROM {one_per([*key, 't'], ['loaded DESC', *values], events)} AS e")[0]
+class _Build:
+    """`scope` is a table of the hash keys to build; empty for all."""
 
+    def __init__(self, load: Load[Scd2], scope: str) -> None:
+        self.load, self.table, self.scope = load, load.table, scope
+        self.grain = Working(load, "g", grain(self.table.inputs[0].satellite))
+        self.attributes = Working(load, "a", (c.name for each in self.table.inputs for c in each.columns))
+        self.in_time = over(self.grain.grouping(), "t")
 
-def _versions(load: Load[Scd2], inputs: list[Satellite | Status], scope: str) -> str:
-    table, engine = load.table, load.engine
-    first = table.inputs[0].satellite
-    key = numbered("g", grain(first))
-    attributes: dict[str, str] = {}
-    state: dict[str, str] = {}
-    events = []
-    for i, each in enumerate(table.inputs):
-        satellite = each.satellite
-        values = numbered(
-            f"a{i}_", (load.put(c.name, load.read_column(satellite, c.source)) for c in each.columns)
-        )
-        attributes |= dict(zip(values, (c.name for c in each.columns), strict=True))
-        state |= {alias: f"e{i}.{alias}" for alias in values}
-        if not each.label and satellite.store_record_source:
-            values["rs"] = load.read_column(satellite, satellite.rules.record_source).sql
-        else:
+    def events(self, of: Satellite | Status, time: str, values: dict[str, str]) -> str:
+        """One row for each grain and moment `t`: the one loaded last."""
+        load, engine = self.load, self.load.engine
+        own = grain(of.satellite if isinstance(of, Status) else of)
+        values = self.grain.put(load.read_column(of, name) for name in own) | values
+        values["t"] = load.put(self.table.valid_from, load.read_column(of, time))
+        values["loaded"] = load.read_column(of, of.rules.load_date).sql
+        rows = load.read(of)[0] + f" WHERE {values['g0']} IN (SELECT k0 FROM {self.scope})" * bool(self.scope)
+        load.check(f"(SELECT * FROM {rows}) AS s")
+        events = f"(SELECT {aliased(values)} FROM {rows})"
+        if time != of.rules.load_date and engine.first(f"SELECT 1 FROM {events} AS e WHERE t IS NULL"):
+            raise LoadError(f"{of.name}.{time} orders the history, but is NULL in some rows.")
+        last = one_per([*self.grain.grouping(), "t"], ["loaded DESC", *values], events)
+        return engine.scratch(f"SELECT * FROM {last} AS e")[0]
+
+    def states(self) -> str:
+        """Every moment at which any input changed, with the latest row of each input as of then."""
+        load, table, g = self.load, self.table, self.grain
+        events: list[str] = []
+        state = g.each("m.{}") | {"t": "m.t", "gone": "FALSE"}
+        for i, each in enumerate(table.inputs):
+            satellite = each.satellite
+            own = self.attributes.only(other is each for other in table.inputs for _ in other.columns)
+            values = own.put(load.read_column(satellite, column.source) for column in each.columns)
             values["rs"] = literal(each.label or satellite.name)
-        events.append(_events(load, satellite, each.time, values, scope))
-        state[f"rs{i}"] = f"CASE WHEN e{i}.t = m.t THEN e{i}.rs END"
-    state["gone"] = "FALSE"
-    if status := table.status:
-        gone = f"{load.read_column(status, status.column).sql} = {literal(status.deleted)}"
-        events.append(_events(load, status, status.rules.load_date, {"gone": gone}, scope))
-        state["gone"] = f"coalesce(e{len(events) - 1}.gone, FALSE)"
+            if satellite.store_record_source and not each.label:
+                values["rs"] = load.read_column(satellite, satellite.rules.record_source).sql
+            events.append(self.events(satellite, each.time, values))
+            state |= own.each(f"e{i}.{{}}") | {f"rs{i}": f"CASE WHEN e{i}.t = m.t THEN e{i}.rs END"}
+        described = " OR ".join(f"m.t{i} IS NOT NULL" for i in range(len(events)))
+        if status := table.status:
+            state["gone"] = f"coalesce(e{len(events)}.gone, FALSE)"
+            gone = f"{load.read_column(status, status.column).sql} = {literal(status.deleted)}"
+            events.append(self.events(status, status.rules.load_date, {"gone": gone}))
 
-    # Every moment at which any input changed, with the latest row of each input as of then.
-    g = ", ".join(key)
-    timeline = f"PARTITION BY {g} ORDER BY t"
-    moments = "\nUNION ALL\n".join(
-        f"SELECT {g}, t, {i} AS input FROM {name}" for i, name in enumerate(events)
-    )
-    as_of = "".join(
-        f", max(max(CASE WHEN input = {i} THEN t END)) OVER ({timeline}) AS t{i}" for i in range(len(events))
-    )
-    joins = "".join(
-        f"\nLEFT JOIN {name} AS e{i} ON e{i}.g0 = m.g0 AND e{i}.t = m.t{i}"
-        + "".join(f" AND e{i}.{each} IS NOT DISTINCT FROM m.{each}" for each in list(key)[1:])
-        for i, name in enumerate(events)
-    )
-    known = " OR ".join(f"m.t{i} IS NOT NULL" for i in range(len(table.inputs)))
-    states = f"""SELECT {", ".join(f"m.{each}" for each in key)}, m.t, {aliased(state)}
-        FROM (SELECT {g}, t{as_of} FROM ({moments}) AS m GROUP BY {g}, t) AS m{joins} WHERE {known}"""
+        moments = union(f"SELECT {g}, t, {i} AS part FROM {name}" for i, name in enumerate(events))
+        as_of = {
+            f"t{i}": f"max(max(CASE WHEN part = {i} THEN t END)) {self.in_time}" for i in range(len(events))
+        }
+        joins = (
+            f"LEFT JOIN {e} AS e{i} ON {g.join(f'e{i}', 'm')} AND e{i}.t = m.t{i}"
+            for i, e in enumerate(events)
+        )
+        return f"""(SELECT {aliased(state)}
+            FROM (SELECT {g}, t, {aliased(as_of)} FROM {moments} AS m GROUP BY {g}, t) AS m
+            {" ".join(joins)} WHERE {described})"""
 
-    # Moments that change nothing fold into the version before.
-    compared = [(alias, load.stored(name).type) for alias, name in attributes.items()] + [
-        ("gone", types.BOOLEAN)
-    ]
-    same = load.same((alias, f"lag({alias}) OVER ({timeline})", type_) for alias, type_ in compared)
-    folded, _ = engine.scratch(
-        f"SELECT *, sum(starts) OVER ({timeline}) AS version\n"
-        f"FROM (SELECT *, CASE WHEN {same} THEN 0 ELSE 1 END AS starts FROM ({states}) AS s) AS s"
-    )
-    if all(each.label for each in table.inputs):
-        order = sorted(range(len(table.inputs)), key=lambda i: table.inputs[i].label)
-        sources = f"concat_ws(', ', {', '.join(f'max(rs{i})' for i in order)})"
-    else:
+    def versions(self) -> str:
+        """Moments that change nothing fold into the version before."""
+        engine, inputs, g = self.load.engine, self.table.inputs, self.grain
+        same = (
+            f"gone = lag(gone) {self.in_time} AND {self.attributes.same('{}', f'lag({{}}) {self.in_time}')}"
+        )
+        steps = {"starts": f"CASE WHEN {same} THEN 0 ELSE 1 END"}, {"version": f"sum(starts) {self.in_time}"}
+        folded, _ = engine.scratch(f"SELECT * FROM {layered(self.states(), *steps)} AS s")
         sources = engine.joined("rs0")
-    changed = " OR ".join(f"rs{i} IS NOT NULL" for i in range(len(table.inputs)))
-    versions = f"""SELECT v.*, x.rs, coalesce(x.last, v.t) AS last, lead(v.t) OVER (PARTITION BY {", ".join(f"v.{each}" for each in key)} ORDER BY v.t) AS until
-        FROM {folded} AS v
-        JOIN (SELECT {g}, version, {sources} AS rs, max(CASE WHEN {changed} THEN t END) AS last FROM {folded} GROUP BY {g}, version) AS x
-          ON x.g0 = v.g0 AND x.version = v.version{"".join(f" AND x.{each} IS NOT DISTINCT FROM v.{each}" for each in list(key)[1:])}
-        WHERE v.starts = 1"""
+        if all(each.label for each in inputs):
+            by_label = sorted(range(len(inputs)), key=lambda i: inputs[i].label)
+            sources = f"concat_ws(', ', {', '.join(f'max(rs{i})' for i in by_label)})"
+        loaded = " OR ".join(f"rs{i} IS NOT NULL" for i in range(len(inputs)))
+        totals = f"""SELECT {g}, version, {sources} AS rs, max(CASE WHEN {loaded} THEN t END) AS latest
+            FROM {folded} GROUP BY {g}, version"""
+        return f"""SELECT v.*, x.rs, x.latest, lead(v.t) {over(g.grouping("v.{}"), "v.t")} AS until
+            FROM {folded} AS v JOIN ({totals}) AS x ON {g.join("x", "v")} AND x.version = v.version
+            WHERE v.starts = 1"""
 
-    row = {name: f"v.{alias}" for alias, name in (key | attributes).items()}
-    row |= {
-        first.rules.record_source: "v.rs",
-        table.time: "v.last",
-        table.valid_from: f"CASE WHEN v.version = 1 THEN least(v.t, {literal(table.open_start)}) ELSE v.t END",
-        table.valid_to: f"coalesce(v.until, {literal(table.open_end)})",
-    }
-    hub_join = ""
-    if hub := table.hub:
-        row |= {each.name: f"h.{load.read_column(hub, each.name).sql}" for each in hub.key}
-        hub_join = f"LEFT JOIN {load.read(hub)[0]} AS h ON h.{load.read_column(hub, hub.hash_key).sql} = v.g0"
-    return load.select(row, f"FROM ({versions}) AS v {hub_join} WHERE NOT v.gone")
+    def rows(self) -> str:
+        load, table = self.load, self.table
+        first_start = f"least(v.t, {literal(table.open_start)})"
+        row = self.grain.row("v.{}") | self.attributes.row("v.{}")
+        row[table.inputs[0].satellite.rules.record_source] = "v.rs"
+        row[table.time] = "coalesce(v.latest, v.t)"
+        row[table.valid_from] = f"CASE WHEN v.version = 1 THEN {first_start} ELSE v.t END"
+        row[table.valid_to] = f"coalesce(v.until, {literal(table.open_end)})"
+        rest = f"FROM ({self.versions()}) AS v"
+        if hub := table.hub:
+            row |= {each.name: f"h.{load.read_column(hub, each.name).sql}" for each in hub.key}
+            rest += (
+                f" LEFT JOIN {load.read(hub)[0]} AS h ON h.{load.read_column(hub, hub.hash_key).sql} = v.g0"
+            )
+        return load.select(row, f"{rest} WHERE NOT v.gone")

@@ -1,0 +1,110 @@
+"""Building blocks for the loaders' SQL."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from copy import copy
+
+from hopcat_core.base.types import DataType
+from hopcat_core.models import Table
+from hopcat_core.warehouse.load import Load
+from hopcat_core.warehouse.values import Value
+
+
+class Working:
+    """Some of a table's columns under working names (k0, k1, …), which no user's name can clash with.
+
+    An argument named `form` spells a working name in SQL, as `"n.{}"` or `"lag({}) OVER (…)"` do.
+    """
+
+    def __init__(self, load: Load[Table], prefix: str, names: Iterable[str]) -> None:
+        self.load, self.names = load, numbered(prefix, names)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __str__(self) -> str:
+        return ", ".join(self.names)
+
+    def only(self, keep: Iterable[object]) -> "Working":
+        """Those for which `keep` has a true value."""
+        some = copy(self)
+        some.names = dict(pair for pair, kept in zip(self.names.items(), keep, strict=True) if kept)
+        return some
+
+    def type(self, alias: str) -> DataType:
+        return self.load.stored(self.names[alias]).type
+
+    def of(self, table: str) -> str:
+        return ", ".join(f"{table}.{alias}" for alias in self)
+
+    def each(self, form: str = "{}") -> dict[str, str]:
+        return {alias: form.format(alias) for alias in self}
+
+    def put(self, values: Iterable[Value]) -> dict[str, str]:
+        """A value for each, as its column stores it."""
+        pairs = zip(self.names.items(), values, strict=True)
+        return {alias: self.load.put(name, value) for (alias, name), value in pairs}
+
+    def stored(self) -> dict[str, str]:
+        return {alias: self.load.column(name) for alias, name in self.names.items()}
+
+    def row(self, form: str = "{}") -> dict[str, str]:
+        """By column name, for `Load.select`."""
+        return {name: form.format(alias) for alias, name in self.names.items()}
+
+    def values(self, form: str = "{}") -> list[Value]:
+        return [Value(form.format(alias), self.type(alias)) for alias in self]
+
+    def _comparable(self, value: Value) -> str:
+        blank_is_null = self.load.table.target.empty_is_null and value.type.kind == "text"
+        return f"nullif({value.sql}, '')" if blank_is_null else value.sql
+
+    def grouping(self, form: str = "{}") -> list[str]:
+        """As rows are grouped and sorted by them."""
+        return [self.load.engine.sortable(self._comparable(v), v.type) for v in self.values(form)]
+
+    def same(self, a: str, b: str) -> str:
+        """The condition that two forms agree. NULL equals NULL."""
+        pairs = zip(self.values(a), self.values(b), strict=True)
+        each = (f"{self._comparable(x)} IS NOT DISTINCT FROM {self._comparable(y)}" for x, y in pairs)
+        return " AND ".join(each) or "TRUE"
+
+    def join(self, a: str, b: str) -> str:
+        """Like `same` for two tables, where the first column is never NULL."""
+        first, *rest = self
+        others = self.only([False, *rest]).same(f"{a}.{{}}", f"{b}.{{}}")
+        return f"{a}.{first} = {b}.{first}" + f" AND {others}" * bool(rest)
+
+    def match(self, a: str, b: str) -> str:
+        """Like `join`, where any column may be NULL."""
+        return " AND ".join(self.load.engine.match(f"{a}.{k}", f"{b}.{k}", self.type(k)) for k in self)
+
+
+def numbered(prefix: str, values: Iterable[str]) -> dict[str, str]:
+    return {f"{prefix}{i}": value for i, value in enumerate(values)}
+
+
+def aliased(values: Mapping[str, str]) -> str:
+    return ", ".join(f"{sql} AS {alias}" for alias, sql in values.items())
+
+
+def over(key: Iterable[str], *order: str) -> str:
+    clauses = {"PARTITION BY": ", ".join(key), "ORDER BY": ", ".join(order)}
+    return f"OVER ({' '.join(f'{word} {terms}' for word, terms in clauses.items() if terms)})"
+
+
+def union(selects: Iterable[str]) -> str:
+    """As a relation."""
+    return "(" + "\nUNION ALL\n".join(selects) + ")"
+
+
+def layered(relation: str, *layers: Mapping[str, str]) -> str:
+    """The relation with further columns. Each layer can use those before it."""
+    for layer in layers:
+        relation = f"(SELECT *, {aliased(layer)}\nFROM {relation} AS layer)"
+    return relation
+
+
+def one_per(key: Iterable[str], order: Iterable[str], relation: str) -> str:
+    """The relation's first row, in that order, for each key."""
+    ranked = layered(relation, {"nth": f"row_number() {over(key, *order)}"})
+    return f"(SELECT * FROM {ranked} AS ranked WHERE nth = 1)"

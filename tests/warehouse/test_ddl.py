@@ -1,0 +1,127 @@
+"""Models that grow, values that do not fit, the DDL policies and the dry run."""
+
+from decimal import Decimal
+
+from lab import day
+
+VAULT = "hubs: {hub_s: {key: id, sources: s}}\nsatellites: {sat_s: {parent: hub_s, source: s}}"
+VIEW = "tables: {v: {materialize: view, sql: \"SELECT v FROM {{ ref('sat_s') }}\"}}"
+
+
+def test_an_added_null_attribute_makes_no_row(lab):
+    lab.table("s", "id integer, v text", [(1, "a")])
+    lab.models(VAULT)
+    lab.load(1)
+    lab.table("s", "id integer, v text, w integer", [(1, "a", None)])
+    assert lab.load(2)["sat_s"] == 0
+    assert lab.rows("SELECT v, w FROM sat_s") == [("a", None)]
+
+
+def test_widened_columns_keep_their_rows_keys_and_views(lab):
+    lab.table("s", "id integer, v decimal(4,1)", [(1, Decimal("1.5"))])
+    lab.models(VAULT, VIEW)
+    lab.load(1)
+    if lab.dialect == "postgresql":
+        lab.warehouse.sql("CREATE VIEW report AS SELECT * FROM v", "GRANT SELECT ON report TO PUBLIC")
+    lab.table("s", "id decimal(20,2), v decimal(9,3)", [(1, Decimal("1.5")), (2**40, Decimal("123456.789"))])
+    assert lab.load(2) == {"hub_s": 1, "sat_s": 1, "v": 0}
+    assert lab.rows("SELECT v FROM v") == [(Decimal("1.5"),), (Decimal("123456.789"),)]
+    if lab.dialect == "postgresql":
+        assert lab.rows("SELECT count(*), has_table_privilege('public', 'report', 'SELECT') FROM report") == [
+            (2, True)
+        ]
+
+
+def test_a_value_too_long_for_its_target_fails_that_table_whole(lab, database):
+    lab.source = database("postgresql")  # DuckDB has no lengths to widen
+    lab.source.sql("CREATE SCHEMA src")
+    lab.models(VAULT)
+    lab.table("s", "id integer, v varchar(3)", [(1, "abc")])
+    lab.load(1)
+    lab.source.sql("ALTER TABLE src.s ALTER v TYPE varchar(9)")
+    lab.fill("s", [(1, "x"), (2, "too long")])
+    results = lab.attempt(2)
+    assert results["hub_s"].rows_added == 1
+    assert all(
+        part in results["sat_s"].message for part in ("s.v", "'too long'", "varchar(3)", "hopcat apply")
+    )
+    assert lab.rows("SELECT v FROM sat_s") == [("abc",)]
+    lab.discover("s")
+    assert lab.load(3)["sat_s"] == 2
+
+
+def test_a_declared_type_takes_only_values_that_survive(anywhere):
+    lab = anywhere
+    lab.table("s", "id integer, n decimal(9,3), t text, f float8")
+    lab.models(VAULT.replace("source: s}", "source: s, types: {n: 'decimal(4,1)', f: smallint}}"))
+    for row, shown in [
+        ((1, Decimal("1.25"), "", 1), "'1.25'"),
+        ((1, 1000, "", 1), "'1000'"),
+        ((1, 1, "", 0.5), "'0.5'"),
+        ((1, 1, "", 4e4), "'40000'"),
+    ]:
+        lab.fill("s", [row])
+        assert shown in lab.failure(1, "sat_s")
+    lab.fill("s", [(1, Decimal("999.9"), "", 7)])
+    lab.load(1)
+    assert lab.rows("SELECT n, f FROM sat_s") == [(Decimal("999.9"), 7)]
+
+
+def test_an_unbounded_decimal_is_stored_whole_or_not_at_all(lab, database):
+    lab.source = database("postgresql")
+    lab.source.sql("CREATE SCHEMA src")
+    lab.models(VAULT)
+    third = Decimal("0." + "3" * 20)
+    lab.table("s", "id numeric, v numeric", [(Decimal("1.0"), third)])
+    lab.load(1)
+    assert lab.rows("SELECT id, v FROM sat_s JOIN hub_s USING (s_hk)") == [(1, third)]
+    lab.fill("s", [(1, Decimal("0." + "3" * 21))])
+    assert lab.attempt(2)["sat_s"].status == ("LOADED" if lab.dialect == "postgresql" else "SKIPPED")
+
+
+def test_ddl_policies(lab):
+    lab.table("s", "id integer, v text", [(1, "a")])
+    lab.models(VAULT)
+    assert "CREATE TABLE" in lab.failure(1, "hub_s", ddl="fail")
+    assert lab.load(1, load=False) == {"hub_s": 0, "sat_s": 0}
+    assert lab.load(1, ddl="fail") == {"hub_s": 1, "sat_s": 1}
+    lab.table("s", "id bigint, v text", [(2, "b")])
+    assert "ALTER TABLE" in lab.failure(2, "hub_s", ddl="fail")
+    assert lab.load(2, ddl="skip") == {"hub_s": 1, "sat_s": 1}
+
+
+def test_a_dry_run_shows_the_sql_and_writes_nothing(anywhere):
+    lab = anywhere
+    lab.table("s", "id integer, v text", [(1, "a")], delivery_type="FULL_SNAPSHOT")
+    lab.models(
+        VAULT.replace("source: s}", "source: s, track_status: true}"),
+        VIEW + "\nscd2: {b: {satellites: sat_s}}\npits: {p: {satellites: sat_s}}",
+        "dimensions: {dim_s: {from: b, key: id, type: 2, attributes: v, effective: valid_from}}\n"
+        "facts: {f: {from: hub_s, dimensions: dim_s}}",
+    )
+
+    def everything():
+        files = {path: path.read_bytes() for path in lab.home.parent.rglob("*") if path.is_file()}
+        return files, lab.dialect == "postgresql" and lab.names()
+
+    for existing in (False, True):
+        before = everything()
+        planned = lab.events(3 + existing, dry_run=True)[-1]
+        assert everything() == before
+        assert planned.passed, [each.result.message for each in planned.tables]
+        for each in planned.tables:
+            script = "\n".join(each.sql)
+            assert ("VIEW" if each.table.name == "v" else f'INSERT INTO "{each.table.name}"') in script
+            assert ("CREATE TABLE" in script) == (not existing and each.table.name != "v")
+        lab.load(3)
+    assert lab.rows("SELECT max(load_date) FROM sat_s") == [(day(3),)]
+
+
+def test_names_stay_text(lab):
+    lab.table("s", '"select" integer, "a""; DROP TABLE x; --" text, "50% {x}" text', [(1, "a", "b")])
+    lab.models(
+        'schema: My Vault\nhubs: {Order: {key: select, sources: s}}\nsatellites: {"it\'s": {parent: Order, source: s}}',
+        'scd2: {b: {satellites: "it\'s"}}',
+    )
+    lab.load(1)
+    assert lab.rows('SELECT "select", "a""; DROP TABLE x; --", "50% {x}" FROM b') == [(1, "a", "b")]

@@ -1,0 +1,206 @@
+"""Dimensions and facts."""
+
+from datetime import date, datetime, timedelta
+
+import pytest
+from lab import day
+
+END = datetime(9999, 12, 31, 23, 59, 59)
+
+
+def dimension(settings):
+    return f"dimensions: {{dim_c: {{source: c, key: id, {settings}}}}}\n"
+
+
+def deliver(lab, table, *batches, start=1):
+    for number, rows in enumerate(batches, start):
+        lab.fill(table, rows)
+        lab.load(number)
+
+
+def test_type_1_overwrites_and_keeps_its_keys(lab):
+    lab.table("c", "id text, name text")
+    lab.models(dm=dimension("attributes: name"))
+    deliver(lab, "c", [("b", "Bo")], [("a", "Ann"), ("b", "Bob")], [("a", "Ann")])
+    assert lab.rows("SELECT * FROM dim_c") == [
+        (0, None, None, day(1)),
+        (1, "b", "Bob", day(2)),
+        (2, "a", "Ann", day(2)),
+    ]
+
+
+def test_a_hybrid_of_types_1_2_and_3(lab):
+    lab.table("c", "id integer, city text, name text, tier text")
+    lab.models(dm=dimension("attributes: {city: type2, name: type1, tier: type3}"))
+    deliver(
+        lab,
+        "c",
+        [(1, "Oslo", "An", "a")],
+        [(1, "Oslo", "An", "b")],
+        [(1, "Rome", "Ann", "b")],
+        [(1, "Rome", "Ann", "c")],
+    )
+    assert lab.rows(
+        "SELECT c_key, version, valid_from, valid_to, is_current, city, name, tier, tier_prev FROM dim_c"
+    )[1:] == [
+        (1, 1, day(1), day(3), False, "Oslo", "Ann", "b", "a"),
+        (2, 2, day(3), END, True, "Rome", "Ann", "c", "b"),
+    ]
+
+
+def test_a_late_row_takes_its_place_in_history(lab):
+    lab.table("c", "id integer, city text, since date")
+    lab.models(dm=dimension("type: 2, attributes: city, effective: since"))
+    deliver(lab, "c", [(1, "A", date(2020, 1, 1)), (1, "C", date(2022, 1, 1))], [(1, "B", date(2021, 1, 1))])
+    assert lab.rows("SELECT version, c_key, city, valid_to FROM dim_c WHERE id = 1") == [
+        (1, 1, "A", datetime(2021, 1, 1)),
+        (2, 3, "B", datetime(2022, 1, 1)),
+        (3, 2, "C", END),
+    ]
+
+
+def test_ambiguous_rows_need_an_order(lab):
+    lab.table("c", "id integer, city text, n integer", [(1, "Z", 1), (1, "A", 2), (None, "nowhere", 0)])
+    lab.models(dm=dimension("attributes: city"))
+    assert "id = '1'" in lab.failure(1, "dim_c")
+    lab.models(dm=dimension("attributes: city"), config="tables: {dim_c: {order_by: n}}")
+    assert lab.attempt(1)["dim_c"].rows_quarantined == 1
+    assert lab.rows("SELECT city FROM dim_c WHERE id = 1") == [("A",)]
+
+
+def test_a_column_that_leaves_the_model_keeps_its_values(lab):
+    lab.table("c", "id integer, city text, name text")
+    lab.models(dm=dimension("type: 2, attributes: [city, name]"))
+    deliver(lab, "c", [(1, "Oslo", "Ann")])
+    lab.models(dm=dimension("type: 2, attributes: city"))
+    deliver(lab, "c", [(1, "Rome", "Ann")], start=2)
+    assert lab.rows("SELECT city, name FROM dim_c WHERE id = 1") == [("Oslo", "Ann"), ("Rome", None)]
+
+
+STAR = """
+    dimensions:
+      dim_c: {source: c, key: id, type: 2, attributes: city}
+      dim_date: {calendar: {start: 2023-12-30, end: 2024-01-10, fields: {us_week: w, label: "EEE d MMM ''yy"}}}
+    junk_dimensions: {dim_flags: {fields: [gift]}}
+    range_dimensions: {size: {bands: {small: {to: 10}, large: {from: 10}}}}
+    facts:
+      f:
+        source: sales
+        dimensions:
+          - buyer: {dimension: dim_c, key: customer}
+          - sold: dim_date
+          - dim_flags
+          - size: {key: amount}
+        degenerate: [id]
+        measures: [amount]
+"""
+
+
+def star(lab, fact=""):
+    lab.table("c", "id integer, city text", [(1, "Oslo")])
+    lab.table("sales", "id integer, customer bigint, sold timestamp, gift boolean, amount integer")
+    lab.models(dm=STAR + "".join(f"        {line}\n" for line in fact.split(";")))
+
+
+def test_lookups_find_the_version_of_the_day(lab):
+    star(lab, "as_of: sold")
+    lab.load(2)
+    lab.fill("c", [(1, "Rome")])
+    deliver(
+        lab,
+        "sales",
+        [
+            (1, 1, day(1), True, 9),
+            (2, 1, day(5), None, 10),
+            (3, 7, day(4), None, None),
+            (4, None, None, True, 0),
+        ],
+        start=5,
+    )
+    assert lab.rows("""
+        SELECT f.id, buyer_key, city, sold_key, gift, size FROM f
+        JOIN dim_c ON c_key = buyer_key JOIN dim_flags USING (flags_key)
+    """) == [
+        (1, 1, "Oslo", 20240101, True, "small"),
+        (2, 2, "Rome", 20240105, None, "large"),
+        (3, 0, None, 20240104, None, "unknown"),
+        (4, 0, None, None, True, "small"),
+    ]
+    again = lab.attempt(6)
+    assert {(each.rows_added, each.rows_changed) for each in again.values()} == {(0, 0)}
+    assert "as dim_c lacks theirs: 1." in again["f"].message
+
+
+def test_the_calendar(lab):
+    star(lab)
+    lab.load(1)
+    days = [date(2023, 12, 30) + timedelta(n) for n in range(12)]
+    assert lab.rows(
+        "SELECT date_key, full_date, month_name, day_of_week, iso_week, is_weekend, label FROM dim_date"
+    ) == [
+        (
+            int(f"{d:%Y%m%d}"),
+            d,
+            f"{d:%B}",
+            d.isoweekday(),
+            d.isocalendar().week,
+            d.weekday() > 4,
+            f"{d:%a} {d.day} {d:%b '%y}",
+        )
+        for d in days
+    ]
+    assert [week for _, week in lab.rows("SELECT date_key, us_week FROM dim_date")] == [52] + [1] * 7 + [
+        2
+    ] * 4
+
+
+@pytest.mark.parametrize(
+    ("fact", "expected"),
+    [
+        ("", [(2, 7), (3, 1)]),
+        ("mode: merge;grain: id", [(1, 5), (2, 7), (3, 1)]),
+        ("mode: append", [(1, 5), (2, 6), (2, 7), (3, 1)]),
+    ],
+)
+def test_fact_modes(lab, fact, expected):
+    star(lab, fact)
+    second = [(2, 1, day(1), None, 7), (3, 1, day(1), None, 1)]
+    deliver(lab, "sales", [(1, 1, day(1), None, 5), (2, 1, day(1), None, 6)], second, second)
+    assert lab.rows("SELECT id, amount FROM f") == expected
+    assert not [name for name in lab.names() if "backup" in name]
+
+
+def test_append_never_doubles_a_fact_whose_member_changed_or_arrived(lab):
+    star(lab, "mode: append")
+    sales = [(1, 1, day(1), None, 5)] * 2 + [(2, 9, day(1), None, 6)]
+    deliver(lab, "sales", sales)
+    lab.fill("c", [(1, "Rome"), (9, "Bern")])
+    assert lab.load(2)["f"] == 0
+    deliver(lab, "sales", [*sales, sales[0]], start=3)
+    assert lab.rows("SELECT id FROM f") == [(1,), (1,), (1,), (2,)]
+
+
+def test_the_first_replace_of_rows_that_came_another_way_keeps_a_backup(lab):
+    star(lab, "mode: append")
+    deliver(lab, "sales", [(1, 1, day(1), None, 5)], [(2, 1, day(1), None, 6)])
+    lab.models(dm=STAR)
+    lab.load(3)
+    assert lab.rows("SELECT id FROM f") == [(2,)]
+    assert lab.rows("SELECT id FROM f_backup_20240103000000") == [(1,), (2,)]
+
+
+def test_a_grain_is_unique(lab):
+    star(lab, "mode: merge;grain: id")
+    lab.fill("sales", [(1, 1, day(1), None, 5), (1, 1, day(1), None, 6)])
+    assert "id = '1'" in lab.failure(1, "f")
+
+
+def test_a_bridge_and_a_query_on_another_connection(anywhere):
+    lab = anywhere
+    lab.table("c", "id integer, weight float8", [(1, 0.5), (2, 0.5)])
+    lab.models(
+        dm=dimension("")
+        + "bridges: {b: {connection: crm, sql: SELECT * FROM src.c, dimensions: dim_c, measures: weight}}"
+    )
+    lab.load(1)
+    assert lab.rows("SELECT * FROM b") == [(1, 0.5), (2, 0.5)]
