@@ -10,6 +10,7 @@ from hopcat_core.base.dates import parse_moment
 from hopcat_core.cli.gate import print_gate
 from hopcat_core.cli.output import Command, current_project, progress, say, show, table
 from hopcat_core.exports.load_report import load_section, summary, write_load_report
+from hopcat_core.exports.openlineage import observed
 from hopcat_core.gate import GateOptions, GateReport
 from hopcat_core.harvest import RUN_ID_VARIABLE, HarvestRun
 from hopcat_core.models import Layer
@@ -67,7 +68,8 @@ def update(
     models = load_group(project, group, catalog=catalog, also=options["models"])
     gate_options = GateOptions(harvest_run_id=run_id or project.variables.get(RUN_ID_VARIABLE) or "")
     with progress("Checking the sources") as tell:
-        events = followed(Wave(models, UpdateOptions(**options), gate_options).update(), tell)
+        stream = Wave(models, UpdateOptions(**options), gate_options).update()
+        events = followed(stream if options["dry_run"] else observed(models, stream), tell)
     finished = events[-1]
     assert isinstance(finished, Finished)
     for path in write_load_report(models.name, finished, report) if report else ():

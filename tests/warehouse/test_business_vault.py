@@ -106,7 +106,11 @@ def test_sql_tables_follow_their_refs_with_macros_sources_and_another_dialect(la
 
 
 def test_a_view_can_change_its_columns(lab):
-    views = "tables: {{a: {{materialize: view, sql: 'SELECT {} FROM sat_b'}}, b: {{materialize: view, sql: SELECT b FROM a}}}}"
+    views = """
+        tables:
+          a: {{materialize: view, sql: 'SELECT {} FROM sat_b'}}
+          b: {{materialize: view, sql: SELECT b FROM a}}
+    """
     vault(lab, views.format("noise, b"))
     deliver(lab, {1: [(1, "", "x", 0)]})
     lab.models(VAULT, views.format("b"))

@@ -305,7 +305,7 @@ class Engine(ABC):
 
     def joined(self, text: str) -> str:
         """The aggregate of the distinct values, sorted and joined by comma and space."""
-        text = self.bytewise(text)
+        text = self.bytewise(self.cast(text, types.TEXT))
         return f"string_agg(DISTINCT {text}, ', ' ORDER BY {text})"
 
     @abstractmethod
