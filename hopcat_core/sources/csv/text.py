@@ -150,39 +150,6 @@ def check_rows(file: File, header: Header) -> int:
                     "A value that holds the delimiter needs quotes."
                 )
             count += 1
-    return count, width
-
-
-def _below_titles(rows: Sequence[tuple[int, list[str]]]) -> tuple[int, list[str]]:
-    """A title has one cell. It is passed over only for a row that has several and no number."""
-    first = next((row for row in rows if sum(map(bool, row[1])) > 1), rows[0])
-    return rows[0] if any(re.fullmatch(r"[-+\d.,:/ ]+", cell) for cell in first[1]) else first
-
-
-def _names(file: File, line: int, cells: list[str]) -> list[str]:
-    last = max(place for place, cell in enumerate(cells, 1) if cell)
-    names = [cell or f"column_{place}" for place, cell in enumerate(cells[:last], 1)]
-    if any("\0" in name for name in names):
-        raise SourceError(f"{file.path} is not plain text. If it is UTF-16, state that as its encoding.")
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise SourceError(f"{file.path}:{line}: the header has '{repeated[0]}' twice. Rename one.")
-    return names
-
-
-def check_rows(file: File, header: Header) -> int:
-    """Count the rows, and raise at the first that does not fit the header."""
-    named, count = len(header.names), 0
-    with records(file, header.format) as reader:
-        for row in reader:
-            if reader.line_num > header.format.header_lines and (len(row) != named or not row[0].strip()):
-                if not any(map(str.strip, row)):
-                    continue
-                if len(row) != header.width or any(map(str.strip, row[named:])):
-                    raise SourceError(
-                        f"{file.path}:{reader.line_num}: this row has {len(row)} cells and the header has "
-                        f"{named}. A value that holds the delimiter needs quotes."
-                    )
-            count += reader.line_num > header.format.header_lines
     return count
 
 
