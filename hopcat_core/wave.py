@@ -106,7 +106,7 @@ class Wave:
                 models, "source", tables=free(), ops=self.ops, execution_id=self.options.execution_id
             )
             yield measured
-            passed, held = passed and measured.passed, held | measured.held
+            passed, held = passed and measured.passed, measured.held | held
         if free():
             checked = self._check(report.live, free())
             yield checked
@@ -178,7 +178,15 @@ class Wave:
                 yield Started(load_id, load_date, tables)
                 for table in tables:
                     if table.id in held:
-                        yield done.setdefault(table.id, TableDone.of(models, table, "HELD", held[table.id]))
+                        yield done.setdefault(
+                            table.id,
+                            TableDone.of(
+                                models,
+                                table,
+                                "HELD" if table.id in report.held else "SKIPPED",
+                                held[table.id],
+                            ),
+                        )
                 for each in warehouses.load(free, report.live):
                     yield done.setdefault(each.table.id, each)
             except BaseException as error:

@@ -120,7 +120,8 @@ def test_a_dry_run_shows_the_sql_and_writes_nothing(anywhere):
 def test_names_stay_text(lab):
     lab.table("s", '"select" integer, "a""; DROP TABLE x; --" text, "50% {x}" text', [(1, "a", "b")])
     lab.models(
-        'schema: My Vault\nhubs: {Order: {key: select, sources: s}}\nsatellites: {"it\'s": {parent: Order, source: s}}',
+        "schema: My Vault\nhubs: {Order: {key: select, sources: s}}\n"
+        'satellites: {"it\'s": {parent: Order, source: s}}',
         'scd2: {b: {satellites: "it\'s"}}',
     )
     lab.load(1)

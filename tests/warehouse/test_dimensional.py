@@ -80,7 +80,8 @@ def test_a_column_that_leaves_the_model_keeps_its_values(lab):
 STAR = """
     dimensions:
       dim_c: {source: c, key: id, type: 2, attributes: city}
-      dim_date: {calendar: {start: 2023-12-30, end: 2024-01-10, fields: {us_week: w, label: "EEE d MMM ''yy"}}}
+      dim_date:
+        calendar: {start: 2023-12-30, end: 2024-01-10, fields: {us_week: w, label: "EEE d MMM ''yy"}}
     junk_dimensions: {dim_flags: {fields: [gift]}}
     range_dimensions: {size: {bands: {small: {to: 10}, large: {from: 10}}}}
     facts:

@@ -86,7 +86,8 @@ def expected(snapshots):
         add("id, a, b FROM dim_flat WHERE flat_key > 0", (id_, *last[:2]))
         for number, (start, end, a) in enumerate(intervals(changes_of(lambda a, b, c: a)), 1):
             *_, before, c = [None, *(c for t, c in changes_of(lambda a, b, c: c) if t < end)]
-            query = "id, version, valid_from, valid_to, is_current, a, b, c, c_prev FROM dim_mixed WHERE mixed_key > 0"
+            columns = "id, version, valid_from, valid_to, is_current, a, b, c, c_prev"
+            query = f"{columns} FROM dim_mixed WHERE mixed_key > 0"
             add(query, (id_, number, start, end, end == END, a, last[1], c, before))
         spans = intervals(changes_of(lambda a, b, c: a), START)
         add(
@@ -129,7 +130,8 @@ def test_snapshots(undisturbed, monkeypatch, copy_from):
 def test_ordered_batches(lab):
     lab.table("s", "id integer, v text, n integer")
     lab.models(
-        "hubs: {hub_s: {key: id, sources: s}}\nsatellites: {sat_s: {parent: hub_s, source: s, attributes: v, order_by: n}}"
+        "hubs: {hub_s: {key: id, sources: s}}\n"
+        "satellites: {sat_s: {parent: hub_s, source: s, attributes: v, order_by: n}}"
     )
     batch = st.dictionaries(
         st.integers(1, 25), st.lists(st.sampled_from([None, "a", "b"]), min_size=1, max_size=4), min_size=15

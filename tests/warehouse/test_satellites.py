@@ -14,7 +14,8 @@ MICROSECOND = timedelta(microseconds=1)
 
 
 def model(settings="", header=""):
-    return f"{header}\nhubs: {{hub_s: {{key: id, sources: s}}}}\nsatellites: {{sat_s: {{parent: hub_s, source: s, {settings}}}}}"
+    hubs = "hubs: {hub_s: {key: id, sources: s}}"
+    return f"{header}\n{hubs}\nsatellites: {{sat_s: {{parent: hub_s, source: s, {settings}}}}}"
 
 
 def history(lab, columns="v", table="sat_s"):

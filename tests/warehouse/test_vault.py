@@ -78,7 +78,8 @@ def test_a_null_reference_points_at_the_unknown_row(lab):
         (1, "customer"),
         (2, "customer"),
     ]
-    joined = "SELECT order_id, customer_hk FROM lnk_order_customer JOIN hub_order USING (order_hk) JOIN hub_customer USING (customer_hk)"
+    joined = """SELECT order_id, customer_hk FROM lnk_order_customer
+        JOIN hub_order USING (order_hk) JOIN hub_customer USING (customer_hk)"""
     assert lab.rows(joined) == [(10, md5("1")), (11, UNKNOWN), (12, UNKNOWN)]
 
 
@@ -198,7 +199,8 @@ def test_values_are_stored_exactly(anywhere):
     columns = "u bigint, t timestamp, d decimal(38,18), f float8, y date, s text, e text, n text, b boolean"
     lab.table("odd", f"id integer, {columns}, g uuid, x bytea")
     lab.source.sql(
-        f"INSERT INTO src.odd VALUES (1, 4294967295, '{row[1]}', {row[2]:f}, '{row[3]}', '0001-01-01', 'a''\"\\\n,ß', '', NULL, TRUE, '{UUID(int=7)}', 'ab')"
+        f"INSERT INTO src.odd VALUES (1, 4294967295, '{row[1]}', {row[2]:f}, '{row[3]}', "
+        f"'0001-01-01', 'a''\"\\\n,ß', '', NULL, TRUE, '{UUID(int=7)}', 'ab')"
     )
     lab.models(
         "hubs: {hub_odd: {key: id, sources: odd}}\nsatellites: {sat_odd: {parent: hub_odd, source: odd}}"
