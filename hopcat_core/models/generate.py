@@ -23,7 +23,7 @@ class Draft:
 
 
 def snake_case(name: str) -> str:
-    words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})", "_", name)
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z][a-z]{2})", "_", name)
     plain = re.sub(r"[\W_]+", "_", words.lower()).strip("_") or "x"
     return plain.encode()[:MAX_NAME_BYTES].decode(errors="ignore").rstrip("_")
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import ClassVar, Literal, NamedTuple
 
@@ -120,8 +121,17 @@ class SourceModel:
     catalog: str = ""
     namespace: str = ""
 
-    def feed(self, name: str) -> Feed:
-        if (found := by_name(name, ((each.name, each) for each in self.feeds))) is None:
+    @cached_property
+    def _by_name(self) -> dict[str, list[Feed]]:
+        found: dict[str, list[Feed]] = {}
+        for name, feed in (*((f.name, f) for f in self.feeds), *((f.contract, f) for f in self.feeds)):
+            found.setdefault(name.casefold(), []).append(feed)
+        return found
+
+    def feed(self, name: str, source_type: str = "") -> Feed:
+        """By its own name, else by that of its contract."""
+        named = [f for f in self._by_name.get(name.casefold(), ()) if source_type in ("", f.source_type)]
+        if (found := by_name(name, ((each.name, each) for each in named)) or next(iter(named), None)) is None:
             raise ProjectError(f"{self.path}: {unknown('feed', name, (each.name for each in self.feeds))}")
         return found
 

@@ -91,12 +91,7 @@ class Definitions:
             )
         if file not in self._read:
             self._read[file] = Shapes(read_source_model(self.project, self.project.path(file, record.name)))
-        model = self._read[file].model
-        own = [feed for feed in model.feeds if feed.source_type == record.source.source_type]
-        feed = by_name(name, [*((f.name, f) for f in own), *((f.contract, f) for f in own)])
-        if feed is None:
-            raise ProjectError(f"{model.path} has no {record.source.source_type} feed named {name}.")
-        return self._read[file], feed
+        return self._read[file], self._read[file].model.feed(name, record.source.source_type)
 
 
 def field_origins(project: Project, record: Record) -> dict[str | None, list[tuple[str, str]]]:

@@ -4,7 +4,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from hopcat_core.base.layout import Column
+from hopcat_core.base.types import TEXT
 from hopcat_core.catalog import Record, layout_of
 from hopcat_core.models.source_model import Feed
 from hopcat_core.sources.derived.contracts import Definitions, feed_record
@@ -25,13 +28,14 @@ def read(session: Session, record: Record, columns: Sequence[Column]) -> Rows:
         return _conformed(record, function_rows(project, record).to_reader(), columns)
     shapes, feed = session.shared(Definitions, lambda: nullcontext(Definitions(project))).of(record)
 
-    def stand_in(pipeline: Feed) -> Rows:
-        inner = feed_record(project, shapes, pipeline)
-        return read(session, inner, layout_of(inner).columns)
+    def inner(other: Feed, names: list[str]) -> Rows:
+        own = feed_record(project, shapes, other)
+        own = replace(own, dv_source=replace(own.source, fields=list(other.fields)))
+        return read(session, own, bind(own.name, [Column(n, TEXT) for n in names], layout_of(own).columns))
 
     outputs = bind(record.name, columns, shapes.columns(feed), layout_of(record).columns)
     names = list(dict.fromkeys(each.name for each in outputs))
-    return _conformed(record, feed_rows(session, shapes, feed, names, stand_in), columns)
+    return _conformed(record, feed_rows(session, shapes, feed, names, inner), columns)
 
 
 def _conformed(record: Record, data: "pa.RecordBatchReader", columns: Sequence[Column]) -> Rows:

@@ -23,20 +23,26 @@ _Quote = Callable[..., str]
 
 
 def feed_rows(
-    session: Session, shapes: Shapes, feed: Feed, names: Sequence[str], stand_in: Callable[[Feed], Rows]
+    session: Session,
+    shapes: Shapes,
+    feed: Feed,
+    names: Sequence[str],
+    inner: Callable[[Feed, list[str]], Rows],
 ) -> pa.RecordBatchReader:
-    """The named outputs, before any type mapping. `stand_in` gives the rows of a pipeline."""
+    """The named outputs of a table, query or JSON feed.
+
+    `inner` gives those of a JSON or pipeline feed that it reads, in their declared types.
+    """
     shape = shapes.of(feed)
     tables = [each for each in shape.feeds or (feed,) if isinstance(each, TableFeed)]
     connections = {session.project.connection(each.connection) for each in tables}
     is_join = isinstance(feed, QueryFeed) and not feed.sql and len(tables) == len(shape.feeds)
     if isinstance(feed, TableFeed) or (is_join and len(connections) == 1):
         return _reader(_on_connection(session, shapes, feed, names, connections.pop()))
-    if not isinstance(feed, QueryFeed | JsonFeed):
-        return _reader(stand_in(feed))
     if isinstance(feed, JsonFeed):
         sql = json_select(feed, quote(shape.feeds[0].name))
     else:
+        assert isinstance(feed, QueryFeed)
         sql = feed.sql.rstrip("; \t\r\n") or _join(feed, feed.picks, quote, quote)
     used = [*shape.needs, *(origin for output in shape.outputs for origin in output.inputs)]
     local = session.enter_context(_local_database())
@@ -44,7 +50,9 @@ def feed_rows(
         own = {o.column.casefold(): o.column for o in used if o.feed.casefold() == each.name.casefold()}
         spelled = {c.name.casefold(): c.name for c in shapes.columns(each)}
         wanted = [spelled.get(key, name) for key, name in own.items()] or list(spelled.values())
-        _copy(local, feed, each.name, feed_rows(session, shapes, each, wanted, stand_in))
+        as_found = isinstance(each, TableFeed | QueryFeed)
+        rows = feed_rows(session, shapes, each, wanted, inner) if as_found else _reader(inner(each, wanted))
+        _copy(local, feed, each.name, rows)
     outputs = ", ".join(quote(each.field.name) for each in shape.outputs)
     with _explained(feed):
         # Stored first, so that a bad document fails the read before any row of it is handed out.
