@@ -158,8 +158,9 @@ def _mapping(
             )
         if transform != "copy" or column.role == "technical":
             continue
-        # A file's values take the contract's type, whatever type they have in the file.
-        found = field.type if family(field.type) == family(promised.type) else promised.type
+        # The contract rules where the source's type says less: in a file, or where lengths are not kept.
+        says_more = family(field.type) == family(promised.type) and field.type != types.TEXT
+        found = field.type if says_more else promised.type
         pair = f"{source}.{name} is {found}, and {column.name} is {column.type}"
         if family(found) != family(column.type):
             lossless = column.type.kind == "text"
