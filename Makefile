@@ -10,10 +10,10 @@ $(READY): pyproject.toml constraints.txt
 	touch $@
 
 demo: $(READY)
-	$(BIN)/hopcat demo demo
+	$(BIN)/hopcat demo demo --fresh
 
 ui: $(READY)
-	test -f demo/hopcat.yaml || $(BIN)/hopcat demo demo
+	test -f demo/hopcat.yaml || $(BIN)/hopcat demo demo --fresh
 	$(BIN)/hopcat -C demo dev
 
 test: $(READY)

@@ -85,6 +85,7 @@ class Wave:
 
     def run(self, harvest_options: HarvestOptions | None = None) -> Iterator[Event]:
         """The whole wave. Each source is discovered once."""
+        check_connections(self.models)
         select_tables(self.models, self.options)  # a wrong selection records nothing
         given = replace(harvest_options or HarvestOptions(), workflow_execution_id=self.options.execution_id)
         run = harvest(self.models, given, ops=self.ops, discover=self.discover)
@@ -220,6 +221,18 @@ class Wave:
             good,
             layouts,
         )
+
+
+def check_connections(models: ModelSet) -> None:
+    """Raise now for a connection that is unknown or lacks a variable, before anything is recorded."""
+    tables = (
+        each.physical_table for each in models.sources.values() if each.source.source_type == "DATABASE"
+    )
+    names = {table.database_meta_name for table in tables if table} | {
+        t.target.connection for t in models.tables
+    }
+    for name in filter(None, names):
+        models.project.connection(name)
 
 
 def update(models: ModelSet, options: UpdateOptions | None = None) -> Iterator[Event]:

@@ -59,7 +59,7 @@ def top_keys(path: Path) -> set[str]:
 def _compose(path: Path) -> yaml.Node:
     content = read_project_file(path)
     try:
-        _check_size(path, content)
+        check_size(path, content)
         root: yaml.Node | None = yaml.compose(content, _LOADER)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -75,7 +75,7 @@ def _compose(path: Path) -> yaml.Node:
 _type_info: Callable[[Any], mi.Type] = cache(mi.type_info)
 
 
-def _check_size(path: Path, content: bytes) -> None:
+def check_size(path: Path, content: bytes) -> None:
     """Count values and depth as they would be with every alias written out, without writing any out."""
     total = 0
     sizes: dict[str | None, int] = {}

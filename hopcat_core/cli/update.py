@@ -68,8 +68,10 @@ def update(
     models = load_group(project, group, catalog=catalog, also=options["models"])
     gate_options = GateOptions(harvest_run_id=run_id or project.variables.get(RUN_ID_VARIABLE) or "")
     with progress("Checking the sources") as tell:
-        stream = Wave(models, UpdateOptions(**options), gate_options).update()
-        events = followed(stream if options["dry_run"] else observed(models, stream), tell)
+        stream, follower = Wave(models, UpdateOptions(**options), gate_options).update(), Follower(tell)
+        for event in stream if options["dry_run"] else observed(models, stream):
+            follower(event)
+    events = follower.events
     finished = events[-1]
     assert isinstance(finished, Finished)
     for path in write_load_report(models.name, finished, report) if report else ():
@@ -77,20 +79,24 @@ def update(
     show(wave_document(events), lambda: print_wave(events), ok=finished.passed)
 
 
-def followed(events: Iterable[Event], tell: Callable[[str], None]) -> list[Event]:
-    """Read the events to the end, telling how far the wave is."""
-    seen: list[Event] = []
-    total = done = 0
-    for event in events:
-        seen.append(event)
+class Follower:
+    """Keeps a wave's events, and tells how far it is."""
+
+    def __init__(self, tell: Callable[[str], None]) -> None:
+        self.tell = tell
+        self.events: list[Event] = []
+        self._total = self._done = 0
+
+    def __call__(self, event: Event) -> None:
+        self.events.append(event)
         if isinstance(event, Checked):
-            tell("Waiting for the warehouse")
+            self.tell("Waiting for the warehouse")
         elif isinstance(event, Started):
-            total = len(event.tables)
-            tell("Reading the sources")
+            self._total = len(event.tables)
+            self.tell("Reading the sources")
         elif isinstance(event, TableDone):
-            tell(f"{(done := done + 1)} of {total} tables, last {event.table.name}")
-    return seen
+            self._done += 1
+            self.tell(f"{self._done} of {self._total} tables, last {event.table.name}")
 
 
 def wave_document(events: Iterable[Event]) -> dict[str, Any]:

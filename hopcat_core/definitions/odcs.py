@@ -12,7 +12,7 @@ from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.files import read_project_file, write_atomically
 from hopcat_core.base.layout import Column
 from hopcat_core.base.types import parse_type
-from hopcat_core.base.yamlfile import _check_size
+from hopcat_core.base.yamlfile import check_size
 from hopcat_core.catalog import Record, layout_of
 from hopcat_core.definitions.field_rows import FIELD_COLUMNS
 from hopcat_core.definitions.output import COLUMNS, GROUPING, OutputOptions, rows_of, write_definitions
@@ -142,7 +142,7 @@ def import_odcs(project: Project, path: Path, options: OutputOptions) -> list[di
     content = read_project_file(path)
     rows, places = [], []
     try:
-        _check_size(path, content)
+        check_size(path, content)
         # Every scalar stays text, so that a column named `no` keeps its name.
         document = yaml.load(content, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
         contract = msgspec.convert(_without_empty(document), _Contract)

@@ -1,0 +1,1 @@
+hopcat_dagster/dagster.yaml

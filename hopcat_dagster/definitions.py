@@ -1,0 +1,53 @@
+"""A project as Dagster definitions."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import dagster as dg
+
+from hopcat_core.base.errors import ProjectError, unknown
+from hopcat_core.wave import Event
+from hopcat_core.workspace import open_project
+from hopcat_dagster.assets import wave_assets
+from hopcat_dagster.graph import Graph
+from hopcat_dagster.jobs import group_jobs, group_schedules
+from hopcat_dagster.resources import CatalogResource, DiscoveryResource, OpsResource
+from hopcat_dagster.sensors import announce_drift, project_sensors
+from hopcat_dagster.specs import external_specs
+
+
+def build_definitions(
+    project_dir: str | Path,
+    *,
+    upstream: Mapping[str, dg.AssetKey | str] = {},
+    catalog: CatalogResource | None = None,
+    discovery: DiscoveryResource | None = None,
+    ops: OpsResource | None = None,
+    on_event: Callable[[Event], None] | None = None,
+) -> dg.Definitions:
+    """Assets, checks, jobs, schedules and sensors, to merge into a code location. No source is touched.
+
+    `upstream` names, for a contract, an asset of your own that fills its source. `on_event` is called with
+    each event of a wave.
+    """
+    catalog = catalog or CatalogResource(project_dir=str(open_project(project_dir).home))
+    keys = {
+        name: dg.AssetKey.from_user_string(key) if isinstance(key, str) else key
+        for name, key in upstream.items()
+    }
+    graph = Graph(catalog, keys)
+    names = [record.name for record in graph.contracts.values()]
+    if odd := keys.keys() - set(names):
+        raise ProjectError(f"upstream: {unknown('contract', min(odd), names)}")
+    jobs = {name: group_jobs(group) for name, group in graph.groups.items()}
+    return dg.Definitions(
+        assets=[*external_specs(graph), wave_assets(graph, on_event)] if graph.contracts or jobs else [],
+        jobs=[announce_drift, *(job for own in jobs.values() for job in own.values())],
+        schedules=[each for name, own in jobs.items() for each in group_schedules(graph.groups[name], own)],
+        sensors=project_sensors(graph, [own["wave"] for own in jobs.values()]) if jobs else [],
+        resources={
+            "hopcat_catalog": catalog,
+            "hopcat_discovery": discovery or DiscoveryResource(),
+            "hopcat_ops": ops or OpsResource(),
+        },
+    )

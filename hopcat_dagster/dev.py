@@ -1,0 +1,116 @@
+"""Runs the Dagster UI and daemon on a project, and reloads them when its files change."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import dagster as dg
+import filelock
+import watchfiles
+from dagster_graphql import DagsterGraphQLClient, DagsterGraphQLClientError
+
+from hopcat_core.base.errors import HopcatError, ProjectError
+from hopcat_core.base.files import write_atomically
+from hopcat_core.project import Project
+from hopcat_core.workspace import open_project
+from hopcat_dagster.instance import HOME_VARIABLE, clear_orphans, dagster_home, open_instance
+from hopcat_dagster.standalone import PROJECT_VARIABLE, standalone
+
+LOCATION = "hopcat"
+_WORKSPACE = f"""\
+load_from:
+  - python_module: {{module_name: hopcat_dagster.standalone, attribute: defs, location_name: {LOCATION}}}
+"""
+_SUFFIXES = {".yaml", ".yml", ".json", ".sql", ".hdv", ".hbv", ".hdm", ".hsm"}
+
+
+def check_definitions(home: Path) -> None:
+    try:
+        dg.Definitions.validate_loadable(standalone(home))
+    except dg.DagsterInvalidDefinitionError as error:
+        raise ProjectError(f"Dagster refuses the project: {error}") from None
+
+
+def serve(project: Project, host: str, port: int, tell: Callable[[str], None]) -> int:
+    """Until it is interrupted. Returns Dagster's exit code."""
+    check_definitions(project.home)
+    home = dagster_home(project)
+    try:
+        only_one = filelock.FileLock(home / "dev.lock", blocking=False).acquire()
+    except filelock.Timeout:
+        raise HopcatError("`hopcat dev` is already running on this project.") from None
+    write_atomically(home / "workspace.yaml", _WORKSPACE)
+    command = [
+        sys.executable,
+        "-m",
+        "dagster",
+        "dev",
+        "--host",
+        host,
+        "--port",
+        str(port),
+        "--log-level",
+        "warning",
+    ]
+    environment = {"DAGSTER_HOME": str(home), PROJECT_VARIABLE: str(project.home), "PYTHONWARNINGS": "ignore"}
+    for each in (signal.SIGINT, signal.SIGTERM):  # a shell starts background jobs with SIGINT ignored
+        signal.signal(each, signal.default_int_handler)
+    with only_one, open_instance(home) as instance:
+        clear_orphans(instance, home, launched_too=not project.variables.get(HOME_VARIABLE))
+        server = subprocess.Popen(command, cwd=home, env=os.environ | environment, start_new_session=True)
+        tell(f"The Dagster UI is starting at http://{host}:{port}. Ctrl-C stops it.")
+        try:
+            changes = watchfiles.watch(
+                project.home, watch_filter=_shapes_graph(project), rust_timeout=2000, yield_on_timeout=True
+            )
+            stale = False
+            while server.poll() is None:
+                if next(changes) or stale:
+                    stale = not _reload(project.home, DagsterGraphQLClient(host, port), tell)
+                clear_orphans(instance, home)
+        except KeyboardInterrupt:
+            return 0
+        finally:
+            server.send_signal(signal.SIGINT)
+            with suppress(subprocess.TimeoutExpired):
+                server.wait(60)
+            server.kill()
+    return server.returncode
+
+
+def _shapes_graph(project: Project) -> Callable[[object, str], bool]:
+    """Settings, models and contracts; not what waves publish or sources deliver."""
+    catalogs = [project.catalog_folder(name)[1] for name in project.config.catalogs or [""]]
+
+    def matters(_: object, text: str) -> bool:
+        path = Path(text)
+        if path.suffix.lower() not in _SUFFIXES and path.name != ".env":
+            return False
+        if any(map(path.is_relative_to, catalogs)):
+            return "sources" in path.parts and "catalog-versions" not in path.parts
+        if path.suffix == ".json":
+            return any(map(path.is_relative_to, project.metadata_folders)) or path.parent.name in (
+                project.home.name,
+                "environments",
+            )
+        return not any(map(path.is_relative_to, (project.data, project.work)))
+
+    return matters
+
+
+def _reload(home: Path, client: DagsterGraphQLClient, tell: Callable[[str], None]) -> bool:
+    """Broken files would take the sensors down, so they are checked first. False to be tried again."""
+    try:
+        check_definitions(open_project(home).home)
+        client.reload_repository_location(LOCATION)
+    except HopcatError as error:
+        tell(f"The UI keeps the last good graph. {error}")
+    except DagsterGraphQLClientError:  # it is still starting
+        return False
+    else:
+        tell("Reloaded.")
+    return True

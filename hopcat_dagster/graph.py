@@ -1,0 +1,131 @@
+"""Which assets a project has, and their keys. It is worked out from files alone."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+
+import dagster as dg
+
+from hopcat_core.catalog import Record, open_catalog
+from hopcat_core.lineage import Lineage, build_lineage
+from hopcat_core.models import ModelSet, Table
+from hopcat_core.quality import Side, subjects
+from hopcat_dagster.resources import CatalogResource
+
+GATE_CHECK = "schema_gate"
+QUALITY_CHECK = "quality"
+
+
+def slug(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_]+", "_", name).strip("_") or "unnamed"
+
+
+@dataclass
+class GroupAssets:
+    models: ModelSet
+    slug: str
+    keys: dict[str, dg.AssetKey] = field(default_factory=dict)
+    """By record key or table id, for all that its tables are or read."""
+
+    @property
+    def harvest(self) -> dg.AssetKey:
+        return dg.AssetKey([self.slug, "harvest"])
+
+    @property
+    def drift(self) -> dg.AssetKey:
+        return dg.AssetKey([self.slug, "drift"])
+
+    @cached_property
+    def lineage(self) -> Lineage:
+        return build_lineage(self.models)
+
+    @cached_property
+    def contracts(self) -> dict[dg.AssetKey, Record]:
+        return {self.keys[key]: record for key, record in self.models.sources.items()}
+
+    @cached_property
+    def tables(self) -> dict[dg.AssetKey, Table]:
+        """Those that it loads."""
+        return {self.keys[table.id]: table for table in self.models.tables if table.managed}
+
+    def quality_checks(self, side: Side) -> list[dg.AssetCheckKey]:
+        return [dg.AssetCheckKey(self.keys[each.key], QUALITY_CHECK) for each in subjects(self.models, side)]
+
+
+class Graph:
+    def __init__(self, catalog: CatalogResource, upstream: Mapping[str, dg.AssetKey]) -> None:
+        """`upstream` has, by contract name, an asset that takes the place of its source's."""
+        self.project = project = catalog.project()
+        self._taken: set[str] = set()
+        self.groups = {
+            name: GroupAssets(catalog.models(name), self._key(name).path[0]) for name in project.config.groups
+        }
+        records = {
+            key: record for group in self.groups.values() for key, record in group.models.sources.items()
+        }
+        records |= {
+            each.key: each
+            for each in open_catalog(project, catalog.catalog).sources()
+            if each.key not in records
+        }
+        keys = {key: self._key("contract", record.name) for key, record in sorted(records.items())}
+        self.contracts = {keys[key]: record for key, record in records.items()}
+        self.sources: dict[dg.AssetKey, dg.AssetKey] = {}
+        """For each contract, the asset of what it describes."""
+        places: dict[tuple[str, ...], dg.AssetKey] = {}
+        for key, record in self.contracts.items():
+            place = _place(record)
+            if record.name not in upstream and place not in places:
+                places[place] = self._key("source", place[-1])
+            self.sources[key] = upstream.get(record.name) or places[place]
+        self.own_sources = set(places.values())
+
+        tables: dict[tuple[str, str], dg.AssetKey] = {}
+        self.external: dict[dg.AssetKey, tuple[GroupAssets, Table]] = {}
+        for group in self.groups.values():
+            group.keys = {key: keys[key] for key in group.models.sources}
+            for table in (each for own in group.models.tables for each in (*group.models.upstream(own), own)):
+                stored = table.target.connection.casefold(), table.id
+                if stored not in tables:
+                    tables[stored] = self._key(table.layer, table.physical)
+                    self.external[tables[stored]] = group, table
+                group.keys[table.id] = tables[stored]
+        self.owners: dict[dg.AssetKey, GroupAssets] = {}
+        """The first group that has each contract or loads each table."""
+        for group in self.groups.values():
+            self.owners = dict.fromkeys([*group.contracts, *group.tables], group) | self.owners
+        self.external = {key: each for key, each in self.external.items() if key not in self.owners}
+
+    def _key(self, *path: str) -> dg.AssetKey:
+        """Dagster confuses `a-b` with `a_b`, so names are slugged, and numbered where they then clash."""
+        *prefix, name = path
+        last, number = slug(name), 1
+        while (joined := "__".join((*prefix, last)).casefold()) in self._taken:
+            last = f"{slug(name)}_{(number := number + 1)}"
+        self._taken.add(joined)
+        return dg.AssetKey([*prefix, last])
+
+    def in_order(self) -> list[GroupAssets]:
+        """A group comes after those whose tables it reads, where there is such an order."""
+        reads = {
+            name: {
+                self.owners[key].models.name
+                for key in group.keys.values()
+                if key in self.owners and key not in self.contracts
+            }
+            - {name}
+            for name, group in self.groups.items()
+        }
+        try:
+            return [self.groups[name] for name in TopologicalSorter(reads).static_order()]
+        except CycleError:
+            return list(self.groups.values())
+
+
+def _place(record: Record) -> tuple[str, ...]:
+    """Equal for two contracts on one table. The UI shows only a key's last part, so that is its name."""
+    if (table := record.physical_table) and table.table_name and record.source.source_type == "DATABASE":
+        return table.database_meta_name or "", table.schema_name or "", table.table_name
+    return (record.name,)
