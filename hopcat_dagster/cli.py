@@ -1,7 +1,6 @@
 """The commands that need Dagster: `run`, `dev` and `demo`."""
 
 import os
-import warnings
 from datetime import datetime
 from pathlib import Path
 from shlex import quote
@@ -18,7 +17,6 @@ from hopcat_core.workspace import load_group, open_project
 
 
 def _run(project: Project, group: str | None, load_date: datetime | None) -> tuple[Follower, dict[str, Any]]:
-    warnings.filterwarnings("ignore", module="dagster")  # about its own use of its beta features
     models = load_group(project, group)
     check_connections(models)
     with progress("Starting Dagster") as tell:

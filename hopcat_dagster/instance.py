@@ -1,6 +1,7 @@
 """The one lasting Dagster history that `hopcat run` and `hopcat dev` share."""
 
 import uuid
+import warnings
 from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
@@ -15,6 +16,7 @@ from hopcat_dagster.assets import GROUP_TAG, OP_NAME
 from hopcat_dagster.resources import Refused
 from hopcat_dagster.standalone import standalone
 
+warnings.filterwarnings("ignore", category=dg.BetaWarning, module="dagster")  # of its own inner calls
 HOME_VARIABLE = "HOPCAT_DAGSTER_HOME"
 _LOCK_TAG = "hopcat/lock"
 _ACTIVE = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING]

@@ -1,6 +1,7 @@
 """A wave's results as Dagster metadata."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import dagster as dg
@@ -52,7 +53,15 @@ def of_drift(run: HarvestRun) -> Metadata:
 
 
 def of_contract(key: str, ops: Ops) -> Metadata:
-    return {"drift timeline": _table(timeline_section(timeline(ops, key), 20), "It has never drifted.")}
+    section = timeline_section(
+        timeline(ops, key), 20
+    )  # its six columns are too many for the UI's narrow cell
+    rows = [
+        (f"{kind} {field or ''}", detail, since, outcome)
+        for kind, field, detail, _, since, outcome in section.rows
+    ]
+    narrow = replace(section, headers=("Change", "Detail", "First seen", "Outcome"), rows=rows)
+    return {"drift timeline": _table(narrow, "It has never drifted.")}
 
 
 def of_table(result: LoadedTable, load_date: object, sql: Iterable[str] = ()) -> Metadata:

@@ -178,18 +178,18 @@ def _table(group: GroupAssets, key: dg.AssetKey, table: Table) -> dg.AssetSpec:
         "dagster/column_schema": schema(planned, column_notes(group, table)),
         "dagster/column_lineage": dg.TableColumnLineage(origins),
         "dagster/table_name": ".".join(filter(None, (table.target.schema, table.physical))),
-        "lineage": dg.MetadataValue.md(picture_markdown(group.lineage, table.id)),
         "model": dg.MetadataValue.path(str(path)),
     }
     if table.queries:
         metadata["query"] = dg.MetadataValue.md(markdown.code_block(redact(table.queries[0].sql), "sql"))
+    about = table.description or f"{table.kind.capitalize()} of the model {model.name}."
     contracts = (models.contracts.record(name).key for name in table.sources)
     return dg.AssetSpec(
         key,
         deps=list(
             dict.fromkeys(group.keys[each] for each in (*contracts, *(t.id for t in models.upstream(table))))
         ),
-        description=markdown.escape(table.description) or None,
+        description=f"{markdown.escape(about)}\n\n{picture_markdown(group.lineage, table.id)}",
         group_name=group.slug,
         kinds={table.kind, _engine_icon(models.project, table.target.connection)},
         metadata=metadata,

@@ -87,6 +87,16 @@ def corpus_project(corpus, tmp_path):
 
 
 @pytest.fixture
+def browser():
+    """Headless Chromium that reaches only this machine."""
+    from playwright.sync_api import sync_playwright
+
+    flags = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=needs("HOPCAT_TEST_BROWSER"), args=flags)
+
+
+@pytest.fixture
 def home(tmp_path):
     """An empty folder for a project."""
     (tmp_path / "project").mkdir()

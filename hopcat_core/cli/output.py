@@ -83,13 +83,15 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
     def line(row: Sequence[str], bold: bool = False) -> str:
         padded = (c.rjust(w) if r else c.ljust(w) for c, w, r in zip(row, widths, right, strict=True))
-        *first, last = padded
-        styled = (
-            click.style(c, fg=_COLOUR_OF.get(c.strip().lower()), bold=bold) for c in (*first, last.rstrip())
-        )
-        return "  ".join(styled)
+        text = "  ".join(padded if bold else map(_coloured, padded)).rstrip()
+        return click.style(text, bold=True) if bold else text
 
     click.echo("\n".join((line(headers, bold=True), *map(line, cells))), err=wants_json())
+
+
+def _coloured(cell: str) -> str:
+    colour = _COLOUR_OF.get(cell.strip().lower())
+    return cell.replace(cell.strip(), click.style(cell.strip(), fg=colour)) if colour else cell
 
 
 def _cell(value: object) -> str:

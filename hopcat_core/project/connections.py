@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     import sqlalchemy
 
 _URL = re.compile(
-    r"(?P<scheme>[\w+]+)://(?:(?P<user>[^:/]*)(?::(?P<password>.*))?@)?"
+    r"(?P<scheme>[\w+]+)://(?:(?P<user>[^:/]*)(?::(?P<password>(?:(?!=[\w+]+://).)*))?@)?"
     r"(?P<server>[^/?]*)(?:/(?P<database>[^?]*))?(?:\?(?P<query>.*))?",
     re.DOTALL,
 )
@@ -57,7 +57,8 @@ class Connection:
         if self.dialect in FILE_DIALECTS:
             return f"{self.dialect}:///{self.database}"
         host = self.host or dict(self.options).get("host", "")
-        return f"{self.dialect}://{host}{f':{self.port}' if self.port else ''}/{self.database}"
+        database = self.database.partition("/")[0]  # Trino's default schema follows its catalog
+        return f"{self.dialect}://{host}{f':{self.port}' if self.port else ''}/{database}"
 
     def connect(self, *, write: bool = False) -> Any:
         """A DB-API connection in autocommit mode. A database file is created only with `write`."""

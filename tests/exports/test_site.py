@@ -1,21 +1,16 @@
 import pytest
 from bookshop import SOURCES, VAULT, bookshop, create_sources, crm
-from playwright.sync_api import expect, sync_playwright
-from support import needs
+from playwright.sync_api import expect
 
 ODD = "</script><img src=x>"
-FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
 @pytest.fixture
-def page():
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=needs("HOPCAT_TEST_BROWSER"), args=FLAGS)
-        page, trouble = browser.new_page(offline=True), []
-        page.on("pageerror", lambda error: trouble.append(error))
-        page.on("request", lambda request: request.url.endswith("site.html") or trouble.append(request.url))
-        yield page
-        browser.close()
+def page(browser):
+    page, trouble = browser.new_page(offline=True), []
+    page.on("pageerror", lambda error: trouble.append(error))
+    page.on("request", lambda request: request.url.endswith("site.html") or trouble.append(request.url))
+    yield page
     assert not trouble
 
 

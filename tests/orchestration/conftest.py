@@ -1,0 +1,41 @@
+import pytest
+from support import write
+
+VAULT = """
+    hubs:
+      hub_customer:
+        key: [customer_id]
+        sources: [customer, orders]
+      hub_order:
+        key: [order_id]
+        sources: [orders]
+    links:
+      lnk_order_customer:
+        hubs: [hub_order, hub_customer]
+        sources: [orders]
+    satellites:
+      sat_customer:
+        parent: hub_customer
+        source: customer
+        attributes: [name, email]
+"""
+
+
+@pytest.fixture
+def shop(home, database, hopcat):
+    """`shop(group, more)` writes a small project in `home`, and returns its source database."""
+
+    def make(group="", more="", dialect="sqlite"):
+        crm = database(dialect)
+        crm.sql(
+            "CREATE TABLE customer (customer_id integer PRIMARY KEY, name varchar(20), email text, fax text)",
+            "CREATE TABLE orders (order_id integer PRIMARY KEY, customer_id integer REFERENCES customer)",
+            "INSERT INTO customer VALUES (1, 'Ann', 'a@x', NULL), (2, 'Bo', NULL, NULL)",
+            "INSERT INTO orders VALUES (10, 1), (11, 2)",
+        )
+        settings = f"name: shop\nconnections:\n  crm: {crm.url}\ngroups:\n  sales: {{data_vault: [vault.yaml], {group}}}\n"
+        write(home, {"hopcat.yaml": settings + more, "vault.yaml": VAULT})
+        hopcat(home, "catalog", "discover", "--connection", "crm")
+        return crm
+
+    return make

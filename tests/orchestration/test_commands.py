@@ -1,0 +1,99 @@
+"""`hopcat run` and `hopcat demo`."""
+
+import dagster as dg
+import duckdb
+import pytest
+
+from hopcat_dagster.instance import clear_orphans
+
+
+def count(home, query):
+    with duckdb.connect(home / "data/warehouse.duckdb") as warehouse:
+        return warehouse.sql(query).fetchall()
+
+
+def files(home):
+    return {path: path.read_bytes() for path in home.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("dialect", ["sqlite", "postgresql"])
+def test_a_wave_repeats_without_new_rows_and_stops_at_drift(shop, home, hopcat, dialect):
+    crm = shop(dialect=dialect)
+    assert [each["rows_added"] for each in hopcat(home, "run", "--json")["tables"]] == [2, 2, 2, 2]
+    catalog = files(home / "catalog")
+    assert {each["rows_added"] for each in hopcat(home, "run", "--json")["tables"]} == {0}
+    crm.sql("ALTER TABLE customer DROP COLUMN email", "INSERT INTO orders VALUES (12, 1)")
+    assert [each["change_kind"] for each in hopcat(home, "harvest", "--json")["changes"]] == ["REMOVED"]
+    assert "sat_customer (email)" in hopcat(home, "run", exits=1)
+    assert count(home, "SELECT count(*) FROM hub_order") == [(2,)]
+    assert files(home / "catalog") == catalog
+    with dg.DagsterInstance.from_config(str(home / "data/dagster")) as instance:
+        assert [run.status.value for run in instance.get_runs()] == ["FAILURE", "SUCCESS", "SUCCESS"]
+
+
+@pytest.mark.parametrize("command", ["run", "update", "harvest", "gate"])
+@pytest.mark.parametrize(
+    ("file", "old", "new", "message"),
+    [
+        ("hopcat.yaml", "vault.yaml", "volt.yaml", "there is no file"),
+        (
+            "vault.yaml",
+            "attributes",
+            "atributes",
+            "vault.yaml:16: unknown key 'atributes'. Did you mean 'attributes'?",
+        ),
+        ("hopcat.yaml", "sqlite:///", "sqlite:///${NOT_SET}", "The variable NOT_SET is not set"),
+        ("vault.yaml", "source: customer", "source: custmer", "vault.yaml:15: unknown source 'custmer'"),
+    ],
+)
+def test_a_wrong_project_gives_one_message_and_changes_nothing(
+    shop, home, hopcat, command, file, old, new, message
+):
+    shop()
+    (home / file).write_text((home / file).read_text().replace(old, new))
+    before = files(home)
+    output = hopcat(home, command, exits=2)
+    assert message in output and output.count("\n") == 1
+    assert files(home) == before
+
+
+def test_an_unreachable_database_is_one_finding_and_loads_nothing(shop, home, hopcat):
+    crm = shop()
+    (home / "hopcat.yaml").write_text(
+        (home / "hopcat.yaml").read_text().replace(crm.url, "postgresql://127.0.0.1:1/x")
+    )
+    assert hopcat(home, "update", exits=1).count("Cannot connect to 'crm'") == 1
+    assert not (home / "data/warehouse.duckdb").exists()
+
+
+def test_runs_whose_process_died_are_cleared(tmp_path):
+    import filelock
+
+    instance = dg.DagsterInstance.ephemeral()
+    for name in ("dead.lock", "alive.lock", "elsewhere.lock", ""):
+        tags = {"hopcat/lock": name} if name else {}
+        instance.add_run(dg.DagsterRun(name or "launched", status=dg.DagsterRunStatus.STARTED, tags=tags))
+    (tmp_path / "dead.lock").touch()
+
+    def failed():
+        return {run.job_name for run in instance.get_runs() if run.is_failure}
+
+    with filelock.FileLock(tmp_path / "alive.lock"):
+        clear_orphans(instance, tmp_path)
+        assert failed() == {"dead.lock"}
+        clear_orphans(instance, tmp_path, launched_too=True)
+        assert failed() == {"dead.lock", "launched"}
+
+
+def test_the_demo(home, hopcat):
+    days = hopcat(home, "demo", ".", "--json")["days"]
+    assert [day["passed"] for day in days] == [True, True, False, True]
+    held = {each["table"] for each in days[2]["tables"] if each["status"] == "HELD"}
+    assert held == {"sat_customer", "customer_history", "dim_customer", "fct_sales"}
+    lines = f"'{home}/data/sources/order_lines/*.parquet'"
+    expected = count(home, f"SELECT count(*), sum(quantity * unit_price) FROM {lines}")
+    assert (
+        count(home, "SELECT count(*), sum(amount) FROM fct_sales WHERE customer_key * product_key > 0")
+        == expected
+    )
+    assert "--fresh" in hopcat(home, "demo", ".", exits=2)

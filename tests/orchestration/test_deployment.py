@@ -1,0 +1,59 @@
+"""The configuration in deploy/: three processes, with all history and the warehouse in PostgreSQL."""
+
+import shutil
+from contextlib import ExitStack
+from pathlib import Path
+
+import dagster as dg
+from servers import asset_keys, eventually, free_port, graphql, running, statuses
+
+LAUNCH = """mutation {launchRun(executionParams: {selector: {
+    repositoryLocationName: "hopcat", repositoryName: "__repository__", jobName: "sales_wave"}}) {__typename}}"""
+
+
+def test_a_wave_through_separate_processes(shop, home, database, tmp_path, monkeypatch):
+    shop()
+    warehouse, ops, history = (database("postgresql") for _ in range(3))
+    connections = f"connections:\n  warehouse: {warehouse.url}\n  ops: {ops.url}"
+    (home / "hopcat.yaml").write_text((home / "hopcat.yaml").read_text().replace("connections:", connections))
+    deploy = shutil.copytree(Path(__file__).parents[2] / "deploy", tmp_path / "deploy")
+    code, web, log = free_port(), free_port(), tmp_path / "log"
+    for name, value in {
+        "DAGSTER_HOME": deploy,
+        "DAGSTER_POSTGRES_URL": history.url.replace("://", "+psycopg2://"),
+        "HOPCAT_PROJECT": home,
+        "HOPCAT_CODE_HOST": "127.0.0.1",
+        "HOPCAT_CODE_PORT": code,
+    }.items():
+        monkeypatch.setenv(name, str(value))
+    dg.DagsterInstance.from_config(
+        str(deploy)
+    ).dispose()  # creates its tables, as `dagster instance migrate` does
+    commands = [
+        (
+            "dagster",
+            "api",
+            "grpc",
+            "-h",
+            "127.0.0.1",
+            "-p",
+            code,
+            "-m",
+            "hopcat_dagster.standalone",
+            "-a",
+            "defs",
+        ),
+        ("dagster-webserver", "-h", "127.0.0.1", "-p", web),
+        ("dagster-daemon", "run"),
+    ]
+    with ExitStack() as stack:
+        for command in commands:
+            stack.enter_context(running(*command, log=log, cwd=deploy))
+        eventually(lambda: "dv/sat_customer" in asset_keys(web))
+        assert graphql(web, LAUNCH) == {"launchRun": {"__typename": "LaunchRunSuccess"}}
+        assert eventually(lambda: {"SUCCESS", "FAILURE"} & set(statuses(web, "sales_wave"))) == {"SUCCESS"}
+    assert warehouse.sql("SELECT count(*) FROM sat_customer") == [(2,)]
+    assert ops.sql("SELECT workflow_execution_id FROM schema_harvest_run") == history.sql(
+        "SELECT run_id FROM runs"
+    )
+    assert not (home / "data").exists()
