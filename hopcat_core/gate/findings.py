@@ -214,10 +214,9 @@ class Judge:
             if not (table and column and table.managed) or isinstance(table, SqlTable):  # those are rebuilt
                 continue
             if not holds(column.type, type_) and direction(column.type, type_) != "changes kind":
-                statements.append(
-                    widening_sql(self.models, table, column.name, common_type(column.type, type_))
-                )
-        return statements
+                wider = common_type(column.type, type_)
+                statements.append(widening_sql(self.models, table, column.name, column.type, wider))
+        return list(filter(None, statements))
 
 
 def _typed(change: Change, run: HarvestRun) -> Change:

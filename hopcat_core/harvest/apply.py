@@ -93,6 +93,8 @@ def write_source_model(
     """Generate a .hsm from a run's database tables and foreign keys, or merge them into one."""
     from hopcat_core.hop.hsm_merge import merge_tables
 
+    if path.suffix.lower() != ".hsm":
+        raise ProjectError(f"The name of a source model ends in .hsm, and {path.name} does not.")
     tables = [
         (each.database_meta_name, each.schema_name or "", each.table_name, run.layouts[each.subject_key])
         for each in chosen(run, sources)

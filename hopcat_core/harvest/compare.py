@@ -48,6 +48,11 @@ class Comparison:
         subjects, changes = [], list[Change]()
         expected: dict[str, Layout] = {}
         layouts: dict[str, Layout] = {}
+        odd_files = {
+            key: {_printable(name): layout for name, layout in found[key].odd_files.items()}
+            for key in records
+            if found[key].odd_files
+        }
         for key, record in sorted(records.items()):
             discovery, working = found[key], layout_of(record)
             subject = self._subject(record, discovery, contract_fingerprint(record, working))
@@ -58,7 +63,9 @@ class Comparison:
             if discovery.layout is None:
                 cause = _CAUSES.get(type(discovery.error), "unreadable")
                 status = "UNAVAILABLE" if cause in ("gone", "unreachable") else "ERROR"
-                subject = replace(subject, discovery_status=status, cause=cause, message=str(discovery.error))
+                subject = replace(
+                    subject, discovery_status=status, cause=cause, message=_printable(str(discovery.error))
+                )
             elif key not in baseline:
                 message = f"The baseline version has no contract {record.name}."
                 subject = replace(subject, discovery_status="ERROR", cause="no baseline", message=message)
@@ -67,7 +74,7 @@ class Comparison:
                     baseline[key], expected[key], subject.source_type, self._has_lengths(record),
  discovery.schema,                    self._first_seen, self.seen,
                 )  # fmt: skip
-                own = diff.changes(layouts[key], discovery.odd_files)
+                own = diff.changes(layouts[key], odd_files.get(key, {}))
                 in_sync = all(change.severity == "INFO" for change in own)
                 subject = replace(subject, in_sync=in_sync, change_count=len(own))
                 changes += own
@@ -88,7 +95,7 @@ class Comparison:
             changes=[replace(change, change_seq=i) for i, change in enumerate(changes)],
             expected=expected,
             layouts=layouts,
-            odd_files={key: found[key].odd_files for key in layouts if found[key].odd_files},
+            odd_files=odd_files,
             notes=self.notes,
         )
 
@@ -117,6 +124,11 @@ class Comparison:
     def _has_lengths(self, record: Record) -> bool:
         connection = connection_of(record)
         return bool(connection) and self._dialect(connection) != "duckdb"
+
+
+def _printable(text: str) -> str:
+    """A file's name need not be UTF-8."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 def catalog_of(models: ModelSet, record: Record) -> Catalog:

@@ -18,6 +18,7 @@ from hopcat_core.ops.harvest_run import IN_FILE, Change, FirstSeen, Seen
 from hopcat_core.project.controls import Severity
 from hopcat_core.sources.kinds import match_columns
 
+KEYLESS = "hopcat.keyless"
 _MAX_NAME_GUESSES = 2500
 """Pairs of removed and added names to compare for likeness, which takes quadratic time."""
 
@@ -79,10 +80,12 @@ class Diff:
         names = {c.name: pairs[c.name].name if c.name in pairs else c.physical for c in self.expected.columns}
         before, after = [names[name] for name in self.expected.primary_key], list(live.primary_key)
         is_table = self.kind == "DATABASE"
-        if before != after and (is_table or (before and after)):  # a file's key is only ever declared
+        declared = not is_table or self.record.custom(KEYLESS)  # such keys are no claim about the source
+        if before != after and (after or not declared) and (before or is_table):
             detail = " -> ".join(f"[{', '.join(key)}]" if key else "(none)" for key in (before, after))
             yield self._change("PRIMARY_KEY_CHANGED", "BLOCKING", None, actual_detail=detail)
-        if is_table:
+        is_view = declared and all(column.nullable is None for column in live.columns)
+        if is_table and (live.foreign_keys or not is_view):
             keys = [
                 msgspec.structs.replace(key, columns=tuple(names.get(name, name) for name in key.columns))
                 for key in self.expected.foreign_keys

@@ -91,6 +91,8 @@ def harvest(
         scope_summary=_scope(models, options, records),
     )
     run = replace(run, passed=not (run.error_count and settings.fail_on_discovery_errors))
+    if report:  # so that a wrong path stores nothing
+        (report.parent if report.suffix == ".md" else report).mkdir(parents=True, exist_ok=True)
     if settings.history:
         try:
             with given_or_open(ops, project, *place) as history:

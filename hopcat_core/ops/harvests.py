@@ -144,7 +144,10 @@ def _select_in(ops: Ops, table: OpsTable, column: str, values: Sequence[str]) ->
 
 def _made(type_: type[T], row: Mapping[str, Any], more: Mapping[str, Any] | None) -> T:
     """Hop leaves any column NULL; those take the struct's default."""
-    return msgspec.convert({k: v for k, v in {**row, **(more or {})}.items() if v is not None}, type_)
+    try:
+        return msgspec.convert({k: v for k, v in {**row, **(more or {})}.items() if v is not None}, type_)
+    except msgspec.ValidationError as error:
+        raise OpsError(f"The harvest {row['harvest_run_id']} is damaged: {error}. Harvest again.") from error
 
 
 def first_seen(ops: Ops) -> FirstSeen:

@@ -1,5 +1,7 @@
 """Drift in CSV, Parquet and Iceberg."""
 
+import sys
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -100,3 +102,12 @@ def test_the_check_reads_the_first_rows_of_files(home, project, hopcat):
     assert (problem["table"], "two" in problem["message"]) == ("sat", True)
     write(home, {"hopcat.yaml": "name: shop\ngroups: {g: {data_vault: [v.yaml], preview_row_limit: 0}}"})
     hopcat(home, "gate", "--check")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_file_name_that_is_not_utf8(home, project, hopcat):
+    write(home, {"in/x.csv": "a,b\n1,2\n"})
+    discovered(project, "CSV")
+    write(home, {"in/\udcff.csv": "a\n1\n"})
+    [change] = hopcat(home, "harvest", "--json")["changes"]
+    assert (change["field_name"], change["file"]) == ("b", "\\udcff.csv")

@@ -129,8 +129,11 @@ def test_tables_and_rows_that_hop_made(shop, database):
     assert "HARVEST_STALE product" in shop("gate", "--run", run_id, exits=1)
 
 
-def test_a_later_format_is_refused(shop, history):
+def test_damaged_history_and_a_later_format_are_refused(shop, history):
+    shop.db.sql("ALTER TABLE customer DROP COLUMN fax")
     shop("harvest")
+    history.sql("UPDATE schema_harvest_change SET severity = NULL")
+    assert "damaged" in shop("gate", "--mode", "harvest-run", exits=1)
     history.sql("UPDATE hopcat_format SET version = 2")
     assert "Upgrade" in shop("history", exits=1)
 

@@ -114,6 +114,7 @@ def test_apply_says_when_a_model_still_reads_a_dropped_field(shop):
         (["--fields", "--source", "customer", "--source", "product"], "not discovered"),
         (["--source", "custome"], "Did you mean"),
         (["--rename", "email=nothing"], "No source has"),
+        (["--hsm", "sales"], "ends in .hsm"),
         (["--rename", "email"], "FIELD=COLUMN"),
         (["--rename", "email=mail", "--rename", "customer.fax=mail"], "cannot both"),
     ],
