@@ -2,11 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo ui test lint bench clean
+.PHONY: demo ui test test-trino lint bench clean
 
 $(READY): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m compileall -q hopcat_core hopcat_dagster
 	touch $@
 
 demo: $(READY)
@@ -18,6 +19,11 @@ ui: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest -n auto
+
+# Starts a cluster, and stops it again. TESTS=tests/trino/test_demo.py runs a part.
+TESTS ?= tests/trino
+test-trino: $(READY)
+	$(BIN)/python tests/trino/cluster.py $(BIN)/pytest $(TESTS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

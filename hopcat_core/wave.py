@@ -97,7 +97,9 @@ class Wave:
         models, tables = self.models, select_tables(self.models, self.options)
         report = self._gate(run, tables)
         yield report
-        passed, held = report.passed and (run is None or run.passed), dict(report.held)
+        held = dict(report.held)
+        passed = report.passed or (bool(self.options.tables) and not any(each.id in held for each in tables))
+        passed = passed and (run is None or run.passed)
 
         def free() -> list[Table]:
             return [table for table in tables if table.id not in held]

@@ -169,24 +169,22 @@ class _Run:
         whole = (
             None if config.source_group or config.connection else part.harvest
         )  # a part vouches for too little
-        load_date = self.load_date
+        load_date, reasons = self.load_date, list[str]()
         for event in observed(part.models, wave.update(whole, quality=True)):
             self.tell(event)
             match event:
                 case GateReport():
                     self._note(part, event)
-                    self.failures += (
-                        f"{each.severity} {each}" for each in event.findings if event.fails(each)
-                    )
+                    reasons += (f"{each.severity} {each}" for each in event.findings if event.fails(each))
                 case QualityReport():
                     self._note(part, event)
-                    self.failures += (
+                    reasons += (
                         f"{each.subject} fails its quality rules."
                         for each in event.subjects
                         if not each.passed
                     )
                 case Checked():
-                    self.failures += (
+                    reasons += (
                         f"{p.table or p.model}: {p.message}" for p in event.problems if p.severity == "error"
                     )
                 case Started():
@@ -198,10 +196,10 @@ class _Run:
                     metadata["dagster/column_schema"] = specs.schema(layout, specs.column_notes(group, table))
                     yield dg.MaterializeResult(asset_key=group.keys[table.id], metadata=metadata)
                 case TableDone(result=result) if result.status == "FAILED":
-                    self.failures.append(f"{event.table.name}: {result.message}")
+                    reasons.append(f"{event.table.name}: {result.message}")
                 case Finished(passed=False):
                     names = ", ".join(each.table.name for each in event.tables if not each.ok)
-                    self.failures.append(summary(event) + f" Not loaded: {names}." * bool(names))
+                    self.failures += (*reasons, summary(event) + f" Not loaded: {names}." * bool(names))
 
     @property
     def _gate_options(self) -> GateOptions:

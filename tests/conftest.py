@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import shutil
 import uuid
 from dataclasses import dataclass
@@ -116,3 +117,13 @@ def hopcat():
         return json.loads(result.stdout) if "--json" in args else result.output
 
     return run
+
+
+@pytest.fixture
+def memory_cap():
+    """The test may take 1 GB more than the process has now."""
+    before = resource.getrlimit(resource.RLIMIT_AS)
+    size = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (size + 2**30, before[1]))
+    yield
+    resource.setrlimit(resource.RLIMIT_AS, before)

@@ -42,6 +42,12 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+def remove_drafts(folder: Path) -> None:
+    """What a killed `replacing` left. The caller holds a lock that keeps other writers out."""
+    for draft in folder.glob(f".{'?' * 12}.tmp"):
+        draft.unlink(missing_ok=True)
+
+
 def write_atomically(path: Path, content: bytes | str) -> None:
     with replacing(path) as draft:
         draft.write_bytes(content.encode() if isinstance(content, str) else content)

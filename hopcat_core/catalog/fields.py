@@ -22,6 +22,8 @@ from hopcat_core.catalog.record import Field, PhysicalTable, Property, Record
 T = TypeVar("T")
 EXACT_FIELDS = "hopcat.fields"
 FOREIGN_KEYS = "hopcat.foreignKeys"
+KEYLESS = "hopcat.keyless"
+"""Marks a table or view that was discovered without a primary key, so one in its contract is declared."""
 
 
 class Exact(msgspec.Struct, omit_defaults=True, gc=False):

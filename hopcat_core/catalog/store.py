@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from hopcat_core.base.errors import ProjectError, unknown
-from hopcat_core.base.files import locked, read_project_file, write_atomically
+from hopcat_core.base.files import locked, read_project_file, remove_drafts, write_atomically
 from hopcat_core.base.layout import by_name
 from hopcat_core.catalog.record import Record
 from hopcat_core.project import Project
@@ -87,6 +87,8 @@ class Catalog:
                     raise ProjectError(f"{record.key} and {other.key} would share one file. Rename one.")
                 if other != record:
                     planned[path] = record
+            for folder in {path.parent for path in planned}:
+                remove_drafts(folder)
             for path, record in planned.items():
                 write_atomically(path, encode_record(record))
 

@@ -7,6 +7,8 @@ from msgspec.structs import replace
 from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.catalog import Catalog, Record, layout_of, with_layout
+from hopcat_core.catalog.fields import KEYLESS
+from hopcat_core.catalog.record import Property
 from hopcat_core.definitions.definition import location_of, stamped
 from hopcat_core.sources.files import with_declared
 from hopcat_core.sources.kinds import match_columns
@@ -23,6 +25,8 @@ def accepted(record: Record, live: Layout, renames: Mapping[str, str] | None = N
     own = _pointed_at(record, contract, live, renames or {})
     if record.source.source_type in _FILE_KINDS:
         live = with_declared(live, Layout(own, contract.foreign_keys))
+    keyless = record.source.source_type == "DATABASE" and not live.primary_key
+    declared = keyless and record.custom(KEYLESS)
     matched = match_columns(own, live.columns)
     fields = {matched[column.name].name: column for column in own if column.name in matched}
     taken = {column.name for column in fields.values()}
@@ -35,11 +39,19 @@ def accepted(record: Record, live: Layout, renames: Mapping[str, str] | None = N
         taken.add(name)
         names[column.name] = name
         typed = before if before and record.source.source_type == "CSV" else column  # a header has no types
+        if before and declared:
+            typed = replace(typed, key_position=before.key_position)
         columns.append(replace(typed, name=name, source_name="" if name == column.name else column.name))
     keys = tuple(
         replace(key, columns=tuple(names.get(c, c) for c in key.columns)) for key in live.foreign_keys
     )
-    return stamped(with_layout(record, Layout(tuple(columns), keys)), record)
+    if declared and not keys and all(column.nullable is None for column in live.columns):  # a view
+        keys = tuple(key for key in contract.foreign_keys if taken.issuperset(key.columns))
+    properties = {name: each for name, each in record.custom_properties.items() if name != KEYLESS}
+    if keyless:
+        properties = record.custom_properties | {KEYLESS: Property(type="BOOLEAN", value="true")}
+    marked = replace(record, custom_properties=properties)
+    return stamped(with_layout(marked, Layout(tuple(columns), keys)), record)
 
 
 def _pointed_at(

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from hopcat_core.base.errors import HopcatError, ProjectError, unknown
 from hopcat_core.base.layout import Column, ForeignKey, Layout, by_name
 from hopcat_core.catalog import Record, layout_of, open_catalog, with_layout
+from hopcat_core.catalog.fields import KEYLESS
 from hopcat_core.harvest.diff import spelled
 from hopcat_core.ops.harvest_run import HarvestRun, Subject
 from hopcat_core.project import Project
@@ -184,7 +185,8 @@ def _ordered(live: Layout, record: Record, subject: Subject) -> Layout:
 
 
 def _with_keys(record: Record, live: Layout) -> tuple[Record, str]:
-    if record.source.source_type != "DATABASE":  # its keys are declared, not discovered
+    is_view = record.custom(KEYLESS) and all(column.nullable is None for column in live.columns)
+    if record.source.source_type != "DATABASE" or (is_view and not live.foreign_keys):  # keys are declared
         return record, ""
     contract = layout_of(record)
     names = {column.name: name for name, column in match_columns(contract.columns, live.columns).items()}

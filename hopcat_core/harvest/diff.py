@@ -11,6 +11,7 @@ import msgspec
 from hopcat_core.base.layout import Column, ForeignKey, Layout
 from hopcat_core.base.types import direction, parse_type
 from hopcat_core.catalog import Record
+from hopcat_core.catalog.fields import KEYLESS
 from hopcat_core.catalog.hop_types import hop_size
 from hopcat_core.catalog.record import Field
 from hopcat_core.harvest.hop_sizes import same_family, same_size
@@ -18,7 +19,6 @@ from hopcat_core.ops.harvest_run import IN_FILE, Change, FirstSeen, Seen
 from hopcat_core.project.controls import Severity
 from hopcat_core.sources.kinds import match_columns
 
-KEYLESS = "hopcat.keyless"
 _MAX_NAME_GUESSES = 2500
 """Pairs of removed and added names to compare for likeness, which takes quadratic time."""
 

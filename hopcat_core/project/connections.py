@@ -8,6 +8,7 @@ import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from os.path import expanduser
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, unquote
@@ -134,9 +135,9 @@ def parse_url(name: str, url: str, variables: Variables, home: Path) -> Connecti
     address = re.fullmatch(r"\[?(.*?)\]?(?::(\d*))?", server)
     assert address is not None
     if scheme.partition("+")[0].lower() in FILE_DIALECTS:
-        if server or database in ("", ":memory:"):
+        if server or database in ("", ":memory:") or "\0" in database:
             raise ProjectError(f"The URL of {where} must name a file, as in {scheme}:///data/file.db.")
-        database = str((home / Path(database).expanduser()).resolve())
+        database = str((home / expanduser(database)).resolve())  # noqa: PTH111 - it never raises
     port = int(address[2]) if address[2] else None
     return Connection(name, scheme, user, remember(password), address[1], port, database, options)
 

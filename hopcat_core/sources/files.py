@@ -3,6 +3,9 @@
 import hashlib
 import os
 import re
+import signal
+import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -24,6 +27,7 @@ if TYPE_CHECKING:
 FILES = "hopcat.files"
 """The custom property that says how a folder is read."""
 FILE_MODES = ("all", "latest", "each")
+WRITER_SECONDS = 5.0
 S3 = "s3://"
 _S3_VARIABLES = {
     "endpoint_override": "AWS_ENDPOINT_URL",
@@ -52,6 +56,29 @@ class File:
             return info.size, info.mtime_ns
         status = Path(self.path).stat()
         return status.st_size, status.st_mtime_ns, status.st_ino
+
+    def wait_until_closed(self) -> None:
+        """A half-written snapshot would read as deletions. Linux gives no lease on a file with a writer."""
+        if self.store or sys.platform != "linux":
+            return
+        import fcntl
+
+        deadline = time.monotonic() + WRITER_SECONDS
+        while True:
+            with self.open() as file:
+                try:
+                    fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # so that a broken lease kills nothing
+                    fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+                except BlockingIOError:
+                    if time.monotonic() > deadline:
+                        raise SourceError(
+                            f"{self.path} is still being written. Run again when it is complete."
+                        ) from None
+                except OSError:  # another user's file, or a file system without leases
+                    return
+                else:
+                    return
+            time.sleep(0.05)
 
     def digest(self) -> str:
         digest = hashlib.sha256()
@@ -207,6 +234,7 @@ def read_files(
     versions, digests = {}, {}
     for file in files:
         with explained(file.path):
+            file.wait_until_closed()
             versions[file.name] = file.version()
             if file_mode(record) == "each":
                 digests[file.name] = file.digest()

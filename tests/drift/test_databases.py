@@ -185,3 +185,17 @@ def test_a_connection_that_drops_is_unavailable(shop):
     assert {(s["discovery_status"], s["cause"]) for s in run["subjects"]} == {("UNAVAILABLE", "unreachable")}
     kept = printed.encode() + (shop.home / "r.md").read_bytes() + (shop.home / "data/ops.sqlite").read_bytes()
     assert b"hunter2x" not in kept
+
+
+@pytest.mark.parametrize("dialect", ["postgresql", "mysql", "sqlite", "duckdb"])
+def test_a_key_declared_for_a_keyless_table_or_view_is_no_drift(home, database, dialect):
+    db = database(dialect)
+    db.sql("CREATE TABLE t (id integer NOT NULL)", "CREATE VIEW v AS SELECT id FROM t")
+    records = discover_tables(project := on_database(home, db.url), "crm")
+    for record in records:
+        record.fields[0].primary_key_position = 1
+    open_catalog(project).put(records)
+    run = harvest_all(project)
+    assert run.changes == []
+    for fields in (False, True):
+        assert apply_harvest(project, run, fields=fields) == []

@@ -33,7 +33,8 @@ def shop(home, database, hopcat):
             "INSERT INTO customer VALUES (1, 'Ann', 'a@x', NULL), (2, 'Bo', NULL, NULL)",
             "INSERT INTO orders VALUES (10, 1), (11, 2)",
         )
-        settings = f"name: shop\nconnections:\n  crm: {crm.url}\ngroups:\n  sales: {{data_vault: [vault.yaml], {group}}}\n"
+        settings = f"name: shop\nconnections:\n  crm: {crm.url}\n"
+        settings += f"groups:\n  sales: {{data_vault: [vault.yaml], {group}}}\n"
         write(home, {"hopcat.yaml": settings + more, "vault.yaml": VAULT})
         hopcat(home, "catalog", "discover", "--connection", "crm")
         return crm

@@ -160,7 +160,7 @@ def test_in_someone_elses_code_location_with_swapped_resources(shop, home):
     @dg.asset(deps=[["dv", "hub_customer"]])
     def report():
         with duckdb.connect(home / "data/warehouse.duckdb") as warehouse:
-            return warehouse.sql("SELECT count(*) FROM hub_customer").fetchone()[0]
+            return warehouse.sql("SELECT count(*) FROM hub_customer").fetchall()[0][0]
 
     ours = build_definitions(home, upstream={"customer": "ingest"}, discovery=Counting())
     definitions = dg.Definitions.merge(ours, dg.Definitions(assets=[ingest, report]))

@@ -8,7 +8,8 @@ import dagster as dg
 from servers import asset_keys, eventually, free_port, graphql, running, statuses
 
 LAUNCH = """mutation {launchRun(executionParams: {selector: {
-    repositoryLocationName: "hopcat", repositoryName: "__repository__", jobName: "sales_wave"}}) {__typename}}"""
+    repositoryLocationName: "hopcat", repositoryName: "__repository__",
+    jobName: "sales_wave"}}) {__typename}}"""
 
 
 def test_a_wave_through_separate_processes(shop, home, database, tmp_path, monkeypatch):

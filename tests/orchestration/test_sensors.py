@@ -16,7 +16,9 @@ def tick(home):
 
     def evaluate(name):
         definitions = build_definitions(home)
-        with dg.build_sensor_context(cursor=cursors.get(name), definitions=definitions) as context:
+        with dg.build_sensor_context(
+            cursor=cursors.get(name), definitions=definitions, resources=definitions.resources
+        ) as context:
             result = definitions.resolve_sensor_def(name).evaluate_tick(context)
         cursors[name] = result.cursor
         return result
@@ -41,7 +43,8 @@ def test_new_and_cleared_drift_are_announced_once_each(shop, home, hopcat, tick)
     assert news() == []
     [gone] = news("ALTER TABLE customer RENAME TO away")
     assert "customer is gone" in gone and "Cleared" not in gone
-    assert news("ALTER TABLE away RENAME TO customer") == ["Drift in sales\nCleared: customer is gone."]
+    [back] = news("ALTER TABLE away RENAME TO customer")
+    assert "Cleared: customer is gone." in back and "email" not in back
     assert news(RESTORE.format("email")) == ["Drift in sales\nCleared: customer.email removed."]
     assert news(DROP.format("email")) == [first]
 

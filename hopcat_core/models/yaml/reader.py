@@ -15,6 +15,7 @@ from hopcat_core.models.table import Field, Layer, Model, Query, Table, Target
 from hopcat_core.models.templates import Templates
 from hopcat_core.project import WAREHOUSE, Project
 
+MAX_DEPTH = 40
 T = TypeVar("T")
 S = TypeVar("S", bound="TableSpec")
 Renames = list[str | dict[str, str]] | dict[str, str]
@@ -94,6 +95,8 @@ class Scope:
         if key in self._building:
             circle = [each for _, each in self._building[self._building.index(key) :]]
             raise ProjectError(f"these tables read each other: {' → '.join((*circle, name))}.")
+        if len(self._building) > MAX_DEPTH:
+            raise ProjectError(f"its tables read later ones over {MAX_DEPTH} deep. List {name} earlier.")
         if key not in self._built:
             self._building.append(key)
             try:

@@ -1,0 +1,3 @@
+sources:
+  - name: src
+    tables: [{name: customer}, {name: orders}]
