@@ -23,11 +23,16 @@ def widen(engine: Engine, name: str, column: str, type_: DataType) -> str:
     return f"ALTER TABLE {name} ALTER COLUMN {quote(column)} {WIDEN} {engine.sql_type(type_)}"
 
 
-def widening_sql(models: ModelSet, table: Table, column: str, type_: DataType) -> str:
-    """The statement that would widen a column, for review. No connection is opened."""
+def widening_sql(models: ModelSet, table: Table, column: str, old: DataType, new: DataType) -> str:
+    """The statement that would widen a column, offline; empty if the engine stores both types alike."""
     name = table.target.connection
     engine = engine_for(Connection(name, models.project.dialect(name)))
-    return widen(engine, name_of(engine, table), column, engine.storable(type_))
+    old, new = engine.storable(old), engine.storable(new)
+    return (
+        ""
+        if engine.sql_type(old) == engine.sql_type(new)
+        else widen(engine, name_of(engine, table), column, new)
+    )
 
 
 def pending_ddl(models: ModelSet) -> dict[str, list[str]]:

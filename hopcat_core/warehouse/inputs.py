@@ -41,7 +41,8 @@ class Inputs:
         if engine.dry:
             return name, Layout(tuple(Column(c.name, engine.storable(c.type)) for c in columns(table)))
         if not self._is_here(table.target.connection):
-            sql = self._fetched(engine, table.target.connection, f"SELECT * FROM {name}", table.name)
+            whole = f"SELECT * FROM {quote(table.target.schema, table.physical)}"
+            sql = self._fetched(engine, table.target.connection, whole, table.name)
             return engine.stage(sql)[0], engine.describe(sql)
         if (stored := engine.stored(table.target.schema, table.physical)) is None:
             raise LoadError(f"It reads {table.name}, which the warehouse does not have yet. Load that first.")

@@ -9,6 +9,7 @@ from typing import Generic, NoReturn, TypeVar
 from hopcat_core.base.errors import LoadError, unknown
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.sql import literal, quote
+from hopcat_core.base.types import TIMESTAMP
 from hopcat_core.models import Query, Table
 from hopcat_core.models.layout import TargetColumn
 from hopcat_core.warehouse import ddl
@@ -80,7 +81,7 @@ class Load(Generic[T]):
         if facts := self.state.facts:
             return facts.rows, facts.latest
         dated = getattr(getattr(self.table, "rules", self.table), "load_date", "")
-        latest = f"max(CAST({self.column(dated)} AS TIMESTAMP))" if dated else "NULL"
+        latest = f"max({self.engine.cast(self.column(dated), TIMESTAMP)})" if dated else "NULL"
         found = None if self.created else self.engine.first(f"SELECT count(*), {latest} FROM {self.name}")
         return (found[0], found[1]) if found else (0, None)
 

@@ -12,6 +12,7 @@ from hopcat_core.catalog import Record, layout_of
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.models.layout import Layouts
 from hopcat_core.models.vault import VaultTable
+from hopcat_core.project.connections import parse_url
 from hopcat_core.sources import DELIVERY, Rows
 from hopcat_core.warehouse import keys, seen
 from hopcat_core.warehouse.engines import Engine
@@ -137,16 +138,25 @@ class Stage:
             f"SELECT 1 FROM {feed.relation} GROUP BY {', '.join(values)} HAVING count(*) > 1 OR {nulls}"
         )
 
+    def _visible(self, record: Record) -> tuple[str, Layout] | None:
+        project, table, lake = self.models.project, record.physical_table, record.physical_iceberg_table
+
+        def expanded(*texts: str | None) -> list[str]:
+            return [project.variables.expand(each or "").strip() for each in texts]
+
+        if record.source.source_type == "DATABASE" and table and table.database_meta_name:
+            connection = project.connection(table.database_meta_name)
+            return self.engine.source_table(connection, *expanded(table.schema_name, table.table_name))
+        if record.source.source_type == "ICEBERG" and lake and lake.catalog_uri:
+            catalog = parse_url("Iceberg catalog", lake.catalog_uri, project.variables, project.home)
+            place = expanded(lake.namespace, lake.table_name, lake.snapshot_id, lake.branch)
+            return self.engine.iceberg_table(catalog, *place)
+        return None
+
     def _in_place(self, record: Record, columns: Sequence[Column]) -> Feed | None:
         """None unless the engine sees the table, with each column of its contract's kind."""
-        engine, project, physical = self.engine, self.models.project, record.physical_table
-        if record.source.source_type != "DATABASE" or physical is None or not physical.database_meta_name:
-            return None
-        schema, name = (
-            project.variables.expand(each or "") for each in (physical.schema_name, physical.table_name)
-        )
-        found = engine.source_table(project.connection(physical.database_meta_name), schema, name)
-        if found is None:
+        engine = self.engine
+        if (found := self._visible(record)) is None:
             return None
         relation, layout = found
         values, names = {}, {}

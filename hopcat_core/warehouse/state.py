@@ -40,14 +40,17 @@ class States:
     """Read once, under the warehouse's lock."""
 
     def __init__(self, engine: Engine) -> None:
-        self._table = engine.table("", STATE_TABLE)
-        self._exists = engine.stored("", STATE_TABLE) is not None
-        rows = engine.rows(f"SELECT table_name, state, token FROM {self._table}") if self._exists else []
+        ledger = engine.ledger
+        self._table = ledger.table("", STATE_TABLE)
+        self._exists = ledger.stored("", STATE_TABLE) is not None
+        rows = ledger.rows(f"SELECT table_name, state, token FROM {self._table}") if self._exists else []
         self._rows = {name: (state, token) for name, state, token in rows}
 
     def create(self, engine: Engine) -> None:
         if not self._exists:
-            engine.quietly(f"CREATE TABLE {self._table} (table_name VARCHAR, state VARCHAR, token VARCHAR)")
+            engine.ledger.quietly(
+                f"CREATE TABLE {self._table} (table_name VARCHAR, state VARCHAR, token VARCHAR)"
+            )
             self._exists = True
 
     def get(self, engine: Engine, table: str) -> State:
@@ -64,7 +67,7 @@ class States:
     def hold(self, engine: Engine, table: str) -> bool:
         """Whether the table is still as `get` found it. Other writers now wait for this transaction."""
         return bool(
-            engine.quietly(
+            engine.ledger.quietly(
                 f"UPDATE {self._table} SET token = token WHERE {_row_of(table)} AND token IS NOT NULL"
             )
         )
@@ -80,14 +83,14 @@ class States:
         if row == self._rows.get(table, ("{}", None)) and not state.facts:
             return
         changes = f"state = {literal(text)}, token = {literal(token)}"
-        if not engine.quietly(f"UPDATE {self._table} SET {changes} WHERE {_row_of(table)}"):
-            engine.quietly(
+        if not engine.ledger.quietly(f"UPDATE {self._table} SET {changes} WHERE {_row_of(table)}"):
+            engine.ledger.quietly(
                 f"INSERT INTO {self._table} VALUES ({literal(table)}, {literal(text)}, {literal(token)})"
             )
 
     def grow(self, engine: Engine, hub: str, insert: str, load_date: datetime) -> None:
         """Add rows to a hub from another table's load. They take nothing from what it has seen."""
-        found = engine.first(
+        found = engine.ledger.first(
             f"SELECT state FROM {self._table} WHERE {_row_of(hub)} AND token = {literal(engine.token(hub))}"
         )
         state = msgspec.json.decode(found[0], type=State) if found and self.hold(engine, hub) else State()

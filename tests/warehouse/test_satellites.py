@@ -158,3 +158,16 @@ def test_each_file_is_a_delivery_taken_once(lab):
     ]
     write(lab.home, {"in/0.csv": "id,v\n1,Z\n"})
     assert "0.csv" in lab.failure(4, "sat_s")
+
+
+def test_deliveries_are_in_natural_order(lab):
+    write(lab.home, {"in/d1.csv": "id,v\n1,A\n", "in/d2.csv": "id,v\n1,B\n"})
+    settings = Definition(name="s", source_type="CSV", path=str(lab.home / "in"), files="each")
+    discover_source(open_project(lab.home), settings)
+    lab.models(model())
+    lab.load(1)
+    write(lab.home, {"in/d10.csv": "id,v\n1,C\n"})
+    lab.load(2)
+    assert history(lab) == [("A",), ("B",), ("C",)]
+    write(lab.home, {"in/d3.csv": "id,v\n1,D\n"})
+    assert "comes before d10.csv" in lab.failure(3, "sat_s")

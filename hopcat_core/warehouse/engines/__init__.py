@@ -8,7 +8,7 @@ from hopcat_core.warehouse.engines.engine import Engine, Stored
 
 __all__ = ["Engine", "Stored", "engine_for"]
 
-_ENGINES = {"duckdb": "DuckDB", "postgresql": "PostgreSQL"}
+_ENGINES = {"duckdb": "DuckDB", "postgresql": "PostgreSQL", "trino": "Trino"}
 
 
 def engine_for(connection: Connection) -> Engine:

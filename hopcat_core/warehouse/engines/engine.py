@@ -51,6 +51,11 @@ class Engine(ABC):
     def dialect(self) -> str:
         return self.connection.dialect
 
+    @property
+    def ledger(self) -> "Engine":
+        """The session that keeps hopcat's state. It commits when this one does."""
+        return self
+
     # Sessions
 
     @abstractmethod
@@ -175,6 +180,12 @@ class Engine(ABC):
         schema = schema or connection.schema
         found = self.stored(schema, name) if schema or not own.schema else None
         return (self.table(schema, name), found.layout) if found else None
+
+    def iceberg_table(
+        self, catalog: Connection, namespace: str, name: str, snapshot: str, branch: str
+    ) -> tuple[str, Layout] | None:
+        """As `source_table`, for a table in an Iceberg SQL catalog."""
+        return None
 
     def ensure_schema(self, schema: str) -> None:
         known = f"SELECT 1 FROM information_schema.schemata WHERE schema_name = {literal(schema)}"

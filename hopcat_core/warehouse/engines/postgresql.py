@@ -37,6 +37,7 @@ class PostgreSQL(Engine):
             self._look(
                 "SET jit = off; SET temp_buffers = '128MB'; SET client_min_messages = error; "
                 "SET client_connection_check_interval = '1s'; "  # so that a dead wave's locks are freed
+                "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; "  # also if its host is gone
                 f"SET lock_timeout = {max(1, round(lock_timeout() * 1000))}; "
                 "SELECT set_config('work_mem', '256MB', false) "
                 "WHERE pg_size_bytes(current_setting('work_mem')) < 2^28; "

@@ -1,5 +1,7 @@
 """What satellites and status tables share: a grain, its latest rows, and deliveries taken one by one."""
 
+from itertools import dropwhile
+
 from hopcat_core.base.errors import LoadError
 from hopcat_core.base.sql import literal
 from hopcat_core.models.layout import grain
@@ -31,7 +33,8 @@ class History:
         """The files that the table has yet to take in."""
         files, done = self.feed.deliveries, self.load.state.deliveries
         new = [name for name, digest in files.items() if done.get(name) != digest]
-        if later := [name for name in files if new and name > new[0] and name not in new]:
+        since = dropwhile(lambda name: done.get(name) == files[name], files)
+        if later := [name for name in since if done.get(name) == files[name]]:
             raise LoadError(
                 f"{self.feed.record.name}: {new[0]} is new or has changed, but comes before {later[-1]}, "
                 "which is already loaded. Give it a name that sorts last."

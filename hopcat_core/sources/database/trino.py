@@ -1,0 +1,125 @@
+"""Trino: any one of its catalogs. It knows no keys, and its tables share no snapshot."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
+
+from hopcat_core.base.errors import Forbidden, ProjectError, SourceError, SourceGone, Unreachable, require
+from hopcat_core.base.layout import Column
+from hopcat_core.base.sql import literal
+from hopcat_core.base.types import DataType, parse_type
+from hopcat_core.project import Connection
+from hopcat_core.sources.database.session import Database, Name, Table, fetched
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_COLUMNS = """
+SELECT table_schema, table_name, column_name, data_type, is_nullable
+FROM information_schema.columns WHERE {} ORDER BY ordinal_position
+"""
+_KINDS = {"PERMISSION_DENIED": Forbidden, "TABLE_NOT_FOUND": SourceGone, "SCHEMA_NOT_FOUND": SourceGone}
+
+
+def home_of(connection: Connection) -> tuple[str, str]:
+    """Its catalog and default schema."""
+    catalog, _, schema = connection.database.partition("/")
+    return catalog.lower(), (connection.schema or schema).lower()
+
+
+def connect(connection: Connection) -> Any:
+    trino, options, (catalog, schema) = (
+        require("trino", "trino"),
+        dict(connection.options),
+        home_of(connection),
+    )
+    if not (catalog and connection.user):
+        raise ProjectError(
+            f"The URL of connection '{connection.name}' needs a user and a catalog, "
+            "as in trino://user@host:8080/catalog/schema."
+        )
+    user, password = connection.user, connection.password
+    try:
+        session = trino.dbapi.connect(
+            connection.host, connection.port, user, "hopcat", catalog, schema or None,
+            auth=trino.auth.BasicAuthentication(user, password) if password else None,
+            http_scheme="https" if password else options.get("http_scheme"),
+            verify=options.get("ca_file", True), request_timeout=connection.timeout,
+            timezone="UTC", http_headers={"X-Trino-Language": "en-US"},
+        )  # fmt: skip
+        # The client connects only for a statement. This one needs no worker.
+        session.cursor().execute(connection.on_connect or "RESET SESSION query_priority").fetchall()
+    except Exception as error:  # the client passes on those of requests
+        raise connection.failure(error) from None
+    return session
+
+
+def describe(session: Any, sql: str) -> list[Column]:
+    cursor = session.cursor()
+    cursor.execute(f"SELECT * FROM (\n{sql}\n) LIMIT 0").fetchall()
+    return [Column(name, parse_type(native), None, 0, native) for name, native, *_ in cursor.description]
+
+
+def is_plain(type_: DataType) -> bool:
+    """Whether Iceberg has a type that holds such values as they are."""
+    if type_.kind in ("time", "timestamp"):
+        return (type_.size or 0) <= 6 and not (type_.kind == "time" and type_.zoned)
+    return type_.kind not in ("json", "other")
+
+
+class Dialect(Database):
+    one_stream = True  # Trino abandons a result that is left unread for a while
+
+    def connect(self) -> Any:
+        return connect(self.connection)
+
+    def begin(self) -> list[str]:
+        return [home_of(self.connection)[1] or "default"]
+
+    def tables(self, schemas: Sequence[str], names: Sequence[str] | None) -> dict[Name, Table]:
+        where = " AND ".join(
+            f"{column} IN ({', '.join(literal(each.lower()) for each in values)})"
+            for column, values in (("table_schema", schemas), ("table_name", names))
+            if values
+        )
+        tables: dict[Name, Table] = defaultdict(Table)
+        for schema, table, name, native, nullable in self.query(_COLUMNS.format(where)):
+            tables[schema, table].columns.append(
+                Column(name, parse_type(native), nullable == "YES", 0, native)
+            )
+        return dict(tables)
+
+    def denies(self, name: Name, column: str = "") -> bool:
+        """The listing also leaves out a table that Trino fails to open, which raises here."""
+        try:
+            self.describe(f"SELECT {self.quote(column) or 1} FROM {self.quote(*name)}")
+        except require("trino", "trino").exceptions.TrinoUserError as error:
+            if error.error_name not in (*_KINDS, "COLUMN_NOT_FOUND"):
+                raise
+            return self.error_kind(error) is Forbidden
+        return False
+
+    def describe(self, sql: str) -> list[Column]:
+        return describe(self.db, sql)
+
+    def expression(self, column: Column) -> str:
+        name, type_ = self.quote(column.name), column.type
+        if column.native.startswith(("array", "map", "row")):
+            return f"CASE WHEN {name} IS NOT NULL THEN json_format(CAST({name} AS JSON)) END"
+        if type_.kind == "timestamp" and type_.zoned:
+            return f"to_iso8601({name} AT TIME ZONE 'UTC')"
+        return (
+            name
+            if type_.kind == "json" or (is_plain(type_) and type_.kind != "uuid")
+            else f"CAST({name} AS VARCHAR)"
+        )
+
+    def batches(self, sql: str) -> "Iterator[pa.RecordBatch]":
+        with closing(self.db.cursor()) as cursor:
+            yield from fetched(cursor.execute(sql))
+
+    def error_kind(self, error: Exception) -> type[SourceError]:
+        if isinstance(error, require("trino", "trino").exceptions.OperationalError):
+            return Unreachable
+        return _KINDS.get(getattr(error, "error_name", ""), SourceError)

@@ -1,0 +1,128 @@
+"""Transactions for Iceberg tables, from the PostgreSQL database that is their catalog.
+
+There a table is one row, which points at its current metadata. A load writes to drafts: second rows that
+start from the same metadata. One PostgreSQL transaction, in the session that holds the wave's lock, then
+points the tables at what their drafts have become. So a query that outlives its wave changes no table.
+"""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from typing import NamedTuple
+
+from hopcat_core.base.errors import LoadError, ProjectError
+from hopcat_core.base.sql import literal
+from hopcat_core.sources import Rows
+from hopcat_core.sources.database.session import Name
+from hopcat_core.warehouse.engines.engine import Engine
+
+_HIDDEN = ".hopcat"
+"""Trino lists no nested namespace, so nobody drops a draft, and with it the files of its table."""
+_TEMPORARY = "table_name ~ '(^|__)hopcat_(work|stage|draft)_[0-9a-f]{16}$'"
+_COLUMNS = "catalog_name, table_namespace, table_name, metadata_location"
+_FILE_BYTES = 32 * 2**20
+
+
+def temporary(purpose: str) -> str:
+    """Never the same twice, so that a dead wave's query cannot find a live wave's table."""
+    return f"hopcat_{purpose}_{os.urandom(8).hex()}"
+
+
+class Draft(NamedTuple):
+    name: Name
+    base: str | None
+    """The metadata that it started from; None for a new table."""
+
+
+class IcebergCatalog:
+    def __init__(self, ledger: Engine, aside: Engine, name: str, schema: str) -> None:
+        """`ledger` holds the lock and commits. What `aside` writes, Trino sees at once."""
+        self.ledger, self.aside, self.drafts = ledger, aside, dict[Name, Draft]()
+        known = aside.rows(
+            f"SELECT catalog_name FROM iceberg_namespace_properties WHERE namespace = {literal(schema)} "
+            f"UNION SELECT catalog_name FROM iceberg_tables WHERE table_namespace = {literal(schema)}"
+        )
+        if (name,) not in known and len(known) != 1:
+            raise ProjectError(
+                f"The iceberg_catalog of '{ledger.connection.name}' lacks the schema {name}.{schema}. "
+                "Point it at the database in Trino's iceberg.jdbc-catalog.connection-url."
+            )
+        self.name: str = known[0][0] if len(known) == 1 else name
+        self._own = f"catalog_name = {literal(self.name)}"
+
+    def _row(self, table: Name) -> str:
+        return f"{self._own} AND table_namespace = {literal(table[0])} AND table_name = {literal(table[1])}"
+
+    def location(self, table: Name) -> str | None:
+        found = self.aside.first(f"SELECT metadata_location FROM iceberg_tables WHERE {self._row(table)}")
+        return found[0] if found else None
+
+    def draft(self, table: Name) -> Name:
+        """What to write in the table's place."""
+        if table not in self.drafts:
+            base = self.location(table)
+            name = (table[0] + _HIDDEN * bool(base), f"{table[1][:100]}__{temporary('draft')}")
+            if base:
+                self.aside.quietly(
+                    f"INSERT INTO iceberg_tables ({_COLUMNS}) "
+                    f"VALUES ({', '.join(map(literal, (self.name, *name, base)))})"
+                )
+            self.drafts[table] = Draft(name, base)
+        return self.drafts[table].name
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        try:
+            with self.ledger.transaction():
+                yield
+                for table, draft in self.drafts.items():
+                    self._publish(table, draft)
+        finally:
+            self.drafts.clear()
+
+    def _publish(self, table: Name, draft: Draft) -> None:
+        change = f"table_name = {literal(table[1])} WHERE {self._row(draft.name)}"
+        if draft.base:
+            location = self.location(draft.name)
+            self.ledger.quietly(f"DELETE FROM iceberg_tables WHERE {self._row(draft.name)}")
+            if location is None:
+                raise LoadError(f"Its draft {'.'.join(draft.name)} is gone. Run the wave again.")
+            if location == draft.base:
+                return
+            change = (
+                f"previous_metadata_location = metadata_location, metadata_location = {literal(location)} "
+                f"WHERE {self._row(table)} AND metadata_location = {literal(draft.base)}"
+            )
+        if not self.ledger.quietly(f"UPDATE iceberg_tables SET {change}"):
+            raise LoadError(
+                f"Something else wrote to {'.'.join(table)} during this wave. Run the wave again."
+            )
+
+    def sweep(self) -> list[Name]:
+        """Forget the drafts that share a table's files. Returns the other temporary tables, to drop."""
+        left = f"FROM iceberg_tables WHERE {self._own} AND {_TEMPORARY}"
+        self.ledger.quietly(f"DELETE {left} AND table_namespace LIKE '%{_HIDDEN}'")
+        return self.ledger.rows(
+            f"SELECT table_namespace, table_name {left} AND table_namespace NOT LIKE '%{_HIDDEN}'"
+        )
+
+    def append(self, name: Name, rows: Rows, columns: Sequence[str]) -> int:
+        """Write batches to a table's files, holding no more than one file's worth."""
+        import pyarrow as pa
+        from pyiceberg.catalog.sql import SqlCatalog
+
+        url = replace(self.ledger.connection, scheme="postgresql+psycopg").sqlalchemy_engine().url
+        catalog = SqlCatalog(self.name, uri=url.render_as_string(hide_password=False))
+        table, count, held = catalog.load_table(name), 0, list[pa.RecordBatch]()
+        schema = table.schema().as_arrow()
+        with closing(catalog), table.transaction() as change:
+            for batch in rows.batches:
+                held.append(batch.rename_columns(list(columns)).cast(schema))
+                count += batch.num_rows
+                if sum(each.nbytes for each in held) > _FILE_BYTES:
+                    change.append(pa.Table.from_batches(held))
+                    held.clear()
+            if held:
+                change.append(pa.Table.from_batches(held))
+        return count

@@ -1,0 +1,219 @@
+"""Trino, with Iceberg tables whose catalog is a PostgreSQL database."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from hopcat_core.base import types
+from hopcat_core.base.errors import LoadError, ProjectError
+from hopcat_core.base.layout import Layout
+from hopcat_core.base.sql import literal, quote
+from hopcat_core.base.types import DataType
+from hopcat_core.project import Connection
+from hopcat_core.project.connections import parse_url
+from hopcat_core.project.variables import Variables
+from hopcat_core.sources import Rows
+from hopcat_core.sources.database.session import Name
+from hopcat_core.sources.database.trino import connect, describe, home_of, is_plain
+from hopcat_core.warehouse.engines.engine import Engine, Stored
+from hopcat_core.warehouse.engines.iceberg_catalog import IcebergCatalog, temporary
+from hopcat_core.warehouse.engines.postgresql import PostgreSQL
+from hopcat_core.warehouse.engines.trino_sql import TrinoSql
+
+_PART = r'"(?:[^"]|"")*"'
+_NAME = rf"{_PART}(?:\.{_PART})*"
+_WRITE = re.compile(
+    rf"(?:INSERT INTO|MERGE INTO|DELETE FROM|UPDATE|ALTER TABLE|CREATE TABLE(?: IF NOT EXISTS)?) ({_NAME})"
+)
+_TOKEN = re.compile(rf"'[^']*'|--[^\n]*|{_NAME}")
+_WIDEN = re.compile(rf"ALTER TABLE ({_NAME}) ALTER COLUMN ({_PART}) SET DATA TYPE (.+)")
+
+
+class Trino(TrinoSql):
+    has_views = False
+    has_tokens = False
+
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(connection)
+        self._catalog_name, self._schema = home_of(connection)
+        self._catalog: IcebergCatalog | None = None
+        self._names: dict[str, Name] = {}
+        self._layouts: dict[str, Layout] = {}
+
+    @cached_property
+    def ledger(self) -> Engine:
+        name, url = self.connection.name, dict(self.connection.options).get("iceberg_catalog", "")
+        if not (self._schema and url.startswith("postgres")):
+            raise ProjectError(
+                f"To be a warehouse, '{name}' needs a schema, and the PostgreSQL database of its Iceberg "
+                "catalog: trino://user@host:8080/catalog/schema?iceberg_catalog=${ICEBERG_CATALOG_URI}"
+            )
+        return PostgreSQL(parse_url(name, url, Variables(Path(), {}), Path()))
+
+    @contextmanager
+    def open(self, *, write: bool) -> Iterator[None]:
+        self.ledger.dry = self.dry
+        with ExitStack() as stack:
+            stack.enter_context(self.ledger.open(write=write))
+            self.session = stack.enter_context(closing(connect(self.connection)))
+            if write:
+                self.execute(f"CREATE SCHEMA IF NOT EXISTS {quote(self._schema)}")
+                aside = stack.enter_context(self.ledger.worker())
+                self._catalog = IcebergCatalog(self.ledger, aside, self._catalog_name, self._schema)
+                self._sweep()
+                stack.callback(self._sweep)
+            yield
+
+    def _sweep(self) -> None:
+        with suppress(LoadError):  # the next wave drops them otherwise
+            for name in self._catalog.sweep() if self._catalog else ():
+                self._look(f"DROP TABLE IF EXISTS {quote(*name)}")
+
+    def transaction(self, *, snapshot: bool = False) -> Any:
+        return self._catalog.transaction() if self._catalog and not snapshot else nullcontext()
+
+    def _send(self, sql: str) -> tuple[int, list[tuple[Any, ...]]]:
+        from trino.exceptions import TrinoQueryError
+
+        cursor = self.session.cursor()
+        try:
+            rows = cursor.execute(self._drafted(sql)).fetchall()
+        except TrinoQueryError as error:
+            raise RuntimeError(error.message) from error
+        except KeyboardInterrupt:
+            cursor.cancel()
+            raise
+        return max(cursor.rowcount, 0), list(map(tuple, rows))
+
+    def _drafted(self, sql: str) -> str:
+        """The statement with its draft in place of each table that this transaction writes."""
+        if (catalog := self._catalog) is None:
+            return sql
+        if written := _WRITE.match(sql):
+            catalog.draft(self._names[written[1]])
+        drafts = {self.table(*table): quote(*draft.name) for table, draft in catalog.drafts.items()}
+        return _TOKEN.sub(lambda token: drafts.get(token[0], token[0]), sql)
+
+    def execute(self, sql: str) -> int:
+        try:
+            return super().execute(sql)
+        except LoadError as error:
+            if not ((widening := _WIDEN.fullmatch(sql)) and "Cannot change column type" in str(error)):
+                raise
+        table, column, type_ = widening.groups()  # Iceberg widens few types in place
+        self.execute(f"ALTER TABLE {table} ADD COLUMN hopcat_wider {type_}")
+        self.execute(f"UPDATE {table} SET hopcat_wider = CAST({column} AS {type_})")
+        self.execute(f"ALTER TABLE {table} DROP COLUMN {column}")
+        return self.execute(f"ALTER TABLE {table} RENAME COLUMN hopcat_wider TO {column}")
+
+    def scratch(self, query: str) -> tuple[str, int]:
+        """Kept until the wave ends, as a stage is."""
+        name = temporary("work")
+        return name, self.execute(f"CREATE TABLE {name} AS\n{query}")
+
+    stage = scratch
+
+    def ingest(self, rows: Rows, columns: Sequence[tuple[str, DataType]]) -> tuple[str, int]:
+        assert self._catalog
+        name = temporary("stage")
+        carried = (f"{n} {self.sql_type(types.TEXT if t.kind == 'uuid' else t)}" for n, t in columns)
+        self.execute(f"CREATE TABLE {name} ({', '.join(carried)})")
+        with self._errors():
+            count = self._catalog.append((self._schema, name), rows, [each for each, _ in columns])
+        return f"(SELECT {', '.join(f'{self.cast(n, t)} AS {n}' for n, t in columns)} FROM {name})", count
+
+    def replace(self, table: str, columns: str, query: str, where: str = "") -> None:
+        if not where:
+            self.execute(f"DELETE FROM {table}")
+            self.execute(f"INSERT INTO {table} ({columns})\n{query}")
+            return
+        # Trino's DELETE takes no alias, so the old rows are found by their values.
+        stored = self.stored(*self._names[table])
+        assert stored
+        kinds = {quote(each.name): each.type for each in stored.layout.columns}
+        names = re.findall(_PART, columns)
+        same = " AND ".join(self.match(f"t.{name}", f"n.{name}", kinds[name.lower()]) for name in names)
+        self.execute(
+            f"""MERGE INTO {table} AS t
+            USING (SELECT DISTINCT {columns}, TRUE AS hopcat_old FROM {table} AS t WHERE {where}
+                   UNION ALL SELECT *, FALSE FROM ({query})) AS n
+            ON n.hopcat_old AND {same}
+            WHEN MATCHED THEN DELETE
+            WHEN NOT MATCHED AND NOT n.hopcat_old THEN
+              INSERT ({columns}) VALUES ({", ".join(f"n.{name}" for name in names)})"""
+        )
+
+    def table(self, schema: str, name: str) -> str:
+        parts = (schema.lower() or self._schema, name.lower())
+        self._names[table := quote(self._catalog_name, *parts)] = parts
+        return table
+
+    def stored(self, schema: str, name: str) -> Stored | None:
+        table = self.table(schema, name)
+        if (catalog := self._catalog) is None:
+            layout = self._layout(table)
+            return Stored(layout) if layout else None
+        draft = catalog.drafts.get(self._names[table])
+        if (location := catalog.location(draft.name if draft else self._names[table])) is None:
+            return None
+        if location not in self._layouts:
+            self._layouts[location] = self.describe(f"TABLE {table}")
+        return Stored(self._layouts[location])
+
+    def describe(self, query: str) -> Layout:
+        with self._errors():
+            return Layout(tuple(describe(self.session, self._drafted(query))))
+
+    def _layout(self, relation: str) -> Layout | None:
+        try:
+            return self.describe(f"SELECT * FROM {relation}")
+        except LoadError as error:
+            if getattr(error.__cause__, "error_name", "") in ("TABLE_NOT_FOUND", "SCHEMA_NOT_FOUND"):
+                return None
+            raise
+
+    def ensure_schema(self, schema: str) -> None:
+        if schema.lower() not in ("", self._schema):
+            super().ensure_schema(schema.lower())
+
+    def source_table(self, connection: Connection, schema: str, name: str) -> tuple[str, Layout] | None:
+        own, (catalog, default) = self.connection, home_of(connection)
+        if any(
+            getattr(connection, each) != getattr(own, each)
+            for each in ("dialect", "host", "port", "user", "on_connect")
+        ):
+            return None
+        return self._pinned(catalog, schema or default or "default", name)
+
+    def iceberg_table(
+        self, catalog: Connection, namespace: str, name: str, snapshot: str, branch: str
+    ) -> tuple[str, Layout] | None:
+        if catalog.address != self.ledger.connection.address or not f"{namespace}{name}".islower():
+            return None
+        if snapshot or branch not in ("", "main"):
+            version = snapshot if snapshot.isdigit() else literal(snapshot or branch)
+            return self._source(f"{self.table(namespace, name)} FOR VERSION AS OF {version}")
+        return self._pinned(self._catalog_name, namespace, name)
+
+    def _pinned(self, catalog: str, schema: str, name: str) -> tuple[str, Layout] | None:
+        """At its current snapshot, if it has one with today's columns."""
+        if live := self._source(quote(catalog, schema, name)):
+            refs = quote(catalog, schema, f"{name}$refs")
+            with suppress(LoadError):  # it is not an Iceberg table
+                found = self._look(f"SELECT snapshot_id FROM {refs} WHERE name = 'main'")[1]
+                pinned = self._source(f"{live[0]} FOR VERSION AS OF {found[0][0]}") if found else None
+                return pinned if pinned and pinned[1] == live[1] else live
+        return live
+
+    def _source(self, relation: str) -> tuple[str, Layout] | None:
+        """Without the columns that need converting: a source is extracted if one of those is read."""
+        if (layout := self._layout(relation)) is None:
+            return None
+        return relation, Layout(tuple(each for each in layout.columns if is_plain(each.type)))
+
+    def storable(self, type_: DataType, *, native: bool = False) -> DataType:
+        stored = super().storable(type_, native=native and type_.kind != "json")
+        return types.INTEGER if stored == types.SMALLINT else stored

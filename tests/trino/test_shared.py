@@ -1,0 +1,30 @@
+"""Tests of the other engines, as they are, on Trino."""
+
+# ruff: noqa: F401
+import pytest
+from hop import test_corpus_cases as cases
+from warehouse.test_business_vault import (
+    test_weekly_and_monthly_snapshots,
+)
+from warehouse.test_ddl import (
+    test_a_declared_type_takes_only_values_that_survive,
+    test_names_stay_text,
+)
+from warehouse.test_dimensional import (
+    test_a_bridge_and_a_query_on_another_connection,
+    test_the_first_replace_of_rows_that_came_another_way_keeps_a_backup,
+)
+from warehouse.test_satellites import (
+    test_declared_order_and_a_repeated_batch,
+    test_each_file_is_a_delivery_taken_once,
+)
+from warehouse.test_vault import (
+    test_a_null_reference_points_at_the_unknown_row,
+    test_values_are_stored_exactly,
+)
+
+
+@pytest.mark.parametrize("name", cases.CASES or ["none"])
+def test_corpus_case(name, corpus, corpus_project, database, hopcat):
+    engines = iter(("duckdb", "trino"))  # the source, then the vault
+    cases.test_case(name, "", corpus, corpus_project, lambda _: database(next(engines)), hopcat)
