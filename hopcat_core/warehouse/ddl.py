@@ -78,6 +78,8 @@ def plan(
                 f"ALTER TABLE {name} ADD COLUMN {quote(column.name)} {engine.sql_type(column.type)}"
             )
             after[column.name] = column
+        elif engine.sql_type(existing.type) == engine.sql_type(column.type):  # it may keep no lengths
+            after[existing.name] = Column(existing.name, column.type)
         elif (wider := _widened(engine, existing.type, column.type)) is not None:
             statements.append(widen(engine, name, existing.name, wider))
             after[existing.name] = Column(existing.name, wider)

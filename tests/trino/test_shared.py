@@ -1,6 +1,8 @@
 """Tests of the other engines, as they are, on Trino."""
 
 # ruff: noqa: F401
+import re
+
 import pytest
 from hop import test_corpus_cases as cases
 from warehouse.test_business_vault import (
@@ -26,5 +28,8 @@ from warehouse.test_vault import (
 
 @pytest.mark.parametrize("name", cases.CASES or ["none"])
 def test_corpus_case(name, corpus, corpus_project, database, hopcat):
-    engines = iter(("duckdb", "trino"))  # the source, then the vault
-    cases.test_case(name, "", corpus, corpus_project, lambda _: database(next(engines)), hopcat)
+    vault = database("trino")
+    run = vault.sql  # Trino does not compare a timestamp with text
+    vault.sql = lambda query: run(re.sub(r"= ('\d{4}-\d\d-\d\d )", r"= TIMESTAMP \1", query))
+    both = iter((database("duckdb"), vault))
+    cases.test_case(name, "", corpus, corpus_project, lambda _: next(both), hopcat)

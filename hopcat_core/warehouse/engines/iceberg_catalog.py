@@ -5,6 +5,7 @@ start from the same metadata. One PostgreSQL transaction, in the session that ho
 points the tables at what their drafts have become. So a query that outlives its wave changes no table.
 """
 
+import logging
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -112,6 +113,8 @@ class IcebergCatalog:
         import pyarrow as pa
         from pyiceberg.catalog.sql import SqlCatalog
 
+        # It would warn that Trino's catalog has no column for views.
+        logging.getLogger("pyiceberg.catalog.sql").setLevel(logging.ERROR)
         url = replace(self.ledger.connection, scheme="postgresql+psycopg").sqlalchemy_engine().url
         catalog = SqlCatalog(self.name, uri=url.render_as_string(hide_password=False))
         table, count, held = catalog.load_table(name), 0, list[pa.RecordBatch]()
