@@ -7,11 +7,11 @@ from typing import Any
 import dagster as dg
 
 from hopcat_core.base import markdown
-from hopcat_core.base.html import Section
+from hopcat_core.base.report import Section
 from hopcat_core.base.secrets import redact
+from hopcat_core.base.text import when
 from hopcat_core.gate import GateReport, findings_section
 from hopcat_core.harvest import HarvestRun, drift_section, timeline, timeline_section
-from hopcat_core.harvest.report import when
 from hopcat_core.ops import Ops, harvests
 from hopcat_core.ops.loads import LoadedTable
 from hopcat_core.quality import QualityReport

@@ -1,13 +1,20 @@
-"""Atomic writes, and locks whose waits end."""
+"""Reading project files, atomic writes, and locks whose waits end."""
 
+import getpass
+import hashlib
 import os
 import socket
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
+
+import msgspec
 
 from hopcat_core.base.errors import HopcatError, ProjectError
+
+T = TypeVar("T")
 
 MAX_FILE_BYTES = 32 * 2**20
 
@@ -28,6 +35,23 @@ def read_project_file(path: Path) -> bytes:
             return file.read()
     except OSError as error:
         raise ProjectError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def read_json(path: Path, type_: type[T], what: str) -> T:
+    try:
+        return msgspec.json.decode(read_project_file(path).decode("utf-8-sig"), type=type_)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise ProjectError(f"{path} is not {what}: {error}.") from error
+
+
+def as_json(value: object) -> bytes:
+    """Indented, as the content of a file. A path becomes its text."""
+    return msgspec.json.format(msgspec.json.encode(value, enc_hook=os.fspath), indent=2) + b"\n"
+
+
+def digest(value: object) -> str:
+    """A name for a value's JSON. History stores these, so they never change."""
+    return hashlib.sha256(msgspec.json.encode(value)).hexdigest()[:32]
 
 
 @contextmanager
@@ -51,6 +75,13 @@ def remove_drafts(folder: Path) -> None:
 def write_atomically(path: Path, content: bytes | str) -> None:
     with replacing(path) as draft:
         draft.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def user_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return ""
 
 
 def this_process() -> str:

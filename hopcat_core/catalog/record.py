@@ -3,6 +3,7 @@
 Hop rejects unknown keys, so whatever hopcat adds goes in `custom_properties`.
 """
 
+import time
 from typing import Any
 
 import msgspec
@@ -11,6 +12,11 @@ from msgspec.structs import replace
 
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.catalog.hop_types import hop_type_id
+
+
+def now_ms() -> int:
+    """The time as records hold it."""
+    return time.time_ns() // 10**6
 
 
 class _Hop(msgspec.Struct, rename="camel", forbid_unknown_fields=True, kw_only=True):

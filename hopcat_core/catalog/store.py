@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from hopcat_core.base.errors import ProjectError, unknown
-from hopcat_core.base.files import locked, read_project_file, remove_drafts, write_atomically
+from hopcat_core.base.files import as_json, locked, read_project_file, remove_drafts, write_atomically
 from hopcat_core.base.layout import by_name
 from hopcat_core.catalog.record import Record
 from hopcat_core.project import Project
@@ -90,7 +90,7 @@ class Catalog:
             for folder in {path.parent for path in planned}:
                 remove_drafts(folder)
             for path, record in planned.items():
-                write_atomically(path, encode_record(record))
+                write_atomically(path, as_json(record))
 
     def _is_at(self, record: Record, path: Path) -> bool:
         return str(self.path(record.namespace, record.name)).casefold() == str(path).casefold()
@@ -113,10 +113,6 @@ def _unfit(part: str) -> bool:
 
 def open_catalog(project: Project, name: str | None = None) -> Catalog:
     return Catalog(*project.catalog_folder(name), project.namespace("sources"))
-
-
-def encode_record(record: Record) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(record), indent=2) + b"\n"
 
 
 def read_record(path: Path) -> Record:

@@ -1,6 +1,5 @@
 """Version tags: immutable copies of a group's contracts, in Hop's layout."""
 
-import getpass
 import hashlib
 import re
 from collections.abc import Iterable
@@ -10,9 +9,9 @@ from pathlib import Path
 import msgspec
 
 from hopcat_core.base.errors import ProjectError, unknown
-from hopcat_core.base.files import read_project_file, write_atomically
+from hopcat_core.base.files import as_json, read_json, user_name, write_atomically
 from hopcat_core.catalog.record import Record, without_secrets
-from hopcat_core.catalog.store import VERSIONS_FOLDER, Catalog, encode_record, read_record
+from hopcat_core.catalog.store import VERSIONS_FOLDER, Catalog, read_record
 
 MAX_TAG_LENGTH = 100
 
@@ -42,10 +41,7 @@ class _Index(msgspec.Struct, rename="camel"):
 def list_versions(catalog: Catalog) -> list[Version]:
     """Oldest first."""
     path = _index_path(catalog)
-    try:
-        return msgspec.json.decode(read_project_file(path), type=_Index).versions if path.exists() else []
-    except msgspec.DecodeError as error:
-        raise ProjectError(f"{path} is not a list of versions: {error}.") from error
+    return read_json(path, _Index, "a list of versions").versions if path.exists() else []
 
 
 def read_version(catalog: Catalog, tag: str) -> dict[str, Record]:
@@ -71,7 +67,7 @@ def tag_version(
     if not records:
         raise ProjectError(f"The group '{group}' reads no source, so there is nothing to tag.")
     paths = (catalog.path(r.namespace, r.name).relative_to(catalog.root).as_posix() for r in records)
-    files = dict(sorted(zip(paths, map(encode_record, records), strict=True)))
+    files = dict(sorted(zip(paths, map(as_json, records), strict=True)))
     now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
     version = Version(
         tag,
@@ -91,16 +87,11 @@ def tag_version(
         folder = _snapshot(catalog, version.snapshot_id)
         for path, content in files.items():
             write_atomically(folder / "records" / path, content)
-        _write(folder / "manifest.json", msgspec.to_builtins(version) | {"recordRelativePaths": list(files)})
-        _write(_index_path(catalog), _Index(versions=[*versions, version]))  # last: only now is it a version
+        manifest = msgspec.to_builtins(version) | {"recordRelativePaths": list(files)}
+        write_atomically(folder / "manifest.json", as_json(manifest))
+        # Last, since only this makes it a version.
+        write_atomically(_index_path(catalog), as_json(_Index(versions=[*versions, version])))
     return version
-
-
-def user_name() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
-        return ""
 
 
 def _index_path(catalog: Catalog) -> Path:
@@ -109,7 +100,3 @@ def _index_path(catalog: Catalog) -> Path:
 
 def _snapshot(catalog: Catalog, snapshot_id: str) -> Path:
     return catalog.root / VERSIONS_FOLDER / "snapshots" / re.sub(r"[/\\]|\.\.", "_", snapshot_id)
-
-
-def _write(path: Path, value: object) -> None:
-    write_atomically(path, msgspec.json.format(msgspec.json.encode(value), indent=2) + b"\n")

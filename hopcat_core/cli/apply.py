@@ -5,11 +5,11 @@ import re
 
 import click
 
+from hopcat_core.base.text import counted
 from hopcat_core.cli.harvest import history_database, history_schema
 from hopcat_core.cli.output import Command, current_project, say, show
 from hopcat_core.harvest import RUN_ID_VARIABLE
 from hopcat_core.harvest.apply import Applied, apply_harvest, write_source_model
-from hopcat_core.harvest.report import counted
 from hopcat_core.ops import open_ops
 from hopcat_core.ops.harvest_run import source_name
 from hopcat_core.ops.harvests import find_run, read_run

@@ -8,9 +8,10 @@ import click
 
 from hopcat_core import definitions, sources
 from hopcat_core.base.errors import ProjectError
+from hopcat_core.base.text import counted
 from hopcat_core.catalog import Record, layout_of, list_versions, open_catalog, read_version, tag_version
 from hopcat_core.catalog.record import without_secrets
-from hopcat_core.cli.output import Group, current_project, progress, say, show, table, wants_json
+from hopcat_core.cli.output import Group, current_project, progress, say, show, table, typed_path, wants_json
 from hopcat_core.definitions import Definition, OutputOptions
 from hopcat_core.definitions.definition import location_of
 from hopcat_core.project import Project
@@ -65,16 +66,6 @@ def _pairs(_: click.Context, __: click.Parameter, values: Sequence[str]) -> dict
     if any("=" not in value for value in values):
         raise click.BadParameter("write it as NAME=VALUE")
     return dict(value.split("=", 1) for value in values)
-
-
-def typed_path(project: Project, text: str) -> str:
-    """A relative path starts at the working directory, or at the project if only that has it."""
-    if "://" in text or "${" in text:
-        return text
-    path = Path(text).expanduser()
-    at_home = project.home / path
-    found = path.exists() or (not at_home.exists() and Path.cwd().is_relative_to(project.home))
-    return str(path.absolute() if found else at_home)
 
 
 @click.group(cls=Group)
@@ -176,7 +167,10 @@ def export(file: Path, names: tuple[str, ...], catalog_name: str | None, tag: st
     project = current_project()
     records = _chosen(project, catalog_name, tag, names)
     export_file(project, records, file)
-    show({"file": file, "records": len(records)}, lambda: say(f"Wrote {_contracts(len(records))} to {file}."))
+    show(
+        {"file": file, "records": len(records)},
+        lambda: say(f"Wrote {counted(len(records), 'contract')} to {file}."),
+    )
 
 
 @catalog.command("list")
@@ -275,7 +269,7 @@ def tag_(
     version = tag_version(
         models.catalog, tag, models.sources.values(), group=models.name, description=description
     )
-    show(version, lambda: say(f"Tagged {_contracts(version.record_count)} as {version.tag}."))
+    show(version, lambda: say(f"Tagged {counted(version.record_count, 'contract')} as {version.tag}."))
 
 
 @catalog.command()
@@ -325,9 +319,5 @@ def _list(records: Sequence[Record], by_key: bool = False) -> None:
     show(rows, lambda: table(headers[not by_key :], (list(row.values())[not by_key :] for row in rows)))
 
 
-def _contracts(count: int) -> str:
-    return f"{count} contract{'s' * (count != 1)}"
-
-
 def _say_written(count: int, dry_run: bool) -> None:
-    say(f"{'Would write' if dry_run else 'Wrote'} {_contracts(count)}.")
+    say(f"{'Would write' if dry_run else 'Wrote'} {counted(count, 'contract')}.")

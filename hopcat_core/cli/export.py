@@ -37,7 +37,7 @@ def _written(paths: Sequence[Path], warnings: Sequence[str] = (), **more: object
 
 
 def _usual(models: ModelSet, what: str, suffix: str) -> Path:
-    return free_path(models.project.work / "exports", f"{models.name}-{what}", suffix, set())
+    return free_path(models.project.work / "exports", f"{models.name}-{what}", suffix)
 
 
 @export.command()
@@ -96,7 +96,7 @@ def drawio(group: str | None, output: Path | None, view: tuple[str, ...]) -> Non
     models = load_group(current_project(), group)
     folder = models.project.work / "architecture"
     if len(models.project.config.groups) > 1:
-        folder = free_path(folder, models.name, "", set())
+        folder = free_path(folder, models.name, "")
     _written(export_drawio(models, build_lineage(models), output or folder, view or VIEWS))
 
 

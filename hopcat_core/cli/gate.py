@@ -7,17 +7,16 @@ from typing import Any, get_args
 import click
 
 from hopcat_core import gate as gating
+from hopcat_core.base.report import COLOURS
+from hopcat_core.base.text import counted
 from hopcat_core.cli.harvest import history_database, history_schema, switch
 from hopcat_core.cli.output import Command, current_project, progress, say, show
 from hopcat_core.gate import GateOptions, GateReport
 from hopcat_core.gate.acknowledge import outdated
 from hopcat_core.gate.decide import Mode
 from hopcat_core.gate.report import Format
-from hopcat_core.harvest.report import counted
 from hopcat_core.project.controls import Hold, Policy
 from hopcat_core.workspace import load_group
-
-_COLOURS = {"BLOCKING": "red", "CRITICAL_BLOCKED": "red", "WARNING": "yellow", "PASS": "green"}
 
 
 class _Choice(click.Choice[str]):
@@ -109,7 +108,7 @@ def print_gate(report: GateReport, *notes: str) -> None:
         alike = failed_looks.pop(finding.detail, 0) if finding.cause else 1
         if not alike:  # a server that is down is one message
             continue
-        say(f"{finding.severity} {finding}", fg=_COLOURS.get(finding.severity), bold=True)
+        say(f"{finding.severity} {finding}", fg=COLOURS.get(finding.severity), bold=True)
         if alike > 1:
             say(f"  the same for {counted(alike - 1, 'other source')}")
         for reach in finding.impact:
@@ -121,4 +120,4 @@ def print_gate(report: GateReport, *notes: str) -> None:
         say("  fix      " + "\n           ".join(filter(None, (finding.advice, finding.fix))) + "\n")
     for note in (*report.notes, *notes):
         say(note)
-    say(gating.verdict(report), fg=_COLOURS[report.status], bold=True)
+    say(gating.verdict(report), fg=COLOURS[report.status], bold=True)

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import click
 
 from hopcat_core import harvest as harvesting
-from hopcat_core.cli.output import Command, current_project, progress, say, show, table
+from hopcat_core.cli.output import Command, current_project, progress, say, sections, show
 from hopcat_core.harvest import HarvestOptions, HarvestRun
 from hopcat_core.harvest.report import totals
 from hopcat_core.workspace import load_group
@@ -50,10 +50,8 @@ def harvest(group: str | None, catalog: str | None, **options: Any) -> None:
 
 
 def _print(run: HarvestRun) -> None:
-    drift = harvesting.drift_section(run)
-    if drift.rows:
-        table(drift.headers, drift.rows)
-        say()
+    if run.changes or run.error_count:
+        sections(harvesting.drift_section(run))
     say(totals(run), bold=True)
     for note in run.notes:
         say(note)

@@ -9,13 +9,14 @@ import click
 import msgspec
 
 from hopcat_core.base.errors import ProjectError
-from hopcat_core.base.html import Section
+from hopcat_core.base.report import Section
+from hopcat_core.base.text import counted, when
 from hopcat_core.catalog import open_catalog
 from hopcat_core.cli.harvest import history_database, history_schema
-from hopcat_core.cli.output import Group, current_project, say, show, table
+from hopcat_core.cli.output import Group, current_project, say, sections, show, table
 from hopcat_core.harvest import history as views
 from hopcat_core.harvest.apply import chosen
-from hopcat_core.harvest.report import counted, drift_section, subjects_section, totals, when
+from hopcat_core.harvest.report import drift_section, subjects_section, totals
 from hopcat_core.ops import Ops, harvests, loads, now, open_ops
 from hopcat_core.ops.quality import prune_quality
 from hopcat_core.project import Project
@@ -52,15 +53,6 @@ def _command(name: str) -> Callable[[Callable[..., None]], click.Command]:
     return decorate
 
 
-def _print(*sections: Section) -> None:
-    for section in sections:
-        if section.rows:
-            table(section.headers, section.rows)
-            say()
-        if section.text:
-            say(section.text)
-
-
 @_command("runs")
 @click.argument("group", required=False)
 @_limit
@@ -89,7 +81,7 @@ def show_run(project: Project, ops: Ops, run_id: str | None, group: str | None, 
     ending = Section(text=f"{totals(run)}. Run {run.harvest_run_id}, {when(run.finished_at)}.")
     show(
         run.document(),
-        lambda: _print(subjects_section(run), Section("", "", drift.headers, drift.rows), ending),
+        lambda: sections(subjects_section(run), Section("", "", drift.headers, drift.rows), ending),
     )
 
 
@@ -110,7 +102,7 @@ def changes(project: Project, ops: Ops, source: str, run_id: str | None) -> None
         "fields": fields,
     }
     pairs = Section("", "", ("Field", "Expected", "Discovered"), list(map(msgspec.structs.astuple, fields)))
-    show(document, lambda: _print(pairs, drift_section(run)))
+    show(document, lambda: sections(pairs, drift_section(run)))
 
 
 @_command("timeline")
@@ -131,7 +123,7 @@ def timeline(project: Project, ops: Ops, source: str, limit: int) -> None:
     ]
     visits = Section("", "", ("Finished", "Discovery", "In sync", "Changes", "Run"), rows)
     document = msgspec.structs.replace(line, visits=line.visits[:limit], episodes=line.episodes[:limit])
-    show(document, lambda: _print(visits, views.timeline_section(line, limit)))
+    show(document, lambda: sections(visits, views.timeline_section(line, limit)))
 
 
 def _timeline(project: Project, ops: Ops, source: str) -> views.Timeline:

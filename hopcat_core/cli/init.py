@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 
+from hopcat_core.base.text import counted
 from hopcat_core.cli.model import print_generated
 from hopcat_core.cli.output import Command, progress, say, show
-from hopcat_core.harvest.report import counted
 from hopcat_core.starter import init_project
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from hopcat_core import starter
-from hopcat_core.cli.output import Group, current_project, progress, say, show
-from hopcat_core.harvest.report import counted
+from hopcat_core.base.text import counted
+from hopcat_core.cli.output import Group, current_project, progress, say, show, typed_path
 from hopcat_core.workspace import load_group
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -16,11 +16,6 @@ _group = click.option("--group", metavar="NAME", help="The group to list it in. 
 @click.group(cls=Group)
 def model() -> None:
     """Draft, list and check models."""
-
-
-def _found(path: Path, home: Path) -> Path:
-    """A relative path starts at the working directory, if that is in the project or has the file."""
-    return path if path.exists() or Path.cwd().is_relative_to(home) else home / path
 
 
 @model.command()
@@ -35,7 +30,9 @@ def generate(
 ) -> None:
     """Draft a vault from primary and foreign keys, and list it in a group."""
     project = current_project()
-    source_model, output = (path and _found(path, project.home) for path in (source_model, output))
+    source_model, output = (
+        path and project.path(typed_path(project, str(path))) for path in (source_model, output)
+    )
     result = starter.generate_model(
         project, sources=globs, source_model=source_model, output=output, group=group
     )
@@ -56,7 +53,7 @@ def print_generated(result: starter.Generated) -> None:
 def add(path: Path, group: str | None) -> None:
     """List a model file in a group, last in its layer."""
     project = current_project()
-    listed = starter.add_model(project, _found(path, project.home), group)
+    listed = starter.add_model(project, project.path(typed_path(project, str(path))), group)
     verb = "now lists" if listed.added else "already lists"
     show(listed, lambda: say(f"The group {listed.group} {verb} {listed.path} under {listed.layer}."))
 

@@ -3,23 +3,19 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import PurePath
+from pathlib import Path
 from typing import Any, NoReturn
 
 import click
 import msgspec
 
+from hopcat_core.base.files import as_json
+from hopcat_core.base.report import COLOURS, Section
 from hopcat_core.base.secrets import redact
 from hopcat_core.project import Project
 from hopcat_core.workspace import open_project
 
 _JSON = "hopcat.json"
-_COLOURS = {
-    "green": ("ok", "pass", "success", "loaded"),
-    "yellow": ("warning", "partial", "held", "skipped"),
-    "red": ("blocking", "critical_blocked", "error", "failed", "unavailable"),
-}
-_COLOUR_OF = {word: colour for colour, words in _COLOURS.items() for word in words}
 _CONTROL = {code: repr(chr(code))[1:-1] for code in (*range(32), *range(127, 160))}
 
 
@@ -48,20 +44,24 @@ def current_project() -> Project:
     return open_project(click.get_current_context().find_root().obj)
 
 
+def typed_path(project: Project, text: str) -> str:
+    """A relative path starts at the working directory, or at the project if only that has it."""
+    if "://" in text or "${" in text:
+        return text
+    path = Path(text).expanduser()
+    at_home = project.home / path
+    found = path.exists() or (not at_home.exists() and Path.cwd().is_relative_to(project.home))
+    return str(path.absolute() if found else at_home)
+
+
 def wants_json() -> bool:
     return bool(click.get_current_context().meta.get(_JSON))
-
-
-def _encode(value: object) -> object:
-    if isinstance(value, PurePath):
-        return str(value)
-    raise NotImplementedError(type(value))
 
 
 def show(data: object, render: Callable[[], object], *, ok: bool = True) -> None:
     """Print `data` as JSON, or call `render` for people. Exits 1 unless `ok`."""
     if wants_json():
-        click.echo(msgspec.json.format(msgspec.json.encode(data, enc_hook=_encode), indent=2).decode())
+        click.echo(as_json(data).decode(), nl=False)
     else:
         render()
     if not ok:
@@ -89,8 +89,17 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     click.echo("\n".join((line(headers, bold=True), *map(line, cells))), err=wants_json())
 
 
+def sections(*parts: Section) -> None:
+    for section in parts:
+        if section.rows:
+            table(section.headers, section.rows)
+            say()
+        if section.text:
+            say(section.text)
+
+
 def _coloured(cell: str) -> str:
-    colour = _COLOUR_OF.get(cell.strip().lower())
+    colour = COLOURS.get(cell.strip().upper())
     return cell.replace(cell.strip(), click.style(cell.strip(), fg=colour)) if colour else cell
 
 

@@ -2,6 +2,7 @@
 
 import click
 
+from hopcat_core.base.text import counted
 from hopcat_core.cli.output import Command, current_project, progress, say, show, table
 from hopcat_core.project.quality import FailOn
 from hopcat_core.workspace import load_group
@@ -52,7 +53,7 @@ def quality(
             say()
             rows = ((f.severity, f.subject, f.field_name, f.rule_name, f.message) for f in report.findings)
             table(("severity", "subject", "column", "rule", "finding"), rows)
-        held = f" An update would hold {len(report.held)} table(s)." * bool(report.held)
+        held = f" An update would hold {counted(len(report.held), 'table')}." if report.held else ""
         verdict = f"{'passed' if report.passed else 'failed'} (fail_on: {report.fail_on})"
         say(f"\nQuality {verdict}.{held}", bold=True)
 

@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from hopcat_core.base.errors import LoadError, ProjectError, unknown
-from hopcat_core.base.files import locked, replacing
+from hopcat_core.base.files import as_json, locked, replacing
 from hopcat_core.base.layout import Column
 from hopcat_core.catalog.record import CsvFormat
 from hopcat_core.datasets.cells import Field, cell_texts, family
-from hopcat_core.hop.metadata import metadata_files, read_json
+from hopcat_core.hop.metadata import metadata_files
 from hopcat_core.project import Project
 from hopcat_core.sources.arrow import BATCH_ROWS, columns_of, schema_of, text_scalar, to_arrow
 from hopcat_core.sources.convert import convert
@@ -47,19 +47,15 @@ class DataSet(msgspec.Struct, frozen=True):
         return folder / name
 
 
-def data_sets(project: Project) -> dict[str, tuple[Path, dict[str, Any]]]:
-    """The metadata file of each data set and its content, by name."""
-    found = ((path, read_json(path)) for path in reversed(list(metadata_files(project, KIND))))
-    return {str(content.get("name") or path.stem): (path, content) for path, content in found}
-
-
 def find_data_set(project: Project, name: str) -> tuple[Path, DataSet | None]:
     """Where its metadata is or would be, and that metadata."""
     if not name.strip() or not name.isprintable() or ".." in name:
         raise ProjectError(f"{name!r} cannot name a data set.")
-    path, content = data_sets(project).get(name, (project.metadata_folders[0] / KIND / f"{name}.json", None))
+    if (found := metadata_files(project, KIND).get(name)) is None:
+        return project.metadata_folders[0] / KIND / f"{name}.json", None
+    path, content = found
     try:
-        return path, (content and msgspec.convert({"name": name} | content, DataSet, strict=False)) or None
+        return path, msgspec.convert({"name": name} | content, DataSet, strict=False) if content else None
     except msgspec.ValidationError as error:
         raise ProjectError(f"{path} is not a data set: {error}.") from None
 
@@ -86,7 +82,7 @@ def write_data_set(
     with locked(project.work / "datasets.lock", "The data sets"), ExitStack() as drafts:
         metadata, old = find_data_set(project, name)
         if old is None and recreate is False:
-            raise ProjectError(unknown("data set", name, data_sets(project)))
+            raise ProjectError(unknown("data set", name, metadata_files(project, KIND)))
         new = old or DataSet(name)
         if recreate or old is None:
             if not incoming:
@@ -103,8 +99,7 @@ def write_data_set(
                 new, folder_name=folder or new.folder_name, base_filename=filename or new.base_filename
             )
         if new != old:
-            content = msgspec.json.format(msgspec.json.encode(new), indent=2) + b"\n"
-            drafts.enter_context(replacing(metadata)).write_bytes(content)
+            drafts.enter_context(replacing(metadata)).write_bytes(as_json(new))
         with drafts.enter_context(replacing(new.file(project))).open(
             "w", encoding="utf-8", newline=""
         ) as file:
@@ -155,7 +150,7 @@ def read_data_set(project: Project, name: str) -> pa.Table:
     path = (data_set or DataSet(name)).file(project)
     if data_set is None and not path.is_file():
         raise ProjectError(
-            f"{unknown('data set', name, data_sets(project))} `hopcat dataset write` makes one."
+            f"{unknown('data set', name, metadata_files(project, KIND))} `hopcat dataset write` makes one."
         )
     with explained(str(path)):
         if data_set:

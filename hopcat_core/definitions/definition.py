@@ -1,7 +1,6 @@
 """All that a record says besides its fields, as flat text: the shape of an option list or of a row."""
 
 import re
-import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,7 @@ from hopcat_core.catalog.record import (
     PhysicalFile,
     PhysicalTable,
     Property,
+    now_ms,
 )
 from hopcat_core.project import Project
 from hopcat_core.project.variables import REFERENCE
@@ -150,7 +150,7 @@ def stamped(record: Record, before: Record | None) -> Record:
     """With the time of this change, if it is one."""
     if record == before:
         return record
-    now, origin = time.time_ns() // 10**6, record.origin or Origin()
+    now, origin = now_ms(), record.origin or Origin()
     return replace(record, origin=replace(origin, created_at=origin.created_at or now, updated_at=now))
 
 

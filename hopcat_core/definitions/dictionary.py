@@ -10,6 +10,7 @@ from typing import Any
 
 from hopcat_core.base.errors import ProjectError, SourceError
 from hopcat_core.base.files import replacing
+from hopcat_core.base.text import csv_cell, from_csv_cell
 from hopcat_core.catalog import Record
 from hopcat_core.catalog.record import CsvFormat
 from hopcat_core.definitions.output import COLUMNS, GROUPING, OutputOptions, rows_of, write_definitions
@@ -42,8 +43,7 @@ _ALIASES = {
 _MEANINGS = {
     alias.replace("_", ""): key for key in COLUMNS for alias in (key, *_ALIASES.get(key, "").split())
 }
-# A spreadsheet runs a cell that starts like this, unless an apostrophe comes first.
-_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+
 _Line = tuple[int, list[Any]]
 
 
@@ -129,9 +129,7 @@ def _csv(path: Path, encoding: str, options: OutputOptions) -> list[_Line]:
         raise ProjectError(f"{path} is past the limit of {MAX_BYTES >> 20} MiB.")
     with records(file, CsvFormat(delimiter=max(DELIMITERS, key=fit), encoding=encoding)) as reader:
         return [
-            (reader.line_num, [c[1:] if c[:1] == "'" and _FORMULA.match(c) else c for c in row])
-            for row in reader
-            if any(map(str.strip, row))
+            (reader.line_num, list(map(from_csv_cell, row))) for row in reader if any(map(str.strip, row))
         ]
 
 
@@ -176,13 +174,16 @@ def export_dictionary(project: Project, records: Iterable[Record], path: Path) -
             _write_excel(lines, draft)
             return
         with draft.open("w", encoding="utf-8-sig", newline="") as file:
-            csv.writer(file).writerows(["'" + c if _FORMULA.match(c) else c for c in line] for line in lines)
+            csv.writer(file).writerows(map(csv_cell, line) for line in lines)
 
 
 def _place(key: str) -> int:
-    return (
-        0 if key in ("namespace", "name") else 3 if "extra" in key else 1 if key[:3] in ("fie", "pk_") else 2
-    )
+    """The record's name, then the field, then the other settings, and last what is not for editing."""
+    if key in ("namespace", "name"):
+        return 0
+    if "extra" in key:
+        return 3
+    return 1 if key.startswith(("field_", "pk_")) else 2
 
 
 def _write_excel(lines: list[list[str]], path: Path) -> None:

@@ -11,6 +11,7 @@ import yaml
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.files import read_project_file, write_atomically
 from hopcat_core.base.layout import Column
+from hopcat_core.base.text import one_line
 from hopcat_core.base.types import parse_type
 from hopcat_core.base.yamlfile import check_size
 from hopcat_core.catalog import Record, layout_of
@@ -151,9 +152,7 @@ def import_odcs(project: Project, path: Path, options: OutputOptions) -> list[di
                 rows.append(row | {GROUPING: str(number)})
                 places.append(f"{path}, {table.name}.{row.get('field_name', '')}")
     except (yaml.YAMLError, msgspec.ValidationError) as error:
-        raise ProjectError(
-            f"{path} is not an ODCS version 3 contract: {' '.join(str(error).split())}."
-        ) from None
+        raise ProjectError(f"{path} is not an ODCS version 3 contract: {one_line(error)}.") from None
     columns = {key: key for key in COLUMNS}
     rows[:1] = [dict.fromkeys(COLUMNS, "") | row for row in rows[:1]]
     results = write_definitions(project, replace(options, columns=columns), rows, places=places)

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 import msgspec
 
 from hopcat_core.base.errors import ProjectError, unknown
-from hopcat_core.base.html import Report, Section
 from hopcat_core.base.layout import by_name
+from hopcat_core.base.report import Report, Section
+from hopcat_core.base.text import csv_cell
 from hopcat_core.hop.metadata import read_metadata
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.models.dimensional import Dimension, Fact, Junk, Ranges
@@ -58,8 +59,7 @@ class BusMatrix(msgspec.Struct, frozen=True):
         """With a byte order mark, and with `'` before what a spreadsheet would take for a formula."""
         text = io.StringIO()
         csv.writer(text, lineterminator="\n").writerows(
-            ["'" * cell.lstrip().startswith(tuple("=+-@")) + cell for cell in row]
-            for row in ([*HEADERS, *self.dimensions], *self.rows())
+            map(csv_cell, row) for row in ([*HEADERS, *self.dimensions], *self.rows())
         )
         return "\ufeff" + text.getvalue()
 

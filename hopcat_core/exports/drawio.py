@@ -5,10 +5,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hopcat_core.base.files import write_atomically
+from hopcat_core.base.names import Names
+from hopcat_core.base.text import xml_text
 from hopcat_core.exports.execution_map import LANES, execution_map
 from hopcat_core.exports.files import free_path
 from hopcat_core.lineage import Lineage, Node
-from hopcat_core.lineage.picture import fill, xml_text
+from hopcat_core.lineage.picture import fill
 from hopcat_core.models import ModelSet
 from hopcat_core.models.table import LAYERS
 
@@ -44,7 +46,7 @@ def export_drawio(
     models: ModelSet, lineage: Lineage, folder: Path, views: Iterable[str] = VIEWS
 ) -> list[Path]:
     """Write the files of these views, and return their paths."""
-    written, taken = [], set[str]()
+    written, taken = [], Names()
     for view in views:
         for where, name, diagram in _diagrams(models, lineage, view):
             written.append(free_path(folder / where, name, ".drawio", taken))

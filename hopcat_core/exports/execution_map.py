@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import msgspec
 
+from hopcat_core.base.text import xml_text
 from hopcat_core.lineage import Lineage
-from hopcat_core.lineage.picture import xml_text
 from hopcat_core.models import ModelSet
 from hopcat_core.ops import now
 from hopcat_core.quality import subjects

@@ -9,6 +9,7 @@ from datetime import datetime
 import msgspec
 
 from hopcat_core.base.errors import HopcatError
+from hopcat_core.base.text import counted, first_few
 from hopcat_core.catalog.versions import list_versions
 from hopcat_core.gate import GateOptions, GateReport, gate
 from hopcat_core.models import ModelSet
@@ -128,10 +129,6 @@ def journey(models: ModelSet) -> Journey:
     return Journey(project.name, models.name, stages, problems)
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def _worst(statuses: list[str]) -> str:
     return next((each for each in _WORST_FIRST if each in statuses), "")
 
@@ -140,7 +137,7 @@ def _stage(name: str, items: list[Item], noun: str = "") -> Stage:
     """With `noun`, the stage is many like things, and its summary counts them."""
     statuses = [item.status for item in items if item.status]
     odd = Counter(each for each in statuses if each != "OK" and len(set(statuses)) > 1)
-    parts = [_count(len(items), noun), *(f"{n:,} {status.lower()}" for status, n in odd.items())]
+    parts = [counted(len(items), noun), *(f"{n:,} {status.lower()}" for status, n in odd.items())]
     return Stage(name, _worst(statuses), ", ".join(parts) if noun else "", items)
 
 
@@ -151,9 +148,7 @@ def _drift(report: GateReport) -> Iterator[Problem]:
         )
         message += f" ({detail})." if (detail := each.cause or each.detail.rstrip(".")) else "."
         if reach := [table.name for table in each.impact]:
-            message += (
-                f" It reaches {', '.join(reach[:4])}{f' and {len(reach) - 4} more' * (len(reach) > 4)}."
-            )
+            message += f" It reaches {first_few(reach, 4)}."
         elif each.field:
             message += " Nothing reads it."
         severity = "WARNING" if each.final else each.severity  # a new harvest may well pass
@@ -181,10 +176,10 @@ def _sources(models: ModelSet, history: _History, drift: list[Problem]) -> list[
 def _controls(models: ModelSet, history: _History, drift: list[Problem]) -> list[Item]:
     harvest, verdict = Item("Harvest", NEVER), Item("Gate", NEVER)
     if (run := history.harvest) and (report := history.gate):
-        detail = _count(run.change_count, "change") + f", {run.error_count} not seen" * bool(run.error_count)
+        detail = counted(run.change_count, "change") + f", {run.error_count} not seen" * bool(run.error_count)
         harvest = Item("Harvest", "FAILED" if run.error_count else "OK", detail, when=run.finished_at)
         if any(report.fails(each) and not each.final for each in report.findings):
-            verdict = Item("Gate", "BLOCKING", f"holds {_count(len(report.held), 'table')}")
+            verdict = Item("Gate", "BLOCKING", f"holds {counted(len(report.held), 'table')}")
         else:
             verdict = Item(
                 "Gate", "WARNING" if drift else "OK", "passes" if report.passed else "needs a new harvest"
@@ -203,10 +198,10 @@ def _quality(models: ModelSet, history: _History, side: Side) -> Item:
     if not (rules := sum(len(each.rules) for each in subjects(models, side))):
         return Item(name, detail="no rules" if side == "source" else "none")
     if side not in history.measured:
-        return Item(name, NEVER, _count(rules, "rule"))
+        return Item(name, NEVER, counted(rules, "rule"))
     run, findings = history.measured[side]
     alerts = "WARNING" if any(each.severity != "INFO" for each in findings) else "OK"
-    detail = f"{_count(rules, 'rule')}, {run.finding_count} broken"
+    detail = f"{counted(rules, 'rule')}, {run.finding_count} broken"
     return Item(name, alerts if run.success else "FAILED", detail, when=run.measured_at)
 
 
@@ -215,7 +210,7 @@ def _tables(models: ModelSet, history: _History, layer: str) -> list[Item]:
     for table in (each for each in models.tables if each.layer == layer):
         if table.id in history.tables:
             load, last = history.tables[table.id]
-            detail = table.kind if last.row_count is None else _count(last.row_count, "row")
+            detail = table.kind if last.row_count is None else counted(last.row_count, "row")
             items.append(
                 Item(table.name, _STATUS.get(last.status, last.status), detail, table.id, load.finished_at)
             )
@@ -245,7 +240,7 @@ def _quality_problems(history: _History) -> list[Problem]:
     for side, (run, findings) in history.measured.items():
         if run.infra_error_count:
             message = (
-                f"{_count(run.infra_error_count, 'rule')} could not be measured; `hopcat quality` says why."
+                f"{counted(run.infra_error_count, 'rule')} could not be measured; `hopcat quality` says why."
             )
             found.append(Problem("FAILED", f"{side} quality", message))
         found += [

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from hopcat_core.base.files import write_atomically
-from hopcat_core.base.html import Report, Section
+from hopcat_core.base.report import Report, Section
 from hopcat_core.wave import Finished, TableDone
 
 

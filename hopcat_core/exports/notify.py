@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from hopcat_core.base.errors import HopcatError, ProjectError
+from hopcat_core.base.files import digest
 from hopcat_core.base.secrets import redact, remember
 from hopcat_core.harvest import HarvestRun
 from hopcat_core.lineage import Lineage
-from hopcat_core.ops.harvests import digest
 from hopcat_core.project import Project
 
 MAX_LINES = 30
@@ -33,7 +33,7 @@ def news(known: Known, run: HarvestRun, lineages: Iterable[Lineage]) -> str:
             ("unseen", "BLOCKING", None, f"{subject.name} is {subject.cause}", subject.message)
         ] * bool(subject.cause)
         for change in (each for each in changes[key] if each.severity != "INFO"):
-            id_ = digest(msgspec.json.encode((change.change_kind, change.field_name, change.signature)))[:12]
+            id_ = digest((change.change_kind, change.field_name, change.signature))[:12]
             where = ".".join(filter(None, (subject.name, change.field_name)))
             what = f"{where} {change.change_kind.lower().replace('_', ' ')}"
             found.append((id_, change.severity, change.field_name, what, change.summary))

@@ -1,17 +1,16 @@
 """Acknowledgements: findings that someone accepted, with a reason. They are kept in the contracts."""
 
-import getpass
 from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 
 from hopcat_core.base.errors import ProjectError, unknown
-from hopcat_core.catalog.record import Acknowledgement
+from hopcat_core.base.files import user_name
+from hopcat_core.catalog.record import Acknowledgement, now_ms
 from hopcat_core.gate.decide import GateReport
 from hopcat_core.gate.findings import Finding
 from hopcat_core.harvest.compare import catalog_of
 from hopcat_core.models import ModelSet
-from hopcat_core.ops import now
 
 
 def acknowledge(
@@ -32,7 +31,7 @@ def acknowledge(
         if len({finding.source for finding in matching}) > 1:
             raise ProjectError(f"Several sources have the finding {name}. Name one with --source.")
         chosen += matching
-    moment, user = int(now().timestamp() * 1000), getpass.getuser()
+    moment, user = now_ms(), user_name()
 
     def edit(key: str, before: list[Acknowledgement]) -> list[Acknowledgement]:
         ids = dict.fromkeys(finding.issue_id for finding in chosen if finding.source == key)

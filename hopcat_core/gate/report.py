@@ -5,13 +5,11 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Literal
 
-import msgspec
-
-from hopcat_core.base.files import write_atomically
-from hopcat_core.base.html import Report, Section
+from hopcat_core.base.files import as_json, write_atomically
+from hopcat_core.base.report import Report, Section
+from hopcat_core.base.text import counted, when
 from hopcat_core.gate.decide import GateReport
 from hopcat_core.gate.findings import Finding
-from hopcat_core.harvest.report import counted
 
 Format = Literal["md", "html", "json", "sql"]
 _TITLES = {"BLOCKING": "Critical issues", "WARNING": "Warnings", "INFO": "Information"}
@@ -48,7 +46,7 @@ def ddl_script(findings: Iterable[Finding]) -> str:
 
 def gate_report(report: GateReport) -> Report:
     facts = [
-        ("Checked", f"{report.checked_at:%Y-%m-%d %H:%M:%S} UTC"),
+        ("Checked", f"{when(report.checked_at)} UTC"),
         ("Mode", report.mode),
         ("Baseline", report.baseline or "the working catalog"),
         ("Harvest", report.harvest_run_id),
@@ -82,7 +80,7 @@ def write_reports(report: GateReport, folder: Path, formats: Sequence[Format], n
     renderers: dict[Format, Callable[[], str]] = {
         "md": page.markdown,
         "html": page.html,
-        "json": lambda: msgspec.json.format(msgspec.json.encode(report.document()).decode()) + "\n",
+        "json": lambda: as_json(report.document()).decode(),
         "sql": lambda: ddl_script(report.findings),
     }
     contents = {folder / f"{name}.{suffix}": renderers[suffix]() for suffix in formats}

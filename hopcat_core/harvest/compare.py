@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from functools import cache
 
-import msgspec
 from msgspec.structs import replace
 
 from hopcat_core.base.errors import Forbidden, HopcatError, SourceGone, Unreachable
+from hopcat_core.base.files import digest
 from hopcat_core.base.layout import Layout
 from hopcat_core.catalog import Catalog, Record, layout_of
 from hopcat_core.catalog.record import PhysicalTable
@@ -24,7 +24,7 @@ def contract_fingerprint(record: Record, layout: Layout) -> str:
     table = record.physical_table and replace(record.physical_table, fields=[])
     source = replace(record.source, fields=[], group=None)
     parts = (layout, table, record.physical_file, record.physical_iceberg_table, source)
-    return harvests.digest(msgspec.json.encode(parts))
+    return digest(parts)
 
 
 class Comparison:
@@ -148,4 +148,4 @@ def _drift_fingerprint(subjects: Sequence[Subject], changes: Sequence[Change]) -
         for each in changes
         if each.severity != "INFO"
     ]  # fmt: skip
-    return harvests.digest(msgspec.json.encode(drift)) if any(drift) else ""
+    return digest(drift) if any(drift) else ""

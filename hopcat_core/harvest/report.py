@@ -1,9 +1,9 @@
 """A harvest as a report. `Report.markdown()` and `Report.html()` render it."""
 
 from collections.abc import Iterable
-from datetime import datetime
 
-from hopcat_core.base.html import Report, Section
+from hopcat_core.base.report import Report, Section
+from hopcat_core.base.text import counted, first_few, when
 from hopcat_core.ops.harvest_run import Change, HarvestRun, RunSummary, source_name
 
 CHANGE_HEADERS = ("Source", "Severity", "Change", "Field", "Detail")
@@ -16,14 +16,6 @@ def totals(run: RunSummary) -> str:
         f"{run.status}: {counted(run.subject_count, 'source')}, {run.subjects_with_changes} changed "
         f"({counted(run.change_count, 'change')}){failed}"
     )
-
-
-def when(moment: datetime | None) -> str:
-    return f"{moment:%Y-%m-%d %H:%M:%S}" if moment else ""
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def change_rows(changes: Iterable[Change]) -> list[tuple[object, ...]]:
@@ -39,8 +31,7 @@ def failure_rows(run: HarvestRun) -> list[tuple[object, ...]]:
                 subject.name
             )
     return [
-        (", ".join(names[:3]) + f" and {len(names) - 3} more" * (len(names) > 3), status, cause, "", message)
-        for (status, cause, message), names in alike.items()
+        (first_few(names, 3), status, cause, "", message) for (status, cause, message), names in alike.items()
     ]
 
 

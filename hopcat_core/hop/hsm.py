@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from hopcat_core.base.layout import by_name
+from hopcat_core.base.names import Names
 from hopcat_core.catalog.hop_types import HOP_TYPES
 from hopcat_core.catalog.record import Field, InputOptions
-from hopcat_core.hop.hsm_merge import Merged, configuration, merge_tables, relationship
 from hopcat_core.hop.node import Node, metadata_nodes, model_name, read_xml
 from hopcat_core.hop.type_mappings import mapped, profiles_of
 from hopcat_core.models.source_model import (
@@ -23,11 +23,9 @@ from hopcat_core.models.source_model import (
     Relationship,
     SourceModel,
     TableFeed,
-    unique_name,
 )
 from hopcat_core.project import Project
 
-__all__ = ["Merged", "merge_tables", "read_source_model"]
 _JOINS: dict[str, JoinKind] = {"LEFT": "LEFT", "INNER": "INNER", "RIGHT": "RIGHT", "FULL": "FULL"}
 _JSON_CONVERSION = {
     "format": "conversionMask",
@@ -86,6 +84,21 @@ def read_source_model(project: Project, path: Path) -> SourceModel:
     )
 
 
+def configuration(root: Node) -> Node:
+    known = metadata_nodes(root.project, "source-model-configuration")
+    return by_name(root.text("configurationName"), known.items()) or root.one("configuration")
+
+
+def relationship(node: Node) -> Relationship:
+    return Relationship(
+        node.raw("name"),
+        node.raw("childTableName"),
+        node.raw("parentTableName"),
+        tuple(each.raw(".") for each in node.each("child_columns/child_column")),
+        tuple(each.raw(".") for each in node.each("parent_columns/parent_column")),
+    )
+
+
 def _field(node: Node) -> Field:
     hop_type, length, precision = node.hop_type("hopType"), node.size("length"), node.size("precision")
     return Field(
@@ -108,10 +121,10 @@ def _query(node: Node, common: dict[str, Any], relationships: Sequence[Relations
         name = each.text("tableName")
         joins.append(Join(name, each.choice("joinType", _JOINS), _join_keys(each, joined, relationships)))
         joined.append(name)
-    picks: list[Pick] = []
+    picks, names = [], Names()
     for each in node.each("columns/column"):
         origin = Origin(each.text("tableName", joined[0]), each.raw("columnName"))
-        name = unique_name(each.text("alias", origin.column), (pick.name for pick in picks))
+        name = names.claim(each.text("alias", origin.column))
         picks.append(Pick(name, origin, each.size("primaryKeyPosition") or 0))
     return QueryFeed(
         **common, driving=joined[0], joins=tuple(joins), picks=tuple(picks), where=node.text("whereClause")

@@ -11,13 +11,15 @@ from msgspec import structs
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.files import locked, read_project_file, write_atomically
 from hopcat_core.base.layout import Column, ForeignKey, Layout, by_name
+from hopcat_core.base.names import Names
+from hopcat_core.base.text import NOT_XML
 from hopcat_core.catalog.hop_types import to_hop
-from hopcat_core.hop.node import Node, metadata_nodes, read_xml
-from hopcat_core.models.source_model import Relationship, unique_name
+from hopcat_core.hop.hsm import configuration, relationship
+from hopcat_core.hop.node import Node, read_xml
+from hopcat_core.models.source_model import Relationship
 from hopcat_core.project import Project
 
 _FROM_KEY = "From a foreign key in the database."
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 _COMMENTS_ON_TOP = re.compile(r"\ufeff?(?:<\?xml[^>]*>\s*)?((?:<!--.*?-->\s*)*)", re.DOTALL)
 
 
@@ -30,21 +32,6 @@ class Merged:
     stubs: list[str] = field(default_factory=list)
     relationships_added: list[str] = field(default_factory=list)
     relationships_removed: list[str] = field(default_factory=list)
-
-
-def configuration(root: Node) -> Node:
-    known = metadata_nodes(root.project, "source-model-configuration")
-    return by_name(root.text("configurationName"), known.items()) or root.one("configuration")
-
-
-def relationship(node: Node) -> Relationship:
-    return Relationship(
-        node.raw("name"),
-        node.raw("childTableName"),
-        node.raw("parentTableName"),
-        tuple(each.raw(".") for each in node.each("child_columns/child_column")),
-        tuple(each.raw(".") for each in node.each("parent_columns/parent_column")),
-    )
 
 
 def merge_tables(
@@ -67,7 +54,7 @@ def merge_tables(
         editor.relate(children, stubs)
         indent(root.element)
         text = tostring(root.element, encoding="unicode").replace(" />", "/>")
-        if bad := _NOT_XML.search(text):
+        if bad := NOT_XML.search(text):
             raise ProjectError(
                 f"XML cannot hold the control character in {text[: bad.end()].rpartition('>')[2]!r}."
             )
@@ -79,9 +66,9 @@ class _Editor:
     def __init__(self, root: Node) -> None:
         self.root, self.merged = root, Merged()
         config = configuration(root)
-        self.names = {
-            each.raw("name").casefold() for each in root.each("*/*") if each.element.tag != "relationship"
-        }
+        self.names = Names(
+            each.raw("name") for each in root.each("*/*") if each.element.tag != "relationship"
+        )
         self.count = len(root.each("tables/table"))
         self.tables: dict[tuple[str, str], dict[str, Node]] = {}
         """By connection and table, then by schema."""
@@ -99,9 +86,7 @@ class _Editor:
         return by_name(schema, schemas.items()) or schemas.get("") or only
 
     def _add(self, connection: str, schema: str, table: str, listed: list[str]) -> Node:
-        name = re.sub(r"[^A-Za-z0-9_-]+", "_", table)
-        if name.casefold() in self.names:
-            name = unique_name(name, self.names)
+        name = self.names.claim(re.sub(r"[^A-Za-z0-9_-]+", "_", table))
         element = SubElement(_child(self.root.element, "tables"), "table")
         place = {"xloc": 50 + 240 * (self.count % 4), "yloc": 50 + 160 * (self.count // 4)}
         where = {
@@ -112,7 +97,6 @@ class _Editor:
         }
         _set(element, {"name": name, **where, **place})
         self.count += 1
-        self.names.add(name.casefold())
         listed.append(name)
         node = self._schemas(connection, table)[schema] = replace(self.root, element=element)
         return node
@@ -140,7 +124,7 @@ class _Editor:
                     found[_identity(new)] = new, optional
         layouts = {child.raw("name").casefold(): layout for child, *_, layout in children}
         joined = {each.raw(".") for each in self.root.each("queries/query/joins/join/relationshipName")}
-        names, present = set(), set()
+        kept, present = [], set()
         for node in self.root.each("relationships/relationship"):
             old = relationship(node)
             dropped = node.raw("description") == _FROM_KEY and old.child.casefold() in layouts
@@ -148,13 +132,12 @@ class _Editor:
                 _child(self.root.element, "relationships").remove(node.element)
                 self.merged.relationships_removed.append(old.name)
             else:
-                names.add(old.name.casefold())
+                kept.append(old.name)
                 present.add(_identity(old))
+        names = Names(kept)
         for identity, (new, optional) in found.items():
             if identity not in present:
-                name = unique_name(new.name, names) if new.name.casefold() in names else new.name
-                names.add(name.casefold())
-                self._add_relationship(replace(new, name=name), optional)
+                self._add_relationship(replace(new, name=names.claim(new.name)), optional)
 
     def _add_relationship(self, new: Relationship, optional: bool) -> None:
         element = SubElement(_child(self.root.element, "relationships"), "relationship")

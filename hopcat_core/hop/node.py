@@ -16,7 +16,7 @@ from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.base.files import read_project_file
 from hopcat_core.base.layout import by_name
 from hopcat_core.catalog.hop_types import HOP_TYPES, hop_size, hop_type_id
-from hopcat_core.hop.metadata import metadata_files, read_json
+from hopcat_core.hop.metadata import metadata_files, read_object
 from hopcat_core.project import Project
 
 T = TypeVar("T")
@@ -118,7 +118,7 @@ def read_xml(project: Project, path: Path, root: str) -> Node:
     return Node(element, path, project)
 
 
-def json_node(project: Project, path: Path) -> Node:
+def json_node(project: Project, path: Path, content: dict[str, Any] | None = None) -> Node:
     def fill(element: Element, value: Any, depth: int) -> Element:
         if depth > MAX_DEPTH:
             raise ProjectError(f"{path} is past the limit of {MAX_DEPTH} levels.")
@@ -131,16 +131,11 @@ def json_node(project: Project, path: Path) -> Node:
                     fill(SubElement(element, key), item, depth + 1)
         return element
 
-    return Node(fill(Element("json"), read_json(path), 0), path, project)
+    return Node(fill(Element("json"), content or read_object(path), 0), path, project)
 
 
 def metadata_nodes(project: Project, kind: str) -> dict[str, Node]:
-    """`read_metadata`, as nodes."""
-    found: dict[str, Node] = {}
-    for path in metadata_files(project, kind):
-        node = json_node(project, path)
-        found.setdefault(node.raw("name") or path.stem, node)
-    return found
+    return {name: json_node(project, *file) for name, file in metadata_files(project, kind).items()}
 
 
 def model_name(root: Node) -> str:

@@ -10,6 +10,7 @@ from msgspec import structs
 
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.layout import by_name
+from hopcat_core.base.names import spelling
 from hopcat_core.base.yamlfile import Document
 from hopcat_core.hop.connections import SEED_VARIABLE, connection_settings, decrypted
 from hopcat_core.hop.node import Node, json_node, metadata_nodes
@@ -117,5 +118,4 @@ def _merged(hops: Group | None, document: Document[ProjectConfig], name: str) ->
 
 
 def _overridden(hops: Mapping[str, T], own: Mapping[str, T]) -> dict[str, T]:
-    spelling = {name.casefold(): name for name in hops}
-    return {**hops, **{spelling.get(name.casefold(), name): value for name, value in own.items()}}
+    return {**hops, **{spelling(name, hops) or name: value for name, value in own.items()}}

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.layout import Column, Layout, by_name
+from hopcat_core.base.names import spelling
 from hopcat_core.catalog import Record, layout_of
 from hopcat_core.lineage.graph import ROWS, SAME_NAME, UNKNOWN_TYPE, Edge, How, Lineage, Node, Ref
 from hopcat_core.models import ModelSet, Query, Table, sqltext
@@ -108,7 +109,7 @@ class _Builder(Layouts):
         node = self.nodes[ref.node]
         if ref.column == ROWS or ref.column in node.columns:
             return ref
-        if spelled := by_name(ref.column, ((name, name) for name in node.columns)):
+        if spelled := spelling(ref.column, node.columns):
             return Ref(node.id, spelled)
         if ref.column == SAME_NAME:
             return Ref(node.id)

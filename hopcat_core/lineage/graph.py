@@ -9,6 +9,7 @@ import msgspec
 
 from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.base.layout import by_name
+from hopcat_core.base.names import spelling
 from hopcat_core.base.types import DataType
 from hopcat_core.models import Table
 from hopcat_core.models.layout import TargetColumn
@@ -115,7 +116,7 @@ class Lineage:
             [(f"{name}.{ref.column}", ref) for ref in columns for name in tables[ref.node]],
         ]
         for known in spellings:
-            if spelled := by_name(text, ((name, name) for name, _ in known)):
+            if spelled := spelling(text, (name for name, _ in known)):
                 return list(dict.fromkeys(ref for name, ref in known if name == spelled))
         named = [ref for ref in columns if ref.column.casefold() == text.casefold()]
         if not named:

@@ -1,9 +1,8 @@
 """A small picture of a table between what it reads and what reads it."""
 
 import base64
-import re
-from html import escape
 
+from hopcat_core.base.text import xml_text
 from hopcat_core.lineage.graph import Lineage, Node
 
 FILLS = {
@@ -13,16 +12,10 @@ FILLS = {
 }  # fmt: skip
 MAX_NEIGHBOURS = 7
 _WIDTH, _HEIGHT, _GAP, _STEP = 196, 38, 44, 46
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def fill(node: Node) -> str:
     return FILLS.get("source" if node.layer == "source" else node.kind, "#eeeeee")
-
-
-def xml_text(text: str) -> str:
-    """Text for an XML element or attribute. XML has no way to write most control characters."""
-    return escape(_NOT_XML.sub("\ufffd", text))
 
 
 def picture(lineage: Lineage, node: str) -> str:

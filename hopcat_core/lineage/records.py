@@ -1,7 +1,6 @@
 """A model's lineage as catalog records, in the shape that Hop reads."""
 
 import re
-import time
 import uuid
 from collections.abc import Iterable
 from typing import Any
@@ -10,7 +9,7 @@ import msgspec
 
 from hopcat_core.catalog import Record
 from hopcat_core.catalog.hop_types import HOP_TYPES, to_hop
-from hopcat_core.catalog.record import Origin, Property
+from hopcat_core.catalog.record import Origin, Property, now_ms
 from hopcat_core.lineage.graph import Edge, Lineage, Node, Ref
 from hopcat_core.models import Model, ModelSet, Table
 from hopcat_core.models.layout import TargetColumn
@@ -64,7 +63,7 @@ def table_namespace(project: Project, model: Model) -> str:
 
 def lineage_records(models: ModelSet, lineage: Lineage, model: Model) -> list[Record]:
     """One record for each table of the model, then `_snapshot`. Only timestamps differ between runs."""
-    project, layer, now = models.project, model.layer.upper(), int(time.time() * 1000)
+    project, layer, now = models.project, model.layer.upper(), now_ms()
     namespace = project.namespace("lineage", model.layer, re.sub(r"[\s/\\]+", "-", model.name.strip()))
 
     def record(name: str, properties: dict[str, object], *tags: str) -> Record:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from hopcat_core.base.names import Names
 from hopcat_core.models.generate_keys import Entity, Reference
 
 MAX_NAME_BYTES = 54
@@ -28,25 +29,10 @@ def snake_case(name: str) -> str:
     return plain.encode()[:MAX_NAME_BYTES].decode(errors="ignore").rstrip("_")
 
 
-class _Names:
-    """Hands out names that differ from each other."""
-
-    def __init__(self, taken: Iterable[str] = ()) -> None:
-        self.taken = set(map(str.casefold, taken))
-
-    def claim(self, name: str) -> str:
-        found, number = name, 1
-        while found.casefold() in self.taken:
-            number += 1
-            found = f"{name}_{number}"
-        self.taken.add(found.casefold())
-        return found
-
-
 def _columns(fields: Iterable[str], reserved: Iterable[str]) -> dict[str, str]:
     """Each stored name with its source field. One that the vault needs for itself gets a prefix."""
     own = {*_STANDARD, *reserved}
-    names = _Names(own)
+    names = Names(own)
     return {names.claim("source_" * (snake_case(each) in own) + snake_case(each)): each for each in fields}
 
 
@@ -57,7 +43,7 @@ def draft_vault(entities: Sequence[Entity], taken: Iterable[str] = ()) -> Draft:
 
 class _Drafter:
     def __init__(self, entities: Sequence[Entity], taken: Iterable[str]) -> None:
-        self.draft, self.names = Draft(), _Names(taken)
+        self.draft, self.names = Draft(), Names(taken)
         self.entities = {each.name: each for each in entities if each.key}
         for entity in entities:
             if not entity.key:
@@ -159,7 +145,7 @@ class _Drafter:
 
     def _link(self, entity: Entity, stem: str, ends: Sequence[tuple[str, list[str]]], rest: list[str]) -> str:
         name = self.names.claim(f"lnk_{snake_case(stem)}")
-        roles = _Names([name, *(hub[4:] for hub, _ in ends)])
+        roles = Names([name, *(hub[4:] for hub, _ in ends)])
         hubs: list[object] = []
         mapped: dict[str, list[str]] = {}
         columns = [f"{name}_hk", f"{name[4:]}_hk"]

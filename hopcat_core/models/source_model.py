@@ -1,7 +1,7 @@
 """A source model: tables, how they relate, and the feeds that are derived from them."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -134,10 +134,3 @@ class SourceModel:
         if (found := by_name(name, ((each.name, each) for each in named)) or next(iter(named), None)) is None:
             raise ProjectError(f"{self.path}: {unknown('feed', name, (each.name for each in self.feeds))}")
         return found
-
-
-def unique_name(name: str, taken: Iterable[str]) -> str:
-    """The name, with `_2`, `_3`… if it is taken. Case is ignored."""
-    folded = set(map(str.casefold, taken))
-    candidates = (name if number == 1 else f"{name}_{number}" for number in range(1, len(folded) + 2))
-    return next(each for each in candidates if each.casefold() not in folded)

@@ -1,6 +1,5 @@
 """Store harvests, read them back, and prune them."""
 
-import hashlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, TypeVar
@@ -8,6 +7,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from hopcat_core.base.errors import ProjectError
+from hopcat_core.base.files import digest
 from hopcat_core.base.layout import Column, ForeignKey, Layout
 from hopcat_core.catalog import Record
 from hopcat_core.catalog.hop_types import HOP_TYPES, from_hop, hop_size, hop_type_id, to_hop
@@ -19,10 +19,6 @@ T = TypeVar("T")
 _NEWEST = "finished_at DESC NULLS LAST, started_at DESC"
 _BATCH = 500
 _TYPE_NAMES = dict(enumerate(HOP_TYPES))
-
-
-def digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:32]
 
 
 def store_run(
@@ -97,13 +93,12 @@ def _key_rows(run: HarvestRun) -> Iterator[tuple[Any, ...]]:
 
 def _store_beside(ops: Ops, run: HarvestRun, seen: FirstSeen) -> HarvestRun:
     """Layouts are stored once under their digest, however many runs find them."""
-    contents: dict[str, bytes] = {}
+    contents: dict[str, object] = {}
 
     def kept(value: object) -> str | None:
         if value is None:
             return None
-        content = msgspec.json.encode(value)
-        contents[name := digest(content)] = content
+        contents[name := digest(value)] = value
         return name
 
     run_id, rows = run.harvest_run_id, []
@@ -120,7 +115,7 @@ def _store_beside(ops: Ops, run: HarvestRun, seen: FirstSeen) -> HarvestRun:
             f"SELECT digest FROM {tables.LAYOUT.name} WHERE digest {_in(some)}", *some
         ):
             del contents[name]
-    ops.insert(tables.LAYOUT, ((name, content.decode()) for name, content in contents.items()))
+    ops.insert(tables.LAYOUT, ((name, msgspec.json.encode(each).decode()) for name, each in contents.items()))
     ops.insert(tables.CHANGE_MORE, (tables.CHANGE_MORE.row(c, harvest_run_id=run_id) for c in run.changes))
     known = first_seen(ops) if seen else {}
     ops.insert(tables.FIRST_SEEN, ((*key, *each) for key, each in seen.items() if key not in known))

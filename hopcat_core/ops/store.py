@@ -11,6 +11,7 @@ from typing import Any, Literal
 from hopcat_core.base.errors import HopcatError, ProjectError
 from hopcat_core.base.files import lock_timeout, locked
 from hopcat_core.base.sql import quote, quote_all
+from hopcat_core.base.text import one_line
 from hopcat_core.catalog import open_catalog
 from hopcat_core.project import OPS, Connection, Project
 
@@ -114,7 +115,7 @@ class Ops:
             yield session.cursor()
         except session.Error as error:
             where = f"'{self.connection.name}' ({self.connection.address})"
-            raise OpsError(f"Cannot use the history in {where}: {' '.join(str(error).split())}.") from error
+            raise OpsError(f"Cannot use the history in {where}: {one_line(error)}.") from error
 
     def execute(self, sql: str, *values: object) -> list[tuple[Any, ...]]:
         """Run one statement; returns its rows, if any."""

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.base.layout import by_name
+from hopcat_core.base.names import spelling
 from hopcat_core.project.config import ConnectionSettings, Group, ProjectConfig, TableSettings
 from hopcat_core.project.connections import Connection, parse_url
 from hopcat_core.project.variables import Variables
@@ -87,7 +88,7 @@ class Project:
         """The name and folder of a catalog, by default the first."""
         catalogs = self.config.catalogs or _DEFAULT_CATALOGS
         name = self.variables.expand(name or next(iter(catalogs)), "a catalog name")
-        found = by_name(name, ((each, each) for each in catalogs))
+        found = spelling(name, catalogs)
         if found is None:
             raise ProjectError(unknown("catalog", name, catalogs))
         return found, self.path(catalogs[found], f"catalog '{found}'")
@@ -101,7 +102,7 @@ class Project:
             )
         if not name and len(groups) > 1:
             raise ProjectError(f"Name a group: {', '.join(groups)}.")
-        found = by_name(name or next(iter(groups)), ((each, each) for each in groups))
+        found = spelling(name or next(iter(groups)), groups)
         if found is None:
             raise ProjectError(unknown("group", name or "", groups))
         return found, groups[found]

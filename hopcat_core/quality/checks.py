@@ -8,6 +8,7 @@ from datetime import UTC
 
 from hopcat_core.base.dates import parse_moment
 from hopcat_core.base.sql import literal
+from hopcat_core.base.text import counted
 from hopcat_core.base.types import DataType
 from hopcat_core.quality.rules import Rule, number
 
@@ -121,8 +122,7 @@ def verdict(rule: Rule, count: int, rows: int) -> tuple[str, str] | None:
     """What was found and what was expected, if the rule is broken."""
     if rule.type.endswith(("ROW_COUNT", "DISTINCT")):
         least = rule.type.startswith("MIN")
-        what = "distinct value" if rule.field else "row"
-        found = f"{count:,} {what}{'s' * (count != 1)}"
+        found = counted(count, "distinct value" if rule.field else "row")
         broken = count < rule.bound if least else count > rule.bound
         return (found, f"{'at least' if least else 'at most'} {rule.bound:,f}") if broken else None
     if count <= (rule.bound * rows if rule.type == "NULL_RATIO_MAX" else 0):

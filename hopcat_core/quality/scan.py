@@ -11,6 +11,7 @@ from hopcat_core import sources
 from hopcat_core.base.errors import HopcatError, ProjectError, SourceError, unknown
 from hopcat_core.base.layout import Column
 from hopcat_core.base.sql import quote
+from hopcat_core.base.text import counted
 from hopcat_core.catalog import Record, layout_of, with_layout
 from hopcat_core.models import sqltext
 from hopcat_core.ops.quality import Finding
@@ -108,20 +109,20 @@ def _scan(session: sources.Session, result: Scan, pushdown: bool) -> None:
 
 
 def _count(engine: _Engine, rules: dict[Rule, Column | None], result: Scan) -> None:
-    counted = dict.fromkeys(rules, checks.ROW_COUNT)
+    tests = dict.fromkeys(rules, checks.ROW_COUNT)
     profiled: dict[str, dict[str, str]] = {}
     for rule, column in rules.items():
         if column:
-            counted[rule] = checks.aggregate(rule, engine.columns[column.name])
+            tests[rule] = checks.aggregate(rule, engine.columns[column.name])
             profiled.setdefault(column.name, {}).update(checks.profile(rule, engine.columns[column.name]))
     measures = (sql for each in profiled.values() for sql in each.values())
-    aggregates = list(dict.fromkeys((checks.ROW_COUNT, *counted.values(), *measures)))
+    aggregates = list(dict.fromkeys((checks.ROW_COUNT, *tests.values(), *measures)))
     with engine.explained(result.subject.record.name), _time_limit(engine, 0):
         [row] = engine.query(f"SELECT {', '.join(aggregates)} FROM {engine.relation}")
     values = {sql: None if value is None else int(value) for sql, value in zip(aggregates, row, strict=True)}
     result.rows = rows = values[checks.ROW_COUNT] or 0
     result.profile = {name: {k: values[sql] for k, sql in each.items()} for name, each in profiled.items()}
-    for rule, sql in counted.items():
+    for rule, sql in tests.items():
         if broken := checks.verdict(rule, values[sql] or 0, rows):
             result.add(rule, *broken, values[sql])
 
@@ -138,7 +139,7 @@ def _assert(project: Project, engine: _Engine, rule: Rule, result: Scan) -> None
         rows = engine.query(f"SELECT {'count(*)' if counting else '*'} FROM (\n{sql}\n) q{limit}")
     if counting:
         if count := int(rows[0][0]):
-            result.add(rule, f"its query returns {count:,} row{'s' * (count != 1)}", "none", count)
+            result.add(rule, f"its query returns {counted(count, 'row')}", "none", count)
         return
     expected = rule.expect_value if rule.expect == "SCALAR_EQ" else "true"
     if len(rows) != 1:

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from hopcat_core.base.errors import Forbidden, ProjectError, SourceError, SourceGone, Unreachable, unknown
 from hopcat_core.base.layout import Column, Layout
+from hopcat_core.base.text import one_line
 from hopcat_core.catalog import Record, layout_of
 from hopcat_core.catalog.record import PhysicalFile
 from hopcat_core.project import Project
@@ -81,11 +82,8 @@ class File:
             time.sleep(0.05)
 
     def digest(self) -> str:
-        digest = hashlib.sha256()
         with self.open() as file:
-            while chunk := file.read(2**22):
-                digest.update(chunk)
-        return digest.hexdigest()
+            return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
 
 
 @contextmanager
@@ -96,7 +94,7 @@ def explained(where: str) -> Iterator[None]:
     except FileNotFoundError:
         raise SourceGone(f"{where} does not exist.") from None
     except (OSError, ValueError, NotImplementedError) as error:
-        cause = " ".join((getattr(error, "strerror", None) or str(error)).split()).rstrip(".")
+        cause = one_line(getattr(error, "strerror", None) or error)
         kind = SourceError
         if isinstance(error, PermissionError) or re.search("ACCESS_DENIED|SIGNATURE|ACCESS_KEY", cause):
             kind = Forbidden

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from hopcat_core.base.errors import Forbidden, HopcatError, SourceError, SourceGone, Unreachable, unknown
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.secrets import remember
+from hopcat_core.base.text import one_line
 from hopcat_core.base.types import DataType, parse_type
 from hopcat_core.catalog import Record, layout_of
 from hopcat_core.catalog.record import IcebergTable
@@ -85,9 +86,7 @@ def _explained(record: Record) -> Iterator[None]:
     except Exception as error:  # pyiceberg passes on those of requests, SQLAlchemy and Arrow
         classes = {each.__name__ for each in type(error).__mro__}
         kind = next((kind for kind, names in _KINDS.items() if classes.intersection(names)), SourceError)
-        raise kind(
-            f"Cannot read the Iceberg table of {record.name}: {' '.join(str(error).split())}"
-        ) from None
+        raise kind(f"Cannot read the Iceberg table of {record.name}: {one_line(error)}.") from None
 
 
 def _place(project: Project, record: Record) -> IcebergTable:

@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from functools import cache, partial
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from msgspec import structs
 
 from hopcat_core.base.errors import HopcatError, ProjectError, unknown
 from hopcat_core.base.files import read_project_file, write_atomically
+from hopcat_core.base.names import matching
 from hopcat_core.catalog import Catalog, Record, layout_of
 from hopcat_core.definitions import store_feeds
 from hopcat_core.hop.hsm import read_source_model
@@ -111,10 +111,7 @@ def _is_untouched(content: bytes) -> bool:
 def _matching(entities: list[Entity], globs: Sequence[str]) -> list[Entity]:
     names, chosen = [each.name for each in entities], set()
     for glob in globs:
-        found = (
-            [glob] if glob in names else [name for name in names if fnmatchcase(name.lower(), glob.lower())]
-        )
-        if not found:
+        if not (found := matching(glob, names)):
             raise ProjectError(unknown("source", glob, names))
         chosen.update(found)
     return [each for each in entities if each.name in chosen or not globs]

@@ -12,9 +12,9 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from hopcat_core.base.errors import ProjectError
+from hopcat_core.base.names import Names
 from hopcat_core.base.secrets import remember
 from hopcat_core.definitions import discover_tables
-from hopcat_core.models.source_model import unique_name
 from hopcat_core.project import OPS, WAREHOUSE, Project
 from hopcat_core.project.config import ProjectConfig
 from hopcat_core.project.project import CONFIG_FILE
@@ -103,9 +103,10 @@ def _without_password(name: str, url: str, secrets: dict[str, str], known: Varia
             return match[0]
         variable = re.sub(r"[^A-Z0-9]", "_", name.upper()) + "_PASSWORD"
         password = remember(unquote(match[2]))
-        taken = list(secrets)
-        while known.get(free := unique_name(variable, taken)) not in (None, password):
-            taken.append(free)
+        names = Names(secrets)
+        free = names.claim(variable)
+        while known.get(free) not in (None, password):
+            free = names.claim(variable)
         secrets[free] = password
         return f"{match[1]}${{{free}}}"
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from hopcat_core.base.files import write_atomically
+from hopcat_core.base.files import as_json, write_atomically
 from hopcat_core.models.table import LAYERS
 from hopcat_core.models.yaml import FILE_TYPES
 from hopcat_core.project import Project
@@ -19,7 +19,7 @@ def write_schemas(project: Project, folder: Path | None = None) -> list[Path]:
     written = []
     for name, type_ in {"hopcat": ProjectConfig, **{LAYERS[k]: v for k, v in FILE_TYPES.items()}}.items():
         written.append(path := (folder or project.home / FOLDER) / f"{name}.schema.json")
-        write_atomically(path, msgspec.json.format(msgspec.json.encode(msgspec.json.schema(type_))) + b"\n")
+        write_atomically(path, as_json(msgspec.json.schema(type_)))
     return written
 
 

@@ -5,7 +5,8 @@ import html
 from hopcat_core import open_project
 from hopcat_core.base.layout import Column, ForeignKey, Layout
 from hopcat_core.base.types import INTEGER, TEXT
-from hopcat_core.hop.hsm import merge_tables, read_source_model
+from hopcat_core.hop.hsm import read_source_model
+from hopcat_core.hop.hsm_merge import merge_tables
 
 ID = Column("id", INTEGER, False, 1)
 

@@ -10,7 +10,7 @@ from functools import partial
 import msgspec
 
 from hopcat_core.base.errors import HopcatError
-from hopcat_core.base.files import write_atomically
+from hopcat_core.base.files import as_json, write_atomically
 from hopcat_core.exports.openlineage.events import Events, Json, facet
 from hopcat_core.exports.openlineage.sink import Sink, Summary
 from hopcat_core.lineage import build_lineage
@@ -49,9 +49,7 @@ def export_openlineage(
         sink.send(event, event["job"]["name"])
     summary.warnings = [f"{n.name}: {n.unresolved}" for n in lineage.nodes.values() if n.unresolved]
     if sink.folder:
-        write_atomically(
-            sink.folder / "export-summary.json", msgspec.json.format(msgspec.json.encode(summary))
-        )
+        write_atomically(sink.folder / "export-summary.json", as_json(summary))
     return summary
 
 

@@ -12,7 +12,8 @@ from typing import Any
 import msgspec
 
 from hopcat_core.base.errors import ProjectError
-from hopcat_core.base.files import write_atomically
+from hopcat_core.base.files import as_json, write_atomically
+from hopcat_core.base.names import Names
 from hopcat_core.base.secrets import redact, remember
 from hopcat_core.exports.files import free_path
 from hopcat_core.exports.openlineage.events import Json
@@ -38,7 +39,7 @@ class Sink:
     models: ModelSet
     settings: OpenLineageSettings
     summary: Summary = field(default_factory=lambda: Summary(str(uuid.uuid4())))
-    _taken: set[str] = field(default_factory=set)
+    _taken: Names = field(default_factory=Names)
     _down: bool = False
 
     def __post_init__(self) -> None:
@@ -61,7 +62,7 @@ class Sink:
         self.summary.event_count += 1
         if self.folder:
             path = free_path(self.folder, name, ".json", self._taken)
-            write_atomically(path, msgspec.json.format(body, indent=2) + b"\n")
+            write_atomically(path, as_json(event))
             self.summary.written_paths.append(str(path))
             self.summary.files_written += 1
         if self._url:

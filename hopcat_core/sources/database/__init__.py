@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from hopcat_core.base.errors import Forbidden, ProjectError, SourceError, SourceGone, unknown
 from hopcat_core.base.layout import Column, Layout
+from hopcat_core.base.names import matching, spelling
 from hopcat_core.catalog import Record, layout_of
 from hopcat_core.catalog.record import CsvOptions
 from hopcat_core.project import Connection, Project
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 T = TypeVar("T")
-_DIALECTS = ("postgresql", "mysql", "sqlite", "duckdb")
+_DIALECTS = ("postgresql", "mysql", "sqlite", "duckdb", "trino")
 _Wanted = tuple[Name, Record | None]
 
 
@@ -62,20 +63,16 @@ def list_tables(
     def look(database: Database) -> tuple[dict[str, Discovery], str]:
         chosen = schema or database.default_schemas[0]
         tables = database.tables([chosen], None)
-        if not any(each == chosen for each, _ in tables):
-            chosen = next((each for each, _ in tables if each.casefold() == chosen.casefold()), chosen)
+        chosen = spelling(chosen, (each for each, _ in tables)) or chosen
         inside = {name: table for (each, name), table in sorted(tables.items()) if each == chosen}
         if not inside:
             raise SourceGone(f"The schema '{chosen}' of '{connection.name}' has no tables, or is not there.")
         whole = [name for name, table in inside.items() if not table.is_partition]
         names: set[str] = set()
         for glob in globs or ["*"]:
-            matching = (
-                [glob] if glob in inside else [n for n in whole if fnmatchcase(n.lower(), glob.lower())]
-            )
-            if not matching:
+            if not (matched := [glob] if glob in inside else matching(glob, whole)):
                 raise ProjectError(f"'{connection.name}': {unknown('table', glob, inside)}")
-            names.update(matching)
+            names.update(matched)
         found = {name: _judge(database, (chosen, name), inside[name], None) for name in sorted(names)}
         return found, database.default_schemas[0]
 

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from hopcat_core.base.errors import HopcatError, SourceError
 from hopcat_core.base.layout import Column, ForeignKey, Layout
 from hopcat_core.base.sql import quote
+from hopcat_core.base.text import one_line
 from hopcat_core.project import Connection
 
 if TYPE_CHECKING:
@@ -104,7 +105,7 @@ class Database(ABC):
         except HopcatError:
             raise
         except Exception as error:  # each driver has errors of its own
-            cause = " ".join(str(error).partition("\nQuery was:")[0].split()).rstrip(".")
+            cause = one_line(str(error).partition("\nQuery was:")[0])
             message = f"Cannot read {what} on '{self.connection.name}': {cause}."
             raise self.error_kind(error)(message) from None
 

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from hopcat_core.base import types
 from hopcat_core.base.errors import SourceError, Unreachable
-from hopcat_core.base.layout import Column, ForeignKey, by_name
+from hopcat_core.base.layout import Column, ForeignKey
+from hopcat_core.base.names import spelling
 from hopcat_core.base.types import DataType
 from hopcat_core.sources.database.session import Database, Name, Table
 
@@ -63,8 +64,8 @@ class Dialect(Database):
         for (_, written), rows in groupby(self.query(_KEYS, name), key=lambda row: row[:2]):
             columns, targets = zip(*(row[2:] for row in rows), strict=True)
             parent = self._columns(written)
-            known = [(column.name, column.name) for column in parent.columns]
-            named = [by_name(each, known) or each for each in targets if each] or parent.primary_key
+            known = [column.name for column in parent.columns]
+            named = [spelling(each, known) or each for each in targets if each] or parent.primary_key
             if len(named) == len(columns):
                 key = ForeignKey("", columns, "", spelled.get(written.casefold(), written), tuple(named))
                 table.foreign_keys.append(key)

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from hopcat_core.base.errors import SourceError
 from hopcat_core.base.sql import quote
+from hopcat_core.base.text import one_line
 from hopcat_core.models.source_model import Feed, JsonFeed, Origin, Pick, QueryFeed, TableFeed
 from hopcat_core.project import Connection
 from hopcat_core.sources import database
@@ -137,5 +138,5 @@ def _explained(feed: Feed) -> Iterator[None]:
     try:
         yield
     except duckdb.Error as error:
-        cause = " ".join(str(error).partition("\n\nLINE")[0].split())[:400]
-        raise SourceError(f"Cannot read the feed {feed.name}: {cause.rstrip('.')}.") from None
+        cause = one_line(str(error).partition("\n\nLINE")[0])[:400]
+        raise SourceError(f"Cannot read the feed {feed.name}: {cause}.") from None

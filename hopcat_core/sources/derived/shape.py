@@ -8,10 +8,11 @@ from msgspec.structs import replace
 from hopcat_core.base import types
 from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.base.layout import Column, Layout, by_name
+from hopcat_core.base.names import Names
 from hopcat_core.catalog import Record, layout_of, with_layout
 from hopcat_core.catalog.record import DvSource, Field
 from hopcat_core.models import sqltext
-from hopcat_core.models.source_model import Feed, JsonFeed, Origin, QueryFeed, SourceModel, unique_name
+from hopcat_core.models.source_model import Feed, JsonFeed, Origin, QueryFeed, SourceModel
 
 MAX_DEPTH = 20
 
@@ -166,7 +167,7 @@ class Shapes:
             if isinstance(source := each.sources.get(column.table), exp.Table)
         }
         outputs: list[Output] = []
-        shown = set()
+        shown, names = set(), Names()
         for select in resolved.selects:
             columns = [id(each) for each in select.find_all(exp.Column) if id(each) in origins]
             is_copy = id(select.unalias()) in origins and isinstance(resolved, exp.Select)
@@ -174,7 +175,7 @@ class Shapes:
             computed = Column("", _COMPUTED_TYPES.get(found.kind, types.TEXT))
             field = self._declared(origins[columns[0]]) if is_copy else as_field(computed)
             name = field.name if field.name.casefold() == select.output_name else select.output_name
-            name = unique_name(name, (each.field.name for each in outputs))
+            name = names.claim(name)
             inputs = tuple(dict.fromkeys(origins[each] for each in columns))
             outputs.append(Output(replace(field, name=name, primary_key_position=0), inputs, is_copy))
             shown.update(columns * is_copy)

@@ -17,8 +17,8 @@ body { max-width: 75rem; margin: 2rem auto; padding: 0 1rem }
 table { border-collapse: collapse; display: block; overflow-x: auto }
 th, td { border-bottom: 1px solid #8884; padding: .35rem .75rem; text-align: left; vertical-align: top }
 pre { background: #8882; padding: .75rem; overflow-x: auto }
-.good { color: #1a8f4a } .warn { color: #b87500 } .bad { color: #d93636 }
-.good, .warn, .bad { font-weight: 600 }
+.green { color: #1a8f4a } .yellow { color: #b87500 } .red { color: #d93636 }
+.green, .yellow, .red { font-weight: 600 }
 </style>
 <h1>{{ report.title }}</h1>
 {% for section in report.sections %}
@@ -28,7 +28,7 @@ pre { background: #8882; padding: .75rem; overflow-x: auto }
 <table>
 <tr>{% for header in section.headers %}<th>{{ header }}</th>{% endfor %}</tr>
 {% for row in section.rows %}
-<tr>{% for cell in row %}<td class="{{ tones.get(cell|string) }}">{{ cell }}</td>{% endfor %}</tr>
+<tr>{% for cell in row %}<td class="{{ colours.get(cell|string) }}">{{ cell }}</td>{% endfor %}</tr>
 {% endfor %}
 </table>
 {% endif %}
@@ -36,11 +36,12 @@ pre { background: #8882; padding: .75rem; overflow-x: auto }
 {% endfor %}
 </html>
 """
-_TONES = {
-    **dict.fromkeys(("OK", "PASS", "SUCCESS"), "good"),
-    **dict.fromkeys(("WARNING", "PARTIAL"), "warn"),
-    **dict.fromkeys(("BLOCKING", "CRITICAL_BLOCKED", "ERROR", "FAILED", "UNAVAILABLE"), "bad"),
+COLOURS = {
+    **dict.fromkeys(("OK", "PASS", "SUCCESS", "LOADED"), "green"),
+    **dict.fromkeys(("WARNING", "PARTIAL", "HELD", "SKIPPED"), "yellow"),
+    **dict.fromkeys(("BLOCKING", "CRITICAL_BLOCKED", "ERROR", "FAILED", "UNAVAILABLE"), "red"),
 }
+"""Of status words, on a page and in a terminal."""
 
 
 @dataclass(frozen=True)
@@ -76,4 +77,4 @@ class Report:
         environment = SandboxedEnvironment(
             autoescape=True, trim_blocks=True, finalize=lambda value: "" if value is None else value
         )
-        return environment.from_string(_PAGE).render(report=self, tones=_TONES)
+        return environment.from_string(_PAGE).render(report=self, colours=COLOURS)

@@ -1,0 +1,34 @@
+"""Finding and handing out names. Case is ignored."""
+
+from collections.abc import Collection, Iterable
+from fnmatch import fnmatchcase
+
+from hopcat_core.base.layout import by_name
+
+
+def spelling(name: str, names: Iterable[str]) -> str | None:
+    """The name as `names` has it."""
+    return by_name(name, ((each, each) for each in names))
+
+
+def matching(glob: str, names: Collection[str]) -> list[str]:
+    """A name that is given in full means only itself, whatever characters it has."""
+    if glob in names:
+        return [glob]
+    return [name for name in names if fnmatchcase(name.casefold(), glob.casefold())]
+
+
+class Names:
+    """Hands out names that differ from each other and from those that are taken."""
+
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self._taken = set(map(str.casefold, taken))
+
+    def claim(self, name: str) -> str:
+        """The name, or else the first free one with `_2`, `_3`…"""
+        found, number = name, 1
+        while found.casefold() in self._taken:
+            number += 1
+            found = f"{name}_{number}"
+        self._taken.add(found.casefold())
+        return found

@@ -1,0 +1,43 @@
+"""Counts, lists and times in messages, and text that stays text in XML and spreadsheets."""
+
+import re
+from collections.abc import Sequence
+from datetime import datetime
+from html import escape
+
+NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+"""The characters that XML has no way to write."""
+
+_FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def first_few(names: Sequence[str], limit: int) -> str:
+    shown = ", ".join(names[:limit])
+    return shown if len(names) <= limit else f"{shown} and {len(names) - limit} more"
+
+
+def when(moment: datetime | None) -> str:
+    return f"{moment:%Y-%m-%d %H:%M:%S}" if moment else ""
+
+
+def one_line(error: object) -> str:
+    """A library's message, to go inside a sentence."""
+    return " ".join(str(error).split()).rstrip(".")
+
+
+def xml_text(text: str) -> str:
+    """For an element or an attribute."""
+    return escape(NOT_XML.sub("\ufffd", text))
+
+
+def csv_cell(text: str) -> str:
+    """With an apostrophe before what a spreadsheet would run as a formula."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def from_csv_cell(cell: str) -> str:
+    return cell.removeprefix("'") if _FORMULA.match(cell) else cell
