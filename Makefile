@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+BENCH ?= loads harvest
 
 .PHONY: demo ui test test-trino lint bench clean
 
@@ -32,7 +33,7 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 bench: $(READY)
-	$(BIN)/python -m benchmarks
+	for each in $(BENCH); do $(BIN)/python -m benchmarks.$$each || exit; done
 
 clean:
 	rm -rf .venv demo dist

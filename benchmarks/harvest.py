@@ -6,22 +6,19 @@ The targets are twice the speed of the Inspector's reading alone, and 15 times t
 
 import argparse
 import os
+import socket
 import statistics
-import subprocess
 import sys
-import tempfile
+import threading
 import time
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import contextmanager, suppress
 
-import psycopg
 import yaml
 from psycopg.conninfo import conninfo_to_dict
 
+from benchmarks.measure import HOPCAT, connection, database, folder, sql, timed
 from hopcat_core import open_project
-from hopcat_core.definitions import discover_tables
+from hopcat_core.harvest import HarvestOptions, harvest, without_models
 
 TYPES = ["character varying(50)", "numeric(10,2)", "timestamp without time zone", "boolean", "text", "bigint"]
 COLUMNS = {"id": "integer", "parent_id": "integer"} | {f"column_{i}": TYPES[i % 6] for i in range(18)}
@@ -47,77 +44,102 @@ assert result.number_of_checks_passed == len(contracts), result.get_errors_str()
 """
 
 
-@contextmanager
-def database(tables: int) -> Iterator[str]:
-    """Each table has 20 columns, a primary key, and a foreign key to the table before it."""
-    server, name = os.environ["HOPCAT_TEST_POSTGRES"], f"hopcat_bench_{uuid.uuid4().hex[:8]}"
-    url = f"{server.rpartition('/')[0]}/{name}"
+def create_tables(url, tables):
+    """Each has 20 columns, a primary key, and a foreign key to the table before it."""
     columns = ", ".join(f"{column} {type_}" for column, type_ in COLUMNS.items())
-    with psycopg.connect(server, autocommit=True) as admin:
-        admin.execute(f"CREATE DATABASE {name}")
-        try:
-            with psycopg.connect(url, autocommit=True, options="-csynchronous_commit=off") as session:
-                for start in range(0, tables, 100):
-                    with session.transaction():
-                        for i in range(start, min(start + 100, tables)):
-                            keys = f"PRIMARY KEY (id), FOREIGN KEY (parent_id) REFERENCES t_{max(i - 1, 0)}"
-                            session.execute(f"CREATE TABLE t_{i} ({columns}, {keys})")
-                session.execute("ANALYZE pg_class, pg_attribute, pg_constraint, pg_type, pg_index")
-            yield url
-        finally:
-            admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+    keys = "PRIMARY KEY (id), FOREIGN KEY (parent_id) REFERENCES t_{}"
+    creates = (f"CREATE TABLE t_{i} ({columns}, {keys.format(max(i - 1, 0))})" for i in range(tables))
+    sql(url, "SET synchronous_commit = off", *creates, "ANALYZE")
 
 
-def write_soda(folder: Path, url: str, tables: int) -> None:
+@contextmanager
+def far_away(url, seconds):
+    """The URL of a proxy on loopback that delays whatever the client sends."""
+    server = connection(url)
+
+    def pump(source, target, delay):
+        with suppress(OSError), source:
+            while data := source.recv(2**20):
+                time.sleep(delay)
+                target.sendall(data)
+
+    def serve(listener):
+        with suppress(OSError):
+            while client := listener.accept()[0]:
+                upstream = socket.create_connection((server.host, server.port))
+                for arguments in ((client, upstream, seconds), (upstream, client, 0)):
+                    arguments[1].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                    threading.Thread(target=pump, args=arguments, daemon=True).start()
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, args=[listener], daemon=True).start()
+        yield url.replace(f"{server.host}:{server.port}", f"127.0.0.1:{listener.getsockname()[1]}")
+
+
+def write_soda(home, url, tables):
     """A schema check of each table's names and types."""
-    folder.mkdir()
-    connection = {"password": "unused"} | conninfo_to_dict(url)
-    name = connection["database"] = connection.pop("dbname")
-    (folder / "source.yml").write_text(
-        yaml.dump({"type": "postgres", "name": "crm", "connection": connection})
-    )
+    home.mkdir()
+    settings = {"password": "unused"} | conninfo_to_dict(url)
+    name = settings["database"] = settings.pop("dbname")
+    (home / "source.yml").write_text(yaml.dump({"type": "postgres", "name": "crm", "connection": settings}))
     columns = [{"name": column, "data_type": type_.partition("(")[0]} for column, type_ in COLUMNS.items()]
     body = yaml.dump({"columns": columns, "checks": [{"schema": None}]})
     for i in range(tables):
-        (folder / f"t_{i}.yml").write_text(f"dataset: crm/{name}/public/t_{i}\n{body}")
+        (home / f"t_{i}.yml").write_text(f"dataset: crm/{name}/public/t_{i}\n{body}")
 
 
-def timed(*command: object) -> tuple[float, str]:
-    start = time.perf_counter()
-    done = subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE, text=True)
-    return time.perf_counter() - start, done.stdout
+def project(home, url, *tables):
+    home.mkdir()
+    (home / "hopcat.yaml").write_text("name: bench\nconnections: {crm: '${CRM}'}")
+    (home / ".env").write_text(f"CRM={url}")
+    timed(HOPCAT, "-C", home, "catalog", "discover", "--connection", "crm", *tables)
+    return home
 
 
-def main() -> None:
+def against_peers(home, url, tables, rounds):
+    def ours(**env):
+        done = timed(HOPCAT, "-C", home, "harvest", "--all", env=env)
+        assert f"SUCCESS: {tables:,} sources, 0 changed" in done.output, done.output
+        return done.seconds
+
+    times = {"hopcat harvest": [], "the same at 20 ms": [], "Inspector, reading alone": []}
+    with far_away(url, 0.02) as slow:
+        for _ in range(rounds):
+            taken = ours(), ours(CRM=slow), float(timed(sys.executable, "-c", INSPECTOR, url).output)
+            for each, seconds in zip(times.values(), taken, strict=True):
+                each.append(seconds)
+    if soda := os.environ.get("HOPCAT_BENCH_SODA"):
+        write_soda(home / "soda", url, tables)
+        quiet = {"SODA_CORE_TELEMETRY_ENABLED": "false"}
+        times["Soda Core, one run"] = [timed(soda, "-c", SODA, home / "soda", env=quiet).seconds]
+    medians = {name: statistics.median(each) for name, each in times.items()}
+    for name, seconds in medians.items():
+        print(f"{name:26} {seconds:6.2f} s  {seconds / medians['hopcat harvest']:5.1f}x", flush=True)
+
+
+def after_many_harvests(home):
+    """Of 20 sources."""
+    commands = ("history", "history show", "history timeline t_1", "harvest --all")
+    models, times = without_models(open_project(home)), []
+    for count in (10, 990):
+        for _ in range(count):
+            harvest(models, HarvestOptions(all_sources=True))
+        times.append(
+            [min(timed(HOPCAT, "-C", home, *each.split()).seconds for _ in range(3)) for each in commands]
+        )
+    for name, few, many in zip(commands, *times, strict=True):
+        print(f"{name:26} {many:6.2f} s after 1,000 harvests, {many / few:.1f}x that after 10")
+
+
+def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables", type=int, default=2000)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    with database(arguments.tables) as url, tempfile.TemporaryDirectory() as folder:
-        home = Path(folder)
-        # An installed package has its bytecode, so every process gets to keep some.
-        os.environ |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(home / "bytecode")}
-        os.environ["SODA_CORE_TELEMETRY_ENABLED"] = "false"
-        (home / "hopcat.yaml").write_text(yaml.dump({"name": "bench", "connections": {"crm": url}}))
-        discover_tables(open_project(home), "crm")
-        ours, processes, readings = [], [], []
-        for _ in range(1 + arguments.rounds):  # the first only warms up
-            seconds, output = timed(Path(sys.executable).with_name("hopcat"), "-C", home, "harvest", "--all")
-            assert f"SUCCESS: {arguments.tables:,} sources, 0 changed" in output, output
-            ours.append(seconds)
-            seconds, output = timed(sys.executable, "-c", INSPECTOR, url)
-            processes.append(seconds)
-            readings.append(float(output))
-        del ours[0], processes[0], readings[0]
-        peers = {"Inspector, reading alone": readings, "Inspector, whole process": processes}
-        if soda := os.environ.get("HOPCAT_BENCH_SODA"):
-            timed(soda, "-c", "import soda_core.contracts.impl.contract_verification_impl, psycopg")
-            write_soda(home / "soda", url, arguments.tables)
-            peers["Soda Core, one run"] = [timed(soda, "-c", SODA, home / "soda")[0]]
-    print(f"{'hopcat harvest':26} {statistics.median(ours):6.2f} s")
-    for name, times in peers.items():
-        seconds = statistics.median(times)
-        print(f"{name:26} {seconds:6.2f} s  {seconds / statistics.median(ours):5.1f}x")
+    with database() as url, folder() as home:
+        create_tables(url, arguments.tables)
+        against_peers(project(home / "all", url), url, arguments.tables, arguments.rounds)
+        after_many_harvests(project(home / "few", url, "--table", "t_?", "--table", "t_1?"))
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ than SQLAlchemy. Any other URL goes to SQLAlchemy.
 import re
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from os.path import expanduser
 from pathlib import Path
@@ -16,7 +17,7 @@ from urllib.parse import parse_qsl, unquote
 from hopcat_core.base.errors import Forbidden, HopcatError, ProjectError, Unreachable, require
 from hopcat_core.base.files import lock_timeout
 from hopcat_core.base.secrets import remember
-from hopcat_core.base.sql import quote
+from hopcat_core.base.sql import literal, quote
 from hopcat_core.project.variables import REFERENCE, Variables
 
 if TYPE_CHECKING:
@@ -60,6 +61,11 @@ class Connection:
         host = self.host or dict(self.options).get("host", "")
         database = self.database.partition("/")[0]  # Trino's default schema follows its catalog
         return f"{self.dialect}://{host}{f':{self.port}' if self.port else ''}/{database}"
+
+    @property
+    def place(self) -> tuple[str, str]:
+        """Equal for two connections on which a bare name means the same table."""
+        return self.address, self.schema or self.database.partition("/")[2] * (self.dialect == "trino")
 
     def connect(self, *, write: bool = False) -> Any:
         """A DB-API connection in autocommit mode. A database file is created only with `write`."""
@@ -174,6 +180,8 @@ def _duckdb(connection: Connection, write: bool) -> Any:
             time.sleep(0.1)
         else:
             session.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+            with suppress(duckdb.CatalogException):  # a warehouse's schema is made by its first load
+                session.execute(f"SET search_path = {literal(quote(connection.schema or 'main') + ',main')}")
             return session
 
 

@@ -23,7 +23,7 @@ class Inputs:
         self._queries: dict[Query, tuple[str, Layout]] = {}
 
     def _is_here(self, connection: str) -> bool:
-        return self.project.connection(connection).address == self.engine.connection.address
+        return self.project.connection(connection).place == self.engine.connection.place
 
     def lasts(self, table: Table, query: Query) -> bool:
         """Whether the query still works after the wave, as a view's must."""
@@ -36,7 +36,7 @@ class Inputs:
         return stored.layout if stored else None
 
     def table(self, engine: Engine, columns: Columns, table: Table) -> tuple[str, Layout]:
-        """Its SQL name and columns. One in another database is copied here first."""
+        """Its SQL name and columns. One on another connection is copied here first."""
         name = ddl.name_of(engine, table)
         if engine.dry:
             return name, Layout(tuple(Column(c.name, engine.storable(c.type)) for c in columns(table)))

@@ -3,6 +3,7 @@
 from dataclasses import asdict
 
 from hopcat_core.base.errors import LoadError
+from hopcat_core.models import Table
 from hopcat_core.models.vault import Hub, Link, Reference, VaultTable
 from hopcat_core.warehouse import keys
 from hopcat_core.warehouse.load import Load
@@ -11,10 +12,10 @@ from hopcat_core.warehouse.values import Value, convert
 _ADVICE = "Every key would get a new hash. Restore the setting, or give the table a new name."
 
 
-def hold(load: Load[VaultTable]) -> None:
+def hold(load: Load[Table]) -> None:
     """Refuse a load whose recipe differs from the table's, and remember this one."""
     table = load.table
-    if isinstance(table, Reference):
+    if not isinstance(table, VaultTable) or isinstance(table, Reference):
         return
     parts = table.key if isinstance(table, Hub) else ()
     names = [each.column for each in table.ends] if isinstance(table, Link) else []
@@ -35,7 +36,7 @@ def hold(load: Load[VaultTable]) -> None:
         _verify(load, table)
 
 
-def _verify(load: Load[VaultTable], hub: Hub) -> None:
+def _verify(load: Load[Table], hub: Hub) -> None:
     """A hub that something else loaded has no record of its recipe, but its keys can be hashed again."""
     engine, rules = load.engine, hub.rules
     feeds = [(feed, each.key) for each in hub.feeds if (feed := load.feed(each.source))]

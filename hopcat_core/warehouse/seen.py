@@ -8,11 +8,11 @@ as the last wave left them, every table gets every row, and the copy is made ane
 import hashlib
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from hopcat_core.base.layout import Layout
 from hopcat_core.models import Table
 from hopcat_core.models.vault import Hub, Link, Satellite, key_fields
+from hopcat_core.warehouse.ddl import name_of
 from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.feed import Feed
 from hopcat_core.warehouse.state import Facts, State, States
@@ -30,7 +30,7 @@ def grain_fields(satellite: Satellite) -> tuple[tuple[str, ...], tuple[str, ...]
     return key_fields(satellite.feed), tuple(field.source for field in satellite.driving_key)
 
 
-def identity(readers: Sequence[Table], layout: Layout, read: Sequence[str]) -> frozenset[str]:
+def identity_of(readers: Sequence[Table], layout: Layout, read: Sequence[str]) -> frozenset[str]:
     """The fields that should tell a source's rows apart: the narrowest grain that is read, else its key."""
     grains = [
         sum(grain_fields(each), ()) for each in readers if isinstance(each, Satellite) and not each.order_by
@@ -56,71 +56,49 @@ def _can_follow(table: Table, feed: Feed) -> bool:
     return False
 
 
-@dataclass
 class Seen:
-    name: str
-    feed: Feed
-    signature: str
-    followers: frozenset[str]
-    stored_version: str
-    """Empty when the copy must be made anew."""
-    changes: tuple[str, int] = ("", 0)
-    """The staged table with the rows that the copy lacks, and their number."""
-    _next_version: str = ""
+    """One source's copy, during one wave of one group."""
 
-    @classmethod
-    def find(
-        cls,
-        engine: Engine,
-        states: States,
-        group: str,
-        feed: Feed,
-        readers: Sequence[Table],
-        definition: Callable[[Table], str],
-    ) -> "Seen | None":
-        followers = [table for table in readers if _can_follow(table, feed)]
-        if engine.dry or not engine.has_tokens or not feed.unique or not followers:
-            return None
-        name = f"hopcat_seen_{digest(group, feed.record.key)}"
-        signature = digest(
-            [(name, value.type) for name, value in feed.values.items()],
-            list(feed.hashes),
-            sorted(feed.unique),
-        )
-        own = states.get(engine, name).facts
-        # An unlogged table is empty after the server crashed.
-        usable = (
-            own
-            and own.definition == signature
-            and engine.stored("", name)
-            and engine.first(f"SELECT 1 FROM {name}")
-        )
-        version = own.seen[name] if own and usable else ""
-        for table in followers:
-            facts = states.get(engine, engine.table(table.target.schema, table.physical)).facts
-            if not facts or facts.definition != definition(table) or facts.seen.get(name) != version:
-                version = ""
-        return cls(
-            name,
-            feed,
-            signature,
-            frozenset(table.id for table in followers),
-            version,
-            _next_version=os.urandom(8).hex(),
-        )
+    def __init__(
+        self, engine: Engine, states: States, group: str, feed: Feed, readers: Sequence[Table]
+    ) -> None:
+        self.engine, self.states, self.feed = engine, states, feed
+        self._bare_name = f"hopcat_seen_{digest(group, feed.record.key)}"
+        self.name = engine.table("", self._bare_name)
+        possible = engine.has_tokens and feed.unique and not engine.dry
+        self.followers = [table for table in readers if possible and _can_follow(table, feed)]
+        types = [(name, value.type) for name, value in feed.values.items()]
+        self._signature = digest(types, list(feed.hashes), sorted(feed.unique))
+        self._stored_version, self._next_version = "", os.urandom(8).hex()
+        self.changes = "", 0
+        """The staged table with the rows that the copy lacks, and their number."""
 
-    @property
-    def in_step(self) -> bool:
-        return bool(self.stored_version)
+    def verify(self, definition: Callable[[Table], str]) -> bool:
+        """Whether the copy and all its followers are as the last wave left them."""
+        engine = self.engine
+        own = self.states.get(engine, self.name).facts if self.followers else None
+        if not own or own.definition != self._signature or not engine.stored("", self._bare_name):
+            return False
+        for table in self.followers:
+            facts = self.states.get(engine, name_of(engine, table)).facts
+            if (
+                not facts
+                or facts.definition != definition(table)
+                or facts.seen.get(self.name) != own.seen[self.name]
+            ):
+                return False
+        if engine.first(f"SELECT 1 FROM {self.name}"):  # an unlogged table is empty after the server crashed
+            self._stored_version = own.seen[self.name]
+        return bool(self._stored_version)
 
     @property
     def worthwhile(self) -> bool:
-        return self.in_step or self.changes[1] >= MIN_ROWS
+        return bool(self.followers and (self._stored_version or self.changes[1] >= MIN_ROWS))
 
     @property
     def version(self) -> str:
         """What the copy's version is after this wave."""
-        return self._next_version if self.changes[1] else self.stored_version
+        return self._next_version if self.changes[1] else self._stored_version
 
     def without_seen(self, raw: Feed) -> str:
         """The join and condition that keep only the rows of `raw` that the copy lacks."""
@@ -135,13 +113,13 @@ class Seen:
     def _column(self, field: str) -> str:
         return self.feed.values[field].sql.removeprefix("s.")
 
-    def advance(self, engine: Engine, states: States) -> None:
+    def advance(self) -> None:
         """Take in this wave's rows. A follower that did not load is then out of step, and reads all."""
-        staged, count = self.changes
+        engine, (staged, count) = self.engine, self.changes
         if not count:
             return
         with engine.transaction():
-            if self.in_step:
+            if self._stored_version:
                 key = [self._column(name) for name in sorted(self.feed.unique)]
                 same = " AND ".join(f"s.{column} = t.{column}" for column in key)
                 engine.quietly(
@@ -149,5 +127,6 @@ class Seen:
                 )
                 engine.quietly(f"INSERT INTO {self.name} SELECT * FROM {staged}")
             else:
-                engine.keep(staged, self.name)
-            states.put(engine, self.name, State(facts=Facts(self.signature, seen={self.name: self.version})))
+                engine.keep(staged, self._bare_name)
+            facts = Facts(self._signature, seen={self.name: self.version})
+            self.states.put(engine, self.name, State(facts=facts))

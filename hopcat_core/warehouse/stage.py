@@ -14,12 +14,13 @@ from hopcat_core.models.layout import Layouts
 from hopcat_core.models.vault import VaultTable
 from hopcat_core.project.connections import parse_url
 from hopcat_core.sources import DELIVERY, Rows
-from hopcat_core.warehouse import keys, seen
+from hopcat_core.warehouse import keys
 from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.feed import Feed, HubKey, hub_keys
+from hopcat_core.warehouse.seen import Seen, identity_of
 from hopcat_core.warehouse.state import States
 from hopcat_core.warehouse.values import Risk, Value, convert, refuse_loss
-from hopcat_core.warehouse.working import aliased
+from hopcat_core.warehouse.working import aliased, numbered
 
 
 @dataclass
@@ -34,7 +35,7 @@ class Stage:
     def __init__(self, engine: Engine, models: ModelSet, session: sources.Session, states: States) -> None:
         self.engine, self.models, self.session, self.states = engine, models, session, states
         self._feeds: dict[tuple[str, str], Feed | HopcatError] = {}
-        self._seen: dict[str, seen.Seen] = {}
+        self._seen: list[Seen] = []
 
     def fill(
         self,
@@ -79,16 +80,16 @@ class Stage:
 
     def versions(self, table: Table) -> dict[str, str]:
         """The seen rows that the table will have taken in once it has loaded."""
-        return {each.name: each.version for each in self._seen.values() if table.id in each.followers}
+        return {each.name: each.version for each in self._seen if table in each.followers}
 
     def finish(self) -> None:
-        for each in self._seen.values():
-            each.advance(self.engine, self.states)
+        for each in self._seen:
+            each.advance()
 
     def _stage(self, wanted: _Wanted, definition: Callable[[Table], str]) -> None:
         engine, record = self.engine, wanted.record
         layout = layout_of(record)
-        identity = seen.identity(wanted.readers, layout, list(wanted.fields))
+        identity = identity_of(wanted.readers, layout, list(wanted.fields))
         columns = [column for column in layout.columns if column.name in wanted.fields]
         raw = self._in_place(record, columns) or self._extracted(record, columns)
         hashes = {key: keys.hash_key(engine, key[0], raw.parts(engine, *key)) for key in wanted.hashes}
@@ -99,37 +100,28 @@ class Stage:
         ):
             raw = replace(raw, unique=identity)
 
-        aliases = {name: f"c{i}" for i, name in enumerate(raw.values)} | {
-            key: f"h{i}" for i, key in enumerate(hashes)
-        }
-        computed = {name: value.sql for name, value in raw.values.items()} | hashes
-        select = (
-            f"SELECT {aliased({aliases[name]: sql for name, sql in computed.items()})}\nFROM {raw.relation}"
-        )
-        shape = replace(
+        value_columns = numbered("c", (value.sql for value in raw.values.values()))
+        hash_columns = numbered("h", hashes.values())
+        select = f"SELECT {aliased(value_columns | hash_columns)}\nFROM {raw.relation}"
+        values = zip(raw.values.items(), value_columns, strict=True)
+        staged = replace(
             raw,
-            values={name: value._replace(sql=f"s.{aliases[name]}") for name, value in raw.values.items()},
-            hashes={key: f"s.{aliases[key]}" for key in hashes},
+            values={name: value._replace(sql=f"s.{alias}") for (name, value), alias in values},
+            hashes={key: f"s.{alias}" for key, alias in zip(hashes, hash_columns, strict=True)},
         )
-        known = seen.Seen.find(engine, self.states, self.models.name, shape, wanted.readers, definition)
-        changes = None
-        if known and known.in_step:
-            name, count = engine.stage(f"{select}\n{known.without_seen(raw)}")
-            known.changes = (name, count)
-            changes = replace(shape, relation=f"{name} AS s", count=count, before=f"{known.name} AS s")
-        whole = None
-        for table in wanted.readers:
-            if changes and known and table.id in known.followers:
-                self._feeds[table.id, record.key] = changes
-                continue
-            if whole is None:
-                name, count = engine.stage(select)
-                whole = replace(shape, relation=f"{name} AS s", count=count)
-                if known and not known.in_step:
-                    known.changes = (name, count)
-            self._feeds[table.id, record.key] = whole
-        if known and known.worthwhile:
-            self._seen[record.key] = known
+        copy, waiting = Seen(engine, self.states, self.models.name, staged, wanted.readers), wanted.readers
+        if in_step := copy.verify(definition):
+            name, count = copy.changes = engine.stage(f"{select}\n{copy.without_seen(raw)}")
+            feed = replace(staged, relation=f"{name} AS s", count=count, before=f"{copy.name} AS s")
+            self._feeds |= {(table.id, record.key): feed for table in copy.followers}
+            waiting = [table for table in waiting if table not in copy.followers]
+        if waiting:
+            name, count = whole = engine.stage(select)
+            feed = replace(staged, relation=f"{name} AS s", count=count)
+            self._feeds |= {(table.id, record.key): feed for table in waiting}
+            copy.changes = copy.changes if in_step else whole
+        if copy.worthwhile:
+            self._seen.append(copy)
 
     def _is_unique(self, feed: Feed, fields: frozenset[str]) -> bool:
         values = [feed.value(name).sql for name in sorted(fields)]

@@ -198,11 +198,12 @@ def open_update(
         name: models.project.connection(name) for name in {table.target.connection for table in tables}
     }
     engines = {
-        each.address: engine_for(each) for each in sorted(connections.values(), key=lambda each: each.address)
+        each.place: engine_for(each) for each in sorted(connections.values(), key=lambda each: each.place)
     }
+    locking = {address: engine for (address, _), engine in reversed(engines.items())}.values()
     with ExitStack() as stack:
         for engine in engines.values():
-            engine.dry = options.dry_run
+            engine.dry, engine.locks = options.dry_run, engine in locking
             stack.enter_context(engine.open(write=not options.dry_run))
         session = stack.enter_context(sources.Session(models.project))
         clock = Clock.start(options.load_date)
@@ -210,5 +211,5 @@ def open_update(
             at: Warehouse(engine, models, session, options, clock, offline) for at, engine in engines.items()
         }
         yield Update(
-            models, options, clock, {t.id: homes[connections[t.target.connection].address] for t in tables}
+            models, options, clock, {t.id: homes[connections[t.target.connection].place] for t in tables}
         )

@@ -1,6 +1,6 @@
 """One warehouse during a wave. It loads each table in a transaction of its own: DDL, rows and state."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from functools import cache, partial
 from typing import NamedTuple
@@ -12,9 +12,10 @@ from hopcat_core.base.sql import literal
 from hopcat_core.models import ModelSet, Table, Target
 from hopcat_core.models.business import SqlTable
 from hopcat_core.models.layout import Layouts
-from hopcat_core.models.vault import VaultTable
+from hopcat_core.models.vault import Satellite
 from hopcat_core.warehouse import ddl, recipes
 from hopcat_core.warehouse.engines import Engine, Stored
+from hopcat_core.warehouse.feed import Feed
 from hopcat_core.warehouse.inputs import Columns, Inputs
 from hopcat_core.warehouse.load import Counts, Load
 from hopcat_core.warehouse.loaders import loader
@@ -96,14 +97,16 @@ class Warehouse:
             statements, layout = [], stored.layout
         self._allow(statements)
         state = self.states.get(engine, name) if stored else State()
-        if state.facts and (statements or state.facts.definition != self.definition(table)):
+        if state.facts and state.facts.definition != self.definition(table):
             state.facts = None
         feeds = [feed for source in table.sources if (feed := self.stage.feed(table, source))]
-        if state.facts and feeds and all(feed.before and not feed.count for feed in feeds):
+        if state.facts and feeds and not statements and all(feed.before and not feed.count for feed in feeds):
             return Loaded(layout, Counts(), state.facts.rows, [])
 
         with engine.transaction():
             if state.facts and not self.states.hold(engine, name):
+                state.facts = None
+            if not state.facts and any(feed.before for feed in feeds):
                 raise LoadError("Something else wrote to it during this wave. Run the wave again.")
             with engine.altering(name) if any(ddl.WIDEN in each for each in statements) else nullcontext():
                 for statement in statements:
@@ -125,27 +128,28 @@ class Warehouse:
                 query=partial(self.inputs.run, table),
                 read=cache(partial(self.inputs.table, engine, self.columns)),
             )
-            before, latest = load.extent
+            before, _ = load.extent
             if self.options.load:
-                if isinstance(table, VaultTable):
-                    recipes.hold(load)  # type: ignore[arg-type]
+                recipes.hold(load)
                 loader(table)(load)
             for statement in () if stored else ddl.constraints(engine, table):
                 engine.execute(statement)
             rows = before + load.counts.added - load.counts.removed
-            old, state.facts = state.facts, None
-            if versions := self.stage.versions(table):
-                complete = not before or bool(old and old.complete and all(feed.before for feed in feeds))
-                latest = (
-                    load.load_date
-                    if load.counts.added and not (latest and latest > load.load_date)
-                    else latest
-                )
-                state.facts = Facts(
-                    self.definition(table), rows, latest, (old.seen if old else {}) | versions, complete
-                )
+            state.facts = self._facts(load, feeds, rows)
             self.states.put(engine, name, state)
         return Loaded(layout, load.counts, rows, load.notes)
+
+    def _facts(self, load: Load[Table], feeds: Sequence[Feed], rows: int) -> Facts | None:
+        """What lets the next wave give the table only the rows that changed."""
+        if not (seen := self.stage.versions(load.table)):
+            return None
+        old, (before, latest) = load.state.facts or Facts(), load.extent
+        if load.counts.added:
+            latest = max(latest or load.load_date, load.load_date)
+        if not isinstance(load.table, Satellite):  # keys stay for good, whatever else is loaded
+            seen = old.seen | seen
+        complete = not before or (old.complete and all(feed.before for feed in feeds))
+        return Facts(self.definition(load.table), rows, latest, seen, complete)
 
     def _allow(self, statements: list[str]) -> None:
         if statements and self.options.ddl != "apply":

@@ -4,6 +4,8 @@ from decimal import Decimal
 
 from lab import day
 
+from hopcat_core.warehouse import seen
+
 VAULT = "hubs: {hub_s: {key: id, sources: s}}\nsatellites: {sat_s: {parent: hub_s, source: s}}"
 VIEW = "tables: {v: {materialize: view, sql: \"SELECT v FROM {{ ref('sat_s') }}\"}}"
 
@@ -126,3 +128,26 @@ def test_names_stay_text(lab):
     )
     lab.load(1)
     assert lab.rows('SELECT "select", "a""; DROP TABLE x; --", "50% {x}" FROM b') == [(1, "a", "b")]
+
+
+def test_each_connection_keeps_to_its_own_schema(lab, monkeypatch):
+    monkeypatch.setattr(seen, "MIN_ROWS", 1)
+    lab.table("s", "id integer, v text", [(1, "a")])
+    lab.models(VAULT)
+    lab.load(1)
+    lab.fill("s", [(2, "b")])
+    lab.models(
+        VAULT,
+        dm="connection: mart\nfacts: {f: {connection: warehouse, sql: SELECT v FROM sat_s, degenerate: v}}",
+    )
+    url, settings = lab.warehouse.url, lab.home / "hopcat.yaml"
+    both = f"warehouse: {{url: '{url}', schema: test}}, mart: {{url: '{url}', schema: mart}}"
+    settings.write_text(settings.read_text().replace(f"warehouse: '{url}'", both))
+    lab.load(2)
+    assert [lab.rows(f"SELECT v FROM {name}") for name in ("sat_s", "test.sat_s", "mart.f")] == [
+        [("a",)],
+        [("b",)],
+        [("b",)],
+    ]
+    lab.warehouse.sql("DELETE FROM test.sat_s")
+    assert lab.load(3)["sat_s"] == 1

@@ -1,8 +1,11 @@
 """The stored copy of a source's rows speeds a load, and is rebuilt whenever it cannot be trusted."""
 
+import re
+
 import pytest
 
 from hopcat_core.warehouse import seen
+from hopcat_core.warehouse.stage import Stage
 
 VAULT = "hubs: {hub_s: {key: id, sources: s}}\nsatellites: {sat_s: {parent: hub_s, source: s}}"
 ROWS = [(1, "a"), (2, "b")]
@@ -96,4 +99,23 @@ def test_a_changed_model_sees_every_row(loaded):
             "{sat_s: {parent: hub_s, source: s}}", "{sat_s: {parent: hub_s, source: s, attributes: {w: v}}}"
         )
     )
+    assert loaded.load(3)["sat_s"] == 2
+
+
+def test_two_groups_load_one_satellite(loaded):
+    def load(group, number, value):
+        loaded.fill("s", [(1, value)])
+        settings = loaded.home / "hopcat.yaml"
+        settings.write_text(re.sub(r"groups: {\w+", f"groups: {{{group}", settings.read_text()))
+        return loaded.load(number)["sat_s"]
+
+    assert [load("other", 2, "a"), load("all", 3, "b"), load("other", 4, "a")] == [0, 1, 1]
+
+
+@pytest.mark.parametrize("undisturbed", ["postgresql"], indirect=True)
+def test_a_write_during_the_wave_is_noticed(loaded, monkeypatch):
+    fill = Stage.fill
+    with monkeypatch.context() as patch:
+        patch.setattr(Stage, "fill", lambda *args: (fill(*args), loaded.warehouse.sql("TRUNCATE sat_s")))
+        assert "Something else wrote" in loaded.failure(2, "sat_s")
     assert loaded.load(3)["sat_s"] == 2

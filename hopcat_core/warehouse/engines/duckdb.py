@@ -32,17 +32,16 @@ class DuckDB(Engine):
     def open(self, *, write: bool) -> Iterator[None]:
         path = Path(self.connection.database)
         with ExitStack() as stack:
-            if write:
+            if write and self.locks:
                 stack.enter_context(locked(Path(f"{path}.lock"), f"The warehouse {path}"))
             if write or path.exists():
                 self.session = stack.enter_context(self.connection.connect(write=write))
                 self._lookups = stack.enter_context(self.session.cursor())
                 self._look("SET preserve_insertion_order = false")
-                if schema := self.connection.schema:
+                if write and (schema := self.connection.schema):
                     self.ensure_schema(schema)
-                    for each in (self.session, self._lookups) * (not self.dry):
-                        each.execute(f"SET search_path = {literal(quote(schema) + ',main')}")
-            if write:
+                    self._look(f"SET search_path = {literal(quote(schema) + ',main')}")
+            if write and self.locks:
                 stack.enter_context(self._sealed(path))
             yield
 
@@ -117,7 +116,7 @@ class DuckDB(Engine):
 
         if self.session is None:
             return None
-        table = self.table(schema or self.connection.schema, name)
+        table = self.table(schema, name)
         try:  # on a session of its own, since an error would end the load's transaction
             columns = self._lookups.execute(f"DESCRIBE {table}").fetchall() if self._is_table(table) else None
         except duckdb.BinderException:  # a view over something that is gone

@@ -44,6 +44,8 @@ class Engine(ABC):
         self.session: Any = None
         self.dry = False
         """Statements are logged but not run."""
+        self.locks = True
+        """Off when this wave already holds the database's lock, for another schema."""
         self.log: list[str] = []
         self._scratch: list[str] = []
 
@@ -60,7 +62,7 @@ class Engine(ABC):
 
     @abstractmethod
     def open(self, *, write: bool) -> AbstractContextManager[None]:
-        """Connect. With `write`, first wait until no other wave is loading this warehouse."""
+        """Connect. With `write`, first wait until no other wave is loading this database."""
 
     def worker(self) -> AbstractContextManager["Engine"]:
         """Another session under this one's lock."""
@@ -160,7 +162,8 @@ class Engine(ABC):
     # Tables
 
     def table(self, schema: str, name: str) -> str:
-        return quote(schema, name)
+        """Its SQL name. Unqualified, it could mean a table further down the search path."""
+        return quote(schema or self.connection.schema, name)
 
     @abstractmethod
     def stored(self, schema: str, name: str) -> Stored | None: ...
@@ -212,7 +215,7 @@ class Engine(ABC):
         return None
 
     def keep(self, staged: str, name: str) -> None:
-        """Turn a staged table into a lasting one. Needed only by engines that have tokens."""
+        """Turn a staged table into a lasting one of that bare name."""
         raise NotImplementedError
 
     # Types

@@ -17,7 +17,7 @@ ORDER BY a.attnum"""
 STAGED = """
 SELECT CAST(CAST(oid AS regclass) AS text) FROM pg_class
 WHERE relname ~ '^hopcat_stage_[0-9]+$' AND relkind = 'r' AND relpersistence = 'u'
-  AND pg_table_is_visible(oid)"""
+  AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = current_schema())"""
 
 LOCK_HOLDER = """
 SELECT application_name FROM pg_locks l JOIN pg_stat_activity USING (pid)
@@ -58,7 +58,7 @@ WHERE oid = to_regclass({table}) AND pg_has_role(relowner, 'USAGE')
 # Any statement that writes the table clears its token; hopcat's own load then sets it again.
 WATCH = """
 DO $$ BEGIN
-  IF to_regproc('hopcat_changed') IS NULL THEN
+  IF to_regproc(format('%I.hopcat_changed', current_schema())) IS NULL THEN
     PERFORM pg_advisory_xact_lock(1752133733);
     CREATE OR REPLACE FUNCTION hopcat_changed() RETURNS trigger
     LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS $body$ BEGIN
@@ -67,7 +67,7 @@ DO $$ BEGIN
       END IF;
       RETURN NULL;
     END $body$;
-    EXECUTE format('ALTER FUNCTION hopcat_changed SET search_path = %I, pg_temp', current_schema());
+    EXECUTE format('ALTER FUNCTION %1$I.hopcat_changed SET search_path = %1$I, pg_temp', current_schema());
   END IF;
 END $$;
 CREATE OR REPLACE TRIGGER hopcat_changed AFTER INSERT OR UPDATE OR DELETE OR TRUNCATE ON {table}

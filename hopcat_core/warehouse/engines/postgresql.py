@@ -49,7 +49,8 @@ class PostgreSQL(Engine):
     def open(self, *, write: bool) -> Iterator[None]:
         with self._connected(write):
             if write:
-                self._lock()
+                if self.locks:
+                    self._lock()
                 self.ensure_schema(self.connection.schema)
                 self._drop_staged()
             try:
@@ -204,7 +205,7 @@ class PostgreSQL(Engine):
         return found[0][0] if found else None
 
     def keep(self, staged: str, name: str) -> None:
-        self.execute(f"DROP TABLE IF EXISTS {name}; ALTER TABLE {staged} RENAME TO {name}")
+        self.execute(f"DROP TABLE IF EXISTS {self.table('', name)}; ALTER TABLE {staged} RENAME TO {name}")
 
     def sql_type(self, type_: DataType) -> str:
         special = {"binary": "BYTEA", "json": "JSONB"}
