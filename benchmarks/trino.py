@@ -1,6 +1,8 @@
 """Ten million rows from a Parquet file into a hub and a satellite on Trino, against a tenth of them.
 
-It needs the test cluster: `python tests/trino/cluster.py python -m benchmarks.trino`.
+It needs the test cluster, with Java's optimizing compiler on:
+
+    _JAVA_OPTIONS=-XX:TieredStopAtLevel=4 python tests/trino/cluster.py python -m benchmarks.trino
 """
 
 import os
@@ -57,8 +59,8 @@ def measure(home: Path, rows: int) -> tuple[float, float]:
         output.seek(0)
         assert update.returncode == 0, output.read()
         peak = int(output.read().split()[-1]) / 1024
-        stored = cursor.execute("SELECT count(*) FROM hub_s JOIN sat_s USING (s_hk)").fetchall()
-    assert stored == [[rows]]
+        stored = cursor.execute("SELECT (SELECT count(*) FROM hub_s), count(*) FROM sat_s").fetchall()
+    assert stored == [[rows, rows]]
     read = Counter[str]()
     for node, count in tasks.values():
         read[node] += count

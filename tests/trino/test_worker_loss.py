@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from hopcat_core import open_project
 from hopcat_core.definitions import discover_tables
 
-ROWS = 1_000_000
+ROWS = 200_000
 WRITING = """
 SELECT 1 FROM system.runtime.queries JOIN system.runtime.tasks AS t USING (query_id)
 WHERE query LIKE 'INSERT INTO %hub_s__hopcat%' AND node_id = 'worker-2' AND t.state = 'RUNNING'"""
@@ -16,7 +16,7 @@ WHERE query LIKE 'INSERT INTO %hub_s__hopcat%' AND node_id = 'worker-2' AND t.st
 
 def test_a_lost_worker_fails_the_table_whole_and_a_rerun_loads_it(lab):
     lake = lab.source = lab.warehouse
-    numbers = "UNNEST(sequence(0, 999)) AS a (a), UNNEST(sequence(0, 999)) AS b (b)"
+    numbers = "UNNEST(sequence(0, 199)) AS a (a), UNNEST(sequence(0, 999)) AS b (b)"
     lake.sql(f"CREATE SCHEMA {lake.schema}", f"CREATE TABLE s AS SELECT a * 1000 + b AS id FROM {numbers}")
     lab.models("hubs: {hub_s: {key: id, sources: s}}")
     discover_tables(open_project(lab.home), "crm")

@@ -3,7 +3,6 @@
 import importlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
@@ -82,13 +81,11 @@ def list_tables(
 def locate(session: Session, record: Record, columns: Sequence[Column] = ()) -> tuple[Database, str, Layout]:
     """The session's database that holds a record's table, the table's quoted name, and its live layout."""
     connection, asked = _location(session.project, record)
-    database = _shared(session, session.project.connection(connection))
+    database = shared(session, session.project.connection(connection))
     with database.explained(record.name):
         name, table = _find(database, [asked])[asked]
         found = _judge(database, name, table, record, columns)
-    if found.layout is None:
-        raise found.error or AssertionError()
-    return database, database.quote(*name), found.layout
+    return database, database.quote(*name), found.required()
 
 
 def read(session: Session, record: Record, columns: Sequence[Column], limit: int | None = None) -> Rows:
@@ -103,7 +100,7 @@ def read(session: Session, record: Record, columns: Sequence[Column], limit: int
 
 def read_query(session: Session, connection: Connection, sql: str) -> Rows:
     """The rows of a SELECT, from the snapshot that the session has of that database."""
-    database = _shared(session, connection)
+    database = shared(session, connection)
     sql = f"SELECT * FROM (\n{sql.strip().rstrip(';')}\n) q"
     with database.explained("the query"):
         live = database.describe(sql)
@@ -148,7 +145,8 @@ def _open(connection: Connection) -> Database:
     return database
 
 
-def _shared(session: Session, connection: Connection) -> Database:
+def shared(session: Session, connection: Connection) -> Database:
+    """The session's one snapshot of that database."""
     return session.shared(replace(connection, name=""), lambda: _open(connection))
 
 
