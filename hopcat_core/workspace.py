@@ -40,13 +40,11 @@ def open_project(directory: str | Path | None = None) -> Project:
     if is_hop:
         from hopcat_core.hop.project import read_hop_project
 
-        config = read_hop_project(home, document)
-    else:
-        assert document is not None
-        config = document.value
-        if not config.name.strip():
-            raise document.error("the key 'name' is missing. It names the project in the catalog.")
-    return Project(home, config, Variables(home, config.variables))
+        return read_hop_project(home, document)
+    assert document is not None
+    if not document.value.name.strip():
+        raise document.error("the key 'name' is missing. It names the project in the catalog.")
+    return Project(home, document.value, Variables(home, document.value.variables))
 
 
 def load_group(

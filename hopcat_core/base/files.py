@@ -6,7 +6,7 @@ import os
 import socket
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -61,6 +61,8 @@ def replacing(path: Path) -> Iterator[Path]:
     draft = path.with_name(f".{os.urandom(6).hex()}.tmp")
     try:
         yield draft
+        with suppress(FileNotFoundError):  # a file that only its owner may read stays so
+            draft.chmod(path.stat().st_mode)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

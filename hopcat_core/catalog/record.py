@@ -11,6 +11,7 @@ from msgspec import UNSET, UnsetType, field
 from msgspec.structs import replace
 
 from hopcat_core.base.errors import ProjectError
+from hopcat_core.base.layout import by_name
 from hopcat_core.catalog.hop_types import hop_type_id
 
 
@@ -194,6 +195,10 @@ class Record(_Hop):
     def is_snapshot(self) -> bool:
         return self.source.delivery_type == "FULL_SNAPSHOT"
 
+    def field_name(self, column: str) -> str:
+        """The name of the field that a source column fills; the column's own if there is none."""
+        return by_name(column, ((f.source_stream_name or f.name, f.name) for f in self.fields)) or column
+
     def custom(self, name: str) -> str | None:
         found = self.custom_properties.get(name)
         return found.value if found else None
@@ -223,9 +228,8 @@ def _legacy_fields(record: Record) -> list[Field]:
 def without_secrets(record: Record) -> Record:
     """Hop allows S3 keys in clear text. In a copy that leaves the catalog, variables stand for them."""
     table = record.physical_iceberg_table
-    clear = [
-        key for key in ("s3_access_key", "s3_secret_key") if (getattr(table, key, "") or "${")[:2] != "${"
-    ]
+    keys = {key: getattr(table, key, None) for key in ("s3_access_key", "s3_secret_key")}
+    clear = [key for key, value in keys.items() if value and not value.startswith("${")]
     if table is None or not clear:
         return record
     return replace(

@@ -93,7 +93,7 @@ def discover(
     project = current_project()
     if path := csv or parquet:
         settings |= {"source_type": "CSV" if csv else "PARQUET", "path": typed_path(project, path)}
-        settings["include_subfolders"] = "true" * subfolders
+        settings["include_subfolders"] = "true" if subfolders else ""
     if iceberg:
         namespace, _, name = iceberg.rpartition(".")
         settings |= {"source_type": "ICEBERG", "iceberg_namespace": namespace, "iceberg_table": name}
@@ -316,7 +316,8 @@ def _list(records: Sequence[Record], by_key: bool = False) -> None:
         for record in records
     ]
     headers = ("namespace", "name", "type", "delivery", "fields", "location")
-    show(rows, lambda: table(headers[not by_key :], (list(row.values())[not by_key :] for row in rows)))
+    first = 0 if by_key else 1
+    show(rows, lambda: table(headers[first:], (list(row.values())[first:] for row in rows)))
 
 
 def _say_written(count: int, dry_run: bool) -> None:

@@ -32,15 +32,10 @@ def init(directory: Path, sources: tuple[str, ...], schema: str, name: str) -> N
             say(f"The password is in .env, as {variable}.")
         for note in started.notes:
             say(note)
+        step = "hopcat model generate" if sources else "hopcat catalog discover --help"
         if started.model:
             print_generated(started.model)
-        step = (
-            "hopcat run"
-            if started.model
-            else "hopcat model generate"
-            if sources
-            else "hopcat catalog discover --help"
-        )
+            step = "hopcat run"
         say(f"Next: cd {shlex.quote(str(directory))} && {step}", bold=True)
 
     show(started, render)

@@ -109,17 +109,17 @@ def write_data_set(
 
 def _validate(data_set: DataSet, table: pa.Table) -> None:
     expected, incoming = [field.column for field in data_set.dataset_fields], columns_of(table.schema)
-    problem = f"it has {len(expected)} fields and the rows have {len(incoming)}" * (
-        len(expected) != len(incoming)
-    )
+    problems = []
+    if len(expected) != len(incoming):
+        problems.append(f"it has {len(expected)} fields and the rows have {len(incoming)}")
     for place, (own, new, values) in enumerate(zip(expected, incoming, table.columns, strict=False), 1):
         if own.name.casefold() != new.name.casefold():
-            problem = problem or f"its field {place} is {own.name} and that of the rows is {new.name}"
+            problems.append(f"its field {place} is {own.name} and that of the rows is {new.name}")
         elif family(own.type) != family(new.type) and not pa.types.is_null(values.type):
-            problem = problem or f"its field {own.name} is {family(own.type)}, not {family(new.type)}"
-    if problem:
+            problems.append(f"its field {own.name} is {family(own.type)}, not {family(new.type)}")
+    if problems:
         raise LoadError(
-            f"The rows do not match the data set {data_set.name}: {problem}. "
+            f"The rows do not match the data set {data_set.name}: {problems[0]}. "
             "Recreate it (--recreate), or write only the fields that it has (--no-validate)."
         )
 

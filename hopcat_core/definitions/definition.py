@@ -221,7 +221,7 @@ def _located(record: Record) -> bool:
 def _implied_type(given: dict[str, Any]) -> str:
     if place := " ".join(given.get(key, "") for key in ("path", "folder", "include_mask")).strip():
         return "PARQUET" if place.lower().endswith(".parquet") else "CSV"
-    return "ICEBERG" * ("iceberg_uri" in given)
+    return "ICEBERG" if "iceberg_uri" in given else ""
 
 
 def _folder_and_mask(project: Project, text: str, source_type: str) -> dict[str, str]:

@@ -78,16 +78,17 @@ def discover_tables(
             name = settings.name or prefix + re.sub(r"[/\\\x00-\x1f]", "_", table)
             old = existing.get(name)
             if old and not settings.name and place(old) != here and location_of(old):
-                old = at_place.get(here) or _refuse(old, f"{table} on {server.name}")
+                if here not in at_place:
+                    raise _taken(old, f"{table} on {server.name}")
+                old = at_place[here]
             old = old or (None if settings.name or prefix else at_place.get(here))
             given = replace(settings, name=old.name if old else name)
             record = old or new_record(namespace, given)
             if not old or place(old) != here:
                 record = replace(record, physical_table=None)
                 given = replace(given, connection=server.name, schema=schema, table=table)
-                given = replace(given, source_type="DATABASE" * bool(record.dv_source))
-            assert discovery.layout is not None
-            records.append(stamped(accepted(configured(project, record, given), discovery.layout), old))
+                given = replace(given, source_type="DATABASE" if record.dv_source else "")
+            records.append(stamped(accepted(configured(project, record, given), discovery.required()), old))
             existing[records[-1].name] = records[-1]
         store.put(records if write else [])
     return records
@@ -108,11 +109,13 @@ def discover_source(
         old = store.get(namespace, named.name)
         record = configured(project, old or new_record(namespace, named), named)
         if old and not definition.name and location_of(old) not in ("", location_of(record)):
-            _refuse(old, location_of(record))
+            raise _taken(old, location_of(record))
         [result] = looked_at(project, [record])
         if isinstance(result, SourceError):
             raise result
-        store.put([result := stamped(result, old)] if write else [])
+        if write:
+            result = stamped(result, old)
+            store.put([result])
     return result
 
 
@@ -179,8 +182,8 @@ def _store(project: Project, catalog: str | Catalog | None) -> Catalog:
     return catalog if isinstance(catalog, Catalog) else open_catalog(project, catalog)
 
 
-def _refuse(old: Record, other: str) -> Record:
-    raise ProjectError(
+def _taken(old: Record, other: str) -> ProjectError:
+    return ProjectError(
         f"The contract {old.name} is for {location_of(old)}, so {other} needs another name. "
         f"Use --prefix or --name; --name {old.name} moves the contract."
     )

@@ -45,6 +45,5 @@ def export_file(project: Project, records: Iterable[Record], path: Path) -> None
     suffix = path.suffix.lower()
     if suffix not in (*_ODCS_SUFFIXES, *EXCEL_SUFFIXES[:1], ".csv"):
         raise ProjectError(f"{path} must end in .csv, .xlsx or .yaml.")
-    (export_odcs if suffix in _ODCS_SUFFIXES else export_dictionary)(
-        project, map(without_secrets, records), path
-    )
+    export = export_odcs if suffix in _ODCS_SUFFIXES else export_dictionary
+    export(project, map(without_secrets, records), path)

@@ -79,13 +79,8 @@ class _History:
             offline = GateOptions(max_harvest_hours=math.inf, target_databases=False)
             self.gate = gate(models, offline, harvest=self.harvest, ops=ops)
         wanted = {table.id for table in models.tables if table.managed}
-        for load in loads.latest_loads(ops, models.name, limit=RECENT_LOADS):
-            self.load = self.load or load
-            if wanted <= self.tables.keys():
-                break
-            self.tables = {
-                each.table: (load, each) for each in loads.loaded_tables(ops, load.load_id)
-            } | self.tables
+        recent = loads.latest_loads(ops, models.name, limit=RECENT_LOADS)
+        self.load, self.tables = next(iter(recent), None), loads.latest_results(ops, recent, wanted)
         with quality.opened(models.project, models.group.quality, ops) as store:
             for side in ("source", "target"):
                 if run := quality.latest_run(store, models.name, side):
@@ -215,7 +210,7 @@ def _tables(models: ModelSet, history: _History, layer: str) -> list[Item]:
                 Item(table.name, _STATUS.get(last.status, last.status), detail, table.id, load.finished_at)
             )
         else:
-            items.append(Item(table.name, NEVER * table.managed, table.kind, table.id))
+            items.append(Item(table.name, NEVER if table.managed else "", table.kind, table.id))
     return items
 
 

@@ -1,14 +1,11 @@
 """Tells people once of each drift that appears or clears."""
 
-import http.client
-import urllib.request
 from collections.abc import Iterable, Iterator
-
-import msgspec
 
 from hopcat_core.base.errors import HopcatError, ProjectError
 from hopcat_core.base.files import digest
 from hopcat_core.base.secrets import redact, remember
+from hopcat_core.exports.web import NotDelivered, post_json
 from hopcat_core.harvest import HarvestRun
 from hopcat_core.lineage import Lineage
 from hopcat_core.project import Project
@@ -29,9 +26,9 @@ def news(known: Known, run: HarvestRun, lineages: Iterable[Lineage]) -> str:
         key, place = subject.subject_key, f"{run.expected_baseline} {subject.subject_key}"
         before = known.pop(place, {})
         now = {id_: text for id_, text in before.items() if subject.cause and id_ != "unseen"}
-        found: list[tuple[str, str, str | None, str, str | None]] = [
-            ("unseen", "BLOCKING", None, f"{subject.name} is {subject.cause}", subject.message)
-        ] * bool(subject.cause)
+        found: list[tuple[str, str, str | None, str, str | None]] = []
+        if subject.cause:
+            found.append(("unseen", "BLOCKING", None, f"{subject.name} is {subject.cause}", subject.message))
         for change in (each for each in changes[key] if each.severity != "INFO"):
             id_ = digest((change.change_kind, change.field_name, change.signature))[:12]
             where = ".".join(filter(None, (subject.name, change.field_name)))
@@ -63,10 +60,8 @@ def post(project: Project, text: str) -> bool:
     if not url.startswith(("http://", "https://")):
         raise ProjectError("notify.webhook must be an http:// or https:// URL.")
     text = "\n".join(filter(None, (redact(text), project.variables.expand(settings.ui_url, "notify.ui_url"))))
-    body = msgspec.json.encode({"text": text.translate(_SLACK_TEXT), "mrkdwn": False})
     try:
-        request = urllib.request.Request(url, body, {"Content-Type": "application/json"})
-        urllib.request.urlopen(request, timeout=30).close()
-    except (OSError, ValueError, http.client.HTTPException) as error:
+        post_json(url, {"text": text.translate(_SLACK_TEXT), "mrkdwn": False})
+    except NotDelivered as error:
         raise HopcatError(f"The webhook did not take the message: {error}.") from None
     return True

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from msgspec.structs import replace
 
+from hopcat_core.base.errors import SourceError
 from hopcat_core.base.layout import Layout
 from hopcat_core.catalog import Record, layout_of
 from hopcat_core.catalog.versions import read_version
@@ -59,13 +60,23 @@ def from_harvest(
             yield judge.unproven("HARVEST_STALE", key, "Its contract has changed since the harvest.")
         else:
             valid.add(key)
-    found = {
-        key: Discovery(run.layouts[key], None, run.odd_files.get(key, {}), subjects[key].schema_name or "")
-        for key in valid & run.layouts.keys()
-    }
+    found = {key: each for key, each in as_discovered(run).items() if key in valid and each.layout}
     seen = {key: records[key] for key in found}
     yield from against_contracts(judge, comparison, seen, found, settings.baseline, run.expected_baseline)
     yield from judge.findings(run, valid)
+
+
+def as_discovered(run: HarvestRun) -> dict[str, Discovery]:
+    """What the looks of a harvest found, by record key."""
+    return {
+        (key := each.subject_key): Discovery(
+            run.layouts.get(key),
+            None if key in run.layouts else SourceError(each.message or ""),
+            run.odd_files.get(key, {}),
+            each.schema_name or "",
+        )
+        for each in run.subjects
+    }
 
 
 def _predates(run: HarvestRun, subject: Subject, record: Record) -> bool:
@@ -83,10 +94,8 @@ def between_versions(
 ) -> Iterator[Finding]:
     """A version against another, or against the working catalog if `target_tag` is empty."""
     catalog = judge.models.catalog
-    baseline, target = (
-        read_version(catalog, tag),
-        read_version(catalog, target_tag) if target_tag else records,
-    )
+    baseline = read_version(catalog, tag)
+    target = read_version(catalog, target_tag) if target_tag else records
     subjects, changes = [], []
     for key in records:
         if key not in baseline:

@@ -145,7 +145,7 @@ class Judge:
     def _of_change(self, change: Change, renames: dict[str, str], tag: str) -> Finding:
         key, kind = change.subject_key, _KINDS.get(change.change_kind, change.change_kind)
         impact = [] if kind == "FIELD_ADDED" else self.lineage.impact(key, change.field_name or None)
-        severity, advice = change.severity, ""
+        field, severity, advice = change.field_name or "", change.severity, ""
         if impact and kind == "FIELD_REMOVED":
             kind = "MAPPING_BROKEN"
             advice = "Restore the column. Or take the field out of the models, then:"
@@ -168,7 +168,7 @@ class Judge:
             source=key,
             kind=kind,
             severity=severity,
-            field=change.field_name or "",
+            field=field,
             detail=change.summary,
             direction=change.direction,
             baseline=tag,
@@ -176,9 +176,7 @@ class Judge:
             impact=impact,
             advice=advice,
             fix=fix,
-            ddl=self.widening(key, change.field_name or "", parse_type(change.actual_type))
-            if widened
-            else [],
+            ddl=self.widening(key, field, parse_type(change.actual_type)) if widened else [],
         )
 
     def _spelled(self, change: Change) -> str:

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from hopcat_core.base.errors import SourceError
 from hopcat_core.catalog import Record
+from hopcat_core.gate.compare import as_discovered
 from hopcat_core.gate.decide import gate
 from hopcat_core.models import ModelSet
 from hopcat_core.models.check import check_models
@@ -15,16 +15,12 @@ RECENT = 20
 
 
 def still_held(ops: Ops, group: str) -> dict[str, loads.Load]:
-    """The tables whose last load was held, each with that load. None while a load is running."""
+    """The tables whose last load was held, each with that load. Empty while a load is running."""
     recent = loads.latest_loads(ops, group, limit=RECENT)
     if not recent or recent[0].status == "RUNNING":
         return {}
-    latest = {
-        each.table: (each, load)
-        for load in reversed(recent)
-        for each in loads.loaded_tables(ops, load.load_id)
-    }
-    return {table: load for table, (result, load) in latest.items() if result.status == "HELD"}
+    latest = loads.latest_results(ops, recent)
+    return {table: load for table, (load, result) in latest.items() if result.status == "HELD"}
 
 
 def released(models: ModelSet, ops: Ops, held: dict[str, loads.Load]) -> list[str]:
@@ -36,18 +32,10 @@ def released(models: ModelSet, ops: Ops, held: dict[str, loads.Load]) -> list[st
     seen: dict[str, Discovery] = {}
     for summary in harvests.list_runs(ops, limit=RECENT):
         later = summary.finished_at and summary.finished_at > since.started_at
-        if (
-            later or summary.harvest_run_id == since.harvest_run_id
-        ) and not seen.keys() >= models.sources.keys():
-            run = harvests.read_run(ops, summary)
-            for each in run.subjects:
-                key, error = each.subject_key, SourceError(each.message or "") if each.cause else None
-                seen.setdefault(
-                    key,
-                    Discovery(
-                        run.layouts.get(key), error, run.odd_files.get(key, {}), each.schema_name or ""
-                    ),
-                )
+        if later or summary.harvest_run_id == since.harvest_run_id:
+            seen = as_discovered(harvests.read_run(ops, summary)) | seen
+        if seen.keys() >= models.sources.keys():
+            break
     if not seen.keys() >= models.sources.keys():
         return []
 

@@ -1,17 +1,16 @@
 """The target axes: models against contracts and published lineage, and the warehouse against models."""
 
-import dataclasses
 from collections.abc import Iterator, Sequence
 
 import msgspec
 
 from hopcat_core.base.errors import HopcatError
-from hopcat_core.base.types import direction
 from hopcat_core.catalog import Record
 from hopcat_core.gate.findings import Finding, Judge
 from hopcat_core.lineage import Reach
 from hopcat_core.lineage.records import lineage_records
 from hopcat_core.models import Table
+from hopcat_core.models.check import is_narrower
 from hopcat_core.project.controls import Severity
 
 
@@ -37,11 +36,7 @@ def narrow_columns(judge: Judge, tables: Sequence[Table]) -> Iterator[Finding]:
                 if not isinstance(source, str) or how != "copy" or column.role == "technical":
                     continue
                 key, field = models.contracts.record(source).key, models.contracts.layout(source).column(name)
-                if (
-                    field
-                    and direction(field.type, dataclasses.replace(column.type, fixed=field.type.fixed))
-                    == "narrows"
-                ):
+                if field and is_narrower(column.type, field.type):
                     yield Finding(
                         source=key,
                         kind="MODEL_ATTRIBUTE_NARROWER",

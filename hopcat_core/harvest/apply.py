@@ -13,7 +13,7 @@ from hopcat_core.base.errors import HopcatError, ProjectError, unknown
 from hopcat_core.base.layout import Column, ForeignKey, Layout, by_name
 from hopcat_core.catalog import Record, layout_of, open_catalog, with_layout
 from hopcat_core.catalog.fields import KEYLESS
-from hopcat_core.harvest.diff import spelled
+from hopcat_core.harvest.diff import describe, spelled
 from hopcat_core.ops.harvest_run import HarvestRun, Subject
 from hopcat_core.project import Project
 from hopcat_core.sources.kinds import match_columns
@@ -56,10 +56,12 @@ def apply_harvest(
         name: open_catalog(project, name) for name in sorted({s.catalog_connection for s in subjects})
     }
     lineages = cache(lambda: list(_lineages(project)))
-    results, changed = [], []
+    results = []
+    changed: dict[str, list[Record]] = {name: [] for name in catalogs}
     with ExitStack() as locks:
-        for catalog in () if dry_run else catalogs.values():
-            locks.enter_context(catalog.lock())
+        if not dry_run:
+            for catalog in catalogs.values():
+                locks.enter_context(catalog.lock())
         found = (catalogs[each.catalog_connection].get(*each.subject_key.rsplit("/", 1)) for each in subjects)
         records = {record.key: record for record in found if record}
         own_renames = _renames(renames, records, run)
@@ -73,18 +75,19 @@ def apply_harvest(
             record, live = records[key], run.layouts[key]
             if fields or renames:
                 after = definitions.accepted(record, _ordered(live, record, subject), own_renames.get(key))
-                odd = ["Its odd files are left out."] * (key in run.odd_files)
+                odd = ["Its odd files are left out."] if key in run.odd_files else []
                 note = " ".join((*_still_read(lineages, record, after), *odd))
             else:
                 after, note = _with_keys(record, live)
             old, new = (dict.fromkeys(_lines(layout_of(each))) for each in (record, after))
             result = Applied(key, [x for x in old if x not in new], [x for x in new if x not in old], note)
             if result.removed or result.added:
-                changed.append((subject.catalog_connection, after))
+                changed[subject.catalog_connection].append(after)
             if result != Applied(key):
                 results.append(result)
-        for name, record in () if dry_run else changed:
-            catalogs[name].put([record])
+        if not dry_run:
+            for name, catalog in catalogs.items():
+                catalog.put(changed[name])
     return results
 
 
@@ -126,11 +129,8 @@ def _obstacle(subject: Subject, record: Record | None, run: HarvestRun) -> str:
         return "It is no longer in the catalog."
     table = record.physical_table
     place = (record.source.source_type, table and table.database_meta_name, table and table.table_name)
-    if subject.contract_fingerprint and place != (
-        subject.source_type,
-        subject.database_meta_name,
-        subject.table_name,
-    ):
+    then = (subject.source_type, subject.database_meta_name, subject.table_name)
+    if subject.contract_fingerprint and place != then:
         return "Its contract points somewhere else now. Harvest again."
     return ""
 
@@ -198,19 +198,6 @@ def _with_keys(record: Record, live: Layout) -> tuple[Record, str]:
         else:
             note = f"The foreign key {spelled(key)} is on a new column, so it needs --fields."
     return with_layout(record, replace(contract, foreign_keys=tuple(keys))), note
-
-
-def describe(column: Column) -> str:
-    """All that a layout says of a column but its name."""
-    parts = {
-        str(column.type): True,
-        "(from Hop's sizes)": not column.exact,
-        "NOT NULL": column.nullable is False,
-        f"key {column.key_position}": column.key_position,
-        f"id {column.field_id}": column.field_id is not None,
-        f"from {column.source_name}": column.source_name,
-    }
-    return " ".join(text for text, wanted in parts.items() if wanted)
 
 
 def _lines(layout: Layout) -> list[str]:

@@ -72,7 +72,7 @@ class Comparison:
             else:
                 diff = Diff(
                     baseline[key], expected[key], subject.source_type, self._has_lengths(record),
- discovery.schema,                    self._first_seen, self.seen,
+                    discovery.schema, self._first_seen, self.seen,
                 )  # fmt: skip
                 own = diff.changes(layouts[key], odd_files.get(key, {}))
                 in_sync = all(change.severity == "INFO" for change in own)
@@ -143,9 +143,8 @@ def connection_of(record: Record) -> str:
 
 
 def _drift_fingerprint(subjects: Sequence[Subject], changes: Sequence[Change]) -> str:
-    drift = [(each.subject_key, each.cause) for each in subjects if each.cause], [
-        (each.subject_key, each.change_kind, each.field_name, each.signature)
-        for each in changes
-        if each.severity != "INFO"
-    ]  # fmt: skip
-    return digest(drift) if any(drift) else ""
+    unseen = [(each.subject_key, each.cause) for each in subjects if each.cause]
+    drift = [
+        (c.subject_key, c.change_kind, c.field_name, c.signature) for c in changes if c.severity != "INFO"
+    ]
+    return digest((unseen, drift)) if unseen or drift else ""

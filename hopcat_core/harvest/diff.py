@@ -253,3 +253,16 @@ def spelled(key: ForeignKey) -> str:
     return (
         f"{key.name} ({','.join(key.columns)} → {key.parent_table}({','.join(key.parent_columns)}))".strip()
     )
+
+
+def describe(column: Column) -> str:
+    """All that a layout says of a column but its name."""
+    parts = {
+        str(column.type): True,
+        "(from Hop's sizes)": not column.exact,
+        "NOT NULL": column.nullable is False,
+        f"key {column.key_position}": column.key_position,
+        f"id {column.field_id}": column.field_id is not None,
+        f"from {column.source_name}": column.source_name,
+    }
+    return " ".join(text for text, wanted in parts.items() if wanted)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from hopcat_core.base.layout import Layout
 from hopcat_core.base.report import Section
 from hopcat_core.base.text import when
-from hopcat_core.harvest.apply import describe
+from hopcat_core.harvest.diff import describe
 from hopcat_core.ops import Ops
 from hopcat_core.ops.harvest_run import Change, HarvestRun, Subject
 from hopcat_core.ops.harvests import subject_history

@@ -34,9 +34,8 @@ class BusinessReader(HopReader):
     layer, family = "bv", "business-vault"
 
     def build(self, node: Node) -> Table:
-        return node.choice("tableType", {"SCD2": self._scd2, "PIT": self._pit, "BUSINESS_TABLE": self._sql})(
-            node
-        )
+        builders = {"SCD2": self._scd2, "PIT": self._pit, "BUSINESS_TABLE": self._sql}
+        return node.choice("tableType", builders)(node)
 
     @cached_property
     def _vaults(self) -> list[VaultReader]:
@@ -100,9 +99,7 @@ class BusinessReader(HopReader):
     def _pit(self, node: Node) -> Pit:
         satellites = self._satellites(node)
         start = self.choice(node, "rangeStart", _STARTS)
-        end = self.choice(
-            node, "rangeEnd", {each: each for each in ("NOW_MINUS_HORIZON", "NOW", "FIXED_DATE")}
-        )
+        end = self.one_of(node, "rangeEnd", "NOW_MINUS_HORIZON", "NOW", "FIXED_DATE")
         return Pit(
             **self.common(node),
             parent=satellites[0].parent,

@@ -1,15 +1,14 @@
 """Hop's database connections as URLs. Variables stay in them, so one that is not used needs none."""
 
 import re
-from contextlib import suppress
 from urllib.parse import quote
 
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.secrets import remember
 from hopcat_core.hop.node import Node
-from hopcat_core.project.config import ConnectionSettings
+from hopcat_core.project.config import ConnectionSettings, UnusableConnection
 from hopcat_core.project.connections import FILE_DIALECTS
-from hopcat_core.project.variables import REFERENCE
+from hopcat_core.project.variables import REFERENCE, Variables
 
 SEED_VARIABLE = "HOP_TWO_WAY_PASSWORD_ENCODER_SEED"
 _SEED = "933910847463829827159347601486730416058"
@@ -18,13 +17,23 @@ _SCHEMES = {
     "duckdb": "duckdb", "sqlite": "sqlite", "snowflake": "snowflake",
     "mssql": "mssql+pymssql", "mssqlnative": "mssql+pymssql", "sqlserver": "mssql+pymssql",
 }  # fmt: skip
+_ENCRYPTED = re.compile(r"Encrypted(?: (-?[0-9a-fA-F]*))?")
 _JDBC = re.compile(r"jdbc:(\w+):(?://([^/;?]*)/?)?([^;?]*)[;?]?(.*)", re.DOTALL)
 _LIBPQ_OPTIONS = ("sslmode", "sslrootcert", "sslcert", "sslkey", "options")
 
 
-def decrypted(text: str, seed: str | None) -> str:
+class HopVariables(Variables):
+    """A value that Hop encrypted is decoded when it is used, wherever it is set."""
+
+    def decoded(self, name: str, value: str) -> str:
+        if name == SEED_VARIABLE or not _ENCRYPTED.fullmatch(value):
+            return value
+        return decrypted(value, self.get(SEED_VARIABLE), f"The Encrypted value of the variable {name}")
+
+
+def decrypted(text: str, seed: str | None, what: str = "Its Encrypted password") -> str:
     """The password behind Hop's `Encrypted <hex>`; any other text as it is."""
-    if not (match := re.fullmatch(r"Encrypted(?: (-?[0-9a-fA-F]*))?", text)):
+    if not (match := _ENCRYPTED.fullmatch(text)):
         return text
     if not match[1]:
         return ""
@@ -32,7 +41,7 @@ def decrypted(text: str, seed: str | None) -> str:
         number = int(match[1], 16) ^ int(seed or _SEED)
         return remember(number.to_bytes(number.bit_length() // 8 + 1, signed=True).lstrip(b"\0").decode())
     except ValueError:
-        raise ProjectError(f"An Encrypted password cannot be read. Check {SEED_VARIABLE}.") from None
+        raise ProjectError(f"{what} cannot be read. Check {SEED_VARIABLE}.") from None
 
 
 def dialect(connection: Node) -> str:
@@ -56,15 +65,17 @@ def stored_name(connection: Node | None, name: str) -> str:
 
 
 def connection_settings(name: str, connection: Node) -> ConnectionSettings:
-    """One that hopcat cannot follow, such as an SSH tunnel, takes its URL from the variable `<NAME>_URL`."""
-    details = connection.one("rdbms/*")
-    with suppress(ProjectError):
-        if not details.flag("sshTunnelEnabled") and (found := _settings(details)):
-            return found
-    return ConnectionSettings(url="${" + re.sub(r"\W", "_", name.upper()) + "_URL}")
+    """One that hopcat cannot follow takes its URL from the variable `<NAME>_URL`."""
+    try:
+        return _settings(connection.one("rdbms/*"))
+    except ProjectError as error:
+        variable = re.sub(r"\W", "_", name.upper()) + "_URL"
+        return UnusableConnection(url=f"${{{variable}}}", variable=variable, reason=str(error))
 
 
-def _settings(details: Node) -> ConnectionSettings | None:
+def _settings(details: Node) -> ConnectionSettings:
+    if details.flag("sshTunnelEnabled"):
+        raise ProjectError("It uses an SSH tunnel, which hopcat does not open.")
     plugin, database = str(details.element.tag), details.raw("databaseName")
     server = ":".join(filter(None, (details.raw("hostname"), details.raw("port").removesuffix("-1"))))
     options = {
@@ -74,17 +85,18 @@ def _settings(details: Node) -> ConnectionSettings | None:
     }
     if manual := details.raw("manualUrl"):
         if not (match := _JDBC.fullmatch(details.text("manualUrl") if REFERENCE.match(manual) else manual)):
-            return None
+            raise ProjectError("Its manualUrl is not of the form jdbc:driver://host/database.")
         plugin, server, database, query = match.groups("")
         options |= {key.lower(): value for key, value in re.findall(r"([^&;=]+)=([^&;]*)", query)}
-    scheme = _SCHEMES.get(plugin.lower())
-    if scheme is None or (scheme in FILE_DIALECTS and database in ("", "memory", ":memory:")):
-        return None
+    if (scheme := _SCHEMES.get(plugin.lower())) is None:
+        raise ProjectError(f"hopcat does not know its driver, {plugin}.")
+    if scheme in FILE_DIALECTS and database in ("", "memory", ":memory:"):
+        raise ProjectError("Its database is in Hop's memory, not in a file.")
     if scheme in FILE_DIALECTS:
         url = f"{scheme}:///{_escaped(database, '/')}"
     else:
         seed = details.project.variables.get(SEED_VARIABLE)
-        password = options.get("password") or decrypted(details.element.findtext("password", ""), seed)
+        password = decrypted(options.get("password") or details.element.findtext("password", ""), seed)
         login = f"{_escaped(options.get('user') or details.raw('username'))}:{_escaped(password)}"
         url = f"{scheme}://{login}@{server}/{_escaped(database or options.get('databasename', ''))}"
         if details.raw("warehouse"):

@@ -87,15 +87,12 @@ class DimensionalReader(HopReader):
     def _columns(self, node: Node, key: str) -> tuple[str, ...]:
         return tuple(map(self.stored, node.texts(key)))
 
-    def _one_of(self, node: Node, key: str, *names: str) -> str:
-        return self.choice(node, key, {name: name for name in names})
-
     def _query(self, node: Node) -> Query:
-        kind = self._one_of(node, "sourceType", "SQL", "RECORD_DEFINITION", "PIPELINE")
+        kind = self.one_of(node, "sourceType", "SQL", "RECORD_DEFINITION", "PIPELINE")
         if kind != "SQL":
             # Hop alone can run a pipeline, so its rows come from a contract that is named like the table.
             source = self.name_of(node) if kind == "PIPELINE" else node.text("sourceRecordName")
-            namespace = node.text("sourceRecordNamespace") * (kind != "PIPELINE")
+            namespace = "" if kind == "PIPELINE" else node.text("sourceRecordNamespace")
             if namespace not in ("", self.root.project.namespace("sources")):
                 source = f"{namespace}/{source}"
             return Query(sql="SELECT * FROM hopcat_source_0", sources=(("hopcat_source_0", source),))
@@ -104,8 +101,8 @@ class DimensionalReader(HopReader):
         connection = node.text("sourceConnection") or self.config.text(
             "sourceDatabase", self.target.connection
         )
-        elsewhere = connection.casefold() != self.target.connection.casefold()
-        return Query(sql=sql, dialect=self.library.dialect(connection), connection=connection * elsewhere)
+        elsewhere = connection if connection.casefold() != self.target.connection.casefold() else ""
+        return Query(sql=sql, dialect=self.library.dialect(connection), connection=elsewhere)
 
     def _alias(self, node: Node) -> Table:
         name = node.text("referencedDimensionName", self.name_of(node))
@@ -114,28 +111,31 @@ class DimensionalReader(HopReader):
     def _surrogate(self, node: Node, strategy: str) -> tuple[str, str]:
         """The key column, and the source column that fills it."""
         name = node.text("surrogateKeyField") or self.config.text("dimKeyField", "dim_key")
-        source = node.text("surrogateKeySourceField", name) * (strategy == "USE_SOURCE_FIELD")
-        return self.stored(name) * (strategy != "NONE"), source
+        source = node.text("surrogateKeySourceField", name) if strategy == "USE_SOURCE_FIELD" else ""
+        return "" if strategy == "NONE" else self.stored(name), source
 
     def _dimension(self, node: Node) -> Dimension:
         entries = node.each("attributes/attribute")
         usual = self.choice(node, "scdType", _LEGACY_POLICIES)
         if any(each.text("scdUpdatePolicy") for each in entries):
             usual = "TYPE1"
-        policies = [self._one_of(each, "scdUpdatePolicy", usual, *_HYBRID_POLICIES) for each in entries]
+        policies = [self.one_of(each, "scdUpdatePolicy", usual, *_HYBRID_POLICIES) for each in entries]
         type1, type2 = (set(policies or [usual]) == {each} for each in ("TYPE1", "TYPE2"))
         attributes = []
         for each, name in zip(entries, policies, strict=True):
             column, policy = self.column(each, "fieldName"), "type1" if type1 else _HYBRID_POLICIES[name]
-            previous = self.column(each, "previousFieldName", f"{column}_prev") * (policy == "type3")
+            previous = self.column(each, "previousFieldName", f"{column}_prev") if policy == "type3" else ""
             source = each.text("sourceFieldName") or each.text("fieldName")
             attributes.append(Attribute(column, source, policy, previous))
         if node.each("outriggers/outrigger"):
             self.refuse(node, "outriggers are not supported. List the key column as an attribute.")
         strategies = ("NONE" if type1 else _COUNTED[0], "NONE", "USE_SOURCE_FIELD", *_COUNTED)
-        surrogate, source = self._surrogate(node, self._one_of(node, "surrogateKeyStrategy", *strategies))
+        surrogate, source = self._surrogate(node, self.one_of(node, "surrogateKeyStrategy", *strategies))
         generated = node.text("sourceType").upper() == "DATE_GENERATOR"
         rows = self._calendar(node.one("dateGenerator")) if generated else self._query(node)
+        effective = node.text("effectiveDateSourceField") if type2 else ""
+        if not (type1 or type2):
+            effective = self._event_time(rows)
         name = self.name_of(node).casefold()
         return Dimension(
             **self.common(node),
@@ -145,9 +145,7 @@ class DimensionalReader(HopReader):
             versioned=not type1,
             surrogate=surrogate,
             surrogate_source=source,
-            effective=node.text("effectiveDateSourceField") * type2
-            if type1 or type2
-            else self._event_time(rows),
+            effective=effective,
             rules=self.rules,
             label=next((label for label, table in self._conformed if table.casefold() == name), ""),
         )
@@ -181,11 +179,11 @@ class DimensionalReader(HopReader):
         )
 
     def _junk(self, node: Node) -> Junk:
-        strategy = self._one_of(
+        strategy = self.one_of(
             node, "surrogateKeyStrategy", *_COUNTED, "COMPUTE_HASH_KEY", "USE_SOURCE_FIELD"
         )
         surrogate, source = self._surrogate(node, strategy)
-        digest = ALGORITHMS.get(self._one_of(node, "hashCodeStrategy", "INTEGER_LEGACY", "NONE", *ALGORITHMS))
+        digest = ALGORITHMS.get(self.one_of(node, "hashCodeStrategy", "INTEGER_LEGACY", "NONE", *ALGORITHMS))
         hash_column = self.column(node, "hashCodeField", "hashcode") if digest else ""
         if strategy == "COMPUTE_HASH_KEY" or (node.flag("useSurrogateKeyAsHashCodeField") and not source):
             hash_column = surrogate
@@ -193,10 +191,8 @@ class DimensionalReader(HopReader):
                 self.refuse(node, f"a hash as key needs a hashCodeStrategy among {', '.join(ALGORITHMS)}.")
         fillers = [node]
         if node.flag("loadFromFactTable") or node.text("sourceType").upper() == "FACT_TABLE":
-            name, filler = (
-                self.name_of(node).casefold(),
-                node.text("sourceFactTableName") or node.text("factTableName"),
-            )
+            name = self.name_of(node).casefold()
+            filler = node.text("sourceFactTableName") or node.text("factTableName")
             fillers = [
                 fact
                 for fact in self.nodes.values()
@@ -252,8 +248,9 @@ class DimensionalReader(HopReader):
 
     def _fact(self, node: Node) -> Fact:
         kind = node.choice("tableType", _FACTS)
-        grain = self._columns(node, "grain_keys/grain_key/fieldName") * (kind == "accumulating_snapshot")
-        snapshot = self._columns(node, "snapshotDateField") * (kind == "periodic_snapshot")
+        accumulates = kind == "accumulating_snapshot"
+        grain = self._columns(node, "grain_keys/grain_key/fieldName") if accumulates else ()
+        snapshot = self._columns(node, "snapshotDateField") if kind == "periodic_snapshot" else ()
         measures = self._columns(node, "measures/measure/fieldName")
         columns: list[str | Role] = [
             self._role(node, each) for each in node.each("dimension_roles/dimension_role")
@@ -276,7 +273,7 @@ class DimensionalReader(HopReader):
             fact_kind=kind,
             columns=(*(each for each in snapshot + grain if each not in taken), *columns, *measures),
             measures=measures,
-            mode="merge" if kind == "accumulating_snapshot" else None,
+            mode="merge" if accumulates else None,
             grain=grain,
             as_of=node.text("dimensionLookupDateField"),
             process=tuple(process) if any(process) else (),

@@ -12,21 +12,20 @@ from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.layout import by_name
 from hopcat_core.base.names import spelling
 from hopcat_core.base.yamlfile import Document
-from hopcat_core.hop.connections import SEED_VARIABLE, connection_settings, decrypted
+from hopcat_core.hop.connections import HopVariables, connection_settings
 from hopcat_core.hop.node import Node, json_node, metadata_nodes
 from hopcat_core.project import Project
 from hopcat_core.project.config import Group, ProjectConfig
-from hopcat_core.project.variables import Variables
 
 T = TypeVar("T")
 _USUAL_CATALOG, _USUAL_FOLDER = "local-catalog", "${PROJECT_HOME}/catalog-data"
 
 
-def read_hop_project(home: Path, document: Document[ProjectConfig] | None) -> ProjectConfig:
+def read_hop_project(home: Path, document: Document[ProjectConfig] | None) -> Project:
     own = document.value if document else ProjectConfig()
-    settings = json_node(Project(home, own, Variables(home, own.variables)), home / "project-config.json")
+    settings = json_node(Project(home, own, HopVariables(home, own.variables)), home / "project-config.json")
     variables = _variables(settings) | own.variables
-    project = Project(home, own, Variables(home, variables))
+    project = Project(home, own, HopVariables(home, variables))
     connections = {n: connection_settings(n, each) for n, each in metadata_nodes(project, "rdbms").items()}
     groups = {n: _group(each) for n, each in metadata_nodes(project, "resource-definition-group").items()}
     changed = {
@@ -34,7 +33,7 @@ def read_hop_project(home: Path, document: Document[ProjectConfig] | None) -> Pr
     }
     catalogs = _overridden(_catalogs(project), own.catalogs)
     name = own.name or _name(project, catalogs)
-    return structs.replace(
+    config = structs.replace(
         own,
         name=name,
         description=own.description or settings.raw("description"),
@@ -43,6 +42,7 @@ def read_hop_project(home: Path, document: Document[ProjectConfig] | None) -> Pr
         catalogs=catalogs,
         groups=_overridden(groups, changed),
     )
+    return Project(home, config, HopVariables(home, config.variables))
 
 
 def _variables(settings: Node) -> dict[str, str]:
@@ -58,13 +58,7 @@ def _variables(settings: Node) -> dict[str, str]:
     found = declared([each for path in files for each in json_node(project, path).each("variables")])
     found["HOP_METADATA_FOLDER"] = settings.raw("metadataBaseFolder") or "${PROJECT_HOME}/metadata"
     found["HOP_DATASETS_FOLDER"] = settings.raw("dataSetsCsvFolder") or "${PROJECT_HOME}/datasets"
-    found |= declared(settings.each("config/variables"))
-    seed = project.variables.get(SEED_VARIABLE) or found.get(SEED_VARIABLE)
-    readable = {}
-    for name, value in found.items():
-        with suppress(ProjectError):  # it is then unset, which is said when something needs it
-            readable[name] = decrypted(value, seed)
-    return readable
+    return found | declared(settings.each("config/variables"))
 
 
 def _catalogs(project: Project) -> dict[str, str]:

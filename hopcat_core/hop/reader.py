@@ -68,8 +68,7 @@ class HopReader(ABC):
             empty_is_null=True,
             primary_keys=config.flag("generatePrimaryKeys"),
             foreign_keys=config.flag("generateForeignKeys"),
-            cycle_column=self.column(config, "loadCycleIdField", "LOAD_CYCLE_ID")
-            * config.flag("storeLoadCycleId"),
+            cycle_column=self.column_if(config, "storeLoadCycleId", "loadCycleIdField", "LOAD_CYCLE_ID"),
             cycle_table=self.column(config, "loadCycleControlTable", "dv_load_cycle"),
         )
         self.nodes: dict[str, Node] = {}
@@ -152,6 +151,13 @@ class HopReader(ABC):
         if not (name := node.text(key, default)):
             raise node.error(f"a <{node.element.tag}> has no {key}.")
         return self.stored(name)
+
+    def column_if(self, node: Node, flag: str, key: str, default: str) -> str:
+        """Empty unless the flag is on."""
+        return self.column(node, key, default) if node.flag(flag) else ""
+
+    def one_of(self, node: Node, key: str, *names: str) -> str:
+        return self.choice(node, key, {name: name for name in names})
 
     def refuse(self, node: Node, message: str) -> None:
         is_table = node.element.tag == "table"

@@ -27,9 +27,8 @@ def mapped(feed: Node, profiles: Sequence[Node], field: Field) -> Field:
         if rule := next((each for each in profile.each("rule") if _matches(each, field)), None):
             result = _changed(result, rule, "targetLength", "targetPrecision")
     for override in feed.each("fieldTypeMappings/fieldTypeMapping"):
-        if override.text("sourceFieldName").casefold() == field.name.casefold() and not override.flag(
-            "disabled"
-        ):
+        named = override.text("sourceFieldName").casefold() == field.name.casefold()
+        if named and not override.flag("disabled"):
             result = _changed(result, override, "length", "precision")
     return result if result.name == field.name else replace(result, source_stream_name=field.name)
 
@@ -41,11 +40,8 @@ def profiles_of(feed: Node, usual: Sequence[str], known: Mapping[str, Node]) -> 
 
 
 def _matches(rule: Node, field: Field) -> bool:
-    length, below, above = (
-        hop_size(field.length),
-        rule.size("matchLengthBelow"),
-        rule.size("matchLengthAbove"),
-    )
+    length = hop_size(field.length)
+    below, above = rule.size("matchLengthBelow"), rule.size("matchLengthAbove")
     return (
         rule.flag("enabled")
         and (rule.flag("matchLengthAbsent") or any(map(rule.raw, _CRITERIA)))

@@ -61,15 +61,13 @@ class VaultReader(HopReader):
         return VaultRules(
             recipe=recipe,
             load_date=self.column(config, "loadDateField", "LOAD_DATE"),
-            load_end_date=self.column(config, "loadEndDateField", "LOAD_END_DATE")
-            * config.flag("useLoadEndDate"),
+            load_end_date=self.column_if(config, "useLoadEndDate", "loadEndDateField", "LOAD_END_DATE"),
             record_source=self.column(config, "recordSourceField", "RECORD_SOURCE"),
             record_source_length=config.size("recordSourceFieldLength") or 100,
             unknown=self._ghost("unknown", "0"),
             invalid=self._ghost("invalid", "f"),
             inferred_source=config.text("inferredRecordSource", "INFERRED"),
-            inferred_flag=self.column(config, "inferredFlagField", "is_inferred")
-            * config.flag("storeInferredFlag"),
+            inferred_flag=self.column_if(config, "storeInferredFlag", "inferredFlagField", "is_inferred"),
             quarantine_table=self.column(config, "quarantineTable", "dv_orphan_quarantine"),
         )
 

@@ -17,6 +17,7 @@ from hopcat_core.models.vault import Link, Satellite, Status
 
 if TYPE_CHECKING:
     from hopcat_core.lineage.sql import Relation, Trace
+    from hopcat_core.sources.derived import Definitions
 
 _KEY_ROLES = ("hash key", "parent key", "key")
 
@@ -38,6 +39,7 @@ class _Builder(Layouts):
         self.edges: list[Edge] = []
         self._traces: dict[tuple[str, Query], Trace | None] = {}
         self._reads: dict[tuple[str, Query], list[Node]] = {}
+        self._definitions: Definitions | None = None
         self._shapeless: set[str] = set()
         """Nodes that may have columns beyond those they list."""
         self._physical: dict[tuple[str, str], list[Record]] = {}
@@ -70,20 +72,20 @@ class _Builder(Layouts):
         return self.nodes[record.key]
 
     def _feed(self, record: Record, node: Node) -> None:
-        from hopcat_core.sources.derived.contracts import Definitions, field_origins
+        from hopcat_core.sources.derived import Definitions, field_origins
 
-        project, catalog = self.models.project, self.models.catalog
+        catalog = self.models.catalog
+        self._definitions = definitions = self._definitions or Definitions(self.models.project)
         try:
-            origins, feeds = field_origins(project, record), Definitions(project).of(record)[0].model.feeds
+            origins, feeds = field_origins(definitions, record), definitions.of(record)[0].model.feeds
         except ProjectError as error:
             node.unresolved = str(error).rstrip(".")
             return
-        contracts = {}
-        for feed in (
-            each for each in feeds if isinstance(each, TableFeed)
-        ):  # the group may name it otherwise
-            same = self._physical.get((feed.connection.casefold(), feed.table.casefold()), ())
-            contracts[feed.contract] = _in_schema(same, feed.schema)
+        contracts = {}  # the group may have another name for a table's contract
+        for feed in feeds:
+            if isinstance(feed, TableFeed):
+                same = self._physical.get((feed.connection.casefold(), feed.table.casefold()), ())
+                contracts[feed.contract] = _in_schema(same, feed.schema)
         for field, inputs in origins.items():
             for name, column in inputs:
                 beneath = contracts.get(name) or catalog.get(catalog.source_namespace, name)
@@ -91,10 +93,7 @@ class _Builder(Layouts):
                 plain = len(inputs) == 1 and (node.kind == "composite" or column == field)
                 how: How = "rows" if field is None else "copy" if plain else "derive"
                 if beneath:
-                    column = (
-                        by_name(column, ((f.source_stream_name or f.name, f.name) for f in beneath.fields))
-                        or column
-                    )
+                    column = beneath.field_name(column)
                 self._connect(Ref(origin.id, column), self._ref(Ref(node.id, field or ROWS)), how)
                 self._connect(Ref(origin.id), Ref(node.id), "rows")
 
@@ -257,6 +256,5 @@ def _parent_keys(table: Table) -> list[tuple[Ref, str]]:
 
 
 def _other_row_inputs(table: Table) -> list[Input]:
-    if isinstance(table, Pit):
-        return [Input(each, name) for each in table.satellites for name in grain(each)]
-    return []
+    satellites = table.satellites if isinstance(table, Pit) else ()
+    return [Input(each, name) for each in satellites for name in grain(each)]

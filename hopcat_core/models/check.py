@@ -165,8 +165,13 @@ def _mapping(
         if family(found) != family(column.type):
             lossless = column.type.kind == "text"
             yield "error" if hop_style and not lossless else "warning", f"{pair}: the types differ in kind."
-        elif types.direction(found, replace(column.type, fixed=found.fixed)) == "narrows":
+        elif is_narrower(column.type, found):
             yield "warning", f"{pair}. A value that does not fit fails the load."
+
+
+def is_narrower(column: types.DataType, source: types.DataType) -> bool:
+    """Padding alone is no difference."""
+    return types.direction(source, replace(column, fixed=source.fixed)) == "narrows"
 
 
 def family(type_: types.DataType) -> str:

@@ -33,9 +33,7 @@ def _entity(record: Record) -> Entity:
 
 
 def _field_names(record: Record, columns: Sequence[str]) -> tuple[str, ...]:
-    """The contract's names for columns of the source."""
-    names = [(field.source_stream_name or field.name, field.name) for field in record.fields]
-    return tuple(by_name(column, names) or column for column in columns)
+    return tuple(map(record.field_name, columns))
 
 
 def from_contracts(records: Sequence[Record], default_schema: Callable[[str], str]) -> list[Entity]:

@@ -18,7 +18,7 @@ from hopcat_core.ops.store import Ops, OpsError, OpsTable
 T = TypeVar("T")
 _NEWEST = "finished_at DESC NULLS LAST, started_at DESC"
 _BATCH = 500
-_TYPE_NAMES = dict(enumerate(HOP_TYPES))
+_TYPES = dict(enumerate(HOP_TYPES))
 
 
 def store_run(
@@ -47,14 +47,7 @@ def store_run(
 def contract_fields(record: Record) -> list[tuple[Any, ...]]:
     """A contract's fields, as the columns of `schema_harvest_field` from `field_name` on."""
     return [
-        (
-            f.name,
-            _TYPE_NAMES.get(f.hop_type),
-            f.length,
-            f.precision,
-            f.primary_key_position,
-            f.source_data_type,
-        )
+        (f.name, _TYPES.get(f.hop_type), f.length, f.precision, f.primary_key_position, f.source_data_type)
         for f in record.fields
     ]
 

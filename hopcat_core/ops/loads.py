@@ -1,7 +1,7 @@
 """The history of loads, and of each table in them."""
 
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from datetime import datetime
 
 import msgspec
@@ -87,6 +87,19 @@ def latest_loads(ops: Ops, group: str | None = None, *, limit: int | None = 20) 
 def loaded_tables(ops: Ops, load_id: str) -> list[LoadedTable]:
     """In the order they were given."""
     return msgspec.convert(ops.select(LOADED_TABLE, "load_id = ?", load_id), list[LoadedTable])
+
+
+def latest_results(
+    ops: Ops, loads: Iterable[Load], wanted: Set[str] | None = None
+) -> dict[str, tuple[Load, LoadedTable]]:
+    """How each table last fared in these loads, which are newest first. It stops once it has all `wanted`."""
+    found: dict[str, tuple[Load, LoadedTable]] = {}
+    for load in loads:
+        if wanted is not None and wanted <= found.keys():
+            break
+        for each in loaded_tables(ops, load.load_id):
+            found.setdefault(each.table, (load, each))
+    return found
 
 
 def table_history(ops: Ops, table: str, *, limit: int = 20) -> list[tuple[Load, LoadedTable]]:

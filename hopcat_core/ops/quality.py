@@ -124,25 +124,17 @@ def store(
     ops: Ops, report: QualityReport, *, group: str, side: str, load_id: str = "", execution_id: str = ""
 ) -> None:
     """In one transaction. An error's own text is left out, since it may quote the data."""
-    id_, moment = report.quality_run_id, report.measured_at
+    id_, moment, stage = report.quality_run_id, report.measured_at, report.lifecycle
     findings = [each for each in report.findings if each.severity != "ERROR"]
     errors = [f"{f.subject_key} {f.rule_id}".strip() for f in report.findings if f.severity == "ERROR"]
     levels = Counter(each.severity.lower() for each in report.findings)
     counts = (len(report.subjects), len(findings), *(levels[each] for each in _COUNTS[2:5]), len(errors))
     run = (
-        id_, moment, report.lifecycle, "AUTO", load_id or None, _workflow(group, side), execution_id or None,
+        id_, moment, stage, "AUTO", load_id or None, _workflow(group, side), execution_id or None,
         *counts, report.passed, _json([each.subject_key for each in report.subjects]), _json(errors),
     )  # fmt: skip
     subjects = [
-        (
-            id_,
-            s.subject_key,
-            s.row_count,
-            s.row_count is not None,
-            s.evaluation_mode,
-            report.lifecycle,
-            moment,
-        )
+        (id_, s.subject_key, s.row_count, s.row_count is not None, s.evaluation_mode, stage, moment)
         for s in report.subjects
     ]
     fields = [
@@ -162,7 +154,7 @@ def store(
         for i, each in enumerate(findings)
     ]
     summary = ", ".join(f"{count} {level}" for level, count in levels.items())
-    alerts = [(id_, moment, _MODES[report.fail_on], not report.passed, summary)] * bool(levels)
+    alerts = [(id_, moment, _MODES[report.fail_on], not report.passed, summary)] if levels else []
     with ops.transaction():
         ops.create(*TABLES)
         ops.insert(RUN, [run])
@@ -185,14 +177,16 @@ def stored_findings(ops: Ops, quality_run_id: str) -> list[Finding]:
 
 
 def prune_quality(ops: Ops, before: datetime) -> int:
-    """Delete the runs measured before a moment. Returns how many."""
-    if not (count := len(ops.select(RUN, "measured_at < ?", before))):
+    """Delete the runs measured before a moment, except each group's latest of each side. Returns how many."""
+    if not ops.exists(RUN):
         return 0
+    old = (
+        f"quality_run_id IN (SELECT quality_run_id FROM (SELECT quality_run_id, measured_at, "
+        f"max(measured_at) OVER (PARTITION BY workflow_name) AS latest FROM {RUN.name}) runs "
+        "WHERE measured_at < ? AND measured_at < latest)"
+    )
     with ops.transaction():
+        count = len(ops.select(RUN, old, before))
         for table in reversed(TABLES):
-            ops.delete(
-                table,
-                f"quality_run_id IN (SELECT quality_run_id FROM {RUN.name} WHERE measured_at < ?)",
-                before,
-            )
+            ops.delete(table, old, before)
     return count

@@ -209,9 +209,7 @@ class Ops:
         if "ts" in types:
             rows = ([self._stored(value) for value in row] for row in rows)
         with self.transaction(), self._cursor() as cursor:
-            if (
-                self._sqlite
-            ):  # which holds text of any length, and is twice as fast with many rows a statement
+            if self._sqlite:  # it holds text of any length, and is twice as fast with many rows at once
                 marks, waiting = f"({', '.join('?' * len(types))})", iter(rows)
                 while some := list(islice(waiting, 100)):
                     sql = f"INSERT INTO {target} VALUES {', '.join([marks] * len(some))}"

@@ -22,6 +22,13 @@ class ConnectionSettings(Settings):
     """Seconds to wait for a connection, and for a look at its tables."""
 
 
+class UnusableConnection(ConnectionSettings):
+    """A connection of Hop's that hopcat cannot follow, unless a variable gives it a URL."""
+
+    variable: str = ""
+    reason: str = ""
+
+
 class Schedules(Settings):
     """Cron expressions."""
 

@@ -6,7 +6,13 @@ from pathlib import Path
 from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.base.layout import by_name
 from hopcat_core.base.names import spelling
-from hopcat_core.project.config import ConnectionSettings, Group, ProjectConfig, TableSettings
+from hopcat_core.project.config import (
+    ConnectionSettings,
+    Group,
+    ProjectConfig,
+    TableSettings,
+    UnusableConnection,
+)
 from hopcat_core.project.connections import Connection, parse_url
 from hopcat_core.project.variables import Variables
 
@@ -67,6 +73,11 @@ class Project:
             message = unknown("connection", name, dict(known))
             raise ProjectError(f"{message} Connections are listed in {CONFIG_FILE}.")
         name, settings = found
+        if isinstance(settings, UnusableConnection) and self.variables.get(settings.variable) is None:
+            raise ProjectError(
+                f"The connection '{name}' cannot be used as Hop has it. {settings.reason} "
+                f"Give it a URL in the variable {settings.variable}, or under `connections` in {CONFIG_FILE}."
+            )
         return name, ConnectionSettings(url=settings) if isinstance(settings, str) else settings
 
     def dialect(self, connection: str) -> str:

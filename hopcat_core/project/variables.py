@@ -35,6 +35,10 @@ class Variables:
         """Replace every variable. `where` tells the user which setting needs one that is unset."""
         return self._expand(text, where, (), {})
 
+    def decoded(self, name: str, value: str) -> str:
+        """What a value stands for, in a project whose values may be encoded."""
+        return value
+
     def _value(self, name: str, trail: tuple[str, ...], done: dict[str, str]) -> str | None:
         value = self._literal.get(name, done.get(name))
         if value is None and name in self._declared:
@@ -43,7 +47,10 @@ class Variables:
                     f"Variables refer to each other without end: {' → '.join((*trail, name))}."
                 )
             value = done[name] = self._expand(self._declared[name], f"variable {name}", (*trail, name), done)
-        return remember(value) if value and _SECRET_NAME.search(name) else value
+        if not value:
+            return value
+        value = self.decoded(name, value)
+        return remember(value) if _SECRET_NAME.search(name) else value
 
     def _expand(self, text: str, where: str, trail: tuple[str, ...], done: dict[str, str]) -> str:
         length = 0

@@ -145,7 +145,9 @@ def _from_yaml(spec: RuleSpec, where: str) -> Iterator[Rule]:
             "pattern", "REGEX", pattern=spec.pattern, partial=partial, case_sensitive=spec.case_sensitive
         )
     if spec.sql:
-        expect = "SCALAR_EQ" if spec.equals is not None else _EXPECTATIONS[spec.expect == "true"]
+        expect = "ONE_ROW_TRUE" if spec.expect == "true" else "ZERO_ROWS"
+        if spec.equals is not None:
+            expect = "SCALAR_EQ"
         yield rule(
             "sql",
             "SQL_ASSERTION",

@@ -1,6 +1,5 @@
 """Measures one subject, with one SELECT for all its rules and one more for each SQL assertion."""
 
-import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -21,6 +20,7 @@ from hopcat_core.quality.rules import Rule
 from hopcat_core.quality.subjects import Subject
 from hopcat_core.sources.database import locate
 from hopcat_core.sources.kinds import bind
+from hopcat_core.sources.scratch import scratch_database
 
 _TRUE = ("true", "t", "yes", "y")
 
@@ -208,11 +208,7 @@ def _in_memory(session: sources.Session, record: Record, columns: Sequence[Colum
         if failures:
             raise failures[0]
 
-    spill = session.enter_context(tempfile.TemporaryDirectory(prefix="hopcat-"))
-    db = session.enter_context(
-        duckdb.connect(config={"autoinstall_known_extensions": False, "temp_directory": spill})
-    )
-    db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    db = session.enter_context(scratch_database())
     db.register("stream", pa.RecordBatchReader.from_batches(schema, batches()).__arrow_c_stream__())
     relation = "stream"
     if keep:

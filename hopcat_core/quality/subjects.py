@@ -36,10 +36,8 @@ def subjects(
     `rule_sets` are added to every subject.
     """
     settings = models.group.quality
-    book, written = (
-        RuleBook(models.project, settings),
-        settings.sources if side == "source" else settings.targets,
-    )
+    book = RuleBook(models.project, settings)
+    written = settings.sources if side == "source" else settings.targets
     if side == "source":
         records, wanted = models.sources, set(models.sources if tables is None else models.sources_of(tables))
     else:
@@ -52,13 +50,9 @@ def subjects(
     found = []
     for key, record in records.items():
         where = f"The quality rules of {record.name}"
+        specs = [spec for name, own in written.items() if matches(record.name, name) for spec in own]
         rules = [
-            *(
-                r
-                for name, specs in written.items()
-                if matches(record.name, name)
-                for r in book.written(specs, where)
-            ),
+            *book.written(specs, where),
             *(r for binding in record.quality_rules for r in book.bound(binding, where)),
             *(r for name in rule_sets for r in book.rule_set(name, where)),
         ]

@@ -21,6 +21,7 @@ _FRACTION_DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 _PLAIN = {"boolean": pa.bool_(), "binary": pa.binary(), "date": pa.date32()}
 _EXTENSIONS = {"arrow.uuid": DataType("uuid"), "arrow.json": DataType("json")}
 _DECIMAL_MARK = {b"hopcat.kind": b"decimal"}
+
 _SIMPLE = {bool, int, float, str, bytes, Decimal, date, datetime, time}
 
 
@@ -114,9 +115,16 @@ def text_scalar(text: str) -> pa.Scalar:
     return pa.Array.from_buffers(pa.string(), 1, buffers)[0]
 
 
-def array_of(values: Sequence[Any]) -> pa.Array:
-    """Python values as an array. Where no one Arrow type holds them all, they become text."""
-    kinds = set(map(type, values)) - {type(None)}
+def array_of(values: Sequence[Any], *, bulk: bool = False) -> pa.Array:
+    """Python values as an array. Where no one Arrow type holds them all, they become text.
+
+    `pa.array` is the faster for `bulk` work, but it first imports pandas, which takes half a second.
+    """
+    kinds: set[type] = set(map(type, values)) - {type(None)}
+    if not kinds:
+        return pa.nulls(len(values))
+    if not bulk and (array := _through_json(values, kinds)) is not None:
+        return array
     if kinds <= _SIMPLE and (len(kinds) < 2 or kinds in ({int, float}, {int, Decimal}, {str, bytes})):
         zones = {each.tzinfo is None for each in values if each} if kinds & {datetime, time} else set()
         if zones != {True, False} and not (time in kinds and False in zones):
@@ -124,7 +132,27 @@ def array_of(values: Sequence[Any]) -> pa.Array:
                 return pa.array(values)
             except (pa.ArrowException, OverflowError, TypeError):
                 pass
-    return pa.array([None if value is None else _text(value) for value in values], pa.string())
+    texts = [None if value is None else _text(value) for value in values]
+    return pa.array(texts, pa.string()) if bulk or kinds == {str} else array_of(texts)
+
+
+def _through_json(values: Sequence[Any], kinds: set[type]) -> pa.Array | None:
+    """None where JSON would change a value: it has no NaN or infinity, and a double has 53 bits."""
+    from pyarrow import json
+
+    mixed = kinds == {int, float} and all(abs(each) < 2**53 for each in filter(None, values))
+    if not (mixed or kinds in ({str}, {int}, {float})):
+        return None
+    type_ = pa.string() if str in kinds else pa.float64() if float in kinds else pa.int64()
+    schema = pa.schema({"values": pa.list_(type_)})
+    try:
+        text = msgspec.json.encode({"values": values})
+        options = json.ReadOptions(use_threads=False, block_size=len(text) + 1)
+        table = json.read_json(pa.py_buffer(text), options, json.ParseOptions(explicit_schema=schema))
+    except (pa.ArrowException, OverflowError, UnicodeError):
+        return None
+    array = table[0].chunk(0).values
+    return array if array.null_count == values.count(None) else None
 
 
 def _text(value: object) -> str:

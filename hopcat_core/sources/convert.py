@@ -20,12 +20,10 @@ from hopcat_core.sources.arrow import (
     MAX_DIGITS,
     array_of,
     arrow_type,
-    columns_of,
     schema_of,
     text_scalar,
     type_of,
 )
-from hopcat_core.sources.kinds import Rows, bind
 
 Rewrite = Callable[[pa.Array], pa.Array]
 _DAY = 86_400_000_000
@@ -65,14 +63,6 @@ def carried(columns: Iterable[Column], live: Iterable[Column]) -> tuple[Column, 
         )
 
     return tuple(msgspec.structs.replace(a, type=type_for(a, b)) for a, b in zip(columns, live, strict=True))
-
-
-def conform(source: str, data: pa.Table | pa.RecordBatchReader, columns: Sequence[Column]) -> Rows:
-    """Arrow data as the rows of a contract: columns are bound by name and converted."""
-    live = bind(source, columns, columns_of(data.schema))
-    wanted, names = carried(columns, live), [column.name for column in live]
-    batches = data.to_batches() if isinstance(data, pa.Table) else data
-    return Rows(wanted, converted(source, (batch.select(names) for batch in batches), wanted))
 
 
 def converted(
@@ -204,11 +194,7 @@ def _parse(text: pa.Array, type_: DataType) -> pa.Array:
             _check(matches(text, r"[+-]?\d+(\.0*)?"))
             return pc.replace_substring_regex(text, r"^\+|\.0*$", "").cast(target)
         case "decimal":
-            if _cannot_overflow(text, type_):
-                return text.cast(target)
-            _check(matches(text, _NUMBER))
-            plain = [value and format(Decimal(value), "f") for value in text.to_pylist()]
-            return pa.array(plain if target == pa.string() else _decimals(plain, type_), target)
+            return _decimal(text, type_)
         case "float":
             numbers = text.cast(target)
             _check(pc.invert(matches(text, r"[+-]?0*[1-9]\d{16,}[1-9]0*")))  # an id, not a measurement
@@ -229,12 +215,21 @@ def _cannot_overflow(text: pa.Array, type_: DataType) -> bool:
     )
 
 
-def _decimals(plain: list[str | None], type_: DataType) -> list[Decimal | None]:
-    for text in filter(None, plain):
-        whole, _, fraction = text.lstrip("-0").partition(".")
+def _decimal(text: pa.Array, type_: DataType) -> pa.Array:
+    """Only unusual spellings and very long numbers go through Python."""
+    target = arrow_type(type_)
+    as_text = target == pa.string()
+    if _cannot_overflow(text, type_) or (as_text and all_of(matches(text, r"-?(0|[1-9]\d*)(\.\d+)?"))):
+        return text.cast(target)
+    _check(matches(text, _NUMBER))
+    plain = [value and format(Decimal(value), "f") for value in text.to_pylist()]
+    if as_text:
+        return array_of(plain).cast(target)
+    for each in filter(None, plain):
+        whole, _, fraction = each.lstrip("-0").partition(".")
         if len(whole) > (type_.whole_digits or 0) or len(fraction.rstrip("0")) > type_.scale:
             raise ValueError
-    return [None if text is None else Decimal(f"{Decimal(text):.{type_.scale}f}") for text in plain]
+    return pa.array([each and Decimal(f"{Decimal(each):.{type_.scale}f}") for each in plain], target)
 
 
 def _timestamps(text: pa.Array, zone: str | None) -> pa.Array:

@@ -82,8 +82,11 @@ class File:
             time.sleep(0.05)
 
     def digest(self) -> str:
+        digest = hashlib.sha256()
         with self.open() as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+            while chunk := file.read(2**22):
+                digest.update(chunk)
+        return digest.hexdigest()
 
 
 @contextmanager

@@ -42,6 +42,12 @@ class Discovery:
     schema: str = ""
     """The schema that a table was found in."""
 
+    def required(self) -> Layout:
+        """The layout, or else the error is raised."""
+        if self.layout is None:
+            raise self.error or SourceError("The source could not be looked at.")
+        return self.layout
+
 
 @dataclass(frozen=True)
 class Rows:

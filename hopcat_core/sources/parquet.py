@@ -12,7 +12,6 @@ from hopcat_core.base.layout import Column, Layout
 from hopcat_core.catalog import Record, layout_of
 from hopcat_core.project import Project
 from hopcat_core.sources.arrow import BATCH_ROWS, flattened, type_of
-from hopcat_core.sources.convert import carried, converted
 from hopcat_core.sources.files import File, discover_files, explained, files_of, read_files
 from hopcat_core.sources.kinds import Discovery, Rows, Session, bind, match_columns
 
@@ -22,6 +21,8 @@ def discover(project: Project, records: Sequence[Record]) -> dict[str, Discovery
 
 
 def read(session: Session, record: Record, columns: Sequence[Column]) -> Rows:
+    from hopcat_core.sources.convert import carried, converted
+
     files, contract = files_of(session.project, record), layout_of(record)
     wanted, names = tuple(columns), {}
     for file in files:

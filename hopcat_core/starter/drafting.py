@@ -18,7 +18,7 @@ from hopcat_core.models.generate import Draft, draft_vault
 from hopcat_core.models.generate_keys import Entity, from_contracts, from_relationships
 from hopcat_core.models.source_model import Relationship
 from hopcat_core.project import WAREHOUSE, Project
-from hopcat_core.sources.derived import feed_records, field_origins
+from hopcat_core.sources.derived import Definitions, feed_records, field_origins
 from hopcat_core.starter.editing import flow
 from hopcat_core.starter.groups import add_model, chosen_group
 from hopcat_core.starter.schemas import schema_line
@@ -90,7 +90,10 @@ def generate_model(
         listing = add_model(project, path, name)
     except HopcatError:
         catalog.delete(new)
-        path.unlink() if before is None else write_atomically(path, before)
+        if before is None:
+            path.unlink()
+        else:
+            write_atomically(path, before)
         raise
     return Generated(listing.path, name, [*draft.hubs], [*draft.links], [*draft.satellites], draft.skipped)
 
@@ -137,11 +140,11 @@ def _of_source_model(project: Project, catalog: Catalog, path: Path) -> tuple[li
     model, feeds = read_source_model(project, path), feed_records(project, path)
     records = {feed.name: record for feed, record in zip(model.feeds, feeds, strict=True)}
     keys = {tuple((r.name, column) for column in layout_of(r).primary_key): n for n, r in records.items()}
-    relationships = list(model.relationships)
+    relationships, definitions = list(model.relationships), Definitions(project)
     for name, record in records.items():  # a feed that has a table's key describes that table's rows
         key = layout_of(record).primary_key
         if key and record.source.source_type in ("COMPOSITE", "JSON"):
-            origins = field_origins(project, record)
+            origins = field_origins(definitions, record)
             beneath = tuple(origin for column in key for origin in origins[column])
             if beneath in keys and len(beneath) == len(key):
                 relationships.append(Relationship("", name, keys[beneath], key, tuple(c for _, c in beneath)))

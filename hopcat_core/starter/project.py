@@ -77,7 +77,10 @@ def init_project(
         ignored = _text(home / ".gitignore")
         ignored += "".join(f"{each}\n" for each in _IGNORED if each not in ignored.splitlines())
         (stage / ".gitignore").write_bytes(ignored.encode())
-        (stage / ".env").chmod(0o600) if secrets else (stage / ".env").unlink()
+        if secrets:
+            (stage / ".env").chmod(0o600)
+        else:
+            (stage / ".env").unlink()
         _move(stage, home)
     return Started(home, name, contracts, model, list(secrets), notes)
 
@@ -139,7 +142,7 @@ def _text(path: Path) -> str:
         text = path.read_bytes().decode() if path.exists() else ""
     except UnicodeDecodeError:
         raise ProjectError(f"Save {path} as UTF-8.") from None
-    return text + "\n" * (not text.endswith("\n") and bool(text))
+    return text.removesuffix("\n") + "\n" if text else ""
 
 
 def _discover(project: Project, schema: str) -> list[str]:
@@ -149,7 +152,8 @@ def _discover(project: Project, schema: str) -> list[str]:
         name: {
             record.name.casefold() for record in discover_tables(project, name, schema=schema, write=False)
         }
-        for name in names * (len(names) > 1)
+        for name in names
+        if len(names) > 1
     }
     counts = Counter(table for own in tables.values() for table in own)
     shared = {name for name, own in tables.items() if any(counts[table] > 1 for table in own)}

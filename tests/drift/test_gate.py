@@ -248,3 +248,12 @@ def test_a_passing_gate_imports_nothing_heavy(shop):
         [sys.executable, "-c", code], cwd=shop.home, capture_output=True, text=True, check=True
     )
     assert done.stdout == "PASS: 3 sources\nset()\n"
+
+
+def test_a_user_without_a_name_can_acknowledge(shop, monkeypatch):
+    def nameless():
+        raise KeyError("uid not found")
+
+    monkeypatch.setattr("getpass.getuser", nameless)
+    shop.db.sql("ALTER TABLE customer DROP COLUMN fax")
+    assert "1 acknowledged" in shop("gate", "--acknowledge", "customer.fax", "--comment", "Nobody faxes")

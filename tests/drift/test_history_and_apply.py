@@ -156,3 +156,14 @@ def test_load_history(shop, database, dialect):
         assert (load.load_date, stored) == (day, table)
         assert loads.prune_loads(ops, now()) == 1
     assert [each["load_id"] for each in shop("history", "loads", "sales", "--json")] == [last]
+
+
+def test_apply_writes_its_contracts_together_and_keeps_their_permissions(shop, monkeypatch):
+    shop.db.sql(*(f"ALTER TABLE {table} ADD note text" for table in ("customer", "product", "orders")))
+    shop("harvest")
+    private, sweeps = next(shop.home.glob("catalog/**/customer.json")), []
+    private.chmod(0o600)
+    monkeypatch.setattr("hopcat_core.catalog.store.remove_drafts", sweeps.append)
+    assert "Changed 3 contracts" in shop("apply", "--fields")
+    assert len(sweeps) == 1, "each sweep reads the whole folder"
+    assert private.stat().st_mode & 0o777 == 0o600

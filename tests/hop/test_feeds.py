@@ -12,7 +12,7 @@ from hopcat_core import open_project, sources
 from hopcat_core.base.errors import HopcatError
 from hopcat_core.base.sql import literal
 from hopcat_core.catalog import open_catalog
-from hopcat_core.sources.derived import field_origins
+from hopcat_core.sources.derived import Definitions, field_origins
 
 
 def table(name, connection="crm", **columns):
@@ -128,7 +128,7 @@ def test_drift_beneath_a_join_is_seen(shop, home, hopcat, change, expected):
 def test_origins_include_join_and_filter_columns(shop, home):
     shop()
     project = open_project(home)
-    assert field_origins(project, open_catalog(project).find("joined")) == {
+    assert field_origins(Definitions(project), open_catalog(project).find("joined")) == {
         "id": [("customer", "id")],
         "town": [("customer_address", "city")],
         None: [("customer", "id"), ("customer_address", "owner"), ("customer_address", "city")],

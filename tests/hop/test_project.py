@@ -67,6 +67,22 @@ def test_encrypted_passwords(hop_home, password):
     assert (project.connection("CRM").user, project.connection("CRM").password) == ("me@corp", password)
 
 
+@pytest.mark.parametrize("place", ["process", ".env", "environment file"])
+def test_an_encrypted_variable_is_decoded_wherever_it_is_set(hop_home, monkeypatch, place):
+    def connection(value):
+        if place == "process":
+            monkeypatch.setenv("PW", value)
+        elif place == ".env":
+            write(hop_home, {".env": f"PW={value}"})
+        else:
+            write(hop_home, {"environments/dev.json": json.dumps(variables(PW=value))})
+        return with_connection(hop_home, hostname="h", username="me", password="${PW}").connection("CRM")
+
+    assert connection("Encrypted 2be98afc86aa7f2e4cb79ce10ca97bcce").password == "test"
+    with pytest.raises(ProjectError, match="Encrypted value of the variable PW cannot be read"):
+        connection("Encrypted ff")
+
+
 def test_hops_own_example_of_a_password():
     assert decrypted("Encrypted 2be98afc86aa7f2e4cb79ce10ca97bcce", None) == "test"
     assert decrypted("Encrypted ", None) == ""
@@ -88,17 +104,20 @@ def test_a_manual_url_wins(hop_home, url, address, options, schema):
 
 
 @pytest.mark.parametrize(
-    "details",
+    ("details", "cause"),
     [
-        {"plugin": "HOPSOURCEMODEL"},
-        {"sshTunnelEnabled": True},
-        {"password": "Encrypted ff"},
-        {"manualUrl": "${X}"},
+        ({"plugin": "HOPSOURCEMODEL"}, "does not know its driver, HOPSOURCEMODEL"),
+        ({"sshTunnelEnabled": True}, "SSH tunnel"),
+        ({"password": "Encrypted ff"}, "Encrypted password cannot be read"),
+        ({"manualUrl": "${X}"}, "X is not set"),
+        ({"manualUrl": "odbc:crm"}, "manualUrl is not of the form"),
+        ({"plugin": "DUCKDB", "databaseName": "memory"}, "not in a file"),
     ],
 )
-def test_a_connection_that_cannot_be_followed_fails_only_when_used(hop_home, details, monkeypatch):
-    with pytest.raises(ProjectError, match="CRM_URL is not set"):
-        with_connection(hop_home, **details).connection("CRM")
+def test_a_connection_that_cannot_be_followed_says_why_when_used(hop_home, details, cause, monkeypatch):
+    project = with_connection(hop_home, **details)
+    with pytest.raises(ProjectError, match=f"'CRM' .*{cause}.* CRM_URL"):
+        project.connection("CRM")
     monkeypatch.setenv("CRM_URL", "sqlite:///crm.db")
     assert open_project(hop_home).dialect("CRM") == "sqlite"
 

@@ -80,8 +80,10 @@ def test_history_has_counts_and_no_values(home, database, dialect):
             "email",
             "name",
         ]
-        assert history.prune_quality(ops, now() + timedelta(days=1)) == 1
-    assert [db.sql(f"SELECT * FROM {table.name}") for table in history.TABLES] == [[]] * 5
+        later = measure(models, "source")
+        assert history.prune_quality(ops, now() + timedelta(days=1)) == 1, "all but the latest"
+    left = [set(db.sql(f"SELECT quality_run_id FROM {table.name}")) for table in history.TABLES]
+    assert left == [{(later.quality_run_id,)}] * 5
 
 
 def test_without_rules_nothing_is_opened(home):

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from hopcat_core.base.errors import SourceError
 from hopcat_core.base.layout import Column
 from hopcat_core.base.types import parse_type
-from hopcat_core.sources.arrow import arrow_type, to_arrow
-from hopcat_core.sources.convert import conform, convert
+from hopcat_core.sources.arrow import array_of, arrow_type, to_arrow
+from hopcat_core.sources.convert import convert, converted
 
 
 def one(value, type_):
@@ -84,7 +84,17 @@ def test_a_large_scale_does_not_wrap_around():
 @pytest.mark.parametrize("form", [list, iter, pd.DataFrame, pa.Table.from_pylist])
 def test_rows_of_any_form_conform(form):
     data = to_arrow(form([{"B": "x", "a": 1}, {"a": None, "B": None}]))
-    found = conform(
-        "s", data, [Column("id", parse_type("integer"), source_name="a"), Column("b", parse_type("text"))]
+    columns = [Column("id", parse_type("integer")), Column("b", parse_type("text"))]
+    found = converted("s", data.select(["a", "B"]).to_batches(), columns)
+    assert pa.Table.from_batches(found).to_pydict() == {"id": [1, None], "b": ["x", None]}
+
+
+@given(
+    st.one_of(
+        st.lists(st.none() | each, min_size=1)
+        for each in (st.text(), st.integers(), st.floats(), st.integers() | st.floats())
     )
-    assert pa.Table.from_batches(found.batches).to_pydict() == {"id": [1, None], "b": ["x", None]}
+)
+def test_values_become_the_same_array_with_and_without_pandas(values):
+    few, bulk = array_of(values), array_of(values, bulk=True)
+    assert (few.type, repr(few.to_pylist())) == (bulk.type, repr(bulk.to_pylist()))

@@ -1,13 +1,9 @@
 """Delivers events."""
 
-import http.client
 import re
-import urllib.error
-import urllib.request
 import uuid
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
@@ -17,6 +13,7 @@ from hopcat_core.base.names import Names
 from hopcat_core.base.secrets import redact, remember
 from hopcat_core.exports.files import free_path
 from hopcat_core.exports.openlineage.events import Json
+from hopcat_core.exports.web import NotDelivered, post_json
 from hopcat_core.models import ModelSet
 from hopcat_core.project.outputs import OpenLineageSettings
 
@@ -53,12 +50,9 @@ class Sink:
             )
         key = remember(project.variables.expand(settings.api_key, "openlineage").strip())
         bearer = settings.api_key_header.lower() == "authorization" and " " not in key
-        self._headers = {"Content-Type": "application/json"}
-        if key:
-            self._headers[settings.api_key_header] = "Bearer " * bearer + key
+        self._headers = {settings.api_key_header: f"Bearer {key}" if bearer else key} if key else {}
 
     def send(self, event: Json, name: str) -> None:
-        body = msgspec.json.encode(event)
         self.summary.event_count += 1
         if self.folder:
             path = free_path(self.folder, name, ".json", self._taken)
@@ -66,24 +60,17 @@ class Sink:
             self.summary.written_paths.append(str(path))
             self.summary.files_written += 1
         if self._url:
-            posted = not self._down and self._post(body)
+            posted = not self._down and self._post(event)
             self.summary.http_posted += posted
             self.summary.http_failed += not posted
 
-    def _post(self, body: bytes) -> bool:
+    def _post(self, event: Json) -> bool:
         try:
-            request = urllib.request.Request(self._url, body, self._headers)
-            urllib.request.build_opener(_NoRedirects).open(request, timeout=self.settings.timeout).close()
-        except (OSError, ValueError, http.client.HTTPException) as error:
-            self._down = not isinstance(error, urllib.error.HTTPError)
+            post_json(self._url, event, self._headers, self.settings.timeout)
+        except NotDelivered as error:
+            self._down = not error.answered
             message = redact(f"Cannot post OpenLineage events to {self._url.split('/')[2]}: {error}.")
-            self.summary.errors += [message] * (message not in self.summary.errors)
+            if message not in self.summary.errors:
+                self.summary.errors.append(message)
             return False
         return True
-
-
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """Following one would drop the event, and hand the key to another server."""
-
-    def redirect_request(self, *_: Any, **__: Any) -> None:
-        return None

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.types import DataType
 from hopcat_core.catalog.record import CsvOptions
+from hopcat_core.sources.arrow import array_of
 from hopcat_core.sources.convert import Rewrite, matches
 
 _TOKEN = re.compile(r"'[^']*'|([A-Za-z])\1*|.", re.DOTALL)
@@ -21,16 +22,19 @@ _ISO = re.compile(r"(yyyy[-/.]MM[-/.]dd|yyyyMMdd$)?( |'T')?(HH:mm(:ss(\.S+)?)?X*
 
 
 def rewriter(type_: DataType, options: CsvOptions, nulls: Sequence[str] = ()) -> Rewrite:
-    rewrite: Rewrite = lambda text: text  # noqa: E731
-    if type_.kind in ("integer", "decimal", "float"):
-        rewrite = lambda text: _number(text, options)  # noqa: E731
-    elif type_.kind in ("date", "time", "timestamp") and not _ISO.fullmatch(options.format or ""):
-        pattern = _strptime_pattern(options.format or "")
-        rewrite = lambda text: _moments(text, pattern, type_)  # noqa: E731
-    if not nulls:
-        return rewrite
-    marks = "|".join(map(_escape, nulls))
-    return lambda text: rewrite(pc.if_else(matches(text, marks), pa.nulls(1, pa.string())[0], text))
+    """`nulls` are the cells that mean null."""
+    marks, mask = "|".join(map(_escape, nulls)), options.format or ""
+    has_mask = type_.kind in ("date", "time", "timestamp") and not _ISO.fullmatch(mask)
+    pattern = _strptime_pattern(mask) if has_mask else ""
+
+    def rewrite(text: pa.Array) -> pa.Array:
+        if marks:
+            text = pc.if_else(matches(text, marks), pa.nulls(1, pa.string())[0], text)
+        if type_.kind in ("integer", "decimal", "float"):
+            return _number(text, options)
+        return _moments(text, pattern, type_) if pattern else text
+
+    return rewrite
 
 
 def _escape(text: str) -> str:
@@ -81,4 +85,4 @@ def _moments(text: pa.Array, pattern: str, type_: DataType) -> pa.Array:
         return (moment.time() if type_.kind == "time" else moment).isoformat()
 
     encoded = text.dictionary_encode()
-    return pa.array(list(map(iso, encoded.dictionary.to_pylist())), pa.string()).take(encoded.indices)
+    return array_of(list(map(iso, encoded.dictionary.to_pylist()))).cast(pa.string()).take(encoded.indices)

@@ -18,6 +18,8 @@ from hopcat_core.project import Connection
 if TYPE_CHECKING:
     import pyarrow as pa
 
+_BULK_VALUES = 2_000_000
+
 Name = tuple[str, str]
 """Schema and table."""
 
@@ -130,8 +132,10 @@ def fetched(cursor: Any) -> "Iterator[pa.RecordBatch]":
 
     from hopcat_core.sources.arrow import array_of
 
+    count = 0
     while rows := cursor.fetchmany(20_000):
-        arrays = [array_of(values) for values in zip(*rows, strict=True)]
+        count += len(rows) * len(rows[0])
+        arrays = [array_of(values, bulk=count > _BULK_VALUES) for values in zip(*rows, strict=True)]
         yield pa.RecordBatch.from_arrays(arrays, [str(i) for i in range(len(arrays))])
 
 

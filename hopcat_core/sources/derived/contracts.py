@@ -94,9 +94,9 @@ class Definitions:
         return self._read[file], self._read[file].model.feed(name, record.source.source_type)
 
 
-def field_origins(project: Project, record: Record) -> dict[str | None, list[tuple[str, str]]]:
+def field_origins(definitions: Definitions, record: Record) -> dict[str | None, list[tuple[str, str]]]:
     """The contract name and column that each field is made from. Under None: what only joins or filters."""
-    shapes, feed = Definitions(project).of(record)
+    shapes, feed = definitions.of(record)
 
     def beneath(origin: Origin) -> Iterator[tuple[str, str]]:
         inner = shapes.model.feed(origin.feed)

@@ -98,9 +98,7 @@ def _live(shapes: Shapes, top: Feed, tables: Mapping[Feed, Discovery]) -> Layout
     for feed in shapes.beneath(top):
         shape = shapes.of(feed)
         if isinstance(feed, TableFeed):
-            if (layout := tables[feed].layout) is None:
-                raise tables[feed].error or AssertionError()
-            layouts[feed] = layout
+            layouts[feed] = tables[feed].required()
             continue
         for need in shape.needs:
             if (now := column(need)) is None:

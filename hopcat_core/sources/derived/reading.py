@@ -1,6 +1,6 @@
 """A derived feed's rows in the types of its contract."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
@@ -42,22 +42,19 @@ def _conformed(record: Record, data: "pa.RecordBatchReader", columns: Sequence[C
     """Text is read by each field's date mask and number symbols."""
     import pyarrow as pa
 
-    from hopcat_core.sources.arrow import columns_of, schema_of
-    from hopcat_core.sources.convert import carried, convert
+    from hopcat_core.sources.arrow import columns_of
+    from hopcat_core.sources.convert import Rewrite, carried, converted
     from hopcat_core.sources.csv.formats import rewriter
 
     live = bind(record.name, columns, columns_of(data.schema), layout_of(record).columns)
     wanted, options = carried(columns, live), {field.name: field.csv_options for field in record.fields}
 
-    def array(batch: pa.RecordBatch, column: Column, found: Column) -> pa.Array:
-        if found.type.kind != "text":
-            return convert(record.name, column, batch[found.name])
-        text = batch[found.name].cast(pa.string())
-        return convert(record.name, column, text, rewriter(column.type, options[column.name]))
+    def read_as(column: Column) -> Rewrite:
+        rewrite = rewriter(column.type, options[column.name])
+        return lambda text: rewrite(text.cast(pa.string()))
 
-    def batches() -> Iterator[pa.RecordBatch]:
-        for batch in data:
-            arrays = [array(batch, column, found) for column, found in zip(wanted, live, strict=True)]
-            yield pa.RecordBatch.from_arrays(arrays, schema=schema_of(wanted))
-
-    return Rows(wanted, batches())
+    rewrites = {
+        c.name: read_as(c) for c, found in zip(wanted, live, strict=True) if found.type.kind == "text"
+    }
+    names = [column.name for column in live]
+    return Rows(wanted, converted(record.name, (batch.select(names) for batch in data), wanted, rewrites))

@@ -1,8 +1,7 @@
 """A derived feed's rows. A join on one connection runs there; anything else runs in a DuckDB of its own."""
 
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from itertools import chain
 from typing import Any
 
@@ -18,8 +17,8 @@ from hopcat_core.sources.arrow import BATCH_ROWS, schema_of
 from hopcat_core.sources.derived.jsonpath import json_select
 from hopcat_core.sources.derived.shape import Shapes
 from hopcat_core.sources.kinds import Rows, Session
+from hopcat_core.sources.scratch import scratch_database
 
-MEMORY_LIMIT = "1GB"
 _Quote = Callable[..., str]
 
 
@@ -46,7 +45,7 @@ def feed_rows(
         assert isinstance(feed, QueryFeed)
         sql = feed.sql.rstrip("; \t\r\n") or _join(feed, feed.picks, quote, quote)
     used = [*shape.needs, *(origin for output in shape.outputs for origin in output.inputs)]
-    local = session.enter_context(_local_database())
+    local = session.enter_context(scratch_database())
     for each in shape.feeds:
         own = {o.column.casefold(): o.column for o in used if o.feed.casefold() == each.name.casefold()}
         spelled = {c.name.casefold(): c.name for c in shapes.columns(each)}
@@ -66,10 +65,7 @@ def feed_rows(
 def _on_connection(
     session: Session, shapes: Shapes, feed: Feed, names: Sequence[str], connection: Connection
 ) -> Rows:
-    def quoted(*parts: str) -> str:
-        if connection.dialect == "mysql":
-            return ".".join(f"`{part.replace('`', '``')}`" for part in parts if part)
-        return quote(*parts)
+    quoted = database.shared(session, connection).quote
 
     def relation(name: str) -> str:
         table = shapes.model.feed(name)
@@ -104,21 +100,6 @@ def _join(feed: QueryFeed, picks: Sequence[Pick], quoted: _Quote, relation: Call
 
 def _reader(rows: Rows) -> pa.RecordBatchReader:
     return pa.RecordBatchReader.from_batches(schema_of(rows.columns), rows.batches)
-
-
-@contextmanager
-def _local_database() -> Iterator[Any]:
-    """It spills to a temporary folder, and a model's SQL cannot reach files through it."""
-    import duckdb
-
-    with (
-        tempfile.TemporaryDirectory(prefix="hopcat") as folder,
-        closing(duckdb.connect(config={"temp_directory": folder, "memory_limit": MEMORY_LIMIT})) as local,
-    ):
-        local.execute(
-            "SET TimeZone = 'UTC'; SET enable_progress_bar = false; SET enable_external_access = false"
-        )
-        yield local
 
 
 def _copy(local: Any, feed: Feed, name: str, rows: pa.RecordBatchReader) -> None:

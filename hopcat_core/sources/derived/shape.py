@@ -178,7 +178,8 @@ class Shapes:
             name = names.claim(name)
             inputs = tuple(dict.fromkeys(origins[each] for each in columns))
             outputs.append(Output(replace(field, name=name, primary_key_position=0), inputs, is_copy))
-            shown.update(columns * is_copy)
+            if is_copy:
+                shown.update(columns)
         needs = dict.fromkeys(origin for each, origin in origins.items() if each not in shown)
         return Shape(tuple(outputs), tuple(feeds), tuple(needs))
 
