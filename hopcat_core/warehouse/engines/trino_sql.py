@@ -68,8 +68,13 @@ class TrinoSql(Engine):
     def float_text(self, number: str) -> str:
         """Java before 19 gives some very large and very small doubles more digits than they need."""
 
+        def rounded(value: str) -> str:
+            return f"""ARRAY[{", ".join(f"format('%.{digits}e', {value})" for digits in (14, 15, 16))}]"""
+
         def shortest(n: str) -> str:
-            tries = f"filter(ARRAY[format('%.14e', {n}), format('%.15e', {n})], t -> CAST(t AS DOUBLE) = {n})"
+            whole = f"abs({n}) >= 1e16 AND abs({n}) < power(2, 63)"  # Java would round these twice
+            texts = f"if({whole}, {rounded(f'CAST(CAST({n} AS BIGINT) AS DECIMAL(19))')}, {rounded(n)})"
+            tries = f"filter({texts}, t -> CAST(t AS DOUBLE) = {n})"
             extreme = f"typeof({n}) = 'double' AND abs({n}) NOT BETWEEN 1e-3 AND 1e7 AND is_finite({n})"
             return f"coalesce(if({extreme}, element_at({tries}, 1)), if({n} IS NOT NULL, format('%s', {n})))"
 
