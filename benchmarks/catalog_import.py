@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from hopcat_core import open_project
+from hopcat_core.base.files import as_json
 from hopcat_core.catalog import layout_of, open_catalog, with_layout
-from hopcat_core.catalog.store import encode_record
 from hopcat_core.definitions import OutputOptions
 from hopcat_core.definitions.exchange import import_file
 
@@ -35,7 +35,7 @@ def measure(home: Path, tables: int) -> dict[str, float]:
     return times | {
         "layout_of": seconds(lambda: list(map(layout_of, records))),
         "with_layout": seconds(lambda: list(map(with_layout, records, layouts))),
-        "plain writes": seconds(lambda: [(home / r.name).write_bytes(encode_record(r)) for r in records]),
+        "plain writes": seconds(lambda: [(home / r.name).write_bytes(as_json(r)) for r in records]),
     }
 
 
