@@ -4,6 +4,7 @@ import os
 import textwrap
 
 import pytest
+import yaml
 
 from hopcat_core import open_project
 
@@ -28,3 +29,9 @@ def project_with(home, files):
     """Write files, `hopcat.yaml` among them, and open the project."""
     write(home, files)
     return open_project(home)
+
+
+def crm_project(home, url="sqlite:///crm.db", name="shop", **settings):
+    """A project that has only the connection `crm`."""
+    config = {"name": name, "connections": {"crm": {"url": url, **settings}}}
+    return project_with(home, {"hopcat.yaml": yaml.safe_dump(config)})

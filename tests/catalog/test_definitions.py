@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from msgspec import UNSET
 from msgspec.structs import replace
 from open_data_contract_standard.model import OpenDataContractStandard
-from source_support import look, rows, shop, types_of
-from support import project_with, write
+from sources.helpers import look, rows, types_of
+from support import crm_project, project_with, write
 
 from hopcat_core import open_project
 from hopcat_core.base.errors import HopcatError, ProjectError, SourceGone
@@ -45,7 +45,7 @@ def db(database):
 
 @pytest.fixture
 def project(home, db):
-    return shop(home, db.url)
+    return crm_project(home, db.url)
 
 
 def stored(project):

@@ -6,16 +6,18 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from msgspec.structs import replace
-from source_support import shop, typed, types_of
+from sources.helpers import typed, types_of
+from support import crm_project
 
 from hopcat_core.base.errors import ProjectError
+from hopcat_core.base.files import as_json
 from hopcat_core.catalog import Record, list_versions, open_catalog, read_version, tag_version
-from hopcat_core.catalog.store import Catalog, encode_record, read_record
+from hopcat_core.catalog.store import Catalog, read_record
 
 
 @pytest.fixture
 def catalog(home):
-    return open_catalog(shop(home))
+    return open_catalog(crm_project(home))
 
 
 def record(name, namespace="n", **more):
@@ -40,7 +42,7 @@ def test_every_corpus_record_is_written_back_whole(corpus):
     for path in paths:
         before, after = (
             leaves(json.loads(path.read_text())),
-            leaves(json.loads(encode_record(read_record(path)))),
+            leaves(json.loads(as_json(read_record(path)))),
         )
         assert {key: value for key, value in before.items() if value is not None}.items() <= after.items(), (
             path

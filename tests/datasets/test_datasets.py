@@ -8,8 +8,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from source_support import shop
-from support import write
+from support import crm_project, write
 
 from hopcat_core import open_project
 from hopcat_core.base.errors import HopcatError
@@ -33,7 +32,7 @@ VALUES = {
 
 @pytest.fixture
 def project(home):
-    return shop(home)
+    return crm_project(home)
 
 
 @settings(max_examples=80)

@@ -1,5 +1,5 @@
 import pytest
-from drift_support import open_shop
+from drift.helpers import open_shop
 
 
 @pytest.fixture

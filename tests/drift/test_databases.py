@@ -6,9 +6,10 @@ import threading
 import uuid
 
 import pytest
-from drift_support import harvest_all, kinds, on_database, open_shop
+from drift.helpers import harvest_all, kinds, open_shop
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import crm_project
 
 from hopcat_core.catalog import open_catalog
 from hopcat_core.definitions import discover_tables
@@ -53,7 +54,7 @@ def test_each_change_of_type_is_one_change_with_its_direction(home, database, di
         db.sql("DROP TABLE IF EXISTS t", f"CREATE TABLE t ({columns})")
 
     create(0)
-    discover_tables(project := on_database(home, db.url), "crm")
+    discover_tables(project := crm_project(home, db.url), "crm")
     assert harvest_all(project).changes == []
     create(1)
     changes = [(c.change_kind, c.field_name, c.direction) for c in harvest_all(project).changes]
@@ -96,7 +97,7 @@ def test_random_schema_changes_come_back_exactly(tmp_path, database, dialect):
             expected.append((f"FOREIGN_KEY_{what}", "k2"))
         shutil.rmtree(tmp_path / "p", ignore_errors=True)
         create(before, *old_keys)
-        discover_tables(project := on_database(tmp_path / "p", db.url), "crm", tables=["t"])
+        discover_tables(project := crm_project(tmp_path / "p", db.url), "crm", tables=["t"])
         create(after, *new_keys)
         run = harvest_all(project, history=False)
         assert sorted(kinds(run), key=str) == sorted(expected, key=str)
@@ -109,7 +110,7 @@ def test_random_schema_changes_come_back_exactly(tmp_path, database, dialect):
 def test_columns_that_differ_in_case_are_two_fields(home, database):
     db = database("postgresql")
     db.sql('CREATE TABLE t ("a" integer, "A" text)')
-    discover_tables(project := on_database(home, db.url), "crm")
+    discover_tables(project := crm_project(home, db.url), "crm")
     assert harvest_all(project).changes == []
     db.sql('ALTER TABLE t DROP COLUMN "A"')
     assert kinds(harvest_all(project)) == [("REMOVED", "A")]
@@ -191,7 +192,7 @@ def test_a_connection_that_drops_is_unavailable(shop):
 def test_a_key_declared_for_a_keyless_table_or_view_is_no_drift(home, database, dialect):
     db = database(dialect)
     db.sql("CREATE TABLE t (id integer NOT NULL)", "CREATE VIEW v AS SELECT id FROM t")
-    records = discover_tables(project := on_database(home, db.url), "crm")
+    records = discover_tables(project := crm_project(home, db.url), "crm")
     for record in records:
         record.fields[0].primary_key_position = 1
     open_catalog(project).put(records)

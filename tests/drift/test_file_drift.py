@@ -5,7 +5,7 @@ import sys
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from drift_support import found, harvest_all, kinds
+from drift.helpers import found, harvest_all, kinds
 from pyiceberg.catalog.sql import SqlCatalog
 from pyiceberg.types import StringType
 from support import project_with, write

@@ -6,7 +6,7 @@ import sys
 from datetime import timedelta
 
 import pytest
-from drift_support import found, open_shop
+from drift.helpers import found, open_shop
 from msgspec.structs import replace
 from support import write
 

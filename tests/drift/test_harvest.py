@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
-from drift_support import harvest_all, kinds
+from drift.helpers import harvest_all, kinds
 from support import write
 
 from hopcat_core import open_project

@@ -4,7 +4,7 @@ from datetime import datetime
 from xml.etree import ElementTree
 
 import pytest
-from drift_support import kinds
+from drift.helpers import kinds
 
 from hopcat_core.harvest import harvest
 from hopcat_core.ops import loads, now, open_ops

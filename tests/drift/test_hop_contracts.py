@@ -3,9 +3,10 @@
 import json
 
 import pytest
-from drift_support import harvest_all, kinds, on_database
-from hop.corpus_support import create
+from drift.helpers import harvest_all, kinds
+from hop.helpers import create
 from hop.test_retail import Retail
+from support import crm_project
 
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.sql import quote
@@ -89,7 +90,7 @@ def test_hops_ways_of_writing_a_size(described, live, detail):
 def test_what_hop_does_not_record_is_compared_with_history(home, database):
     db = database("postgresql")
     db.sql("CREATE TABLE t (at timestamp, name varchar(100), n integer NOT NULL, code varchar(9))")
-    project = on_database(home, db.url)
+    project = crm_project(home, db.url)
     fields = {"at": "Timestamp///", "name": "String/255//", "n": "Integer/9/0/", "code": "String/5//"}
     open_catalog(project).put([hop_contract(*(hop_field(*each) for each in fields.items()))])
     assert kinds(harvest_all(project)) == [("CHANGED", "code")]
@@ -122,7 +123,7 @@ def test_a_column_in_two_foreign_keys_is_no_drift(home, database):
                   fk_referenced_table=parent, fk_referenced_column=name)
         for name, key, position, parent in stamps
     )  # fmt: skip
-    open_catalog(project := on_database(home, db.url)).put([hop_contract(*fields)])
+    open_catalog(project := crm_project(home, db.url)).put([hop_contract(*fields)])
     assert harvest_all(project).changes == []
 
 
@@ -134,7 +135,7 @@ def test_the_corpus_contracts_match_their_tables_and_files(corpus, corpus_projec
     )
     tables = {step["table"]: step["columns"] for step in steps if step["step"] == "load_table"}
     db.sql(*(create(quote(name), columns) for name, columns in tables.items()))
-    models = without_models(on_database(home, db.url, name="integration-tests"), "local-catalog")
+    models = without_models(crm_project(home, db.url, name="integration-tests"), "local-catalog")
     at_hand = [
         r.key for r in models.catalog.sources() if r.name.startswith("CRM") and "iceberg" not in r.name
     ]

@@ -9,7 +9,7 @@ from decimal import Decimal
 from pathlib import Path
 
 import pytest
-from hop.corpus_support import create, insert, read_csv
+from hop.helpers import create, insert, read_csv
 from support import write
 
 from hopcat_core import open_project

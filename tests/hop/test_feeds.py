@@ -5,7 +5,7 @@ from datetime import datetime
 from decimal import Decimal
 
 import pytest
-from hop.xml_support import xml
+from hop.helpers import xml
 from support import project_with, write
 
 from hopcat_core import open_project, sources

@@ -6,7 +6,7 @@ from contextlib import suppress
 from xml.etree import ElementTree
 
 import pytest
-from hop.xml_support import xml
+from hop.helpers import xml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import write

@@ -8,7 +8,7 @@ from collections import Counter
 from decimal import Decimal
 
 import pytest
-from hop.corpus_support import create, insert, read_csv
+from hop.helpers import create, insert, read_csv
 from support import write
 
 from hopcat_core import load_group, open_project

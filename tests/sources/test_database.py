@@ -6,7 +6,8 @@ from decimal import Decimal
 
 import pytest
 from msgspec.structs import replace
-from source_support import look, rows, shop, tuples, typed, types_of
+from sources.helpers import look, rows, tuples, typed, types_of
+from support import crm_project
 
 from hopcat_core import sources
 from hopcat_core.base.errors import Forbidden, SourceError, SourceGone, Unreachable
@@ -82,7 +83,7 @@ def crm(database, home):
     def make(dialect, *statements):
         db = database(dialect)
         db.sql(*statements)
-        project = shop(home, db.url)
+        project = crm_project(home, db.url)
         return db, project, {record.name: record for record in discover_tables(project, "crm")}
 
     return make
@@ -226,9 +227,11 @@ def login(db, *grants):
 def test_logins_with_few_rights(crm, home, dialect):
     db, _, records = crm(dialect, *ORDERS)
     with login(db, "SELECT ON customer", "SELECT ON orders") as url:
-        assert all(look(shop(home, url), record).layout == layout_of(record) for record in records.values())
+        assert all(
+            look(crm_project(home, url), record).layout == layout_of(record) for record in records.values()
+        )
     with login(db, "SELECT (id, r, c) ON orders") as url:
-        project = shop(home, url)
+        project = crm_project(home, url)
         errors = {name: look(project, record).error for name, record in records.items()}
         assert all(
             isinstance(error, Forbidden) and "not permitted" in str(error) for error in errors.values()
@@ -270,14 +273,14 @@ def test_a_dropped_connection_is_unreachable(crm, monkeypatch, dialect):
 def test_a_silent_server_times_out(crm, home):
     _, _, records = crm("sqlite", *ORDERS)
     with socket.create_server(("127.0.0.1", 0)) as server:
-        project = shop(home, f"mysql://me@127.0.0.1:{server.getsockname()[1]}/x", timeout=0.1)
+        project = crm_project(home, f"mysql://me@127.0.0.1:{server.getsockname()[1]}/x", timeout=0.1)
         assert isinstance(look(project, records["orders"]).error, Unreachable)
 
 
 def test_the_connections_schema_is_the_default(database, home):
     db = database("postgresql")
     db.sql("CREATE SCHEMA s", "CREATE TABLE s.t (a int)", "CREATE TABLE public.t (b int)")
-    project = shop(home, db.url, schema="s")
+    project = crm_project(home, db.url, schema="s")
     [record] = discover_tables(project, "crm")
     assert (types_of(record), look(project, record).schema) == ({"a": "integer"}, "s")
     db.sql("DROP TABLE s.t")
@@ -289,7 +292,7 @@ def test_any_other_dialect_goes_through_the_inspector(crm, home):
 
     db, _, native = crm("postgresql", *ORDERS)
     registry.register("elsewhere", "sqlalchemy.dialects.postgresql.psycopg", "PGDialect_psycopg")
-    project = shop(home, db.url.replace("postgresql", "elsewhere"))
+    project = crm_project(home, db.url.replace("postgresql", "elsewhere"))
     found = look(project, native["orders"]).layout
     assert (types_of(found), found.primary_key) == (types_of(native["orders"]), ("id",))
     assert found.foreign_keys == (

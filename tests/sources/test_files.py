@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
-from source_support import look, rows, shop, tuples, typed, types_of
-from support import write
+from sources.helpers import look, rows, tuples, typed, types_of
+from support import crm_project, write
 
 from hopcat_core import open_project, sources
 from hopcat_core.base.errors import HopcatError, ProjectError, SourceError, SourceGone
@@ -22,7 +22,7 @@ from hopcat_core.definitions import Definition, accepted, discover_source
 
 @pytest.fixture
 def project(home):
-    return shop(home)
+    return crm_project(home)
 
 
 @pytest.fixture

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from pyarrow import fs
 from pyiceberg.catalog.sql import SqlCatalog
 from pyiceberg.types import StringType
-from source_support import look, rows, shop, types_of
+from sources.helpers import look, rows, types_of
+from support import crm_project
 
 from hopcat_core.base.errors import Forbidden, ProjectError, SourceGone, Unreachable
 from hopcat_core.catalog import layout_of
@@ -51,7 +52,7 @@ def new_table(home, warehouse, **properties):
 
 
 def test_files_in_s3(home, s3):
-    project, (_, store) = shop(home), s3
+    project, (_, store) = crm_project(home), s3
     with store.open_output_stream("lake/in/a.csv") as file:
         file.write(b'a,b\n1,"x"\n')
     pq.write_table(ONE, "lake/in/deep/a.parquet", filesystem=store)
@@ -63,7 +64,7 @@ def test_files_in_s3(home, s3):
 
 
 def test_snapshots_branches_and_field_ids(home):
-    project, table = shop(home), new_table(home, f"file://{home}")
+    project, table = crm_project(home), new_table(home, f"file://{home}")
     first = table.current_snapshot().snapshot_id
     table.manage_snapshots().create_branch(first, "audit").commit()
     table.append(ONE)
@@ -88,7 +89,7 @@ def test_snapshots_branches_and_field_ids(home):
 
 
 def test_a_rest_catalog_over_s3(home, s3):
-    project, (endpoint, _) = shop(home), s3
+    project, (endpoint, _) = crm_project(home), s3
     access = {"endpoint": endpoint, "region": "us-east-1", "access-key-id": "a", "secret-access-key": "b"}
     table = new_table(home, "s3://lake/warehouse", **{f"s3.{key}": value for key, value in access.items()})
     loaded = {
@@ -132,5 +133,5 @@ def test_a_rest_catalog_over_s3(home, s3):
 )
 def test_secrets_are_taken_only_as_variables(home, secret):
     with pytest.raises(ProjectError, match="as a variable") as error:
-        discover_source(shop(home), replace(LOCAL, **secret))
+        discover_source(crm_project(home), replace(LOCAL, **secret))
     assert "hunter22" not in str(error.value)

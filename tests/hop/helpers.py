@@ -1,6 +1,7 @@
-"""Fills and reads the databases of the corpus's projects."""
+"""Hop's XML from plain values, and the databases of the corpus's projects."""
 
 import csv
+from xml.sax.saxutils import escape
 
 from hopcat_core.base.sql import literal, quote
 
@@ -19,3 +20,14 @@ def insert(table, rows):
     """The statements that add these rows; none for no rows."""
     values = ", ".join(f"({', '.join(map(literal, row.values()))})" for row in rows)
     return [f"INSERT INTO {table} VALUES {values}"] if rows else []
+
+
+def xml(tag, value):
+    """A dict gives child elements, a list repeats the tag, and `a/b` as a key nests."""
+    outer, _, inner = tag.partition("/")
+    if inner:
+        return f"<{outer}>{xml(inner, value)}</{outer}>"
+    if isinstance(value, list):
+        return "".join(xml(tag, each) for each in value)
+    body = "".join(xml(*item) for item in value.items()) if isinstance(value, dict) else escape(str(value))
+    return f"<{tag}>{body}</{tag}>"

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from support import project_with, write
+from support import write
 
 from hopcat_core import load_group, open_project
 from hopcat_core.definitions import discover_tables
@@ -66,10 +66,6 @@ def open_shop(home, db, hopcat=None):
     shop.configure()
     discover_tables(open_project(home), "crm")
     return shop
-
-
-def on_database(home, url, name="shop"):
-    return project_with(home, {"hopcat.yaml": f"name: {name}\nconnections: {{crm: '{url}'}}"})
 
 
 def harvest_all(project, **options):

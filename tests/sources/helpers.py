@@ -1,17 +1,11 @@
 """Helpers for the tests of sources, contracts and data sets."""
 
 import pyarrow as pa
-from support import project_with
 
 from hopcat_core import sources
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.types import parse_type
 from hopcat_core.catalog import layout_of, with_layout
-
-
-def shop(home, url="sqlite:///crm.db", **settings):
-    more = "".join(f", {key}: {value}" for key, value in settings.items())
-    return project_with(home, {"hopcat.yaml": f"name: shop\nconnections:\n  crm: {{url: '{url}'{more}}}\n"})
 
 
 def typed(record, **types):
