@@ -1,8 +1,10 @@
 """Finding and handing out names. Case is ignored."""
 
+import re
 from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 
+from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.base.layout import by_name
 
 
@@ -16,6 +18,18 @@ def matching(glob: str, names: Collection[str]) -> list[str]:
     if glob in names:
         return [glob]
     return [name for name in names if fnmatchcase(name.casefold(), glob.casefold())]
+
+
+def choice(what: str, text: str, choices: Collection[str], where: str = "") -> str:
+    """The code for a code or its label, such as `Full snapshot`."""
+    if found := spelling(re.sub(r"[\s-]+", "_", text.strip()), choices):
+        return found
+    raise ProjectError(": ".join(filter(None, (where, unknown(what, text, choices)))))
+
+
+def flag(what: str, text: str, where: str = "") -> bool:
+    yes, no = ("true", "yes", "y", "1"), ("false", "no", "n", "0")
+    return choice(what, text, yes + no, where) in yes
 
 
 class Names:

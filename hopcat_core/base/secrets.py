@@ -19,4 +19,9 @@ def redact(text: str) -> str:
     for secret in sorted(_known, key=len, reverse=True):
         # Whole words only: the password `test` must not garble the database name `test_edw`.
         text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", text)
-    return _KEYWORD_PASSWORD.sub(r"\1***", _URL_PASSWORD.sub(r"\1***@", text))
+    return without_passwords(text, "***")
+
+
+def without_passwords(text: str, stand_in: str) -> str:
+    """Those that a URL or a connection string shows as such."""
+    return _KEYWORD_PASSWORD.sub(rf"\1{stand_in}", _URL_PASSWORD.sub(rf"\1{stand_in}@", text))

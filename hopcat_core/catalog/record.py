@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.layout import by_name
+from hopcat_core.base.secrets import without_passwords
 from hopcat_core.catalog.hop_types import hop_type_id
 
 
@@ -226,12 +227,13 @@ def _legacy_fields(record: Record) -> list[Field]:
 
 
 def without_secrets(record: Record) -> Record:
-    """Hop allows S3 keys in clear text. In a copy that leaves the catalog, variables stand for them."""
-    table = record.physical_iceberg_table
-    keys = {key: getattr(table, key, None) for key in ("s3_access_key", "s3_secret_key")}
-    clear = [key for key, value in keys.items() if value and not value.startswith("${")]
-    if table is None or not clear:
+    """Hop allows Iceberg's secrets in clear. In a copy that leaves the catalog, variables stand for them."""
+    if (table := record.physical_iceberg_table) is None:
         return record
-    return replace(
-        record, physical_iceberg_table=replace(table, **{key: f"${{{key.upper()}}}" for key in clear})
-    )
+    hidden = {
+        key: f"${{{key.upper()}}}"
+        for key in ("s3_access_key", "s3_secret_key")
+        if (value := getattr(table, key)) and not value.startswith("${")
+    }
+    uri = table.catalog_uri and without_passwords(table.catalog_uri, "${ICEBERG_PASSWORD}")
+    return replace(record, physical_iceberg_table=replace(table, catalog_uri=uri, **hidden))

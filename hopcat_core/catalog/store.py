@@ -4,7 +4,7 @@ import codecs
 import os
 import re
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -51,12 +51,15 @@ class Catalog:
     def sources(self) -> list[Record]:
         return [record for record in self.records() if record.type == "DV_SOURCE"]
 
-    def find(self, name: str) -> Record:
-        """A source by its name, or any record by `namespace/name`."""
+    def find(self, name: str, listing: "Callable[[Catalog], list[Record]]" = sources) -> Record:
+        """A source by its name, or any record by `namespace/name`.
+
+        A caller that looks up many passes a cached `listing`, which is read for a name that has no file.
+        """
         namespace, _, last = name.rpartition("/")
         if record := self.get(self.source_namespace, name) or (namespace and self.get(namespace, last)):
             return record
-        sources = self.sources()
+        sources = listing(self)
         if record := by_name(name, ((each.name, each) for each in sources)):
             return record
         message = unknown("source", name, (each.name for each in sources))

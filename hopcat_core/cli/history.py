@@ -143,7 +143,7 @@ def _timeline(project: Project, ops: Ops, source: str) -> views.Timeline:
 def list_loads(project: Project, ops: Ops, group: str | None, name: str | None, limit: int) -> None:
     """List loads, newest first."""
     if name:
-        found = [(load, [each]) for load, each in loads.table_history(ops, name, limit=limit)]
+        found = [(load, [each]) for load, each in loads.table_history(ops, name.casefold(), limit=limit)]
     else:
         found = [
             (x, loads.loaded_tables(ops, x.load_id)) for x in loads.latest_loads(ops, group, limit=limit)

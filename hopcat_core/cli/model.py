@@ -7,6 +7,7 @@ import click
 from hopcat_core import starter
 from hopcat_core.base.text import counted
 from hopcat_core.cli.output import Group, current_project, progress, say, show, typed_path
+from hopcat_core.gate import check_group
 from hopcat_core.workspace import load_group
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -65,7 +66,7 @@ def check(group: str | None, offline: bool) -> None:
     """Check a group's models. Exits 1 on an error; warnings do not fail it."""
     models = load_group(current_project(), group)
     with progress("Checking"):
-        problems = starter.check_group(models, offline=offline)
+        problems = check_group(models, offline=offline)
     errors = sum(problem.severity == "error" for problem in problems)
 
     def render() -> None:

@@ -1,7 +1,7 @@
 """All that a record says besides its fields, as flat text: the shape of an option list or of a row."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from hopcat_core.base.errors import ProjectError, unknown
+from hopcat_core.base.names import choice, flag
 from hopcat_core.catalog import Record
 from hopcat_core.catalog.record import (
     CsvFormat,
@@ -116,18 +117,6 @@ _FORMAT = {
 }
 _PROPERTIES = {"files": FILES, "nulls": NULLS}
 _MARKS = {"tab": "\t", r"\t": "\t", "space": " ", "none": ""}
-
-
-def choice(what: str, text: str, choices: Sequence[str]) -> str:
-    """The code for a code or its label, such as `Full snapshot`."""
-    code = re.sub(r"[\s-]+", "_", text.strip()).casefold()
-    if found := next((each for each in choices if each.casefold() == code), None):
-        return found
-    raise ProjectError(unknown(what, text, choices))
-
-
-def flag(what: str, text: str) -> bool:
-    return choice(what, text, ("true", "yes", "y", "1", "false", "no", "n", "0"))[0] in "ty1"
 
 
 def whole_number(what: str, text: str) -> int:

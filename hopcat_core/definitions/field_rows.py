@@ -7,11 +7,12 @@ import msgspec
 from msgspec.structs import replace
 
 from hopcat_core.base.errors import ProjectError, unknown
+from hopcat_core.base.names import flag
 from hopcat_core.base.types import parse_type
 from hopcat_core.catalog.fields import Exact
 from hopcat_core.catalog.hop_types import HOP_TYPES, hop_size, hop_type_id, to_hop
 from hopcat_core.catalog.record import CsvOptions, Field, InputOptions
-from hopcat_core.definitions.definition import flag, whole_number
+from hopcat_core.definitions.definition import whole_number
 
 T = TypeVar("T")
 _TEXTS = {

@@ -1,11 +1,13 @@
 """The model check of a wave: the static one, with what needs a look at the sources or the group."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import PurePosixPath, PureWindowsPath
 
 from hopcat_core import sources
-from hopcat_core.base.errors import HopcatError
+from hopcat_core.base.errors import HopcatError, ProjectError
 from hopcat_core.base.layout import Layout
+from hopcat_core.catalog import Record
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.models.check import Problem, check_models
 from hopcat_core.models.layout import Layouts
@@ -27,6 +29,17 @@ def check(
         chosen = models.tables if tables is None else tables
         problems += _previews(models, live, [t for t in chosen if t.managed and t.name not in broken])
     return sorted(problems, key=lambda problem: problem.severity)
+
+
+def check_group(models: ModelSet, *, offline: bool = False) -> list[Problem]:
+    """Errors first. Unless `offline`, each source is looked at once, and one that cannot be is an error."""
+    records: list[Record] = []
+    with suppress(ProjectError):  # the check names the table whose contract is missing
+        records += () if offline else models.sources.values()
+    found = sources.discover(models.project, records)
+    live = {key: each.layout for key, each in found.items() if each.layout}
+    failures = dict.fromkeys(str(each.error) for each in found.values() if each.error)
+    return [*(Problem("error", "", "", message) for message in failures), *check(models, live)]
 
 
 def _previews(models: ModelSet, live: Mapping[str, Layout], tables: Iterable[Table]) -> Iterator[Problem]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date, datetime
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -32,11 +32,12 @@ class Node:
     project: Project
 
     def each(self, key: str) -> list["Node"]:
-        return [replace(self, element=child) for child in self.element.iterfind(key)]
+        return [Node(child, self.path, self.project) for child in self.element.iterfind(key)]
 
     def one(self, key: str) -> "Node":
         """An absent element reads as an empty one."""
-        return next(iter(self.each(key)), replace(self, element=Element(key)))
+        found = self.element.find(key)
+        return Node(Element(key) if found is None else found, self.path, self.project)
 
     def raw(self, key: str) -> str:
         """With its variables left in."""

@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
@@ -25,12 +25,13 @@ class Contracts:
         self.catalogs = list(catalogs)
         self._found: dict[str, tuple[Catalog, Record]] = {}
         self._layouts: dict[str, Layout] = {}
+        self._listing = cache(Catalog.sources)
 
     def locate(self, name: str) -> tuple[Catalog, Record]:
         if name not in self._found:
             holders = (each for each in self.catalogs if each.path(each.source_namespace, name).is_file())
             catalog = next(holders, self.catalogs[0])
-            self._found[name] = catalog, catalog.find(name)
+            self._found[name] = catalog, catalog.find(name, self._listing)
         return self._found[name]
 
     def record(self, name: str) -> Record:

@@ -11,6 +11,7 @@ import msgspec
 
 from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.base.layout import by_name
+from hopcat_core.base.names import choice, flag
 from hopcat_core.catalog.record import QualityBinding
 from hopcat_core.project import Project
 from hopcat_core.project.quality import QualitySettings, RuleSpec
@@ -73,12 +74,6 @@ def number(text: str, where: str) -> Decimal:
     raise ProjectError(f"{where}: '{text}' is not a number of fewer than 100 digits.")
 
 
-def _choice(what: str, text: str, known: tuple[str, ...], where: str) -> str:
-    if text.upper() not in known:
-        raise ProjectError(f"{where}: {unknown(what, text, known)}")
-    return text.upper()
-
-
 def _from_hop(document: Any, where: str) -> Rule | None:
     """None for a rule that is switched off."""
     try:
@@ -89,11 +84,7 @@ def _from_hop(document: Any, where: str) -> Rule | None:
         return None
     where = f"{where}, rule '{given.id or given.name or given.type}'"
     settings = {k: str(v) for k, v in (given.parameters or {}).items() if v is not None and v != ""}
-    type_ = _choice("rule type", given.type, _TYPES, where)
-
-    def flag(name: str) -> bool:
-        words = ("TRUE", "Y", "YES", "1", "FALSE", "N", "NO", "0")
-        return _choice(name, settings.get(name, "true").strip(), words, where) in words[:4]
+    type_ = choice("rule type", given.type, _TYPES, where)
 
     if type_ == "MIN_ROW_COUNT":
         settings.setdefault("min", "1")
@@ -102,12 +93,12 @@ def _from_hop(document: Any, where: str) -> Rule | None:
         raise ProjectError(f"{where} needs the parameter '{needed[type_]}'.")
     if type_ == "RANGE" and not settings.keys() & {"min", "max"}:
         raise ProjectError(f"{where} needs the parameter 'min' or 'max'.")
-    mode = _choice("matchMode", settings.get("matchMode", "FULL"), ("FULL", "FIND", "PARTIAL"), where)
+    mode = choice("matchMode", settings.get("matchMode", "FULL"), ("FULL", "FIND", "PARTIAL"), where)
     return Rule(
         id=given.id or given.name or type_.lower(),
         name=given.name or given.id or type_.lower(),
         type=type_,
-        severity=_choice("severity", given.severity or "BLOCKING", SEVERITIES, where),
+        severity=choice("severity", given.severity or "BLOCKING", SEVERITIES, where),
         field="" if type_ in _WHOLE_TABLE else (given.field_name or "").strip(),
         bound=number(settings[_BOUND[type_]], where) if type_ in _BOUND else Decimal(0),
         low=settings.get("min", ""),
@@ -115,10 +106,10 @@ def _from_hop(document: Any, where: str) -> Rule | None:
         values=tuple(filter(None, map(str.strip, re.split("[,;|]", settings.get("values", ""))))),
         pattern=settings.get("pattern", ""),
         partial=mode != "FULL",
-        case_sensitive=flag("caseSensitive"),
-        null_allowed=flag("nullAllowed"),
+        case_sensitive=flag("caseSensitive", settings.get("caseSensitive", "true"), where),
+        null_allowed=flag("nullAllowed", settings.get("nullAllowed", "true"), where),
         sql=settings.get("sql", ""),
-        expect=_choice("expect", settings.get("expect", "ZERO_ROWS"), _EXPECTATIONS, where),
+        expect=choice("expect", settings.get("expect", "ZERO_ROWS"), _EXPECTATIONS, where),
         expect_value=settings.get("expectValue", ""),
         timeout=float(number(settings.get("queryTimeoutSeconds", "60"), where)),
     )
@@ -224,7 +215,7 @@ class RuleBook:
         return [
             replace(
                 rule,
-                severity=_choice("severity", binding.severity_override or rule.severity, SEVERITIES, where),
+                severity=choice("severity", binding.severity_override or rule.severity, SEVERITIES, where),
                 field="" if rule.type in _WHOLE_TABLE else binding.field_name_override or rule.field,
             )
             for rule in rules

@@ -12,7 +12,9 @@ from support import crm_project
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.files import as_json
 from hopcat_core.catalog import Record, list_versions, open_catalog, read_version, tag_version
+from hopcat_core.catalog.record import DvSource, IcebergTable
 from hopcat_core.catalog.store import Catalog, read_record
+from hopcat_core.models.modelset import Contracts
 
 
 @pytest.fixture
@@ -130,3 +132,29 @@ def test_tags_are_immutable_and_in_hops_layout(catalog):
 def test_hops_version_reads(corpus):
     [index] = corpus.rglob("versions.json")
     assert len(read_version(Catalog("c", index.parent.parent, ""), "v1.0.0")) == 15
+
+
+def test_names_in_another_case_cost_one_reading_of_the_catalog(home, monkeypatch):
+    catalog, reads = open_catalog(crm_project(home)), []
+    catalog.put(Record(namespace="hop/shop/sources", name=f"t{i}", type="DV_SOURCE") for i in range(20))
+    monkeypatch.setattr("hopcat_core.catalog.store.read_record", lambda p: reads.append(p) or read_record(p))
+    contracts = Contracts([catalog])
+    assert [contracts.record(f"T{i}").name for i in range(20)] == [f"t{i}" for i in range(20)]
+    assert len(reads) == 20
+
+
+def test_a_password_in_an_iceberg_uri_does_not_leave_its_file(home, hopcat):
+    table = IcebergTable(catalog_uri="postgresql://me:hunter22@db/lake", namespace="n", table_name="t")
+    source = DvSource(source_type="ICEBERG")
+    record = Record(
+        namespace="hop/shop/sources",
+        name="t",
+        type="DV_SOURCE",
+        physical_iceberg_table=table,
+        dv_source=source,
+    )
+    open_catalog(crm_project(home)).put([typed(record, id="integer")])
+    hopcat(home, "catalog", "export", home / "all.csv")
+    shown = (hopcat(home, "catalog", "list"), str(hopcat(home, "catalog", "show", "t", "--json")))
+    for text in (*shown, (home / "all.csv").read_text()):
+        assert "me:${ICEBERG_PASSWORD}@db" in text and "hunter22" not in text

@@ -1,6 +1,7 @@
 """Hop's XML from plain values, and the databases of the corpus's projects."""
 
 import csv
+from contextlib import closing
 from xml.sax.saxutils import escape
 
 from hopcat_core.base.sql import literal, quote
@@ -31,3 +32,8 @@ def xml(tag, value):
         return "".join(xml(tag, each) for each in value)
     body = "".join(xml(*item) for item in value.items()) if isinstance(value, dict) else escape(str(value))
     return f"<{tag}>{body}</{tag}>"
+
+
+def kept_open(database):
+    """While this lasts, each query spares DuckDB opening its file. Run no command inside it."""
+    return closing(database.connection.connect(write=True))

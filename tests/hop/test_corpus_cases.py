@@ -4,12 +4,14 @@ import json
 import os
 import re
 from collections import Counter
+from contextlib import nullcontext
 from datetime import datetime
 from decimal import Decimal
+from itertools import groupby
 from pathlib import Path
 
 import pytest
-from hop.helpers import create, insert, read_csv
+from hop.helpers import create, insert, kept_open, read_csv, xml
 from support import write
 
 from hopcat_core import open_project
@@ -86,20 +88,26 @@ class Case:
         assert counted(stored) == counted(expected), table
 
     def hash(self, csv, fields, settings, golden):
-        """Each row is loaded into a hub, so that its key comes from the real SQL."""
-        rows = read_csv(self.corpus / csv)
-        self.crm.sql(create("keys", dict.fromkeys(rows[0], "text")), *insert("keys", rows))
-        self.hopcat(self.home, "catalog", "discover", "--connection", "CRM")
+        """Each row goes into a hub, so that its key comes from the real SQL.
+
+        Each has a hub of its own, since rows that hash alike on purpose would stop a load.
+        """
+        rows = {row["row_id"]: row for row in read_csv(self.corpus / csv)}
         expected = {row["row_id"]: row["hash_key"] for row in read_csv(self.corpus / golden)}
-        stored = {}
-        for row_id in expected:  # rows that hash alike on purpose would stop a single load
-            self.crm.sql(
-                "DELETE FROM keys", *insert("keys", [row for row in rows if row["row_id"] == row_id])
-            )
-            write(self.home, {"keys.hdv": hub_model(f"hub_{row_id}", fields, settings)})
-            self.hopcat(self.home, "update", "--model", self.home / "keys.hdv", "--no-publish")
-            ((stored[row_id],),) = self.vault.sql(f"SELECT max(hk) FROM hub_{row_id}")
-        assert stored == expected
+        statements, hubs = [], []
+        for row_id in expected:
+            source, row = f"keys_{row_id}", rows[row_id]
+            statements += [create(source, dict.fromkeys(row, "text")), *insert(source, [row])]
+            hub = {"name": f"hub_{row_id}", "tableType": "HUB", "hashKeyFieldName": "hk"}
+            keys = [{"name": field} for field in fields]
+            hubs.append(hub | {"businessKeys": keys, "recordSources/recordSource": source})
+        self.crm.sql(*statements)
+        model = {"configuration": {"targetDatabase": "Vault", **settings}, "tables/table": hubs}
+        write(self.home, {"keys.hdv": xml("data-vault-model", model)})
+        self.hopcat(self.home, "catalog", "discover", "--connection", "CRM")
+        self.hopcat(self.home, "update", "--model", self.home / "keys.hdv", "--no-publish")
+        stored = " UNION ALL ".join(f"SELECT '{row_id}', max(hk) FROM hub_{row_id}" for row_id in expected)
+        assert dict(self.vault.sql(stored)) == expected
 
     def discover(self, source, type, file, fields):
         path = self.home.parent / file
@@ -109,25 +117,16 @@ class Case:
         assert [field["name"] for field in record["dvSource"]["fields"]] == fields
 
 
-def hub_model(name, fields, settings):
-    configuration = "".join(f"<{key}>{value}</{key}>" for key, value in settings.items())
-    keys = "".join(f"<businessKeys><name>{field}</name></businessKeys>" for field in fields)
-    return f"""
-        <data-vault-model>
-          <configuration><targetDatabase>Vault</targetDatabase>{configuration}</configuration>
-          <tables><table>
-            <name>{name}</name><tableType>HUB</tableType><hashKeyFieldName>hk</hashKeyFieldName>{keys}
-            <recordSources><recordSource>keys</recordSource></recordSources>
-          </table></tables>
-        </data-vault-model>"""
-
-
 @pytest.mark.parametrize("engine", ["duckdb", "postgresql"])
 @pytest.mark.parametrize("name", CASES or ["none"])
 def test_case(name, engine, corpus, corpus_project, database, hopcat):
     case = Case(corpus, corpus_project("integration-tests"), database(engine), database(engine), hopcat)
-    for step in json.loads((corpus / "cases" / f"{name}.json").read_text())["steps"]:
-        getattr(case, step.pop("step"))(**step)
+    steps = json.loads((corpus / "cases" / f"{name}.json").read_text())["steps"]
+    for kind, alike in groupby(steps, lambda step: step.pop("step")):
+        used = {"load_table": case.crm, "expect": case.vault}.get(kind)
+        with kept_open(used) if used else nullcontext():
+            for step in alike:
+                getattr(case, kind)(**step)
 
 
 @pytest.mark.parametrize(("name", "count"), [("integration-tests", 25), ("retail-example", 11)])

@@ -8,7 +8,7 @@ from collections import Counter
 from decimal import Decimal
 
 import pytest
-from hop.helpers import create, insert, read_csv
+from hop.helpers import create, insert, kept_open, read_csv
 from support import write
 
 from hopcat_core import load_group, open_project
@@ -65,7 +65,8 @@ class Retail:
 
     def content(self):
         tables = load_group(open_project(self.home)).tables
-        return {t.name: Counter(self.vault.sql(f"SELECT * FROM {quote(t.physical)}")) for t in tables}
+        with kept_open(self.vault):
+            return {t.name: Counter(self.vault.sql(f"SELECT * FROM {quote(t.physical)}")) for t in tables}
 
     def count(self, relation):
         return self.vault.sql(f"SELECT count(*) FROM {relation}")[0][0]
@@ -146,7 +147,8 @@ def test_three_waves_reconcile_and_a_rerun_changes_nothing(retail):
     for number, (wave, load_date) in enumerate(WAVES.items(), 1):
         retail.deliver(wave)
         assert "PASS: 15 sources" in retail.update(load_date)
-        assert_reconciles(retail, list(WAVES)[:number])
+        with kept_open(retail.vault):
+            assert_reconciles(retail, list(WAVES)[:number])
     before = retail.content()
     assert set(retail.vault.sql("SELECT d_orders_junk_key FROM f_orders")) == {
         ("46-7-123-62-197-147-42-195-207-145-78-189-242-66-180-238",)
@@ -230,8 +232,9 @@ def test_a_warehouse_that_hop_loaded_is_continued_without_a_duplicate(retail):
         file.writelines(f"  {fact}: {{mode: replace}}\n" for fact in FACTS)
     retail.deliver("2024-02")
     retail.update("2024-02-01")
-    assert_reconciles(retail, ["initial", "2024-02"])
-    for table in load_group(open_project(retail.home)).tables:
-        if key := primary_key(table):
-            repeats = f"(SELECT 1 FROM {table.physical} GROUP BY {quote_all(key)} HAVING count(*) > 1) q"
-            assert retail.count(repeats) == 0, table.name
+    with kept_open(retail.vault):
+        assert_reconciles(retail, ["initial", "2024-02"])
+        for table in load_group(open_project(retail.home)).tables:
+            if key := primary_key(table):
+                repeats = f"(SELECT 1 FROM {table.physical} GROUP BY {quote_all(key)} HAVING count(*) > 1) q"
+                assert retail.count(repeats) == 0, table.name
