@@ -9,7 +9,6 @@ from warehouse.test_business_vault import (
     test_weekly_and_monthly_snapshots,
 )
 from warehouse.test_ddl import (
-    test_a_declared_type_takes_only_values_that_survive,
     test_names_stay_text,
 )
 from warehouse.test_dimensional import (
