@@ -201,7 +201,13 @@ class Wave:
             results = [done[table.id] for table in tables]
             good = sum(each.ok for each in results)
             outcome: Literal["SUCCESS", "PARTIAL", "HELD", "FAILED"] = (
-                "SUCCESS" if good == len(results) else "PARTIAL" if good else "FAILED" if free else "HELD"
+                "SUCCESS"
+                if good == len(results)
+                else "PARTIAL"
+                if good
+                else "HELD"
+                if report.held and not free
+                else "FAILED"
             )
             if load_id:
                 loads.finish_load(ops, load_id, outcome, [each.result for each in results])

@@ -6,11 +6,14 @@ from typing import Any
 
 import dagster as dg
 import msgspec
+from msgspec.structs import replace
 
 from hopcat_core.base.errors import HopcatError
+from hopcat_core.catalog import layout_of, open_catalog
 from hopcat_core.exports import notify
 from hopcat_core.gate.release import released, still_held
-from hopcat_core.harvest import HarvestRun
+from hopcat_core.harvest import HarvestRun, Subject
+from hopcat_core.harvest.compare import contract_fingerprint
 from hopcat_core.ops import Ops, harvests, loads
 from hopcat_dagster import results
 from hopcat_dagster.graph import Graph
@@ -75,11 +78,17 @@ def project_sensors(graph: Graph, wave_jobs: Sequence[Any]) -> list[dg.SensorDef
     project, groups = graph.project, graph.groups
 
     @dg.sensor(job=announce_drift, description="Announces new and cleared drift, once each.", **_EVERY)
-    def drift_sensor(context: dg.SensorEvaluationContext, hopcat_ops: OpsResource) -> dg.SensorResult:
+    def drift_sensor(
+        context: dg.SensorEvaluationContext, hopcat_catalog: CatalogResource, hopcat_ops: OpsResource
+    ) -> dg.SensorResult:
         cursor, requests = _Cursor.of(context), []
         with hopcat_ops.open(project) as ops:
             for run in cursor.new_harvests(ops):
-                if text := notify.news(cursor.known, run, (group.lineage for group in groups.values())):
+                if text := notify.news(
+                    cursor.known,
+                    _still_open(hopcat_catalog, run),
+                    (group.lineage for group in groups.values()),
+                ):
                     config = dg.RunConfig({post_to_webhook.name: Announcement(text=text)})
                     requests.append(dg.RunRequest(run_key=run.harvest_run_id, run_config=config))
         return dg.SensorResult(requests, cursor=str(cursor))
@@ -114,6 +123,17 @@ def project_sensors(graph: Graph, wave_jobs: Sequence[Any]) -> list[dg.SensorDef
         return dg.SensorResult(asset_events=events, cursor=str(cursor))
 
     return [drift_sensor, catch_up_sensor, command_line_sensor]
+
+
+def _still_open(catalog: CatalogResource, run: HarvestRun) -> HarvestRun:
+    """Without the sources whose drift has been accepted since."""
+    project = catalog.project()
+
+    def accepted(subject: Subject) -> bool:
+        record = open_catalog(project, subject.catalog_connection).get(*subject.subject_key.rsplit("/", 1))
+        return not record or contract_fingerprint(record, layout_of(record)) != subject.contract_fingerprint
+
+    return replace(run, subjects=[each for each in run.subjects if each.in_sync or not accepted(each)])
 
 
 def _outside_dagster(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from hopcat_core.base.errors import LoadError
+from hopcat_core.base.errors import LoadError, ProjectError
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.sql import quote, quote_all
 from hopcat_core.base.types import DataType, common_type, direction, holds
@@ -20,13 +20,17 @@ def name_of(engine: Engine, table: Table) -> str:
 
 
 def widen(engine: Engine, name: str, column: str, type_: DataType) -> str:
-    return f"ALTER TABLE {name} ALTER COLUMN {quote(column)} {WIDEN} {engine.sql_type(type_)}"
+    using = f" USING {engine.cast(quote(column), type_)}" * engine.converts_on_request
+    return f"ALTER TABLE {name} ALTER COLUMN {quote(column)} {WIDEN} {engine.sql_type(type_)}{using}"
 
 
 def widening_sql(models: ModelSet, table: Table, column: str, old: DataType, new: DataType) -> str:
-    """The statement that would widen a column, offline; empty if the engine stores both types alike."""
+    """The statement that would change a column's type, offline; empty if the engine stores both alike."""
     name = table.target.connection
-    engine = engine_for(Connection(name, models.project.dialect(name)))
+    try:
+        engine = engine_for(models.project.connection(name))
+    except ProjectError:  # its password need not be set
+        engine = engine_for(Connection(name, models.project.dialect(name)))
     old, new = engine.storable(old), engine.storable(new)
     return (
         ""

@@ -1,12 +1,12 @@
 """A source's staged rows, as the loaders see them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from hopcat_core.base import types
 from hopcat_core.base.layout import by_name
 from hopcat_core.base.sql import literal
 from hopcat_core.base.types import DataType
-from hopcat_core.catalog import Record
+from hopcat_core.catalog import Record, layout_of
 from hopcat_core.catalog.hop_types import HOP_TYPES, hop_size
 from hopcat_core.models import Table
 from hopcat_core.models.vault import Hub, HubFeed, KeyFields, Link, LinkFeed, Recipe, Satellite, Status
@@ -43,8 +43,27 @@ class Feed:
         declared = by_name(name, ((each.name, each) for each in self.record.fields))
         assert declared is not None
         hop_type = HOP_TYPES[declared.hop_type] if declared.hop_type in (1, 3, 4, 5, 6, 9) else ""
-        padded = (declared.source_data_type or "").startswith(("bpchar", "character("))
-        return Part(value, hop_type, (hop_size(declared.length) or 0) * (padded or hop_type == "Boolean"))
+        return Part(value, hop_type, hop_size(declared.length) or 0)
+
+    def padded(self) -> "Feed":
+        """With PostgreSQL's char(n) values padded to their length, as Hop reads, hashes and stores them."""
+        values = dict(self.values)
+        for each in self.record.fields:
+            fixed = (each.source_data_type or "").startswith(("bpchar", "character("))
+            if fixed and (value := values.get(each.name)) and (length := hop_size(each.length)):
+                spaces = f"substr({literal(' ' * length)}, length({value.sql}) + 1)"
+                values[each.name] = value._replace(sql=f"({value.sql} || {spaces})")
+        return replace(self, values=values)
+
+    def hash(self, engine: Engine, recipe: Recipe, key: KeyFields) -> str:
+        """A hub's key. As in SQL, a foreign key with any NULL part points at nothing."""
+        hash_ = keys.hash_key(engine, recipe, self.parts(engine, recipe, key))
+        names = {name.casefold() for column in key for name in column}
+        foreign = ({name.casefold() for name in each.columns} for each in layout_of(self.record).foreign_keys)
+        if recipe.style == "hop" or len(names) == 1 or names not in foreign:
+            return hash_
+        whole = " AND ".join(f"{self.value(name).sql} IS NOT NULL" for column in key for name in column)
+        return f"CASE WHEN {whole} THEN {hash_} END"
 
     def stored_key(self, engine: Engine, recipe: Recipe, key: KeyFields) -> list[Value]:
         """A value for each column of a hub's key."""

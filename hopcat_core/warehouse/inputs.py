@@ -11,7 +11,7 @@ from hopcat_core.models.layout import TargetColumn
 from hopcat_core.warehouse import ddl
 from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.stage import Stage, ingest
-from hopcat_core.warehouse.values import Value
+from hopcat_core.warehouse.values import Value, for_sql
 from hopcat_core.warehouse.working import aliased
 
 Columns = Callable[[Table], Sequence[TargetColumn]]
@@ -52,7 +52,8 @@ class Inputs:
         from hopcat_core.sources.database import read_query
 
         rows = read_query(self.stage.session, self.project.connection(connection), sql)
-        relation, values = ingest(engine, rows, origin)
+        relation, staged = ingest(engine, rows, origin)
+        values = for_sql(engine, relation, staged)
         named = (
             f"{value.sql} AS {quote(column.name)}" for column, value in zip(rows.columns, values, strict=True)
         )
@@ -68,7 +69,8 @@ class Inputs:
         for alias, source in query.sources:
             feed = self.stage.feed(table, source)
             assert feed is not None
-            fields = aliased({quote(name): value.sql for name, value in feed.values.items()})
+            values = zip(feed.values, for_sql(self.engine, feed.relation, feed.values.values()), strict=True)
+            fields = aliased({quote(name): value.sql for name, value in values})
             staged.append(f"{alias} AS (SELECT {fields} FROM {feed.relation})")
         return f"WITH {', '.join(staged)}\nSELECT * FROM (\n{sql}\n) AS q" if staged else sql
 

@@ -43,9 +43,7 @@ def part_text(engine: Engine, recipe: Recipe, part: Part) -> str:
         text = f"replace({engine.timestamp_text(engine.cast(sql, types.TIMESTAMP))}, '-', '/')"
         return f"substr({text}, 1, 23)" if hop_type == "Date" else f"({text} || '000')"
     if hop_type in ("Integer", "String", "JSON", "Internet Address"):
-        text = as_text(engine, part.value)
-        padded = f"{text} || substr({literal(' ' * part.length)}, length({text}) + 1)"
-        return f"({padded})" if part.length and hop_type == "String" else text
+        return as_text(engine, part.value)
     raise LoadError(
         f"{label} is a key of type {type_}, which Hop spells by locale or time zone, so its hash cannot be "
         "reproduced. Map the field to a String or an Integer."

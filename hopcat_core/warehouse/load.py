@@ -16,7 +16,7 @@ from hopcat_core.warehouse import ddl
 from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.feed import Feed
 from hopcat_core.warehouse.state import State, States
-from hopcat_core.warehouse.values import Risk, Value, convert, refuse_loss
+from hopcat_core.warehouse.values import Risk, Value, as_text, convert, is_text, refuse_loss
 
 T = TypeVar("T", bound=Table, covariant=True)
 
@@ -83,7 +83,7 @@ class Load(Generic[T]):
         dated = getattr(getattr(self.table, "rules", self.table), "load_date", "")
         latest = f"max({self.engine.cast(self.column(dated), TIMESTAMP)})" if dated else "NULL"
         found = None if self.created else self.engine.first(f"SELECT count(*), {latest} FROM {self.name}")
-        return (found[0], found[1]) if found else (0, None)
+        return (found[0], found[1] or self.state.changed_at) if found and found[0] else (0, None)
 
     @property
     def empty(self) -> bool:
@@ -102,18 +102,27 @@ class Load(Generic[T]):
         stored = self.stored(name)
         declared = next((each.type for each in self.wanted if each.name == name), stored.type)
         sql, loss = convert(self.engine, value, stored.type, self.zone)
-        fix = "Widen the field in its contract (`hopcat apply --fields`) or in the model; the column follows."
+        fix = (
+            "Widen the field in its contract (`hopcat apply --fields`). If the model "
+            f"{self.model} gives {name} a type or length of its own, widen it there."
+        )
         if declared.kind == "text" and declared.size and stored.type.kind == "text":
             if too_long := convert(self.engine, value, declared)[1]:
                 self._risks.append(
                     Risk(value, too_long, f"{self.table.name}.{name}, which is {declared}. {fix}")
                 )
         elif loss and stored.type.kind != declared.kind:
+            if declared.kind == "text":  # '01234' is not the number 1234
+                loss = f"{as_text(self.engine, Value(sql, stored.type))} <> {as_text(self.engine, value)}"
             statement = ddl.widen(self.engine, self.name, stored.name, self.engine.storable(declared))
-            fix = f"Change the column's type yourself: {statement}"
+            fix = f"Change its type yourself, also in the tables made from it: `{statement}`."
         if loss:
             needs = f"{self.table.name}.{name}, which is {stored.type}. {fix}"
-            self._risks.append(Risk(value, loss, needs, raises=value.type.kind == "text" != stored.type.kind))
+            self._risks.append(
+                Risk(
+                    value, loss, needs, raises=is_text(self.engine, value.type) and stored.type.kind != "text"
+                )
+            )
         return sql
 
     def check(self, relation: str) -> None:
@@ -136,8 +145,9 @@ class Load(Generic[T]):
         )
         if found:
             advice = advice or (
-                "Name the columns that order them: `order_by` in its model, or "
-                f"`tables: {{{self.table.name}: {{order_by: [column]}}}}` in hopcat.yaml."
+                "If they are different things, extend the key. If they are states of one, name the columns "
+                f"that order them: `order_by` in its model, or `tables: {{{self.table.name}: "
+                "{order_by: [column]}}` in hopcat.yaml."
             )
             named = ", ".join(
                 f"{name} = {literal(value)}" for name, value in zip(shown, found[1:], strict=True)

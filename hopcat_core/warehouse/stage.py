@@ -14,12 +14,11 @@ from hopcat_core.models.layout import Layouts
 from hopcat_core.models.vault import VaultTable
 from hopcat_core.project.connections import parse_url
 from hopcat_core.sources import DELIVERY, Rows
-from hopcat_core.warehouse import keys
 from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.feed import Feed, HubKey, hub_keys
 from hopcat_core.warehouse.seen import Seen, identity_of
 from hopcat_core.warehouse.state import States
-from hopcat_core.warehouse.values import Risk, Value, convert, refuse_loss
+from hopcat_core.warehouse.values import Value, is_text
 from hopcat_core.warehouse.working import aliased, numbered
 
 
@@ -92,7 +91,9 @@ class Stage:
         identity = identity_of(wanted.readers, layout, list(wanted.fields))
         columns = [column for column in layout.columns if column.name in wanted.fields]
         raw = self._in_place(record, columns) or self._extracted(record, columns)
-        hashes = {key: keys.hash_key(engine, key[0], raw.parts(engine, *key)) for key in wanted.hashes}
+        if any(isinstance(each, VaultTable) and each.rules.recipe.style == "hop" for each in wanted.readers):
+            raw = raw.padded()
+        hashes = {key: raw.hash(engine, *key) for key in wanted.hashes}
         if (
             identity
             and not raw.deliveries
@@ -182,22 +183,14 @@ class Stage:
 
 def ingest(engine: Engine, rows: Rows, origin: str) -> tuple[str, list[Value]]:
     """Stage rows. Returns their relation, with the alias `s`, and a value for each column."""
-    carried = []
-    for column in rows.columns:
-        stored = engine.storable(column.type)
-        may_lose = column.type.kind == "decimal" and not types.holds(stored, column.type)
-        carried.append(types.TEXT if may_lose else stored)
-    columns = [(f"c{i}", type_) for i, type_ in enumerate(carried)]
+    columns, values = [], []
+    for i, column in enumerate(rows.columns):
+        as_digits = column.type.kind == "decimal" and is_text(engine, column.type)
+        columns.append((f"c{i}", types.TEXT if as_digits else engine.storable(column.type)))
+        values.append(
+            Value(f"s.c{i}", column.type if as_digits else columns[-1][1], f"{origin}.{column.name}")
+        )
     name = quote(f"rows of {origin}") if engine.dry else engine.ingest(rows, columns)[0]
-    values, risks = [], []
-    for (alias, type_), column in zip(columns, rows.columns, strict=True):
-        value, stored = Value(f"s.{alias}", type_, f"{origin}.{column.name}"), engine.storable(column.type)
-        sql, loss = convert(engine, value, stored)
-        values.append(value._replace(sql=sql, type=stored))
-        if loss:
-            advice = f"{stored}, the widest that this warehouse has. Give the field a size in its contract."
-            risks.append(Risk(value, loss, advice, raises=True))
-    refuse_loss(engine, f"{name} AS s", risks)
     return f"{name} AS s", values
 
 

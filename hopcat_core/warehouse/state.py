@@ -27,8 +27,12 @@ class State(msgspec.Struct, omit_defaults=True):
     """How the table's hash keys were made."""
     deliveries: dict[str, str] = {}
     """Name and digest of the files that it has taken in one by one."""
+    had_source_key: bool = False
+    """A satellite whose grain was its source's primary key."""
     replaced: bool = False
     """A fact whose rows all came from hopcat's last `replace`."""
+    changed_at: datetime | None = None
+    """The load date of a fact's latest change."""
     marks: dict[str, tuple[datetime | None, int]] = {}
     """Latest load date and row count of each table that it was last built from."""
     built: str = ""

@@ -1,6 +1,6 @@
 """SQL values with their types: one text for each on every engine, and conversion without loss."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from hopcat_core.base import types
@@ -63,6 +63,11 @@ def java_text(engine: Engine, number: str) -> str:
     return f"(CASE WHEN {number} < 0 THEN '-' ELSE '' END || {unsigned})"
 
 
+def is_text(engine: Engine, type_: DataType) -> bool:
+    """A decimal that is too wide for the engine is carried as its digits."""
+    return type_.kind == "text" or (type_.kind == "decimal" and not holds(engine.storable(type_), type_))
+
+
 def convert(engine: Engine, value: Value, to: DataType, zone: str = "UTC") -> tuple[str, str]:
     """The value as type `to`, and the condition under which that would lose something, if it can."""
     sql, type_ = value.sql, value.type
@@ -77,7 +82,7 @@ def convert(engine: Engine, value: Value, to: DataType, zone: str = "UTC") -> tu
     cast = engine.cast(sql, to)
     if holds(to, type_):
         return cast, ""
-    if type_.kind == "text":
+    if is_text(engine, type_):
         return cast, _text_loss(engine, sql, to)
     if to.kind == "float" and type_.kind in _NUMBERS:
         return cast, f"{engine.cast(engine.float_text(cast), engine.storable(_exact(type_)))} <> {sql}"
@@ -136,3 +141,16 @@ def refuse_loss(engine: Engine, relation: str, risks: Sequence[Risk]) -> None:
             risk, text = some[found[0]], str(found[1])
             shown = literal(text if len(text) <= 80 else f"{text[:60]}… ({len(text)} characters)")
             raise LoadError(f"{risk.value.label} holds {shown}, which does not fit {risk.needs}")
+
+
+def for_sql(engine: Engine, relation: str, values: Iterable[Value]) -> list[Value]:
+    """Staged values in types that the engine can compute with and sort by."""
+    typed, risks = [], []
+    for value in values:
+        stored = engine.storable(value.type)
+        sql, loss = convert(engine, value, stored)
+        typed.append(Value(sql, stored, value.label))
+        if loss:
+            risks.append(Risk(value, loss, f"{stored}, the widest that this warehouse has.", raises=True))
+    refuse_loss(engine, relation, risks)
+    return typed

@@ -55,8 +55,9 @@ class Warehouse:
 
     def _definition(self, table: Table) -> str:
         """Changes whenever the same source rows could give the table other rows."""
-        indicators = [self.models.contracts.record(name).source.source_indicator for name in table.sources]
-        return digest(table, self.layouts.of(table), indicators, self.options.ghost_rows)
+        contracts = self.models.contracts
+        promised = [(contracts.record(n).source.source_indicator, contracts.layout(n)) for n in table.sources]
+        return digest(table, self.layouts.of(table), promised, self.options.ghost_rows)
 
     def prepare(self, tables: Iterable[Table]) -> None:
         """What all tables share: schemas, the state table and the run's number."""

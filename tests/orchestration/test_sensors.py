@@ -47,6 +47,10 @@ def test_new_and_cleared_drift_are_announced_once_each(shop, home, hopcat, tick)
     assert "Cleared: customer is gone." in back and "email" not in back
     assert news(RESTORE.format("email")) == ["Drift in sales\nCleared: customer.email removed."]
     assert news(DROP.format("email")) == [first]
+    crm.sql(DROP.format("fax"))
+    hopcat(home, "harvest")
+    hopcat(home, "apply", "--fields")
+    assert tick("drift_sensor").run_requests == []  # accepted before anyone could be told
 
 
 def test_the_webhook_gets_plain_text_and_is_tried_again(shop, home, monkeypatch):

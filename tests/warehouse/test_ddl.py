@@ -2,6 +2,7 @@
 
 from decimal import Decimal
 
+import pytest
 from lab import day
 
 from hopcat_core.warehouse import seen
@@ -78,7 +79,14 @@ def test_an_unbounded_decimal_is_stored_whole_or_not_at_all(lab, database):
     lab.load(1)
     assert lab.rows("SELECT id, v FROM sat_s JOIN hub_s USING (s_hk)") == [(1, third)]
     lab.fill("s", [(1, Decimal("0." + "3" * 21))])
-    assert lab.attempt(2)["sat_s"].status == ("LOADED" if lab.dialect == "postgresql" else "SKIPPED")
+    results = lab.attempt(2)
+    assert [each.status for each in results.values()] == [
+        "LOADED",
+        "LOADED" if lab.dialect == "postgresql" else "FAILED",
+    ]
+    lab.models(VAULT.replace("{sat_s: {", "{sat_text: {types: {v: text}, "))
+    lab.load(3)
+    assert lab.rows("SELECT v FROM sat_text") == [("0." + "3" * 21,)]
 
 
 def test_ddl_policies(lab):
@@ -151,3 +159,37 @@ def test_each_connection_keeps_to_its_own_schema(lab, monkeypatch):
     ]
     lab.warehouse.sql("DELETE FROM test.sat_s")
     assert lab.load(3)["sat_s"] == 1
+
+
+def test_text_goes_into_an_old_number_column_only_if_it_reads_back_the_same(lab):
+    lab.table("s", "id integer, v integer", [(1, 1234)])
+    lab.models(VAULT)
+    lab.load(1)
+    lab.table("s", "id integer, v text", [(1, "1234"), (2, "7")])
+    assert lab.load(2)["sat_s"] == 1
+    lab.fill("s", [(1, "01234")])
+    message = lab.failure(3, "sat_s")
+    assert "'01234'" in message
+    lab.warehouse.sql(message.split("`")[-2])
+    assert lab.load(3)["sat_s"] == 1
+
+
+def test_a_key_that_the_source_has_outgrown_stops_the_satellite(lab):
+    lab.table("s", "id integer PRIMARY KEY, v text", [(1, "a")])
+    lab.models(VAULT)
+    lab.load(1)
+    lab.table("s", "id integer, v text, tenant integer, PRIMARY KEY (tenant, id)", [(1, "b", 2)])
+    assert "is now (tenant, id)" in lab.failure(2, "sat_s")
+
+
+@pytest.mark.parametrize("anywhere", ["postgresql", "duckdb-postgresql"], indirect=True)
+def test_the_padding_of_fixed_text_is_not_part_of_a_value(anywhere):
+    lab = anywhere
+    lab.table("s", "id char(3), v char(5)", [("BE", "ab")])
+    lab.models(VAULT)
+    lab.load(1)
+    lab.table("s", "id char(5), v varchar(9)", [("BE", "ab")])
+    assert lab.load(2) == {"hub_s": 0, "sat_s": 0}
+    lab.models("hash: {style: hop}\nhubs: {hub_hop: {key: id, sources: s}}")
+    lab.load(3)
+    assert lab.rows("SELECT id, hop_hk = md5('BE   ') FROM hub_hop") == [("BE   ", True)]

@@ -129,7 +129,7 @@ def test_lookups_find_the_version_of_the_day(lab):
     ]
     again = lab.attempt(6)
     assert {(each.rows_added, each.rows_changed) for each in again.values()} == {(0, 0)}
-    assert "as dim_c lacks theirs: 1." in again["f"].message
+    assert "dim_c lacks, for buyer_key: 1." in again["f"].message
 
 
 def test_the_calendar(lab):
@@ -178,7 +178,38 @@ def test_append_never_doubles_a_fact_whose_member_changed_or_arrived(lab):
     lab.fill("c", [(1, "Rome"), (9, "Bern")])
     assert lab.load(2)["f"] == 0
     deliver(lab, "sales", [*sales, sales[0]], start=3)
-    assert lab.rows("SELECT id FROM f") == [(1,), (1,), (1,), (2,)]
+    cities = lab.rows("SELECT f.id, city FROM f JOIN dim_c ON c_key = buyer_key")
+    assert cities == [(1, "Oslo"), (1, "Oslo"), (1, "Rome"), (2, "Bern")]
+
+
+def test_append_does_not_take_another_sale_for_one_with_an_unknown_member(lab):
+    lab.table("c", "id integer", [(1,), (2,)])
+    lab.table("sales", "buyer integer, seller integer, amount integer")
+    roles = "{buyer_key: {dimension: dim_c, key: buyer}, seller_key: {dimension: dim_c, key: seller}}"
+    lab.models(
+        dm=dimension("")
+        + f"facts: {{f: {{source: sales, dimensions: {roles}, measures: amount, mode: append}}}}"
+    )
+    deliver(lab, "sales", [(9, 1, 5)], [(1, 2, 5)])
+    assert lab.rows("SELECT * FROM f") == [(0, 1, 5), (1, 2, 5)]
+
+
+@pytest.mark.parametrize("fact", ["", "mode: merge;grain: id", "mode: append"])
+def test_an_earlier_load_date_is_refused_only_with_changed_data(lab, fact):
+    star(lab, fact)
+    deliver(lab, "sales", [(1, 1, day(1), None, 5)], start=5)
+    assert set(lab.load(2).values()) == {0}
+    lab.fill("sales", [(1, 1, day(1), None, 6)])
+    assert "not after the table's latest" in lab.failure(5, "f")
+    assert lab.rows("SELECT amount FROM f") == [(5,)]
+
+
+@pytest.mark.parametrize(("rows", "names"), [([(1, "Ann")], [None, "Ann"]), ([(0, "Zero")], ["Zero"])])
+def test_a_dimension_without_a_surrogate_has_one_member_0(lab, rows, names):
+    lab.table("c", "id integer, name text", rows)
+    lab.models(dm=dimension("surrogate: '', attributes: name"))
+    deliver(lab, "c", rows, rows)
+    assert [name for _, name in lab.rows("SELECT id, name FROM dim_c")] == names
 
 
 def test_the_first_replace_of_rows_that_came_another_way_keeps_a_backup(lab):

@@ -105,6 +105,14 @@ def test_orphan_policies(lab, policy, linked, customers, reasons):
     assert (lab.rows("SELECT reason, business_key FROM dv_orphan_quarantine") if reasons else []) == reasons
 
 
+def test_unrelated_rows_do_not_become_versions_of_the_unknown_row(lab):
+    lab.table("customer", "customer_id integer, name text, email text", [(None, "Ann", ""), (None, "Bo", "")])
+    lab.table("orders", "order_id bigint, customer_id integer")
+    lab.models("    orphans: sentinel" + VAULT)
+    assert lab.load(1)["sat_customer"] == 0
+    assert lab.rows("SELECT reason FROM dv_orphan_quarantine") == [("NULL_KEY",)] * 2
+
+
 def test_the_fail_policy_shows_the_key(lab):
     shop(lab, [(11, 9)], "    orphans: fail" + VAULT.replace("[customer, orders]", "[customer]"))
     assert "(9), which hub_customer does not have" in lab.failure(1, "lnk_order_customer")
@@ -208,3 +216,16 @@ def test_values_are_stored_exactly(anywhere):
     lab.load(1)
     assert lab.rows("SELECT u, t, d, f, y, s, e, n, b, g, x FROM sat_odd") == [(*row, UUID(int=7), b"ab")]
     assert lab.load(2)["sat_odd"] == 0
+
+
+def test_a_foreign_key_with_a_null_part_points_at_nothing(lab):
+    lab.table("store", "region text, number integer, PRIMARY KEY (region, number)", [("N", 1)])
+    columns = "id integer, region text, number integer, FOREIGN KEY (region, number) REFERENCES src.store"
+    lab.table("sale", columns, [(1, "N", 1), (2, "N", None), (3, None, 2)])
+    lab.models("""
+        hubs: {hub_store: {key: [region, number], sources: [store, sale]}, hub_sale: {key: id, sources: sale}}
+        links: {lnk: {hubs: [hub_sale, hub_store], sources: sale}}
+    """)
+    lab.load(1)
+    assert lab.rows("SELECT region, number FROM hub_store") == [(None, None), ("N", 1)]
+    assert lab.bag("SELECT store_hk FROM lnk") == {(UNKNOWN,): 2, (md5("N||1"),): 1}

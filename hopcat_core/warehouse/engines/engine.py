@@ -36,6 +36,8 @@ class Engine(ABC):
     max_digits: ClassVar[int | None] = 38
     has_views: ClassVar[bool] = True
     has_constraints: ClassVar[bool] = False
+    converts_on_request: ClassVar[bool] = False
+    """Whether a column changes kind only if the ALTER says how."""
     has_tokens: ClassVar[bool] = True
     """Whether `watch`, `token` and `keep` work."""
 

@@ -28,7 +28,7 @@ _BLANKS = "E'" + "".join(f"\\x{code:02x}" for code in range(1, 33)) + "'"
 class PostgreSQL(Engine):
     workers = 4
     max_digits = None
-    has_constraints = True
+    has_constraints = converts_on_request = True
     _in_snapshot = False
 
     @contextmanager

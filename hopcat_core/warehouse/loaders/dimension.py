@@ -12,6 +12,7 @@ from hopcat_core.base.sql import literal, quote
 from hopcat_core.base.types import DataType
 from hopcat_core.models import Query
 from hopcat_core.models.dimensional import Dimension
+from hopcat_core.models.layout import member_key
 from hopcat_core.models.table import OPEN_START
 from hopcat_core.models.vault import VaultRules
 from hopcat_core.warehouse.load import Load
@@ -50,7 +51,8 @@ class _DimensionLoad:
 
     def run(self) -> None:
         load, engine = self.load, self.engine
-        arriving, stored, unknown = self.arriving(), self.stored(), self.unknown_member()
+        arriving, stored = self.arriving(), self.stored()
+        unknown = self.unknown_member(arriving)
         members, count = engine.scratch(
             f"""SELECT DISTINCT {self.key.of("n")} FROM {arriving} AS n
             LEFT JOIN {stored} AS o ON {self.member("n", "o")} AND o.t <= n.t AND n.t < o.until
@@ -86,7 +88,7 @@ class _DimensionLoad:
         values = self.key.put(source[name] for name in table.key)
         values |= self.attributes.put(source[name] for name in sources)
         values |= {alias: load.null(name) for alias, name in self.surrogate.names.items()}
-        values["t"] = literal(load.load_date)
+        values["t"] = literal(max(load.load_date, load.extent[1] or load.load_date))
         if table.surrogate_source:
             values |= self.surrogate.put([source[table.surrogate_source]])
         if table.effective:
@@ -195,14 +197,16 @@ class _DimensionLoad:
             rules.current: self.load.put(rules.current, Value(f"({end} IS NULL)", types.BOOLEAN)),
         }
 
-    def unknown_member(self) -> list[str]:
+    def unknown_member(self, arriving: str) -> list[str]:
         """Its row, if the table should have one and does not."""
-        load, name = self.load, self.table.surrogate
-        if not name or (key := unknown_key(load.stored(name).type)) == "NULL":
+        load, table = self.load, self.table
+        by_own_key = len(table.key) == 1 and isinstance(table.rows, Query)
+        name = member_key(table)
+        if not (table.surrogate or by_own_key) or (key := unknown_key(load.stored(name).type)) == "NULL":
             return []
-        if not load.empty and self.engine.first(
-            f"SELECT 1 FROM {load.name} WHERE {load.column(name)} = {key}"
-        ):
+        taken = [f"{load.name} WHERE {load.column(name)} = {key}"] * (not load.empty)
+        taken += [f"{arriving} WHERE k0 = {key}"] * (not table.surrogate)
+        if any(self.engine.first(f"SELECT 1 FROM {rows}") for rows in taken):
             return []
         row = {name: key, self.rules.load_date: literal(load.load_date)}
         return [load.select(row | self.validity("1", literal(OPEN_START), "NULL"))]

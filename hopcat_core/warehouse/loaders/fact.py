@@ -1,10 +1,12 @@
 """A fact is never doubled, and never loses rows unasked. Bridges load the same way."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 from hopcat_core.base.errors import LoadError
+from hopcat_core.base.sql import literal
 from hopcat_core.models.dimensional import Dimension, Fact, Role
-from hopcat_core.warehouse.load import Load
+from hopcat_core.warehouse.load import Counts, Load
 from hopcat_core.warehouse.loaders.dimension import unknown_key
 from hopcat_core.warehouse.loaders.roles import members, role_key
 from hopcat_core.warehouse.working import aliased, numbered, over, union
@@ -27,6 +29,8 @@ def load(load: Load[Fact]) -> None:
     else:
         _append(load, rows)
     load.state.replaced = table.mode == "replace"
+    if load.counts != Counts():
+        load.state.changed_at = load.load_date
 
 
 def _rows(load: Load[Fact]) -> tuple[str, int]:
@@ -50,14 +54,13 @@ def _rows(load: Load[Fact]) -> tuple[str, int]:
     for role, flag in zip(missed, flags, strict=True):
         if misses := engine.count(f"{rows} WHERE {flag}"):
             name = role.dimension.name
-            load.notes.append(
-                f"Rows whose {role.column} is the unknown member, as {name} lacks theirs: {misses}."
-            )
+            load.notes.append(f"Rows whose member {name} lacks, for {role.column}: {misses}.")
     return rows, count
 
 
 def _replace(load: Load[Fact], rows: str, count: int) -> None:
     differences = load.differences(rows, count)
+    load.refuse_if_late(any(differences))
     if differences[1] and not load.state.replaced:
         suffix = f"_backup_{load.load_date:%Y%m%d%H%M%S}"
         backup = load.engine.table(load.table.target.schema, load.table.physical[:40] + suffix)
@@ -69,6 +72,7 @@ def _replace(load: Load[Fact], rows: str, count: int) -> None:
 def _merge(load: Load[Fact], rows: str) -> None:
     engine, columns = load.engine, load.columns
     changed, count = engine.scratch(f"SELECT {columns} FROM {rows} EXCEPT SELECT {columns} FROM {load.name}")
+    load.refuse_if_late(bool(count))
     if count:
         keys = f"(SELECT {aliased(numbered('k', map(load.column, load.table.grain)))} FROM {changed})"
         where = load.within(keys, load.table.grain)
@@ -77,29 +81,48 @@ def _merge(load: Load[Fact], rows: str) -> None:
 
 def _append(load: Load[Fact], rows: str) -> None:
     """Adds the rows that the table lacks. A row is the same fact whichever version of a member it points
-    at, and also if it was stored before its member was known."""
-    table = load.table
+    at. One that was stored before its member was known now points at that member."""
+    table, engine, columns = load.table, load.engine, load.columns
     lookups = {
         role.column: role.dimension
         for role in table.roles
         if role.how == "lookup" and isinstance(role.dimension, Dimension)
     }
     names = table.grain or [each.name for each in load.wanted]
-    new, old = _unpaired(load, rows, load.name, names, lookups)
-    stale = load.engine.count(f"{old} AS o")
-    if stale and lookups:
-        unknown = " OR ".join(f"{load.column(n)} = {unknown_key(load.stored(n).type)}" for n in lookups)
-        early = f"(SELECT * FROM {old} AS o WHERE {unknown})"
-        new, left = _unpaired(load, new, early, [name for name in names if name not in lookups], {})
-        stale -= load.engine.count(f"{early} AS o") - load.engine.count(f"{left} AS o")
-    if stale and table.mode is None:
-        raise LoadError(
-            f"It holds {stale} rows that its query no longer returns (or holds more often), and lacks "
-            f"{load.engine.count(f'{new} AS n')} that it does. Say what should happen, in hopcat.yaml: "
-            f"`tables: {{{table.name}: {{mode: replace}}}}` makes it equal to its query and keeps a backup; "
-            "`mode: append` keeps those rows; `mode: merge` with a `grain` updates them."
+    lacking, old = new, stale = _unpaired(load, rows, load.name, names, lookups)
+    unknown = {n: f"{load.column(n)} = {unknown_key(load.stored(n).type)}" for n in lookups}
+    flags = {n: f"coalesce({test}, FALSE)" for n, test in unknown.items()}
+    patterns = engine.rows(f"SELECT DISTINCT {', '.join(flags.values())} FROM {old} AS o") if flags else []
+    for pattern in sorted(filter(any, patterns), key=sum):
+        early = " AND ".join(
+            f"{flag} = {literal(on)}" for flag, on in zip(flags.values(), pattern, strict=True)
         )
-    load.append(f"SELECT {load.columns} FROM {new} AS n")
+        known = [name for name in names if name not in compress(flags, pattern)]
+        new, left = _unpaired(load, new, f"(SELECT * FROM {old} AS o WHERE {early})", known, lookups)
+        stale = union(
+            [f"SELECT {columns} FROM {stale} AS o WHERE NOT ({early})", f"SELECT {columns} FROM {left} AS o"]
+        )
+    held, kept, lacks = (engine.count(f"{each} AS x") for each in (old, stale, lacking))
+    if kept and table.mode is None:
+        raise LoadError(
+            f"It holds {kept} rows that its query no longer returns (or holds more often), and lacks "
+            f"{engine.count(f'{new} AS n')} that it does. Say what should happen, in hopcat.yaml: "
+            f"`tables: {{{table.name}: {{mode: append}}}}` keeps those rows, as a snapshot needs; "
+            "`mode: replace` makes it equal to its query and keeps a backup; `mode: merge` with a `grain` "
+            "updates them."
+        )
+    if held == kept or len(load.layout.columns) > len(load.wanted):  # rewriting would lose dropped columns
+        load.refuse_if_late(f"SELECT 1 FROM {new} AS n")
+        load.append(f"SELECT {columns} FROM {new} AS n")
+        return
+    load.refuse_if_late(True)
+    where = f"({' OR '.join(unknown.values())})"
+    mended, _ = engine.scratch(
+        f"""(SELECT {columns} FROM {load.name} WHERE {where}
+        EXCEPT ALL (SELECT {columns} FROM {old} AS o EXCEPT ALL SELECT {columns} FROM {stale} AS o))
+        UNION ALL SELECT {columns} FROM {lacking} AS n"""
+    )
+    load.replace(mended, (lacks, held - kept), where)
 
 
 def _unpaired(

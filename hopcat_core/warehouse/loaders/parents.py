@@ -83,7 +83,7 @@ class ParentKey:
             if found := engine.first(f"SELECT {shown} FROM {self.rows} AND ({null} OR {missing})"):
                 raise LoadError(
                     f"{feed.record.name} has the key ({found[0]}), which {hub.name} does not have, and "
-                    "the orphan policy is `fail`. Load the hub's row first, or choose another policy."
+                    "the orphan policy is `fail`. Mend the row, load the hub first, or choose another policy."
                 )
             return hash_
         if policy == "quarantine" or (policy == "pass" and not optional):
@@ -94,6 +94,11 @@ class ParentKey:
         if policy == "infer":
             self._infer(hub, fields, f"{self.rows} AND {missing}")
         replaced = f"{null} OR {missing}" if policy == "sentinel" else null
+        if not optional and engine.count(f"{self.rows} AND ({replaced})") > 1:
+            # As versions of the unknown row, unrelated things would contradict each other.
+            self.divert(hub, fields, null, "NULL_KEY")
+            self.divert(hub, fields, replaced, "MISSING_PARENT")
+            return hash_
         unknown = ghost_row(engine, hub, load.read(hub)[1], rules.unknown)
         if hub.managed and engine.first(f"SELECT 1 FROM {self.rows} AND ({replaced})"):
             self._add_to(hub, unknown, "")
@@ -154,6 +159,8 @@ class ParentKey:
         """The one place where a load writes a table other than its own or the quarantine."""
         load, name = self.load, self.load.read(hub)[0]
         row = {hub.rules.load_date: literal(load.load_date), **row}
+        if hub.target.cycle_column and load.cycle is not None:
+            row[hub.target.cycle_column] = str(load.cycle)
         columns = {each: load.read_column(hub, each).sql for each in row}
         known = f"SELECT 1 FROM {name} AS t WHERE t.{columns[hub.hash_key]} = {row[hub.hash_key]}"
         new = f"SELECT {', '.join(row.values())} {source} WHERE NOT EXISTS ({known})"

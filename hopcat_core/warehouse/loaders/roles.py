@@ -7,7 +7,7 @@ from typing import NamedTuple
 from hopcat_core.base import types
 from hopcat_core.base.errors import LoadError
 from hopcat_core.base.sql import literal
-from hopcat_core.models.dimensional import Dimension, Fact, Junk, Ranges, Role
+from hopcat_core.models.dimensional import Calendar, Dimension, Fact, Junk, Ranges, Role
 from hopcat_core.models.layout import member_key
 from hopcat_core.warehouse.load import Load
 from hopcat_core.warehouse.loaders.dimension import unknown_key
@@ -29,11 +29,13 @@ def role_key(load: Load[Fact], role: Role, alias: str, relation: str, source: Ma
     if role.how == "copy":
         return RoleKey(value)
     if role.how == "date_key":
-        if value.type.kind == "integer":
-            return RoleKey(value)
-        day = convert(engine, value, types.TIMESTAMP, load.zone)[0]
-        year, month, of_month = (engine.date_part(part, day) for part in ("year", "month", "day"))
-        return RoleKey(Value(f"({year} * 10000 + {month} * 100 + {of_month})", types.INTEGER, value.label))
+        if value.type.kind != "integer":
+            day = convert(engine, value, types.TIMESTAMP, load.zone)[0]
+            year, month, of_month = (engine.date_part(part, day) for part in ("year", "month", "day"))
+            value = Value(f"({year} * 10000 + {month} * 100 + {of_month})", types.INTEGER, value.label)
+        if isinstance(days := getattr(role.dimension, "rows", None), Calendar):
+            return RoleKey(value, missed=f"{value.sql} NOT BETWEEN {days.start:%Y%m%d} AND {days.end:%Y%m%d}")
+        return RoleKey(value)
     return _lookup(load, role, role.dimension, alias, relation, source)
 
 

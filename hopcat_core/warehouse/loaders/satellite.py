@@ -1,11 +1,13 @@
 """A satellite gets a row when a key is new or a tracked attribute differs from its latest row."""
 
+from hopcat_core.base.errors import LoadError
 from hopcat_core.base.sql import literal
+from hopcat_core.catalog import layout_of
 from hopcat_core.models.vault import Satellite
 from hopcat_core.warehouse.load import Load
 from hopcat_core.warehouse.loaders.history import History
 from hopcat_core.warehouse.seen import grain_fields
-from hopcat_core.warehouse.values import as_text
+from hopcat_core.warehouse.values import as_text, for_sql
 from hopcat_core.warehouse.working import Working, aliased, layered, numbered, one_per, over
 
 
@@ -26,7 +28,9 @@ class _SatelliteLoad(History):
         if not self.deliveries:
             return
         self.load.check(feed.relation)
-        steps = [self.engine.sortable(each.sql, each.type) for each in map(feed.value, table.order_by)]
+        self.refuse_outgrown_key()
+        ordering = for_sql(self.engine, feed.relation, map(feed.value, table.order_by))
+        steps = [self.engine.sortable(each.sql, each.type) for each in ordering]
         order = numbered("o", [self.place] * bool(feed.deliveries) + steps)
         batch = f"(SELECT {aliased(self.values | order)} FROM {self.parent.rows})"
         if table.orphans != "pass" or not feed.is_unique(self.rules.recipe, *grain_fields(table)):
@@ -35,6 +39,21 @@ class _SatelliteLoad(History):
             self.write(self.sequences(batch, list(order)), self.moment("step"))
         else:
             self.write(self.changes(batch), literal(self.load.load_date))
+
+    def refuse_outgrown_key(self) -> None:
+        """Once a source's key has gained a column, the old key would merge rows that are different things."""
+        state, key = self.load.state, layout_of(self.feed.record).primary_key
+        theirs, own = (
+            {name.casefold() for name in each} for each in (key, sum(grain_fields(self.table), ()))
+        )
+        if state.had_source_key and theirs > own and not self.table.order_by:
+            raise LoadError(
+                f"The key of {self.feed.record.name} is now ({', '.join(key)}), so "
+                f"({', '.join(sorted(own))}) no longer identifies a row. Model it under the new key, in new "
+                "tables. Or, if the added columns only order the states of one thing, name them as "
+                "`order_by`."
+            )
+        state.had_source_key = theirs == own
 
     def without_repeats(self, order: dict[str, str]) -> str:
         """Exact repeats collapse. Rows that differ, with nothing to order them, stop the load."""
