@@ -68,7 +68,7 @@ def content(schema):
     customer, order = (f"JOIN {schema}.hub_{each} USING ({each}_hk)" for each in ("customer", "order"))
     return " UNION ALL ".join(
         (
-            total(["customer_id", "record_source"], f"{schema}.hub_customer"),
+            total(["customer_id"], f"{schema}.hub_customer"),
             total(["order_id"], f"{schema}.hub_order"),
             total(["order_id", "customer_id"], f"{schema}.lnk_order_customer {customer} {order}"),
             total(["customer_id", *ATTRIBUTES["customer"]], f"{schema}.sat_customer {customer}"),

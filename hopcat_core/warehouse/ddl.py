@@ -65,7 +65,11 @@ def plan(
     name = name_of(engine, table)
     columns = [Column(each.name, engine.storable(each.type, native=_from_sql(each))) for each in wanted]
     if stored is None:
-        definitions = ",\n  ".join(f"{quote(each.name)} {engine.sql_type(each.type)}" for each in columns)
+        hashes = {c.name for c in wanted if table.layer == "dv" and c.role in ("hash key", "parent key")}
+        definitions = ",\n  ".join(
+            f"{quote(c.name)} {(engine.hash_type if c.name in hashes else engine.sql_type)(c.type)}"
+            for c in columns
+        )
         return [f"CREATE TABLE {name} (\n  {definitions}\n)"], Layout(tuple(columns))
     if stored.view:
         raise LoadError(f"{name} is a view in the warehouse, but a table in the model. Drop the view.")

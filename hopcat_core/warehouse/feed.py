@@ -31,7 +31,7 @@ class Feed:
     """Fields that no two rows share and none has a NULL in; empty if none are known."""
     deliveries: dict[str, str] = field(default_factory=dict)
     before: str = ""
-    """Where `relation` holds only new and changed rows: the rows as last seen, in the same columns."""
+    """Where `relation` holds only new and changed rows: those keys' rows as last seen."""
 
     def value(self, name: str) -> Value:
         value = by_name(name, self.values.items())

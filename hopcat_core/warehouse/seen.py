@@ -16,6 +16,7 @@ from hopcat_core.warehouse.ddl import name_of
 from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.feed import Feed
 from hopcat_core.warehouse.state import Facts, State, States
+from hopcat_core.warehouse.working import aliased
 
 MIN_ROWS = 10_000
 """Smaller sources are compared in full, which is as quick."""
@@ -110,6 +111,13 @@ class Seen:
         absent = f"o.{self._column(min(raw.unique))} IS NULL"
         return f"LEFT JOIN {self.name} AS o ON {' AND '.join(same)}\nWHERE {absent}"
 
+    def before(self) -> str:
+        """The last seen rows of the keys that changed, in the columns of the staged ones."""
+        feed, first = self.feed, self._column(min(self.feed.unique))
+        hashes = {sql.removeprefix("s."): feed.hash(self.engine, *key) for key, sql in feed.hashes.items()}
+        return f"""(SELECT s.*, {aliased(hashes)} FROM {self.name} AS s
+            WHERE s.{first} IN (SELECT {first} FROM {self.changes[0]})) AS s"""
+
     def _column(self, field: str) -> str:
         return self.feed.values[field].sql.removeprefix("s.")
 
@@ -118,6 +126,7 @@ class Seen:
         engine, (staged, count) = self.engine, self.changes
         if not count:
             return
+        columns = [self._column(name) for name in self.feed.values]
         with engine.transaction():
             if self._stored_version:
                 key = [self._column(name) for name in sorted(self.feed.unique)]
@@ -125,8 +134,10 @@ class Seen:
                 engine.quietly(
                     f"DELETE FROM {self.name} AS t WHERE EXISTS (SELECT 1 FROM {staged} AS s WHERE {same})"
                 )
-                engine.quietly(f"INSERT INTO {self.name} SELECT * FROM {staged}")
+                engine.quietly(f"INSERT INTO {self.name} SELECT {', '.join(columns)} FROM {staged}")
             else:
-                engine.keep(staged, self._bare_name)
+                engine.keep(
+                    staged, self._bare_name, [sql.removeprefix("s.") for sql in self.feed.hashes.values()]
+                )
             facts = Facts(self._signature, seen={self.name: self.version})
             self.states.put(engine, self.name, State(facts=facts))

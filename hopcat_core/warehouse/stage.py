@@ -113,7 +113,7 @@ class Stage:
         copy, waiting = Seen(engine, self.states, self.models.name, staged, wanted.readers), wanted.readers
         if in_step := copy.verify(definition):
             name, count = copy.changes = engine.stage(f"{select}\n{copy.without_seen(raw)}")
-            feed = replace(staged, relation=f"{name} AS s", count=count, before=f"{copy.name} AS s")
+            feed = replace(staged, relation=f"{name} AS s", count=count, before=copy.before())
             self._feeds |= {(table.id, record.key): feed for table in copy.followers}
             waiting = [table for table in waiting if table not in copy.followers]
         if waiting:

@@ -2,10 +2,14 @@
 
 from decimal import Decimal
 
+import duckdb
 import pytest
 from lab import day
 
+from hopcat_core.base.types import TEXT
+from hopcat_core.project import Connection
 from hopcat_core.warehouse import seen
+from hopcat_core.warehouse.engines import engine_for
 
 VAULT = "hubs: {hub_s: {key: id, sources: s}}\nsatellites: {sat_s: {parent: hub_s, source: s}}"
 VIEW = "tables: {v: {materialize: view, sql: \"SELECT v FROM {{ ref('sat_s') }}\"}}"
@@ -193,3 +197,12 @@ def test_the_padding_of_fixed_text_is_not_part_of_a_value(anywhere):
     lab.models("hash: {style: hop}\nhubs: {hub_hop: {key: id, sources: s}}")
     lab.load(3)
     assert lab.rows("SELECT id, hop_hk = md5('BE   ') FROM hub_hop") == [("BE   ", True)]
+
+
+def test_a_duckdb_file_in_an_old_storage_format_takes_a_vault(tmp_path):
+    path = tmp_path / "old.duckdb"
+    duckdb.connect(path, config={"storage_compatibility_version": "v1.0.0"}).close()
+    engine = engine_for(Connection("warehouse", "duckdb", database=str(path)))
+    with engine.open(write=True):
+        engine.execute(f"CREATE TABLE hub (hk {engine.hash_type(TEXT)})")
+        assert engine.stored("", "hub").layout.names == ["hk"]

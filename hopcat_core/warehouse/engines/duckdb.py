@@ -145,11 +145,18 @@ class DuckDB(Engine):
     def token(self, table: str) -> str | None:
         return self._epoch
 
-    def keep(self, staged: str, name: str) -> None:
-        self.execute(f"CREATE OR REPLACE TABLE {name} AS FROM {staged}")
+    def keep(self, staged: str, name: str, without: Sequence[str]) -> None:
+        self.execute(
+            f"CREATE OR REPLACE TABLE {name} AS SELECT * EXCLUDE ({', '.join(without)}) FROM {staged}"
+        )
 
     def sql_type(self, type_: DataType) -> str:
         return "VARCHAR" if type_.kind == "text" else super().sql_type(type_)
+
+    def hash_type(self, type_: DataType) -> str:
+        """DuckDB's own choice packs hashes a little tighter, but takes twice as long to write them."""
+        old = "FROM duckdb_databases() WHERE tags['storage_version'] < 'v1.2'"  # such files lack zstd
+        return self.sql_type(type_) + " USING COMPRESSION zstd" * (not (self.session and self._look(old)[1]))
 
     def _batch_function(self, name: str, argument: str) -> str:
         if name not in self._functions and not self.dry:

@@ -216,8 +216,8 @@ class Engine(ABC):
         """Stays the same only while nothing but hopcat changes the table. None if that cannot be known."""
         return None
 
-    def keep(self, staged: str, name: str) -> None:
-        """Turn a staged table into a lasting one of that bare name."""
+    def keep(self, staged: str, name: str, without: Sequence[str]) -> None:
+        """Turn a staged table, less some columns, into a lasting one of that bare name."""
         raise NotImplementedError
 
     # Types
@@ -248,6 +248,10 @@ class Engine(ABC):
         if type_.kind == "float":
             return "REAL" if type_.size == 32 else "DOUBLE PRECISION"
         return type_.name or ("VARCHAR" if type_ == types.TEXT else str(type_).upper())
+
+    def hash_type(self, type_: DataType) -> str:
+        """The definition of a column of hash keys."""
+        return self.sql_type(type_)
 
     def cast(self, sql: str, type_: DataType) -> str:
         return f"CAST({sql} AS {self.sql_type(type_)})"

@@ -204,7 +204,8 @@ class PostgreSQL(Engine):
         found = self._look(pg_catalog.TOKEN.format(table=literal(table)))[1]
         return found[0][0] if found else None
 
-    def keep(self, staged: str, name: str) -> None:
+    def keep(self, staged: str, name: str, without: Sequence[str]) -> None:
+        self.execute(f"ALTER TABLE {staged} {', '.join(f'DROP COLUMN {column}' for column in without)}")
         self.execute(f"DROP TABLE IF EXISTS {self.table('', name)}; ALTER TABLE {staged} RENAME TO {name}")
 
     def sql_type(self, type_: DataType) -> str:

@@ -76,9 +76,7 @@ class _SatelliteLoad(History):
             return batch
         if feed.before and facts and facts.complete and feed.unique == set(sum(grain_fields(self.table), ())):
             # The rows as last seen are the latest rows, however long the history has grown.
-            first = feed.value(min(feed.unique)).sql
-            latest = f"""(SELECT {aliased(self.values)}, 1 AS back FROM {feed.before}
-                WHERE {first} IN (SELECT {first} FROM {feed.relation}))"""
+            latest = f"(SELECT {aliased(self.values)}, 1 AS back FROM {feed.before})"
         else:
             latest = self.stored_for(batch, "rank")  # rows that Hop stored at one moment are all "latest"
         return f"""(SELECT b.* FROM {batch} AS b
