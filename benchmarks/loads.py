@@ -168,30 +168,11 @@ def with_history(orders, rounds):
             )
 
 
-def growth(orders, _):
-    """From Parquet, at two sizes. With PostgreSQL as the engine, the process's memory is Python's own."""
-    for engine, most in (("DuckDB under 2 GB", orders), ("PostgreSQL", orders // 10)):
-        timings = {}
-        for size in (most // 10, most):
-            with database() as url, folder() as home:
-                project(home, url if engine == "PostgreSQL" else "'duckdb:///w.duckdb?memory_limit=2GB'")
-                for phase, day in (("first", 0), ("delta", 1), ("no change", None)):
-                    if day is not None:
-                        deliver_files(home, size, day)
-                    for table in shop.KEYS if day == 0 else ():
-                        timed(
-                            HOPCAT, "-C", home, "catalog", "discover", "--parquet", home / f"{table}.parquet"
-                        )
-                    timings[f"{size:,}", phase] = [timed(HOPCAT, "-C", home, "update")]
-        report(f"{engine}, by number of orders", timings, f"{most // 10:,}")
-
-
 def main():
     parts = {
         "postgres": (on_postgres, 500_000),
         "duckdb": (on_duckdb, 5_000_000),
         "history": (with_history, 500_000),
-        "growth": (growth, 25_000_000),
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="|".join(parts))

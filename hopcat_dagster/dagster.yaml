@@ -14,3 +14,5 @@ retention:
   sensor:
     purge_after_days:
       skipped: 1
+python_logs: # the UI has every event; the terminal needs only the failures
+  python_log_level: INFO

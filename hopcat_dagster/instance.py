@@ -77,6 +77,7 @@ def run_in_dagster(
     )
     config = {
         "ops": {OP_NAME: {"config": {"load_date": load_date.isoformat() if load_date else ""}}},
+        "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
     }
     home, run_id = dagster_home(project), str(uuid.uuid4())
     lock = home / f"run-{run_id}.lock"

@@ -14,9 +14,8 @@ PROJECT_VARIABLE = "HOPCAT_PROJECT"
 
 def standalone(project_dir: str | Path, on_event: Callable[[Event], None] | None = None) -> dg.Definitions:
     """With the in-process executor, which saves seconds a run. Two executors cannot be merged."""
-    quiet = dg.colored_console_logger.configured({"log_level": "CRITICAL"})  # the UI has every event
-    own = dg.Definitions(executor=dg.in_process_executor, loggers={"console": quiet})
-    return dg.Definitions.merge(build_definitions(project_dir, on_event=on_event), own)
+    executor = dg.Definitions(executor=dg.in_process_executor)
+    return dg.Definitions.merge(build_definitions(project_dir, on_event=on_event), executor)
 
 
 @dg.definitions
