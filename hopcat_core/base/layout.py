@@ -52,6 +52,11 @@ class Layout(msgspec.Struct, frozen=True):
         keyed = sorted((c.key_position, c.name) for c in self.columns if c.key_position)
         return tuple(name for _, name in keyed)
 
+    @property
+    def is_view(self) -> bool:
+        """Of a layout found in a database, which says of no column of a view whether it may be null."""
+        return all(column.nullable is None for column in self.columns)
+
     def column(self, name: str) -> Column | None:
         return by_name(name, ((column.name, column) for column in self.columns))
 

@@ -1,7 +1,7 @@
 """Counts, lists and times in messages, and text that stays text in XML and spreadsheets."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from datetime import datetime
 from html import escape
 
@@ -18,6 +18,12 @@ def counted(count: int, noun: str) -> str:
 def first_few(names: Sequence[str], limit: int) -> str:
     shown = ", ".join(names[:limit])
     return shown if len(names) <= limit else f"{shown} and {len(names) - limit} more"
+
+
+def padded(rows: Sequence[Sequence[str]], right: Container[int] = ()) -> list[list[str]]:
+    """Each cell as wide as its column. The columns at the places `right` align right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [[c.rjust(widths[i]) if i in right else c.ljust(widths[i]) for i, c in enumerate(r)] for r in rows]
 
 
 def when(moment: datetime | None) -> str:

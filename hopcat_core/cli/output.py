@@ -12,6 +12,7 @@ import msgspec
 from hopcat_core.base.files import as_json
 from hopcat_core.base.report import COLOURS, Section
 from hopcat_core.base.secrets import redact
+from hopcat_core.base.text import padded
 from hopcat_core.project import Project
 from hopcat_core.workspace import open_project
 
@@ -77,16 +78,10 @@ def say(text: str = "", **style: Any) -> None:
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Aligned columns. Nothing is cut, numbers align right, and status words get a colour."""
     values = [list(row) for row in rows]
-    cells = [[_cell(value) for value in row] for row in values]
-    widths = [max(map(len, column)) for column in zip(headers, *cells, strict=True)]
-    right = [any(type(row[i]) in (int, float) for row in values) for i in range(len(headers))]
-
-    def line(row: Sequence[str], bold: bool = False) -> str:
-        padded = (c.rjust(w) if r else c.ljust(w) for c, w, r in zip(row, widths, right, strict=True))
-        text = "  ".join(padded if bold else map(_coloured, padded)).rstrip()
-        return click.style(text, bold=True) if bold else text
-
-    click.echo("\n".join((line(headers, bold=True), *map(line, cells))), err=wants_json())
+    numbers = {i for row in values for i, value in enumerate(row) if type(value) in (int, float)}
+    head, *body = padded([headers, *(list(map(_cell, row)) for row in values)], numbers)
+    lines = ("  ".join(map(_coloured, row)).rstrip() for row in body)
+    click.echo("\n".join((click.style("  ".join(head).rstrip(), bold=True), *lines)), err=wants_json())
 
 
 def sections(*parts: Section) -> None:

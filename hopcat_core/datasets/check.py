@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from hopcat_core.base.errors import SourceError
 from hopcat_core.base.layout import Column
+from hopcat_core.base.text import padded
 from hopcat_core.base.types import TEXT
 from hopcat_core.datasets.cells import family
 from hopcat_core.datasets.store import find_data_set, read_data_set
@@ -45,9 +46,8 @@ class Difference:
         signed = [*(("-", row) for row in self.missing), *(("+", row) for row in self.unexpected)]
         signed.sort(key=lambda each: [str(value).zfill(20) for value in each[1][:1]])
         cells = [(" ", *self.columns), *((sign, *map(_shown, row)) for sign, row in signed[:SHOWN_ROWS])]
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells] if signed else []
-        more = [f"… and {len(signed) - SHOWN_ROWS} more"] * (len(signed) > SHOWN_ROWS)
+        lines = ["  ".join(row).rstrip() for row in padded(cells)] if signed else []
+        more = [f"… and {len(signed) - SHOWN_ROWS} more"] if len(signed) > SHOWN_ROWS else []
         title = (
             f"The rows differ from the data set {self.name}: "
             f"{len(self.missing)} missing (-), {len(self.unexpected)} unexpected (+)."

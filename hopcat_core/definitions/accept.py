@@ -45,7 +45,7 @@ def accepted(record: Record, live: Layout, renames: Mapping[str, str] | None = N
     keys = tuple(
         replace(key, columns=tuple(names.get(c, c) for c in key.columns)) for key in live.foreign_keys
     )
-    if declared and not keys and all(column.nullable is None for column in live.columns):  # a view
+    if declared and not keys and live.is_view:
         keys = tuple(key for key in contract.foreign_keys if taken.issuperset(key.columns))
     properties = {name: each for name, each in record.custom_properties.items() if name != KEYLESS}
     if keyless:

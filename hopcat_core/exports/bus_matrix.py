@@ -66,7 +66,7 @@ class BusMatrix(msgspec.Struct, frozen=True):
     def html(self) -> str:
         rows = [[" › ".join(filter(None, row[:4])), *row[4:6], *row[len(HEADERS) :]] for row in self.rows()]
         matrix = Section(headers=["Business process", "Fact", "Grain", *self.dimensions], rows=rows)
-        notes = [Section(text=each) for each in self.warnings or ["The group has no facts."] * (not rows)]
+        notes = [Section(text=each) for each in (self.warnings if rows else ["The group has no facts."])]
         return Report(f"Bus matrix of {self.group}", [matrix, *notes]).html()
 
 

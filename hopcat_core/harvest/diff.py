@@ -84,8 +84,7 @@ class Diff:
         if before != after and (after or not declared) and (before or is_table):
             detail = " -> ".join(f"[{', '.join(key)}]" if key else "(none)" for key in (before, after))
             yield self._change("PRIMARY_KEY_CHANGED", "BLOCKING", None, actual_detail=detail)
-        is_view = declared and all(column.nullable is None for column in live.columns)
-        if is_table and (live.foreign_keys or not is_view):
+        if is_table and (live.foreign_keys or not (declared and live.is_view)):
             keys = [
                 msgspec.structs.replace(key, columns=tuple(names.get(name, name) for name in key.columns))
                 for key in self.expected.foreign_keys

@@ -60,5 +60,5 @@ def picture_markdown(lineage: Lineage, node: str) -> str:
 
 def _labels(nodes: list[Node]) -> list[tuple[str, str, str]]:
     shown = nodes if len(nodes) <= MAX_NEIGHBOURS else nodes[: MAX_NEIGHBOURS - 1]
-    more = [(f"{len(nodes) - len(shown)} more", "", "#eeeeee")] * (len(shown) < len(nodes))
+    more = [(f"{len(nodes) - len(shown)} more", "", "#eeeeee")] if len(shown) < len(nodes) else []
     return [(each.name, f"{each.layer} · {each.kind}", fill(each)) for each in shown] + more

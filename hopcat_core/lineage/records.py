@@ -154,11 +154,11 @@ def _field(lineage: Lineage, table: Table, column: TargetColumn) -> dict[str, An
             lineage.parents(table.id) if edge.how == "assumed" else [lineage.nodes[edge.source.node]]
         ):
             several = table.kind == "hub" and column.role == "key" and len(table.sources) > 1
-            codes = [_code(table, column, edge), *["MULTI_SOURCE_HUB"] * several]
+            codes = [_code(table, column, edge), *(["MULTI_SOURCE_HUB"] if several else [])]
             contributions.append(_contribution(origin, edge.source.column, _transform(edge), codes))
     if not edges:
         technical = column.role == "technical"
-        contributions = [_contribution(None, "", "CONSTANT", ["STANDARD_COLUMN"] * technical)]
+        contributions = [_contribution(None, "", "CONSTANT", ["STANDARD_COLUMN"] if technical else [])]
     hop_type, length, precision = to_hop(column.type)
     return {
         "targetFieldName": column.name,

@@ -156,10 +156,10 @@ def _of_source_model(project: Project, catalog: Catalog, path: Path) -> tuple[li
 
 
 def _text(draft: Draft, connection: str) -> str:
-    lines = [f"connection: {flow(connection)}"] * (connection != WAREHOUSE)
+    lines = [f"connection: {flow(connection)}"] if connection != WAREHOUSE else []
     for section in ("hubs", "links", "satellites"):
-        tables = getattr(draft, section)
-        lines += [f"\n{section}:"] * bool(tables)
+        if tables := getattr(draft, section):
+            lines.append(f"\n{section}:")
         for name, settings in tables.items():
             lines.append(f"  {flow(name)}:")
             for key, value in settings.items():

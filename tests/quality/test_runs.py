@@ -153,7 +153,7 @@ def test_wrong_rules_are_explained(home, hopcat, quality, message):
 
 
 @pytest.mark.parametrize(
-    ("email", "status", "measured"), [("NULL", "HELD", [False]), ("'a'", "SUCCESS", [True, False])]
+    ("email", "status", "measured"), [("NULL", "FAILED", [False]), ("'a'", "SUCCESS", [True, False])]
 )
 def test_a_wave_measures_before_and_after(home, email, status, measured):
     targets = "      targets: {d_customer: {min_rows: 9}}\n      fail_on: {targets: blocking}"
