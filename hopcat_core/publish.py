@@ -1,13 +1,12 @@
 """Publishes a loaded model to the catalog: its tables' layouts, its lineage and its registry entry."""
 
-import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.catalog import Catalog, Record, with_layout
-from hopcat_core.catalog.record import Origin, PhysicalTable, Property
+from hopcat_core.catalog.record import Origin, PhysicalTable, Property, now_ms
 from hopcat_core.lineage import build_lineage
 from hopcat_core.lineage.records import lineage_records, table_namespace, table_type
 from hopcat_core.models import Model, ModelSet, Table
@@ -36,7 +35,7 @@ def publish(
                 for each in model.tables
                 if each.id in layouts
             ]
-            stale = [each for each in catalog.records(namespace) if _is_stale(each, model)]
+            stale = list(_stale(catalog.records(namespace), model))
             changed += _upsert(catalog, [*tables, _registry(models.project, model)], stale)
 
             *traces, snapshot = lineage_records(models, lineage, model)
@@ -78,17 +77,18 @@ def _upsert(catalog: Catalog, records: Iterable[Record], stale: list[Record]) ->
     return changed + stale
 
 
-def _is_stale(record: Record, model: Model) -> bool:
+def _stale(records: Iterable[Record], model: Model) -> Iterator[Record]:
     """Hop also publishes a model's aliases, which name a table of another model."""
-    if not record.origin or record.origin.model_name != model.name:
-        return False
-    stored = (record.physical_table and record.physical_table.table_name) or record.name
     names = {name.casefold() for table in model.visible() for name in (table.name, table.physical)}
-    return not names & {record.name.casefold(), stored.casefold()}
+    for record in records:
+        stored = (record.physical_table and record.physical_table.table_name) or record.name
+        own = record.origin and record.origin.model_name == model.name
+        if own and not names & {record.name.casefold(), stored.casefold()}:
+            yield record
 
 
 def _origin(project: Project, model: Model, element: str) -> Origin:
-    now = int(time.time() * 1000)
+    now = now_ms()
     return Origin(
         model_type=_MODEL_TYPES[model.layer],
         model_name=model.name,

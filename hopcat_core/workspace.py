@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from msgspec import structs
 
-from hopcat_core.base.errors import ProjectError
+from hopcat_core.base.errors import ProjectError, unknown
+from hopcat_core.base.names import spelling
 from hopcat_core.base.yamlfile import read_yaml
 from hopcat_core.catalog import open_catalog
 from hopcat_core.models import Layer, Model, ModelSet, Table
@@ -67,7 +69,24 @@ def load_group(
     for path in unlisted(group):
         key = LAYERS[layer_of(path)]
         group = structs.replace(group, **{key: [*getattr(group, key), project.portable(path)]})
-    return load_models(project, name, group, catalog=catalog)
+    models = load_models(project, name, group, catalog=catalog)
+    if not paths:
+        _refuse_unknown_tables(models)
+    return models
+
+
+def _refuse_unknown_tables(models: ModelSet) -> None:
+    """Each entry of `tables` in hopcat.yaml is for a table of some group."""
+    project, names = models.project, []
+    others = (load_models(project, name, each) for name, each in project.config.groups.items())
+    try:
+        for each in chain([models], others):
+            names += [table.name for model in each.models for table in model.tables]
+            if not (odd := [name for name in project.config.tables if spelling(name, names) is None]):
+                return
+    except ProjectError:  # that group may have the table
+        return
+    raise ProjectError(f"{CONFIG_FILE}, under `tables`: {unknown('table', odd[0], names)}")
 
 
 def layer_of(path: Path) -> Layer:

@@ -1,5 +1,6 @@
 """Servers, the corpus and the command line, for every test."""
 
+import gc
 import json
 import os
 import resource
@@ -21,6 +22,7 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+gc.set_threshold(200_000)  # as the command sets it
 
 
 @dataclass

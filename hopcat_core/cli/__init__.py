@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import json
 import os
 import sys
 from pathlib import Path
@@ -47,8 +48,13 @@ class _Hopcat(click.Group):
     def invoke(self, ctx: click.Context) -> object:
         from hopcat_core.cli.output import fail
 
+        as_json = "--json" in ctx.args
         try:
             return super().invoke(ctx)
+        except click.UsageError as error:
+            if as_json:
+                click.echo(json.dumps({"error": error.format_message()}))
+            raise
         except HopcatError as error:
             fail(str(error), error.exit_code)
         except BrokenPipeError:

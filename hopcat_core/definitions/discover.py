@@ -43,10 +43,11 @@ def discover_tables(
     """Write a contract for each table that matches one of the globs `tables`, by default for all.
 
     It is named `prefix` plus the table's name, unless the table has a contract already. Tables that
-    this login cannot read at all are left out.
+    this login cannot read at all are left out, as are hopcat's own.
     """
     store, server = _store(project, catalog), project.connection(connection)
     found, default_schema = list_tables(server, project.variables.expand(schema, "the schema"), tables)
+    found = {name: each for name, each in found.items() if name in tables or not name.startswith("hopcat_")}
     readable = {name: each for name, each in found.items() if each.layout}
     if errors := [
         each.error for name, each in found.items() if each.error and (name in tables or not readable)
@@ -139,14 +140,14 @@ def looked_at(project: Project, records: Sequence[Record]) -> list[Record | Sour
 
 
 def _guessed(project: Project, record: Record) -> Record | SourceError:
-    if record.source.source_type != "CSV" or record.fields:
+    if record.source.source_type != "CSV":
         return record
-    from hopcat_core.sources.csv.guess import with_guessed_fields
+    from hopcat_core.sources.csv.guess import with_guessed_fields, with_room
 
     try:
-        return with_guessed_fields(project, record)
+        return (with_room if record.fields else with_guessed_fields)(project, record)
     except SourceError as error:
-        return error
+        return record if record.fields else error
 
 
 def _with(record: Record, found: sources.Discovery) -> Record | SourceError:

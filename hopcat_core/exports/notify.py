@@ -33,7 +33,10 @@ def news(known: Known, run: HarvestRun, lineages: Iterable[Lineage]) -> str:
             id_ = digest((change.change_kind, change.field_name, change.signature))[:12]
             where = ".".join(filter(None, (subject.name, change.field_name)))
             what = f"{where} {change.change_kind.lower().replace('_', ' ')}"
-            found.append((id_, change.severity, change.field_name, what, change.summary))
+            blocks = change.rewrites_history and any(_impact(lineages, key, change.field_name))
+            found.append(
+                (id_, "BLOCKING" if blocks else change.severity, change.field_name, what, change.summary)
+            )
         for id_, severity, field, what, detail in found:
             now[id_] = what
             if id_ not in before:
@@ -44,7 +47,7 @@ def news(known: Known, run: HarvestRun, lineages: Iterable[Lineage]) -> str:
         lines += (f"Cleared: {what}." for id_, what in before.items() if id_ not in now)
         if now:
             known[place] = now
-    more = [f"And {len(lines) - MAX_LINES} more."] * (len(lines) > MAX_LINES)
+    more = [f"And {len(lines) - MAX_LINES} more."] if len(lines) > MAX_LINES else []
     return "\n".join((f"Drift in {run.resource_group_name}", *lines[:MAX_LINES], *more)) if lines else ""
 
 

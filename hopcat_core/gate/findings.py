@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from hopcat_core.base.types import DataType, common_type, direction, holds, loses_precision, parse_type
+from hopcat_core.base.types import DataType, common_type, direction, holds, parse_type
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.models.business import SqlTable
 from hopcat_core.ops.harvest_run import WORKING, Change, HarvestRun, Subject, source_name
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _KINDS = {"ADDED": "FIELD_ADDED", "REMOVED": "FIELD_REMOVED", "CHANGED": "FIELD_TYPE_CHANGED"}
 _ADVICE = {
-    "gone": "Restore it, or correct its location in the contract. Then:",
+    "gone": "Restore it, or move the contract to it with `hopcat catalog discover --name`. Then:",
     "forbidden": "Give the connection's login access. Then:",
     "unreachable": "When the source answers again:",
 }
@@ -151,7 +151,9 @@ class Judge:
             advice = "Restore the column. Or take the field out of the models, then:"
         if change.renamed_to:
             advice = ""
-        if impact and kind == "FIELD_TYPE_CHANGED" and _rewrites_history(change):
+        if kind == "PRIMARY_KEY_CHANGED":
+            advice = "Check that the models' keys still identify a row. Then:"
+        if impact and kind == "FIELD_TYPE_CHANGED" and change.rewrites_history:
             severity = "BLOCKING"
             advice = "Loading it could rewrite history. Restore its type, or accept the new one:"
         widened = impact and change.direction == "widens" and change.expected_type != change.actual_type
@@ -164,6 +166,8 @@ class Judge:
             fix = self._apply(key, renames, fields=not kind.startswith("FOREIGN_KEY"))
             if "--rename" in fix and not advice:
                 advice = f"If {' and '.join(f'{old} is now {new}' for old, new in renames.items())}:"
+                if kind == "MAPPING_BROKEN" and change.renamed_to:
+                    advice = f"If it was dropped, take it out of the models and omit --rename. {advice}"
         return Finding(
             source=key,
             kind=kind,
@@ -229,8 +233,3 @@ def _typed(change: Change, run: HarvestRun) -> Change:
     return msgspec.structs.replace(
         change, field_name=old.name, direction=direction(old.type, new.type), **types
     )
-
-
-def _rewrites_history(change: Change) -> bool:
-    old, new = parse_type(change.expected_type), parse_type(change.actual_type)
-    return change.direction == "changes kind" or loses_precision(old, new)

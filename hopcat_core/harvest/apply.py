@@ -46,8 +46,8 @@ def apply_harvest(
 ) -> list[Applied]:
     """Write a run's foreign keys, and with `fields` its layouts, to the named contracts; by default to all.
 
-    `renames` gives the new source column of a `field` or `source.field`, and implies `fields`. The field
-    keeps its name, so models and satellite history carry on. Contracts that stay as they are are not listed.
+    `renames` gives the new source column of a `field` or `source.field`, and implies `fields` there.
+    The field keeps its name, so models and history carry on. Contracts that stay as they are are not listed.
     """
     from hopcat_core import definitions
 
@@ -73,7 +73,7 @@ def apply_harvest(
                 results.append(Applied(key, note=note))
                 continue
             record, live = records[key], run.layouts[key]
-            if fields or renames:
+            if fields or key in own_renames:
                 after = definitions.accepted(record, _ordered(live, record, subject), own_renames.get(key))
                 odd = ["Its odd files are left out."] if key in run.odd_files else []
                 note = " ".join((*_still_read(lineages, record, after), *odd))
@@ -185,7 +185,7 @@ def _ordered(live: Layout, record: Record, subject: Subject) -> Layout:
 
 
 def _with_keys(record: Record, live: Layout) -> tuple[Record, str]:
-    is_view = record.custom(KEYLESS) and all(column.nullable is None for column in live.columns)
+    is_view = record.custom(KEYLESS) and live.is_view
     if record.source.source_type != "DATABASE" or (is_view and not live.foreign_keys):  # keys are declared
         return record, ""
     contract = layout_of(record)

@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 
 from hopcat_core.base.layout import Layout
+from hopcat_core.base.types import loses_precision, parse_type
 from hopcat_core.ops.store import OpsTable
 from hopcat_core.project.controls import Severity
 
@@ -108,6 +109,14 @@ class Change(msgspec.Struct, frozen=True):
         actual = self.actual_detail or ""
         actual = actual.partition(IN_FILE)[0].removesuffix("; ") if self.file else actual
         return " -> ".join(filter(None, (self.expected_detail, actual)))
+
+    @property
+    def rewrites_history(self) -> bool:
+        """Whether the new type could give stored values another meaning."""
+        old, new = parse_type(self.expected_type), parse_type(self.actual_type)
+        return self.change_kind == "CHANGED" and (
+            self.direction == "changes kind" or loses_precision(old, new)
+        )
 
     @property
     def summary(self) -> str:

@@ -98,6 +98,8 @@ def convert(source: str, column: Column, array: pa.Array, rewrite: Rewrite | Non
     raise SourceError(
         f"{source}: the column {column.name} holds {_shown(array)}, which cannot become {column.type} "
         "without loss. Correct the value, or the field's type or format in the contract."
+        + " `hopcat catalog refresh` makes room for more decimals."
+        * (column.type.kind in ("integer", "decimal") and rewrite is not None)
     )
 
 

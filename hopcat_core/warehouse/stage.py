@@ -90,7 +90,7 @@ class Stage:
         layout = layout_of(record)
         identity = identity_of(wanted.readers, layout, list(wanted.fields))
         columns = [column for column in layout.columns if column.name in wanted.fields]
-        raw = self._in_place(record, columns) or self._extracted(record, columns)
+        raw = (in_place := self._in_place(record, columns)) or self._extracted(record, columns)
         if any(isinstance(each, VaultTable) and each.rules.recipe.style == "hop" for each in wanted.readers):
             raw = raw.padded()
         hashes = {key: raw.hash(engine, *key) for key in wanted.hashes}
@@ -121,6 +121,8 @@ class Stage:
             feed = replace(staged, relation=f"{name} AS s", count=count)
             self._feeds |= {(table.id, record.key): feed for table in waiting}
             copy.changes = copy.changes if in_step else whole
+        if not in_place:
+            engine.release(raw.relation.removesuffix(" AS s"))
         if copy.worthwhile:
             self._seen.append(copy)
 

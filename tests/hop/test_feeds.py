@@ -109,6 +109,15 @@ def test_a_join_gives_the_same_rows_everywhere_and_no_drift(shop, home, hopcat, 
     assert drift(home, hopcat, "joined") == []
 
 
+@pytest.mark.parametrize("dialects", [("postgresql",), ("sqlite", "duckdb")])
+def test_an_accepted_rename_carries_through_a_join(shop, home, hopcat, dialects):
+    shop(*dialects).sql("ALTER TABLE customer_address RENAME city TO place")
+    assert drift(home, hopcat, "joined") != []
+    hopcat(home, "apply", "--rename", "city=place")
+    assert drift(home, hopcat, "joined") == []
+    assert rows(home, "joined") == [(1, "Oslo"), (2, None)]
+
+
 @pytest.mark.parametrize(
     ("change", "expected"),
     [

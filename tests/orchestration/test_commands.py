@@ -43,6 +43,7 @@ def test_a_wave_repeats_without_new_rows_and_stops_at_drift(shop, home, hopcat, 
             "vault.yaml:16: unknown key 'atributes'. Did you mean 'attributes'?",
         ),
         ("hopcat.yaml", "sqlite:///", "sqlite:///${NOT_SET}", "The variable NOT_SET is not set"),
+        ("hopcat.yaml", "groups:", "tables: {sat_custmer: {}}\ngroups:", "Did you mean 'sat_customer'?"),
         ("vault.yaml", "source: customer", "source: custmer", "vault.yaml:15: unknown source 'custmer'"),
     ],
 )
@@ -55,6 +56,11 @@ def test_a_wrong_project_gives_one_message_and_changes_nothing(
     output = hopcat(home, command, exits=2)
     assert message in output and output.count("\n") == 1
     assert files(home) == before
+
+
+def test_a_wrong_option_is_an_error_document_under_json(shop, home, hopcat):
+    shop()
+    assert "--nope" in hopcat(home, "history", "--nope", "--json", exits=2)["error"]
 
 
 def test_an_unreachable_database_is_one_finding_and_loads_nothing(shop, home, hopcat):

@@ -42,7 +42,7 @@ VALUES = {
         ("int[]", "'{1,2}'", "integer[]", "{1,2}"),
         ("mood", "'ok'", "mood", "ok"),
         ("short_code", "'ab'", "varchar(4)", "ab"),
-        ("char(3)", "'a'", "char(3)", "a  "),
+        ("char(3)", "'a'", "char(3)", "a"),
         ("bytea", r"'\x00ff'", "blob", b"\0\xff"),
     ],
     "mysql": [

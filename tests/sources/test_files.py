@@ -17,7 +17,7 @@ from hopcat_core import open_project, sources
 from hopcat_core.base.errors import HopcatError, ProjectError, SourceError, SourceGone
 from hopcat_core.base.layout import Layout
 from hopcat_core.catalog import layout_of, open_catalog, with_layout
-from hopcat_core.definitions import Definition, accepted, discover_source
+from hopcat_core.definitions import Definition, accepted, discover_source, refresh
 
 
 @pytest.fixture
@@ -47,7 +47,7 @@ def test_first_types(project, feed):
         "1,01234,1.5,2024-01-31,2024-01-31 10:00,true,31/01/2024,01/02/2024,\n"
     )
     assert list(types_of(record).values()) == [
-        "bigint", "text", "decimal(18,1)", "date", "timestamp", "boolean", "date", "text", "text",
+        "bigint", "text", "decimal(18,2)", "date", "timestamp", "boolean", "date", "text", "text",
     ]  # fmt: skip
     day = date(2024, 1, 31)
     assert rows(project, record) == [
@@ -222,3 +222,26 @@ def test_hops_file_contracts_read(corpus):
     catalog = open_catalog(project)
     assert rows(project, catalog.find("CRM-customer-csv"))[0][::5] == (1001, datetime(2024, 1, 1))
     assert rows(project, catalog.find("CRM-customer-parquet"))[0][:2] == (1001, "John Smith")
+
+
+def test_a_code_with_leading_zeros_does_not_become_a_number(project, feed):
+    record = feed("zip\n1234\n")
+    save(project, "zip\n01234\n")
+    with pytest.raises(SourceError, match="'01234'"):
+        rows(project, record)
+
+
+def test_a_refresh_makes_room_for_more_decimals(project):
+    save(project, "id;price;size\n1;1,5;2\n")
+    record = discover_source(project, Definition(path="in/f.csv"))
+    save(project, "id;price;size\n1;1,2345;2,25\n")
+    with pytest.raises(SourceError, match="catalog refresh"):
+        rows(project, record)
+    assert refresh(project)[0].changed == ["price", "size"]
+    assert rows(project, open_catalog(project).find("f")) == [(1, Decimal("1.2345"), Decimal("2.25"))]
+
+
+def test_a_file_saved_again_as_utf_8_is_named_as_such(project, feed):
+    record = feed("id,name\n1,Zoë\n".encode("cp1252"), encoding="windows-1252")
+    save(project, "id,name\n1,Zoë\n".encode("utf-8-sig"))
+    assert "is UTF-8 now" in str(look(project, record).error)

@@ -37,7 +37,9 @@ def read(session: Session, record: Record, columns: Sequence[Column]) -> Rows:
     files, contract = files_of(session.project, record), layout_of(record)
     wanted = tuple(replace(column, type=carrier(column.type)) for column in columns)
     options = {field.name: field.csv_options for field in record.fields}
-    rewrites = {c.name: rewriter(c.type, options[c.name], null_marks(record)) for c in wanted}
+    rewrites = {
+        c.name: rewriter(c.type, options[c.name], null_marks(record), padded=not c.exact) for c in wanted
+    }
     bound = {}
     for file in files:
         with explained(file.path):

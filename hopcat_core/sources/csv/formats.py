@@ -21,8 +21,10 @@ _DIRECTIVES = {
 _ISO = re.compile(r"(yyyy[-/.]MM[-/.]dd|yyyyMMdd$)?( |'T')?(HH:mm(:ss(\.S+)?)?X*)?")
 
 
-def rewriter(type_: DataType, options: CsvOptions, nulls: Sequence[str] = ()) -> Rewrite:
-    """`nulls` are the cells that mean null."""
+def rewriter(
+    type_: DataType, options: CsvOptions, nulls: Sequence[str] = (), *, padded: bool = True
+) -> Rewrite:
+    """`nulls` are the cells that mean null. Unless numbers may be `padded`, 007 is a code, not a number."""
     marks, mask = "|".join(map(_escape, nulls)), options.format or ""
     has_mask = type_.kind in ("date", "time", "timestamp") and not _ISO.fullmatch(mask)
     pattern = _strptime_pattern(mask) if has_mask else ""
@@ -31,6 +33,8 @@ def rewriter(type_: DataType, options: CsvOptions, nulls: Sequence[str] = ()) ->
         if marks:
             text = pc.if_else(matches(text, marks), pa.nulls(1, pa.string())[0], text)
         if type_.kind in ("integer", "decimal", "float"):
+            if not (padded or mask) and matches(text, r"\s*0\d+\s*").true_count:
+                raise ValueError
             return _number(text, options)
         return _moments(text, pattern, type_) if pattern else text
 

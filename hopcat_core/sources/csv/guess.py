@@ -10,7 +10,7 @@ from hopcat_core.base import types
 from hopcat_core.base.errors import SourceError
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.types import DataType
-from hopcat_core.catalog import Record, with_layout
+from hopcat_core.catalog import Record, layout_of, with_layout
 from hopcat_core.catalog.record import CsvFormat, CsvOptions, InputOptions
 from hopcat_core.project import Project
 from hopcat_core.sources.arrow import MAX_DIGITS
@@ -91,6 +91,7 @@ class _Evidence:
         type_, _, options = _READINGS[left[0]]
         if type_.kind == "decimal":
             scale = self.scales[left[0]]
+            scale += scale == 1  # spreadsheets write 1.50 as 1.5
             type_ = DataType("decimal", 18 if self.longest + scale <= 16 else MAX_DIGITS, scale)
         return type_, options
 
@@ -118,4 +119,25 @@ def with_guessed_fields(project: Project, record: Record) -> Record:
     for each in record.fields:
         if (options := results[each.name][1]) != CsvOptions():
             each.input_options = InputOptions(csv=options)
+    return record
+
+
+def with_room(project: Project, record: Record) -> Record:
+    """The record with more decimals in the number fields that its files have outgrown."""
+    guessed, contract = with_guessed_fields(project, record), layout_of(record)
+    wider, found = {}, layout_of(guessed)
+    for own in contract.columns:
+        now = found.column(own.physical)
+        if own.exact and own.type.kind in ("integer", "decimal") and now and now.type.kind == "decimal":
+            wider[own.name] = (
+                replace(own, type=types.common_type(own.type, now.type), native="")
+                if now.type.scale > own.type.scale
+                else own
+            )
+    record = with_layout(
+        record, replace(contract, columns=tuple(wider.get(c.name, c) for c in contract.columns))
+    )
+    options = {each.name.casefold(): each.input_options for each in guessed.fields}
+    for each in (each for each in record.fields if each.name in wider):
+        each.input_options = each.input_options or options[wider[each.name].physical.casefold()]
     return record

@@ -131,6 +131,8 @@ def _names(file: File, line: int, cells: list[str]) -> list[str]:
     names = [cell or f"column_{place}" for place, cell in enumerate(cells[:last], 1)]
     if any("\0" in name for name in names):
         raise SourceError(f"{file.path} is not plain text. If it is UTF-16, state that as its encoding.")
+    if names[0].startswith("ï»¿"):  # a byte order mark, read in a one-byte encoding
+        raise SourceError(f"{file.path} is UTF-8 now. State that as its encoding (--encoding utf-8).")
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise SourceError(f"{file.path}:{line}: the header has '{repeated[0]}' twice. Rename one.")
     return names

@@ -99,6 +99,7 @@ class Dialect(Database):
     def expression(self, column: Column) -> str:
         type_ = column.type
         as_text = type_.kind in ("decimal", "uuid", "json", "other") or (type_.kind == "time" and type_.zoned)
+        as_text |= type_.kind == "text"  # which drops the padding of char(n), as PostgreSQL's comparisons do
         return f"{self.quote(column.name)}::{'text' if as_text else column.native}"
 
     def batches(self, sql: str) -> "Iterator[pa.RecordBatch]":

@@ -6,8 +6,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from hopcat_core.base.errors import ProjectError
-from hopcat_core.base.layout import by_name
-from hopcat_core.catalog import Record
+from hopcat_core.base.layout import Layout, by_name
+from hopcat_core.catalog import Record, layout_of, open_catalog
 from hopcat_core.catalog.record import DvSource, PhysicalTable
 from hopcat_core.catalog.record import Origin as RecordOrigin
 from hopcat_core.hop.hsm import read_source_model
@@ -61,6 +61,16 @@ def feed_record(project: Project, shapes: Shapes, feed: Feed) -> Record:
         tags=["DV Source", source.delivery_type],
         dv_source=source,
     )
+
+
+def renamed_columns(project: Project, shapes: Shapes, table: TableFeed) -> dict[str, str]:
+    """The columns that the source model names and whose rename the table's contract has accepted."""
+    record = open_catalog(project).get(shapes.model.namespace or project.namespace("sources"), table.contract)
+    declared = Layout(shapes.columns(table))
+    columns = layout_of(record).columns if record else ()
+    return {
+        c.name: c.physical for c in columns if declared.column(c.name) and not declared.column(c.physical)
+    }
 
 
 def definition(record: Record) -> tuple[str, str]:

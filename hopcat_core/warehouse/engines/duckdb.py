@@ -107,6 +107,9 @@ class DuckDB(Engine):
         finally:
             self.session.unregister("hopcat_batches")
 
+    def release(self, staged: str) -> None:
+        self.quietly(f"DROP TABLE {staged}")  # it would be spilled to disk to make room
+
     def transaction(self, *, snapshot: bool = False) -> Any:
         # Nobody else can write while the file is open, and one failed read must not undo the others.
         return ExitStack() if snapshot else super().transaction()

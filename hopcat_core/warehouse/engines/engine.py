@@ -153,6 +153,9 @@ class Engine(ABC):
     def ingest(self, rows: Rows, columns: Sequence[tuple[str, DataType]]) -> tuple[str, int]:
         """Stage Arrow batches under these column names and types."""
 
+    def release(self, staged: str) -> None:  # noqa: B027
+        """Nothing reads this staged table any more."""
+
     def replace(self, table: str, columns: str, query: str, where: str = "") -> None:
         """Swap the rows of `table` (as `t`) that meet `where`, by default all, for those of `query`."""
         self.execute(f"DELETE FROM {table} AS t{where and ' WHERE ' + where}")
