@@ -19,7 +19,7 @@ ui: $(READY)
 	$(BIN)/hopcat -C demo dev
 
 test: $(READY)
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n 4 --dist worksteal
 
 # Starts a cluster, and stops it again. TESTS=tests/trino/test_demo.py runs a part.
 TESTS ?= tests/trino

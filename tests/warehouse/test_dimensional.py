@@ -182,6 +182,17 @@ def test_append_never_doubles_a_fact_whose_member_changed_or_arrived(lab):
     assert cities == [(1, "Oslo"), (1, "Oslo"), (1, "Rome"), (2, "Bern")]
 
 
+@pytest.mark.parametrize("first", [1, 5])
+def test_append_adds_the_version_of_the_sale_that_is_new(lab, first):
+    lab.table("c", "id integer, city text", [(1, "Oslo")])
+    lab.table("sales", "id integer, sold timestamp")
+    fact = "facts: {f: {source: sales, dimensions: dim_c, as_of: sold, mode: append}}"
+    lab.models(dm=dimension("type: 2, attributes: city") + fact)
+    deliver(lab, "c", [(1, "Oslo")], [(1, "Rome")])
+    deliver(lab, "sales", [(1, day(first))], [(1, day(1)), (1, day(5))], start=6)
+    assert lab.rows("SELECT city FROM f JOIN dim_c USING (c_key)") == [("Oslo",), ("Rome",)]
+
+
 def test_append_does_not_take_another_sale_for_one_with_an_unknown_member(lab):
     lab.table("c", "id integer", [(1,), (2,)])
     lab.table("sales", "buyer integer, seller integer, amount integer")

@@ -89,7 +89,12 @@ def _append(load: Load[Fact], rows: str) -> None:
         if role.how == "lookup" and isinstance(role.dimension, Dimension)
     }
     names = table.grain or [each.name for each in load.wanted]
-    lacking, old = new, stale = _unpaired(load, rows, load.name, names, lookups)
+    new, stale = _unpaired(
+        load, rows, load.name, names, {}
+    )  # rows that point at the same versions come first
+    if any(each.versioned for each in lookups.values()):
+        new, stale = _unpaired(load, new, stale, names, lookups)
+    lacking, old = new, stale
     unknown = {n: f"{load.column(n)} = {unknown_key(load.stored(n).type)}" for n in lookups}
     flags = {n: f"coalesce({test}, FALSE)" for n, test in unknown.items()}
     patterns = engine.rows(f"SELECT DISTINCT {', '.join(flags.values())} FROM {old} AS o") if flags else []
@@ -140,7 +145,8 @@ def _unpaired(
             column = f"coalesce(d{i}.member, {column})"
         identity.append(column)
     both, own = over(identity), over([*identity, "hopcat_new"])
-    alone = f"row_number() {own} > count(*) {both} - count(*) {own}"
+    in_order = over([*identity, "hopcat_new"], *(load.column(name, "r") for name in lookups))
+    alone = f"row_number() {in_order} > count(*) {both} - count(*) {own}"
     sides = {"TRUE": new, "FALSE": old}
     rows = union(
         f"SELECT {load.columns}, {is_new} AS hopcat_new FROM {of} AS r" for is_new, of in sides.items()
