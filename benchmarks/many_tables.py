@@ -63,7 +63,7 @@ def write_project(home, tables):
 
 
 DEFINITIONS = """
-import sys
+import sys, dagster
 from hopcat_dagster import build_definitions
 build_definitions(sys.argv[1]).get_repository_def().load_all_definitions()
 """

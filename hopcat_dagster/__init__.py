@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from hopcat_dagster import collector
+
 if TYPE_CHECKING:
     from hopcat_dagster.component import HopcatComponent
     from hopcat_dagster.definitions import build_definitions
@@ -15,6 +17,7 @@ __all__ = [
 ]  # fmt: skip
 
 
+@collector.paused()
 def __getattr__(name: str) -> Any:
     # Imported on use, so that a command can report a wrong project without waiting for Dagster.
     for module in ("resources", "definitions", "factories", "component") if name in __all__ else ():

@@ -193,7 +193,8 @@ class _Run:
                     layout and group.keys.get(table.id) in self.selected
                 ):
                     metadata = results.of_table(event.result, load_date, event.sql)
-                    metadata["dagster/column_schema"] = specs.schema(layout, specs.column_notes(group, table))
+                    notes = specs.column_notes(group, specs.origins_of(group, table))
+                    metadata["dagster/column_schema"] = specs.schema(layout, notes)
                     yield dg.MaterializeResult(asset_key=group.keys[table.id], metadata=metadata)
                 case TableDone(result=result) if result.status == "FAILED":
                     reasons.append(f"{event.table.name}: {result.message}")

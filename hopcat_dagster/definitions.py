@@ -8,6 +8,7 @@ import dagster as dg
 from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.wave import Event
 from hopcat_core.workspace import open_project
+from hopcat_dagster import collector
 from hopcat_dagster.assets import wave_assets
 from hopcat_dagster.graph import Graph
 from hopcat_dagster.jobs import group_jobs, group_schedules
@@ -16,6 +17,7 @@ from hopcat_dagster.sensors import announce_drift, project_sensors
 from hopcat_dagster.specs import external_specs
 
 
+@collector.paused(for_good=True)
 def build_definitions(
     project_dir: str | Path,
     *,

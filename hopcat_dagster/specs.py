@@ -1,6 +1,7 @@
 """What the UI shows of each asset before any run."""
 
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any
 
 import dagster as dg
@@ -22,6 +23,7 @@ MAX_LINKS = 8
 _ICONS = {"postgresql": "postgres"}
 
 
+@lru_cache(maxsize=2**15)
 def link(text: str, key: dg.AssetKey) -> markdown.Markup:
     return markdown.Markup(f"[{markdown.escape(text)}](/assets/{'/'.join(key.path)})")
 
@@ -129,15 +131,15 @@ def _contract(graph: Graph, key: dg.AssetKey, record: Record) -> dg.AssetSpec:
     )
 
 
-def column_notes(group: GroupAssets, table: Table) -> dict[str, str]:
+def column_notes(group: GroupAssets, origins: Mapping[str, list[Ref]]) -> dict[str, str]:
     """For each column, links to where it comes from."""
     return {
         name: _note("", "From", {link(group.lineage.label(ref), group.keys[ref.node]) for ref in refs})
-        for name, refs in _origins(group, table).items()
+        for name, refs in origins.items()
     }
 
 
-def _origins(group: GroupAssets, table: Table) -> dict[str, list[Ref]]:
+def origins_of(group: GroupAssets, table: Table) -> dict[str, list[Ref]]:
     lineage = group.lineage
     return {
         column.name: [
@@ -152,7 +154,7 @@ def _origins(group: GroupAssets, table: Table) -> dict[str, list[Ref]]:
 def _note(description: str | None, lead: str, links: set[markdown.Markup]) -> str:
     more = f" and {len(links) - MAX_LINKS} more" * (len(links) > MAX_LINKS)
     listed = f"{lead} {', '.join(sorted(links)[:MAX_LINKS])}{more}" if links else ""
-    return " ".join(filter(None, (markdown.escape(description), listed)))
+    return f"{markdown.escape(description)} {listed}".strip() if description else listed
 
 
 def schema(layout: Layout, notes: Mapping[str, str]) -> dg.TableSchema:
@@ -165,9 +167,10 @@ def _table(group: GroupAssets, key: dg.AssetKey, table: Table) -> dg.AssetSpec:
     models, model = group.models, group.models.model_of(table)
     assert model is not None
     planned = Layout(tuple(Column(each.name, each.type) for each in group.lineage.columns(table)))
-    origins = {
+    origins = origins_of(group, table)
+    deps = {
         name: [dg.TableColumnDep(group.keys[ref.node], ref.column) for ref in dict.fromkeys(refs)]
-        for name, refs in _origins(group, table).items()
+        for name, refs in origins.items()
     }
     path = (
         model.path.relative_to(models.project.home)
@@ -175,8 +178,8 @@ def _table(group: GroupAssets, key: dg.AssetKey, table: Table) -> dg.AssetSpec:
         else model.path
     )
     metadata: dict[str, Any] = {
-        "dagster/column_schema": schema(planned, column_notes(group, table)),
-        "dagster/column_lineage": dg.TableColumnLineage(origins),
+        "dagster/column_schema": schema(planned, column_notes(group, origins)),
+        "dagster/column_lineage": dg.TableColumnLineage(deps),
         "dagster/table_name": ".".join(filter(None, (table.target.schema, table.physical))),
         "model": dg.MetadataValue.path(str(path)),
     }

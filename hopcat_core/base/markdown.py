@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 # An underscore inside a word starts no emphasis, so `customer_id` stays readable unrendered.
 _MARKUP = re.compile(r"[\\`*\[\]|~#$!]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=\d)[.)](?= )|:(?=//)|(?<=www)\.")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+_PLAIN = re.compile(r"(?!.*www)[A-Za-z0-9]+([_.][A-Za-z0-9]+)*")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+")
 
 
@@ -15,7 +16,7 @@ class Markup(str):
 
 def escape(value: object) -> str:
     """Any value as one line of plain text. None is empty."""
-    if isinstance(value, Markup):
+    if isinstance(value, Markup) or (isinstance(value, str) and _PLAIN.fullmatch(value)):
         return value
     line = _CONTROL.sub(" ", "" if value is None else str(value)).strip()
     return _MARKUP.sub(r"\\\g<0>", line).translate(_ENTITIES)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 from typing import ClassVar, Literal
 
@@ -78,7 +79,7 @@ class Table:
     def physical(self) -> str:
         return self.physical_name or self.name
 
-    @property
+    @cached_property
     def id(self) -> str:
         """Equal for two definitions of one stored table."""
         return ".".join(filter(None, (self.target.schema, self.physical))).casefold()
