@@ -22,19 +22,15 @@ _SNAPSHOT = "_snapshot"
 
 
 def publish(
-    models: ModelSet, catalog: Catalog, loaded: Sequence[Model], layouts: Mapping[str, Layout]
+    models: ModelSet, loaded: Sequence[Model], layouts: Mapping[str, Layout], to: Catalog | None = None
 ) -> list[str]:
     """Returns the keys of the records that changed. The others keep their bytes, so git sees no change."""
     lineage = build_lineage(models)
     changed: list[Record] = []
-    with catalog.lock():
-        for model in loaded:
-            namespace = table_namespace(models.project, model)
-            tables = [
-                _table(models.project, model, each, layouts[each.id])
-                for each in model.tables
-                if each.id in layouts
-            ]
+    for model in loaded:
+        catalog, namespace = to or models.catalog_of(model), table_namespace(models.project, model)
+        tables = [_table(models.project, model, t, layouts[t.id]) for t in model.tables if t.id in layouts]
+        with catalog.lock():
             stale = list(_stale(catalog.records(namespace), model))
             changed += _upsert(catalog, [*tables, _registry(models.project, model)], stale)
 

@@ -8,7 +8,7 @@ Harvest observes, the gate decides, quality measures, update loads.
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cache
 from typing import Literal
 
@@ -114,7 +114,8 @@ class Wave:
             checked = self._check(report.live, free())
             yield checked
             if not checked.passed:
-                passed, held = False, {table.id: "The model check failed." for table in tables} | held
+                stopped = {table.id: "The model check failed." for table in self._stopped_by(checked, tables)}
+                passed, held = False, stopped | held
 
         finished = yield from self._load(tables, held, report)
         if (
@@ -141,11 +142,20 @@ class Wave:
             raise ProjectError(
                 "A comparison of catalog versions looks at no source, so it cannot gate a load."
             )
-        if (
-            options.hold or self.models.group.gate.hold
-        ) == "wave":  # picking a table does not free it from its wave
+        if self._holds_wave:  # picking a table does not free it from its wave
             tables = select_tables(self.models, replace(self.options, tables=()))
+        options = replace(options, source_group=self.options.source_group)
         return gate(self.models, options, harvest=run, tables=tables, ops=self.ops, discover=self.discover)
+
+    @property
+    def _holds_wave(self) -> bool:
+        return (self.gate_options.hold or self.models.group.gate.hold) == "wave"
+
+    def _stopped_by(self, checked: Checked, tables: list[Table]) -> list[Table]:
+        named = {each.table for each in checked.problems if each.severity == "error" or self.options.strict}
+        if self._holds_wave or "" in named:
+            return tables
+        return self.models.with_downstream(table for table in tables if table.name in named)
 
     def _check(self, live: Mapping[str, Layout], tables: list[Table]) -> Checked:
         left_out = {table.name for table in self.models.tables if table.managed} - {
@@ -224,10 +234,7 @@ class Wave:
             return []
         named = self.options.publish_to
         return publish(
-            self.models,
-            open_catalog(self.models.project, named) if named else self.models.catalog,
-            good,
-            layouts,
+            self.models, good, layouts, open_catalog(self.models.project, named) if named else None
         )
 
 
@@ -241,6 +248,19 @@ def check_connections(models: ModelSet) -> None:
     }
     for name in filter(None, names):
         models.project.connection(name)
+
+
+def date_doubt(models: ModelSet, load_date: datetime, ops: Ops | None = None) -> str:
+    """Why a load date may be a slip of the hand; empty if it looks right."""
+    moment = load_date.replace(tzinfo=None)
+    if moment > datetime.now() + timedelta(days=2):
+        return f"The load date {load_date} is in the future. Until then, tables that get rows take no more."
+    with given_or_open(ops, models.project) as history:
+        recent = loads.latest_loads(history, models.name)
+    last = next((each.load_date for each in recent if each.status in ("SUCCESS", "PARTIAL")), None)
+    if last and moment < last.replace(tzinfo=None):
+        return f"The load date {load_date} is before the last load's, {last}. Changes would be dated back."
+    return ""
 
 
 def update(models: ModelSet, options: UpdateOptions | None = None) -> Iterator[Event]:

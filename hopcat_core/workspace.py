@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import structs
 
@@ -14,13 +14,17 @@ from hopcat_core.base.yamlfile import read_yaml
 from hopcat_core.catalog import open_catalog
 from hopcat_core.models import Layer, Model, ModelSet, Table
 from hopcat_core.models.modelset import Contracts, model_path
+from hopcat_core.models.scope import Scope
 from hopcat_core.models.table import LAYERS
 from hopcat_core.models.yaml import yaml_layer, yaml_reader
-from hopcat_core.models.yaml.reader import Reader, Scope
+from hopcat_core.models.yaml.reader import Reader
 from hopcat_core.project import Project
 from hopcat_core.project.config import Group, ProjectConfig
 from hopcat_core.project.project import CONFIG_FILE
 from hopcat_core.project.variables import Variables
+
+if TYPE_CHECKING:
+    from hopcat_core.hop.models import Library
 
 HOP_CONFIG_FILE = "project-config.json"
 HOP_LAYERS: dict[str, Layer] = {".hdv": "dv", ".hbv": "bv", ".hdm": "dm"}
@@ -78,7 +82,8 @@ def load_group(
 def _refuse_unknown_tables(models: ModelSet) -> None:
     """Each entry of `tables` in hopcat.yaml is for a table of some group."""
     project, names = models.project, []
-    others = (load_models(project, name, each) for name, each in project.config.groups.items())
+    groups = project.config.groups.items()
+    others = (load_models(project, name, each) for name, each in groups if name != models.name)
     try:
         for each in chain([models], others):
             names += [table.name for model in each.models for table in model.tables]
@@ -95,25 +100,46 @@ def layer_of(path: Path) -> Layer:
 
 def load_models(project: Project, name: str, group: Group, *, catalog: str | None = None) -> ModelSet:
     """The models that `group` lists, whether or not the project has that group."""
-    chosen = catalog or group.catalog
-    contracts = Contracts([open_catalog(project, chosen)])
-    scope, library = Scope(), None
-    pending: list[Model | Reader] = []
-    for layer, path in _listed(project, name, group):
-        if path.suffix.lower() in HOP_LAYERS:
-            from hopcat_core.hop.models import Library, read_hop_model
-
-            library = library or Library(project)
-            pending.append(model := read_hop_model(project, path, library))
-            scope.offer_model(model)
-            own_catalog = model.catalog
-        else:
-            pending.append(reader := yaml_reader(project, path, layer, contracts, scope))
-            own_catalog = reader.file.catalog
-        if own_catalog and not chosen:
-            contracts.catalogs.insert(-1, open_catalog(project, own_catalog))
+    shelf = _Shelf(project, catalog or group.catalog)
+    scope = Scope(shelf.published)
+    pending = [shelf.offer(path, layer, scope) for layer, path in _listed(project, name, group)]
     models = [_answered(project, each.model() if isinstance(each, Reader) else each) for each in pending]
-    return ModelSet(project, name, group, models, contracts)
+    models = [replace(model, catalog=shelf.chosen or model.catalog) for model in models]
+    readers = {model: shelf.contracts(model.catalog) for model in models}
+    return ModelSet(project, name, group, models, Contracts.pooled(readers, shelf.opened.values()))
+
+
+class _Shelf:
+    """Reads model files. `chosen` is the catalog that overrides those which the models name."""
+
+    def __init__(self, project: Project, chosen: str) -> None:
+        self.project, self.chosen = project, chosen
+        self.opened = {"": Contracts([open_catalog(project, chosen)])}
+        self._library: Library | None = None
+
+    def contracts(self, catalog: str) -> Contracts:
+        name = "" if self.chosen else catalog
+        if name not in self.opened:
+            self.opened[name] = Contracts([open_catalog(self.project, name), open_catalog(self.project)])
+        return self.opened[name]
+
+    def offer(self, path: Path, layer: Layer, scope: Scope) -> Model | Reader:
+        if path.suffix.lower() not in HOP_LAYERS:
+            return yaml_reader(self.project, path, layer, self.contracts, scope)
+        from hopcat_core.hop.models import Library, read_hop_model
+
+        self._library = self._library or Library(self.project)
+        scope.offer_model(model := read_hop_model(self.project, path, self._library))
+        return model
+
+    def published(self, model: str, scope: Scope) -> None:
+        """Offer the tables of a model outside the group, which the registry knows from its last load."""
+        project = self.project
+        catalogs = (open_catalog(project, name) for name in project.config.catalogs or [""])
+        records = (each for c in catalogs for each in c.records(project.namespace("models-registry")))
+        origins = (each.origin for each in records if each.name.casefold() == model.casefold())
+        for path in {project.path(o.model_filename) for o in origins if o and o.model_filename}:
+            self.offer(path, layer_of(path), scope)
 
 
 def _listed(project: Project, name: str, group: Group) -> Sequence[tuple[Layer, Path]]:

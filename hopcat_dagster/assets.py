@@ -166,9 +166,8 @@ class _Run:
             execution_id=self.context.run.run_id,
         )
         wave = Wave(part.models, options, self._gate_options, self.ops, self.discovery.discover)
-        whole = (
-            None if config.source_group or config.connection else part.harvest
-        )  # a part vouches for too little
+        partial = config.source_group or config.connection  # such a harvest may vouch for too little
+        whole = None if partial else part.harvest
         load_date, reasons = self.load_date, list[str]()
         for event in observed(part.models, wave.update(whole, quality=True)):
             self.tell(event)

@@ -10,7 +10,7 @@ import click
 
 from hopcat_core.base.errors import HopcatError
 from hopcat_core.cli.output import Command, current_project, progress, say, show, wants_json
-from hopcat_core.cli.update import Follower, load_date_option, print_wave, wave_document
+from hopcat_core.cli.update import Follower, load_date_option, print_wave, question_date, wave_document
 from hopcat_core.project import Project
 from hopcat_core.wave import check_connections
 from hopcat_core.workspace import load_group, open_project
@@ -19,6 +19,7 @@ from hopcat_core.workspace import load_group, open_project
 def _run(project: Project, group: str | None, load_date: datetime | None) -> tuple[Follower, dict[str, Any]]:
     models = load_group(project, group)
     check_connections(models)
+    question_date(models, load_date)
     with progress("Starting Dagster") as tell:
         from hopcat_dagster.instance import run_in_dagster
 

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 from collections.abc import Callable
@@ -67,8 +68,10 @@ def serve(project: Project, host: str, port: int, tell: Callable[[str], None]) -
             changes = watchfiles.watch(
                 project.home, watch_filter=_shapes_graph(project), rust_timeout=2000, yield_on_timeout=True
             )
-            stale = False
+            stale = ready = False
             while server.poll() is None:
+                if not ready and (ready := _answers(host, port)):
+                    tell("It is ready.")
                 if next(changes) or stale:
                     stale = not _reload(project.home, DagsterGraphQLClient(host, port), tell)
                 clear_orphans(instance, home)
@@ -80,6 +83,12 @@ def serve(project: Project, host: str, port: int, tell: Callable[[str], None]) -
                 server.wait(60)
             server.kill()
     return server.returncode
+
+
+def _answers(host: str, port: int) -> bool:
+    with suppress(OSError), socket.create_connection((host, port), timeout=1):
+        return True
+    return False
 
 
 def _shapes_graph(project: Project) -> Callable[[object, str], bool]:

@@ -8,6 +8,25 @@ import yaml
 
 from hopcat_core import open_project
 
+VAULT = """
+    hubs:
+      hub_customer:
+        key: [customer_id]
+        sources: [customer, orders]
+      hub_order:
+        key: [order_id]
+        sources: [orders]
+    links:
+      lnk_order_customer:
+        hubs: [hub_order, hub_customer]
+        sources: [orders]
+    satellites:
+      sat_customer:
+        parent: hub_customer
+        source: customer
+        attributes: [name, email]
+"""
+
 
 def needs(variable):
     """The value of an environment variable that locates a server, browser or the corpus."""

@@ -37,6 +37,14 @@ class Unreachable(SourceError):
     """The server did not answer, or the connection dropped."""
 
 
+class BadValue(SourceError):
+    """A value of `field` is not of the type that its contract gives it."""
+
+    def __init__(self, message: str, field: str = "") -> None:
+        super().__init__(message)
+        self.field = field
+
+
 class LoadError(HopcatError):
     """A table was left as it was, because loading it would break a load rule."""
 

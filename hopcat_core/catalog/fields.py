@@ -37,11 +37,11 @@ _read_keys = msgspec.json.Decoder(tuple[ForeignKey, ...]).decode
 
 
 def exact_fields(record: Record) -> dict[str, Exact]:
-    return _property(record, EXACT_FIELDS, _read_exact, "{}")
+    return json_property(record, EXACT_FIELDS, _read_exact, "{}")
 
 
 def layout_of(record: Record) -> Layout:
-    exact, keys = exact_fields(record), _property(record, FOREIGN_KEYS, _read_keys, "[]")
+    exact, keys = exact_fields(record), json_property(record, FOREIGN_KEYS, _read_keys, "[]")
     fields = record.fields
     if not keys or any(_stamped(field, keys) != field for field in fields):
         keys = _keys_from_stamps(fields)
@@ -61,24 +61,24 @@ def with_layout(record: Record, layout: Layout) -> Record:
         if c.exact or c.nullable is not None
     }
     keys = () if _keys_from_stamps(fields) == layout.foreign_keys else layout.foreign_keys
-    return with_fields(_with_property(record, FOREIGN_KEYS, keys), fields, exact)
+    return with_fields(with_json_property(record, FOREIGN_KEYS, keys), fields, exact)
 
 
 def with_fields(record: Record, fields: list[Field], exact: dict[str, Exact]) -> Record:
-    record = replace(_with_property(record, EXACT_FIELDS, exact), row_meta_xml=UNSET)
+    record = replace(with_json_property(record, EXACT_FIELDS, exact), row_meta_xml=UNSET)
     if record.dv_source:
         return replace(record, dv_source=replace(record.dv_source, fields=fields))
     return replace(record, physical_table=replace(record.physical_table or PhysicalTable(), fields=fields))
 
 
-def _property(record: Record, name: str, decode: Callable[[str], T], empty: str) -> T:
+def json_property(record: Record, name: str, decode: Callable[[str], T], empty: str) -> T:
     try:
         return decode(record.custom(name) or empty)
     except msgspec.DecodeError as error:
         raise ProjectError(f"The record {record.key} has a damaged {name} property: {error}.") from error
 
 
-def _with_property(record: Record, name: str, value: object) -> Record:
+def with_json_property(record: Record, name: str, value: object) -> Record:
     properties = dict(record.custom_properties)
     if value:
         properties[name] = Property(type="JSON", value=msgspec.json.encode(value).decode())

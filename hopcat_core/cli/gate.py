@@ -32,6 +32,7 @@ class _Choice(click.Choice[str]):
 @click.option("--run", "harvest_run_id", default="", metavar="ID", help="Judge this stored harvest.")
 @click.option("--baseline", metavar="TAG", help="A catalog version to compare with.")
 @click.option("--target-version", default="", metavar="TAG", help="The later of two versions.")
+@click.option("--source-group", default="", metavar="TAG", help="Only what a load of this group tag reads.")
 @click.option("--catalog", metavar="NAME", help="Use this catalog instead of the group's.")
 @click.option(
     "--fail-on", type=_Choice(get_args(Policy)), metavar="[blocking|warnings|never]", help="The policy."

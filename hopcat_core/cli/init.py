@@ -16,26 +16,29 @@ from hopcat_core.starter import init_project
 @click.option(
     "--source", "sources", multiple=True, metavar="NAME=URL", help="A database to draft a vault from."
 )
-@click.option("--schema", default="", help="The sources' schema, if not their default.")
+@click.option("--schema", "schemas", multiple=True, help="A schema of the sources, if not their default.")
+@click.option("--delivery-type", default="", help="FULL_SNAPSHOT if a row that is missing has been deleted.")
 @click.option("--name", default="", help="The project's name. By default the folder's.")
-def init(directory: Path, sources: tuple[str, ...], schema: str, name: str) -> None:
+def init(
+    directory: Path, sources: tuple[str, ...], schemas: tuple[str, ...], delivery_type: str, name: str
+) -> None:
     """Start a project. With a source, also write its contracts, a drafted vault and a group."""
     pairs = [each.partition("=")[::2] for each in sources]
     if any(not url or "://" in connection for connection, url in pairs):
         raise click.UsageError("Write a source as NAME=URL, as in crm=sqlite:///crm.db.")
     with progress("Reading the sources"):
-        started = init_project(directory, pairs, name=name, schema=schema)
+        started = init_project(directory, pairs, name=name, schemas=schemas, delivery_type=delivery_type)
 
     def render() -> None:
         say(f"Started {started.name} in {started.home}, with {counted(len(started.contracts), 'contract')}.")
         for variable in started.secrets:
             say(f"The password is in .env, as {variable}.")
-        for note in started.notes:
-            say(note)
         step = "hopcat model generate" if sources else "hopcat catalog discover --help"
         if started.model:
             print_generated(started.model)
             step = "hopcat run"
+        for note in started.notes:
+            say(note)
         say(f"Next: cd {shlex.quote(str(directory))} && {step}", bold=True)
 
     show(started, render)

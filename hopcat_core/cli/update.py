@@ -1,6 +1,8 @@
 """`hopcat update`, and how a wave's events are printed."""
 
+import sys
 from collections.abc import Callable, Iterable
+from datetime import datetime
 from pathlib import Path
 from typing import Any, get_args
 
@@ -8,22 +10,32 @@ import click
 
 from hopcat_core.base.dates import parse_moment
 from hopcat_core.cli.gate import print_gate
+from hopcat_core.cli.harvest import history_database, history_schema
 from hopcat_core.cli.output import Command, current_project, progress, say, show, table
 from hopcat_core.exports.load_report import load_section, summary, write_load_report
 from hopcat_core.exports.openlineage import observed
 from hopcat_core.gate import GateOptions, GateReport
 from hopcat_core.harvest import RUN_ID_VARIABLE, HarvestRun
-from hopcat_core.models import Layer
+from hopcat_core.models import Layer, ModelSet
+from hopcat_core.ops import Ops, open_ops
 from hopcat_core.quality import QualityReport
-from hopcat_core.wave import Checked, Event, Finished, Started, TableDone, UpdateOptions, Wave
+from hopcat_core.wave import Checked, Event, Finished, Started, TableDone, UpdateOptions, Wave, date_doubt
 from hopcat_core.workspace import load_group
 
 load_date_option = click.option(
     "--load-date",
     metavar="T",
-    callback=lambda _, __, text: parse_moment(text) if text else None,
+    callback=lambda _, __, text: None if text is None else parse_moment(text),
     help="Such as 2024-01-31 or '2024-01-31 23:00'. By default now.",
 )
+
+
+def question_date(models: ModelSet, load_date: datetime | None, ops: Ops | None = None) -> None:
+    """A mistyped date stays in history for good. On a terminal that is a question, elsewhere a warning."""
+    if load_date and (doubt := date_doubt(models, load_date, ops)):
+        say(doubt, fg="yellow")
+        if sys.stdin.isatty():
+            click.confirm("Load with it?", abort=True, err=True)
 
 
 @click.command(cls=Command)
@@ -60,17 +72,23 @@ load_date_option = click.option(
 @click.option(
     "--report", type=click.Path(file_okay=False, path_type=Path), help="A folder for the load report."
 )
+@history_database
+@history_schema
 def update(
-    group: str | None, catalog: str | None, run_id: str | None, report: Path | None, **options: Any
-) -> None:
+    group: str | None, catalog: str | None, run_id: str | None, report: Path | None,
+    history_database: str | None, history_schema: str | None, **options: Any,
+) -> None:  # fmt: skip
     """Gate, check, load and publish a group, without Dagster. Exits 1 unless every table loads."""
     project = current_project()
     models = load_group(project, group, catalog=catalog, also=options["models"])
     gate_options = GateOptions(harvest_run_id=run_id or project.variables.get(RUN_ID_VARIABLE) or "")
-    with progress("Checking the sources") as tell:
-        stream, follower = Wave(models, UpdateOptions(**options), gate_options).update(), Follower(tell)
-        for event in stream if options["dry_run"] else observed(models, stream):
-            follower(event)
+    with open_ops(project, history_database, history_schema) as ops:
+        question_date(models, None if options["dry_run"] else options["load_date"], ops)
+        stream = Wave(models, UpdateOptions(**options), gate_options, ops).update()
+        with progress("Checking the sources") as tell:
+            follower = Follower(tell)
+            for event in stream if options["dry_run"] else observed(models, stream):
+                follower(event)
     events = follower.events
     finished = events[-1]
     assert isinstance(finished, Finished)

@@ -1,6 +1,7 @@
 """Where a live layout becomes a contract. What discovery cannot see is kept."""
 
 from collections.abc import Iterable, Mapping
+from itertools import takewhile
 
 from msgspec.structs import replace
 
@@ -10,7 +11,9 @@ from hopcat_core.catalog import Catalog, Record, layout_of, with_layout
 from hopcat_core.catalog.fields import KEYLESS
 from hopcat_core.catalog.record import Property
 from hopcat_core.definitions.definition import location_of, stamped
-from hopcat_core.sources.files import with_declared
+from hopcat_core.project import Project
+from hopcat_core.sources.earlier import with_change_at
+from hopcat_core.sources.files import alike, files_of, with_declared
 from hopcat_core.sources.kinds import match_columns
 
 _FILE_KINDS = ("CSV", "PARQUET", "ICEBERG")
@@ -52,6 +55,24 @@ def accepted(record: Record, live: Layout, renames: Mapping[str, str] | None = N
         properties = record.custom_properties | {KEYLESS: Property(type="BOOLEAN", value="true")}
     marked = replace(record, custom_properties=properties)
     return stamped(with_layout(marked, Layout(tuple(columns), keys)), record)
+
+
+def newest_layout(
+    project: Project, record: Record, layout: Layout, odd_files: Mapping[str, Layout]
+) -> tuple[Record, Layout, dict[str, Layout]]:
+    """The record and layout to accept for a folder, and the files that remain odd.
+
+    If the files are all of one new layout from some file on, that counts, and the record remembers the rest.
+    """
+    names = [file.name for file in files_of(project, record)] if odd_files and record.fields else []
+    if not names or names[-1] not in odd_files:
+        return record, layout, dict(odd_files)
+    newest = odd_files[names[-1]]
+    since = list(
+        takewhile(lambda name: name in odd_files and alike(odd_files[name], newest), reversed(names))
+    )
+    rest = {name: each for name, each in odd_files.items() if name not in since}
+    return with_change_at(record, since[-1]), newest, rest
 
 
 def _pointed_at(

@@ -1,7 +1,7 @@
 """All that a record says besides its fields, as flat text: the shape of an option list or of a row."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -116,6 +116,17 @@ _FORMAT = {
     "encoding": "encoding",
 }
 _PROPERTIES = {"files": FILES, "nulls": NULLS}
+_EXPANDED = (
+    "namespace", "name", "description", "record_type", "source_type", "delivery_type", "group",
+    "source_indicator",
+)  # fmt: skip
+_RIVALS = ({"iceberg_snapshot", "iceberg_branch"}, {"source_indicator", "source_indicator_field"})
+"""One of these, given alone, takes the place of the other."""
+_OPTIONAL = (
+    "description", "schema", "exclude_mask", "files", "escape", "encoding", "nulls", "iceberg_warehouse",
+    "iceberg_snapshot", "iceberg_branch", "s3_endpoint", "s3_access_key", "s3_secret_key", "source_indicator",
+    "source_indicator_field", "group",
+)  # fmt: skip
 _MARKS = {"tab": "\t", r"\t": "\t", "space": " ", "none": ""}
 
 
@@ -143,9 +154,28 @@ def stamped(record: Record, before: Record | None) -> Record:
     return replace(record, origin=replace(origin, created_at=origin.created_at or now, updated_at=now))
 
 
+def expanded(project: Project, definition: Definition) -> Definition:
+    """With the variables filled in that are not part of a location. Those stay, for each use."""
+    texts = {key: project.variables.expand(getattr(definition, key), f"the {key}") for key in _EXPANDED}
+    return replace(definition, **texts)
+
+
 def configured(project: Project, record: Record, definition: Definition) -> Record:
     """The record with the settings that are given."""
-    given = _checked(project, record, definition)
+    given, now = _checked(project, record, definition), settings_of(record)
+    displaced = [key for pair in _RIVALS if pair & given.keys() for key in pair]
+    if definition.path and any(given[key] != now.get(key, "") for key in ("folder", "include_mask")):
+        displaced.append("exclude_mask")
+    return _with_settings(without_settings(record, displaced), given, moved=bool(definition.path))
+
+
+def without_settings(record: Record, keys: Sequence[str]) -> Record:
+    now = settings_of(record) if keys else {}
+    keys = [choice("optional setting", key, _OPTIONAL) for key in keys]
+    return _with_settings(record, {key: None for key in keys if key in now})
+
+
+def _with_settings(record: Record, given: Mapping[str, Any], *, moved: bool = False) -> Record:
     delivery = record.source.delivery_type
     record = replace(
         record,
@@ -164,7 +194,7 @@ def configured(project: Project, record: Record, definition: Definition) -> Reco
     if "header_lines" in given:
         lines = whole_number("number of header lines", given["header_lines"])
         format_ |= {"header_present": lines > 0, "header_lines": lines}
-    if definition.path and record.source.csv_format:
+    if moved and record.source.csv_format:
         format_["single_filename"] = None
     if format_:
         csv_format = replace(record.source.csv_format or CsvFormat(delimiter=None), **format_)
@@ -194,7 +224,7 @@ def _checked(project: Project, record: Record, definition: Definition) -> dict[s
             raise ProjectError(f"Give the password in {key} as a variable: contracts go into git.")
     if "iceberg_uri" in given:
         given["iceberg_uri"] = given["iceberg_uri"].replace(f":///{project.home}/", ":///")
-    if "source_type" not in given and (implied := _implied_type(given)) and not _located(record):
+    if "source_type" not in given and (implied := _implied_type(record, given)):
         given["source_type"] = implied
     if path := given.pop("path", ""):
         given = _folder_and_mask(project, path, given.get("source_type", record.source.source_type)) | given
@@ -203,14 +233,15 @@ def _checked(project: Project, record: Record, definition: Definition) -> dict[s
     return given
 
 
-def _located(record: Record) -> bool:
-    return bool(record.physical_file or record.physical_iceberg_table)
-
-
-def _implied_type(given: dict[str, Any]) -> str:
+def _implied_type(record: Record, given: dict[str, Any]) -> str:
+    """A location of another kind moves the contract there."""
+    kind = record.source.source_type
     if place := " ".join(given.get(key, "") for key in ("path", "folder", "include_mask")).strip():
-        return "PARQUET" if place.lower().endswith(".parquet") else "CSV"
-    return "ICEBERG" if "iceberg_uri" in given else ""
+        suffix = place.rpartition(".")[2].upper()
+        return suffix if suffix in _FOLDER_MASKS else kind if kind in _FOLDER_MASKS else "CSV"
+    if "iceberg_uri" in given:
+        return "ICEBERG"
+    return "DATABASE" if "connection" in given and record.dv_source and kind in SOURCE_TYPES else ""
 
 
 def _folder_and_mask(project: Project, text: str, source_type: str) -> dict[str, str]:
@@ -255,9 +286,18 @@ def location_of(record: Record) -> str:
     at = settings_of(record)
     if record.physical_file and record.source.source_type in _FOLDER_MASKS:
         single = record.source.csv_format and record.source.csv_format.single_filename
-        text = single or f"{at.get('folder', '')}/{at.get('include_mask', '.*')}"
+        text = single or f"{at.get('folder', '')}/{_as_glob(at.get('include_mask', '.*'))}"
         return text.removeprefix("${PROJECT_HOME}/")
     if record.source.source_type == "ICEBERG":
         return f"{at.get('iceberg_namespace')}.{at.get('iceberg_table')} in {at.get('iceberg_uri')}"
     table = ".".join(at[key] for key in ("schema", "table") if key in at)
     return f"{table} on {at['connection']}" if "connection" in at else table
+
+
+def _as_glob(mask: str) -> str:
+    """A mask as it was typed, if that was as a file name, a glob or a folder."""
+    if mask in _FOLDER_MASKS.values():
+        return ""
+    if not re.fullmatch(r"(\\\W|\.\*|\$\{\w+\}|[\w,=@])*", mask):
+        return mask
+    return re.sub(r"\\(\W)|\.(\*)", r"\1\2", mask)

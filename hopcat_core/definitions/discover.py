@@ -10,10 +10,18 @@ from msgspec.structs import replace
 from hopcat_core import sources
 from hopcat_core.base.errors import ProjectError, SourceError
 from hopcat_core.catalog import Catalog, Record, layout_of, open_catalog
-from hopcat_core.definitions.accept import accepted
-from hopcat_core.definitions.definition import Definition, configured, location_of, new_record, stamped
+from hopcat_core.definitions.accept import accepted, newest_layout
+from hopcat_core.definitions.definition import (
+    Definition,
+    configured,
+    expanded,
+    location_of,
+    new_record,
+    stamped,
+)
+from hopcat_core.definitions.editing import with_key
 from hopcat_core.project import Project
-from hopcat_core.sources.database import list_tables
+from hopcat_core.sources.database import as_declared, list_tables
 
 _NO_SETTINGS = Definition()
 
@@ -38,14 +46,16 @@ def discover_tables(
     catalog: str | Catalog | None = None,
     prefix: str = "",
     settings: Definition = _NO_SETTINGS,
+    key: Sequence[str] = (),
     write: bool = True,
 ) -> list[Record]:
     """Write a contract for each table that matches one of the globs `tables`, by default for all.
 
     It is named `prefix` plus the table's name, unless the table has a contract already. Tables that
-    this login cannot read at all are left out, as are hopcat's own.
+    this login cannot read at all are left out, as are hopcat's own. `key` declares a missing one.
     """
     store, server = _store(project, catalog), project.connection(connection)
+    settings, prefix = expanded(project, settings), project.variables.expand(prefix, "the prefix")
     found, default_schema = list_tables(server, project.variables.expand(schema, "the schema"), tables)
     found = {name: each for name, each in found.items() if name in tables or not name.startswith("hopcat_")}
     readable = {name: each for name, each in found.items() if each.layout}
@@ -80,7 +90,7 @@ def discover_tables(
             old = existing.get(name)
             if old and not settings.name and place(old) != here and location_of(old):
                 if here not in at_place:
-                    raise _taken(old, f"{table} on {server.name}")
+                    raise _taken(old, f"{discovery.schema}.{table} on {server.name}")
                 old = at_place[here]
             old = old or (None if settings.name or prefix else at_place.get(here))
             given = replace(settings, name=old.name if old else name)
@@ -89,17 +99,24 @@ def discover_tables(
                 record = replace(record, physical_table=None)
                 given = replace(given, connection=server.name, schema=schema, table=table)
                 given = replace(given, source_type="DATABASE" if record.dv_source else "")
-            records.append(stamped(accepted(configured(project, record, given), discovery.required()), old))
+            record = configured(project, record, given)
+            live = as_declared(server, discovery, record).required()
+            records.append(stamped(with_key(accepted(record, live), key), old))
             existing[records[-1].name] = records[-1]
         store.put(records if write else [])
     return records
 
 
 def discover_source(
-    project: Project, definition: Definition, *, catalog: str | Catalog | None = None, write: bool = True
+    project: Project,
+    definition: Definition,
+    *,
+    key: Sequence[str] = (),
+    catalog: str | Catalog | None = None,
+    write: bool = True,
 ) -> Record:
     """Write the contract of one file, folder or table. Without a name it is named after that."""
-    store = _store(project, catalog)
+    store, definition = _store(project, catalog), expanded(project, definition)
     name = definition.name or definition.iceberg_table or definition.table
     name = name or re.sub(r"[-_. ]*[*?].*", "", PurePosixPath(definition.path or definition.folder).stem)
     if not name:
@@ -114,6 +131,7 @@ def discover_source(
         [result] = looked_at(project, [record])
         if isinstance(result, SourceError):
             raise result
+        result = with_key(result, key)
         if write:
             result = stamped(result, old)
             store.put([result])
@@ -136,7 +154,7 @@ def looked_at(project: Project, records: Sequence[Record]) -> list[Record | Sour
     """Each record with its source's layout, or why it has none. Nothing is written."""
     prepared = [_guessed(project, record) for record in records]
     found = sources.discover(project, [each for each in prepared if isinstance(each, Record)])
-    return [_with(each, found[each.key]) if isinstance(each, Record) else each for each in prepared]
+    return [_with(project, each, found[each.key]) if isinstance(each, Record) else each for each in prepared]
 
 
 def _guessed(project: Project, record: Record) -> Record | SourceError:
@@ -150,18 +168,19 @@ def _guessed(project: Project, record: Record) -> Record | SourceError:
         return record if record.fields else error
 
 
-def _with(record: Record, found: sources.Discovery) -> Record | SourceError:
+def _with(project: Project, record: Record, found: sources.Discovery) -> Record | SourceError:
     if found.layout is None:
         return found.error or SourceError(f"{record.name} could not be looked at.")
-    if found.odd_files:
-        name, odd = next(iter(found.odd_files.items()))
-        pairs = ({f"{c.name} {c.type}" for c in layout.columns} for layout in (odd, found.layout))
+    record, layout, odd_files = newest_layout(project, record, found.layout, found.odd_files)
+    if odd_files:
+        name, odd = next(iter(odd_files.items()))
+        pairs = ({f"{c.name} {c.type}" for c in each.columns} for each in (odd, layout))
         return SourceError(
             f"The files of {record.name} do not have one layout: {name} differs in "
             f"{', '.join(sorted(set.symmetric_difference(*pairs)))}. "
             "Leave it out with a mask, or read only the latest file (--files latest)."
         )
-    return accepted(record, found.layout)
+    return accepted(record, layout)
 
 
 def _difference(old: Record, new: Record | SourceError) -> Refreshed:

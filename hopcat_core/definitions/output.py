@@ -7,8 +7,7 @@ from itertools import groupby
 from typing import Any
 from unicodedata import normalize
 
-import msgspec
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from hopcat_core.base.errors import ProjectError, SourceError, unknown
 from hopcat_core.base.layout import by_name
@@ -19,6 +18,7 @@ from hopcat_core.definitions.definition import (
     SOURCE,
     Definition,
     configured,
+    expanded,
     new_record,
     settings_of,
     stamped,
@@ -31,7 +31,6 @@ GROUPING = "record_key"
 COLUMNS = (GROUPING, *Definition.__struct_fields__, "record_extra", *FIELD_COLUMNS)
 """What an input column can be mapped to."""
 _STATUS = ("field_count", "written_to_catalog", "catalog_namespace", "catalog_name")
-_EXPANDED = ("namespace", "name", "description", "record_type", "source_type", "delivery_type", "group")
 _Cells = dict[str, str]
 
 
@@ -73,8 +72,7 @@ def write_definitions(
         list(group)
         for _, group in groupby(range(len(cells)), lambda i: cells[i].get(GROUPING) if streams else i)
     ]
-    fixed = {key: value for key, value in msgspec.structs.asdict(options.fixed).items() if value}
-    fixed |= {key: project.variables.expand(fixed[key], f"the {key}") for key in _EXPANDED if key in fixed}
+    fixed = {key: value for key, value in asdict(expanded(project, options.fixed)).items() if value}
     catalog = open_catalog(project, options.catalog)
     if streams and not groups and options.fail_on_no_fields:
         raise ProjectError("The input has no field rows.")
@@ -89,10 +87,16 @@ def write_definitions(
                     raise ProjectError("the record has no name.")
                 old = catalog.get(first["namespace"], first["name"])
                 record = _record(project, old, first)
-                if record.key in before and not options.last_group_wins:
+                if (
+                    record.key in before
+                    and not options.last_group_wins
+                    and (streams or record not in records)
+                ):
+                    cause = (
+                        "so the input is unsorted. Sort it by record" if streams else "as another. Rename one"
+                    )
                     raise ProjectError(
-                        f"{record.name} comes a second time, so the input is unsorted. "
-                        "Sort it by record, or let the last group win (--last-wins)."
+                        f"{record.name} comes a second time, {cause}, or let the last win (--last-wins)."
                     )
                 spelled = spellings.setdefault(normalize("NFKC", record.key).casefold(), record.key)
                 if spelled != record.key and "record_extra" not in first:
@@ -209,7 +213,7 @@ def _discovered(project: Project, records: Sequence[Record], required: bool) -> 
     # Under a key of its own, since one record may come twice.
     unique = [replace(record, namespace=str(place)) for place, record in enumerate(records)]
     results = []
-    for record, found in zip(records, looked_at(project, unique), strict=True):
+    for record, found in zip(records, (looked_at if required else _attempted)(project, unique), strict=True):
         if isinstance(found, SourceError) and required:
             raise found
         if isinstance(found, SourceError) or not found.fields:
@@ -218,6 +222,17 @@ def _discovered(project: Project, records: Sequence[Record], required: bool) -> 
             found = with_fields(record, [], {})
         results.append(_placed(replace(found, namespace=record.namespace)))
     return results
+
+
+def _attempted(project: Project, records: Sequence[Record]) -> list[Record | SourceError]:
+    """As `looked_at`, where a row that names no usable connection is only a failed discovery."""
+    try:
+        return looked_at(project, records)
+    except ProjectError as error:
+        if len(records) == 1:
+            return [SourceError(str(error))]
+        half = len(records) // 2
+        return _attempted(project, records[:half]) + _attempted(project, records[half:])
 
 
 def _placed(record: Record) -> Record:

@@ -9,7 +9,6 @@ from hopcat_core.base.files import user_name
 from hopcat_core.catalog.record import Acknowledgement, now_ms
 from hopcat_core.gate.decide import GateReport
 from hopcat_core.gate.findings import Finding
-from hopcat_core.harvest.compare import catalog_of
 from hopcat_core.models import ModelSet
 
 
@@ -70,7 +69,7 @@ def _edit(
     models: ModelSet, keys: Iterable[str], edit: Callable[[str, list[Acknowledgement]], list[Acknowledgement]]
 ) -> None:
     for key in keys:
-        catalog = catalog_of(models, models.sources[key])
+        catalog = models.contracts.holder(models.sources[key])
         with catalog.lock():
             record = catalog.find(key)
             edited = edit(key, record.validation_acknowledgements)

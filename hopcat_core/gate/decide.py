@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from hopcat_core import sources
-from hopcat_core.base.errors import ProjectError
+from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.base.layout import Layout
 from hopcat_core.catalog import Record
 from hopcat_core.gate import compare
@@ -38,6 +38,8 @@ class GateOptions:
     at sources, so only they can vouch for a load."""
     harvest_run_id: str = ""
     """For `harvest-run`. By default DV_SCHEMA_HARVEST_RUN_ID, else the group's latest."""
+    source_group: str = ""
+    """Only the sources that a load of this record source group reads."""
     history_database: str | None = None
     history_schema: str | None = None
     baseline: str | None = None
@@ -94,7 +96,7 @@ def gate(
     settings = replace(settings, baseline=settings.baseline.strip())
     mode = _mode(options, settings, harvest)
     chosen = None if tables is None else list(tables)
-    records = models.sources if chosen is None else models.sources_of(chosen)
+    records = _judged(models, chosen, options.source_group)
     place = (options.history_database, options.history_schema)
     judge, comparison = Judge(models), Comparison(models, ops, *place)
     live: dict[str, Layout] = {}
@@ -136,6 +138,17 @@ def gate(
     if failing := list(filter(report.fails, findings)):
         return replace(report, passed=False, status="CRITICAL_BLOCKED", held=_held(models, settings, failing))
     return report
+
+
+def _judged(models: ModelSet, tables: Sequence[Table] | None, tag: str) -> dict[str, Record]:
+    records = models.sources if tables is None else models.sources_of(tables)
+    if not tag:
+        return records
+    if tag not in (known := {record.source.group or "" for record in models.sources.values()}):
+        raise ProjectError(unknown("record source group", tag, known - {""}))
+    loaded = (table for table in (models.tables if tables is None else tables) if table.managed)
+    read = {models.contracts.record(name).key for table in loaded for name in models.read_by(table, tag)}
+    return {key: record for key, record in records.items() if key in read or record.source.group == tag}
 
 
 def _mode(options: GateOptions, settings: GateSettings, harvest: HarvestRun | None) -> Mode:

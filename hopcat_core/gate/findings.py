@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from hopcat_core.base.types import DataType, common_type, direction, holds, parse_type
+from hopcat_core.catalog import layout_of
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.models.business import SqlTable
 from hopcat_core.ops.harvest_run import WORKING, Change, HarvestRun, Subject, source_name
@@ -19,7 +20,8 @@ if TYPE_CHECKING:
 
 _KINDS = {"ADDED": "FIELD_ADDED", "REMOVED": "FIELD_REMOVED", "CHANGED": "FIELD_TYPE_CHANGED"}
 _ADVICE = {
-    "gone": "Restore it, or move the contract to it with `hopcat catalog discover --name`. Then:",
+    "gone": "Restore it, or move the contract to it with `hopcat catalog discover --name`. If it is gone for "
+    "good, take it out of the models: `external: true` keeps a table as it is. Then:",
     "forbidden": "Give the connection's login access. Then:",
     "unreachable": "When the source answers again:",
 }
@@ -100,7 +102,7 @@ class Judge:
             renames = {
                 change.field_name or "": change.renamed_to
                 for change in own
-                if change.renamed_to and not (change.rename_certain or change.file)
+                if change.renamed_to and not change.rename_certain
             }
             yield from (self._of_change(_typed(change, run), renames, tag) for change in own)
 
@@ -155,19 +157,27 @@ class Judge:
             advice = "Check that the models' keys still identify a row. Then:"
         if impact and kind == "FIELD_TYPE_CHANGED" and change.rewrites_history:
             severity = "BLOCKING"
-            advice = "Loading it could rewrite history. Restore its type, or accept the new one:"
-        widened = impact and change.direction == "widens" and change.expected_type != change.actual_type
+            advice = (
+                "Loading it could rewrite history. Restore its type, or acknowledge this to go on converting "
+                "to the contract's. Or accept the new type, and run any DDL above:"
+            )
         signature = "" if change.change_kind in ("ADDED", "REMOVED") else change.signature
         issue_id = f"{kind}|{self._spelled(change)}|{signature}"
-        if tag or change.file:
+        retyped = change.direction == "changes kind"
+        if tag or (change.file and change.change_kind == "CHANGED"):
             first = f"Repair or remove {change.file}" if change.file else f"Use a later version than {tag}"
             advice, fix = f"{first}, or accept this:", self._acknowledge(key, issue_id, tag)
         else:
             fix = self._apply(key, renames, fields=not kind.startswith("FOREIGN_KEY"))
             if "--rename" in fix and not advice:
-                advice = f"If {' and '.join(f'{old} is now {new}' for old, new in renames.items())}:"
+                columns = {c.name: c.physical for c in layout_of(self.models.sources[key]).columns}
+                moves = (f"{columns.get(old, old)} is now {new}" for old, new in renames.items())
+                advice = f"If {' and '.join(moves)}:"
                 if kind == "MAPPING_BROKEN" and change.renamed_to:
                     advice = f"If it was dropped, take it out of the models and omit --rename. {advice}"
+            if change.file:
+                advice = f"Repair or remove {change.file}, unless it is meant. {advice or 'If it is:'}"
+        needs_ddl = retyped or (change.direction == "widens" and change.expected_type != change.actual_type)
         return Finding(
             source=key,
             kind=kind,
@@ -180,7 +190,7 @@ class Judge:
             impact=impact,
             advice=advice,
             fix=fix,
-            ddl=self.widening(key, field, parse_type(change.actual_type)) if widened else [],
+            ddl=self.widening(key, field, parse_type(change.actual_type)) if impact and needs_ddl else [],
         )
 
     def _spelled(self, change: Change) -> str:
@@ -215,9 +225,11 @@ class Judge:
             table, column = self._tables.get(ref.node), self.lineage.nodes[ref.node].columns.get(ref.column)
             if not (table and column and table.managed) or isinstance(table, SqlTable):  # those are rebuilt
                 continue
-            if not holds(column.type, type_) and direction(column.type, type_) != "changes kind":
-                wider = common_type(column.type, type_)
-                statements.append(widening_sql(self.models, table, column.name, column.type, wider))
+            if not holds(column.type, type_):
+                retyped = direction(column.type, type_) == "changes kind"
+                new = type_ if retyped else common_type(column.type, type_)
+                if not retyped or column.type == self.lineage.nodes[key].columns[field].type:  # not declared
+                    statements.append(widening_sql(self.models, table, column.name, column.type, new))
         return list(filter(None, statements))
 
 

@@ -64,7 +64,12 @@ def apply_harvest(
                 locks.enter_context(catalog.lock())
         found = (catalogs[each.catalog_connection].get(*each.subject_key.rsplit("/", 1)) for each in subjects)
         records = {record.key: record for record in found if record}
-        own_renames = _renames(renames, records, run)
+        accepting = {
+            key: definitions.newest_layout(project, record, run.layouts[key], run.odd_files.get(key, {}))
+            for key, record in records.items()
+            if key in run.layouts and (fields or renames)
+        }
+        own_renames = _renames(renames, {key: each[:2] for key, each in accepting.items()})
         for subject in subjects:
             key = subject.subject_key
             if note := _obstacle(subject, records.get(key), run):
@@ -72,13 +77,16 @@ def apply_harvest(
                     raise ProjectError(f"The harvest of {subject.name} cannot be applied. {note}")
                 results.append(Applied(key, note=note))
                 continue
-            record, live = records[key], run.layouts[key]
+            record = records[key]
             if fields or key in own_renames:
-                after = definitions.accepted(record, _ordered(live, record, subject), own_renames.get(key))
-                odd = ["Its odd files are left out."] if key in run.odd_files else []
+                marked, live, odd_files = accepting[key]
+                after = definitions.accepted(marked, _ordered(live, record, subject), own_renames.get(key))
+                odd = [f"{name} is not among its newest files: repair or remove it." for name in odd_files][
+                    :3
+                ]
                 note = " ".join((*_still_read(lineages, record, after), *odd))
             else:
-                after, note = _with_keys(record, live)
+                after, note = _with_keys(record, run.layouts[key])
             old, new = (dict.fromkeys(_lines(layout_of(each))) for each in (record, after))
             result = Applied(key, [x for x in old if x not in new], [x for x in new if x not in old], note)
             if result.removed or result.added:
@@ -136,26 +144,27 @@ def _obstacle(subject: Subject, record: Record | None, run: HarvestRun) -> str:
 
 
 def _renames(
-    renames: Mapping[str, str], records: Mapping[str, Record], run: HarvestRun
+    renames: Mapping[str, str], sources: Mapping[str, tuple[Record, Layout]]
 ) -> dict[str, dict[str, str]]:
     """By record key. A bare field name means every source that lost the field and has the new column."""
-    layouts = {key: layout_of(record) for key, record in records.items() if renames and key in run.layouts}
+    layouts = {key: layout_of(record) for key, (record, _) in sources.items() if renames}
     found: dict[str, dict[str, str]] = {}
     for old, new in renames.items():
         fields: dict[str, Column] = {}
         for key, contract in layouts.items():
-            field = contract.column(old) or contract.column(old.removeprefix(f"{records[key].name}."))
-            if field and run.layouts[key].column(new):
+            record, live = sources[key]
+            field = contract.column(old) or contract.column(old.removeprefix(f"{record.name}."))
+            if field and live.column(new):
                 fields[key] = field
         if len(fields) > 1:
-            fields = {key: each for key, each in fields.items() if not run.layouts[key].column(each.physical)}
+            fields = {key: each for key, each in fields.items() if not sources[key][1].column(each.physical)}
         if not fields:
             raise ProjectError(
                 f"No source has lost a field {old} and has a column {new}. See `hopcat history show`."
             )
         for key, field in fields.items():
             if new in found.setdefault(key, {}).values():
-                raise ProjectError(f"Two fields of {records[key].name} cannot both become {new}.")
+                raise ProjectError(f"Two fields of {sources[key][0].name} cannot both become {new}.")
             found[key][field.name] = new
     return found
 

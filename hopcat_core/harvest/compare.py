@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from hopcat_core.base.errors import Forbidden, HopcatError, SourceGone, Unreachable
 from hopcat_core.base.files import digest
 from hopcat_core.base.layout import Layout
-from hopcat_core.catalog import Catalog, Record, layout_of
+from hopcat_core.catalog import Record, layout_of
 from hopcat_core.catalog.record import PhysicalTable
 from hopcat_core.harvest.diff import Diff
 from hopcat_core.models import ModelSet
@@ -113,7 +113,7 @@ class Comparison:
         table = record.physical_table or PhysicalTable()
         return Subject(
             record.key,
-            catalog_of(self.models, record).name,
+            self.models.contracts.holder(record).name,
             record.source.source_type,
             table.database_meta_name,
             discovery.schema or table.schema_name,
@@ -129,12 +129,6 @@ class Comparison:
 def _printable(text: str) -> str:
     """A file's name need not be UTF-8."""
     return text.encode(errors="backslashreplace").decode()
-
-
-def catalog_of(models: ModelSet, record: Record) -> Catalog:
-    """Each model of a group may name a catalog of its own."""
-    *own, default = models.contracts.catalogs
-    return next((each for each in own if each.path(record.namespace, record.name).is_file()), default)
 
 
 def connection_of(record: Record) -> str:

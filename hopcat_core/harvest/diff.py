@@ -72,7 +72,8 @@ class Diff:
         for column in self.expected.columns:
             if column.name not in pairs:
                 to, certain = renames.get(column.name, ("", False))
-                hint = {"renamed_to": to, "rename_certain": certain}
+                was = f"its column {column.source_name}" if column.source_name else None
+                hint = {"renamed_to": to, "rename_certain": certain, "expected_detail": was}
                 yield self._change("REMOVED", "BLOCKING", column.name, expected_type=str(column.type), **hint)
             elif change := self._changed(column, pairs[column.name]):
                 yield change

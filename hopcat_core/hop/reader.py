@@ -10,8 +10,8 @@ from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.base.layout import by_name
 from hopcat_core.hop import connections
 from hopcat_core.hop.node import Node, metadata_nodes, model_name, read_xml
+from hopcat_core.models.scope import Scope
 from hopcat_core.models.table import Layer, Model, Table, Target
-from hopcat_core.models.yaml.reader import Scope
 from hopcat_core.project import WAREHOUSE, Project
 
 T = TypeVar("T")
@@ -77,7 +77,7 @@ class HopReader(ABC):
                 raise root.error("a table has no name.")
             if self.nodes.setdefault(name.casefold(), node) is not node:
                 raise root.error(f"two tables are named {name}.")
-            library.scope.offer(str(root.path), name, partial(self.build, node))
+            library.scope.offer((str(root.path), self.layer), name, partial(self.build, node))
 
     def _configuration(self) -> Node:
         if name := self.root.text("configurationName"):
@@ -118,7 +118,7 @@ class HopReader(ABC):
     def table(self, name: str) -> Table:
         if (node := self.node(name)) is None:
             raise self.root.error(unknown("table", name, map(self.name_of, self.nodes.values())))
-        return self.library.scope.get(self.name_of(node), str(self.root.path))
+        return self.library.scope.get(self.name_of(node), (str(self.root.path), self.layer))
 
     def expect(self, node: Node, table: Table, *kinds: type[T]) -> T:
         if not isinstance(table, kinds):

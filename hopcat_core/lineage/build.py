@@ -74,7 +74,7 @@ class _Builder(Layouts):
     def _feed(self, record: Record, node: Node) -> None:
         from hopcat_core.sources.derived import Definitions, field_origins
 
-        catalog = self.models.catalog
+        catalog = self.models.contracts.holder(record)
         self._definitions = definitions = self._definitions or Definitions(self.models.project)
         try:
             origins, feeds = field_origins(definitions, record), definitions.of(record)[0].model.feeds

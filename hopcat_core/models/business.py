@@ -35,6 +35,8 @@ class Scd2(Table):
     """Carry the hub's key columns."""
     status: Status | None = None
     """Ends a key's last version when this table says that it is deleted."""
+    part_statuses: tuple[Status, ...] = ()
+    """Each empties the columns of its own satellite, while it says that a key is deleted there."""
 
     @property
     def parent(self) -> Hub | Link:
@@ -47,7 +49,8 @@ class Scd2(Table):
 
     @property
     def parents(self) -> tuple[Table, ...]:
-        return tuple(filter(None, (*(each.satellite for each in self.inputs), self.hub, self.status)))
+        satellites = (each.satellite for each in self.inputs)
+        return tuple(filter(None, (*satellites, self.hub, self.status, *self.part_statuses)))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -20,7 +20,7 @@ from hopcat_core.models.dimensional import Calendar, Dimension, Fact, Junk, Rang
 from hopcat_core.models.layout import Layouts, TargetColumn, row_inputs
 from hopcat_core.models.modelset import ModelSet
 from hopcat_core.models.table import Query, Table
-from hopcat_core.models.vault import Hub, Link, Reference, Satellite, Status, VaultTable
+from hopcat_core.models.vault import Hub, Link, Reference, Satellite, Status, VaultTable, key_fields
 
 Severity = Literal["error", "warning"]
 _Findings = Iterator[tuple[Severity, str]]
@@ -127,6 +127,8 @@ def _vault(table: VaultTable, models: ModelSet) -> _Findings:
                 "error",
                 f"Its keys would not match those of {parent.name}: the hash settings differ in {odd}.",
             )
+    if isinstance(table, Satellite):
+        yield from _satellite_among(table, models)
     if isinstance(table, Status) and not models.contracts.record(table.sources[0]).is_snapshot:
         yield "error", f"Status tracking needs the deliveryType of {table.sources[0]} to be FULL_SNAPSHOT."
     if isinstance(table, Link | Satellite) and table.orphans == "infer":
@@ -164,7 +166,11 @@ def _mapping(
         pair = f"{source}.{name} is {found}, and {column.name} is {column.type}"
         if family(found) != family(column.type):
             lossless = column.type.kind == "text"
-            yield "error" if hop_style and not lossless else "warning", f"{pair}: the types differ in kind."
+            if hop_style or column.type != types.TEXT:
+                yield (
+                    "error" if hop_style and not lossless else "warning",
+                    f"{pair}: the types differ in kind.",
+                )
         elif is_narrower(column.type, found):
             yield "warning", f"{pair}. A value that does not fit fails the load."
 
@@ -211,15 +217,21 @@ def _link(link: Link) -> _Findings:
 
 
 def _satellite(table: Satellite) -> _Findings:
-    parent, source = table.parent, table.feed.source
-    if not source:
+    if not table.feed.source:
         yield "error", "It needs a source."
-    elif parent.managed and source.casefold() not in map(str.casefold, parent.sources):
-        yield "warning", f"{source} does not feed {parent.name}, so its keys may be missing there."
-    if not table.attributes and not table.driving_key:
-        yield "error", "It needs an attribute."
-    elif table.attributes and not any(each.tracked for each in table.attributes):
+    if table.attributes and not any(each.tracked for each in table.attributes):
         yield "warning", "No attribute is tracked, so a change never adds a row."
+
+
+def _satellite_among(table: Satellite, models: ModelSet) -> _Findings:
+    bare = not (table.attributes or table.driving_key)
+    if bare and not any(isinstance(each, Status) and each.satellite is table for each in models.tables):
+        yield "error", "It needs an attribute, or `track_status`."
+    parent, source = table.parent, table.feed.source
+    if parent.managed and source.casefold() not in map(str.casefold, parent.sources):
+        references = (set(each.columns) for each in models.contracts.layout(source).foreign_keys)
+        if set(key_fields(table.feed)) not in references:
+            yield "warning", f"{source} does not feed {parent.name}, so its keys may be missing there."
 
 
 def _status(table: Status) -> _Findings:
@@ -241,6 +253,9 @@ def _scd2(table: Scd2) -> _Findings:
             yield "error", f"It takes no column from {each.satellite.name}. Map one, or leave it out."
     if table.status and table.status.satellite.parent.id != table.parent.id:
         yield "error", f"{table.status.name} does not track {table.parent.name}."
+    for status in table.part_statuses:
+        if status.satellite.id not in (each.satellite.id for each in table.inputs):
+            yield "error", f"{status.name} tracks {status.satellite.name}, which is not among its satellites."
     if table.open_start >= table.open_end:
         yield "error", "Its open start must be before its open end."
 

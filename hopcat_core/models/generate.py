@@ -1,7 +1,7 @@
 """Drafts a Data Vault from primary and foreign keys. Only keys decide: equal names never merge tables."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -36,19 +36,22 @@ def _columns(fields: Iterable[str], reserved: Iterable[str]) -> dict[str, str]:
     return {names.claim("source_" * (snake_case(each) in own) + snake_case(each)): each for each in fields}
 
 
-def draft_vault(entities: Sequence[Entity], taken: Iterable[str] = ()) -> Draft:
-    """`taken` names tables that exist already."""
-    return _Drafter(entities, taken).draft
+def draft_vault(
+    entities: Sequence[Entity], taken: Iterable[str] = (), hubs: Mapping[Entity, str] = {}
+) -> Draft:
+    """`taken` names tables that exist already, and `hubs` the hub of each entity that has one."""
+    return _Drafter(entities, taken, hubs).draft
 
 
 class _Drafter:
-    def __init__(self, entities: Sequence[Entity], taken: Iterable[str]) -> None:
+    def __init__(self, entities: Sequence[Entity], taken: Iterable[str], hubs: Mapping[Entity, str]) -> None:
         self.draft, self.names = Draft(), Names(taken)
+        self.elsewhere, self.foreign = {each.name: each for each in hubs}, set(hubs.values())
         self.entities = {each.name: each for each in entities if each.key}
         for entity in entities:
             if not entity.key:
                 self.draft.skipped.append(
-                    f"{entity.name}: it has no primary key. Declare one in its contract."
+                    f"{entity.name}: it has no primary key. `hopcat catalog set --key` declares one."
                 )
         self.references = {name: self._usable(each) for name, each in self.entities.items()}
         self.extends: dict[str, Reference] = {}
@@ -63,8 +66,10 @@ class _Drafter:
             for name, entity in self.entities.items()
             if name not in self.extends and (name in parents or not self._link_ends(entity))
         }
-        with_hub = {*self.hubs, *self.extends}
-        for entity in (self.entities[name] for name in (*self.hubs, *self.extends)):
+        with_hub = dict.fromkeys((*self.hubs, *self.extends))
+        self.hubs |= {each.name: hub for each, hub in hubs.items()}
+        self.feeds: dict[str, list[tuple[str, list[str]]]] = {hub: [] for hub in self.hubs.values()}
+        for entity in (self.entities[name] for name in with_hub):
             self._feed(entity, self._own(entity))
         for entity in self.entities.values():
             for each in self.references[entity.name] if entity.name in with_hub else self._link_ends(entity):
@@ -72,14 +77,14 @@ class _Drafter:
         for entity in self.entities.values():
             draft = self._describe if entity.name in with_hub else self._link_table
             draft(entity)
-        for hub in self.draft.hubs.values():
-            hub["sources"] = [s if f == hub["key"] else {s: list(f)} for s, f in hub["sources"]]
+        for name, hub in self.draft.hubs.items():
+            hub["sources"] = [s if f == hub["key"] else {s: list(f)} for s, f in self.feeds[name]]
 
     def _usable(self, entity: Entity) -> list[Reference]:
         """Those that point at a primary key, with their columns in that key's order."""
         found = []
         for each in entity.references:
-            parent, skip = self.entities.get(each.parent), ""
+            parent, skip = self.entities.get(each.parent) or self.elsewhere.get(each.parent), ""
             if parent is None:
                 skip = f"{each.parent} is not in this draft"
             elif sorted(map(str.casefold, each.parent_columns)) != sorted(map(str.casefold, parent.key)):
@@ -114,24 +119,27 @@ class _Drafter:
 
     def _hub(self, entity: Entity) -> str:
         name = self.names.claim("hub_" + re.sub(r"^hub_|_hub$|_header$", "", snake_case(entity.name)))
-        self.draft.hubs[name] = {"key": list(_columns(entity.key, [f"{name[4:]}_hk"])), "sources": []}
+        self.draft.hubs[name] = {"key": list(_columns(entity.key, [f"{name[4:]}_hk"]))}
         return name
 
     def _feed(self, entity: Entity, reference: Reference) -> None:
         """A child feeds its parents' hubs too, so that no link points at a key that the hub lacks."""
         hub, fields = self._end(reference)
-        if (entity.name, fields) not in (sources := self.draft.hubs[hub]["sources"]):
+        if (entity.name, fields) not in (sources := self.feeds[hub]):
             sources.append((entity.name, fields))
 
     def _is_ambiguous(self, hub: str, entity: Entity) -> bool:
-        return sum(source == entity.name for source, _ in self.draft.hubs[hub]["sources"]) > 1
+        return sum(source == entity.name for source, _ in self.feeds[hub]) > 1
+
+    def _needs_mapping(self, hub: str, entity: Entity) -> bool:
+        return hub in self.foreign or self._is_ambiguous(hub, entity)
 
     def _describe(self, entity: Entity) -> None:
         hub, fields = own = self._end(self._own(entity))
-        self._satellite(entity, hub, {"key": fields} if self._is_ambiguous(hub, entity) else {})
+        self._satellite(entity, hub, {"key": fields} if self._needs_mapping(hub, entity) else {})
         for reference in self.references[entity.name]:
             if (end := self._end(reference)) != own:
-                label = _role(end[1]) if self._is_ambiguous(end[0], entity) else end[0][4:]
+                label = _role(end[1]) if self._is_ambiguous(end[0], entity) else _stem(end[0])
                 self._link(entity, f"{snake_case(entity.name)}_{label}", [own, end], [])
 
     def _link_table(self, entity: Entity) -> None:
@@ -145,18 +153,21 @@ class _Drafter:
 
     def _link(self, entity: Entity, stem: str, ends: Sequence[tuple[str, list[str]]], rest: list[str]) -> str:
         name = self.names.claim(f"lnk_{snake_case(stem)}")
-        roles = Names([name, *(hub[4:] for hub, _ in ends)])
+        plain = [
+            (hub, fields)
+            for hub, fields in ends
+            if not self._is_ambiguous(hub, entity) or fields == self._key_in(hub, entity)
+        ]
+        roles = Names([name, *(_stem(hub) for hub, _ in plain)])
         hubs: list[object] = []
         mapped: dict[str, list[str]] = {}
-        columns = [f"{name}_hk", f"{name[4:]}_hk"]
+        columns = [f"{name}_hk", f"{_stem(name)}_hk"]
         for hub, fields in ends:
-            ambiguous = self._is_ambiguous(hub, entity)
-            role = (
-                roles.claim(_role(fields)) if ambiguous and fields != self._key_in(hub, entity) else hub[4:]
-            )
-            hubs.append(hub if role == hub[4:] else {role: hub})
+            role = _stem(hub) if (hub, fields) in plain else roles.claim(_role(fields))
+            hubs.append(hub if role == _stem(hub) else {role: hub})
             columns.append(f"{role}_hk")
-            mapped |= {role: list(fields)} if ambiguous else {}
+            if self._needs_mapping(hub, entity):
+                mapped[hub if role == _stem(hub) and hub in self.foreign else role] = list(fields)
         dependents = _columns(rest, columns)
         mapped |= {column: [source] for column, source in dependents.items() if column != source}
         link = {
@@ -175,7 +186,8 @@ class _Drafter:
     def _satellite(self, entity: Entity, parent: str, settings: dict[str, Any]) -> None:
         """It keeps foreign key columns, since a link alone cannot tell which reference holds now."""
         rest = (name for name in entity.fields if name not in entity.key)
-        if columns := _columns(rest, [f"{parent}_hk", f"{parent[4:]}_hk"]):
+        columns = _columns(rest, [f"{parent}_hk", f"{_stem(parent)}_hk"])
+        if columns or entity.is_snapshot:
             self.draft.satellites[self.names.claim(f"sat_{snake_case(entity.name)}")] = {
                 "parent": parent,
                 "source": entity.name,
@@ -185,6 +197,10 @@ class _Drafter:
                 ],
                 **({"track_status": True} if entity.is_snapshot else {}),
             }
+
+
+def _stem(table: str) -> str:
+    return re.sub("^(hub|lnk)_", "", table)
 
 
 def _role(fields: Sequence[str]) -> str:

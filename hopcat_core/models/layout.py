@@ -92,7 +92,7 @@ def row_inputs(table: Table) -> list[Input]:
         case Fact(as_of=name) if name:
             return [Input(table.query, name, "derive")]
         case Scd2(status=Status() as status):
-            return [Input(status, status.column, "derive")]
+            return [Input(each, each.column, "derive") for each in (status, *table.part_statuses)]
     return []
 
 

@@ -1,7 +1,7 @@
 """The models of a group, with their contracts, as one graph."""
 
 import heapq
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from graphlib import CycleError, TopologicalSorter
@@ -9,33 +9,61 @@ from pathlib import Path
 
 from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.base.layout import Layout, by_name
-from hopcat_core.catalog import Catalog, Record, layout_of
+from hopcat_core.catalog import Catalog, Record, layout_of, open_catalog
 from hopcat_core.models import sqltext
 from hopcat_core.models.dimensional import Ranges
 from hopcat_core.models.table import LAYERS, Model, Query, Table
-from hopcat_core.models.vault import Hub
+from hopcat_core.models.vault import Hub, Reference, VaultTable
 from hopcat_core.project import Project
 from hopcat_core.project.config import Group
 
 
 class Contracts:
-    """Source contracts by the name that a model uses, each read once."""
+    """Source contracts by the name that a model uses, each read once, from the first catalog that has it."""
 
     def __init__(self, catalogs: Sequence[Catalog]) -> None:
         self.catalogs = list(catalogs)
-        self._found: dict[str, tuple[Catalog, Record]] = {}
+        self._readers: dict[str, Contracts] = {}
+        self._found: dict[str, Record] = {}
+        self._holders: dict[str, Catalog] = {}
         self._layouts: dict[str, Layout] = {}
         self._listing = cache(Catalog.sources)
 
-    def locate(self, name: str) -> tuple[Catalog, Record]:
-        if name not in self._found:
-            holders = (each for each in self.catalogs if each.path(each.source_namespace, name).is_file())
-            catalog = next(holders, self.catalogs[0])
-            self._found[name] = catalog, catalog.find(name, self._listing)
-        return self._found[name]
+    @classmethod
+    def pooled(cls, readers: Mapping[Model, "Contracts"], others: Iterable["Contracts"]) -> "Contracts":
+        """Each name as the model that reads it finds it. `others` serve the tables that those point at."""
+        own_first = sorted(readers.values(), key=lambda each: -len(each.catalogs))
+        distinct = list(dict.fromkeys((*own_first, *others)))
+        if len(distinct) == 1:
+            return distinct[0]
+        pool, first = cls([each.catalogs[0] for each in distinct]), dict[str, tuple[Model, Record]]()
+        for model, own in readers.items():
+            for name in (name for table in model.tables if table.managed for name in table.sources):
+                pool._readers.setdefault(name, own)
+                try:
+                    record = own.record(name)
+                except ProjectError:  # the model check names the table
+                    pool._readers[name] = own
+                    continue
+                met = [first.setdefault(each, (model, record)) for each in (name, record.key)]
+                if other := next((other for other, theirs in met if theirs != record), None):
+                    raise ProjectError(
+                        f"The models {other.name} and {model.name} read different contracts named "
+                        f"{record.name}, from catalogs of their own. Rename one, or put them in two groups."
+                    )
+        return pool
 
     def record(self, name: str) -> Record:
-        return self.locate(name)[1]
+        if name not in self._found:
+            catalogs = self._readers.get(name, self).catalogs
+            holders = (each for each in catalogs if each.path(each.source_namespace, name).is_file())
+            catalog = next(holders, catalogs[0])
+            self._found[name] = record = catalog.find(name, self._listing)
+            self._holders.setdefault(record.key, catalog)
+        return self._found[name]
+
+    def holder(self, record: Record) -> Catalog:
+        return self._holders.get(record.key, self.catalogs[0])
 
     def layout(self, name: str) -> Layout:
         if name not in self._layouts:
@@ -56,6 +84,10 @@ class ModelSet:
     def catalog(self) -> Catalog:
         """The group's catalog."""
         return self.contracts.catalogs[0]
+
+    def catalog_of(self, model: Model) -> Catalog:
+        """Where a model is published."""
+        return open_catalog(self.project, model.catalog)
 
     @cached_property
     def _defined(self) -> dict[str, tuple[Table, Model]]:
@@ -162,6 +194,13 @@ class ModelSet:
         """The contracts that these tables are made from, at any distance, by record key."""
         names = (name for table in self.with_upstream(tables) if table.managed for name in table.sources)
         return {record.key: record for record in map(self.contracts.record, names)}
+
+    def read_by(self, table: Table, tag: str) -> Sequence[str]:
+        """The contracts that a table reads when the vault is loaded only from those with this group tag."""
+        if not tag or not isinstance(table, VaultTable):
+            return table.sources
+        tagged = [each for each in table.sources if self.contracts.record(each).source.group == tag]
+        return table.sources if tagged and isinstance(table, Reference) else tagged  # it is replaced whole
 
 
 def model_path(project: Project, text: str) -> Path | None:

@@ -68,7 +68,7 @@ def _stored(models: ModelSet, table: Table) -> Record:
     model = models.model_of(table)
     assert model is not None
     namespace = table_namespace(models.project, model)
-    published = models.catalog.get(namespace, table.name)
+    published = models.catalog_of(model).get(namespace, table.name)
     return Record(
         namespace=namespace,
         name=table.name,

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hopcat_core.base import types
-from hopcat_core.base.errors import SourceError
+from hopcat_core.base.errors import BadValue
 from hopcat_core.base.layout import Column
 from hopcat_core.base.types import DataType
 from hopcat_core.sources.arrow import (
@@ -71,17 +71,34 @@ def converted(
     columns: Sequence[Column],
     rewrites: Mapping[str, Rewrite] = {},
 ) -> Iterator[pa.RecordBatch]:
-    """Batches whose columns stand in the order of `columns`, under those names and types."""
-    schema = schema_of(columns)
-    for batch in batches:
-        arrays = [
-            convert(source, c, array, rewrites.get(c.name))
-            for c, array in zip(columns, batch.columns, strict=True)
-        ]
+    """Batches whose columns stand in the order of `columns`, under those names and types.
+
+    The rows before a bad value are given, so that a reader who wants only those meets no error.
+    """
+    schema, done = schema_of(columns), 0
+
+    def parts(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+        row = done + 1 if len(batch) == 1 else 0
+        try:
+            pairs = zip(columns, batch.columns, strict=True)
+            arrays = [
+                convert(source, column, array, rewrites.get(column.name), row) for column, array in pairs
+            ]
+        except BadValue:
+            for half in (batch[: len(batch) // 2], batch[len(batch) // 2 :]) if len(batch) > 1 else ():
+                yield from parts(half)
+            raise
         yield pa.RecordBatch.from_arrays(arrays, schema=schema)
 
+    for batch in batches:
+        for part in parts(batch):
+            yield part
+            done += len(part)
 
-def convert(source: str, column: Column, array: pa.Array, rewrite: Rewrite | None = None) -> pa.Array:
+
+def convert(
+    source: str, column: Column, array: pa.Array, rewrite: Rewrite | None = None, row: int = 0
+) -> pa.Array:
     """The array in the column's type. An error shows a value as it was before `rewrite`."""
 
     def attempt(part: pa.Array) -> pa.Array | None:
@@ -95,11 +112,14 @@ def convert(source: str, column: Column, array: pa.Array, rewrite: Rewrite | Non
     while len(array) > 1:
         half = len(array) // 2
         array = array[:half] if attempt(array[:half]) is None else array[half:]
-    raise SourceError(
-        f"{source}: the column {column.name} holds {_shown(array)}, which cannot become {column.type} "
-        "without loss. Correct the value, or the field's type or format in the contract."
+    more_decimals = column.type.kind in ("integer", "decimal") and rewrite is not None
+    raise BadValue(
+        f"{source}: the column {column.name} holds {_shown(array)}{f' in row {row:,}' * bool(row)}, which "
+        f"cannot become {column.type} without loss. Correct the value, or give the field another type or "
+        "format with `hopcat catalog set`."
         + " `hopcat catalog refresh` makes room for more decimals."
-        * (column.type.kind in ("integer", "decimal") and rewrite is not None)
+        * more_decimals,
+        column.name,
     )
 
 
@@ -108,6 +128,8 @@ def _shown(array: pa.Array) -> str:
         text = array.cast(pa.string())[0].as_py()
     except (pa.ArrowException, ValueError, IndexError):
         text = " ".join(str(array).strip("[]").split())
+    if text.startswith("<value out of range"):
+        return "'infinity' or a moment outside the years 1 to 9999"
     return repr(text[:80] + "…" * (len(text) > 80))
 
 
@@ -141,7 +163,10 @@ def _convert(array: pa.Array, type_: DataType) -> pa.Array:
     if type_.kind == "uuid":
         _check(matches(array.cast(target), r"(?i)\{?([0-9a-f]{4}-?){8}\}?"))
     if target == pa.string() and type_.kind != "decimal":
-        return array.cast(target)
+        text = array.cast(target)
+        if live.kind in ("date", "timestamp"):  # Arrow has no spelling for infinity
+            _check(pc.invert(pc.starts_with(text, "<")))
+        return text
     may_overflow = live.kind == "decimal" and not types.holds(type_, live)
     if (live.kind == type_.kind and target != pa.string() and not may_overflow) or kinds in (
         ("float", "integer"),

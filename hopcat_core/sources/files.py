@@ -20,7 +20,8 @@ from hopcat_core.base.text import one_line
 from hopcat_core.catalog import Record, layout_of
 from hopcat_core.catalog.record import PhysicalFile
 from hopcat_core.project import Project
-from hopcat_core.sources.kinds import DELIVERY, Discovery, Rows, match_columns
+from hopcat_core.sources.earlier import contract_of_file, name_order
+from hopcat_core.sources.kinds import DELIVERY, Discovery, Rows, bind, match_columns, with_declared_lengths
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -141,7 +142,7 @@ def files_of(project: Project, record: Record) -> list[File]:
     ]
     if not found and place.required:
         raise SourceGone(f"No file in {folder} matches {include.pattern if include else '.*'}.")
-    found.sort(key=lambda file: (re.sub(r"\d+", lambda m: m[0].zfill(24), file.name), file.name))
+    found.sort(key=lambda file: name_order(file.name))
     return found[-1:] if file_mode(record) == "latest" else found
 
 
@@ -180,20 +181,16 @@ def _list(project: Project, folder: str, deep: bool) -> list[File]:
 def with_declared(live: Layout, contract: Layout) -> Layout:
     """A file's layout with what only its contract can say: keys, and the lengths of text."""
     matched = match_columns(contract.columns, live.columns)
-    declared = {matched[c.name].name: c for c in contract.columns if c.name in matched}
-    columns, has_key = [], bool(live.primary_key)
-    for column in live.columns:
-        if own := declared.get(column.name):
-            unsized = column.type.kind == own.type.kind in ("text", "binary") and column.type.size is None
-            position = column.key_position if has_key else own.key_position
-            column = replace(column, key_position=position, type=own.type if unsized else column.type)
-        columns.append(column)
+    places = {matched[c.name].name: c.key_position for c in contract.columns if c.name in matched}
+    columns = with_declared_lengths(live, contract).columns
+    if not live.primary_key:
+        columns = tuple(replace(column, key_position=places.get(column.name, 0)) for column in columns)
     keys = tuple(
         replace(key, columns=tuple(matched[name].name for name in key.columns))
         for key in contract.foreign_keys
         if all(name in matched for name in key.columns)
     )
-    return Layout(tuple(columns), keys)
+    return Layout(columns, keys)
 
 
 def discover_files(
@@ -205,21 +202,44 @@ def discover_files(
         contract, layouts = layout_of(record), {}
         try:
             for file in files_of(project, record):
+                then = contract_of_file(record, contract, file.name)
                 with explained(file.path):
-                    layouts[file.name] = with_declared(look(record, contract, file), contract)
+                    layout = look(record, then, file)
+                if then is contract or len(match_columns(then.columns, layout.columns)) < len(then.columns):
+                    layouts[file.name] = with_declared(layout, contract)
         except SourceError as error:
             found[record.key] = Discovery(error=error)
             continue
         promised = Layout(tuple(replace(c, name=c.physical, source_name="") for c in contract.columns))
-        fitting = [each for each in layouts.values() if _shape(each) == _shape(promised)]
+        fitting = [each for each in layouts.values() if alike(each, promised)]
         main = (fitting or list(layouts.values()) or [with_declared(promised, contract)])[-1]
-        odd = {name: each for name, each in layouts.items() if _shape(each) != _shape(main)}
+        odd = {name: each for name, each in layouts.items() if not alike(each, main)}
         found[record.key] = Discovery(main, odd_files=odd)
     return found
 
 
-def _shape(layout: Layout) -> set[object]:
-    return {(column.name.casefold(), column.type) for column in layout.columns}
+def alike(a: Layout, b: Layout) -> bool:
+    """Whatever the order and case of their columns."""
+    return {(c.name.casefold(), c.type) for c in a.columns} == {
+        (c.name.casefold(), c.type) for c in b.columns
+    }
+
+
+def bind_file(
+    file: File, columns: Sequence[Column], live: Sequence[Column], contract: Layout
+) -> list[Column | None]:
+    """As `bind`, where `contract` is that of this file. None stands for a field that it is too early for."""
+    own = {column.name: column for column in contract.columns}
+    had = [own[column.name] for column in columns if column.name in own]
+    found = iter(bind(file.path, had, live, contract.columns))
+    return [next(found) if column.name in own else None for column in columns]
+
+
+def picked(batch: "pa.RecordBatch", live: Sequence[Column | None]) -> "pa.RecordBatch":
+    import pyarrow as pa
+
+    arrays = [batch[column.name] if column else pa.nulls(len(batch)) for column in live]
+    return pa.RecordBatch.from_arrays(arrays, list(map(str, range(len(live)))))
 
 
 def read_files(

@@ -9,6 +9,8 @@ from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
+from msgspec.structs import replace
+
 from hopcat_core.base.errors import ProjectError, SourceError, Unreachable, unknown
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.catalog import Record
@@ -107,6 +109,19 @@ def bind(
                 "`hopcat harvest` shows what changed."
             )
     return [found[column.name] for column in columns]
+
+
+def with_declared_lengths(live: Layout, contract: Layout) -> Layout:
+    """The layout of a source that keeps no lengths, with those of its contract."""
+    matched = match_columns(contract.columns, live.columns)
+    declared = {matched[c.name].name: c.type for c in contract.columns if c.name in matched}
+
+    def sized(column: Column) -> Column:
+        own = declared.get(column.name, column.type)
+        unsized = column.type.kind == own.kind in ("text", "binary") and column.type.size is None
+        return replace(column, type=own) if unsized else column
+
+    return replace(live, columns=tuple(map(sized, live.columns)))
 
 
 def in_background(work: Callable[[], T], seconds: float, late: str) -> Callable[[], T]:

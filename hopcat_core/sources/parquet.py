@@ -12,8 +12,9 @@ from hopcat_core.base.layout import Column, Layout
 from hopcat_core.catalog import Record, layout_of
 from hopcat_core.project import Project
 from hopcat_core.sources.arrow import BATCH_ROWS, flattened, type_of
-from hopcat_core.sources.files import File, discover_files, explained, files_of, read_files
-from hopcat_core.sources.kinds import Discovery, Rows, Session, bind, match_columns
+from hopcat_core.sources.earlier import contract_of_file
+from hopcat_core.sources.files import File, bind_file, discover_files, explained, files_of, picked, read_files
+from hopcat_core.sources.kinds import Discovery, Rows, Session, match_columns
 
 
 def discover(project: Project, records: Sequence[Record]) -> dict[str, Discovery]:
@@ -24,19 +25,19 @@ def read(session: Session, record: Record, columns: Sequence[Column]) -> Rows:
     from hopcat_core.sources.convert import carried, converted
 
     files, contract = files_of(session.project, record), layout_of(record)
-    wanted, names = tuple(columns), {}
+    wanted, bound = tuple(columns), {}
     for file in files:
+        then = contract_of_file(record, contract, file.name)
         with explained(file.path):
-            live = bind(file.path, columns, _layout(contract, file).columns, contract.columns)
-        wanted, names[file.name] = carried(wanted, live), [column.name for column in live]
+            bound[file.name] = live = bind_file(file, columns, _layout(then, file).columns, then)
+        wanted = carried(wanted, (found or own for own, found in zip(wanted, live, strict=True)))
 
     def batches(file: File) -> Iterator[pa.RecordBatch]:
         with file.open() as stream:
-            parquet, own = _open(stream), names[file.name]
-            tops = [
-                top for top in parquet.schema_arrow.names if any(f"{n}.".startswith(f"{top}.") for n in own)
-            ]
-            raw = (flattened(batch).select(own) for batch in parquet.iter_batches(BATCH_ROWS, columns=tops))
+            parquet, live = _open(stream), bound[file.name]
+            names = [f"{column.name}." for column in live if column]
+            tops = [top for top in parquet.schema_arrow.names if any(n.startswith(f"{top}.") for n in names)]
+            raw = (picked(flattened(batch), live) for batch in parquet.iter_batches(BATCH_ROWS, columns=tops))
             yield from converted(f"{record.name} ({file.name})", raw, wanted)
 
     return read_files(record, files, wanted, batches)

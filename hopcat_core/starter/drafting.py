@@ -14,9 +14,11 @@ from hopcat_core.base.names import matching
 from hopcat_core.catalog import Catalog, Record, layout_of
 from hopcat_core.definitions import store_feeds
 from hopcat_core.hop.hsm import read_source_model
+from hopcat_core.models import ModelSet
 from hopcat_core.models.generate import Draft, draft_vault
 from hopcat_core.models.generate_keys import Entity, from_contracts, from_relationships
 from hopcat_core.models.source_model import Relationship
+from hopcat_core.models.vault import Hub, key_fields
 from hopcat_core.project import WAREHOUSE, Project
 from hopcat_core.sources.derived import Definitions, feed_records, field_origins
 from hopcat_core.starter.editing import flow
@@ -71,13 +73,12 @@ def generate_model(
         else (_of_catalog(project, catalog), [])
     )
     chosen = _matching(entities, sources)
-    draft = draft_vault(
-        [each for each in chosen if each.name not in read], (t.physical for t in others.tables)
-    )
+    taken, hubs = (table.physical for table in others.tables), _hubs_of(others, entities)
+    draft = draft_vault([each for each in chosen if each.name not in read], taken, hubs)
     draft.skipped += (
         f"{each.name}: another model of the group reads it." for each in chosen if each.name in read
     )
-    if not draft.hubs:
+    if not (draft.hubs or draft.links or draft.satellites):
         reasons = (
             "".join(f"\n  {each}" for each in draft.skipped) or " `hopcat catalog discover` adds sources."
         )
@@ -100,6 +101,17 @@ def generate_model(
 
 class NothingToDraft(ProjectError):
     """No source has a key."""
+
+
+def _hubs_of(models: ModelSet, entities: Sequence[Entity]) -> dict[Entity, str]:
+    """For each entity, the hub that these models fill from its primary key."""
+    hubs = {
+        (feed.source.casefold(), key_fields(feed)): table.name
+        for table in reversed(models.tables)
+        if isinstance(table, Hub) and table.managed
+        for feed in table.feeds
+    }
+    return {each: hub for each in entities if (hub := hubs.get((each.name.casefold(), each.key)))}
 
 
 def _digest(body: str) -> str:

@@ -14,7 +14,7 @@ from urllib.parse import quote, unquote
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.names import Names
 from hopcat_core.base.secrets import remember
-from hopcat_core.definitions import discover_tables
+from hopcat_core.definitions import Definition, discover_tables
 from hopcat_core.project import OPS, WAREHOUSE, Project
 from hopcat_core.project.config import ProjectConfig
 from hopcat_core.project.project import CONFIG_FILE
@@ -45,7 +45,12 @@ class Started:
 
 
 def init_project(
-    directory: Path, sources: Sequence[tuple[str, str]] = (), *, name: str = "", schema: str = ""
+    directory: Path,
+    sources: Sequence[tuple[str, str]] = (),
+    *,
+    name: str = "",
+    schemas: Sequence[str] = (),
+    delivery_type: str = "",
 ) -> Started:
     """With each (name, URL) in `sources`, also its contracts, a drafted vault and a group."""
     home = directory.resolve()
@@ -68,11 +73,16 @@ def init_project(
             name=name, connections={each: _anchored(url, None) for each, url in urls.items()}
         )
         project = Project(stage, config, Variables(stage, {}))
-        contracts, model, notes = _discover(project, schema), None, []
+        contracts, model, notes = _discover(project, schemas or [""], delivery_type), None, []
         try:
             model = generate_model(project) if contracts else None
         except NothingToDraft as error:
             notes.append(str(error))
+        if model and not delivery_type:
+            notes.append(
+                "Deleted rows go unnoticed. If the tables are whole, say so before the first load: "
+                "`hopcat catalog set '*' --delivery-type FULL_SNAPSHOT && hopcat model generate`."
+            )
         write_schemas(project)
         ignored = _text(home / ".gitignore")
         ignored += "".join(f"{each}\n" for each in _IGNORED if each not in ignored.splitlines())
@@ -145,23 +155,24 @@ def _text(path: Path) -> str:
     return text.removesuffix("\n") + "\n" if text else ""
 
 
-def _discover(project: Project, schema: str) -> list[str]:
-    """Where two sources have a table of one name, their contracts start with the connection's name."""
-    names = list(project.config.connections)
+def _discover(project: Project, schemas: Sequence[str], delivery_type: str) -> list[str]:
+    """Where two places have a table of one name, their contracts start with what tells the places apart."""
+    connections, settings = project.config.connections, Definition(delivery_type=delivery_type)
+    places = [(name, schema) for name in connections for schema in dict.fromkeys(schemas)]
     tables = {
-        name: {
-            record.name.casefold() for record in discover_tables(project, name, schema=schema, write=False)
+        (name, schema): {
+            r.name.casefold() for r in discover_tables(project, name, schema=schema, write=False)
         }
-        for name in names
-        if len(names) > 1
+        for name, schema in places
+        if len(places) > 1
     }
     counts = Counter(table for own in tables.values() for table in own)
-    shared = {name for name, own in tables.items() if any(counts[table] > 1 for table in own)}
-    return [
-        record.name
-        for name in names
-        for record in discover_tables(project, name, schema=schema, prefix=f"{name}_" * (name in shared))
-    ]
+    found = []
+    for name, schema in places:
+        shared = any(counts[table] > 1 for table in tables.get((name, schema), ()))
+        prefix = (f"{name}_" * (len(connections) > 1) + f"{schema}_" * (len(schemas) > 1)) * shared
+        found += discover_tables(project, name, schema=schema, prefix=prefix, settings=settings)
+    return [record.name for record in found]
 
 
 def _move(stage: Path, home: Path) -> None:

@@ -21,8 +21,7 @@ HubKey = tuple[Recipe, KeyFields]
 @dataclass(frozen=True)
 class Feed:
     record: Record
-    relation: str
-    """With the alias `s`, which every value uses."""
+    table: str
     values: dict[str, Value]
     count: int = 0
     hashes: dict[HubKey, str] = field(default_factory=dict)
@@ -31,7 +30,13 @@ class Feed:
     """Fields that no two rows share and none has a NULL in; empty if none are known."""
     deliveries: dict[str, str] = field(default_factory=dict)
     before: str = ""
-    """Where `relation` holds only new and changed rows: those keys' rows as last seen."""
+    """Where `table` holds only new and changed rows: those keys' rows as last seen."""
+    extracted: bool = False
+
+    @property
+    def relation(self) -> str:
+        """With the alias `s`, which every value uses."""
+        return f"{self.table} AS s"
 
     def value(self, name: str) -> Value:
         value = by_name(name, self.values.items())

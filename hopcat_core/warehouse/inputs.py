@@ -52,7 +52,8 @@ class Inputs:
         from hopcat_core.sources.database import read_query
 
         rows = read_query(self.stage.session, self.project.connection(connection), sql)
-        relation, staged = ingest(engine, rows, origin)
+        table, staged = ingest(engine, rows, origin)
+        relation = f"{table} AS s"
         values = for_sql(engine, relation, staged)
         named = (
             f"{value.sql} AS {quote(column.name)}" for column, value in zip(rows.columns, values, strict=True)

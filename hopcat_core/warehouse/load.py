@@ -106,6 +106,11 @@ class Load(Generic[T]):
             "Widen the field in its contract (`hopcat apply --fields`). If the model "
             f"{self.model} gives {name} a type or length of its own, widen it there."
         )
+        if value.type.kind == "decimal" and is_text(self.engine, value.type):
+            fix = (
+                "This warehouse has no wider decimal. Store it as text or as a double, with "
+                f"`types: {{{name}: text}}` in the model {self.model}."
+            )
         if declared.kind == "text" and declared.size and stored.type.kind == "text":
             if too_long := convert(self.engine, value, declared)[1]:
                 self._risks.append(
@@ -157,13 +162,14 @@ class Load(Generic[T]):
     def refuse_if_late(self, changes: str | bool) -> None:
         """`changes` is a query for the changed rows, or whether there are any."""
         latest = self.extent[1]
-        late = latest is not None and latest >= self.load_date
-        if late and (
-            changes if isinstance(changes, bool) else self.engine.first(f"SELECT 1 FROM ({changes}) AS x")
-        ):
+        if latest is None or latest < self.load_date:
+            return
+        if changes if isinstance(changes, bool) else self.engine.first(f"SELECT 1 FROM ({changes}) AS x"):
             raise LoadError(
                 f"The data has changed, but the load date {self.load_date} is not after the table's latest, "
                 f"{latest}. Use a later load date."
+                + " If that date was a mistake, correct it in the rows that have it."
+                * (latest > datetime.now())
             )
 
     def refuse_empty(self, source: str) -> NoReturn:

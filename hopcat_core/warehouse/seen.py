@@ -5,25 +5,28 @@ tables are given only the rest. The copy is derived: unless the copy and all its
 as the last wave left them, every table gets every row, and the copy is made anew.
 """
 
-import hashlib
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
+from typing import NamedTuple
 
 from hopcat_core.base.layout import Layout
 from hopcat_core.models import Table
 from hopcat_core.models.vault import Hub, Link, Satellite, key_fields
 from hopcat_core.warehouse.ddl import name_of
 from hopcat_core.warehouse.engines import Engine
-from hopcat_core.warehouse.feed import Feed
-from hopcat_core.warehouse.state import Facts, State, States
+from hopcat_core.warehouse.feed import Feed, HubKey
+from hopcat_core.warehouse.state import Facts, State, States, signature
 from hopcat_core.warehouse.working import aliased
 
 MIN_ROWS = 10_000
 """Smaller sources are compared in full, which is as quick."""
 
 
-def digest(*things: object) -> str:
-    return hashlib.sha256(repr(things).encode()).hexdigest()[:16]
+class Staged(NamedTuple):
+    """What each column of a staged source holds."""
+
+    fields: dict[str, str]
+    keys: dict[str, HubKey]
 
 
 def grain_fields(satellite: Satellite) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -31,14 +34,14 @@ def grain_fields(satellite: Satellite) -> tuple[tuple[str, ...], tuple[str, ...]
     return key_fields(satellite.feed), tuple(field.source for field in satellite.driving_key)
 
 
-def identity_of(readers: Sequence[Table], layout: Layout, read: Sequence[str]) -> frozenset[str]:
+def identity_of(readers: Sequence[Table], layout: Layout, read: Set[str]) -> frozenset[str]:
     """The fields that should tell a source's rows apart: the narrowest grain that is read, else its key."""
     grains = [
         sum(grain_fields(each), ()) for each in readers if isinstance(each, Satellite) and not each.order_by
     ]
     fields = min(grains, key=len) if grains else layout.primary_key
     names = frozenset(column.name for name in fields if (column := layout.column(name)))
-    return names if names <= set(read) else frozenset()
+    return names if names <= read else frozenset()
 
 
 def _can_follow(table: Table, feed: Feed) -> bool:
@@ -61,15 +64,16 @@ class Seen:
     """One source's copy, during one wave of one group."""
 
     def __init__(
-        self, engine: Engine, states: States, group: str, feed: Feed, readers: Sequence[Table]
+        self, engine: Engine, states: States, group: str, feed: Feed, staged: Staged, readers: Sequence[Table]
     ) -> None:
         self.engine, self.states, self.feed = engine, states, feed
-        self._bare_name = f"hopcat_seen_{digest(group, feed.record.key)}"
+        self._keys, self._columns = staged.keys, {name: alias for alias, name in staged.fields.items()}
+        self._bare_name = f"hopcat_seen_{signature(group, feed.record.key)}"
         self.name = engine.table("", self._bare_name)
         possible = engine.has_tokens and feed.unique and not engine.dry
         self.followers = [table for table in readers if possible and _can_follow(table, feed)]
         types = [(name, value.type) for name, value in feed.values.items()]
-        self._signature = digest(types, list(feed.hashes), sorted(feed.unique))
+        self._signature = signature(types, list(feed.hashes), sorted(feed.unique))
         self._stored_version, self._next_version = "", os.urandom(8).hex()
         self.changes = "", 0
         """The staged table with the rows that the copy lacks, and their number."""
@@ -103,41 +107,36 @@ class Seen:
 
     def without_seen(self, raw: Feed) -> str:
         """The join and condition that keep only the rows of `raw` that the copy lacks."""
-        pairs = {name: (value.sql, self._column(name)) for name, value in raw.values.items()}
+        pairs = {name: (value.sql, self._columns[name]) for name, value in raw.values.items()}
         same = (
             f"{new} {'=' if name in raw.unique else 'IS NOT DISTINCT FROM'} o.{old}"
             for name, (new, old) in pairs.items()
         )
-        absent = f"o.{self._column(min(raw.unique))} IS NULL"
+        absent = f"o.{self._columns[min(raw.unique)]} IS NULL"
         return f"LEFT JOIN {self.name} AS o ON {' AND '.join(same)}\nWHERE {absent}"
 
     def before(self) -> str:
         """The last seen rows of the keys that changed, in the columns of the staged ones."""
-        feed, first = self.feed, self._column(min(self.feed.unique))
-        hashes = {sql.removeprefix("s."): feed.hash(self.engine, *key) for key, sql in feed.hashes.items()}
+        feed, first = self.feed, self._columns[min(self.feed.unique)]
+        hashes = {alias: feed.hash(self.engine, *key) for alias, key in self._keys.items()}
         return f"""(SELECT s.*, {aliased(hashes)} FROM {self.name} AS s
             WHERE s.{first} IN (SELECT {first} FROM {self.changes[0]})) AS s"""
-
-    def _column(self, field: str) -> str:
-        return self.feed.values[field].sql.removeprefix("s.")
 
     def advance(self) -> None:
         """Take in this wave's rows. A follower that did not load is then out of step, and reads all."""
         engine, (staged, count) = self.engine, self.changes
         if not count:
             return
-        columns = [self._column(name) for name in self.feed.values]
+        columns = self._columns.values()
         with engine.transaction():
             if self._stored_version:
-                key = [self._column(name) for name in sorted(self.feed.unique)]
+                key = [self._columns[name] for name in sorted(self.feed.unique)]
                 same = " AND ".join(f"s.{column} = t.{column}" for column in key)
                 engine.quietly(
                     f"DELETE FROM {self.name} AS t WHERE EXISTS (SELECT 1 FROM {staged} AS s WHERE {same})"
                 )
                 engine.quietly(f"INSERT INTO {self.name} SELECT {', '.join(columns)} FROM {staged}")
             else:
-                engine.keep(
-                    staged, self._bare_name, [sql.removeprefix("s.") for sql in self.feed.hashes.values()]
-                )
+                engine.keep(staged, self._bare_name, list(self._keys))
             facts = Facts(self._signature, seen={self.name: self.version})
             self.states.put(engine, self.name, State(facts=facts))

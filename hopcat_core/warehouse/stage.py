@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from msgspec import structs
+
 from hopcat_core import sources
 from hopcat_core.base import types
-from hopcat_core.base.errors import HopcatError, ProjectError
+from hopcat_core.base.errors import BadValue, HopcatError, ProjectError
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.sql import quote
 from hopcat_core.catalog import Record, layout_of
@@ -16,7 +18,7 @@ from hopcat_core.project.connections import parse_url
 from hopcat_core.sources import DELIVERY, Rows
 from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.feed import Feed, HubKey, hub_keys
-from hopcat_core.warehouse.seen import Seen, identity_of
+from hopcat_core.warehouse.seen import Seen, Staged, identity_of
 from hopcat_core.warehouse.state import States
 from hopcat_core.warehouse.values import Value, is_text
 from hopcat_core.warehouse.working import aliased, numbered
@@ -25,9 +27,9 @@ from hopcat_core.warehouse.working import aliased, numbered
 @dataclass
 class _Wanted:
     record: Record
-    readers: list[Table] = field(default_factory=list)
-    fields: dict[str, None] = field(default_factory=dict)
-    hashes: dict[HubKey, None] = field(default_factory=dict)
+    readers: dict[Table, set[str]] = field(default_factory=dict)
+    """Each with the fields that it reads."""
+    hashes: dict[Table, list[HubKey]] = field(default_factory=dict)
 
 
 class Stage:
@@ -49,26 +51,30 @@ class Stage:
             for name in names:
                 record = self.models.contracts.record(name)
                 each = wanted.setdefault(record.key, _Wanted(record))
-                each.readers.append(table)
+                fields = each.readers.setdefault(table, set())
                 if isinstance(table, VaultTable):
-                    each.fields |= dict.fromkeys(layouts.source_fields(table).get(name, ()))
-                    each.hashes |= {
-                        (table.rules.recipe, key): None for source, key in hub_keys(table) if source == name
-                    }
+                    fields.update(layouts.source_fields(table).get(name, ()))
+                    keys = (key for source, key in hub_keys(table) if source == name)
+                    each.hashes.setdefault(table, []).extend((table.rules.recipe, key) for key in keys)
                 else:  # SQL may read any field that is still there
-                    contract = self.models.contracts.layout(name)
-                    there = live.get(record.key)
-                    each.fields |= {
-                        c.name: None for c in contract.columns if not there or there.column(c.physical)
-                    }
+                    columns, there = self.models.contracts.layout(name).columns, live.get(record.key)
+                    fields.update(c.name for c in columns if not there or there.column(c.physical))
         with self.engine.transaction(snapshot=True):
-            for key, each in wanted.items():
-                try:
-                    self._stage(each, definition)
-                except ProjectError:
-                    raise
-                except HopcatError as error:
-                    self._feeds |= {(table.id, key): error for table in each.readers}
+            for each in wanted.values():
+                self._attempt(each, definition)
+
+    def _attempt(self, wanted: _Wanted, definition: Callable[[Table], str]) -> None:
+        """A bad value fails the tables that read its field. The source is then read again for the others."""
+        try:
+            self._stage(wanted, definition)
+        except ProjectError:
+            raise
+        except HopcatError as error:
+            bad, readers = error.field if isinstance(error, BadValue) else None, wanted.readers
+            failed = [table for table, fields in readers.items() if bad in fields] or list(readers)
+            self._feeds |= {(table.id, wanted.record.key): error for table in failed}
+            if rest := {table: fields for table, fields in readers.items() if table not in failed}:
+                self._attempt(replace(wanted, readers=rest), definition)
 
     def feed(self, table: Table, source: str) -> Feed | None:
         """None for a source that this wave leaves out."""
@@ -86,45 +92,49 @@ class Stage:
             each.advance()
 
     def _stage(self, wanted: _Wanted, definition: Callable[[Table], str]) -> None:
-        engine, record = self.engine, wanted.record
-        layout = layout_of(record)
-        identity = identity_of(wanted.readers, layout, list(wanted.fields))
-        columns = [column for column in layout.columns if column.name in wanted.fields]
-        raw = (in_place := self._in_place(record, columns)) or self._extracted(record, columns)
-        if any(isinstance(each, VaultTable) and each.rules.recipe.style == "hop" for each in wanted.readers):
+        engine, record = self.engine, self._with_indicator(wanted.record)
+        layout, readers = layout_of(record), list(wanted.readers)
+        fields = {name for names in wanted.readers.values() for name in names}
+        identity = identity_of(readers, layout, fields)
+        columns = [column for column in layout.columns if column.name in fields]
+        raw = self._in_place(record, columns) or self._extracted(record, columns)
+        if any(isinstance(each, VaultTable) and each.rules.recipe.style == "hop" for each in readers):
             raw = raw.padded()
-        hashes = {key: raw.hash(engine, *key) for key in wanted.hashes}
-        if (
-            identity
-            and not raw.deliveries
-            and ((raw.unique and raw.unique <= identity) or self._is_unique(raw, identity))
-        ):
+        keyed = bool(raw.unique) and raw.unique <= identity
+        if identity and not raw.deliveries and (keyed or self._is_unique(raw, identity)):
             raw = replace(raw, unique=identity)
-
-        value_columns = numbered("c", (value.sql for value in raw.values.values()))
-        hash_columns = numbered("h", hashes.values())
-        select = f"SELECT {aliased(value_columns | hash_columns)}\nFROM {raw.relation}"
-        values = zip(raw.values.items(), value_columns, strict=True)
+        keys = dict.fromkeys(key for table in readers for key in wanted.hashes.get(table, ()))
+        names = Staged(numbered("c", raw.values), {f"h{i}": key for i, key in enumerate(keys)})
+        selected = {alias: raw.values[name].sql for alias, name in names.fields.items()}
+        selected |= {alias: raw.hash(engine, *key) for alias, key in names.keys.items()}
+        select = f"SELECT {aliased(selected)}\nFROM {raw.relation}"
         staged = replace(
             raw,
-            values={name: value._replace(sql=f"s.{alias}") for (name, value), alias in values},
-            hashes={key: f"s.{alias}" for key, alias in zip(hashes, hash_columns, strict=True)},
+            values={name: raw.values[name]._replace(sql=f"s.{a}") for a, name in names.fields.items()},
+            hashes={key: f"s.{alias}" for alias, key in names.keys.items()},
         )
-        copy, waiting = Seen(engine, self.states, self.models.name, staged, wanted.readers), wanted.readers
+        copy, waiting = Seen(engine, self.states, self.models.name, staged, names, readers), readers
         if in_step := copy.verify(definition):
             name, count = copy.changes = engine.stage(f"{select}\n{copy.without_seen(raw)}")
-            feed = replace(staged, relation=f"{name} AS s", count=count, before=copy.before())
+            feed = replace(staged, table=name, count=count, before=copy.before())
             self._feeds |= {(table.id, record.key): feed for table in copy.followers}
             waiting = [table for table in waiting if table not in copy.followers]
         if waiting:
             name, count = whole = engine.stage(select)
-            feed = replace(staged, relation=f"{name} AS s", count=count)
+            feed = replace(staged, table=name, count=count)
             self._feeds |= {(table.id, record.key): feed for table in waiting}
             copy.changes = copy.changes if in_step else whole
-        if not in_place:
-            engine.release(raw.relation.removesuffix(" AS s"))
+        if raw.extracted:
+            engine.release(raw.table)
         if copy.worthwhile:
             self._seen.append(copy)
+
+    def _with_indicator(self, record: Record) -> Record:
+        """Hop keeps a variable in the source indicator until the load."""
+        indicator = self.models.project.variables.expand(record.source.source_indicator or "", record.name)
+        if indicator == (record.source.source_indicator or ""):
+            return record
+        return structs.replace(record, dv_source=structs.replace(record.source, source_indicator=indicator))
 
     def _is_unique(self, feed: Feed, fields: frozenset[str]) -> bool:
         values = [feed.value(name).sql for name in sorted(fields)]
@@ -169,7 +179,7 @@ class Stage:
             )
             names[live.name] = column.name
         unique = frozenset(names.get(name, "") for name in layout.primary_key)
-        return Feed(record, f"{relation} AS s", values, unique=frozenset() if "" in unique else unique)
+        return Feed(record, relation, values, unique=frozenset() if "" in unique else unique)
 
     def _extracted(self, record: Record, columns: Sequence[Column]) -> Feed:
         if self.engine.dry:
@@ -178,13 +188,13 @@ class Stage:
             rows = sources.read(self.session, record, [column.name for column in columns])
         if rows.deliveries and rows.columns[-1].name != DELIVERY:
             rows = replace(rows, columns=(*rows.columns, Column(DELIVERY, types.TEXT)))
-        relation, values = ingest(self.engine, rows, record.name)
-        names = [column.name for column in rows.columns]
-        return Feed(record, relation, dict(zip(names, values, strict=True)), deliveries=rows.deliveries)
+        table, values = ingest(self.engine, rows, record.name)
+        named = dict(zip((column.name for column in rows.columns), values, strict=True))
+        return Feed(record, table, named, deliveries=rows.deliveries, extracted=True)
 
 
 def ingest(engine: Engine, rows: Rows, origin: str) -> tuple[str, list[Value]]:
-    """Stage rows. Returns their relation, with the alias `s`, and a value for each column."""
+    """Stage rows. Returns their table, and a value for each column under the alias `s`."""
     columns, values = [], []
     for i, column in enumerate(rows.columns):
         as_digits = column.type.kind == "decimal" and is_text(engine, column.type)
@@ -193,7 +203,7 @@ def ingest(engine: Engine, rows: Rows, origin: str) -> tuple[str, list[Value]]:
             Value(f"s.c{i}", column.type if as_digits else columns[-1][1], f"{origin}.{column.name}")
         )
     name = quote(f"rows of {origin}") if engine.dry else engine.ingest(rows, columns)[0]
-    return f"{name} AS s", values
+    return name, values
 
 
 def _label(record: Record, column: Column) -> str:

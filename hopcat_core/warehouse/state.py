@@ -1,5 +1,6 @@
 """What hopcat remembers of each table, kept in the warehouse so that it commits with the table's rows."""
 
+import hashlib
 from datetime import datetime
 
 import msgspec
@@ -8,6 +9,11 @@ from hopcat_core.base.sql import literal
 from hopcat_core.warehouse.engines import Engine
 
 STATE_TABLE = "hopcat_state"
+
+
+def signature(*things: object) -> str:
+    """Changes when any of them does. Only state that can be worked out again may depend on it."""
+    return hashlib.sha256(repr(things).encode()).hexdigest()[:16]
 
 
 class Facts(msgspec.Struct, omit_defaults=True):

@@ -14,7 +14,7 @@ from hopcat_core.base.errors import HopcatError, ProjectError, unknown
 from hopcat_core.base.layout import Layout
 from hopcat_core.models import Model, ModelSet, Table
 from hopcat_core.models.modelset import model_path
-from hopcat_core.models.vault import Reference, VaultTable
+from hopcat_core.models.vault import VaultTable
 from hopcat_core.ops.loads import LoadedTable
 from hopcat_core.warehouse.engines import Engine, engine_for
 from hopcat_core.warehouse.inputs import Columns
@@ -63,7 +63,7 @@ def select_tables(models: ModelSet, options: UpdateOptions) -> list[Table]:
         and (not options.layers or table.layer in options.layers)
         and (not named or table.id in named)
         and (not chosen or table.id in in_models)
-        and (not isinstance(table, VaultTable) or _sources(models, table, options))
+        and (not isinstance(table, VaultTable) or models.read_by(table, options.source_group))
     ]
     if not tables and (options.layers or named or options.source_group or not models.models):
         raise ProjectError(f"Nothing in the group '{models.name}' is selected to load.")
@@ -76,15 +76,6 @@ def _model(models: ModelSet, name: str) -> Model:
     if not found:
         raise ProjectError(unknown("model", name, (each.name for each in models.models)))
     return found[0]
-
-
-def _sources(models: ModelSet, table: Table, options: UpdateOptions) -> Sequence[str]:
-    if not options.source_group or not isinstance(table, VaultTable):
-        return table.sources
-    tagged = [
-        each for each in table.sources if models.contracts.record(each).source.group == options.source_group
-    ]
-    return table.sources if tagged and isinstance(table, Reference) else tagged  # it is replaced as a whole
 
 
 class Update:
@@ -104,7 +95,9 @@ class Update:
             own = [table for table in tables if self._homes[table.id] is warehouse]
             warehouse.prepare(own)
             wanted = [
-                (t, _sources(self.models, t, self.options)) for t in own if self.options.load or t.queries
+                (t, self.models.read_by(t, self.options.source_group))
+                for t in own
+                if self.options.load or t.queries
             ]
             warehouse.stage.fill(wanted, warehouse.layouts, live, warehouse.definition)
         vault = [table for table in tables if table.layer == "dv"]

@@ -20,9 +20,8 @@ from hopcat_core.warehouse.inputs import Columns, Inputs
 from hopcat_core.warehouse.load import Counts, Load
 from hopcat_core.warehouse.loaders import loader
 from hopcat_core.warehouse.options import Clock, UpdateOptions
-from hopcat_core.warehouse.seen import digest
 from hopcat_core.warehouse.stage import Stage
-from hopcat_core.warehouse.state import Facts, State, States
+from hopcat_core.warehouse.state import Facts, State, States, signature
 
 
 class Loaded(NamedTuple):
@@ -57,7 +56,7 @@ class Warehouse:
         """Changes whenever the same source rows could give the table other rows."""
         contracts = self.models.contracts
         promised = [(contracts.record(n).source.source_indicator, contracts.layout(n)) for n in table.sources]
-        return digest(table, self.layouts.of(table), promised, self.options.ghost_rows)
+        return signature(table, self.layouts.of(table), promised, self.options.ghost_rows)
 
     def prepare(self, tables: Iterable[Table]) -> None:
         """What all tables share: schemas, the state table and the run's number."""

@@ -1,11 +1,13 @@
 """Drift in CSV, Parquet and Iceberg."""
 
+import shlex
 import sys
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from drift.helpers import found, harvest_all, kinds
+from pyarrow import csv
 from pyiceberg.catalog.sql import SqlCatalog
 from pyiceberg.types import StringType
 from support import project_with, write
@@ -111,3 +113,48 @@ def test_a_file_name_that_is_not_utf8(home, project, hopcat):
     write(home, {"in/\udcff.csv": "a\n1\n"})
     [change] = hopcat(home, "harvest", "--json")["changes"]
     assert (change["field_name"], change["file"]) == ("b", "\\udcff.csv")
+
+
+@pytest.mark.parametrize("kind", ["CSV", "PARQUET"])
+def test_a_folder_changes_its_columns_while_its_earlier_files_stay(home, project, hopcat, kind):
+    def deliver(number, **row):
+        (csv.write_csv if kind == "CSV" else pq.write_table)(
+            pa.Table.from_pylist([row]), home / f"in/day{number}.{kind.lower()}"
+        )
+
+    def follow_the_gate():
+        for command in hopcat(home, "gate", "--json", exits=1)["findings"][0]["fix"].split(" && "):
+            hopcat(home, *shlex.split(command)[1:])
+        assert hopcat(home, "gate", "--json")["findings"] == []
+
+    deliver(8, a="k8", b="first", gone="x")
+    discovered(project, kind)
+    deliver(9, a="k9", bb="second", gone="x")
+    follow_the_gate()
+    deliver(10, a="k10", bbb="third", gone="x")
+    follow_the_gate()
+    deliver(11, new="n", a="k11", bbb="fourth")
+    hopcat(home, "catalog", "refresh")
+    assert hopcat(home, "catalog", "read", "feed", "--json") == [
+        {"a": f"k{number}", "b": b, "new": "n" if number == 11 else None}
+        for number, b in enumerate(("first", "second", "third", "fourth"), 8)
+    ]
+    assert [each["rows_added"] for each in hopcat(home, "update", "--json")["tables"]] == [4, 4]
+
+    deliver(12, a="k12", b="as it once was", gone="x")
+    deliver(13, new="n", a="k13", bbb="fine")
+    assert "day12" in hopcat(home, "gate", exits=1)
+    assert "day12" in hopcat(home, "catalog", "refresh", exits=1)
+
+
+@pytest.mark.parametrize("row", [2, 50])
+def test_a_bad_cell_stops_only_the_tables_that_read_it(home, project, hopcat, row):
+    write(home, {"in/x.csv": "a,b\n1,1\n"})
+    discovered(project, "CSV")
+    write(home, {"hopcat.yaml": "name: shop\ngroups: {g: {data_vault: [v.yaml], gate: {hold: affected}}}"})
+    write(home, {"in/x.csv": "a,b\n" + "".join(f"{i},{'<0.5' if i == row else i}\n" for i in range(1, 60))})
+    hopcat(home, "model", "check", exits=int(row <= 10))
+    assert len(hopcat(home, "catalog", "read", "feed", "--limit", row - 1, "--json")) == row - 1
+    done = hopcat(home, "update", "--json", exits=1)
+    assert [each["rows_added"] for each in done["tables"]] == [59, 0]
+    assert f"'<0.5' in row {row}" in str(done)

@@ -78,6 +78,7 @@ def test_a_rename_is_suggested_and_its_fix_keeps_history(shop):
     last, first = shop("history", "loads", "--table", "sat_customer", "--json")
     assert [each["tables"][0]["rows_added"] for each in (first, last)] == [1, 0]
     shop.db.sql("""ALTER TABLE customer RENAME COLUMN "contact's $address" TO email""")
+    assert "If contact's $address is now email:" in shop("gate", exits=1)
     run_fix(shop, shop("gate", "--json", exits=1)["findings"][0])
     assert shop("gate", "--json")["findings"] == []
 
@@ -257,3 +258,45 @@ def test_a_user_without_a_name_can_acknowledge(shop, monkeypatch):
     monkeypatch.setattr("getpass.getuser", nameless)
     shop.db.sql("ALTER TABLE customer DROP COLUMN fax")
     assert "1 acknowledged" in shop("gate", "--acknowledge", "customer.fax", "--comment", "Nobody faxes")
+
+
+def test_a_harvest_of_one_source_group_gates_the_load_of_that_group(shop):
+    vault = shop.home / "vault.yaml"
+    vault.write_text(vault.read_text().replace("sources: [customer]", "sources: [customer, orders]"))
+    shop("catalog", "set", "customer", "--group", "hourly")
+    shop("harvest", "--source-group", "hourly", "--run-id", "H")
+    shop("update", "--run", "H", exits=1)
+    assert shop("gate", "--run", "H", "--source-group", "hourly", "--json")["sources"] == [
+        "hop/shop/sources/customer"
+    ]
+    shop("update", "--run", "H", "--source-group", "hourly")
+    assert "Did you mean 'hourly'" in shop("gate", "--source-group", "hourli", exits=2)
+
+
+def test_an_update_finds_its_harvest_in_another_history_database(shop):
+    shop.configure("  hist: sqlite:///hist.db")
+    shop("harvest", "--history-database", "hist", "--run-id", "H")
+    shop("update", "--run", "H", exits=2)
+    shop("update", "--run", "H", "--history-database", "hist")
+
+
+def test_a_doubtful_load_date_is_pointed_out(shop):
+    assert "load date" not in shop("update", "--load-date", "2024-03-01")
+    assert "is before the last load's, 2024-03-01" in shop("update", "--load-date", "2024-01-03")
+    assert "is in the future" in shop("update", "--load-date", "2924-03-02")
+    assert "'' is not a date" in shop("update", "--load-date", "", exits=2)
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "postgresql"])
+def test_a_change_of_kind_comes_with_the_ddl_that_it_needs(shop, database, dialect):
+    warehouse = database(dialect)
+    shop.configure(f"  warehouse: {warehouse.url}")
+    shop.db.sql("INSERT INTO product VALUES (1, 'pen', 1.5)")
+    shop("update")
+    shop.retype("product", "price decimal(10,2)", "price text")
+    shop.db.sql("INSERT INTO product VALUES (2, 'ink', 'on request')")
+    [finding] = shop("gate", "--json", exits=1)["findings"]
+    warehouse.sql(*finding["ddl"])
+    run_fix(shop, finding)
+    shop("update")
+    assert sorted(warehouse.sql("SELECT price FROM sat_product")) == [("1.50",), ("on request",)]

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from dataclasses import replace
 
 import jsonschema
 import pytest
@@ -232,3 +233,38 @@ def test_any_keys_give_a_sound_model(tmp_path_factory, data):
         models = load_group(open_project(project.home))
         assert check_models(models) == []
         assert {each.name for each in models.sources.values()} == {name for name, key in keys.items() if key}
+
+
+def test_a_later_draft_links_to_the_hubs_that_are_there(home, database, hopcat):
+    source, warehouse = database("sqlite"), f"duckdb:///{home}/data/warehouse.duckdb"
+    source.sql("CREATE TABLE staff (id integer PRIMARY KEY)", "INSERT INTO staff VALUES (1), (2)")
+    hopcat(home, "init", home, "--source", f"crm={source.url}", "--delivery-type", "FULL_SNAPSHOT")
+    source.sql(
+        "CREATE TABLE cover (staff_id int REFERENCES staff, by_id int REFERENCES staff, "
+        "PRIMARY KEY (staff_id, by_id))",
+        "INSERT INTO cover VALUES (1, 2), (2, 1)",
+    )
+    hopcat(home, "catalog", "discover", "--connection", "crm", "--delivery-type", "FULL_SNAPSHOT")
+    drafted = hopcat(home, "model", "generate", "--output", home / "more.yaml", "--json")
+    assert (drafted["hubs"], drafted["links"]) == ([], ["lnk_cover"])
+    hopcat(home, "update")
+    source.sql("DELETE FROM cover WHERE staff_id = 2")
+    hopcat(home, "update")
+    assert replace(source, url=warehouse).sql(
+        "SELECT s.id, b.id FROM sts_cover JOIN lnk_cover l USING (cover_hk) "
+        "JOIN hub_staff s USING (staff_hk) JOIN hub_staff b ON b.staff_hk = l.by_hk "
+        "WHERE record_status = 'DELETED'"
+    ) == [(2, 1)]
+
+
+def test_a_project_starts_from_several_schemas(home, database, hopcat):
+    source = database("postgresql")
+    source.sql(
+        "CREATE SCHEMA a; CREATE SCHEMA b; CREATE TABLE a.staff (id int PRIMARY KEY)",
+        "CREATE TABLE b.staff (id int PRIMARY KEY, other int REFERENCES a.staff)",
+    )
+    start = ("init", home, "--source", f"crm={source.url}")
+    assert "--schema" in hopcat(home, *start, exits=1)
+    started = hopcat(home, *start, "--schema", "a", "--schema", "b", "--json")
+    assert started["contracts"] == ["a_staff", "b_staff"]
+    assert started["model"]["links"] == ["lnk_b_staff_a_staff"]

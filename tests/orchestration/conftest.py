@@ -1,24 +1,5 @@
 import pytest
-from support import write
-
-VAULT = """
-    hubs:
-      hub_customer:
-        key: [customer_id]
-        sources: [customer, orders]
-      hub_order:
-        key: [order_id]
-        sources: [orders]
-    links:
-      lnk_order_customer:
-        hubs: [hub_order, hub_customer]
-        sources: [orders]
-    satellites:
-      sat_customer:
-        parent: hub_customer
-        source: customer
-        attributes: [name, email]
-"""
+from support import VAULT, write
 
 
 @pytest.fixture

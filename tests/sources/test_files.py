@@ -202,6 +202,7 @@ def test_an_odd_parquet_file_is_named(project):
     }
     with pytest.raises(SourceError, match=r"3.parquet\): the column n holds '1.6'"):
         rows(project, record, ["n"])
+    parquet(project, "4", n=[4], s=[{"a": 4, "b": "z"}], t=["z"])  # so that it is not the newest
     with pytest.raises(SourceError, match=r"3.parquet differs"):
         discovered(project)
 

@@ -41,11 +41,58 @@ def test_a_deletion_can_end_a_version(lab):
     vault(lab, "scd2: {h: {satellites: sat_a, status: sts_a}}")
     both = [(1, "a", "", 0), (2, "b", "", 0)]
     deliver(lab, {1: both, 2: both[:1], 3: both})
-    assert lab.rows("SELECT id, valid_from, valid_to FROM h") == [
-        (1, START, END),
-        (2, START, day(2)),
-        (2, day(3), END),
+    assert lab.rows("SELECT id, valid_from, valid_to, record_source FROM h") == [
+        (1, START, END, "s"),
+        (2, START, day(2), "s"),
+        (2, day(3), END, "s"),
     ]
+
+
+def test_a_further_status_empties_only_its_own_satellite(lab):
+    lab.table("s", "id integer, a text", [(1, "a")], delivery_type="FULL_SNAPSHOT")
+    lab.table("t", "id integer, b text", delivery_type="FULL_SNAPSHOT")
+    satellites = (
+        f"sat_{s}: {{parent: hub_s, source: {s}, track_status: {{allow_empty: true}}}}" for s in "st"
+    )
+    lab.models(
+        f"hubs: {{hub_s: {{key: id, sources: [s, t]}}}}\nsatellites: {{{', '.join(satellites)}}}",
+        "scd2: {h: {satellites: [sat_s, sat_t], status: [sts_s, sts_t]}}",
+    )
+    for number, rows in enumerate(([(1, "x")], [], [(1, "x")]), 1):
+        lab.fill("t", rows)
+        lab.load(number)
+    deliver(lab, {4: []})
+    assert lab.rows("SELECT valid_from, valid_to, a, b FROM h") == [
+        (START, day(2), "a", "x"),
+        (day(2), day(3), "a", None),
+        (day(3), day(4), "a", "x"),
+    ]
+
+
+def test_a_column_that_leaves_an_scd2_keeps_its_values_and_versions(lab):
+    vault(lab, "scd2: {h: {satellites: sat_b}, mapped: {satellites: {sat_b: [noise, {bee: b}]}}}")
+    deliver(lab, {1: [(1, "", "x", 0)], 2: [(1, "", "y", 0)]})
+    lab.models(
+        VAULT.replace("[b, noise]", "noise"), "scd2: {h: {satellites: sat_b}, mapped: {satellites: sat_b}}"
+    )
+    lab.fill("s", [(1, "", "z", 1)])
+    message = lab.failure(3, "mapped")
+    assert lab.rows("SELECT valid_from, b, noise FROM h") == [
+        (START, "x", 0),
+        (day(2), "y", 0),
+        (day(3), None, 1),
+    ]
+    assert lab.rows("SELECT bee FROM mapped") == [("x",), ("y",)]
+    lab.warehouse.sql(message.split("`")[1])
+    lab.load(4)
+    assert lab.rows("SELECT valid_from, noise FROM mapped") == [(START, 0), (day(3), 1)]
+
+
+def test_a_load_that_is_dated_back_reaches_the_snapshots_after_it(lab):
+    vault(lab, "pits: {pit: {satellites: sat_a}}")
+    deliver(lab, {1: [(1, "a", "", 0)], 6: [(1, "a", "", 0)], 3: [(1, "b", "", 0)], 7: [(1, "b", "", 0)]})
+    pointers = [pointer for _, pointer in lab.rows("SELECT snapshot_date, sat_a_ldts FROM pit")]
+    assert pointers == [day(1)] * 2 + [day(3)] * 4
 
 
 def test_a_changed_definition_or_table_is_rebuilt(lab):

@@ -247,3 +247,49 @@ def test_a_bridge_and_a_query_on_another_connection(anywhere):
     )
     lab.load(1)
     assert lab.rows("SELECT * FROM b") == [(1, 0.5), (2, 0.5)]
+
+
+VERSIONS = "SELECT c_key, id, version, valid_from, valid_to, is_current, a FROM dim_c"
+
+
+def test_members_keep_their_keys_when_a_dimension_gets_versions(lab):
+    lab.table("c", "id integer, a text")
+    lab.models(dm=dimension("attributes: a"))
+    deliver(lab, "c", [(1, "x"), (2, "y"), (3, "z")])
+    lab.models(dm=dimension("attributes: a, type: 2"))
+    deliver(lab, "c", [(1, "x"), (2, "new")], [(1, "x"), (2, "new")], start=2)
+    assert lab.rows(VERSIONS) == [
+        (0, None, 1, datetime(1900, 1, 1), END, True, None),
+        (1, 1, 1, day(1), END, True, "x"),
+        (2, 2, 1, day(1), day(2), False, "y"),
+        (3, 3, 1, day(1), END, True, "z"),
+        (4, 2, 2, day(2), END, True, "new"),
+    ]
+
+
+def test_a_dimension_that_gets_versions_takes_the_history_that_its_source_has(lab):
+    lab.table("c", "id integer, a text, b text, since timestamp")
+    lab.models(dm=dimension("attributes: b, effective: since"))
+    deliver(lab, "c", [(1, "x", "", day(1)), (1, "y", "", day(2))], start=5)
+    lab.models(dm=dimension("attributes: {b: type1, a: type2}, effective: since"))
+    lab.load(6)
+    assert lab.rows(VERSIONS)[1:] == [
+        (1, 1, 2, day(2), END, True, "y"),
+        (2, 1, 1, day(1), day(2), False, "x"),
+    ]
+
+
+def test_a_dimension_does_not_lose_its_versions_unasked(lab):
+    lab.table("c", "id integer, a text, b text")
+    lab.models(dm=dimension("attributes: {a: type1, b: type2}"))
+    deliver(lab, "c", [(1, "x", "old")], [(1, "x", "new")])
+    lab.fill("c", [(1, "x", "new"), (2, "y", "new")])
+    lab.models(dm=dimension("attributes: a"))
+    assert "type: 2" in lab.failure(3, "dim_c")
+    lab.models(dm=dimension("attributes: {a: type1}, type: 2"))
+    lab.load(3)
+    assert lab.rows("SELECT c_key, id, is_current, b FROM dim_c")[1:] == [
+        (1, 1, False, "old"),
+        (2, 1, True, "new"),
+        (3, 2, True, None),
+    ]

@@ -7,25 +7,8 @@ from uuid import UUID
 
 import pytest
 from lab import day
+from support import VAULT
 
-VAULT = """
-    hubs:
-      hub_customer:
-        key: [customer_id]
-        sources: [customer, orders]
-      hub_order:
-        key: [order_id]
-        sources: [orders]
-    links:
-      lnk_order_customer:
-        hubs: [hub_order, hub_customer]
-        sources: [orders]
-    satellites:
-      sat_customer:
-        parent: hub_customer
-        source: customer
-        attributes: [name, email]
-"""
 UNKNOWN = "0" * 32
 
 
@@ -229,3 +212,26 @@ def test_a_foreign_key_with_a_null_part_points_at_nothing(lab):
     lab.load(1)
     assert lab.rows("SELECT region, number FROM hub_store") == [(None, None), ("N", 1)]
     assert lab.bag("SELECT store_hk FROM lnk") == {(UNKNOWN,): 2, (md5("N||1"),): 1}
+
+
+def test_an_inferred_key_has_the_number_of_its_run(lab):
+    model = VAULT.replace("[customer, orders]", "[customer]") + "    orphans: infer\n    load_cycle: cycle\n"
+    shop(lab, [(10, 1)], model)
+    lab.load(1)
+    lab.fill("orders", [(10, 1), (11, 3)])
+    lab.load(2)
+    assert lab.rows("SELECT customer_id, record_source, cycle FROM hub_customer") == [
+        (1, "customer", 1),
+        (2, "customer", 1),
+        (3, "INFERRED", 2),
+    ]
+
+
+def test_a_source_indicator_may_be_a_variable(lab):
+    shop(lab)
+    lab.models(VAULT, config="variables: {SYSTEM: CRM}")
+    lab.discover("customer", source_indicator="${SYSTEM}")
+    contract = next(lab.home.rglob("orders.json"))  # as Hop writes it
+    contract.write_text(contract.read_text().replace('Indicator": "orders"', 'Indicator": "${SYSTEM}-2"'))
+    lab.load(1)
+    assert lab.rows("SELECT DISTINCT record_source FROM hub_customer") == [("CRM",), ("CRM-2",)]

@@ -7,13 +7,13 @@ from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.yamlfile import Document
 from hopcat_core.models.business import Pit, Scd2, Scd2Input, SqlTable
 from hopcat_core.models.modelset import Contracts
+from hopcat_core.models.scope import Scope
 from hopcat_core.models.table import OPEN_END, OPEN_START
 from hopcat_core.models.vault import Satellite, Status
 from hopcat_core.models.yaml.reader import (
     QuerySpec,
     Reader,
     Renames,
-    Scope,
     SqlModelFile,
     TableSpec,
     entries,
@@ -27,8 +27,8 @@ class Scd2Spec(TableSpec, kw_only=True):
     """Satellites of one parent, each with the columns to take if not all."""
     time: str = ""
     """The satellites' column that orders history; by default their load date."""
-    status: str = ""
-    """A status table whose deletions end a key's last version."""
+    status: list[str] = []
+    """Status tables. A deletion in the first ends a version; in another it empties that satellite's part."""
     build: Literal["incremental", "full"] = "incremental"
     business_key: bool = True
     valid_from: str = "valid_from"
@@ -88,6 +88,7 @@ class BusinessReader(Reader):
             )
             for satellite, (_, columns) in zip(satellites, chosen, strict=True)
         )
+        statuses = [self.find(each, Status) for each in spec.status]
         return Scd2(
             **self.common(name, spec),
             inputs=inputs,
@@ -98,7 +99,8 @@ class BusinessReader(Reader):
             open_end=parse_moment(spec.open_end),
             incremental=spec.build == "incremental",
             business_key=spec.business_key,
-            status=self.find(spec.status, Status) if spec.status else None,
+            status=statuses[0] if statuses else None,
+            part_statuses=tuple(statuses[1:]),
         )
 
     def _pit(self, name: str, spec: PitSpec) -> Pit:

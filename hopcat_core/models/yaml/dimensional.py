@@ -24,8 +24,9 @@ from hopcat_core.models.dimensional import (
     Role,
 )
 from hopcat_core.models.modelset import Contracts
+from hopcat_core.models.scope import Scope
 from hopcat_core.models.vault import Algorithm
-from hopcat_core.models.yaml.reader import QuerySpec, Reader, Scope, SqlModelFile, TableSpec, entries, stem
+from hopcat_core.models.yaml.reader import QuerySpec, Reader, SqlModelFile, TableSpec, entries, stem
 from hopcat_core.project import Project
 from hopcat_core.project.config import FactMode
 
@@ -159,7 +160,7 @@ class DimensionalReader(Reader):
             rows=calendar or self.query(name, spec),
             key=key,
             attributes=attributes,
-            versioned=any(each.policy == "type2" for each in attributes),
+            versioned=spec.type == 2 or any(each.policy == "type2" for each in attributes),
             surrogate=default_surrogate if spec.surrogate is None else spec.surrogate,
             surrogate_source=spec.surrogate_source,
             effective=spec.effective,

@@ -11,11 +11,11 @@ from hopcat_core.base.sql import quote
 from hopcat_core.base.types import DataType, parse_type
 from hopcat_core.base.yamlfile import Document, Settings
 from hopcat_core.models.modelset import Contracts
+from hopcat_core.models.scope import Scope
 from hopcat_core.models.table import Field, Layer, Model, Query, Table, Target
 from hopcat_core.models.templates import Templates
 from hopcat_core.project import WAREHOUSE, Project
 
-MAX_DEPTH = 40
 T = TypeVar("T")
 S = TypeVar("S", bound="TableSpec")
 Renames = list[str | dict[str, str]] | dict[str, str]
@@ -71,41 +71,6 @@ class _Located(ProjectError):
     """An error that already has its file and line."""
 
 
-class Scope:
-    """The tables of a group by name, each built when it is first asked for."""
-
-    def __init__(self) -> None:
-        self._builders: dict[str, dict[str, Callable[[], Table]]] = {}
-        self._built: dict[tuple[str, str], Table] = {}
-        self._building: list[tuple[str, str]] = []
-
-    def offer(self, model: str, name: str, build: Callable[[], Table]) -> None:
-        self._builders.setdefault(name.casefold(), {}).setdefault(model.casefold(), build)
-
-    def offer_model(self, model: Model) -> None:
-        for table in model.visible():
-            self.offer(model.name, table.name, partial(lambda each: each, table))
-
-    def get(self, name: str, prefer: str) -> Table:
-        """The table of that name, from the model `prefer` if it has one."""
-        if not (models := self._builders.get(name.casefold())):
-            raise ProjectError(unknown("table", name, self._builders))
-        model = prefer.casefold() if prefer.casefold() in models else next(iter(models))
-        key = (model, name.casefold())
-        if key in self._building:
-            circle = [each for _, each in self._building[self._building.index(key) :]]
-            raise ProjectError(f"these tables read each other: {' → '.join((*circle, name))}.")
-        if len(self._building) > MAX_DEPTH:
-            raise ProjectError(f"its tables read later ones over {MAX_DEPTH} deep. List {name} earlier.")
-        if key not in self._built:
-            self._building.append(key)
-            try:
-                self._built[key] = models[model]()
-            finally:
-                self._building.pop()
-        return self._built[key]
-
-
 class Reader:
     layer: ClassVar[Layer]
 
@@ -113,7 +78,7 @@ class Reader:
         self.project, self.document, self.contracts, self.scope = project, document, contracts, scope
         self.file = file = document.value
         self.name: str = file.name or document.path.stem
-        self._key = f"{self.name}.{self.layer}"
+        self._key = self.name, self.layer
         self._names: dict[str, str] = {}
         self.target = Target(
             connection=file.connection,
@@ -178,7 +143,10 @@ class Reader:
     @cached_property
     def _templates(self) -> Templates:
         macros = "".join(self._text(name) for name in self.file.macros)
-        return Templates(self.project.variables, lambda *names: self.find(names[-1], Table), macros=macros)
+        return Templates(self.project.variables, self._ref, macros=macros)
+
+    def _ref(self, name: str, table: str | None = None) -> Table:
+        return self.find(name, Table) if table is None else self.scope.of_model(name, table)
 
     def _text(self, name: str) -> str:
         path = self.document.path.parent / self.project.variables.expand(name)

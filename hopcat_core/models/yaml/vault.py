@@ -9,6 +9,7 @@ from msgspec import field, structs
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.yamlfile import Document, Settings
 from hopcat_core.models.modelset import Contracts
+from hopcat_core.models.scope import Scope
 from hopcat_core.models.table import Field
 from hopcat_core.models.vault import (
     Algorithm,
@@ -31,7 +32,6 @@ from hopcat_core.models.yaml.reader import (
     ModelFile,
     Reader,
     Renames,
-    Scope,
     TableSpec,
     entries,
     fields,

@@ -7,13 +7,13 @@ from datetime import datetime
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hopcat_core.base.dates import mask_tokens
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.types import DataType
 from hopcat_core.catalog.record import CsvOptions
 from hopcat_core.sources.arrow import array_of
 from hopcat_core.sources.convert import Rewrite, matches
 
-_TOKEN = re.compile(r"'[^']*'|([A-Za-z])\1*|.", re.DOTALL)
 _DIRECTIVES = {
     "yy": "%y", "MMM": "%b", "MMMM": "%B", "EEEE": "%A", "y": "%Y", "M": "%m", "d": "%d", "H": "%H",
     "h": "%I", "m": "%M", "s": "%S", "S": "%f", "a": "%p", "E": "%a", "X": "%z", "Z": "%z",
@@ -54,6 +54,10 @@ def _number(text: pa.Array, options: CsvOptions) -> pa.Array:
         text = _ungrouped(text, r"\p{Zs}", point)
     if group and group != point and pc.match_substring(text, group).true_count:
         text = _ungrouped(text, _escape(group), point)
+    elif not group and pc.match_substring(text, other := "." if point == "," else ",").true_count:
+        # Unstated, it counts only where it cannot be a decimal mark: in 1,250.50, but not in 1,250.
+        doubtful = matches(text, rf"\s*[+-]?\d+{_escape(other)}\d+\s*")
+        text = pc.if_else(doubtful, text, _ungrouped(text, _escape(other), point))
     if point != ".":
         text = pc.replace_substring(pc.replace_substring(text, ".", "?"), point, ".")
     return text
@@ -68,14 +72,14 @@ def _ungrouped(text: pa.Array, group: str, point: str) -> pa.Array:
 def _strptime_pattern(mask: str) -> str:
     """From a mask in the letters of Java's SimpleDateFormat."""
 
-    def directive(token: re.Match[str]) -> str:
-        if not token[1]:
-            return (token[0].strip("'") or "'").replace("%", "%%")
-        if found := _DIRECTIVES.get(token[0]) or _DIRECTIVES.get(token[1]):
+    def directive(letter: str, text: str) -> str:
+        if not letter:
+            return text.replace("%", "%%")
+        if found := _DIRECTIVES.get(text) or _DIRECTIVES.get(letter):
             return found
-        raise ProjectError(f"The date format {mask} uses '{token[0]}', which hopcat does not read.")
+        raise ProjectError(f"The date format {mask} uses '{text}', which hopcat does not read.")
 
-    return _TOKEN.sub(directive, mask)
+    return "".join(directive(*token) for token in mask_tokens(mask))
 
 
 def _moments(text: pa.Array, pattern: str, type_: DataType) -> pa.Array:

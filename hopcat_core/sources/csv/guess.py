@@ -58,6 +58,7 @@ class _Evidence:
     left: list[int] = field(default_factory=lambda: list(range(len(_READINGS))))
     seen: bool = False
     scales: dict[int, int] = field(default_factory=dict)
+    grouped: set[int] = field(default_factory=set)
     longest: int = 0
 
     def add(self, text: pa.Array) -> None:
@@ -75,6 +76,8 @@ class _Evidence:
             point = options.decimal_symbol
             fractions = pc.replace_substring_regex(text, f"^[^{point}]*[{point}]?", "")
             self.scales[number] = max(self.scales.get(number, 0), pc.max(pc.binary_length(fractions)).as_py())
+            if pc.match_substring(text, options.grouping_symbol).true_count:
+                self.grouped.add(number)
             return True
         try:
             convert("", Column("", type_), text, rewriter(type_, options))
@@ -90,6 +93,7 @@ class _Evidence:
             return types.TEXT, CsvOptions()
         type_, _, options = _READINGS[left[0]]
         if type_.kind == "decimal":
+            options = options if left[0] in self.grouped else replace(options, grouping_symbol=None)
             scale = self.scales[left[0]]
             scale += scale == 1  # spreadsheets write 1.50 as 1.5
             type_ = DataType("decimal", 18 if self.longest + scale <= 16 else MAX_DIGITS, scale)
@@ -124,16 +128,16 @@ def with_guessed_fields(project: Project, record: Record) -> Record:
 
 def with_room(project: Project, record: Record) -> Record:
     """The record with more decimals in the number fields that its files have outgrown."""
-    guessed, contract = with_guessed_fields(project, record), layout_of(record)
+    contract = layout_of(record)
+    numbers = [own for own in contract.columns if own.exact and own.type.kind in ("integer", "decimal")]
+    if not numbers:
+        return record
+    guessed = with_guessed_fields(project, record)
     wider, found = {}, layout_of(guessed)
-    for own in contract.columns:
-        now = found.column(own.physical)
-        if own.exact and own.type.kind in ("integer", "decimal") and now and now.type.kind == "decimal":
-            wider[own.name] = (
-                replace(own, type=types.common_type(own.type, now.type), native="")
-                if now.type.scale > own.type.scale
-                else own
-            )
+    for own in numbers:
+        if (now := found.column(own.physical)) and now.type.kind == "decimal":
+            roomy = replace(own, type=types.common_type(own.type, now.type), native="")
+            wider[own.name] = roomy if now.type.scale > own.type.scale else own
     record = with_layout(
         record, replace(contract, columns=tuple(wider.get(c.name, c) for c in contract.columns))
     )

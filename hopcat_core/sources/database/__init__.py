@@ -13,7 +13,15 @@ from hopcat_core.catalog import Record, layout_of
 from hopcat_core.catalog.record import CsvOptions
 from hopcat_core.project import Connection, Project
 from hopcat_core.sources.database.session import Database, Name, Table, spooled
-from hopcat_core.sources.kinds import Discovery, Rows, Session, bind, in_background, match_columns
+from hopcat_core.sources.kinds import (
+    Discovery,
+    Rows,
+    Session,
+    bind,
+    in_background,
+    match_columns,
+    with_declared_lengths,
+)
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -65,7 +73,10 @@ def list_tables(
         chosen = spelling(chosen, (each for each, _ in tables)) or chosen
         inside = {name: table for (each, name), table in sorted(tables.items()) if each == chosen}
         if not inside:
-            raise SourceGone(f"The schema '{chosen}' of '{connection.name}' has no tables, or is not there.")
+            raise SourceGone(
+                f"The schema '{chosen}' of '{connection.name}' has no tables, or is not there. "
+                "--schema names another."
+            )
         whole = [name for name, table in inside.items() if not table.is_partition]
         names: set[str] = set()
         for glob in globs or ["*"]:
@@ -91,6 +102,7 @@ def locate(session: Session, record: Record, columns: Sequence[Column] = ()) -> 
 def read(session: Session, record: Record, columns: Sequence[Column], limit: int | None = None) -> Rows:
     database, relation, layout = locate(session, record, columns)
     live = bind(record.name, columns, layout.columns, layout_of(record).columns)
+    live = [database.for_field(found, own) for found, own in zip(live, columns, strict=True)]
     sql = _select(database, relation, live)
     formats = {field.name: field.csv_options for field in record.fields if field.input_options}
     return _rows(
@@ -176,7 +188,17 @@ def _location(project: Project, record: Record) -> tuple[str, Name]:
 
 def _look(database: Database, wanted: dict[T, _Wanted]) -> dict[T, Discovery]:
     found = _find(database, [name for name, _ in wanted.values()])
-    return {key: _judge(database, *found[name], record) for key, (name, record) in wanted.items()}
+    return {
+        key: as_declared(database.connection, _judge(database, *found[name], record), record)
+        for key, (name, record) in wanted.items()
+    }
+
+
+def as_declared(connection: Connection, found: Discovery, record: Record | None) -> Discovery:
+    """DuckDB keeps no lengths, so those of the contract stand."""
+    if connection.dialect != "duckdb" or not (record and found.layout):
+        return found
+    return replace(found, layout=with_declared_lengths(found.layout, layout_of(record)))
 
 
 def _find(database: Database, names: Sequence[Name]) -> dict[Name, tuple[Name, Table | None]]:

@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
+from msgspec.structs import replace
+
 from hopcat_core.base.errors import Forbidden, SourceError, SourceGone, Unreachable, require
 from hopcat_core.base.files import lock_timeout
 from hopcat_core.base.layout import Column, ForeignKey
 from hopcat_core.base.sql import literal
-from hopcat_core.base.types import parse_type
+from hopcat_core.base.types import TEXT, DataType, parse_type
 from hopcat_core.sources.database.session import Database, Name, Table
 
 if TYPE_CHECKING:
@@ -57,6 +59,10 @@ WHERE l.pid = pg_backend_pid() AND c.relkind IN ('r', 'm') AND c.relfilenode <> 
 """
 
 
+def _type(native: str) -> DataType:
+    return parse_type("decimal(19,2)" if native == "money" else native)
+
+
 class Dialect(Database):
     """This session only holds the snapshot. Each read joins it, so reads can overlap or fail alone."""
 
@@ -74,7 +80,7 @@ class Dialect(Database):
         restricted = [id_ for id_, row in found.items() if not row[6]]
         for id_, number, name, native, nullable, readable in sorted(self.query(_COLUMNS, restricted, ids)):
             is_view, reachable = found[id_][4:6]
-            column = Column(name, parse_type(native), None if is_view else nullable, 0, native)
+            column = Column(name, _type(native), None if is_view else nullable, 0, native)
             (tables[id_].columns if readable and reachable else tables[id_].hidden).append(column)
             numbered[id_][number] = name
         for id_, name, numbers, schema, parent, parent_columns in self.query(_KEYS, ids):
@@ -94,10 +100,17 @@ class Dialect(Database):
         [natives] = self.query(
             "SELECT " + ", ".join(f"format_type({result.ftype(i)}, {result.fmod(i)})" for i in places)
         )
-        return [Column(result.fname(i).decode(), parse_type(natives[i]), None, 0, natives[i]) for i in places]
+        return [Column(result.fname(i).decode(), _type(natives[i]), None, 0, natives[i]) for i in places]
+
+    def for_field(self, column: Column, field: Column) -> Column:
+        """Only the server can spell `infinity`."""
+        spelled = field.type.kind == "text" and column.type.kind in ("date", "timestamp")
+        return replace(column, type=TEXT) if spelled else column
 
     def expression(self, column: Column) -> str:
         type_ = column.type
+        if column.native == "money":
+            return f"{self.quote(column.name)}::numeric::text"
         as_text = type_.kind in ("decimal", "uuid", "json", "other") or (type_.kind == "time" and type_.zoned)
         as_text |= type_.kind == "text"  # which drops the padding of char(n), as PostgreSQL's comparisons do
         return f"{self.quote(column.name)}::{'text' if as_text else column.native}"

@@ -76,6 +76,10 @@ class Database(ABC):
         """How to select a column so that its values arrive whole."""
         return self.quote(column.name)
 
+    def for_field(self, column: Column, field: Column) -> Column:
+        """The column with the type in which it is best selected for a contract's field."""
+        return column
+
     def enforced(self, column: Column) -> Column:
         """The column with the type that its values are sure to have."""
         return column

@@ -6,8 +6,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from hopcat_core.base.errors import ProjectError
-from hopcat_core.base.layout import Layout, by_name
-from hopcat_core.catalog import Record, layout_of, open_catalog
+from hopcat_core.base.layout import by_name
+from hopcat_core.catalog import Catalog, Record, open_catalog
 from hopcat_core.catalog.record import DvSource, PhysicalTable
 from hopcat_core.catalog.record import Origin as RecordOrigin
 from hopcat_core.hop.hsm import read_source_model
@@ -63,16 +63,6 @@ def feed_record(project: Project, shapes: Shapes, feed: Feed) -> Record:
     )
 
 
-def renamed_columns(project: Project, shapes: Shapes, table: TableFeed) -> dict[str, str]:
-    """The columns that the source model names and whose rename the table's contract has accepted."""
-    record = open_catalog(project).get(shapes.model.namespace or project.namespace("sources"), table.contract)
-    declared = Layout(shapes.columns(table))
-    columns = layout_of(record).columns if record else ()
-    return {
-        c.name: c.physical for c in columns if declared.column(c.name) and not declared.column(c.physical)
-    }
-
-
 def definition(record: Record) -> tuple[str, str]:
     """The source model file and the name of the feed that a contract comes from. Either may be empty."""
     source, origin = record.source, record.origin or RecordOrigin()
@@ -100,8 +90,13 @@ class Definitions:
                 f"{record.name} names no source model. `hopcat catalog import FILE.hsm` mends it."
             )
         if file not in self._read:
-            self._read[file] = Shapes(read_source_model(self.project, self.project.path(file, record.name)))
+            model = read_source_model(self.project, self.project.path(file, record.name))
+            self._read[file] = Shapes(model, self._catalog_of(record))
         return self._read[file], self._read[file].model.feed(name, record.source.source_type)
+
+    def _catalog_of(self, record: Record) -> Catalog:
+        catalogs = [open_catalog(self.project, name) for name in self.project.config.catalogs or [""]]
+        return next((c for c in catalogs if c.get(record.namespace, record.name) == record), catalogs[0])
 
 
 def field_origins(definitions: Definitions, record: Record) -> dict[str | None, list[tuple[str, str]]]:

@@ -13,7 +13,7 @@ from hopcat_core.models.check import family
 from hopcat_core.models.source_model import Feed, Origin, QueryFeed, TableFeed
 from hopcat_core.project import Project
 from hopcat_core.sources import database
-from hopcat_core.sources.derived.contracts import Definitions, definition, feed_record, renamed_columns
+from hopcat_core.sources.derived.contracts import Definitions, definition, feed_record
 from hopcat_core.sources.derived.shape import Shapes, as_columns, as_field
 from hopcat_core.sources.derived.stand_in import file_record
 from hopcat_core.sources.kinds import Discovery, kind_of, match_columns
@@ -40,7 +40,7 @@ def discover(project: Project, records: Sequence[Record]) -> dict[str, Discovery
     live = {feed: looks[record.key] for feed, record in tables.items()}
     for record, shapes, feed in feeds:
         try:
-            found[record.key] = Discovery(_effective(record, feed, _live(project, shapes, feed, live)))
+            found[record.key] = Discovery(_effective(record, feed, _live(shapes, feed, live)))
         except SourceError as error:
             found[record.key] = Discovery(error=error)
     return found
@@ -82,7 +82,7 @@ def _pipeline(definitions: Definitions, record: Record) -> Discovery:
     )
 
 
-def _live(project: Project, shapes: Shapes, top: Feed, tables: Mapping[Feed, Discovery]) -> Layout:
+def _live(shapes: Shapes, top: Feed, tables: Mapping[Feed, Discovery]) -> Layout:
     layouts: dict[Feed, Layout] = {}
 
     def column(origin: Origin) -> Column | None:
@@ -98,7 +98,7 @@ def _live(project: Project, shapes: Shapes, top: Feed, tables: Mapping[Feed, Dis
     for feed in shapes.beneath(top):
         shape = shapes.of(feed)
         if isinstance(feed, TableFeed):
-            was = {new: old for old, new in renamed_columns(project, shapes, feed).items()}
+            was = {new: old for old, new in shapes.renamed(feed).items()}
             found = tables[feed].required()
             named = (structs.replace(c, name=was.get(c.name, c.name)) for c in found.columns)
             layouts[feed] = structs.replace(found, columns=tuple(named))

@@ -14,7 +14,6 @@ from hopcat_core.models.source_model import Feed, JsonFeed, Origin, Pick, QueryF
 from hopcat_core.project import Connection
 from hopcat_core.sources import database
 from hopcat_core.sources.arrow import BATCH_ROWS, schema_of
-from hopcat_core.sources.derived.contracts import renamed_columns
 from hopcat_core.sources.derived.jsonpath import json_select
 from hopcat_core.sources.derived.shape import Shapes
 from hopcat_core.sources.kinds import Rows, Session
@@ -73,7 +72,7 @@ def _on_connection(
         assert isinstance(table, TableFeed)
         schema, physical = (session.project.variables.expand(t, name) for t in (table.schema, table.table))
         stored = quoted("" if connection.dialect == "sqlite" else schema, physical)
-        renamed = renamed_columns(session.project, shapes, table).items()
+        renamed = shapes.renamed(table).items()
         again = "".join(f", {quoted('t', new)} AS {quoted(old)}" for old, new in renamed)
         return f"(SELECT {quoted('t')}.*{again} FROM {stored} {quoted('t')})" if renamed else stored
 

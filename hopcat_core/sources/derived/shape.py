@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 
 from msgspec.structs import replace
 
@@ -9,7 +10,7 @@ from hopcat_core.base import types
 from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.base.layout import Column, Layout, by_name
 from hopcat_core.base.names import Names
-from hopcat_core.catalog import Record, layout_of, with_layout
+from hopcat_core.catalog import Catalog, Record, layout_of, with_layout
 from hopcat_core.catalog.record import DvSource, Field
 from hopcat_core.models import sqltext
 from hopcat_core.models.source_model import Feed, JsonFeed, Origin, QueryFeed, SourceModel
@@ -46,8 +47,10 @@ def as_field(column: Column) -> Field:
 class Shapes:
     """The shapes of one source model's feeds, each worked out once."""
 
-    def __init__(self, model: SourceModel) -> None:
-        self.model = model
+    def __init__(self, model: SourceModel, catalog: Catalog | None = None) -> None:
+        """`catalog` has the contracts of its tables."""
+        self.model, self._catalog = model, catalog
+        self.renamed = cache(self._renamed)
         self._done: dict[Feed, Shape] = {}
         self._trail: list[Feed] = []
 
@@ -77,6 +80,15 @@ class Shapes:
 
         visit(feed)
         return list(found)
+
+    def _renamed(self, table: Feed) -> dict[str, str]:
+        """The columns that the source model names and whose rename the table's contract has accepted."""
+        catalog, declared = self._catalog, Layout(self.columns(table))
+        record = catalog and catalog.get(self.model.namespace or catalog.source_namespace, table.contract)
+        columns = layout_of(record).columns if record else ()
+        return {
+            c.name: c.physical for c in columns if declared.column(c.name) and not declared.column(c.physical)
+        }
 
     def _shape(self, feed: Feed) -> Shape:
         if isinstance(feed, QueryFeed):

@@ -176,7 +176,12 @@ class PostgreSQL(Engine):
         views = self._look(pg_catalog.DEPENDENT_VIEWS.format(table=literal(table)))[1]
         for name, _ in reversed(views):
             self.execute(f"DROP VIEW {name}")
-        yield
+        try:
+            yield
+        except LoadError as error:
+            if "used by a view or rule" not in str(error):
+                raise
+            raise LoadError(f"{error}. Drop that materialized view, run again, and create it anew.") from None
         for _, restore in views:
             self.execute(restore)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from datetime import date, datetime
 
 from hopcat_core.base import types
+from hopcat_core.base.dates import mask_tokens
 from hopcat_core.base.errors import LoadError, unknown
 from hopcat_core.base.layout import by_name
 from hopcat_core.base.sql import literal
@@ -29,7 +30,6 @@ _NUMBERS = {
     "Q": "quarter",
     "q": "quarter",
 }
-_TOKEN = re.compile(r"'((?:[^']|'')*)'|([A-Za-z])\2*|.", re.DOTALL)
 
 
 def calendar_rows(
@@ -60,14 +60,14 @@ def _field(engine: Engine, field: CalendarField, named: dict[str, Value]) -> Val
         return named[mask]
     if field.type.kind in ("date", "timestamp"):
         return named["@date"]
-    pieces = [_token(engine, match, field) for match in _TOKEN.finditer(mask)]
+    pieces = [_token(engine, *token, field) for token in mask_tokens(mask)]
     return Value(f"({' || '.join(pieces)})", types.TEXT)
 
 
-def _token(engine: Engine, match: re.Match[str], field: CalendarField) -> str:
-    letter, width, locale = match[2], len(match[0]), field.locale.replace("-", "_")
-    if letter is None:
-        return literal(match[0] if match[1] is None else match[1].replace("''", "'") or "'")
+def _token(engine: Engine, letter: str, run: str, field: CalendarField) -> str:
+    if not letter:
+        return literal(run)
+    width, locale = len(run), field.locale.replace("-", "_")
 
     def part(name: str, day: str = "s.day_") -> str:
         return engine.date_part(name, day)
@@ -100,7 +100,7 @@ def _token(engine: Engine, match: re.Match[str], field: CalendarField) -> str:
         number = part(_NUMBERS[letter])
     else:
         raise LoadError(
-            f"{field.name}: hopcat cannot generate the pattern '{match[0]}'{locale and ' for ' + locale}."
+            f"{field.name}: hopcat cannot generate the pattern '{run}'{locale and ' for ' + locale}."
         )
     text = f"CAST({number}{' % 100' * (letter in 'yuY' and width == 2)} AS VARCHAR)"
     return text if width == 1 else f"lpad({text}, greatest({width}, CAST(length({text}) AS INTEGER)), '0')"

@@ -51,7 +51,9 @@ class _DimensionLoad:
 
     def run(self) -> None:
         load, engine = self.load, self.engine
+        self.refuse_lost_versions()
         arriving, stored = self.arriving(), self.stored()
+        self.begin_versions(arriving)
         unknown = self.unknown_member(arriving)
         members, count = engine.scratch(
             f"""SELECT DISTINCT {self.key.of("n")} FROM {arriving} AS n
@@ -73,6 +75,44 @@ class _DimensionLoad:
         for select in unknown:
             lacks += engine.execute(f"INSERT INTO {rows} ({load.columns})\n{select}")
         load.replace(rows, (lacks, stale), where, self.retired.names.values())
+
+    def refuse_lost_versions(self) -> None:
+        load, rules = self.load, self.rules
+        retired = {name.casefold() for name in self.retired.names.values()}
+        if not load.empty and retired.issuperset(map(str.casefold, (rules.valid_from, rules.valid_to))):
+            dated = f"SELECT 1 FROM {load.name} WHERE {load.column(rules.valid_to)} IS NOT NULL"
+            if self.engine.first(dated):
+                raise LoadError(
+                    "It holds versions, but its model has no type 2 attribute any more. To keep them, give "
+                    "it `type: 2` and each attribute its own policy. Or give the table a new name."
+                )
+
+    def begin_versions(self, arriving: str) -> None:
+        """Members from before the table had versions keep their keys, each as a first version."""
+        load, table, rules = self.load, self.table, self.rules
+        if not table.versioned or load.empty:
+            return
+        undated = " AND ".join(f"{load.column(n, 't')} IS NULL" for n in (rules.version, rules.valid_from))
+        if not self.engine.first(f"SELECT 1 FROM {load.name} AS t WHERE {undated}"):
+            return
+        start = load.column(rules.load_date, "t")
+        if table.effective:  # it was loaded from its member's latest row
+            start = f"coalesce(n.t, {start})"
+        name = member_key(table)
+        is_unknown = f"{load.column(name, 't')} = {unknown_key(load.stored(name).type)}"
+        start = f"CASE WHEN {is_unknown} THEN {literal(OPEN_START)} ELSE {start} END"
+        row = {each.name: load.column(each.name, "t") for each in load.wanted}
+        latest = f"SELECT {self.key}, max(t) AS t FROM {arriving} GROUP BY {self.key}"
+        same = (
+            self.engine.match(f"n.{alias}", load.column(name, "t"), self.key.type(alias))
+            for alias, name in self.key.names.items()
+        )
+        retired = {quote(name): quote("t", name) for name in self.retired.names.values()}
+        rest = f"FROM {load.name} AS t LEFT JOIN ({latest}) AS n ON {' AND '.join(same)} WHERE {undated}"
+        rows, count = self.engine.scratch(load.select(row | self.validity("1", start, "NULL"), rest, retired))
+        columns = ", ".join((load.columns, *retired))
+        self.engine.replace(load.name, columns, f"SELECT {columns} FROM {rows}", undated)
+        load.notes.append(f"Members that became their own first version: {count}.")
 
     def arriving(self) -> str:
         """One source row for each member and start `t`."""

@@ -7,7 +7,7 @@ from hopcat_core.base.sql import literal
 from hopcat_core.models import Table
 from hopcat_core.models.vault import VaultTable
 from hopcat_core.warehouse.load import Load
-from hopcat_core.warehouse.seen import digest
+from hopcat_core.warehouse.state import signature
 
 
 class Marks:
@@ -33,7 +33,7 @@ class Marks:
                 self.grown[table] = f"{name} WHERE {new}"
 
     def _built(self, rows: int) -> str:
-        return digest(self.load.table, [each[:2] for each in self.load.wanted], rows)
+        return signature(self.load.table, [each[:2] for each in self.load.wanted], rows)
 
     def save(self) -> None:
         load = self.load

@@ -15,16 +15,19 @@ def load(load: Load[Pit]) -> None:
     table, engine, parent = load.table, load.engine, load.table.parent
     marks = Marks(load, [parent, *table.satellites])
     start = table.start if isinstance(table.start, date) else _first_day(load)
-    end = table.end or load.load_date.date() - timedelta(table.horizon_days)
+    stored_key, stored_moment = load.column(parent.hash_key, "t"), load.column(table.snapshot, "t")
+    extremes = f"SELECT min({stored_moment}), max({stored_moment}) FROM {load.name} AS t"
+    span = None if load.empty else engine.first(extremes)
+    end = load.load_date.date() - timedelta(table.horizon_days)
+    end = table.end or (
+        max(end, date(*span[1].timetuple()[:3])) if span else end
+    )  # a late row reaches what is stored
     if start is None or start > end:
         return
-    stored_key, stored_moment = load.column(parent.hash_key, "t"), load.column(table.snapshot, "t")
 
     # Only new snapshots, those that late rows reach, and new keys are built again.
     stale, new_keys = "TRUE", ""
-    if marks.valid and (
-        span := engine.first(f"SELECT min({stored_moment}), max({stored_moment}) FROM {load.name} AS t")
-    ):
+    if marks.valid and span:
         stale = f"({{0}} NOT BETWEEN {literal(span[0])} AND {literal(span[1])}"
         for grown, rows in marks.grown.items():
             if grown is parent:

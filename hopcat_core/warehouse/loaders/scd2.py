@@ -1,9 +1,12 @@
 """Turns the rows of a parent's satellites into versions with half-open validity intervals."""
 
+from dataclasses import replace
+
 from hopcat_core.base.errors import LoadError
-from hopcat_core.base.sql import literal
-from hopcat_core.models.business import Scd2
-from hopcat_core.models.layout import grain
+from hopcat_core.base.sql import literal, quote
+from hopcat_core.models.business import Scd2, Scd2Input
+from hopcat_core.models.layout import TargetColumn, grain
+from hopcat_core.models.table import Field
 from hopcat_core.models.vault import Satellite, Status
 from hopcat_core.warehouse.load import Load
 from hopcat_core.warehouse.loaders.marks import Marks
@@ -11,9 +14,10 @@ from hopcat_core.warehouse.working import Working, aliased, layered, one_per, ov
 
 
 def load(load: Load[Scd2]) -> None:
+    _keep_retired(load)
     table, hash_key = load.table, load.table.parent.hash_key
     satellites = (each.satellite for each in table.inputs)
-    marks = Marks(load, filter(None, (*satellites, table.status, table.hub)))
+    marks = Marks(load, filter(None, (*satellites, table.status, *table.part_statuses, table.hub)))
     scope = where = ""
     if marks.valid and table.incremental:
         if not marks.grown:
@@ -26,6 +30,24 @@ def load(load: Load[Scd2]) -> None:
         where = f"{load.column(hash_key, 't')} IN (SELECT k0 FROM {scope})"
     load.sync(_Build(load, scope).rows(), where)
     marks.save()
+
+
+def _keep_retired(load: Load[Scd2]) -> None:
+    """A column that has left the model is still filled from its satellite, so its versions stay."""
+    modelled = {load.stored(each.name).name for each in load.wanted}
+    for column in () if load.empty else (c for c in load.layout.columns if c.name not in modelled):
+        inputs, name = list(load.table.inputs), quote(column.name)
+        holders = [i for i, each in enumerate(inputs) if load.read(each.satellite)[1].column(column.name)]
+        if len(holders) == 1:
+            own = inputs[holders[0]]
+            inputs[holders[0]] = replace(own, columns=(*own.columns, Field(column.name, column.name)))
+            load.table = replace(load.table, inputs=tuple(inputs))
+            load.wanted = [*load.wanted, TargetColumn(column.name, column.type, "attribute")]
+        elif load.engine.first(f"SELECT 1 FROM {load.name} WHERE {name} IS NOT NULL"):
+            raise LoadError(
+                f"Its column {column.name} has left the model, so building versions again would empty it. "
+                f"Map it again, or drop it: `ALTER TABLE {load.name} DROP COLUMN {name}`."
+            )
 
 
 class _Build:
@@ -52,6 +74,9 @@ class _Build:
         last = one_per([*self.grain.grouping(), "t"], ["loaded DESC", *values], events)
         return engine.scratch(f"SELECT * FROM {last} AS e")[0]
 
+    def _attributes_of(self, *some: Scd2Input) -> Working:
+        return self.attributes.only(each in some for each in self.table.inputs for _ in each.columns)
+
     def states(self) -> str:
         """Every moment at which any input changed, with the latest row of each input as of then."""
         load, table, g = self.load, self.table, self.grain
@@ -59,7 +84,7 @@ class _Build:
         state = g.each("m.{}") | {"t": "m.t", "gone": "FALSE"}
         for i, each in enumerate(table.inputs):
             satellite = each.satellite
-            own = self.attributes.only(other is each for other in table.inputs for _ in other.columns)
+            own = self._attributes_of(each)
             values = own.put(load.read_column(satellite, column.source) for column in each.columns)
             values["rs"] = literal(each.label or satellite.name)
             if satellite.store_record_source and not each.label:
@@ -67,11 +92,16 @@ class _Build:
             events.append(self.events(satellite, each.time, values))
             state |= own.each(f"e{i}.{{}}") | {f"rs{i}": f"CASE WHEN e{i}.t = m.t THEN e{i}.rs END"}
         described = " OR ".join(f"m.t{i} IS NOT NULL" for i in range(len(events)))
-        if status := table.status:
-            state["gone"] = f"coalesce(e{len(events)}.gone, FALSE)"
+        state["held"] = f"coalesce({', '.join(f'e{i}.rs' for i in range(len(events)))}, NULL)"
+        for status in filter(None, (table.status, *table.part_statuses)):
+            is_gone = f"coalesce(e{len(events)}.gone, FALSE)"
+            if status is table.status:
+                state["gone"] = is_gone
+            else:
+                own = self._attributes_of(*(i for i in table.inputs if i.satellite.id == status.satellite.id))
+                state |= {a: f"CASE WHEN NOT {is_gone} THEN {state[a]} END" for a in own}
             gone = f"{load.read_column(status, status.column).sql} = {literal(status.deleted)}"
             events.append(self.events(status, status.rules.load_date, {"gone": gone}))
-
         moments = union(f"SELECT {g}, t, {i} AS part FROM {name}" for i, name in enumerate(events))
         as_of = {
             f"t{i}": f"max(max(CASE WHEN part = {i} THEN t END)) {self.in_time}" for i in range(len(events))
@@ -107,7 +137,9 @@ class _Build:
         load, table = self.load, self.table
         first_start = f"least(v.t, {literal(table.open_start)})"
         row = self.grain.row("v.{}") | self.attributes.row("v.{}")
-        row[table.inputs[0].satellite.rules.record_source] = "v.rs"
+        row[table.inputs[0].satellite.rules.record_source] = (
+            "coalesce(nullif(v.rs, ''), v.held)"  # no row comes with a revival
+        )
         row[table.time] = "coalesce(v.latest, v.t)"
         row[table.valid_from] = f"CASE WHEN v.version = 1 THEN {first_start} ELSE v.t END"
         row[table.valid_to] = f"coalesce(v.until, {literal(table.open_end)})"

@@ -1,0 +1,244 @@
+"""The commands of `hopcat catalog` that change contracts."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import click
+
+from hopcat_core import definitions
+from hopcat_core.base.text import counted
+from hopcat_core.catalog import Record
+from hopcat_core.catalog.record import without_secrets
+from hopcat_core.cli.output import (
+    Command,
+    current_project,
+    progress,
+    say,
+    show,
+    table,
+    typed_path,
+)
+from hopcat_core.definitions import Definition, OutputOptions
+from hopcat_core.definitions.definition import location_of
+
+_SETTINGS = {
+    "name": "The contract's name. By default that of the table, file or folder.",
+    "namespace": "By default hop/PROJECT/sources.",
+    "description": "What the source holds.",
+    "record_type": "By default DV_SOURCE.",
+    "connection": "A connection in hopcat.yaml.",
+    "schema": "By default the connection's.",
+    "delivery_type": "CHANGES_ONLY (the default) or FULL_SNAPSHOT, from which deletions are inferred.",
+    "source_indicator": "The record source of its rows. By default the contract's name.",
+    "source_indicator_field": "The column that holds each row's record source.",
+    "group": "A label for the source, which harvests can filter on.",
+}
+_FILE_SETTINGS = {
+    "include_mask": "A regular expression for the file names to read.",
+    "exclude_mask": "A regular expression for the file names to leave out.",
+    "files": "Read all files as one delivery, only the latest, or each as a delivery.",
+    "delimiter": "CSV: a character or 'tab'. By default it is worked out.",
+    "enclosure": "CSV: the quote character, or 'none'.",
+    "escape": "CSV: the escape character.",
+    "encoding": "CSV: by default utf-8.",
+    "header_lines": "CSV: the line of the header; 0 for none.",
+    "nulls": "CSV: cells that mean null, such as 'NULL,n/a'.",
+    "iceberg_uri": "Iceberg: a REST catalog's URL, or a SQL catalog's database URL.",
+    "iceberg_warehouse": "Iceberg: the warehouse.",
+    "iceberg_snapshot": "Iceberg: a snapshot id.",
+    "iceberg_branch": "Iceberg: a branch or tag.",
+    "s3_endpoint": "Iceberg: the S3 endpoint.",
+    "s3_access_key": "Iceberg: a variable, such as '${S3_ACCESS_KEY}'.",
+    "s3_secret_key": "Iceberg: a variable, such as '${S3_SECRET_KEY}'.",
+}
+_FIELD_SETTINGS = {
+    "type": "A SQL type, such as text or 'decimal(12,3)'.",
+    "format": "A Java date mask, such as dd.MM.yyyy.",
+    "decimal_symbol": "Such as ','.",
+    "grouping_symbol": "Such as '.'.",
+    "currency_symbol": "Such as '€'.",
+}
+_IDENTITY = ("name", "namespace", "record_type")
+
+catalog_option = click.option(
+    "--catalog", "catalog_name", metavar="NAME", help="By default the project's first."
+)
+_dry_run = click.option("--dry-run", is_flag=True, help="Write nothing.")
+
+_key = click.option(
+    "--key",
+    multiple=True,
+    metavar="FIELD",
+    callback=lambda _, __, texts: [name.strip() for text in texts for name in text.split(",")],
+    help="Declare a primary key for a file, a view or a table that has none. Repeatable.",
+)
+
+
+def _settings(helps: dict[str, str]) -> Callable[[Any], Any]:
+    def decorate(command: Any) -> Any:
+        for key, text in reversed(helps.items()):
+            command = click.option(f"--{key.replace('_', '-')}", default="", help=text)(command)
+        return command
+
+    return decorate
+
+
+def _pairs(_: click.Context, __: click.Parameter, values: Sequence[str]) -> dict[str, str]:
+    if any("=" not in value for value in values):
+        raise click.BadParameter("write it as NAME=VALUE")
+    return dict(value.split("=", 1) for value in values)
+
+
+@click.command(cls=Command)
+@click.option("--table", "tables", multiple=True, metavar="GLOB", help="By default every table and view.")
+@click.option("--prefix", default="", help="Put this before each table's name.")
+@click.option("--csv", metavar="PATH", help="A CSV file, folder or glob; also s3://.")
+@click.option("--parquet", metavar="PATH", help="A Parquet file, folder or glob; also s3://.")
+@click.option("--iceberg", metavar="NAMESPACE.TABLE", help="An Iceberg table; needs --iceberg-uri.")
+@click.option("--subfolders", is_flag=True, help="Read the files of subfolders too.")
+@_key
+@_settings(_SETTINGS | _FILE_SETTINGS)
+@catalog_option
+@_dry_run
+def discover(
+    tables: tuple[str, ...], prefix: str, csv: str | None, parquet: str | None, iceberg: str | None,
+    subfolders: bool, key: list[str], catalog_name: str | None, dry_run: bool, **settings: str,
+) -> None:  # fmt: skip
+    """Write contracts for a database's tables, or one for a file, folder or Iceberg table."""
+    if sum(map(bool, (settings["connection"], csv, parquet, iceberg))) != 1:
+        raise click.UsageError("Give one of --connection, --csv, --parquet and --iceberg.")
+    project = current_project()
+    if path := csv or parquet:
+        settings |= {"source_type": "CSV" if csv else "PARQUET", "path": typed_path(project, path)}
+        settings["include_subfolders"] = "true" if subfolders else ""
+    if iceberg:
+        namespace, _, name = iceberg.rpartition(".")
+        settings |= {"source_type": "ICEBERG", "iceberg_namespace": namespace, "iceberg_table": name}
+    with progress("Looking at the source"):
+        if connection := settings.pop("connection"):
+            records = definitions.discover_tables(
+                project, connection, schema=settings.pop("schema"), tables=tables, prefix=prefix,
+                settings=Definition(**settings), key=key, catalog=catalog_name, write=not dry_run,
+            )  # fmt: skip
+        else:
+            given = Definition(**settings)
+            records = [
+                definitions.discover_source(project, given, key=key, catalog=catalog_name, write=not dry_run)
+            ]
+    show_records(records)
+    _say_written(len(records), dry_run)
+
+
+@click.command("set", cls=Command)
+@click.argument("names", nargs=-1, required=True, metavar="GLOB...")
+@_key
+@click.option("--field", default="", help="The field that the next five options are for.")
+@_settings(_FIELD_SETTINGS)
+@_settings({key: text for key, text in (_SETTINGS | _FILE_SETTINGS).items() if key not in _IDENTITY})
+@click.option("--unset", multiple=True, metavar="SETTING", help="Empty a setting, such as exclude-mask.")
+@catalog_option
+@_dry_run
+def set_(
+    names: tuple[str, ...], key: list[str], field: str, unset: tuple[str, ...], catalog_name: str | None,
+    dry_run: bool, **settings: str,
+) -> None:  # fmt: skip
+    """Change contracts without looking at their sources."""
+    cells = {name.replace("type", "field_type"): v for name in _FIELD_SETTINGS if (v := settings.pop(name))}
+    if bool(field) != bool(cells):
+        raise click.UsageError("--field goes with --type, --format or a symbol.")
+    records = definitions.edit_contracts(
+        current_project(), names, Definition(**settings), unset=unset, key=key,
+        fields={field: cells} if field else {}, catalog=catalog_name, write=not dry_run,
+    )  # fmt: skip
+    show_records(records)
+    _say_written(len(records), dry_run)
+
+
+@click.command(cls=Command)
+@click.argument("names", nargs=-1, required=True, metavar="GLOB...")
+@catalog_option
+@_dry_run
+def remove(names: tuple[str, ...], catalog_name: str | None, dry_run: bool) -> None:
+    """Delete contracts that no model reads. Version tags and history keep theirs."""
+    records = definitions.remove_contracts(current_project(), names, catalog=catalog_name, write=not dry_run)
+    show_records(records)
+    say(f"{'Would remove' if dry_run else 'Removed'} {counted(len(records), 'contract')}.")
+
+
+@click.command("import", cls=Command)
+@click.argument("file")
+@click.option(
+    "--map", "columns", multiple=True, callback=_pairs, metavar="SETTING=COLUMN", help="Name a column."
+)
+@click.option(
+    "--set", "fixed", multiple=True, callback=_pairs, metavar="SETTING=VALUE", help="Any other fallback."
+)
+@_settings(_SETTINGS)
+@click.option("--sheet", default="", help="The sheet of a workbook.")
+@click.option("--encoding", default="", help="Of a CSV file; by default utf-8.")
+@click.option("--last-wins", is_flag=True, help="Let a record that comes again replace its first group.")
+@click.option("--allow-empty", is_flag=True, help="Pass over a record that has no fields.")
+@click.option(
+    "--status", multiple=True, callback=_pairs, metavar="COLUMN=NAME", help="Rename a status column."
+)
+@catalog_option
+@_dry_run
+def import_(
+    file: str, columns: dict[str, str], fixed: dict[str, str], sheet: str, encoding: str, last_wins: bool,
+    allow_empty: bool, status: dict[str, str], catalog_name: str | None, dry_run: bool, **settings: str,
+) -> None:  # fmt: skip
+    """Write contracts from a data dictionary (.csv, .xlsx), a source model (.hsm) or ODCS (.yaml)."""
+    from hopcat_core.definitions.dictionary import meaning
+    from hopcat_core.definitions.exchange import import_file
+
+    project = current_project()
+    options = OutputOptions(
+        catalog=catalog_name, fixed=Definition.of(settings | fixed), columns=columns, write=not dry_run,
+        fail_on_no_fields=not allow_empty, last_group_wins=last_wins, status_names=status,
+    )  # fmt: skip
+    with progress(f"Importing {file}"):
+        rows = import_file(
+            project, project.path(typed_path(project, file)), options, sheet=sheet, encoding=encoding
+        )
+    names = options.status_columns
+    used = {name.casefold() for name in (*names, *columns.values())}
+    if unused := [
+        name for row in rows[:1] for name in row if not meaning(name) and name.casefold() not in used
+    ]:
+        say(f"Columns not used: {', '.join(unused)}. --map gives one a meaning.", fg="yellow")
+    show(rows, lambda: table(names, ([row[name] for name in names] for row in rows)))
+    _say_written(len({(row[names[2]], row[names[3]]) for row in rows if row[names[0]]}), dry_run)
+
+
+@click.command(cls=Command)
+@click.argument("names", nargs=-1)
+@catalog_option
+@_dry_run
+def refresh(names: tuple[str, ...], catalog_name: str | None, dry_run: bool) -> None:
+    """Give contracts, by default all, the layout that their sources have now."""
+    with progress("Looking at the sources"):
+        results = definitions.refresh(current_project(), names, catalog=catalog_name, write=not dry_run)
+    rows = ((r.name, *map(", ".join, (r.added, r.removed, r.changed)), r.error) for r in results)
+    headers = ("contract", "added", "removed", "changed", "error")
+    show(results, lambda: table(headers, rows), ok=not any(each.error for each in results))
+
+
+def show_records(records: Sequence[Record], by_key: bool = False) -> None:
+    rows = [
+        {
+            "namespace": record.namespace,
+            "name": record.name,
+            "type": record.source.source_type if record.dv_source else record.type,
+            "delivery_type": record.dv_source and record.source.delivery_type,
+            "field_count": len(record.fields),
+            "location": location_of(without_secrets(record)),
+        }
+        for record in records
+    ]
+    headers = ("namespace", "name", "type", "delivery", "fields", "location")
+    first = 0 if by_key else 1
+    show(rows, lambda: table(headers[first:], (list(row.values())[first:] for row in rows)))
+
+
+def _say_written(count: int, dry_run: bool) -> None:
+    say(f"{'Would write' if dry_run else 'Wrote'} {counted(count, 'contract')}.")

@@ -1,0 +1,137 @@
+"""Changing, moving and removing contracts."""
+
+import pytest
+from support import crm_project, write
+
+from hopcat_core.catalog import layout_of, open_catalog
+from hopcat_core.definitions import Definition, OutputOptions, write_definitions
+
+
+@pytest.fixture
+def crm(home, database):
+    source = database("sqlite")
+    source.sql("CREATE TABLE t (id integer PRIMARY KEY, v text)", "INSERT INTO t VALUES (1, 'in the table')")
+    write(home, {"t.csv": "id,v,day,amount\n2,in the file,01/02/2024,13.5\n"})
+    return crm_project(home, source.url)
+
+
+def test_a_declared_key_lets_a_file_be_drafted(home, crm, hopcat):
+    hopcat(home, "catalog", "discover", "--csv", home / "t.csv")
+    assert "catalog set --key" in hopcat(home, "model", "generate", exits=2)
+    assert "unknown field 'di'" in hopcat(home, "catalog", "set", "t", "--key", "di", exits=2)
+    hopcat(home, "catalog", "set", "t", "--key", "V,id")
+    assert layout_of(open_catalog(crm).find("t")).primary_key == ("v", "id")
+    hopcat(home, "catalog", "discover", "--csv", home / "t.csv", "--key", "id")
+    assert hopcat(home, "model", "generate", "--json")["hubs"] == ["hub_t"]
+    assert hopcat(home, "harvest", "--json")["changes"] == []
+
+
+def test_setting_something_accepts_no_drift(home, crm, hopcat):
+    hopcat(home, "catalog", "discover", "--connection", "crm", "--group", "hourly")
+    crm.connection("crm").connect(write=True).execute("ALTER TABLE t DROP COLUMN v")
+    hopcat(home, "catalog", "set", "*", "--delivery-type", "Full snapshot", "--unset", "group")
+    record = open_catalog(crm).find("t")
+    assert (record.is_snapshot, record.source.group, layout_of(record).names) == (True, None, ["id", "v"])
+    assert "its own primary key" in hopcat(home, "catalog", "set", "t", "--key", "v", exits=2)
+
+
+def test_a_field_gets_another_type_or_format(home, crm, hopcat):
+    hopcat(home, "catalog", "discover", "--csv", home / "t.csv")
+    hopcat(home, "catalog", "set", "t", "--field", "day", "--type", "date", "--format", "dd/MM/yyyy")
+    hopcat(home, "catalog", "set", "t", "--field", "id", "--type", "text")
+    write(home, {"t.csv": 'id,v,day,amount\n007,a,01/02/2024,"1,250.5"\n008,a,,"1,250"\n'})
+    read = ("catalog", "read", "t", "--json")
+    assert hopcat(home, *read, "--limit", 1) == [
+        {"id": "007", "v": "a", "day": "2024-02-01", "amount": "1250.50"}
+    ]
+    assert "'1,250' in row 2" in hopcat(home, *read, exits=1)["error"]  # a thousand, or one and a quarter
+    hopcat(home, "catalog", "set", "t", "--field", "amount", "--grouping-symbol", ",")
+    assert hopcat(home, *read)[1]["amount"] == "1250.00"
+
+
+def test_only_a_contract_that_no_model_reads_is_removed(home, crm, hopcat):
+    hopcat(home, "catalog", "discover", "--connection", "crm")
+    hopcat(home, "model", "generate")
+    hopcat(home, "catalog", "discover", "--csv", home / "t.csv", "--name", "spare")
+    assert "hub_t still reads t" in hopcat(home, "catalog", "remove", "*", exits=2)
+    hopcat(home, "catalog", "remove", "spare")
+    assert [each.name for each in open_catalog(crm).sources()] == ["t"]
+
+
+def test_a_location_of_another_kind_moves_the_contract(home, crm, hopcat):
+    fields = [{"f": "v", "type": "String"}]
+    columns = {"field_name": "f", "field_type": "type"}
+    for place, value in (("path", "t.csv"), ("connection", "crm"), ("path", "t.csv")):
+        write_definitions(
+            crm, OutputOptions(fixed=Definition(name="t", **{place: value}), columns=columns), fields
+        )
+        expected = "in the file" if place == "path" else "in the table"
+        assert hopcat(home, "catalog", "read", "t", "--json") == [{"v": expected}]
+
+
+def test_a_new_setting_displaces_its_rival(home, crm, hopcat):
+    write(home, {"in/a.csv": "id\n1\n", "in/skip.csv": "id\n2\n"})
+    discover = ("catalog", "discover", "--name", "n", "--csv")
+    hopcat(home, *discover, home / "in", "--exclude-mask", "skip.*", "--source-indicator-field", "id")
+    hopcat(home, *discover, home / "in")
+    assert hopcat(home, "catalog", "read", "n", "--json") == [{"id": 1}]
+    [listed] = hopcat(home, *discover, home / "in/skip.csv", "--source-indicator", "CRM", "--json")
+    assert listed["location"] == "in/skip.csv"
+    source = open_catalog(crm).find("n").source
+    assert (source.source_indicator, source.source_indicator_field) == ("CRM", None)
+
+
+def test_variables_are_filled_in_on_discovery(home, crm, hopcat, monkeypatch):
+    monkeypatch.setenv("N", "own")
+    monkeypatch.setenv("D", "FULL_SNAPSHOT")
+    for source in (("--connection", "crm"), ("--csv", home / "t.csv")):
+        hopcat(
+            home,
+            "catalog",
+            "discover",
+            *source,
+            "--name",
+            "${N}",
+            "--group",
+            "${N}",
+            "--delivery-type",
+            "${D}",
+        )
+        record = open_catalog(crm).find("own")
+        assert (record.source.group, record.is_snapshot) == ("own", True)
+
+
+def test_each_row_is_discovered_whatever_the_others_name(crm):
+    options = OutputOptions(columns={"name": "t", "connection": "c"}, fail_on_no_fields=False)
+    rows = [{"t": "t", "c": "crm"}, {"t": "u", "c": "nowhere"}, {"t": "t", "c": "crm"}]
+    assert [each["written_to_catalog"] for each in write_definitions(crm, options, rows)] == [
+        True,
+        False,
+        True,
+    ]
+
+
+def test_duckdb_cannot_take_away_a_declared_length(home, database, hopcat):
+    source = database("duckdb")
+    source.sql("CREATE TABLE t (v text)")
+    project = crm_project(home, source.url)
+    hopcat(home, "catalog", "discover", "--connection", "crm")
+    hopcat(home, "catalog", "set", "t", "--field", "v", "--type", "varchar(50)")
+    for command in (
+        "catalog refresh",
+        "catalog discover --connection crm",
+        "harvest --all",
+        "apply --fields",
+    ):
+        hopcat(home, *command.split())
+        assert str(layout_of(open_catalog(project).find("t")).columns[0].type) == "varchar(50)"
+
+
+def test_postgresql_infinity_can_be_kept_as_text_and_money_is_a_number(home, database, hopcat):
+    source = database("postgresql")
+    source.sql("CREATE TABLE t (until date, price money)", "INSERT INTO t VALUES ('infinity', 1234.5)")
+    crm_project(home, source.url)
+    hopcat(home, "catalog", "discover", "--connection", "crm")
+    assert "holds 'infinity'" in hopcat(home, "catalog", "read", "t", exits=1)
+    hopcat(home, "catalog", "set", "t", "--field", "until", "--type", "text")
+    assert hopcat(home, "catalog", "read", "t", "--json") == [{"until": "infinity", "price": "1234.50"}]
