@@ -1,8 +1,10 @@
 """The one lasting Dagster history that `hopcat run` and `hopcat dev` share."""
 
+import sqlite3
 import uuid
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from datetime import datetime
 from pathlib import Path
 
@@ -59,6 +61,19 @@ def _is_free(path: Path) -> bool:
         return False
 
 
+@contextmanager
+def _kept_open(instance: dg.DagsterInstance, home: Path, run_id: str) -> Iterator[None]:
+    """Dagster connects to SQLite anew for each event, and a last connection that closes flushes its file."""
+    instance.all_logs(run_id)  # creates the run's own file
+    with ExitStack() as stack:
+        for path in (home / "history/runs" / f"{name}.db" for name in ("index", run_id)):
+            if path.exists():
+                stack.enter_context(closing(sqlite3.connect(path))).execute(
+                    "PRAGMA schema_version"
+                ).fetchall()
+        yield
+
+
 def run_in_dagster(
     project: Project, group: str, load_date: datetime | None, on_event: Callable[[Event], None]
 ) -> tuple[str, bool]:
@@ -81,7 +96,7 @@ def run_in_dagster(
     }
     home, run_id = dagster_home(project), str(uuid.uuid4())
     lock = home / f"run-{run_id}.lock"
-    with open_instance(home) as instance, filelock.FileLock(lock):
+    with open_instance(home) as instance, filelock.FileLock(lock), _kept_open(instance, home, run_id):
         clear_orphans(instance, home)
         try:
             job = definitions.resolve_job_def(name)

@@ -108,11 +108,14 @@ def plain_rows(batch: pa.RecordBatch) -> list[dict[str, Any]]:
     return rows
 
 
-def text_scalar(text: str) -> pa.Scalar:
-    """As `pa.scalar`, which would import pandas."""
-    data = text.encode()
+def bytes_array(data: bytes) -> pa.Array:
+    """As `pa.array([data])`, which would import pandas."""
     buffers = [None, pa.py_buffer(struct.pack("=ii", 0, len(data))), pa.py_buffer(data)]
-    return pa.Array.from_buffers(pa.string(), 1, buffers)[0]
+    return pa.Array.from_buffers(pa.binary(), 1, buffers)
+
+
+def text_scalar(text: str) -> pa.Scalar:
+    return bytes_array(text.encode()).view(pa.string())[0]
 
 
 def array_of(values: Sequence[Any], *, bulk: bool = False) -> pa.Array:

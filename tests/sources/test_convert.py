@@ -1,6 +1,7 @@
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from fractions import Fraction
+from functools import partial
 
 import pandas as pd
 import pyarrow as pa
@@ -11,8 +12,10 @@ from hypothesis import strategies as st
 from hopcat_core.base.errors import SourceError
 from hopcat_core.base.layout import Column
 from hopcat_core.base.types import parse_type
+from hopcat_core.catalog.record import CsvOptions
 from hopcat_core.sources.arrow import array_of, arrow_type, to_arrow
 from hopcat_core.sources.convert import convert, converted
+from hopcat_core.sources.csv.formats import rewriter
 
 
 def one(value, type_):
@@ -72,6 +75,29 @@ def test_a_decimal_is_exact_or_refused(text, size, data):
     else:
         with pytest.raises(SourceError):
             one(text, f"decimal({size},{scale})")
+
+
+MASKS = {
+    "dd.MM.yyyy": "%d.%m.%Y",
+    "M/d/yyyy H:mm": "%m/%d/%Y %H:%M",
+    "HH:mm:ss.SSS dd-MM-yyyy": "%H:%M:%S.%f %d-%m-%Y",
+    "ddMMyyyy'T'HH": "%d%m%YT%H",
+}
+
+
+@given(st.sampled_from(sorted(MASKS)), st.datetimes(datetime(1000, 1, 1)), st.data())
+def test_a_masked_moment_is_what_strptime_makes_of_it_or_refused(mask, moment, data):
+    text = moment.strftime(MASKS[mask].replace("%f", f"{moment.microsecond // 1000:03}"))
+    at = data.draw(st.integers(0, len(text)))
+    text = text[:at] + data.draw(st.sampled_from(["", "0", "3", "9"])) + text[at + 1 :]
+    column = Column("c", parse_type("timestamp"))
+    read = partial(convert, "s", column, pa.array([text]), rewriter(column.type, CsvOptions(format=mask)))
+    try:
+        expected = datetime.strptime(text, MASKS[mask])
+    except ValueError:
+        pytest.raises(SourceError, read)
+    else:
+        assert read().to_pylist() == [expected]
 
 
 def test_a_large_scale_does_not_wrap_around():

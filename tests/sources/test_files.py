@@ -138,6 +138,22 @@ def test_what_python_writes_reads_back(project, feed, values):
 
 
 @settings(max_examples=150)
+@given(st.text('x,"\n', max_size=14))
+def test_quotes_are_read_as_python_reads_them_or_refused(project, feed, body):
+    record = feed("a,b\nx,x\n")
+    save(project, f"a,b\n{body}")
+    try:
+        expected = [row for row in csv.reader(io.StringIO(body), strict=True) if any(map(str.strip, row))]
+    except csv.Error:
+        expected = [[]]
+    if all(len(row) == 2 for row in expected):
+        assert [[cell or "" for cell in row] for row in rows(project, record)] == expected
+    else:
+        with pytest.raises(SourceError, match=r"f.csv:\d"):
+            rows(project, record)
+
+
+@settings(max_examples=150)
 @given(st.text('ab1,;"\n\r .\0é', max_size=25) | st.binary(max_size=20), st.sampled_from(["csv", "parquet"]))
 def test_any_bytes_give_rows_or_a_clear_error(project, content, suffix):
     save(project, content, f"f.{suffix}")

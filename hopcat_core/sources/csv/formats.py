@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import pairwise
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,12 +13,15 @@ from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.types import DataType
 from hopcat_core.catalog.record import CsvOptions
 from hopcat_core.sources.arrow import array_of
-from hopcat_core.sources.convert import Rewrite, matches
+from hopcat_core.sources.convert import Rewrite, all_of, matches
 
 _DIRECTIVES = {
     "yy": "%y", "MMM": "%b", "MMMM": "%B", "EEEE": "%A", "y": "%Y", "M": "%m", "d": "%d", "H": "%H",
     "h": "%I", "m": "%M", "s": "%S", "S": "%f", "a": "%p", "E": "%a", "X": "%z", "Z": "%z",
 }  # fmt: skip
+_DIGITS = {"yyyy": r"\d{4}", "mm": r"\d\d", "ss": r"\d\d", "SSS": r"\d{3}"}
+_DIGITS |= dict.fromkeys(("M", "MM", "d", "dd", "H", "HH"), r"\d\d?")
+_DIGIT_ORDERS = ("yMd", "yMdHm", "yMdHms", "yMdHmsS")
 _ISO = re.compile(r"(yyyy[-/.]MM[-/.]dd|yyyyMMdd$)?( |'T')?(HH:mm(:ss(\.S+)?)?X*)?")
 
 
@@ -28,6 +32,7 @@ def rewriter(
     marks, mask = "|".join(map(_escape, nulls)), options.format or ""
     has_mask = type_.kind in ("date", "time", "timestamp") and not _ISO.fullmatch(mask)
     pattern = _strptime_pattern(mask) if has_mask else ""
+    digits, year_first = _digit_pattern(mask) if has_mask and type_.kind != "time" else ("", "")
 
     def rewrite(text: pa.Array) -> pa.Array:
         if marks:
@@ -36,6 +41,8 @@ def rewriter(
             if not (padded or mask) and matches(text, r"\s*0\d+\s*").true_count:
                 raise ValueError
             return _number(text, options)
+        if digits and all_of(matches(text, digits)):
+            return pc.replace_substring_regex(text, f"^{digits}$", year_first)
         return _moments(text, pattern, type_) if pattern else text
 
     return rewrite
@@ -67,6 +74,20 @@ def _ungrouped(text: pa.Array, group: str, point: str) -> pa.Array:
     """Only between groups of three: under the grouping symbol `,`, the cell 1,5 is not 15."""
     grouped = matches(text, rf"\s*[+-]?[1-9]\d{{0,2}}({group}\d{{3}})+({_escape(point)}\d*)?\s*")
     return pc.if_else(grouped, pc.replace_substring_regex(text, group, ""), text)
+
+
+def _digit_pattern(mask: str) -> tuple[str, str]:
+    """For a mask of numbers with marks between them: its regular expression, and the ISO text it gives."""
+    tokens = list(mask_tokens(mask))
+    runs = [run for letter, run in tokens if letter]
+    groups = {run[0]: f"\\{place}" for place, run in enumerate(runs, 1)}
+    touching = any(a[0] and b[0] for a, b in pairwise(tokens))
+    letters = "".join(sorted(groups, key="yMdHmsS".find))
+    if touching or len(groups) < len(runs) or letters not in _DIGIT_ORDERS or not set(runs) <= _DIGITS.keys():
+        return "", ""
+    pattern = "".join(f"({_DIGITS[run]})" if letter else _escape(run) for letter, run in tokens)
+    marks = ("", "-", "-", " ", ":", ":", ".")
+    return pattern, "".join(mark + groups[letter] for mark, letter in zip(marks, letters, strict=False))
 
 
 def _strptime_pattern(mask: str) -> str:

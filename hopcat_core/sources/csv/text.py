@@ -1,5 +1,6 @@
 """The lines of a CSV file: where its header is, its cells as text, and which line is at fault."""
 
+import codecs
 import csv
 import io
 import re
@@ -165,7 +166,7 @@ def cells(file: File, header: Header) -> "Iterator[pa.RecordBatch]":
 
     format_, places = header.format, [str(place) for place in range(header.width)]
     # Arrow reads a quote that never closes as one long value, and so loses the rows after it.
-    if _has_quotes(file, format_) and not check_rows(file, header):
+    if not _quotes_are_sound(file, format_) and not check_rows(file, header):
         return
     options = (
         arrow_csv.ReadOptions(
@@ -196,7 +197,25 @@ def cells(file: File, header: Header) -> "Iterator[pa.RecordBatch]":
             raise SourceError(f"{file.path}: {error}. A row may have {MAX_ROW_BYTES >> 20} MiB.") from None
 
 
-def _has_quotes(file: File, format_: CsvFormat) -> bool:
-    with file.open() as stream:
-        quote = (format_.enclosure or "").encode()
-        return bool(quote) and any(quote in chunk for chunk in iter(lambda: stream.read(2**22), b""))
+def _quotes_are_sound(file: File, format_: CsvFormat) -> bool:
+    """Whether each quote encloses a whole cell, or is doubled within one. False where that is in doubt."""
+    from hopcat_core.sources.arrow import bytes_array
+    from hopcat_core.sources.convert import all_of, matches
+
+    if not format_.enclosure:
+        return True
+    quote = format_.enclosure.encode()
+    mark, delimiter = (f"\\x{ord(each):02x}" for each in (format_.enclosure, format_.delimiter or ","))
+    cell = rf"(?:{mark}(?:[^{mark}]|{mark}{mark})*{mark}|[^{mark}{delimiter}\r\n]*)"
+    with io.BufferedReader(file.open()) as stream:  # type: ignore[type-var]
+        while rows := stream.read(MAX_ROW_BYTES) + stream.readline(MAX_ROW_BYTES):
+            if not (count := rows.count(quote)):
+                continue
+            lines, size = [rows.removeprefix(codecs.BOM_UTF8)], 0
+            while count % 2 and size < MAX_ROW_BYTES and (line := stream.readline(MAX_ROW_BYTES)):
+                lines.append(line)
+                count, size = count + line.count(quote), size + len(line)
+            whole = matches(bytes_array(b"".join(lines)), rf"(?:{cell}[{delimiter}\r\n])*{cell}")
+            if _escape(format_) or not all_of(whole):
+                return False
+    return True
