@@ -8,6 +8,7 @@ from hopcat_core import starter
 from hopcat_core.base.text import counted
 from hopcat_core.cli.output import Group, current_project, progress, say, show, typed_path
 from hopcat_core.gate import check_group
+from hopcat_core.hop.align import align_models
 from hopcat_core.workspace import load_group
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -77,6 +78,21 @@ def check(group: str | None, offline: bool) -> None:
         say(f"Checked {counted(len(models.models), 'model')}: {counts}.", bold=True)
 
     show({"passed": not errors, "problems": problems}, render, ok=not errors)
+
+
+@model.command()
+@click.argument("group", required=False)
+@click.option("--dry-run", is_flag=True, help="Write nothing.")
+def align(group: str | None, dry_run: bool) -> None:
+    """Give the columns of Hop's vault models the types that their contracts now have."""
+    found = align_models(load_group(current_project(), group), write=not dry_run)
+
+    def render() -> None:
+        for each in found:
+            say(f"{each.model}: {each.table}.{each.column}: {each.before} → {each.after}")
+        say(f"{'Would change' if dry_run else 'Changed'} {counted(len(found), 'column')}.", bold=True)
+
+    show(found, render)
 
 
 @model.command()

@@ -49,12 +49,13 @@ def question_date(models: ModelSet, load_date: datetime | None, ops: Ops | None 
 @click.option(
     "--source-group", default="", metavar="TAG", help="Load the vault only from sources with this group tag."
 )
+@click.option("--adopt", multiple=True, metavar="TABLE", help="Its rows agree with its changed model; go on.")
 @click.option("--dry-run", is_flag=True, help="Show the SQL, and write nothing.")
 @click.option(
     "--ddl",
-    type=click.Choice(["apply", "fail", "skip"]),
+    type=click.Choice(["apply", "fail", "skip", "convert"]),
     default="apply",
-    help="What to do when a table needs DDL.",
+    help="What to do when a table needs DDL. `convert` also changes the kind of columns.",
 )
 @click.option("--load/--no-load", default=True, help="With --no-load, only the DDL runs.")
 @click.option(

@@ -224,6 +224,12 @@ def _checked(project: Project, record: Record, definition: Definition) -> dict[s
             raise ProjectError(f"Give the password in {key} as a variable: contracts go into git.")
     if "iceberg_uri" in given:
         given["iceberg_uri"] = given["iceberg_uri"].replace(f":///{project.home}/", ":///")
+    derived = record.source.source_type not in SOURCE_TYPES
+    if derived and given.get("source_type", record.source.source_type) in SOURCE_TYPES:
+        raise ProjectError(
+            f"{record.name} is a {record.source.source_type} feed, which its source model (.hsm) defines. "
+            "Change it there, or use another name."
+        )
     if "source_type" not in given and (implied := _implied_type(record, given)):
         given["source_type"] = implied
     if path := given.pop("path", ""):

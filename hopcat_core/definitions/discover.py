@@ -180,7 +180,15 @@ def _with(project: Project, record: Record, found: sources.Discovery) -> Record 
             f"{', '.join(sorted(set.symmetric_difference(*pairs)))}. "
             "Leave it out with a mask, or read only the latest file (--files latest)."
         )
-    return accepted(record, layout)
+    result = accepted(record, layout)
+    change = _difference(record, result)
+    if found.odd_files and change.added and change.removed:  # a rename would empty the earlier files' values
+        return SourceError(
+            f"The newest files of {record.name} lack {', '.join(change.removed)} and have "
+            f"{', '.join(change.added)}. Run `hopcat harvest`, then `hopcat apply --fields`, with --rename "
+            "for a column that only has a new name."
+        )
+    return result
 
 
 def _difference(old: Record, new: Record | SourceError) -> Refreshed:

@@ -15,6 +15,13 @@ from hopcat_core.project import Project
 from hopcat_core.workspace import load_group
 
 _NO_SETTINGS = Definition()
+_OF_FILES = ("include_mask", "exclude_mask", "include_subfolders", "files")
+_OWN_SETTINGS = {
+    "DATABASE": ("connection", "schema", "table"),
+    "PARQUET": _OF_FILES,
+    "CSV": (*_OF_FILES, "delimiter", "enclosure", "escape", "encoding", "header_lines", "nulls"),
+    "ICEBERG": tuple(name for name in Definition.__struct_fields__ if name.startswith(("iceberg_", "s3_"))),
+}
 
 
 def edit_contracts(
@@ -33,10 +40,17 @@ def edit_contracts(
     `fields` has, for each field, cells as in a data dictionary, such as `field_type` or `format`.
     """
     store, settings = open_catalog(project, catalog), expanded(project, settings)
+    if settings.connection:
+        project.dialect(settings.connection)
     with store.lock():
         records = []
         for old in _matching(store, names):
             record = configured(project, without_settings(old, unset), settings)
+            _refuse_idle(record, settings)
+            if record.dv_source and not (
+                record.source.source_indicator or record.source.source_indicator_field
+            ):
+                record = configured(project, record, Definition(source_indicator=record.name))
             for name, cells in fields.items():
                 record = _with_field(record, name, cells)
             records.append(stamped(with_key(record, key), old))
@@ -59,7 +73,7 @@ def remove_contracts(
                     if record.key in keys and models.contracts.holder(record).root == store.root:
                         raise ProjectError(
                             f"{table.name} still reads {record.name}. Take that source out of the models, or "
-                            "keep the table as it is with `external: true`."
+                            "mark the table as external."
                         )
         store.delete(records if write else [])
     return records
@@ -79,6 +93,13 @@ def with_key(record: Record, key: Sequence[str]) -> Record:
         )
     columns = tuple(replace(each, key_position=places.get(each.name, 0)) for each in layout.columns)
     return with_layout(record, replace(layout, columns=columns))
+
+
+def _refuse_idle(record: Record, settings: Definition) -> None:
+    kind = record.source.source_type
+    for name in (name for names in _OWN_SETTINGS.values() for name in names if getattr(settings, name)):
+        if name not in _OWN_SETTINGS.get(kind, ()):
+            raise ProjectError(f"{record.name} is a {kind} source, which has no {name.replace('_', ' ')}.")
 
 
 def _matching(store: Catalog, globs: Sequence[str]) -> list[Record]:

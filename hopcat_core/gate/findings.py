@@ -19,9 +19,11 @@ if TYPE_CHECKING:
     from hopcat_core.lineage import Lineage, Reach
 
 _KINDS = {"ADDED": "FIELD_ADDED", "REMOVED": "FIELD_REMOVED", "CHANGED": "FIELD_TYPE_CHANGED"}
+_DERIVED = ("COMPOSITE", "JSON")
 _ADVICE = {
     "gone": "Restore it, or move the contract to it with `hopcat catalog discover --name`. If it is gone for "
-    "good, take it out of the models: `external: true` keeps a table as it is. Then:",
+    "good, take it out of the models, or mark its tables as external. Then:",
+    "gone beneath": "Restore it, or give the feed its new name or place in the source model (.hsm). Then:",
     "forbidden": "Give the connection's login access. Then:",
     "unreachable": "When the source answers again:",
 }
@@ -132,6 +134,7 @@ class Judge:
         )
 
     def _unavailable(self, subject: Subject) -> Finding:
+        cause = subject.cause + " beneath" * (subject.cause == "gone" and subject.source_type in _DERIVED)
         return Finding(
             source=subject.subject_key,
             kind="SOURCE_UNAVAILABLE",
@@ -140,7 +143,7 @@ class Judge:
             cause=subject.cause,
             issue_id="SOURCE_UNAVAILABLE||",
             impact=self.lineage.impact(subject.subject_key),
-            advice=_ADVICE.get(subject.cause, "Repair the source. Then:"),
+            advice=_ADVICE.get(cause, "Repair the source. Then:"),
             fix=self.command("harvest" if self.run_id else "gate"),
         )
 
@@ -159,16 +162,17 @@ class Judge:
             severity = "BLOCKING"
             advice = (
                 "Loading it could rewrite history. Restore its type, or acknowledge this to go on converting "
-                "to the contract's. Or accept the new type, and run any DDL above:"
+                "to the contract's. Or accept the new type, and then load once with `--ddl convert`:"
             )
         signature = "" if change.change_kind in ("ADDED", "REMOVED") else change.signature
         issue_id = f"{kind}|{self._spelled(change)}|{signature}"
-        retyped = change.direction == "changes kind"
         if tag or (change.file and change.change_kind == "CHANGED"):
             first = f"Repair or remove {change.file}" if change.file else f"Use a later version than {tag}"
             advice, fix = f"{first}, or accept this:", self._acknowledge(key, issue_id, tag)
         else:
             fix = self._apply(key, renames, fields=not kind.startswith("FOREIGN_KEY"))
+            if change.change_kind == "CHANGED" and self._stated_in_hop(impact):
+                fix += f" && {shlex.join(('hopcat', 'model', 'align', self.models.name))}"
             if "--rename" in fix and not advice:
                 columns = {c.name: c.physical for c in layout_of(self.models.sources[key]).columns}
                 moves = (f"{columns.get(old, old)} is now {new}" for old, new in renames.items())
@@ -177,7 +181,7 @@ class Judge:
                     advice = f"If it was dropped, take it out of the models and omit --rename. {advice}"
             if change.file:
                 advice = f"Repair or remove {change.file}, unless it is meant. {advice or 'If it is:'}"
-        needs_ddl = retyped or (change.direction == "widens" and change.expected_type != change.actual_type)
+        widened = impact and change.direction == "widens" and change.expected_type != change.actual_type
         return Finding(
             source=key,
             kind=kind,
@@ -190,8 +194,14 @@ class Judge:
             impact=impact,
             advice=advice,
             fix=fix,
-            ddl=self.widening(key, field, parse_type(change.actual_type)) if impact and needs_ddl else [],
+            ddl=self.widening(key, field, parse_type(change.actual_type)) if widened else [],
         )
+
+    def _stated_in_hop(self, impact: "list[Reach]") -> bool:
+        models = (
+            self.models.model_of(self._tables[each.table]) for each in impact if each.table in self._tables
+        )
+        return any(model and model.path.suffix.lower() == ".hdv" for model in models)
 
     def _spelled(self, change: Change) -> str:
         """In lower case like Hop's, unless that is the name of another field."""
@@ -225,11 +235,9 @@ class Judge:
             table, column = self._tables.get(ref.node), self.lineage.nodes[ref.node].columns.get(ref.column)
             if not (table and column and table.managed) or isinstance(table, SqlTable):  # those are rebuilt
                 continue
-            if not holds(column.type, type_):
-                retyped = direction(column.type, type_) == "changes kind"
-                new = type_ if retyped else common_type(column.type, type_)
-                if not retyped or column.type == self.lineage.nodes[key].columns[field].type:  # not declared
-                    statements.append(widening_sql(self.models, table, column.name, column.type, new))
+            if not holds(column.type, type_) and direction(column.type, type_) != "changes kind":
+                wider = common_type(column.type, type_)
+                statements.append(widening_sql(self.models, table, column.name, column.type, wider))
         return list(filter(None, statements))
 
 

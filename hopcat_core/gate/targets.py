@@ -44,7 +44,8 @@ def narrow_columns(judge: Judge, tables: Sequence[Table]) -> Iterator[Finding]:
                         field=field.name,
                         detail=f"it is {field.type}, but {table.name}.{column.name} is {column.type}",
                         impact=_reach(table, column.name),
-                        advice=f"Make {column.name} {field.type} in the model of {table.name}, then:",
+                        advice=f"Make {column.name} {field.type} in the model of {table.name} "
+                        "(`hopcat model align` does so in a .hdv), then:",
                         fix=judge.command("update"),
                         ddl=judge.widening(key, field.name, field.type),
                     )

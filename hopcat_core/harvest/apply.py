@@ -13,6 +13,7 @@ from hopcat_core.base.errors import HopcatError, ProjectError, unknown
 from hopcat_core.base.layout import Column, ForeignKey, Layout, by_name
 from hopcat_core.catalog import Record, layout_of, open_catalog, with_layout
 from hopcat_core.catalog.fields import KEYLESS
+from hopcat_core.catalog.record import QualityBinding
 from hopcat_core.harvest.diff import describe, spelled
 from hopcat_core.ops.harvest_run import HarvestRun, Subject
 from hopcat_core.project import Project
@@ -182,6 +183,12 @@ def _still_read(lineages: Callable[[], list["Lineage"]], before: Record, after: 
     for name in (field.name for field in before.fields if field.name not in kept):
         if tables := {each.name: None for lineage in lineages() for each in lineage.impact(before.key, name)}:
             yield f"The field {name} still feeds {', '.join(tables)}: take it out of the models."
+        if any(name.casefold() == _field_of(binding).casefold() for binding in after.quality_rules):
+            yield f"A quality rule still names {name}: take it out of the contract's `qualityRules`."
+
+
+def _field_of(binding: QualityBinding) -> str:
+    return str(binding.field_name_override or (binding.inline_rule or {}).get("fieldName") or "")
 
 
 def _ordered(live: Layout, record: Record, subject: Subject) -> Layout:

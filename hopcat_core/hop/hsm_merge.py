@@ -4,23 +4,20 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from xml.etree.ElementTree import Element, SubElement, indent, tostring
+from xml.etree.ElementTree import Element, SubElement
 
 from msgspec import structs
 
-from hopcat_core.base.errors import ProjectError
-from hopcat_core.base.files import locked, read_project_file, write_atomically
 from hopcat_core.base.layout import Column, ForeignKey, Layout, by_name
 from hopcat_core.base.names import Names
-from hopcat_core.base.text import NOT_XML
 from hopcat_core.catalog.hop_types import to_hop
 from hopcat_core.hop.hsm import configuration, relationship
-from hopcat_core.hop.node import Node, read_xml
+from hopcat_core.hop.node import Node
+from hopcat_core.hop.writing import child_of, editing, set_texts
 from hopcat_core.models.source_model import Relationship
 from hopcat_core.project import Project
 
 _FROM_KEY = "From a foreign key in the database."
-_COMMENTS_ON_TOP = re.compile(r"\ufeff?(?:<\?xml[^>]*>\s*)?((?:<!--.*?-->\s*)*)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -41,24 +38,12 @@ def merge_tables(
 
     With `stubs`, a parent that is not among them gets a table of just its key. A repeat changes nothing.
     """
-    with locked(project.work / "source-models.lock", str(path)):
-        root, top = Node(Element("source-model"), path, project), ""
-        if path.exists():
-            root = read_xml(project, path, "source-model")
-            match = _COMMENTS_ON_TOP.match(read_project_file(path).decode(errors="replace"))
-            top = match[1] if match else ""
-        else:
-            _set(root.element, {"name_sync_with_filename": "Y", "name": path.stem})
+    with editing(project, path, "source-model") as root:
+        if not path.exists():
+            set_texts(root.element, {"name_sync_with_filename": "Y", "name": path.stem})
         editor = _Editor(root)
         children = [(editor.refresh(*each), *each) for each in tables]
         editor.relate(children, stubs)
-        indent(root.element)
-        text = tostring(root.element, encoding="unicode").replace(" />", "/>")
-        if bad := NOT_XML.search(text):
-            raise ProjectError(
-                f"XML cannot hold the control character in {text[: bad.end()].rpartition('>')[2]!r}."
-            )
-        write_atomically(path, f"{top}{text}\n")
     return editor.merged
 
 
@@ -87,7 +72,7 @@ class _Editor:
 
     def _add(self, connection: str, schema: str, table: str, listed: list[str]) -> Node:
         name = self.names.claim(re.sub(r"[^A-Za-z0-9_-]+", "_", table))
-        element = SubElement(_child(self.root.element, "tables"), "table")
+        element = SubElement(child_of(self.root.element, "tables"), "table")
         place = {"xloc": 50 + 240 * (self.count % 4), "yloc": 50 + 160 * (self.count // 4)}
         where = {
             "physicalType": "DATABASE",
@@ -95,7 +80,7 @@ class _Editor:
             "schemaName": schema,
             "tableName": table,
         }
-        _set(element, {"name": name, **where, **place})
+        set_texts(element, {"name": name, **where, **place})
         self.count += 1
         listed.append(name)
         node = self._schemas(connection, table)[schema] = replace(self.root, element=element)
@@ -129,7 +114,7 @@ class _Editor:
             old = relationship(node)
             dropped = node.raw("description") == _FROM_KEY and old.child.casefold() in layouts
             if _identity(old) not in found and old.name not in joined and (dropped or _is_dead(old, layouts)):
-                _child(self.root.element, "relationships").remove(node.element)
+                child_of(self.root.element, "relationships").remove(node.element)
                 self.merged.relationships_removed.append(old.name)
             else:
                 kept.append(old.name)
@@ -140,17 +125,17 @@ class _Editor:
                 self._add_relationship(replace(new, name=names.claim(new.name)), optional)
 
     def _add_relationship(self, new: Relationship, optional: bool) -> None:
-        element = SubElement(_child(self.root.element, "relationships"), "relationship")
-        _set(element, {"name": new.name, "description": _FROM_KEY})
+        element = SubElement(child_of(self.root.element, "relationships"), "relationship")
+        set_texts(element, {"name": new.name, "description": _FROM_KEY})
         for side, table, columns in (
             ("child", new.child, new.child_columns),
             ("parent", new.parent, new.parent_columns),
         ):
-            _set(element, {f"{side}EndpointKind": "TABLE", f"{side}TableName": table})
+            set_texts(element, {f"{side}EndpointKind": "TABLE", f"{side}TableName": table})
             for column in columns:
-                SubElement(_child(element, f"{side}_columns"), f"{side}_column").text = column
-        _set(element, {"defaultJoinType": "LEFT", "cardinality": "0..N:0..1" if optional else "0..N:1"})
-        _set(
+                SubElement(child_of(element, f"{side}_columns"), f"{side}_column").text = column
+        set_texts(element, {"defaultJoinType": "LEFT", "cardinality": "0..N:0..1" if optional else "0..N:1"})
+        set_texts(
             element,
             {"childMultiplicity": "ZERO_OR_MANY", "parentMultiplicity": "ZERO_OR_ONE" if optional else "ONE"},
         )
@@ -185,17 +170,7 @@ def _set_columns(table: Node, columns: Iterable[Column]) -> None:
     for column in columns:
         hop_type, length, precision = to_hop(column.type)
         elements.append(element := before.get(column.physical, Element("column")))
-        _set(element, {"name": column.physical, "sourceDataType": column.native or column.type})
-        _set(element, {"length": length, "precision": precision, "hopType": hop_type})
-        _set(element, {"primaryKeyPosition": column.key_position})
-    _child(table.element, "columns")[:] = elements
-
-
-def _child(element: Element, tag: str) -> Element:
-    found = element.find(tag)
-    return SubElement(element, tag) if found is None else found
-
-
-def _set(element: Element, values: Mapping[str, object]) -> None:
-    for tag, value in values.items():
-        _child(element, tag).text = str(value)
+        set_texts(element, {"name": column.physical, "sourceDataType": column.native or column.type})
+        set_texts(element, {"length": length, "precision": precision, "hopType": hop_type})
+        set_texts(element, {"primaryKeyPosition": column.key_position})
+    child_of(table.element, "columns")[:] = elements

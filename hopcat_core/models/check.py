@@ -25,6 +25,7 @@ from hopcat_core.models.vault import Hub, Link, Reference, Satellite, Status, Va
 Severity = Literal["error", "warning"]
 _Findings = Iterator[tuple[Severity, str]]
 MAX_NAME_BYTES = 63
+_ALIGN = "Once the contract is right, so must the model be; `hopcat model align` sees to a .hdv."
 _FAMILIES = {"integer": "number", "decimal": "number", "float": "number", "date": "timestamp"}
 
 
@@ -169,10 +170,10 @@ def _mapping(
             if hop_style or column.type != types.TEXT:
                 yield (
                     "error" if hop_style and not lossless else "warning",
-                    f"{pair}: the types differ in kind.",
+                    f"{pair}: the types differ in kind. {_ALIGN}",
                 )
         elif is_narrower(column.type, found):
-            yield "warning", f"{pair}. A value that does not fit fails the load."
+            yield "warning", f"{pair}. A value that does not fit fails the load. {_ALIGN}"
 
 
 def is_narrower(column: types.DataType, source: types.DataType) -> bool:

@@ -82,7 +82,10 @@ def _scan(session: sources.Session, result: Scan, pushdown: bool) -> None:
     for rule in result.subject.rules:
         column = layout.column(rule.field) if rule.field else None
         if rule.field and column is None:
-            result.failed(rule, unknown("column", rule.field, layout.names))
+            where = (
+                "If it is gone, take the rule out of `quality` in hopcat.yaml or the record's `qualityRules`."
+            )
+            result.failed(rule, f"{unknown('column', rule.field, layout.names)} {where}")
         elif not rule.sql:
             rules[rule] = column
     assertions = [rule for rule in result.subject.rules if rule.sql]

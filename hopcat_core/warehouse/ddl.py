@@ -1,4 +1,4 @@
-"""The DDL that brings a table up to its model. It only creates, adds and widens."""
+"""The DDL that brings a table up to its model. Unless asked for more, it only creates, adds and widens."""
 
 from collections.abc import Sequence
 
@@ -22,6 +22,20 @@ def name_of(engine: Engine, table: Table) -> str:
 def widen(engine: Engine, name: str, column: str, type_: DataType) -> str:
     using = f" USING {engine.cast(quote(column), type_)}" * engine.converts_on_request
     return f"ALTER TABLE {name} ALTER COLUMN {quote(column)} {WIDEN} {engine.sql_type(type_)}{using}"
+
+
+def other_kinds(
+    engine: Engine, wanted: Sequence[TargetColumn], stored: Layout
+) -> list[tuple[Column, DataType]]:
+    """The stored columns that are of another kind than their model's, each with the type it should have."""
+    pairs = ((stored.column(c.name), engine.storable(c.type, native=_from_sql(c))) for c in wanted)
+    return [
+        (old, new)
+        for old, new in pairs
+        if old
+        and engine.sql_type(old.type) != engine.sql_type(new)
+        and direction(old.type, new) == "changes kind"
+    ]
 
 
 def widening_sql(models: ModelSet, table: Table, column: str, old: DataType, new: DataType) -> str:
@@ -54,14 +68,22 @@ def pending_ddl(models: ModelSet) -> dict[str, list[str]]:
                         not stored
                     )
                 else:
-                    found[table.id] = plan(engine, table, layouts.of(table), stored)[0]
+                    found[table.id] = plan(engine, table, layouts.of(table), stored, convert=True)[0]
     return {id_: statements for id_, statements in found.items() if statements}
 
 
 def plan(
-    engine: Engine, table: Table, wanted: Sequence[TargetColumn], stored: Stored | None
+    engine: Engine,
+    table: Table,
+    wanted: Sequence[TargetColumn],
+    stored: Stored | None,
+    *,
+    convert: bool = False,
 ) -> tuple[list[str], Layout]:
-    """The statements that are needed, and the table's columns once they have run."""
+    """The statements that are needed, and the table's columns once they have run.
+
+    Only with `convert` does a column change its kind.
+    """
     name = name_of(engine, table)
     columns = [Column(each.name, engine.storable(each.type, native=_from_sql(each))) for each in wanted]
     if stored is None:
@@ -74,13 +96,8 @@ def plan(
     if stored.view:
         raise LoadError(f"{name} is a view in the warehouse, but a table in the model. Drop the view.")
     statements, after = [], {each.name: each for each in stored.layout.columns}
-    for column, target in zip(columns, wanted, strict=True):
+    for column in columns:
         existing = stored.layout.column(column.name)
-        if existing is None and target.role in ("hash key", "key") and table.layer == "dv":
-            raise LoadError(
-                f"{name} has no column {column.name}. Adding a key column would change what its rows mean: "
-                "restore the key, or give the table a new name."
-            )
         if existing is None:
             statements.append(
                 f"ALTER TABLE {name} ADD COLUMN {quote(column.name)} {engine.sql_type(column.type)}"
@@ -91,6 +108,9 @@ def plan(
         elif (wider := _widened(engine, existing.type, column.type)) is not None:
             statements.append(widen(engine, name, existing.name, wider))
             after[existing.name] = Column(existing.name, wider)
+    for old, new in other_kinds(engine, wanted, stored.layout) if convert else ():
+        statements.append(widen(engine, name, old.name, new))
+        after[old.name] = Column(old.name, new)
     return statements, Layout(tuple(after.values()))
 
 

@@ -1,5 +1,6 @@
 """One table's load: what every loader uses to convert, compare, refuse and write."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -89,6 +90,17 @@ class Load(Generic[T]):
     def empty(self) -> bool:
         return self.created or not (self.engine.dry or self.extent[0])
 
+    @property
+    def gained(self) -> list[str]:
+        """The model's columns that the table's rows have never been given."""
+        names = (self.stored(each.name).name for each in self.wanted)
+        return [] if self.empty or self.engine.dry else [n for n in names if n not in self.state.columns]
+
+    def count_anew(self) -> None:
+        """An empty dimension hands out keys that may have meant other members before."""
+        if self.empty:
+            self.state.build = os.urandom(3).hex()
+
     def among(self, column: str, keys: str, count: int) -> str:
         """The table, cut down to the rows whose `column` is among `keys` when those are few."""
         if count * 4 > self.extent[0]:
@@ -104,7 +116,7 @@ class Load(Generic[T]):
         sql, loss = convert(self.engine, value, stored.type, self.zone)
         fix = (
             "Widen the field in its contract (`hopcat apply --fields`). If the model "
-            f"{self.model} gives {name} a type or length of its own, widen it there."
+            f"{self.model} gives {name} a type of its own, widen that too (`hopcat model align` in a .hdv)."
         )
         if value.type.kind == "decimal" and is_text(self.engine, value.type):
             fix = (
@@ -119,8 +131,7 @@ class Load(Generic[T]):
         elif loss and stored.type.kind != declared.kind:
             if declared.kind == "text":  # '01234' is not the number 1234
                 loss = f"{as_text(self.engine, Value(sql, stored.type))} <> {as_text(self.engine, value)}"
-            statement = ddl.widen(self.engine, self.name, stored.name, self.engine.storable(declared))
-            fix = f"Change its type yourself, also in the tables made from it: `{statement}`."
+            fix = f"`hopcat update --ddl convert` makes it {declared}, here and in the tables made from it."
         if loss:
             needs = f"{self.table.name}.{name}, which is {stored.type}. {fix}"
             self._risks.append(
@@ -153,6 +164,8 @@ class Load(Generic[T]):
                 "If they are different things, extend the key. If they are states of one, name the columns "
                 f"that order them: `order_by` in its model, or `tables: {{{self.table.name}: "
                 "{order_by: [column]}}` in hopcat.yaml."
+                + " Its query must return them."
+                * bool(self.table.queries)
             )
             named = ", ".join(
                 f"{name} = {literal(value)}" for name, value in zip(shown, found[1:], strict=True)

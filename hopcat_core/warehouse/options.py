@@ -17,9 +17,12 @@ class UpdateOptions:
     tables: tuple[str, ...] = ()
     source_group: str = ""
     """Load the vault only from sources with this group tag."""
+    adopt: tuple[str, ...] = ()
+    """Tables whose stored rows are taken to agree with their changed model."""
     dry_run: bool = False
-    ddl: Literal["apply", "fail", "skip"] = "apply"
-    """What to do about a table that is missing, or lacks or has too narrow a column."""
+    ddl: Literal["apply", "fail", "skip", "convert"] = "apply"
+    """What to do about a table that is missing, or lacks or has too narrow a column. `convert` applies that
+    DDL, and also changes the columns whose kind differs from their model's."""
     load: bool = True
     """Off to run only the DDL."""
     ghost_rows: bool = True

@@ -31,6 +31,16 @@ class Facts(msgspec.Struct, omit_defaults=True):
 class State(msgspec.Struct, omit_defaults=True):
     recipe: dict[str, str] = {}
     """How the table's hash keys were made."""
+    meaning: dict[str, str] = {}
+    """The settings that its rows depend on; see `meaning.py`."""
+    columns: list[str] = []
+    """Those that its last load filled."""
+    late: list[str] = []
+    """The columns that a fact gained when it already had rows."""
+    origins: dict[str, tuple[str, str]] = {}
+    """For each column that an SCD2 table has had: the satellite, and its column there."""
+    build: str = ""
+    """Changes when a dimension is loaded from scratch, and so counts its keys anew."""
     deliveries: dict[str, str] = {}
     """Name and digest of the files that it has taken in one by one."""
     had_source_key: bool = False
@@ -42,7 +52,7 @@ class State(msgspec.Struct, omit_defaults=True):
     marks: dict[str, tuple[datetime | None, int]] = {}
     """Latest load date and row count of each table that it was last built from."""
     built: str = ""
-    """The definition and row count that `marks` belong to."""
+    """The definition and row count that `marks` belong to; for a dimension, its type 1 attributes."""
     facts: Facts | None = None
 
 
@@ -66,13 +76,15 @@ class States:
     def get(self, engine: Engine, table: str) -> State:
         """`facts` is None unless the table is provably as hopcat left it."""
         text, token = self._rows.get(table, ("{}", None))
-        try:
-            state = msgspec.json.decode(text, type=State)
-        except msgspec.DecodeError:
-            return State()
+        state = _decoded(text)
         if state.facts and (token is None or token != engine.token(table)):
             state.facts = None
         return state
+
+    def build_of(self, engine: Engine, table: str) -> str:
+        """As it is now, though the table may have loaded in this wave."""
+        found = engine.ledger.first(f"SELECT state FROM {self._table} WHERE {_row_of(table)}")
+        return _decoded(found[0]).build if found else ""
 
     def hold(self, engine: Engine, table: str) -> bool:
         """Whether the table is still as `get` found it. Other writers now wait for this transaction."""
@@ -103,7 +115,7 @@ class States:
         found = engine.ledger.first(
             f"SELECT state FROM {self._table} WHERE {_row_of(hub)} AND token = {literal(engine.token(hub))}"
         )
-        state = msgspec.json.decode(found[0], type=State) if found and self.hold(engine, hub) else State()
+        state = _decoded(found[0]) if found and self.hold(engine, hub) else State()
         added = engine.execute(insert)
         if state.facts:
             state.facts.rows += added
@@ -113,3 +125,10 @@ class States:
 
 def _row_of(table: str) -> str:
     return f"table_name = {literal(table)}"
+
+
+def _decoded(text: str) -> State:
+    try:
+        return msgspec.json.decode(text, type=State)
+    except msgspec.DecodeError:
+        return State()

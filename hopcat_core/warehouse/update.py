@@ -54,6 +54,8 @@ class TableDone:
 def select_tables(models: ModelSet, options: UpdateOptions) -> list[Table]:
     """The tables that the options ask for, in load order."""
     named = {models.table(name).id for name in options.tables}
+    for name in options.adopt:
+        models.table(name)
     chosen = [_model(models, name) for name in options.models]
     in_models = {table.id for model in chosen for table in model.tables}
     tables = [

@@ -8,12 +8,12 @@ from typing import NamedTuple
 from hopcat_core import sources
 from hopcat_core.base.errors import LoadError
 from hopcat_core.base.layout import Column, Layout
-from hopcat_core.base.sql import literal
+from hopcat_core.base.sql import literal, quote
 from hopcat_core.models import ModelSet, Table, Target
 from hopcat_core.models.business import SqlTable
-from hopcat_core.models.layout import Layouts
+from hopcat_core.models.layout import Layouts, TargetColumn
 from hopcat_core.models.vault import Satellite
-from hopcat_core.warehouse import ddl, recipes
+from hopcat_core.warehouse import ddl, meaning, recipes
 from hopcat_core.warehouse.engines import Engine, Stored
 from hopcat_core.warehouse.feed import Feed
 from hopcat_core.warehouse.inputs import Columns, Inputs
@@ -22,6 +22,7 @@ from hopcat_core.warehouse.loaders import loader
 from hopcat_core.warehouse.options import Clock, UpdateOptions
 from hopcat_core.warehouse.stage import Stage
 from hopcat_core.warehouse.state import Facts, State, States, signature
+from hopcat_core.warehouse.values import Risk, Value, convert, refuse_loss
 
 
 class Loaded(NamedTuple):
@@ -92,7 +93,7 @@ class Warehouse:
         ):
             return self._view(table, name, stored)
         wanted = self.columns(table)
-        statements, layout = ddl.plan(engine, table, wanted, stored)
+        statements, layout = ddl.plan(engine, table, wanted, stored, convert=self.options.ddl == "convert")
         if stored and self.options.ddl == "skip":
             statements, layout = [], stored.layout
         self._allow(statements)
@@ -103,6 +104,9 @@ class Warehouse:
         if state.facts and feeds and not statements and all(feed.before and not feed.count for feed in feeds):
             return Loaded(layout, Counts(), state.facts.rows, [])
 
+        now = self._meaning(engine, table, wanted, stored, state)
+        if stored and self.options.ddl == "convert":
+            _refuse_lossy_conversions(engine, table, wanted, stored.layout)
         with engine.transaction():
             if state.facts and not self.states.hold(engine, name):
                 state.facts = None
@@ -132,12 +136,36 @@ class Warehouse:
             if self.options.load:
                 recipes.hold(load)
                 loader(table)(load)
+                state.meaning, state.columns = now, [load.stored(each.name).name for each in wanted]
             for statement in () if stored else ddl.constraints(engine, table):
                 engine.execute(statement)
             rows = before + load.counts.added - load.counts.removed
             state.facts = self._facts(load, feeds, rows)
             self.states.put(engine, name, state)
         return Loaded(layout, load.counts, rows, load.notes)
+
+    def _meaning(
+        self,
+        engine: Engine,
+        table: Table,
+        wanted: Sequence[TargetColumn],
+        stored: Stored | None,
+        state: State,
+    ) -> dict[str, str]:
+        """What the table's rows will mean. Raises if those that it has meant something else."""
+        models, name = self.models, ddl.name_of(engine, table)
+        if table.id in {models.table(each).id for each in self.options.adopt}:
+            state.meaning, state.recipe = {}, {}
+        now = meaning.meaning_of(
+            models, table, lambda of: self.states.build_of(engine, ddl.name_of(engine, of))
+        )
+        if stored:
+            state.columns = state.columns or stored.layout.names
+            refusal = meaning.missing_column(name, table, wanted, stored.layout, state)
+            refusal = refusal or meaning.changes(models, table, state.meaning, now)
+            if refusal and (engine.dry or engine.first(f"SELECT 1 FROM {name}")):
+                raise refusal
+        return now
 
     def _facts(self, load: Load[Table], feeds: Sequence[Feed], rows: int) -> Facts | None:
         """What lets the next wave give the table only the rows that changed."""
@@ -152,7 +180,7 @@ class Warehouse:
         return Facts(self.definition(load.table), rows, latest, seen, complete)
 
     def _allow(self, statements: list[str]) -> None:
-        if statements and self.options.ddl != "apply":
+        if statements and self.options.ddl in ("fail", "skip"):
             raise LoadError(f"It needs DDL, which this update may not run: {'; '.join(statements)}")
 
     def _view(self, table: SqlTable, name: str, stored: Stored | None) -> Loaded:
@@ -163,3 +191,16 @@ class Warehouse:
         with self.engine.transaction():
             self.engine.define_view(name, self.inputs.sql(table, table.query))
         return Loaded(Layout(columns), Counts(), None, [])
+
+
+def _refuse_lossy_conversions(
+    engine: Engine, table: Table, wanted: Sequence[TargetColumn], stored: Layout
+) -> None:
+    risks = []
+    for old, new in ddl.other_kinds(engine, wanted, stored):
+        value = Value(quote(old.name), old.type, f"The stored {table.name}.{old.name}")
+        if loss := convert(engine, value, new)[1]:
+            risks.append(
+                Risk(value, loss, f"{new}. Correct that row, or leave the column as it is.", raises=True)
+            )
+    refuse_loss(engine, ddl.name_of(engine, table), risks)

@@ -32,6 +32,8 @@ def test_setting_something_accepts_no_drift(home, crm, hopcat):
     hopcat(home, "catalog", "set", "*", "--delivery-type", "Full snapshot", "--unset", "group")
     record = open_catalog(crm).find("t")
     assert (record.is_snapshot, record.source.group, layout_of(record).names) == (True, None, ["id", "v"])
+    assert "has no delimiter" in hopcat(home, "catalog", "set", "t", "--delimiter", ";", exits=2)
+    assert "unknown connection" in hopcat(home, "catalog", "set", "t", "--connection", "nope", exits=2)
     assert "its own primary key" in hopcat(home, "catalog", "set", "t", "--key", "v", exits=2)
 
 

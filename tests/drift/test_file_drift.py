@@ -122,8 +122,9 @@ def test_a_folder_changes_its_columns_while_its_earlier_files_stay(home, project
             pa.Table.from_pylist([row]), home / f"in/day{number}.{kind.lower()}"
         )
 
-    def follow_the_gate():
-        for command in hopcat(home, "gate", "--json", exits=1)["findings"][0]["fix"].split(" && "):
+    def follow_the_gate(renames=True):
+        fix = hopcat(home, "gate", "--json", exits=1)["findings"][0]["fix"]
+        for command in (fix if renames else fix.partition("--rename")[0]).split(" && "):
             hopcat(home, *shlex.split(command)[1:])
         assert hopcat(home, "gate", "--json")["findings"] == []
 
@@ -134,7 +135,8 @@ def test_a_folder_changes_its_columns_while_its_earlier_files_stay(home, project
     deliver(10, a="k10", bbb="third", gone="x")
     follow_the_gate()
     deliver(11, new="n", a="k11", bbb="fourth")
-    hopcat(home, "catalog", "refresh")
+    assert "--rename" in hopcat(home, "catalog", "refresh", exits=1)
+    follow_the_gate(renames=False)
     assert hopcat(home, "catalog", "read", "feed", "--json") == [
         {"a": f"k{number}", "b": b, "new": "n" if number == 11 else None}
         for number, b in enumerate(("first", "second", "third", "fourth"), 8)

@@ -288,7 +288,7 @@ def test_a_doubtful_load_date_is_pointed_out(shop):
 
 
 @pytest.mark.parametrize("dialect", ["duckdb", "postgresql"])
-def test_a_change_of_kind_comes_with_the_ddl_that_it_needs(shop, database, dialect):
+def test_columns_change_their_kind_only_on_request(shop, database, dialect):
     warehouse = database(dialect)
     shop.configure(f"  warehouse: {warehouse.url}")
     shop.db.sql("INSERT INTO product VALUES (1, 'pen', 1.5)")
@@ -296,7 +296,14 @@ def test_a_change_of_kind_comes_with_the_ddl_that_it_needs(shop, database, diale
     shop.retype("product", "price decimal(10,2)", "price text")
     shop.db.sql("INSERT INTO product VALUES (2, 'ink', 'on request')")
     [finding] = shop("gate", "--json", exits=1)["findings"]
-    warehouse.sql(*finding["ddl"])
+    assert "--ddl convert" in finding["advice"]
     run_fix(shop, finding)
-    shop("update")
+    assert "--ddl convert" in shop("update", exits=1)
+    assert "TARGET_DDL_REQUIRED sat_product" in shop("gate", "--target-databases")
+    shop("update", "--ddl", "convert")
     assert sorted(warehouse.sql("SELECT price FROM sat_product")) == [("1.50",), ("on request",)]
+
+    shop.retype("product", "price text", "price decimal(10,2)")
+    run_fix(shop, shop("gate", "--json", exits=1)["findings"][0])
+    assert "on request" in shop("update", "--ddl", "convert", exits=1)
+    assert len(warehouse.sql("SELECT price FROM sat_product WHERE price = 'on request'")) == 1

@@ -114,6 +114,11 @@ def test_an_accepted_rename_carries_through_a_join(shop, home, hopcat, dialects)
     shop(*dialects).sql("ALTER TABLE customer_address RENAME city TO place")
     assert drift(home, hopcat, "joined") != []
     hopcat(home, "apply", "--rename", "city=place")
+    contract = next(home.rglob("customer_address.json"))  # a group may have its own name for it
+    contract.with_stem("own").write_text(
+        contract.read_text().replace('"name": "customer_address"', '"name": "own"')
+    )
+    contract.unlink()
     assert drift(home, hopcat, "joined") == []
     assert rows(home, "joined") == [(1, "Oslo"), (2, None)]
 
@@ -132,6 +137,21 @@ def test_drift_beneath_a_join_is_seen(shop, home, hopcat, change, expected):
     shop("postgresql").sql(f"ALTER TABLE customer_address {change}")
     found = drift(home, hopcat, "joined")
     assert expected in found if isinstance(expected, str) else found == expected
+
+
+def test_a_feed_is_not_overwritten_by_a_table(shop, home, hopcat):
+    shop("sqlite")
+    discover = (
+        "catalog",
+        "discover",
+        "--connection",
+        "crm",
+        "--table",
+        "customer_address",
+        "--name",
+        "joined",
+    )
+    assert "which its source model (.hsm) defines" in hopcat(home, *discover, exits=2)
 
 
 def test_origins_include_join_and_filter_columns(shop, home):

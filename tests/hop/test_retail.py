@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import shlex
 import shutil
 from collections import Counter
 from decimal import Decimal
@@ -238,3 +239,25 @@ def test_a_warehouse_that_hop_loaded_is_continued_without_a_duplicate(retail):
             if key := primary_key(table):
                 repeats = f"(SELECT 1 FROM {table.physical} GROUP BY {quote_all(key)} HAVING count(*) > 1) q"
                 assert retail.count(repeats) == 0, table.name
+
+
+@pytest.mark.parametrize("retail", ["postgresql"], indirect=True)
+def test_the_gates_fix_carries_a_wider_column_into_hops_model(retail):
+    retail.deliver("initial")
+    retail.update("2024-01-01")
+    model = retail.home / "models/retail-360.hdv"
+    before = model.read_text().splitlines()
+    retail.crm.sql(
+        "ALTER TABLE customer_contact ALTER email TYPE varchar(120)",
+        "UPDATE customer_contact SET email = repeat('x', 120) WHERE customer_id = 1",
+    )
+    findings = retail.hopcat(retail.home, "gate", "--json")["findings"]
+    for command in (c for each in findings if each["field"] == "email" for c in each["fix"].split(" && ")):
+        retail.hopcat(retail.home, *shlex.split(command)[1:])
+    retail.update("2024-01-02")
+    assert retail.count("sat_customer_contact WHERE length(email) = 120") == 1
+    changed = [
+        pair for pair in zip(before, model.read_text().splitlines(), strict=True) if pair[0] != pair[1]
+    ]
+    in_both_satellites = [("<length>50</length>", "<length>120</length>")] * 2
+    assert [tuple(map(str.strip, pair)) for pair in changed] == in_both_satellites

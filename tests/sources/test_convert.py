@@ -95,7 +95,8 @@ def test_a_masked_moment_is_what_strptime_makes_of_it_or_refused(mask, moment, d
     try:
         expected = datetime.strptime(text, MASKS[mask])
     except ValueError:
-        pytest.raises(SourceError, read)
+        with pytest.raises(SourceError):
+            read()
     else:
         assert read().to_pylist() == [expected]
 

@@ -70,22 +70,20 @@ def test_a_further_status_empties_only_its_own_satellite(lab):
 
 
 def test_a_column_that_leaves_an_scd2_keeps_its_values_and_versions(lab):
-    vault(lab, "scd2: {h: {satellites: sat_b}, mapped: {satellites: {sat_b: [noise, {bee: b}]}}}")
-    deliver(lab, {1: [(1, "", "x", 0)], 2: [(1, "", "y", 0)]})
-    lab.models(
-        VAULT.replace("[b, noise]", "noise"), "scd2: {h: {satellites: sat_b}, mapped: {satellites: sat_b}}"
-    )
-    lab.fill("s", [(1, "", "z", 1)])
-    message = lab.failure(3, "mapped")
-    assert lab.rows("SELECT valid_from, b, noise FROM h") == [
-        (START, "x", 0),
-        (day(2), "y", 0),
-        (day(3), None, 1),
-    ]
-    assert lab.rows("SELECT bee FROM mapped") == [("x",), ("y",)]
+    vault(lab, "scd2: {h: {satellites: [sat_a, {sat_b: [noise, {bee: b}]}]}}")
+    deliver(lab, {1: [(1, "a", "x", 0)], 2: [(1, "a", "y", 0)]})
+    narrower = VAULT.replace("[b, noise]", "noise")
+    lab.models(narrower, "scd2: {h: {satellites: [sat_a, sat_b]}}")
+    deliver(lab, {3: [(1, "a", "z", 1)]})
+    versions = [(START, "x", 0), (day(2), "y", 0), (day(3), None, 1)]
+    assert lab.rows("SELECT valid_from, bee, noise FROM h") == versions
+
+    lab.models(narrower, "scd2: {h: {satellites: sat_b}}")  # nothing can fill `a` now
+    message = lab.failure(4, "h")
+    assert lab.rows("SELECT a FROM h") == [("a",)] * 3
     lab.warehouse.sql(message.split("`")[1])
     lab.load(4)
-    assert lab.rows("SELECT valid_from, noise FROM mapped") == [(START, 0), (day(3), 1)]
+    assert lab.rows("SELECT valid_from, bee, noise FROM h") == versions
 
 
 def test_a_load_that_is_dated_back_reaches_the_snapshots_after_it(lab):

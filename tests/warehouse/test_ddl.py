@@ -174,8 +174,8 @@ def test_text_goes_into_an_old_number_column_only_if_it_reads_back_the_same(lab)
     lab.fill("s", [(1, "01234")])
     message = lab.failure(3, "sat_s")
     assert "'01234'" in message
-    lab.warehouse.sql(message.split("`")[-2])
-    assert lab.load(3)["sat_s"] == 1
+    assert "--ddl convert" in message
+    assert lab.load(3, ddl="convert")["sat_s"] == 1
 
 
 def test_a_key_that_the_source_has_outgrown_stops_the_satellite(lab):
@@ -206,3 +206,15 @@ def test_a_duckdb_file_in_an_old_storage_format_takes_a_vault(tmp_path):
     with engine.open(write=True):
         engine.execute(f"CREATE TABLE hub (hk {engine.hash_type(TEXT)})")
         assert engine.stored("", "hub").layout.names == ["hk"]
+
+
+def test_a_column_that_gains_a_zone_keeps_its_moments_and_its_views(lab):
+    lab.table("s", "id integer, v timestamp", [(1, day(1))])
+    lab.models(VAULT, VIEW)
+    lab.load(1)
+    lab.table("s", "id integer, v timestamptz", [(1, "2024-01-01 01:00+01")])
+    assert lab.load(2, ddl="convert")["sat_s"] == 0
+    assert lab.rows("SELECT count(*) FROM v") == [(1,)]
+    kinds = "SELECT lower(data_type) FROM information_schema.columns WHERE (table_name, column_name) = "
+    kinds += "('sat_s', 'v')"
+    assert lab.rows(kinds) == [("timestamp with time zone",)]

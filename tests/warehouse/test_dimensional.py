@@ -293,3 +293,12 @@ def test_a_dimension_does_not_lose_its_versions_unasked(lab):
         (2, 1, True, "new"),
         (3, 2, True, None),
     ]
+
+
+def test_an_attribute_that_becomes_type_1_is_overwritten_at_once(lab):
+    lab.table("c", "id integer, a text, b text")
+    lab.models(dm=dimension("attributes: [a, b], type: 2"))
+    deliver(lab, "c", [(1, "old", "")], [(1, "new", "")])
+    lab.models(dm=dimension("attributes: {a: type1, b: type2}"))
+    lab.load(3)
+    assert lab.rows("SELECT c_key, a FROM dim_c WHERE id = 1") == [(1, "new"), (2, "new")]

@@ -168,6 +168,8 @@ def cells(file: File, header: Header) -> "Iterator[pa.RecordBatch]":
     # Arrow reads a quote that never closes as one long value, and so loses the rows after it.
     if not _quotes_are_sound(file, format_) and not check_rows(file, header):
         return
+    quote, delimiter = (re.escape(each or "") for each in (format_.enclosure, format_.delimiter))
+    blank_row = rf"(?:[\s{delimiter}]|{quote}\s*{quote}(?!{quote or '$.'}))*"
     options = (
         arrow_csv.ReadOptions(
             block_size=MAX_ROW_BYTES, skip_rows=format_.header_lines, column_names=places,
@@ -176,7 +178,7 @@ def cells(file: File, header: Header) -> "Iterator[pa.RecordBatch]":
         arrow_csv.ParseOptions(
             delimiter=format_.delimiter, quote_char=format_.enclosure or False,
             escape_char=_escape(format_) or False, newlines_in_values=True,
-            invalid_row_handler=lambda row: "error" if row.text.strip(f" \t{format_.delimiter}") else "skip",
+            invalid_row_handler=lambda row: "error" if not re.fullmatch(blank_row, row.text) else "skip",
         ),
         arrow_csv.ConvertOptions(
             column_types=dict.fromkeys(places, pa.string()), null_values=[""], strings_can_be_null=True,

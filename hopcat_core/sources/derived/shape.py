@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 from msgspec.structs import replace
 
@@ -13,7 +13,7 @@ from hopcat_core.base.names import Names
 from hopcat_core.catalog import Catalog, Record, layout_of, with_layout
 from hopcat_core.catalog.record import DvSource, Field
 from hopcat_core.models import sqltext
-from hopcat_core.models.source_model import Feed, JsonFeed, Origin, QueryFeed, SourceModel
+from hopcat_core.models.source_model import Feed, JsonFeed, Origin, QueryFeed, SourceModel, TableFeed
 
 MAX_DEPTH = 20
 
@@ -81,14 +81,26 @@ class Shapes:
         visit(feed)
         return list(found)
 
-    def _renamed(self, table: Feed) -> dict[str, str]:
+    def _renamed(self, table: TableFeed) -> dict[str, str]:
         """The columns that the source model names and whose rename the table's contract has accepted."""
-        catalog, declared = self._catalog, Layout(self.columns(table))
-        record = catalog and catalog.get(self.model.namespace or catalog.source_namespace, table.contract)
-        columns = layout_of(record).columns if record else ()
+        declared, place = Layout(self.columns(table)), (table.connection.casefold(), table.table.casefold())
         return {
-            c.name: c.physical for c in columns if declared.column(c.name) and not declared.column(c.physical)
+            c.name: c.physical
+            for schema, record in self._with_renames.get(place, ())
+            if not (schema and table.schema) or schema.casefold() == table.schema.casefold()
+            for c in layout_of(record).columns
+            if declared.column(c.name) and not declared.column(c.physical)
         }
+
+    @cached_property
+    def _with_renames(self) -> dict[tuple[str, str], list[tuple[str | None, Record]]]:
+        """By connection and table, since a group may have its own name for a table's contract."""
+        found: dict[tuple[str, str], list[tuple[str | None, Record]]] = {}
+        for record in self._catalog.sources() if self._catalog else ():
+            if (at := record.physical_table) and any(field.source_stream_name for field in record.fields):
+                place = (at.database_meta_name or "").casefold(), (at.table_name or "").casefold()
+                found.setdefault(place, []).append((at.schema_name, record))
+        return found
 
     def _shape(self, feed: Feed) -> Shape:
         if isinstance(feed, QueryFeed):

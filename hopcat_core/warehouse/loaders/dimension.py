@@ -18,6 +18,7 @@ from hopcat_core.models.vault import VaultRules
 from hopcat_core.warehouse.load import Load
 from hopcat_core.warehouse.loaders.calendar import calendar_rows
 from hopcat_core.warehouse.loaders.quarantine import quarantine
+from hopcat_core.warehouse.state import signature
 from hopcat_core.warehouse.values import Value
 from hopcat_core.warehouse.working import Working, aliased, layered, numbered, one_per, over
 
@@ -51,15 +52,19 @@ class _DimensionLoad:
 
     def run(self) -> None:
         load, engine = self.load, self.engine
+        load.count_anew()
         self.refuse_lost_versions()
         arriving, stored = self.arriving(), self.stored()
         self.begin_versions(arriving)
         unknown = self.unknown_member(arriving)
+        overwritten = signature(sorted(self.with_policy("type1").names.values()))
+        everyone = self.table.versioned and load.state.built not in ("", overwritten)  # it reaches back now
+        load.state.built = overwritten
         members, count = engine.scratch(
             f"""SELECT DISTINCT {self.key.of("n")} FROM {arriving} AS n
             LEFT JOIN {stored} AS o ON {self.member("n", "o")} AND o.t <= n.t AND n.t < o.until
               AND {self.attributes.same("n.{}", "o.{}")}
-            WHERE o.t IS NULL"""
+            WHERE {"TRUE" if everyone else "o.t IS NULL"}"""
         )
         if not count:
             load.append(*unknown)
@@ -83,8 +88,8 @@ class _DimensionLoad:
             dated = f"SELECT 1 FROM {load.name} WHERE {load.column(rules.valid_to)} IS NOT NULL"
             if self.engine.first(dated):
                 raise LoadError(
-                    "It holds versions, but its model has no type 2 attribute any more. To keep them, give "
-                    "it `type: 2` and each attribute its own policy. Or give the table a new name."
+                    "It holds versions, but its model has no type 2 attribute any more. Keep one, or in YAML "
+                    "give it `type: 2` and each attribute its own policy."
                 )
 
     def begin_versions(self, arriving: str) -> None:

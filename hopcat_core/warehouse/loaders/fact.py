@@ -20,6 +20,8 @@ def load(load: Load[Fact]) -> None:
             rows, count = load.engine.scratch(f"SELECT DISTINCT {load.columns} FROM {rows}")
         grain = {name: load.column(name) for name in table.grain}
         load.refuse_conflicts(rows, list(grain.values()), grain, "Mend the query, or extend the grain.")
+    keeps_rows = table.mode != "replace" and not load.empty
+    load.state.late = [*load.state.late, *load.gained] if keeps_rows else []
     if load.empty:
         load.append(f"SELECT {load.columns} FROM {rows}")
     elif table.mode == "replace":
@@ -71,6 +73,13 @@ def _replace(load: Load[Fact], rows: str, count: int) -> None:
 
 def _merge(load: Load[Fact], rows: str) -> None:
     engine, columns = load.engine, load.columns
+    grain = ", ".join(map(load.column, load.table.grain))
+    twice = f"SELECT 1 FROM {load.name} GROUP BY {grain} HAVING count(*) > 1"
+    if "grain" not in load.state.meaning and engine.first(twice):
+        raise LoadError(
+            f"It holds several rows for one ({', '.join(load.table.grain)}), which a merge would make one. "
+            "Extend the grain, or load it once with `mode: replace`, which keeps a backup."
+        )
     changed, count = engine.scratch(f"SELECT {columns} FROM {rows} EXCEPT SELECT {columns} FROM {load.name}")
     load.refuse_if_late(bool(count))
     if count:
@@ -89,24 +98,17 @@ def _append(load: Load[Fact], rows: str) -> None:
         if role.how == "lookup" and isinstance(role.dimension, Dimension)
     }
     names = table.grain or [each.name for each in load.wanted]
-    new, stale = _unpaired(
-        load, rows, load.name, names, {}
-    )  # rows that point at the same versions come first
+    new, stale = _unpaired(load, rows, load.name, names, {})  # first those that point at the same versions
     if any(each.versioned for each in lookups.values()):
         new, stale = _unpaired(load, new, stale, names, lookups)
-    lacking, old = new, stale
+    late = {n: f"{load.column(n)} IS NULL" for n in names if load.stored(n).name in load.state.late}
+    lacking, old = _unpaired_in_part(load, new, stale, names, lookups, late)
     unknown = {n: f"{load.column(n)} = {unknown_key(load.stored(n).type)}" for n in lookups}
-    flags = {n: f"coalesce({test}, FALSE)" for n, test in unknown.items()}
-    patterns = engine.rows(f"SELECT DISTINCT {', '.join(flags.values())} FROM {old} AS o") if flags else []
-    for pattern in sorted(filter(any, patterns), key=sum):
-        early = " AND ".join(
-            f"{flag} = {literal(on)}" for flag, on in zip(flags.values(), pattern, strict=True)
-        )
-        known = [name for name in names if name not in compress(flags, pattern)]
-        new, left = _unpaired(load, new, f"(SELECT * FROM {old} AS o WHERE {early})", known, lookups)
-        stale = union(
-            [f"SELECT {columns} FROM {stale} AS o WHERE NOT ({early})", f"SELECT {columns} FROM {left} AS o"]
-        )
+    either = unknown | late | {n: f"{unknown[n]} OR {late[n]}" for n in unknown.keys() & late.keys()}
+    new, stale = _unpaired_in_part(load, lacking, old, names, lookups, either if unknown else {})
+    if gained := load.gained:
+        load.notes.append(f"Its earlier rows keep NULL in {', '.join(gained)}.")
+
     held, kept, lacks = (engine.count(f"{each} AS x") for each in (old, stale, lacking))
     if kept and table.mode is None:
         raise LoadError(
@@ -128,6 +130,24 @@ def _append(load: Load[Fact], rows: str) -> None:
         UNION ALL SELECT {columns} FROM {lacking} AS n"""
     )
     load.replace(mended, (lacks, held - kept), where)
+
+
+def _unpaired_in_part(
+    load: Load[Fact], new: str, old: str, names: Sequence[str], lookups: dict[str, Dimension],
+    blank: dict[str, str],
+) -> tuple[str, str]:  # fmt: skip
+    """As `_unpaired`, where a column does not count for an old row that meets its condition in `blank`."""
+    flags, stale = {name: f"coalesce({test}, FALSE)" for name, test in blank.items()}, old
+    patterns = (
+        load.engine.rows(f"SELECT DISTINCT {', '.join(flags.values())} FROM {old} AS o") if flags else []
+    )
+    for pattern in sorted(filter(any, patterns), key=sum):
+        these = " AND ".join(f"{f} = {literal(on)}" for f, on in zip(flags.values(), pattern, strict=True))
+        known = [name for name in names if name not in compress(flags, pattern)]
+        new, left = _unpaired(load, new, f"(SELECT * FROM {old} AS o WHERE {these})", known, lookups)
+        others = f"SELECT {load.columns} FROM {stale} AS o WHERE NOT ({these})"
+        stale = union([others, f"SELECT {load.columns} FROM {left} AS o"])
+    return new, stale
 
 
 def _unpaired(

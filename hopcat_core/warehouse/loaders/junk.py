@@ -13,6 +13,7 @@ from hopcat_core.warehouse.working import Working, aliased, union
 def load(load: Load[Junk]) -> None:
     table, engine = load.table, load.engine
     fields, key = Working(load, "k", table.fields), load.column(table.surrogate)
+    load.count_anew()
     selects = []
     for query in table.rows:
         relation, source = load.query(query, filter(None, (*table.fields, table.surrogate_source)))

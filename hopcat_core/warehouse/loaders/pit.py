@@ -19,9 +19,9 @@ def load(load: Load[Pit]) -> None:
     extremes = f"SELECT min({stored_moment}), max({stored_moment}) FROM {load.name} AS t"
     span = None if load.empty else engine.first(extremes)
     end = load.load_date.date() - timedelta(table.horizon_days)
-    end = table.end or (
-        max(end, date(*span[1].timetuple()[:3])) if span else end
-    )  # a late row reaches what is stored
+    if span and span[1]:  # a late row reaches every snapshot that is stored
+        end = max(end, date(*span[1].timetuple()[:3]))
+    end = table.end or end
     if start is None or start > end:
         return
 
@@ -53,9 +53,8 @@ def load(load: Load[Pit]) -> None:
     rebuilt = stale.format(stored_moment) + f" OR {stored_key} IN (SELECT hk FROM {new_keys})" * bool(
         new_keys
     )
-    in_range = f"{stored_moment} >= {literal(start)} AND {stored_moment} < {literal(end + timedelta(1))}"
     select = load.select(row, f"FROM {grid} AS g{joins}\nWHERE g.hk IS NOT NULL")
-    load.sync(select, f"{in_range} AND ({rebuilt})")
+    load.sync(select, f"({rebuilt})")
     marks.save()
 
 

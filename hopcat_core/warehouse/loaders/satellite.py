@@ -1,7 +1,7 @@
 """A satellite gets a row when a key is new or a tracked attribute differs from its latest row."""
 
 from hopcat_core.base.errors import LoadError
-from hopcat_core.base.sql import literal
+from hopcat_core.base.sql import literal, quote
 from hopcat_core.catalog import layout_of
 from hopcat_core.models.vault import Satellite
 from hopcat_core.warehouse.load import Load
@@ -25,6 +25,7 @@ class _SatelliteLoad(History):
 
     def run(self) -> None:
         feed, table = self.feed, self.table
+        self.end_earlier_rows()
         if not self.deliveries:
             return
         self.load.check(feed.relation)
@@ -39,6 +40,20 @@ class _SatelliteLoad(History):
             self.write(self.sequences(batch, list(order)), self.moment("step"))
         else:
             self.write(self.changes(batch), literal(self.load.load_date))
+
+    def end_earlier_rows(self) -> None:
+        """Those that were stored before the model asked for an end date."""
+        load, rules = self.load, self.rules
+        if rules.load_end_date and load.stored(rules.load_end_date).name in load.gained:
+            start, row = (
+                load.column(rules.load_date),
+                {quote(name): quote(name) for name in load.layout.names},
+            )
+            row[load.column(rules.load_end_date)] = (
+                f"lead({start}) {over(self.grain.stored().values(), start)}"
+            )
+            rows, _ = self.engine.scratch(f"SELECT {aliased(row)} FROM {load.name}")
+            self.engine.replace(load.name, ", ".join(row), f"SELECT * FROM {rows}")
 
     def refuse_outgrown_key(self) -> None:
         """Once a source's key has gained a column, the old key would merge rows that are different things."""

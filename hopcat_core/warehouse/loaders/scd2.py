@@ -34,19 +34,27 @@ def load(load: Load[Scd2]) -> None:
 
 def _keep_retired(load: Load[Scd2]) -> None:
     """A column that has left the model is still filled from its satellite, so its versions stay."""
-    modelled = {load.stored(each.name).name for each in load.wanted}
+    modelled, origins = {load.stored(each.name).name for each in load.wanted}, load.state.origins
+    for each in load.table.inputs:
+        origins |= {load.stored(c.name).name: (each.satellite.id, c.source) for c in each.columns}
     for column in () if load.empty else (c for c in load.layout.columns if c.name not in modelled):
         inputs, name = list(load.table.inputs), quote(column.name)
-        holders = [i for i, each in enumerate(inputs) if load.read(each.satellite)[1].column(column.name)]
+        satellite, source = origins.get(column.name, ("", column.name))
+        holders = [
+            i
+            for i, each in enumerate(inputs)
+            if satellite in ("", each.satellite.id) and load.read(each.satellite)[1].column(source)
+        ]
         if len(holders) == 1:
             own = inputs[holders[0]]
-            inputs[holders[0]] = replace(own, columns=(*own.columns, Field(column.name, column.name)))
+            inputs[holders[0]] = replace(own, columns=(*own.columns, Field(column.name, source)))
             load.table = replace(load.table, inputs=tuple(inputs))
             load.wanted = [*load.wanted, TargetColumn(column.name, column.type, "attribute")]
         elif load.engine.first(f"SELECT 1 FROM {load.name} WHERE {name} IS NOT NULL"):
             raise LoadError(
                 f"Its column {column.name} has left the model, so building versions again would empty it. "
-                f"Map it again, or drop it: `ALTER TABLE {load.name} DROP COLUMN {name}`."
+                f"Map it again, or drop it: `ALTER TABLE {load.name} DROP COLUMN {name}`. "
+                "Drop the views over it first; the next load makes those of the models again."
             )
 
 

@@ -1,7 +1,7 @@
 """A status table records when a key leaves its source's snapshots, and when it is back."""
 
 from hopcat_core.base.errors import LoadError
-from hopcat_core.base.sql import literal
+from hopcat_core.base.sql import literal, quote
 from hopcat_core.models.vault import Status
 from hopcat_core.warehouse.load import Load
 from hopcat_core.warehouse.loaders.history import History
@@ -29,7 +29,8 @@ def load(load: Load[Status]) -> None:
 
     delivered = {step for (step,) in engine.rows(f"SELECT DISTINCT step FROM {present}")}
     empty = [name for i, name in enumerate(snapshots) if i not in delivered]
-    anyone = f"SELECT 1 FROM {latest} WHERE status = {active}"
+    missed = _missed(load, history, present)
+    anyone = f"SELECT 1 FROM {missed}" if missed else f"SELECT 1 FROM {latest} WHERE status = {active}"
     if empty and not table.allow_empty and (delivered or engine.first(anyone)):
         load.refuse_empty(empty[0])
 
@@ -59,4 +60,20 @@ def load(load: Load[Status]) -> None:
     row |= {table.column: "status", table.rules.load_date: history.moment("step")}
     new = load.select(row, f"FROM ({grid}) AS n WHERE {wanted}")
     load.refuse_if_late(new)
-    load.append(new)
+    row |= {table.column: deleted, table.rules.load_date: literal(load.load_date)}
+    load.append(new, *[load.select(row, f"FROM {missed}")] * bool(missed))
+
+
+def _missed(load: Load[Status], history: History, present: str) -> str:
+    """For a status table that starts after its satellite: the keys that were gone by then."""
+    satellite, grain, engine = load.table.satellite, history.grain, load.engine
+    if not (load.empty and engine.stored(satellite.target.schema, satellite.physical)) or engine.dry:
+        return ""
+    keys = {alias: load.read_column(satellite, name).sql for alias, name in grain.names.items()}
+    dated = load.read_column(satellite, satellite.rules.load_date).sql
+    source = load.read(satellite)[1].column(satellite.rules.record_source)
+    sources = history.source.each(f"min({quote(source.name)})" if source else "NULL")
+    earlier = f"""SELECT {aliased(keys | sources)} FROM {load.read(satellite)[0]}
+        WHERE {dated} < {literal(load.load_date)} GROUP BY {", ".join(keys.values())}"""
+    absent = f"LEFT JOIN {present} AS p ON {grain.join('k', 'p')} WHERE p.g0 IS NULL"
+    return engine.scratch(f"SELECT k.* FROM ({earlier}) AS k {absent}")[0]
