@@ -6,6 +6,8 @@ from datetime import datetime
 
 from hopcat_core.base.errors import ProjectError
 
+MONTHS = "January February March April May June July August September October November December"
+
 
 def parse_moment(text: str) -> datetime:
     """Read a year-first date or date and time. Other orders are ambiguous, so they are refused."""

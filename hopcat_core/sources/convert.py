@@ -3,6 +3,7 @@
 Arrow's own casts round floats, read hexadecimal and overflow on long decimals, so text is checked first.
 """
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -31,6 +32,20 @@ _DAYS = (-719_162, 2_932_896)  # the years 1 to 9999
 _RANGES = {"date": _DAYS, "timestamp": (_DAYS[0] * _DAY, (_DAYS[1] + 1) * _DAY - 1), "time": (0, _DAY - 1)}
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?"
 _ZONED = r".*:.*(Z|UTC|[+-]\d\d(:?\d\d)?)"
+_HINTS = (  # for text, once its field's format has been applied
+    (("integer", "decimal"), r"'-?\d*\.\d+'", "`hopcat catalog refresh` makes room for more decimals."),
+    (
+        ("integer", "decimal", "float"),
+        r"'[^a-zA-Z]*\d,\d",
+        "A comma may mark decimals or thousands: say which with `hopcat catalog set --decimal-symbol` or "
+        "`--grouping-symbol`.",
+    ),
+    (
+        ("date", "timestamp"),
+        r"'\s*\d\d?[-/]\d\d?[-/]",
+        "The day or the month may come first: say which with `hopcat catalog set --format dd/MM/yyyy`.",
+    ),
+)
 _TRUE, _FALSE = "true|t|yes|y|1", "false|f|no|n|0"
 
 
@@ -112,15 +127,20 @@ def convert(
     while len(array) > 1:
         half = len(array) // 2
         array = array[:half] if attempt(array[:half]) is None else array[half:]
-    more_decimals = column.type.kind in ("integer", "decimal") and rewrite is not None
     raise BadValue(
         f"{source}: the column {column.name} holds {_shown(array)}{f' in row {row:,}' * bool(row)}, which "
-        f"cannot become {column.type} without loss. Correct the value, or give the field another type or "
-        "format with `hopcat catalog set`."
-        + " `hopcat catalog refresh` makes room for more decimals."
-        * more_decimals,
+        f"cannot become {column.type} without loss. {_hint(column.type, array, rewrite)}",
         column.name,
     )
+
+
+def _hint(type_: DataType, value: pa.Array, rewrite: Rewrite | None) -> str:
+    with suppress(pa.ArrowException, ValueError):
+        text = _shown(rewrite(value)) if rewrite else ""
+        for kinds, pattern, hint in _HINTS:
+            if type_.kind in kinds and re.match(pattern, text):
+                return hint
+    return "Correct the value, or give the field another type or format with `hopcat catalog set`."
 
 
 def _shown(array: pa.Array) -> str:

@@ -128,6 +128,32 @@ def test_stated_formats(project, feed):
     )
 
 
+@pytest.mark.parametrize(
+    "typed",
+    [
+        'n, day, a, b\n1, 2024-01-31, "x y", \n',
+        "n,day,a,b\n1,31.1.2024,x y,\n",
+        "n,day,a,b\n1,31 January 2024,x y,\n",
+        "n,day,a,b\n1,31-JAN-2024,x y,\n",
+    ],
+)
+def test_a_day_typed_another_way_reads_the_same(project, feed, typed):
+    record = feed("n,day,a,b\n1,2024-01-31,x y,\n")
+    clean = rows(project, record)
+    save(project, typed)
+    assert rows(project, record) == clean
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"), [("1;01/02/2024", "day or the month"), ("1,5;2024-01-31", "comma")]
+)
+def test_a_cell_with_two_readings_names_its_setting(project, feed, cells, cause):
+    record = feed("n,day\n1.25,2024-01-31\n")
+    save(project, f"n;day\n{cells}\n")
+    with pytest.raises(SourceError, match=f"{cause}.*hopcat catalog set"):
+        rows(project, record)
+
+
 @settings(max_examples=40)
 @given(st.lists(st.tuples(st.integers(-(2**63), 2**63 - 1), st.text(' ,;"\n\r\\aé', min_size=1)), max_size=5))
 def test_what_python_writes_reads_back(project, feed, values):

@@ -8,7 +8,7 @@ from itertools import pairwise
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hopcat_core.base.dates import mask_tokens
+from hopcat_core.base.dates import MONTHS, mask_tokens
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.types import DataType
 from hopcat_core.catalog.record import CsvOptions
@@ -41,6 +41,8 @@ def rewriter(
             if not (padded or mask) and matches(text, r"\s*0\d+\s*").true_count:
                 raise ValueError
             return _number(text, options)
+        if type_.kind in ("date", "timestamp") and not mask:
+            return _year_first(text)
         if digits and all_of(matches(text, digits)):
             return pc.replace_substring_regex(text, f"^{digits}$", year_first)
         return _moments(text, pattern, type_) if pattern else text
@@ -74,6 +76,16 @@ def _ungrouped(text: pa.Array, group: str, point: str) -> pa.Array:
     """Only between groups of three: under the grouping symbol `,`, the cell 1,5 is not 15."""
     grouped = matches(text, rf"\s*[+-]?[1-9]\d{{0,2}}({group}\d{{3}})+({_escape(point)}\d*)?\s*")
     return pc.if_else(grouped, pc.replace_substring_regex(text, group, ""), text)
+
+
+def _year_first(text: pa.Array) -> pa.Array:
+    """Without a mask, only the spellings whose order nobody doubts: 31.01.2024 and 31 Jan 2024."""
+    if not pc.match_substring_regex(text, r"^\s*\d\d?\D").true_count:
+        return text
+    for number, name in enumerate(MONTHS.split(), 1):
+        month = f"(?i)^\\s*(\\d\\d?)[ -]{name[:3]}(?:{name[3:]})?[ -]"
+        text = pc.replace_substring_regex(text, month, rf"\1.{number}.")
+    return pc.replace_substring_regex(text, r"^\s*(\d\d?)\.(\d\d?)\.(\d{4})\b", r"\3-\2-\1")
 
 
 def _digit_pattern(mask: str) -> tuple[str, str]:

@@ -22,6 +22,10 @@ from hopcat_core.sources.files import explained, files_of
 
 _WHOLE = r"-?(0|[1-9]\d{0,17})"
 _DATE, _TIME = r"\d{4}[-/]\d\d?[-/]\d\d?", r"[ T]\d\d?:\d\d(:\d\d(\.\d+)?)?"
+_DAY_MASKS = {
+    mask: rf"\d\d?[{mask[2]}]\d\d?[{mask[2]}]\d{{4}}"
+    for mask in ("dd.MM.yyyy", "dd/MM/yyyy", "MM/dd/yyyy", "dd-MM-yyyy", "MM-dd-yyyy")
+} | {"d MMM yyyy": r"\d\d? [A-Za-z]{3} \d{4}"}
 _Reading = tuple[DataType, str, CsvOptions]
 _READINGS: list[_Reading] = [
     (types.BIGINT, _WHOLE, CsvOptions()),
@@ -39,15 +43,14 @@ _READINGS: list[_Reading] = [
         for options in [CsvOptions(decimal_symbol=point, grouping_symbol=group)]
     ),
     *(
-        (type_, rf"\d\d?[{mask[2]}]\d\d?[{mask[2]}]\d{{4}}{time}", CsvOptions(format=mask + time_mask))
-        for mask in ("dd.MM.yyyy", "dd/MM/yyyy", "MM/dd/yyyy", "dd-MM-yyyy", "MM-dd-yyyy")
+        (type_, day + time, CsvOptions(format=mask + time_mask))
+        for mask, day in _DAY_MASKS.items()
         for type_, time, time_mask in (
             (types.DATE, "", ""),
             (types.TIMESTAMP, r" \d\d?:\d\d", " HH:mm"),
             (types.TIMESTAMP, r" \d\d?:\d\d:\d\d", " HH:mm:ss"),
         )
     ),
-    (types.DATE, r"\d\d? [A-Za-z]{3} \d{4}", CsvOptions(format="d MMM yyyy")),
 ]
 _PLAIN = 5
 """So many of the first readings are never in doubt."""

@@ -34,6 +34,8 @@ class Header:
     names: list[str]
     width: int
     """Cells in a row. Spreadsheets add empty ones after the last name."""
+    spaced: bool = False
+    """Typed as `a, b`, so that a space is part of each delimiter."""
 
 
 def _encoding(format_: CsvFormat) -> str:
@@ -87,7 +89,7 @@ def find_header(file: File, format_: CsvFormat, known: Collection[str] = ()) -> 
     for delimiter in dict.fromkeys(filter(None, (format_.delimiter, *DELIMITERS))):
         tops[delimiter] = _top(file, replace(format_, delimiter=delimiter))
         for line, cells in tops[delimiter] if format_.header_present else ():
-            score = len(folded.intersection(map(str.casefold, cells)))
+            score = len(folded.intersection(cell.strip().casefold() for cell in cells))
             if score > (best[0] if best else 0):
                 best = score, delimiter, line, cells
         if best and best[0] == len(folded):
@@ -104,15 +106,15 @@ def find_header(file: File, format_: CsvFormat, known: Collection[str] = ()) -> 
             names = [*known, *(f"column_{n}" for n in range(len(known) + 1, width + 1))][:width]
             return Header(replace(format_, delimiter=delimiter, header_lines=0), names, width)
         line, cells = rows[0] if format_.delimiter else _below_titles(rows)
-    return Header(
-        replace(format_, delimiter=delimiter, header_lines=line), _names(file, line, cells), len(cells)
-    )
+    spaced = len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:])
+    format_ = replace(format_, delimiter=delimiter, header_lines=line)
+    return Header(format_, _names(file, line, [cell.strip() for cell in cells]), len(cells), spaced)
 
 
 def _top(file: File, format_: CsvFormat) -> list[tuple[int, list[str]]]:
     with records(file, format_, strict=False) as reader:
-        rows = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
-        return list(islice((row for row in rows if any(row[1])), _TOP_ROWS + format_.header_lines))
+        rows = ((reader.line_num, row) for row in reader if any(map(str.strip, row)))
+        return list(islice(rows, _TOP_ROWS + format_.header_lines))
 
 
 def _regularity(rows: Sequence[tuple[int, list[str]]]) -> tuple[int, int]:
@@ -123,8 +125,8 @@ def _regularity(rows: Sequence[tuple[int, list[str]]]) -> tuple[int, int]:
 
 def _below_titles(rows: Sequence[tuple[int, list[str]]]) -> tuple[int, list[str]]:
     """A title has one cell. It is passed over only for a row that has several and no number."""
-    first = next((row for row in rows if sum(map(bool, row[1])) > 1), rows[0])
-    return rows[0] if any(re.fullmatch(r"[-+\d.,:/ ]+", cell) for cell in first[1]) else first
+    first = next((row for row in rows if sum(bool(cell.strip()) for cell in row[1]) > 1), rows[0])
+    return rows[0] if any(re.fullmatch(r"[-+\d.,:/ ]+", cell.strip()) for cell in first[1]) else first
 
 
 def _names(file: File, line: int, cells: list[str]) -> list[str]:
@@ -193,10 +195,23 @@ def cells(file: File, header: Header) -> "Iterator[pa.RecordBatch]":
                     check_rows(file, header)
                 if blank_as_null(batch[0]).null_count:
                     batch = batch.filter(reduce(pc.or_, (blank_as_null(c).is_valid() for c in batch.columns)))
-                yield pa.RecordBatch.from_arrays(batch.columns[:named], header.names)
+                first, *others = batch.columns[:named]
+                others = list(map(_unspaced, others)) if header.spaced else others
+                yield pa.RecordBatch.from_arrays([first, *others], header.names)
     except (pa.ArrowInvalid, UnicodeError) as error:
         if check_rows(file, header):
             raise SourceError(f"{file.path}: {error}. A row may have {MAX_ROW_BYTES >> 20} MiB.") from None
+
+
+def _unspaced(text: "pa.Array") -> "pa.Array":
+    """The cells less the space of their delimiter, and less the quotes that it hid."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    from hopcat_core.sources.convert import matches
+
+    text = pc.if_else(matches(text, " "), pa.nulls(1, pa.string())[0], text)
+    return pc.replace_substring_regex(text, '^ (?:"([^"]*)"$)?', r"\1", max_replacements=1)
 
 
 def _quotes_are_sound(file: File, format_: CsvFormat) -> bool:

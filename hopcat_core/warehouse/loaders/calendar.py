@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from datetime import date, datetime
 
 from hopcat_core.base import types
-from hopcat_core.base.dates import mask_tokens
+from hopcat_core.base.dates import MONTHS, mask_tokens
 from hopcat_core.base.errors import LoadError, unknown
 from hopcat_core.base.layout import by_name
 from hopcat_core.base.sql import literal
@@ -16,7 +16,6 @@ from hopcat_core.warehouse.load import Load
 from hopcat_core.warehouse.values import Value
 
 MAX_DAYS = 1_000_000
-_MONTHS = "January February March April May June July August September October November December"
 _DAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
 _SUNDAY_WEEKS = ("", "en", "en_US", "en_CA", "pt_BR", "es_MX", "ja_JP", "ko_KR")
 _ISO_WEEKS = re.compile(r"\w+_(AT|BE|CH|CZ|DE|DK|EE|ES|FI|FR|GB|GR|HU|IE|IS|IT|LT|LU|NL|NO|PL|SE|SK)")
@@ -84,7 +83,7 @@ def _token(engine: Engine, letter: str, run: str, field: CalendarField) -> str:
         return f"CASE {number} {' '.join(cases)} END"
 
     if letter == "E" or (letter in "ML" and width > 2):
-        return worded(part("isodow"), _DAYS) if letter == "E" else worded(part("month"), _MONTHS)
+        return worded(part("isodow"), _DAYS) if letter == "E" else worded(part("month"), MONTHS)
     if letter in "Qq" and width == 3:
         return f"'Q' || CAST({part('quarter')} AS VARCHAR)"
     if letter in "HmsS":
