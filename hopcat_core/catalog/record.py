@@ -4,7 +4,7 @@ Hop rejects unknown keys, so whatever hopcat adds goes in `custom_properties`.
 """
 
 import time
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import UNSET, UnsetType, field
@@ -14,6 +14,8 @@ from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.layout import by_name
 from hopcat_core.base.secrets import without_passwords
 from hopcat_core.catalog.hop_types import hop_type_id
+
+_Position = Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)]
 
 
 def now_ms() -> int:
@@ -45,9 +47,9 @@ class Field(_Hop, gc=False):
     precision: str | None = None
     hop_type: int = 0
     source_stream_name: str | UnsetType | None = UNSET
-    primary_key_position: int = 0
+    primary_key_position: _Position = 0
     fk_constraint_name: str | None = None
-    fk_position: int = 0
+    fk_position: _Position = 0
     fk_referenced_schema: str | None = None
     fk_referenced_table: str | None = None
     fk_referenced_column: str | None = None

@@ -71,7 +71,9 @@ def newest_layout(
     since = list(
         takewhile(lambda name: name in odd_files and alike(odd_files[name], newest), reversed(names))
     )
-    rest = {name: each for name, each in odd_files.items() if name not in since}
+    had = {column.physical.casefold() for column in layout_of(record).columns}
+    earlier = ((name, each) for name, each in odd_files.items() if name not in since)
+    rest = {name: each for name, each in earlier if not had <= set(map(str.casefold, each.names))}
     return with_change_at(record, since[-1]), newest, rest
 
 

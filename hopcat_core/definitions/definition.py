@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.base.names import choice, flag
 from hopcat_core.catalog import Record
+from hopcat_core.catalog.fields import with_json_property
 from hopcat_core.catalog.record import (
     CsvFormat,
     DvSource,
@@ -24,6 +25,7 @@ from hopcat_core.catalog.record import (
 from hopcat_core.project import Project
 from hopcat_core.project.variables import REFERENCE
 from hopcat_core.sources.csv import NULLS
+from hopcat_core.sources.earlier import EARLIER
 from hopcat_core.sources.files import FILE_MODES, FILES, S3
 
 SOURCE = "DV_SOURCE"
@@ -166,6 +168,7 @@ def configured(project: Project, record: Record, definition: Definition) -> Reco
     displaced = [key for pair in _RIVALS if pair & given.keys() for key in pair]
     if definition.path and any(given[key] != now.get(key, "") for key in ("folder", "include_mask")):
         displaced.append("exclude_mask")
+        record = with_json_property(record, EARLIER, None)
     return _with_settings(without_settings(record, displaced), given, moved=bool(definition.path))
 
 

@@ -84,7 +84,8 @@ def with_key(record: Record, key: Sequence[str]) -> Record:
     if not key:
         return record
     layout = layout_of(record)
-    places = {_column(record, layout, name).name: place for place, name in enumerate(key, 1)}
+    names = dict.fromkeys(_column(record, layout, name).name for name in key)
+    places = {name: place for place, name in enumerate(names, 1)}
     own = record.source.source_type == "DATABASE" and layout.primary_key and not record.custom(KEYLESS)
     if own and tuple(places) != layout.primary_key:
         raise ProjectError(
@@ -125,4 +126,11 @@ def _with_field(record: Record, name: str, cells: Mapping[str, str]) -> Record:
         row = {key: value for key, value in row.items() if key not in stale}
     new, exact[name] = field_from(row | dict(cells), old, exact.get(name))
     fields = [new if each is old else each for each in record.fields]
-    return with_fields(record, fields, {key: value for key, value in exact.items() if value != Exact()})
+    record = with_fields(record, fields, {key: value for key, value in exact.items() if value != Exact()})
+    if "format" in cells:
+        from hopcat_core.sources.csv.formats import rewriter
+
+        rewriter(
+            _column(record, layout_of(record), name).type, new.csv_options
+        )  # refuses a mask it cannot read
+    return record

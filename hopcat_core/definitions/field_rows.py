@@ -67,7 +67,9 @@ def _set_type(field: Field, exact: Exact, row: Mapping[str, str]) -> None:
         return
     if label or not sql:
         if parse_type(label).kind == "other":
-            raise ProjectError(f"{field.name} has an {unknown('type', label, HOP_TYPES[1:])}")
+            raise ProjectError(
+                f"{field.name} has an {unknown('type', label, HOP_TYPES[1:])} A SQL type will do too."
+            )
         sql = f"{label}({length},{precision or 0})" if length and "(" not in label else label
     exact.type, field.source_data_type = str(parse_type(sql)), label or sql
     field.hop_type, field.length, field.precision = to_hop(parse_type(sql))

@@ -170,7 +170,7 @@ def _mapping(
             if hop_style or column.type != types.TEXT:
                 yield (
                     "error" if hop_style and not lossless else "warning",
-                    f"{pair}: the types differ in kind. {_ALIGN}",
+                    f"{pair}: the types differ in kind." + f" {_ALIGN}" * (not lossless),
                 )
         elif is_narrower(column.type, found):
             yield "warning", f"{pair}. A value that does not fit fails the load. {_ALIGN}"

@@ -7,6 +7,8 @@ from functools import cache, cached_property
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
+from msgspec import structs
+
 from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.base.layout import Layout, by_name
 from hopcat_core.catalog import Catalog, Record, layout_of, open_catalog
@@ -45,8 +47,9 @@ class Contracts:
                 except ProjectError:  # the model check names the table
                     pool._readers[name] = own
                     continue
-                met = [first.setdefault(each, (model, record)) for each in (name, record.key)]
-                if other := next((other for other, theirs in met if theirs != record), None):
+                content = structs.replace(record, origin=None)
+                met = [first.setdefault(each, (model, content)) for each in (name, record.key)]
+                if other := next((other for other, theirs in met if theirs != content), None):
                     raise ProjectError(
                         f"The models {other.name} and {model.name} read different contracts named "
                         f"{record.name}, from catalogs of their own. Rename one, or put them in two groups."

@@ -54,7 +54,9 @@ class Project:
 
     def path(self, text: str, where: str = "") -> Path:
         """A path from a project file: variables are filled in, and a relative one starts at the project."""
-        return self.home / Path(self.variables.expand(text, where).replace("\\", "/")).expanduser()
+        if "\0" in (text := self.variables.expand(text, where)):
+            raise ProjectError(f"The path {text!r} cannot name a file.")
+        return self.home / Path(text.replace("\\", "/")).expanduser()
 
     def portable(self, path: Path) -> str:
         """How to write a path in a contract, so that it holds in any checkout and in Hop."""
@@ -88,6 +90,8 @@ class Project:
 
     def connection(self, name: str) -> Connection:
         name, settings = self._connection_settings(name)
+        if not 0 < settings.timeout <= 86_400:
+            raise ProjectError(f"The timeout of connection '{name}' must be above 0, and at most a day.")
         return replace(
             parse_url(name, settings.url, self.variables, self.home),
             schema=self.variables.expand(settings.schema, f"connection '{name}'"),

@@ -1,6 +1,7 @@
 """When a folder's files change their columns, those that came before stay readable as they are."""
 
 import re
+from collections.abc import Iterable
 
 import msgspec
 from msgspec.structs import replace
@@ -27,14 +28,24 @@ def name_order(name: str) -> tuple[str, str]:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(24), name), name
 
 
-def contract_of_file(record: Record, contract: Layout, name: str) -> Layout:
-    """The contract itself, unless the file came before a change: then only the fields that it had."""
+def contract_of_file(record: Record, contract: Layout, name: str, columns: Iterable[str]) -> Layout:
+    """The contract itself, unless the file came before a change.
+
+    Then its fields have the names that they had, and those that came later are left out. The file's own
+    `columns` have the last word, since it may have been written anew.
+    """
     eras = json_property(record, EARLIER, _read, "[]")
     era = next((each for each in eras if name_order(name) < name_order(each.before)), None)
     if era is None:
         return contract
+    present = set(map(str.casefold, columns))
+    free = present.difference(map(str.casefold, era.columns.values()))
     return Layout(
-        tuple(replace(c, source_name=era.columns[c.name]) for c in contract.columns if c.name in era.columns)
+        tuple(
+            replace(column, source_name=old) if old.casefold() in present else column
+            for column in contract.columns
+            if (old := era.columns.get(column.name, "")) or column.physical.casefold() in free
+        )
     )
 
 

@@ -202,9 +202,9 @@ def discover_files(
         contract, layouts = layout_of(record), {}
         try:
             for file in files_of(project, record):
-                then = contract_of_file(record, contract, file.name)
                 with explained(file.path):
-                    layout = look(record, then, file)
+                    layout = look(record, contract, file)
+                then = contract_of_file(record, contract, file.name, layout.names)
                 if then is contract or len(match_columns(then.columns, layout.columns)) < len(then.columns):
                     layouts[file.name] = with_declared(layout, contract)
         except SourceError as error:
@@ -226,9 +226,10 @@ def alike(a: Layout, b: Layout) -> bool:
 
 
 def bind_file(
-    file: File, columns: Sequence[Column], live: Sequence[Column], contract: Layout
+    record: Record, contract: Layout, file: File, columns: Sequence[Column], live: Sequence[Column]
 ) -> list[Column | None]:
-    """As `bind`, where `contract` is that of this file. None stands for a field that it is too early for."""
+    """As `bind`, where None stands for a field that the file is too early for."""
+    contract = contract_of_file(record, contract, file.name, (column.name for column in live))
     own = {column.name: column for column in contract.columns}
     had = [own[column.name] for column in columns if column.name in own]
     found = iter(bind(file.path, had, live, contract.columns))

@@ -12,7 +12,6 @@ from hopcat_core.base.layout import Column, Layout
 from hopcat_core.catalog import Record, layout_of
 from hopcat_core.project import Project
 from hopcat_core.sources.arrow import BATCH_ROWS, flattened, type_of
-from hopcat_core.sources.earlier import contract_of_file
 from hopcat_core.sources.files import File, bind_file, discover_files, explained, files_of, picked, read_files
 from hopcat_core.sources.kinds import Discovery, Rows, Session, match_columns
 
@@ -27,9 +26,10 @@ def read(session: Session, record: Record, columns: Sequence[Column]) -> Rows:
     files, contract = files_of(session.project, record), layout_of(record)
     wanted, bound = tuple(columns), {}
     for file in files:
-        then = contract_of_file(record, contract, file.name)
         with explained(file.path):
-            bound[file.name] = live = bind_file(file, columns, _layout(then, file).columns, then)
+            bound[file.name] = live = bind_file(
+                record, contract, file, columns, _layout(contract, file).columns
+            )
         wanted = carried(wanted, (found or own for own, found in zip(wanted, live, strict=True)))
 
     def batches(file: File) -> Iterator[pa.RecordBatch]:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cache, partial
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from hopcat_core.models import ModelSet
 from hopcat_core.models.generate import Draft, draft_vault
 from hopcat_core.models.generate_keys import Entity, from_contracts, from_relationships
 from hopcat_core.models.source_model import Relationship
-from hopcat_core.models.vault import Hub, key_fields
+from hopcat_core.models.vault import Hub, Recipe, key_fields
 from hopcat_core.project import WAREHOUSE, Project
 from hopcat_core.sources.derived import Definitions, feed_records, field_origins
 from hopcat_core.starter.editing import flow
@@ -83,8 +83,7 @@ def generate_model(
             "".join(f"\n  {each}" for each in draft.skipped) or " `hopcat catalog discover` adds sources."
         )
         raise NothingToDraft(f"There is no source with a key to draft a vault from.{reasons}")
-    connection = next((table.target.connection for table in others.tables), WAREHOUSE)
-    body = schema_line(project.home, path, "data_vault") + _text(draft, connection)
+    body = schema_line(project.home, path, "data_vault") + _text(draft, _shared_settings(others))
     new = store_feeds(catalog, new) if new else []
     write_atomically(path, f"{body}{_MARK}{_digest(body)}\n")
     try:
@@ -167,8 +166,19 @@ def _of_source_model(project: Project, catalog: Catalog, path: Path) -> tuple[li
     return entities, [each for name, each in records.items() if not stored[name]]
 
 
-def _text(draft: Draft, connection: str) -> str:
-    lines = [f"connection: {flow(connection)}"] if connection != WAREHOUSE else []
+def _shared_settings(models: ModelSet) -> dict[str, object]:
+    """Those of the group's other vault models that a draft must have too, to point at their hubs."""
+    hub = next((table for table in models.tables if isinstance(table, Hub)), None)
+    recipe, usual = asdict(hub.rules.recipe if hub else Recipe()), asdict(Recipe())
+    hash_ = {
+        key.replace("null", "placeholder"): value for key, value in recipe.items() if value != usual[key]
+    }
+    connection = next((table.target.connection for table in models.tables), WAREHOUSE)
+    return {"connection": connection * (connection != WAREHOUSE), "hash": hash_}
+
+
+def _text(draft: Draft, shared: dict[str, object]) -> str:
+    lines = [f"{key}: {flow(value)}" for key, value in shared.items() if value]
     for section in ("hubs", "links", "satellites"):
         if tables := getattr(draft, section):
             lines.append(f"\n{section}:")

@@ -5,14 +5,20 @@ from collections.abc import Sequence
 from hopcat_core.base.errors import LoadError, ProjectError
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.sql import quote, quote_all
-from hopcat_core.base.types import DataType, common_type, direction, holds
+from hopcat_core.base.text import one_line
+from hopcat_core.base.types import TEXT, DataType, common_type, direction, holds
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.models.layout import Layouts, TargetColumn, primary_key
 from hopcat_core.models.vault import Hub, Link, Satellite, Status
 from hopcat_core.project import Connection
 from hopcat_core.warehouse.engines import Engine, Stored, engine_for
+from hopcat_core.warehouse.meaning import missing_column
+from hopcat_core.warehouse.state import State
+from hopcat_core.warehouse.values import Risk, Value, as_text, convert, refuse_loss
 
 WIDEN = "SET DATA TYPE"
+Retyped = tuple[Column, DataType]
+"""A stored column, and the type of another kind that it should have."""
 
 
 def name_of(engine: Engine, table: Table) -> str:
@@ -25,10 +31,11 @@ def widen(engine: Engine, name: str, column: str, type_: DataType) -> str:
 
 
 def other_kinds(
-    engine: Engine, wanted: Sequence[TargetColumn], stored: Layout
-) -> list[tuple[Column, DataType]]:
-    """The stored columns that are of another kind than their model's, each with the type it should have."""
-    pairs = ((stored.column(c.name), engine.storable(c.type, native=_from_sql(c))) for c in wanted)
+    engine: Engine, table: Table, wanted: Sequence[TargetColumn], stored: Layout
+) -> list[Retyped]:
+    """The stored columns that are of another kind than their model's. A hash key is the recipe's affair."""
+    columns = (c for c in wanted if not _is_hash(table, c))
+    pairs = ((stored.column(c.name), engine.storable(c.type, native=_from_sql(c))) for c in columns)
     return [
         (old, new)
         for old, new in pairs
@@ -36,6 +43,22 @@ def other_kinds(
         and engine.sql_type(old.type) != engine.sql_type(new)
         and direction(old.type, new) == "changes kind"
     ]
+
+
+def refuse_lossy(engine: Engine, table: Table, kinds: Sequence[Retyped]) -> None:
+    risks = []
+    for old, new in kinds:
+        value = Value(quote(old.name), old.type, f"The stored {table.name}.{old.name}")
+        sql, loss = convert(engine, value, new)
+        if old.type.kind == "text":  # '007' is not the number 7
+            loss = f"{value.sql} NOT IN ({as_text(engine, Value(sql, new))}, {engine.cast(sql, TEXT)})"
+        if loss:
+            risks.append(Risk(value, loss, f"{new}. Correct that row, or leave the column as it is.", True))
+    refuse_loss(engine, name_of(engine, table), risks)
+
+
+def _is_hash(table: Table, column: TargetColumn) -> bool:
+    return table.layer == "dv" and column.role in ("hash key", "parent key")
 
 
 def widening_sql(models: ModelSet, table: Table, column: str, old: DataType, new: DataType) -> str:
@@ -68,8 +91,23 @@ def pending_ddl(models: ModelSet) -> dict[str, list[str]]:
                         not stored
                     )
                 else:
-                    found[table.id] = plan(engine, table, layouts.of(table), stored, convert=True)[0]
+                    found[table.id] = _pending(engine, table, layouts.of(table), stored)
     return {id_: statements for id_, statements in found.items() if statements}
+
+
+def _pending(
+    engine: Engine, table: Table, wanted: Sequence[TargetColumn], stored: Stored | None
+) -> list[str]:
+    """What must not be run by hand is only a comment."""
+    name, layout = name_of(engine, table), stored.layout if stored else Layout(())
+    if stored and (refusal := missing_column(name, table, wanted, layout, State())) and engine.has_rows(name):
+        return [f"-- {one_line(refusal)}"]
+    kinds = other_kinds(engine, table, wanted, layout)
+    comments = (
+        f"-- {one_line(old.name)} is {old.type}; `hopcat update --ddl convert` makes it {new}"
+        for old, new in kinds
+    )
+    return [*plan(engine, table, wanted, stored)[0], *comments]
 
 
 def plan(
@@ -77,17 +115,13 @@ def plan(
     table: Table,
     wanted: Sequence[TargetColumn],
     stored: Stored | None,
-    *,
-    convert: bool = False,
+    kinds: Sequence[Retyped] = (),
 ) -> tuple[list[str], Layout]:
-    """The statements that are needed, and the table's columns once they have run.
-
-    Only with `convert` does a column change its kind.
-    """
+    """The statements that are needed, and the table's columns once they have run."""
     name = name_of(engine, table)
     columns = [Column(each.name, engine.storable(each.type, native=_from_sql(each))) for each in wanted]
     if stored is None:
-        hashes = {c.name for c in wanted if table.layer == "dv" and c.role in ("hash key", "parent key")}
+        hashes = {c.name for c in wanted if _is_hash(table, c)}
         definitions = ",\n  ".join(
             f"{quote(c.name)} {(engine.hash_type if c.name in hashes else engine.sql_type)(c.type)}"
             for c in columns
@@ -108,7 +142,7 @@ def plan(
         elif (wider := _widened(engine, existing.type, column.type)) is not None:
             statements.append(widen(engine, name, existing.name, wider))
             after[existing.name] = Column(existing.name, wider)
-    for old, new in other_kinds(engine, wanted, stored.layout) if convert else ():
+    for old, new in kinds:
         statements.append(widen(engine, name, old.name, new))
         after[old.name] = Column(old.name, new)
     return statements, Layout(tuple(after.values()))

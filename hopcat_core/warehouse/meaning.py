@@ -3,6 +3,7 @@
 A table that mirrors its query or its satellites is built again instead, so it has nothing to hold here.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from hopcat_core.base.errors import LoadError
@@ -11,65 +12,83 @@ from hopcat_core.base.sql import quote
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.models.dimensional import Dimension, Fact, Junk, Ranges, Role
 from hopcat_core.models.layout import TargetColumn
-from hopcat_core.models.vault import Hub, Link, Satellite, Status, VaultTable
+from hopcat_core.models.table import LAYERS
+from hopcat_core.models.vault import Hub, Link, Satellite, Status, VaultTable, key_fields
 from hopcat_core.sources.files import file_mode
 from hopcat_core.warehouse.state import State
 
-_ADOPT = "Once you have made its rows agree with the model, `hopcat update --adopt {}` goes on with them."
-_REBUILD = "Restore the model, or start anew: drop the table, or give it a new name."
-_OWNER = "model"
+START_ANEW = "Restore the model, or start anew: drop the table, or give it a new name."
+GRAIN, EFFECTIVE = "grain", "effective"
+
+# The keys are stored. One may be followed by a colon and what it is about, for the braces.
+_LABELS = {
+    "key": "key",
+    "joined": "order of the key fields {}",
+    "fields": "key in {}",
+    "parent": "parent's key",
+    "driving": "driving key",
+    "files": "reading of deliveries",
+    "labels": "pair of labels",
+    "surrogate": "surrogate key",
+    "members": "key in {}",
+    "made": "{}, which identifies its rows unless a `grain` does,",
+    GRAIN: "grain",
+    EFFECTIVE: "start of versions",
+}
+_Settings = Iterator[tuple[str, str]]
 
 
-def meaning_of(models: ModelSet, table: Table, build_of: Callable[[Table], str]) -> dict[str, str]:
-    """What the rows depend on, by its name for people. `build_of` gives a dimension's `State.build`."""
-    found = dict(_settings(models, table, build_of))
-    if not isinstance(table, Hub | Link) and (model := models.model_of(table)):  # any group may add keys
-        found[_OWNER] = f"{models.project.portable(model.path)} of the group {models.name}"
-    return found
-
-
-def _settings(models: ModelSet, table: Table, build_of: Callable[[Table], str]) -> Iterator[tuple[str, str]]:
+def settings_of(models: ModelSet, table: Table, build_of: Callable[[Table], str]) -> _Settings:
+    """What the table's rows depend on. `build_of` gives a dimension's `State.build`."""
     match table:
         case Hub():
-            for feed in (each for each in table.feeds if any(len(column) > 1 for column in each.key)):
-                own = (" + ".join(column) for f in table.feeds if f.source == feed.source for column in f.key)
-                yield f"joined key from {feed.source}", _listed(list(own))
+            yield "key", _listed([field.name for field in table.key])
+            for source, column in ((feed.source, c) for feed in table.feeds for c in feed.key if len(c) > 1):
+                yield f"joined:{_listed(sorted(column))} of {source}", _listed(column)
         case Link():
             yield "key", _key(table)
+            count = Counter(feed.source for feed in table.feeds)
+            yield from (
+                (f"fields:{f.source}", _listed(key_fields(f))) for f in table.feeds if count[f.source] == 1
+            )
         case Satellite() | Status():
             satellite = table.satellite if isinstance(table, Status) else table
-            yield "parent's key", _key(satellite.parent)
-            yield "driving key", _listed([field.name for field in satellite.driving_key])
-            one_by_one = file_mode(models.contracts.record(satellite.feed.source)) == "each"
-            yield "reading of deliveries", "each file by itself" if one_by_one else "as one"
+            feed = satellite.feed
+            yield "parent", _key(satellite.parent)
+            yield f"fields:{feed.source}", _listed(key_fields(feed))
+            yield "driving", _listed([field.name for field in satellite.driving_key])
+            yield (
+                "files",
+                "each by itself" if file_mode(models.contracts.record(feed.source)) == "each" else "as one",
+            )
             if isinstance(table, Status):
-                yield "pair of labels", f"{table.active}, {table.deleted}"
+                yield "labels", f"{table.active}, {table.deleted}"
         case Dimension():
             yield "key", _listed(sorted(table.key))
-            yield "surrogate key", _surrogate(table)
+            yield "surrogate", _surrogate(table)
             if table.versioned:
-                yield "start of versions", table.effective.casefold() or "the load date"
+                yield EFFECTIVE, table.effective.casefold() or "the load date"
         case Junk():
-            yield "surrogate key", _surrogate(table)
+            yield "surrogate", _surrogate(table)
         case Fact() if table.mode != "replace":
             yield from _of_kept_facts(table, build_of)
 
 
-def _of_kept_facts(fact: Fact, build_of: Callable[[Table], str]) -> Iterator[tuple[str, str]]:
+def _of_kept_facts(fact: Fact, build_of: Callable[[Table], str]) -> _Settings:
     if fact.mode == "merge":
-        yield "grain", _listed(sorted(fact.grain))
+        yield GRAIN, _listed(sorted(fact.grain))
     for role in fact.roles:
         if role.how == "lookup" and not isinstance(role.dimension, Ranges):
             how = _surrogate(role.dimension)
             built = f" by {role.dimension.id}, build {build_of(role.dimension) or 0}" * (how == "counted")
-            yield f"key in {role.column}", how + built
+            yield f"members:{role.column}", how + built
         if (made_of := _made_of(role)) and (not fact.grain or role.column in fact.grain):
-            yield f"{role.column}, which identifies its rows unless a `grain` does,", made_of
+            yield f"made:{role.column}", made_of
 
 
 def _made_of(role: Role) -> str:
-    if isinstance(role.dimension, Ranges):
-        return _listed([f"{band.label} {band.lower}..{band.upper}" for band in role.dimension.bands])
+    if isinstance(ranges := role.dimension, Ranges):
+        return ", ".join((*(f"{b.label} {b.lower}..{b.upper}" for b in ranges.bands), ranges.fallback))
     return _listed(sorted(role.dimension.fields)) if isinstance(role.dimension, Junk) else ""
 
 
@@ -79,8 +98,8 @@ def _listed(names: Sequence[str]) -> str:
 
 def _key(table: Hub | Link) -> str:
     if isinstance(table, Hub):
-        return f"{table.hash_key.casefold()}({_listed([field.name for field in table.key])})"
-    return _listed([*(_key(end.hub) for end in table.ends), *(field.name for field in table.dependents)])
+        return table.hash_key.casefold()
+    return _listed([*(end.hub.hash_key for end in table.ends), *(field.name for field in table.dependents)])
 
 
 def _surrogate(table: Dimension | Junk) -> str:
@@ -91,23 +110,38 @@ def _surrogate(table: Dimension | Junk) -> str:
     return "counted" if table.surrogate else "none"
 
 
-def changes(models: ModelSet, table: Table, before: dict[str, str], now: dict[str, str]) -> LoadError | None:
-    """The refusal, if there is cause for one."""
-    differences = {name: old for name, old in before.items() if now.get(name, old) != old}
-    if owner := differences.pop(_OWNER, ""):
-        path, _, group = owner.rpartition(" of the group ")
-        if group != models.name and group in models.project.config.groups and path not in now[_OWNER]:
-            return LoadError(
-                f"It is loaded from {owner}, and two definitions would undo each other. Give one another "
-                f"name. If it has moved here, `hopcat update --adopt {table.name}` takes it over."
-            )
-    if not differences:
+def changed_settings(table: Table, before: dict[str, str], now: dict[str, str]) -> LoadError | None:
+    changes = [
+        f"its {_LABELS[name].format(about)} was '{old}' and is now '{now[key]}'"
+        for key, old in before.items()
+        if now.get(key, old) != old
+        for name, _, about in [key.partition(":")]
+    ]
+    if not changes:
         return None
-    listed = "; ".join(
-        f"its {name} was '{old}' and is now '{now[name]}'" for name, old in differences.items()
-    )
     return LoadError(
-        f"Its stored rows would change their meaning: {listed}. {_REBUILD} {_ADOPT.format(table.name)}"
+        f"Its stored rows would change their meaning: {'; '.join(changes)}. {START_ANEW} If its rows do agree "
+        f"with the model, `hopcat update --adopt {table.id}` goes on with them."
+    )
+
+
+def owner_of(models: ModelSet, table: Table) -> tuple[str, str] | None:
+    """The group and the model file that load it. Any may add keys to a hub or link."""
+    model = None if isinstance(table, Hub | Link) else models.model_of(table)
+    return (models.name, models.project.portable(model.path)) if model else None
+
+
+def other_owner(models: ModelSet, table: Table, state: State) -> LoadError | None:
+    project, now = models.project, owner_of(models, table)
+    if not (now and state.owner) or any(a == b for a, b in zip(now, state.owner, strict=True)):
+        return None
+    name, path = state.owner
+    listed = getattr(project.config.groups.get(name), LAYERS[table.layer], ())
+    if path not in (project.portable(project.path(each).resolve()) for each in listed):
+        return None
+    return LoadError(
+        f"The group {name} loads it from {path}, and two definitions would undo each other. Give one "
+        f"another name. If it has moved here, `hopcat update --adopt {table.id}` takes it over."
     )
 
 
@@ -120,7 +154,8 @@ def missing_column(
         return None
     return LoadError(
         f"{name} has no column {missing}, and its rows would mean nothing without a value there. If that is "
-        f"a new name, rename the column: `ALTER TABLE {name} RENAME COLUMN … TO {quote(missing)}`. {_REBUILD}"
+        f"a new name, run `ALTER TABLE {name} RENAME COLUMN … TO {quote(missing)}`, and then "
+        f"`hopcat update --adopt {table.id}`. {START_ANEW}"
     )
 
 
@@ -131,7 +166,7 @@ def _essential(table: Table, wanted: Sequence[TargetColumn], stored: Layout, sta
             return [*keys, table.rules.load_date, *([table.column] if isinstance(table, Status) else [])]
         case Dimension(rules=rules):
             validity = [rules.version, rules.valid_from, rules.valid_to, rules.current]
-            had_versions = "start of versions" in state.meaning or any(map(stored.column, validity))
+            had_versions = EFFECTIVE in state.meaning or any(map(stored.column, validity))
             return [*keys, rules.load_date, *validity * (table.versioned and had_versions)]
         case Junk():
             return [table.surrogate]

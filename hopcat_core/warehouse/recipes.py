@@ -4,12 +4,13 @@ from dataclasses import asdict
 
 from hopcat_core.base.errors import LoadError
 from hopcat_core.models import Table
-from hopcat_core.models.vault import Hub, Link, Reference, VaultTable
+from hopcat_core.models.vault import Hub, Reference, VaultTable
 from hopcat_core.warehouse import keys
 from hopcat_core.warehouse.load import Load
+from hopcat_core.warehouse.meaning import START_ANEW
 from hopcat_core.warehouse.values import Value, convert
 
-_ADVICE = "Every key would get a new hash. Restore the setting, or give the table a new name."
+_ADVICE = f"Every key would get a new hash. {START_ANEW}"
 
 
 def hold(load: Load[Table]) -> None:
@@ -17,12 +18,7 @@ def hold(load: Load[Table]) -> None:
     table = load.table
     if not isinstance(table, VaultTable) or isinstance(table, Reference):
         return
-    parts = table.key if isinstance(table, Hub) else ()
-    names = [each.column for each in table.ends] if isinstance(table, Link) else []
-    names += [each.name for each in (table.dependents if isinstance(table, Link) else parts)]
-    recipe = {name: str(value) for name, value in asdict(table.rules.recipe).items()} | {
-        "parts": ", ".join(names).casefold()
-    }
+    recipe = {name: str(value) for name, value in asdict(table.rules.recipe).items()}
     before, load.state.recipe = load.state.recipe, recipe
     if load.empty:
         return

@@ -35,8 +35,8 @@ class State(msgspec.Struct, omit_defaults=True):
     """The settings that its rows depend on; see `meaning.py`."""
     columns: list[str] = []
     """Those that its last load filled."""
-    late: list[str] = []
-    """The columns that a fact gained when it already had rows."""
+    owner: tuple[str, str] | None = None
+    """The group and model file that last loaded it."""
     origins: dict[str, tuple[str, str]] = {}
     """For each column that an SCD2 table has had: the satellite, and its column there."""
     build: str = ""
@@ -52,7 +52,9 @@ class State(msgspec.Struct, omit_defaults=True):
     marks: dict[str, tuple[datetime | None, int]] = {}
     """Latest load date and row count of each table that it was last built from."""
     built: str = ""
-    """The definition and row count that `marks` belong to; for a dimension, its type 1 attributes."""
+    """The definition and row count that `marks` belong to."""
+    overwritten: list[str] | None = None
+    """A dimension's type 1 attributes."""
     facts: Facts | None = None
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from hopcat_core import sources
 from hopcat_core.base.errors import LoadError
 from hopcat_core.base.layout import Column, Layout
-from hopcat_core.base.sql import literal, quote
+from hopcat_core.base.sql import literal
 from hopcat_core.models import ModelSet, Table, Target
 from hopcat_core.models.business import SqlTable
 from hopcat_core.models.layout import Layouts, TargetColumn
@@ -22,7 +22,6 @@ from hopcat_core.warehouse.loaders import loader
 from hopcat_core.warehouse.options import Clock, UpdateOptions
 from hopcat_core.warehouse.stage import Stage
 from hopcat_core.warehouse.state import Facts, State, States, signature
-from hopcat_core.warehouse.values import Risk, Value, convert, refuse_loss
 
 
 class Loaded(NamedTuple):
@@ -93,7 +92,12 @@ class Warehouse:
         ):
             return self._view(table, name, stored)
         wanted = self.columns(table)
-        statements, layout = ddl.plan(engine, table, wanted, stored, convert=self.options.ddl == "convert")
+        kinds = (
+            ddl.other_kinds(engine, table, wanted, stored.layout)
+            if stored and self.options.ddl == "convert"
+            else []
+        )
+        statements, layout = ddl.plan(engine, table, wanted, stored, kinds)
         if stored and self.options.ddl == "skip":
             statements, layout = [], stored.layout
         self._allow(statements)
@@ -105,8 +109,7 @@ class Warehouse:
             return Loaded(layout, Counts(), state.facts.rows, [])
 
         now = self._meaning(engine, table, wanted, stored, state)
-        if stored and self.options.ddl == "convert":
-            _refuse_lossy_conversions(engine, table, wanted, stored.layout)
+        ddl.refuse_lossy(engine, table, kinds)
         with engine.transaction():
             if state.facts and not self.states.hold(engine, name):
                 state.facts = None
@@ -136,8 +139,11 @@ class Warehouse:
             if self.options.load:
                 recipes.hold(load)
                 loader(table)(load)
-                state.meaning, state.columns = now, [load.stored(each.name).name for each in wanted]
+                state.meaning, state.owner = now, meaning.owner_of(self.models, table)
+                state.columns = [load.stored(each.name).name for each in wanted]
             for statement in () if stored else ddl.constraints(engine, table):
+                if "REFERENCES" in statement:  # it locks the parent, and links name theirs in any order
+                    engine.exclusive()
                 engine.execute(statement)
             rows = before + load.counts.added - load.counts.removed
             state.facts = self._facts(load, feeds, rows)
@@ -155,15 +161,17 @@ class Warehouse:
         """What the table's rows will mean. Raises if those that it has meant something else."""
         models, name = self.models, ddl.name_of(engine, table)
         if table.id in {models.table(each).id for each in self.options.adopt}:
-            state.meaning, state.recipe = {}, {}
-        now = meaning.meaning_of(
-            models, table, lambda of: self.states.build_of(engine, ddl.name_of(engine, of))
-        )
+            state.meaning, state.recipe, state.owner = {}, {}, None
+        built = cache(lambda of: self.states.build_of(engine, ddl.name_of(engine, of)))
+        now = dict(meaning.settings_of(models, table, built))
         if stored:
             state.columns = state.columns or stored.layout.names
-            refusal = meaning.missing_column(name, table, wanted, stored.layout, state)
-            refusal = refusal or meaning.changes(models, table, state.meaning, now)
-            if refusal and (engine.dry or engine.first(f"SELECT 1 FROM {name}")):
+            refusal = (
+                meaning.missing_column(name, table, wanted, stored.layout, state)
+                or meaning.other_owner(models, table, state)
+                or meaning.changed_settings(table, state.meaning, now)
+            )
+            if refusal and engine.has_rows(name):
                 raise refusal
         return now
 
@@ -191,16 +199,3 @@ class Warehouse:
         with self.engine.transaction():
             self.engine.define_view(name, self.inputs.sql(table, table.query))
         return Loaded(Layout(columns), Counts(), None, [])
-
-
-def _refuse_lossy_conversions(
-    engine: Engine, table: Table, wanted: Sequence[TargetColumn], stored: Layout
-) -> None:
-    risks = []
-    for old, new in ddl.other_kinds(engine, wanted, stored):
-        value = Value(quote(old.name), old.type, f"The stored {table.name}.{old.name}")
-        if loss := convert(engine, value, new)[1]:
-            risks.append(
-                Risk(value, loss, f"{new}. Correct that row, or leave the column as it is.", raises=True)
-            )
-    refuse_loss(engine, ddl.name_of(engine, table), risks)

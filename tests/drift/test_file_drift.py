@@ -143,6 +143,14 @@ def test_a_folder_changes_its_columns_while_its_earlier_files_stay(home, project
     ]
     assert [each["rows_added"] for each in hopcat(home, "update", "--json")["tables"]] == [4, 4]
 
+    deliver(8, a="k8", bbb="written anew", new="too")
+    assert hopcat(home, "catalog", "read", "feed", "--json")[0] == {
+        "a": "k8",
+        "b": "written anew",
+        "new": "too",
+    }
+    assert hopcat(home, "gate", "--json")["findings"] == []
+
     deliver(12, a="k12", b="as it once was", gone="x")
     deliver(13, new="n", a="k13", bbb="fine")
     assert "day12" in hopcat(home, "gate", exits=1)

@@ -239,6 +239,8 @@ def test_a_later_draft_links_to_the_hubs_that_are_there(home, database, hopcat):
     source, warehouse = database("sqlite"), f"duckdb:///{home}/data/warehouse.duckdb"
     source.sql("CREATE TABLE staff (id integer PRIMARY KEY)", "INSERT INTO staff VALUES (1), (2)")
     hopcat(home, "init", home, "--source", f"crm={source.url}", "--delivery-type", "FULL_SNAPSHOT")
+    vault = home / "models/vault.yaml"
+    vault.write_text(f"hash: {{algorithm: sha256, placeholder: '~'}}\n{vault.read_text()}")
     source.sql(
         "CREATE TABLE cover (staff_id int REFERENCES staff, by_id int REFERENCES staff, "
         "PRIMARY KEY (staff_id, by_id))",

@@ -49,11 +49,11 @@ def change(lab, *pairs):
 REFUSED = [
     ("sat_c", 0, "columns: {}", "columns: {load_date: ldts}", "RENAME COLUMN"),
     ("sat_c", 0, "parent: hub_c", "parent: hub_o, key: id", "no column o_hk"),
-    ("sat_c", 0, "hub_c: {key: id,", "hub_c: {table: hub_c2, key: alt,", "parent's key was 'c_hk(id)'"),
+    ("sat_c", 0, "hub_c: {key: id,", "hub_c: {table: hub_c2, key: alt,", "key in c was 'id'"),
     ("sat_c", 0, "[alt, city]", "[alt], driving_key: city", "driving key was 'none'"),
     ("sts_c", 0, "track_status: true", "track_status: {deleted: D}", "'ACTIVE, DELETED'"),
     ("sts_c", 0, "track_status: true", "track_status: {column: state}", "no column state"),
-    ("hub_j", 0, "[id, alt]", "[alt, id]", "'id + alt'"),
+    ("hub_j", 0, "[id, alt]", "[alt, id]", "was 'id, alt'"),
     ("lnk", 0, "{buyer: hub_c}", "{buyer: hub_o}", "its key was"),
     ("dim_c", 2, "columns: {}", "columns: {valid_from: a}", "no column a"),
     (
@@ -77,6 +77,9 @@ REFUSED = [
     ("f", 2, "[flag]", "[flag, tax]", "unless a `grain` does"),
     ("f", 2, "{to: 15}", "{to: 5}", "unless a `grain` does"),
     ("f", 2, "key: [id],", "key: [id], table: dim_c2,", "its key in c_key"),
+    ("f", 2, "large:", "LARGE:", "unless a `grain` does"),
+    ("f", 2, "size: {bands", "size: {fallback: none, bands", "unless a `grain` does"),
+    ("sat_c", 0, "key: id, sources: c}", "key: id, sources: {c: alt}}", "key in c was 'id'"),
     ("m", 2, "grain: [oid]", "grain: [flag]", "grain"),
 ]
 
@@ -117,9 +120,31 @@ def test_an_appended_fact_that_gains_columns_is_not_doubled(loaded):
     change(loaded, (2, "[amount]", "[amount, tax]"), (2, "dimensions: [dim_c, dim_j", buyer))
     loaded.source.sql("INSERT INTO src.o VALUES (3, 5, 'a', 10, 3)")
     assert [loaded.load(number)["f"] for number in (3, 4)] == [1, 0]
-    assert loaded.rows("SELECT amount, count(*), count(tax) FROM f GROUP BY amount") == [
-        (10, 2, 1),
-        (20, 1, 0),
+    for number, tax in ((5, None), (6, 5)):  # NULL is a value like any other
+        loaded.fill("o", [(4, 5, "a", 77, tax)])
+        loaded.load(number)
+    assert loaded.rows("SELECT amount, tax, city FROM f JOIN dim_c USING (c_key)") == [
+        (10, 1, "X"),  # it keeps the version that it was stored with
+        (10, 3, "Z"),
+        (20, 2, "Y"),
+        (77, None, "Z"),
+        (77, 5, "Z"),
+    ]
+
+
+def test_harmless_changes_pass(loaded):
+    change(
+        loaded,
+        (0, "sources: {c: [id, alt]}", "sources: [{c: [id, alt]}, {c: [alt, city]}]"),
+        (0, "hub_o: {key: id,", "hub_o: {key: number,"),
+        (1, "status: sts_c}", "status: sts_c, valid_from: since, business_key: false}"),
+    )
+    assert "RENAME COLUMN" in loaded.failure(3, "hub_o")
+    loaded.warehouse.sql("ALTER TABLE hub_o RENAME COLUMN id TO number")
+    loaded.load(3, adopt=("hub_o",))
+    assert loaded.rows("SELECT city, valid_to FROM h WHERE since = '1900-01-01'") == [
+        ("X", day(2)),
+        ("Y", day(2)),
     ]
 
 
@@ -155,6 +180,10 @@ def test_a_pit_equals_a_rebuild_whatever_changes(loaded):
     change(loaded, (1, "start: 2024-01-01", "start: 2024-01-03, snapshot: at, anchor: start"))
     loaded.load(5)
     assert loaded.rows('SELECT DISTINCT "at" FROM pit') == [(day(3),), (day(4),)]
+    for start, snapshots in (("2024-01-04, end: 2024-01-09", 6), ("2024-01-04", 1), ("2024-02-01", 0)):
+        change(loaded, (1, "start: 2024-01-01", f"start: {start}"))
+        loaded.load(5)
+        assert loaded.rows("SELECT count(DISTINCT snapshot_date) FROM pit") == [(snapshots,)]
 
 
 def test_two_groups_do_not_load_one_table_from_two_models(loaded, hopcat):

@@ -176,6 +176,8 @@ def test_text_goes_into_an_old_number_column_only_if_it_reads_back_the_same(lab)
     assert "'01234'" in message
     assert "--ddl convert" in message
     assert lab.load(3, ddl="convert")["sat_s"] == 1
+    lab.table("s", "id integer, v integer", [(1, 5)])
+    assert "holds '01234'" in lab.failure(4, "sat_s", ddl="convert")
 
 
 def test_a_key_that_the_source_has_outgrown_stops_the_satellite(lab):
@@ -218,3 +220,12 @@ def test_a_column_that_gains_a_zone_keeps_its_moments_and_its_views(lab):
     kinds = "SELECT lower(data_type) FROM information_schema.columns WHERE (table_name, column_name) = "
     kinds += "('sat_s', 'v')"
     assert lab.rows(kinds) == [("timestamp with time zone",)]
+
+
+@pytest.mark.parametrize("lab", ["postgresql"], indirect=True)
+def test_links_that_get_their_foreign_keys_side_by_side_do_not_deadlock(lab):
+    lab.table("s", "a integer, b integer", [(i, i) for i in range(3000)])
+    links = (f"l{i}: {{hubs: {['hub_a', 'hub_b'][:: 1 if i % 2 else -1]}, sources: s}}" for i in range(24))
+    hubs = "{hub_a: {key: a, sources: s}, hub_b: {key: b, sources: s}}"
+    lab.models(f"primary_keys: true\nforeign_keys: true\nhubs: {hubs}\nlinks: {{{', '.join(links)}}}")
+    assert set(lab.load(1).values()) == {3000}

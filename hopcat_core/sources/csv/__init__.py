@@ -11,7 +11,6 @@ from hopcat_core.catalog import Record, layout_of
 from hopcat_core.catalog.record import CsvFormat
 from hopcat_core.project import Project
 from hopcat_core.sources.csv.text import Header, cells, find_header
-from hopcat_core.sources.earlier import contract_of_file
 from hopcat_core.sources.files import File, bind_file, discover_files, explained, files_of, picked, read_files
 from hopcat_core.sources.kinds import Discovery, Rows, Session, match_columns
 
@@ -43,13 +42,10 @@ def read(session: Session, record: Record, columns: Sequence[Column]) -> Rows:
     }
     bound = {}
     for file in files:
-        then = contract_of_file(record, contract, file.name)
         with explained(file.path):
-            header = _header(record, then, file)
-        bound[file.name] = (
-            header,
-            bind_file(file, columns, [Column(name, TEXT) for name in header.names], then),
-        )
+            header = _header(record, contract, file)
+        live = [Column(name, TEXT) for name in header.names]
+        bound[file.name] = header, bind_file(record, contract, file, columns, live)
 
     def batches(file: File) -> "Iterator[pa.RecordBatch]":
         header, live = bound[file.name]

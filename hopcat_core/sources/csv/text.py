@@ -5,7 +5,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
@@ -57,10 +57,7 @@ def records(file: File, format_: CsvFormat, *, strict: bool = True) -> Iterator[
         raise ProjectError(f"A CSV delimiter, enclosure or escape is one ASCII character; found {marks}.")
     encoding = re.sub(r"(?i)^utf-?8$", "utf-8-sig", _encoding(format_))
     with io.TextIOWrapper(file.open(), encoding, newline="") as text:
-        reader = csv.reader(
-            text, delimiter=marks[0], quotechar=marks[1] or None, escapechar=marks[2], strict=strict,
-            quoting=csv.QUOTE_MINIMAL if marks[1] else csv.QUOTE_NONE,
-        )  # fmt: skip
+        reader = _reader(text, format_, strict)
         try:
             yield reader
         except UnicodeError:
@@ -72,6 +69,17 @@ def records(file: File, format_: CsvFormat, *, strict: bool = True) -> Iterator[
             raise SourceError(
                 f"{file.path}:{reader.line_num}: a quote is not closed, or text follows it ({error})."
             ) from None
+
+
+def _reader(lines: Iterable[str], format_: CsvFormat, strict: bool) -> Any:
+    return csv.reader(
+        lines, delimiter=format_.delimiter or ",", quotechar=format_.enclosure or None, strict=strict,
+        escapechar=_escape(format_), quoting=csv.QUOTE_MINIMAL if format_.enclosure else csv.QUOTE_NONE,
+    )  # fmt: skip
+
+
+def _is_blank(row: str, format_: CsvFormat) -> bool:
+    return not any(cell.strip() for cells in _reader(row.splitlines(), format_, False) for cell in cells)
 
 
 def _escape(format_: CsvFormat) -> str | None:
@@ -170,8 +178,6 @@ def cells(file: File, header: Header) -> "Iterator[pa.RecordBatch]":
     # Arrow reads a quote that never closes as one long value, and so loses the rows after it.
     if not _quotes_are_sound(file, format_) and not check_rows(file, header):
         return
-    quote, delimiter = (re.escape(each or "") for each in (format_.enclosure, format_.delimiter))
-    blank_row = rf"(?:[\s{delimiter}]|{quote}\s*{quote}(?!{quote or '$.'}))*"
     options = (
         arrow_csv.ReadOptions(
             block_size=MAX_ROW_BYTES, skip_rows=format_.header_lines, column_names=places,
@@ -180,7 +186,7 @@ def cells(file: File, header: Header) -> "Iterator[pa.RecordBatch]":
         arrow_csv.ParseOptions(
             delimiter=format_.delimiter, quote_char=format_.enclosure or False,
             escape_char=_escape(format_) or False, newlines_in_values=True,
-            invalid_row_handler=lambda row: "error" if not re.fullmatch(blank_row, row.text) else "skip",
+            invalid_row_handler=lambda row: "skip" if _is_blank(row.text, format_) else "error",
         ),
         arrow_csv.ConvertOptions(
             column_types=dict.fromkeys(places, pa.string()), null_values=[""], strings_can_be_null=True,

@@ -135,6 +135,10 @@ class Engine(ABC):
     def first(self, sql: str) -> tuple[Any, ...] | None:
         return next(iter(self.rows(f"{sql} LIMIT 1")), None)
 
+    def has_rows(self, table: str) -> bool:
+        """Asked in a dry run too."""
+        return bool(self._look(f"SELECT 1 FROM {table} LIMIT 1")[1])
+
     def count(self, relation: str) -> int:
         return int((self.first(f"SELECT count(*) FROM {relation}") or [0])[0])
 

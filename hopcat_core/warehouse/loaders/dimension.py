@@ -18,7 +18,6 @@ from hopcat_core.models.vault import VaultRules
 from hopcat_core.warehouse.load import Load
 from hopcat_core.warehouse.loaders.calendar import calendar_rows
 from hopcat_core.warehouse.loaders.quarantine import quarantine
-from hopcat_core.warehouse.state import signature
 from hopcat_core.warehouse.values import Value
 from hopcat_core.warehouse.working import Working, aliased, layered, numbered, one_per, over
 
@@ -57,9 +56,14 @@ class _DimensionLoad:
         arriving, stored = self.arriving(), self.stored()
         self.begin_versions(arriving)
         unknown = self.unknown_member(arriving)
-        overwritten = signature(sorted(self.with_policy("type1").names.values()))
-        everyone = self.table.versioned and load.state.built not in ("", overwritten)  # it reaches back now
-        load.state.built = overwritten
+        before, load.state.overwritten = (
+            load.state.overwritten,
+            list(self.with_policy("type1").names.values()),
+        )
+        everyone = self.table.versioned and before not in (
+            None,
+            load.state.overwritten,
+        )  # it reaches back now
         members, count = engine.scratch(
             f"""SELECT DISTINCT {self.key.of("n")} FROM {arriving} AS n
             LEFT JOIN {stored} AS o ON {self.member("n", "o")} AND o.t <= n.t AND n.t < o.until

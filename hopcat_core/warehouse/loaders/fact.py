@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from itertools import compress
 
 from hopcat_core.base.errors import LoadError
-from hopcat_core.base.sql import literal
+from hopcat_core.base.sql import literal, quote
 from hopcat_core.models.dimensional import Dimension, Fact, Role
 from hopcat_core.warehouse.load import Counts, Load
 from hopcat_core.warehouse.loaders.dimension import unknown_key
 from hopcat_core.warehouse.loaders.roles import members, role_key
+from hopcat_core.warehouse.meaning import GRAIN
 from hopcat_core.warehouse.working import aliased, numbered, over, union
 
 
@@ -20,8 +21,6 @@ def load(load: Load[Fact]) -> None:
             rows, count = load.engine.scratch(f"SELECT DISTINCT {load.columns} FROM {rows}")
         grain = {name: load.column(name) for name in table.grain}
         load.refuse_conflicts(rows, list(grain.values()), grain, "Mend the query, or extend the grain.")
-    keeps_rows = table.mode != "replace" and not load.empty
-    load.state.late = [*load.state.late, *load.gained] if keeps_rows else []
     if load.empty:
         load.append(f"SELECT {load.columns} FROM {rows}")
     elif table.mode == "replace":
@@ -75,7 +74,7 @@ def _merge(load: Load[Fact], rows: str) -> None:
     engine, columns = load.engine, load.columns
     grain = ", ".join(map(load.column, load.table.grain))
     twice = f"SELECT 1 FROM {load.name} GROUP BY {grain} HAVING count(*) > 1"
-    if "grain" not in load.state.meaning and engine.first(twice):
+    if GRAIN not in load.state.meaning and engine.first(twice):
         raise LoadError(
             f"It holds several rows for one ({', '.join(load.table.grain)}), which a merge would make one. "
             "Extend the grain, or load it once with `mode: replace`, which keeps a backup."
@@ -98,16 +97,21 @@ def _append(load: Load[Fact], rows: str) -> None:
         if role.how == "lookup" and isinstance(role.dimension, Dimension)
     }
     names = table.grain or [each.name for each in load.wanted]
+    _fill_gained(load, rows, lookups)
     new, stale = _unpaired(load, rows, load.name, names, {})  # first those that point at the same versions
     if any(each.versioned for each in lookups.values()):
         new, stale = _unpaired(load, new, stale, names, lookups)
-    late = {n: f"{load.column(n)} IS NULL" for n in names if load.stored(n).name in load.state.late}
-    lacking, old = _unpaired_in_part(load, new, stale, names, lookups, late)
+    lacking, old = new, stale
     unknown = {n: f"{load.column(n)} = {unknown_key(load.stored(n).type)}" for n in lookups}
-    either = unknown | late | {n: f"{unknown[n]} OR {late[n]}" for n in unknown.keys() & late.keys()}
-    new, stale = _unpaired_in_part(load, lacking, old, names, lookups, either if unknown else {})
-    if gained := load.gained:
-        load.notes.append(f"Its earlier rows keep NULL in {', '.join(gained)}.")
+    flags = {n: f"coalesce({test}, FALSE)" for n, test in unknown.items()}
+    patterns = engine.rows(f"SELECT DISTINCT {', '.join(flags.values())} FROM {old} AS o") if flags else []
+    for pattern in sorted(filter(any, patterns), key=sum):
+        early = " AND ".join(f"{f} = {literal(on)}" for f, on in zip(flags.values(), pattern, strict=True))
+        known = [name for name in _as_before(load) if name not in compress(flags, pattern)]
+        new, left = _unpaired(load, new, f"(SELECT * FROM {old} AS o WHERE {early})", known, lookups)
+        stale = union(
+            [f"SELECT {columns} FROM {stale} AS o WHERE NOT ({early})", f"SELECT {columns} FROM {left} AS o"]
+        )
 
     held, kept, lacks = (engine.count(f"{each} AS x") for each in (old, stale, lacking))
     if kept and table.mode is None:
@@ -132,28 +136,37 @@ def _append(load: Load[Fact], rows: str) -> None:
     load.replace(mended, (lacks, held - kept), where)
 
 
-def _unpaired_in_part(
-    load: Load[Fact], new: str, old: str, names: Sequence[str], lookups: dict[str, Dimension],
-    blank: dict[str, str],
-) -> tuple[str, str]:  # fmt: skip
-    """As `_unpaired`, where a column does not count for an old row that meets its condition in `blank`."""
-    flags, stale = {name: f"coalesce({test}, FALSE)" for name, test in blank.items()}, old
-    patterns = (
-        load.engine.rows(f"SELECT DISTINCT {', '.join(flags.values())} FROM {old} AS o") if flags else []
+def _as_before(load: Load[Fact]) -> list[str]:
+    """The columns that identify a row, among those that the stored rows have values in."""
+    gained = load.gained
+    had = [each.name for each in load.wanted if load.stored(each.name).name not in gained]
+    grain = list(load.table.grain)
+    return grain if grain and not any(load.stored(name).name in gained for name in grain) else had
+
+
+def _fill_gained(load: Load[Fact], rows: str, lookups: dict[str, Dimension]) -> None:
+    """Stored rows that the query still returns get values for the columns that the model has gained."""
+    if not (gained := load.gained) or not (names := _as_before(load)):
+        return
+    identity, joins = _identity(load, names, lookups)
+    order = (load.column(name, "r") for name in (*lookups, *gained))
+    keys = numbered("hopcat_key_", identity)
+    marked = aliased(keys | {"hopcat_nth": f"row_number() {over(identity, *order)}"})
+    old, new = (
+        load.engine.scratch(f"SELECT r.*, {marked} FROM {of} AS r{joins}")[0] for of in (load.name, rows)
     )
-    for pattern in sorted(filter(any, patterns), key=sum):
-        these = " AND ".join(f"{f} = {literal(on)}" for f, on in zip(flags.values(), pattern, strict=True))
-        known = [name for name in names if name not in compress(flags, pattern)]
-        new, left = _unpaired(load, new, f"(SELECT * FROM {old} AS o WHERE {these})", known, lookups)
-        others = f"SELECT {load.columns} FROM {stale} AS o WHERE NOT ({these})"
-        stale = union([others, f"SELECT {load.columns} FROM {left} AS o"])
-    return new, stale
+    pairs = zip(keys, names, strict=True)
+    same = " AND ".join(load.engine.match(f"o.{k}", f"n.{k}", load.stored(name).type) for k, name in pairs)
+    row = {quote(name): quote("n" if name in gained else "o", name) for name in load.layout.names}
+    filled, _ = load.engine.scratch(
+        f"SELECT {aliased(row)} FROM {old} AS o LEFT JOIN {new} AS n ON {same} AND o.hopcat_nth = n.hopcat_nth"
+    )
+    load.engine.replace(load.name, ", ".join(row), f"SELECT * FROM {filled}")
+    load.notes.append(f"Earlier rows that its query no longer returns have NULL in {', '.join(gained)}.")
 
 
-def _unpaired(
-    load: Load[Fact], new: str, old: str, names: Sequence[str], lookups: dict[str, Dimension]
-) -> tuple[str, str]:
-    """What is left of both sets once the nth row with some identity in one cancels the nth in the other."""
+def _identity(load: Load[Fact], names: Sequence[str], lookups: dict[str, Dimension]) -> tuple[list[str], str]:
+    """Of a row `r`, with the joins that it needs. All versions of a member count as one."""
     identity, joins = [], ""
     for i, name in enumerate(names):
         column = load.column(name, "r")
@@ -164,6 +177,14 @@ def _unpaired(
             joins += f" LEFT JOIN ({versions}) AS d{i} ON d{i}.sk = {column}"
             column = f"coalesce(d{i}.member, {column})"
         identity.append(column)
+    return identity, joins
+
+
+def _unpaired(
+    load: Load[Fact], new: str, old: str, names: Sequence[str], lookups: dict[str, Dimension]
+) -> tuple[str, str]:
+    """What is left of both sets once the nth row with some identity in one cancels the nth in the other."""
+    identity, joins = _identity(load, names, lookups)
     both, own = over(identity), over([*identity, "hopcat_new"])
     in_order = over([*identity, "hopcat_new"], *(load.column(name, "r") for name in lookups))
     alone = f"row_number() {in_order} > count(*) {both} - count(*) {own}"

@@ -17,17 +17,18 @@ def load(load: Load[Pit]) -> None:
     start = table.start if isinstance(table.start, date) else _first_day(load)
     stored_key, stored_moment = load.column(parent.hash_key, "t"), load.column(table.snapshot, "t")
     extremes = f"SELECT min({stored_moment}), max({stored_moment}) FROM {load.name} AS t"
-    span = None if load.empty else engine.first(extremes)
+    span = engine.first(extremes) if marks.valid else None
     end = load.load_date.date() - timedelta(table.horizon_days)
-    if span and span[1]:  # a late row reaches every snapshot that is stored
+    if span:  # a late row reaches every snapshot that is stored
         end = max(end, date(*span[1].timetuple()[:3]))
     end = table.end or end
     if start is None or start > end:
+        load.sync(load.select({}, "WHERE FALSE"))
         return
 
     # Only new snapshots, those that late rows reach, and new keys are built again.
     stale, new_keys = "TRUE", ""
-    if marks.valid and span:
+    if span:
         stale = f"({{0}} NOT BETWEEN {literal(span[0])} AND {literal(span[1])}"
         for grown, rows in marks.grown.items():
             if grown is parent:

@@ -35,11 +35,14 @@ def load(load: Load[Scd2]) -> None:
 def _keep_retired(load: Load[Scd2]) -> None:
     """A column that has left the model is still filled from its satellite, so its versions stay."""
     modelled, origins = {load.stored(each.name).name for each in load.wanted}, load.state.origins
+    retired = [
+        c for c in load.layout.columns if c.name not in modelled and (c.name in origins or not origins)
+    ]
     for each in load.table.inputs:
         origins |= {load.stored(c.name).name: (each.satellite.id, c.source) for c in each.columns}
-    for column in () if load.empty else (c for c in load.layout.columns if c.name not in modelled):
+    for column in () if load.empty else retired:
         inputs, name = list(load.table.inputs), quote(column.name)
-        satellite, source = origins.get(column.name, ("", column.name))
+        satellite, source = origins.get(column.name, ("", column.name))  # unknown if something else loaded it
         holders = [
             i
             for i, each in enumerate(inputs)
@@ -47,6 +50,7 @@ def _keep_retired(load: Load[Scd2]) -> None:
         ]
         if len(holders) == 1:
             own = inputs[holders[0]]
+            origins[column.name] = own.satellite.id, source
             inputs[holders[0]] = replace(own, columns=(*own.columns, Field(column.name, source)))
             load.table = replace(load.table, inputs=tuple(inputs))
             load.wanted = [*load.wanted, TargetColumn(column.name, column.type, "attribute")]
