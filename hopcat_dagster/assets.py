@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import dagster as dg
+from msgspec.structs import replace
 from pydantic import Field
 
 from hopcat_core.base.dates import parse_moment
@@ -113,6 +114,8 @@ class _Run:
                 render = results.gate_result if check.name == GATE_CHECK else results.quality_result
                 yield render(check, subject, reports)
         if self.failures:
+            for check in self.checks - {check for check, _ in self.reports}:
+                yield results.not_evaluated(check)
             raise HopcatError("\n".join(dict.fromkeys(self.failures)))
 
     def _harvest(self, part: _Part) -> None:
@@ -134,14 +137,17 @@ class _Run:
     def _contracts(self) -> Iterator[Result]:
         parts = {key: part for part in self.parts for key in part.group.contracts}
         unused = open_catalog(self.graph.project, self.catalog.catalog)
-        for key, known in self.graph.contracts.items():
-            if key in self.selected:
-                part = parts.get(key)
-                record = part.models.contracts.record(known.key) if part else unused.find(known.key)
+        keys = [key for key in self.graph.contracts if key in self.selected]
+        watching = any(part.harvest for part in self.parts) and not any(part.tables for part in self.parts)
+        shown = self.context.instance.get_latest_materialization_events(keys) if watching else {}
+        for key in keys:
+            part, known = parts.get(key), self.graph.contracts[key]
+            record = part.models.contracts.record(known.key) if part else unused.find(known.key)
+            version = contract_fingerprint(record, layout_of(record))
+            metadata = results.of_contract(record.key, self.ops)
+            if not results.is_shown(shown.get(key), version, metadata):  # a new event blanks its checks
                 yield dg.MaterializeResult(
-                    asset_key=key,
-                    data_version=dg.DataVersion(contract_fingerprint(record, layout_of(record))),
-                    metadata=results.of_contract(record.key, self.ops),
+                    asset_key=key, data_version=dg.DataVersion(version), metadata=metadata
                 )
 
     def _harvest_results(self, part: _Part) -> Iterator[Result]:
@@ -177,12 +183,9 @@ class _Run:
                     reasons += (f"{each.severity} {each}" for each in event.findings if event.fails(each))
                 case QualityReport():
                     self._note(part, event)
-                    reasons += (
-                        f"{each.subject} fails its quality rules."
-                        for each in event.subjects
-                        if not each.passed
-                    )
+                    reasons += results.quality_failures(event)
                 case Checked():
+                    self.context.log.info("Locking the warehouse. This waits for any other wave.")
                     reasons += (
                         f"{p.table or p.model}: {p.message}" for p in event.problems if p.severity == "error"
                     )
@@ -221,10 +224,13 @@ class _Run:
         group, waiting = part.group, self.checks - {check for check, _ in self.reports}
         if any(dg.AssetCheckKey(key, GATE_CHECK) in waiting for key in group.contracts):
             discover = self.discovery.discover
-            self._note(
-                part,
-                gate(part.models, self._gate_options, harvest=part.harvest, ops=self.ops, discover=discover),
+            report = gate(
+                part.models, self._gate_options, harvest=part.harvest, ops=self.ops, discover=discover
             )
+            if part.harvest:  # it may have looked at some sources only
+                seen = {each.subject_key for each in part.harvest.subjects}
+                report = replace(report, sources=[key for key in report.sources if key in seen])
+            self._note(part, report)
         sides: dict[Side, dict[dg.AssetKey, Any]] = {"source": group.contracts, "target": group.tables}
         for side, known in sides.items():
             if names := [known[c.asset_key].name for c in group.quality_checks(side) if c in waiting]:

@@ -46,9 +46,7 @@ def dev(host: str, port: int) -> None:
     from hopcat_dagster.dev import serve
 
     if code := serve(project, host, port, say):
-        raise HopcatError(
-            f"Dagster stopped with exit code {code}. Is port {port} in use? --port picks another."
-        )
+        raise HopcatError(f"Dagster stopped with exit code {code}.")
     show({"stopped": True}, lambda: None)
 
 

@@ -26,18 +26,19 @@ def build_definitions(
     discovery: DiscoveryResource | None = None,
     ops: OpsResource | None = None,
     on_event: Callable[[Event], None] | None = None,
+    skip_broken: bool = False,
 ) -> dg.Definitions:
     """Assets, checks, jobs, schedules and sensors, to merge into a code location. No source is touched.
 
     `upstream` names, for a contract, an asset of your own that fills its source. `on_event` is called with
-    each event of a wave.
+    each event of a wave. With `skip_broken`, a group whose models cannot be read is logged and left out.
     """
     catalog = catalog or CatalogResource(project_dir=str(open_project(project_dir).home))
     keys = {
         name: dg.AssetKey.from_user_string(key) if isinstance(key, str) else key
         for name, key in upstream.items()
     }
-    graph = Graph(catalog, keys)
+    graph = Graph(catalog, keys, skip_broken)
     names = [record.name for record in graph.contracts.values()]
     if odd := keys.keys() - set(names):
         raise ProjectError(f"upstream: {unknown('contract', min(odd), names)}")

@@ -19,13 +19,14 @@ from hopcat_core.base.files import write_atomically
 from hopcat_core.project import Project
 from hopcat_core.workspace import open_project
 from hopcat_dagster.instance import HOME_VARIABLE, clear_orphans, dagster_home, open_instance
-from hopcat_dagster.standalone import PROJECT_VARIABLE, standalone
+from hopcat_dagster.standalone import LENIENT_VARIABLE, PROJECT_VARIABLE, standalone
 
 LOCATION = "hopcat"
 _WORKSPACE = f"""\
 load_from:
   - python_module: {{module_name: hopcat_dagster.standalone, attribute: defs, location_name: {LOCATION}}}
 """
+_STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)  # a shell starts background jobs with SIGINT ignored
 _SUFFIXES = {".yaml", ".yml", ".json", ".sql", ".hdv", ".hbv", ".hdm", ".hsm"}
 
 
@@ -44,6 +45,8 @@ def serve(project: Project, host: str, port: int, tell: Callable[[str], None]) -
         only_one = filelock.FileLock(home / "dev.lock", blocking=False).acquire()
     except filelock.Timeout:
         raise HopcatError("`hopcat dev` is already running on this project.") from None
+    if _answers(host, port):
+        raise HopcatError(f"Port {port} is in use. --port picks another.")
     write_atomically(home / "workspace.yaml", _WORKSPACE)
     command = [
         sys.executable,
@@ -58,7 +61,8 @@ def serve(project: Project, host: str, port: int, tell: Callable[[str], None]) -
         "warning",
     ]
     environment = {"DAGSTER_HOME": str(home), PROJECT_VARIABLE: str(project.home), "PYTHONWARNINGS": "ignore"}
-    for each in (signal.SIGINT, signal.SIGTERM):  # a shell starts background jobs with SIGINT ignored
+    environment[LENIENT_VARIABLE] = "1"  # each run reads the files anew
+    for each in _STOPS:
         signal.signal(each, signal.default_int_handler)
     with only_one, open_instance(home) as instance:
         clear_orphans(instance, home, launched_too=not project.variables.get(HOME_VARIABLE))

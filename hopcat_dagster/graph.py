@@ -1,5 +1,6 @@
 """Which assets a project has, and their keys. It is worked out from files alone."""
 
+import logging
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from graphlib import CycleError, TopologicalSorter
 
 import dagster as dg
 
+from hopcat_core.base.errors import HopcatError
 from hopcat_core.catalog import Record, open_catalog
 from hopcat_core.lineage import Lineage, build_lineage
 from hopcat_core.models import ModelSet, Table
@@ -55,13 +57,21 @@ class GroupAssets:
 
 
 class Graph:
-    def __init__(self, catalog: CatalogResource, upstream: Mapping[str, dg.AssetKey]) -> None:
+    def __init__(
+        self, catalog: CatalogResource, upstream: Mapping[str, dg.AssetKey], skip_broken: bool
+    ) -> None:
         """`upstream` has, by contract name, an asset that takes the place of its source's."""
         self.project = project = catalog.project()
         self._taken: set[str] = set()
-        self.groups = {
-            name: GroupAssets(catalog.models(name), self._key(name).path[0]) for name in project.config.groups
-        }
+        self.groups: dict[str, GroupAssets] = {}
+        for name in project.config.groups:
+            own = self._key(name).path[0]
+            try:
+                self.groups[name] = GroupAssets(catalog.models(name), own)
+            except HopcatError as error:
+                if not skip_broken:
+                    raise
+                logging.getLogger("hopcat").warning("The group %s is left out. %s", name, error)
         records = {
             key: record for group in self.groups.values() for key, record in group.models.sources.items()
         }

@@ -84,7 +84,7 @@ def run_in_dagster(
         finished.extend([event] if isinstance(event, Finished) else [])
         on_event(event)
 
-    definitions = standalone(project.home, listen)
+    definitions = standalone(project.home, listen, skip_broken=True)
     name = next(
         j.name
         for j in definitions.jobs or ()

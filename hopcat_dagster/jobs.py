@@ -1,17 +1,20 @@
 """Each group's jobs and schedules."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import dagster as dg
 from pydantic import Field
 
 from hopcat_core.base import markdown
+from hopcat_core.base.errors import ProjectError
 from hopcat_core.catalog.versions import tag_version
 from hopcat_core.harvest import apply_harvest
 from hopcat_core.ops import harvests, now
+from hopcat_core.ops.harvest_run import source_name
 from hopcat_dagster.assets import GROUP_TAG
-from hopcat_dagster.graph import GATE_CHECK, GroupAssets
+from hopcat_dagster.graph import GATE_CHECK, GroupAssets, slug
 from hopcat_dagster.resources import CatalogResource, OpsResource, plain_errors
 
 
@@ -37,7 +40,16 @@ def accept_drift(
     project, group = hopcat_catalog.project(), context.job_def.tags[GROUP_TAG]
     with plain_errors(), hopcat_ops.open(project) as ops:
         run = harvests.read_run(ops, harvests.find_run(ops, config.harvest_run_id, group))
-        applied = apply_harvest(project, run, config.sources, fields=config.fields, renames=config.renames)
+        names = {slug(each.name): each.name for each in run.subjects} | {s.name: s.name for s in run.subjects}
+        sources = [names.get(name, name) for name in config.sources]
+        accept = partial(apply_harvest, project, run, sources, fields=config.fields, renames=config.renames)
+        if not sources and (broken := [each for each in accept(dry_run=True) if each.breaks]):
+            notes = " ".join(f"{source_name(each.subject_key)}: {each.note}" for each in broken)
+            raise ProjectError(
+                f"No contract was changed. {notes} If a column was renamed, give `renames`. "
+                "To drop its field all the same, name the contract in `sources`."
+            )
+        applied = accept()
     lines = [
         line
         for each in applied
@@ -71,10 +83,14 @@ def wave_job_name(group: GroupAssets) -> str:
 def group_jobs(group: GroupAssets) -> dict[str, Any]:
     """By the last part of their names."""
     tags = {GROUP_TAG: group.models.name}
-    observing = dg.AssetSelection.assets(*group.contracts, group.harvest, group.drift).without_checks()
+    observing: dg.AssetSelection = dg.AssetSelection.assets(
+        *group.contracts, group.harvest, group.drift
+    ).without_checks()
+    if gates := [dg.AssetCheckKey(key, GATE_CHECK) for key in group.contracts]:
+        observing |= dg.AssetSelection.checks(*gates)
     loading = observing | dg.AssetSelection.assets(*group.tables).without_checks()
-    checks = [dg.AssetCheckKey(key, GATE_CHECK) for key in group.contracts]
-    checks += [*group.quality_checks("source"), *group.quality_checks("target")]
+    if rules := [*group.quality_checks("source"), *group.quality_checks("target")]:
+        loading |= dg.AssetSelection.checks(*rules)
 
     def one_step(op: dg.OpDefinition, name: str, description: str) -> dg.JobDefinition:
         graph = dg.GraphDefinition(f"{group.slug}_{name}", node_defs=[op], description=description)
@@ -89,7 +105,7 @@ def group_jobs(group: GroupAssets) -> dict[str, Any]:
         ),
         "wave": dg.define_asset_job(
             wave_job_name(group),
-            loading | dg.AssetSelection.checks(*checks) if checks else loading,
+            loading,
             tags=tags,
             description="Harvest, gate, measure and load.",
         ),

@@ -1,7 +1,7 @@
 """A wave's results as Dagster metadata."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import dagster as dg
@@ -15,6 +15,7 @@ from hopcat_core.harvest import HarvestRun, drift_section, timeline, timeline_se
 from hopcat_core.ops import Ops, harvests
 from hopcat_core.ops.loads import LoadedTable
 from hopcat_core.quality import QualityReport
+from hopcat_dagster.graph import slug
 
 MAX_ROWS = 100
 MAX_SQL = 20_000
@@ -53,15 +54,21 @@ def of_drift(run: HarvestRun) -> Metadata:
 
 
 def of_contract(key: str, ops: Ops) -> Metadata:
-    section = timeline_section(
-        timeline(ops, key), 20
-    )  # its six columns are too many for the UI's narrow cell
+    """It changes only with the drift. The timeline's six columns are too many for the UI's narrow cell."""
     rows = [
         (f"{kind} {field or ''}", detail, since, outcome)
-        for kind, field, detail, _, since, outcome in section.rows
+        for kind, field, detail, _, since, outcome in timeline_section(timeline(ops, key), 20).rows
     ]
-    narrow = replace(section, headers=("Change", "Detail", "First seen", "Outcome"), rows=rows)
+    narrow = Section(headers=("Change", "Detail", "First seen", "Outcome"), rows=rows)
     return {"drift timeline": _table(narrow, "It has never drifted.")}
+
+
+def is_shown(event: dg.EventLogEntry | None, version: str, metadata: Metadata) -> bool:
+    """Whether an asset's last event has this version and metadata already."""
+    last = event.asset_materialization if event else None
+    return bool(
+        last and (last.tags or {}).get("dagster/data_version") == version and last.metadata == metadata
+    )
 
 
 def of_table(result: LoadedTable, load_date: object, sql: Iterable[str] = ()) -> Metadata:
@@ -85,6 +92,8 @@ def gate_result(check: dg.AssetCheckKey, source: str, reports: Iterable[GateRepo
     judged = [(report, each) for report in reports for each in report.findings if each.source in (source, "")]
     findings = [each for _, each in judged]
     fixes = "\n".join(dict.fromkeys(f"# {each.advice}\n" * bool(each.advice) + each.fix for each in findings))
+    if groups := sorted({slug(report.group) for report, each in judged if "hopcat apply" in each.fix}):
+        fixes += f"\n# The job {groups[0]}_accept_drift does what `hopcat apply` does."
     failing = any(report.fails(each) for report, each in judged)
     return dg.AssetCheckResult(
         asset_key=check.asset_key,
@@ -116,4 +125,22 @@ def quality_result(
         metadata={
             "findings": _table(Section(headers=("Severity", "Rule", "Field", "Detail"), rows=rows), "None.")
         },
+    )
+
+
+def quality_failures(report: QualityReport) -> Iterator[str]:
+    for subject in (each for each in report.subjects if not each.passed):
+        own = (each for each in report.findings if each.subject_key == subject.subject_key)
+        details = (f" {each.rule_name or each.rule_type}: {each.message}." for each in own)
+        yield f"{subject.subject} fails its quality rules.{''.join(islice(details, 5))}"
+
+
+def not_evaluated(check: dg.AssetCheckKey) -> dg.AssetCheckResult:
+    """Left unanswered in a run that fails, it would show as an error of its own."""
+    return dg.AssetCheckResult(
+        asset_key=check.asset_key,
+        check_name=check.name,
+        passed=False,
+        severity=dg.AssetCheckSeverity.WARN,
+        description="Not evaluated: the run stopped short of it.",
     )

@@ -100,6 +100,7 @@ def project_sensors(graph: Graph, wave_jobs: Sequence[Any]) -> list[dg.SensorDef
         requests = []
         with hopcat_ops.open(project) as ops:
             for name, group in groups.items():
+                _close_dead_load(context, ops, name)
                 held = still_held(ops, name)
                 try:
                     free = held and released(hopcat_catalog.models(name), ops, held)
@@ -123,6 +124,14 @@ def project_sensors(graph: Graph, wave_jobs: Sequence[Any]) -> list[dg.SensorDef
         return dg.SensorResult(asset_events=events, cursor=str(cursor))
 
     return [drift_sensor, catch_up_sensor, command_line_sensor]
+
+
+def _close_dead_load(context: dg.SensorEvaluationContext, ops: Ops, group: str) -> None:
+    """A run that was killed leaves its load RUNNING."""
+    for load in loads.latest_loads(ops, group, limit=1):
+        run = context.instance.get_run_by_id(load.execution_id) if load.status == "RUNNING" else None
+        if run and run.is_finished and loads.latest_loads(ops, group, limit=1) == [load]:
+            loads.finish_load(ops, load.load_id, "INTERRUPTED", [])
 
 
 def _still_open(catalog: CatalogResource, run: HarvestRun) -> HarvestRun:

@@ -10,14 +10,20 @@ from hopcat_core.wave import Event
 from hopcat_dagster.definitions import build_definitions
 
 PROJECT_VARIABLE = "HOPCAT_PROJECT"
+LENIENT_VARIABLE = "HOPCAT_SKIP_BROKEN_GROUPS"
 
 
-def standalone(project_dir: str | Path, on_event: Callable[[Event], None] | None = None) -> dg.Definitions:
+def standalone(
+    project_dir: str | Path, on_event: Callable[[Event], None] | None = None, *, skip_broken: bool = False
+) -> dg.Definitions:
     """With the in-process executor, which saves seconds a run. Two executors cannot be merged."""
     executor = dg.Definitions(executor=dg.in_process_executor)
-    return dg.Definitions.merge(build_definitions(project_dir, on_event=on_event), executor)
+    ours = build_definitions(project_dir, on_event=on_event, skip_broken=skip_broken)
+    return dg.Definitions.merge(ours, executor)
 
 
 @dg.definitions
 def defs() -> dg.Definitions:
-    return standalone(os.environ.get(PROJECT_VARIABLE, "."))
+    return standalone(
+        os.environ.get(PROJECT_VARIABLE, "."), skip_broken=bool(os.environ.get(LENIENT_VARIABLE))
+    )

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from hopcat_core.base.errors import SourceError
+from hopcat_core.base.errors import ProjectError, SourceError, unknown
 from hopcat_core.base.layout import Column
 from hopcat_core.base.text import padded
 from hopcat_core.base.types import TEXT
@@ -65,6 +65,9 @@ def check_data_set(project: Project, name: str, rows: Any, *, ignore: Sequence[s
     typed, ignored = find_data_set(project, name)[1] is not None, {each.casefold() for each in ignore}
     if not actual.num_columns:  # an empty list has no fields to differ in
         actual = golden[:0]
+    names = [*golden.column_names, *actual.column_names]
+    if odd := [name for name in ignore if name.casefold() not in map(str.casefold, names)]:
+        raise ProjectError(f"There is no field to ignore: {unknown('field', odd[0], names)}")
     expected, given = (
         [c for c in columns_of(t.schema) if c.name.casefold() not in ignored] for t in (golden, actual)
     )

@@ -26,7 +26,7 @@ from hopcat_core.project import Project
 from hopcat_core.project.variables import REFERENCE
 from hopcat_core.sources.csv import NULLS
 from hopcat_core.sources.earlier import EARLIER
-from hopcat_core.sources.files import FILE_MODES, FILES, S3
+from hopcat_core.sources.files import FILE_MODES, FILES, S3, as_glob
 
 SOURCE = "DV_SOURCE"
 RECORD_TYPES = (
@@ -295,18 +295,10 @@ def location_of(record: Record) -> str:
     at = settings_of(record)
     if record.physical_file and record.source.source_type in _FOLDER_MASKS:
         single = record.source.csv_format and record.source.csv_format.single_filename
-        text = single or f"{at.get('folder', '')}/{_as_glob(at.get('include_mask', '.*'))}"
+        mask = at.get("include_mask", ".*")
+        text = single or f"{at.get('folder', '')}/{'' if mask in _FOLDER_MASKS.values() else as_glob(mask)}"
         return text.removeprefix("${PROJECT_HOME}/")
     if record.source.source_type == "ICEBERG":
         return f"{at.get('iceberg_namespace')}.{at.get('iceberg_table')} in {at.get('iceberg_uri')}"
     table = ".".join(at[key] for key in ("schema", "table") if key in at)
     return f"{table} on {at['connection']}" if "connection" in at else table
-
-
-def _as_glob(mask: str) -> str:
-    """A mask as it was typed, if that was as a file name, a glob or a folder."""
-    if mask in _FOLDER_MASKS.values():
-        return ""
-    if not re.fullmatch(r"(\\\W|\.\*|\$\{\w+\}|[\w,=@])*", mask):
-        return mask
-    return re.sub(r"\\(\W)|\.(\*)", r"\1\2", mask)

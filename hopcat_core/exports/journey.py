@@ -222,11 +222,18 @@ def _last_wave(load: Load | None) -> Item:
 
 
 def _load_problems(models: ModelSet, history: _History) -> list[Problem]:
-    last = ((table, history.tables[table.id][1]) for table in models.tables if table.id in history.tables)
+    last = [(table, history.tables[table.id][1]) for table in models.tables if table.id in history.tables]
+    skipped = Counter(loaded.message for _, loaded in last if loaded.status == "SKIPPED")
     return [
-        Problem("FAILED", table.name, "Its last load failed.", table.id, cause=loaded.message)
-        for table, loaded in last
-        if loaded.status == "FAILED"
+        *(
+            Problem("FAILED", table.name, "Its last load failed.", table.id, cause=loaded.message)
+            for table, loaded in last
+            if loaded.status == "FAILED"
+        ),
+        *(
+            Problem("WARNING", counted(count, "table"), "Skipped in the last load.", cause=reason)
+            for reason, count in skipped.items()
+        ),
     ]
 
 

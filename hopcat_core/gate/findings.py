@@ -12,14 +12,13 @@ from hopcat_core.base.types import DataType, common_type, direction, holds, pars
 from hopcat_core.catalog import layout_of
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.models.business import SqlTable
-from hopcat_core.ops.harvest_run import WORKING, Change, HarvestRun, Subject, source_name
+from hopcat_core.ops.harvest_run import DERIVED, WORKING, Change, HarvestRun, Subject, source_name
 from hopcat_core.project.controls import Severity
 
 if TYPE_CHECKING:
     from hopcat_core.lineage import Lineage, Reach
 
 _KINDS = {"ADDED": "FIELD_ADDED", "REMOVED": "FIELD_REMOVED", "CHANGED": "FIELD_TYPE_CHANGED"}
-_DERIVED = ("COMPOSITE", "JSON")
 _ADVICE = {
     "gone": "Restore it, or move the contract to it with `hopcat catalog discover --name`. If it is gone for "
     "good, take it out of the models, or mark its tables as external. Then:",
@@ -134,7 +133,7 @@ class Judge:
         )
 
     def _unavailable(self, subject: Subject) -> Finding:
-        cause = subject.cause + " beneath" * (subject.cause == "gone" and subject.source_type in _DERIVED)
+        cause = subject.cause + " beneath" * (subject.cause == "gone" and subject.source_type in DERIVED)
         return Finding(
             source=subject.subject_key,
             kind="SOURCE_UNAVAILABLE",
@@ -154,6 +153,8 @@ class Judge:
         if impact and kind == "FIELD_REMOVED":
             kind = "MAPPING_BROKEN"
             advice = "Restore the column. Or take the field out of the models, then:"
+            if self.models.sources[key].source.source_type == "COMPOSITE":
+                advice = f"If it was renamed, accept that on its table's contract instead. Else: {advice}"
         if change.renamed_to:
             advice = ""
         if kind == "PRIMARY_KEY_CHANGED":

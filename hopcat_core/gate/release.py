@@ -15,11 +15,11 @@ RECENT = 20
 
 
 def still_held(ops: Ops, group: str) -> dict[str, loads.Load]:
-    """The tables whose last load was held, each with that load. Empty while a load is running."""
+    """The tables that were held and not tried since, each with that load. Empty while a load is running."""
     recent = loads.latest_loads(ops, group, limit=RECENT)
     if not recent or recent[0].status == "RUNNING":
         return {}
-    latest = loads.latest_results(ops, recent)
+    latest = loads.latest_results(ops, recent, ignoring="SKIPPED")
     return {table: load for table, (load, result) in latest.items() if result.status == "HELD"}
 
 

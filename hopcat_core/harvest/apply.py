@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,7 +16,7 @@ from hopcat_core.catalog import Record, layout_of, open_catalog, with_layout
 from hopcat_core.catalog.fields import KEYLESS
 from hopcat_core.catalog.record import QualityBinding
 from hopcat_core.harvest.diff import describe, spelled
-from hopcat_core.ops.harvest_run import HarvestRun, Subject
+from hopcat_core.ops.harvest_run import DERIVED, HarvestRun, Subject
 from hopcat_core.project import Project
 from hopcat_core.sources.kinds import match_columns
 from hopcat_core.workspace import load_group
@@ -34,6 +35,8 @@ class Applied(msgspec.Struct, frozen=True):
     added: list[str] = []
     note: str = ""
     """What was left out, or is left to do."""
+    breaks: bool = False
+    """It drops a field that a model or a quality rule reads."""
 
 
 def apply_harvest(
@@ -78,18 +81,21 @@ def apply_harvest(
                     raise ProjectError(f"The harvest of {subject.name} cannot be applied. {note}")
                 results.append(Applied(key, note=note))
                 continue
-            record = records[key]
+            record, broken = records[key], []
+            if fields and renames and key not in own_renames and _lost_beneath(run, subject):
+                results.append(Applied(key, note="Left as it is: it follows a rename. Harvest again."))
+                continue
             if fields or key in own_renames:
                 marked, live, odd_files = accepting[key]
                 after = definitions.accepted(marked, _ordered(live, record, subject), own_renames.get(key))
-                odd = [f"{name} is not among its newest files: repair or remove it." for name in odd_files][
-                    :3
-                ]
-                note = " ".join((*_still_read(lineages, record, after), *odd))
+                odd = (f"{name} is not among its newest files: repair or remove it." for name in odd_files)
+                broken = list(_still_read(lineages, record, after))
+                note = " ".join((*broken, *islice(odd, 3)))
             else:
                 after, note = _with_keys(record, run.layouts[key])
             old, new = (dict.fromkeys(_lines(layout_of(each))) for each in (record, after))
-            result = Applied(key, [x for x in old if x not in new], [x for x in new if x not in old], note)
+            removed, added = [x for x in old if x not in new], [x for x in new if x not in old]
+            result = Applied(key, removed, added, note, bool(broken))
             if result.removed or result.added:
                 changed[subject.catalog_connection].append(after)
             if result != Applied(key):
@@ -142,6 +148,12 @@ def _obstacle(subject: Subject, record: Record | None, run: HarvestRun) -> str:
     if subject.contract_fingerprint and place != then:
         return "Its contract points somewhere else now. Harvest again."
     return ""
+
+
+def _lost_beneath(run: HarvestRun, subject: Subject) -> bool:
+    """Whether it is a feed made from other tables, and misses a column of theirs."""
+    own = (change for change in run.changes if change.subject_key == subject.subject_key)
+    return subject.source_type in DERIVED and any(change.change_kind == "REMOVED" for change in own)
 
 
 def _renames(

@@ -90,7 +90,7 @@ def loaded_tables(ops: Ops, load_id: str) -> list[LoadedTable]:
 
 
 def latest_results(
-    ops: Ops, loads: Iterable[Load], wanted: Set[str] | None = None
+    ops: Ops, loads: Iterable[Load], wanted: Set[str] | None = None, *, ignoring: str = ""
 ) -> dict[str, tuple[Load, LoadedTable]]:
     """How each table last fared in these loads, which are newest first. It stops once it has all `wanted`."""
     found: dict[str, tuple[Load, LoadedTable]] = {}
@@ -98,7 +98,8 @@ def latest_results(
         if wanted is not None and wanted <= found.keys():
             break
         for each in loaded_tables(ops, load.load_id):
-            found.setdefault(each.table, (load, each))
+            if each.status != ignoring:
+                found.setdefault(each.table, (load, each))
     return found
 
 

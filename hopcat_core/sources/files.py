@@ -141,9 +141,16 @@ def files_of(project: Project, record: Record) -> list[File]:
         and not (exclude and exclude.fullmatch(file.name.rpartition("/")[2]))
     ]
     if not found and place.required:
-        raise SourceGone(f"No file in {folder} matches {include.pattern if include else '.*'}.")
+        raise SourceGone(f"No file in {folder} matches {as_glob(include.pattern) if include else '*'}.")
     found.sort(key=lambda file: name_order(file.name))
     return found[-1:] if file_mode(record) == "latest" else found
+
+
+def as_glob(mask: str) -> str:
+    """A mask as it was typed, if that was as a file name or a glob."""
+    if not re.fullmatch(r"(\\\W|\.\*|\$\{\w+\}|[\w,=@])*", mask):
+        return mask
+    return re.sub(r"\\(\W)|\.(\*)", r"\1\2", mask)
 
 
 def _mask(project: Project, record: Record, text: str | None) -> re.Pattern[str] | None:

@@ -120,8 +120,8 @@ def changed_settings(table: Table, before: dict[str, str], now: dict[str, str]) 
     if not changes:
         return None
     return LoadError(
-        f"Its stored rows would change their meaning: {'; '.join(changes)}. {START_ANEW} If its rows do agree "
-        f"with the model, `hopcat update --adopt {table.id}` goes on with them."
+        f"Its stored rows would change their meaning: {'; '.join(changes)}. {START_ANEW} "
+        f"If its rows do agree with the model, `hopcat update --adopt {table.id}` goes on with them."
     )
 
 

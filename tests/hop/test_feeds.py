@@ -109,11 +109,11 @@ def test_a_join_gives_the_same_rows_everywhere_and_no_drift(shop, home, hopcat, 
     assert drift(home, hopcat, "joined") == []
 
 
-@pytest.mark.parametrize("dialects", [("postgresql",), ("sqlite", "duckdb")])
-def test_an_accepted_rename_carries_through_a_join(shop, home, hopcat, dialects):
+@pytest.mark.parametrize(("dialects", "more"), [(("postgresql",), ()), (("sqlite", "duckdb"), ("--fields",))])
+def test_an_accepted_rename_carries_through_a_join(shop, home, hopcat, dialects, more):
     shop(*dialects).sql("ALTER TABLE customer_address RENAME city TO place")
     assert drift(home, hopcat, "joined") != []
-    hopcat(home, "apply", "--rename", "city=place")
+    hopcat(home, "apply", "--rename", "city=place", *more)
     contract = next(home.rglob("customer_address.json"))  # a group may have its own name for it
     contract.with_stem("own").write_text(
         contract.read_text().replace('"name": "customer_address"', '"name": "own"')

@@ -200,3 +200,35 @@ def test_factories(shop, home, hopcat):
     assert checks(run(definitions, only=["dv/sat_customer"])) == {"dv/sat_customer:matches_golden": True}
     crm.sql("UPDATE customer SET name = 'Anne' WHERE customer_id = 1")
     assert checks(run(definitions, only=["dv/sat_customer"])) == {"dv/sat_customer:matches_golden": "ERROR"}
+
+
+def test_the_accept_job_drops_a_field_in_use_only_when_told_to(shop, home):
+    shop().sql("ALTER TABLE customer RENAME COLUMN email TO mail")
+    definitions, catalog = build_definitions(home), CatalogResource(project_dir=str(home)).models().catalog
+    run(definitions, "sales_harvest")
+    assert "email still feeds sat_customer" in failure(run(definitions, "sales_accept_drift"))
+    assert "email" in [field.name for field in catalog.find("customer").fields]
+    assert run(definitions, "sales_accept_drift", config={"sources": ["customer"]}, op="accept_drift").success
+    assert "email" not in [field.name for field in catalog.find("customer").fields]
+
+
+def test_a_harvest_keeps_the_gate_check_true_and_leaves_other_checks_standing(shop, home):
+    crm, instance = shop(), dg.DagsterInstance.ephemeral()
+    job = build_definitions(home).resolve_job_def("sales_harvest")
+
+    def harvest():
+        result = job.execute_in_process(QUIET, instance)
+        contracts = {key for key in made(result) if key.startswith("contract/")}
+        return contracts, checks(result)["contract/customer:schema_gate"]
+
+    assert harvest() == ({"contract/customer", "contract/orders"}, True)
+    crm.sql("ALTER TABLE customer DROP COLUMN email")
+    assert harvest() == ({"contract/customer"}, "ERROR")
+    assert harvest() == (set(), "ERROR")
+    crm.sql("ALTER TABLE customer ADD COLUMN email text")
+    assert harvest() == ({"contract/customer"}, True)
+
+
+def test_checks_that_a_held_wave_never_reached_are_warnings(shop, home):
+    shop("quality: {targets: {sat_customer: {not_null: name}}}").sql("ALTER TABLE customer DROP COLUMN email")
+    assert checks(run(build_definitions(home)))["dv/sat_customer:quality"] == "WARN"

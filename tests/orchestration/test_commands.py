@@ -103,3 +103,11 @@ def test_the_demo(home, hopcat):
         == expected
     )
     assert "--fresh" in hopcat(home, "demo", ".", exits=2)
+
+
+def test_a_broken_group_stops_only_its_own_runs(shop, home, hopcat):
+    shop(more="  mail: {data_vault: [mail.yaml]}\n")
+    (home / "mail.yaml").write_text("hubs: [")
+    hopcat(home, "run", "sales")
+    assert count(home, "SELECT count(*) FROM sat_customer") == [(2,)]
+    assert "mail.yaml" in hopcat(home, "run", "mail", exits=2)

@@ -30,25 +30,11 @@ def test_a_wave_through_separate_processes(shop, home, database, tmp_path, monke
     dg.DagsterInstance.from_config(
         str(deploy)
     ).dispose()  # creates its tables, as `dagster instance migrate` does
-    commands = [
-        (
-            "dagster",
-            "api",
-            "grpc",
-            "-h",
-            "127.0.0.1",
-            "-p",
-            code,
-            "-m",
-            "hopcat_dagster.standalone",
-            "-a",
-            "defs",
-        ),
-        ("dagster-webserver", "-h", "127.0.0.1", "-p", web),
-        ("dagster-daemon", "run"),
-    ]
+    serve_code = f"dagster api grpc -h 127.0.0.1 -p {code} -m hopcat_dagster.standalone -a defs"
     with ExitStack() as stack:
-        for command in commands:
+        stack.enter_context(running(*serve_code.split(), log=log, cwd=deploy))
+        eventually(lambda: "Started Dagster code server" in log.read_text())
+        for command in (("dagster-webserver", "-h", "127.0.0.1", "-p", web), ("dagster-daemon", "run")):
             stack.enter_context(running(*command, log=log, cwd=deploy))
         eventually(lambda: "dv/sat_customer" in asset_keys(web))
         assert graphql(web, LAUNCH) == {"launchRun": {"__typename": "LaunchRunSuccess"}}

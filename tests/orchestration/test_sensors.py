@@ -1,9 +1,13 @@
 """Sensors, ticked by hand."""
 
+from datetime import datetime
+
 import dagster as dg
 import pytest
 from servers import webhook
 
+from hopcat_core.ops import loads, open_ops
+from hopcat_core.workspace import open_project
 from hopcat_dagster import build_definitions
 
 DROP, RESTORE = "ALTER TABLE customer DROP COLUMN {}", "ALTER TABLE customer ADD COLUMN {} text"
@@ -102,3 +106,22 @@ def test_work_from_the_command_line_appears_in_history_once(shop, home, hopcat, 
     ]
     assert events[-1].metadata["dagster/row_count"].value == 2
     assert tick("command_line_sensor").asset_events == []
+
+
+def test_a_killed_run_does_not_keep_held_tables_waiting(shop, home, hopcat):
+    shop().sql(DROP.format("fax"))
+    hopcat(home, "update", exits=1)
+    hopcat(home, "harvest")
+    hopcat(home, "gate", "--acknowledge", "customer.fax", "--comment", "unused")
+    definitions, instance = build_definitions(home), dg.DagsterInstance.ephemeral()
+    killed = instance.create_run_for_job(definitions.resolve_job_def("sales_tag_version"))
+    with open_ops(open_project(home)) as ops:
+        loads.start_load(ops, group="sales", load_date=datetime.now(), execution_id=killed.run_id)
+
+    def requests():
+        with dg.build_sensor_context(instance, definitions=definitions, resources=definitions.resources) as c:
+            return len(definitions.resolve_sensor_def("catch_up_sensor").evaluate_tick(c).run_requests)
+
+    assert requests() == 0
+    instance.report_run_failed(killed)
+    assert requests() == 1

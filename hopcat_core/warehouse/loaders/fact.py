@@ -158,9 +158,8 @@ def _fill_gained(load: Load[Fact], rows: str, lookups: dict[str, Dimension]) -> 
     pairs = zip(keys, names, strict=True)
     same = " AND ".join(load.engine.match(f"o.{k}", f"n.{k}", load.stored(name).type) for k, name in pairs)
     row = {quote(name): quote("n" if name in gained else "o", name) for name in load.layout.names}
-    filled, _ = load.engine.scratch(
-        f"SELECT {aliased(row)} FROM {old} AS o LEFT JOIN {new} AS n ON {same} AND o.hopcat_nth = n.hopcat_nth"
-    )
+    paired = f"{old} AS o LEFT JOIN {new} AS n ON {same} AND o.hopcat_nth = n.hopcat_nth"
+    filled, _ = load.engine.scratch(f"SELECT {aliased(row)} FROM {paired}")
     load.engine.replace(load.name, ", ".join(row), f"SELECT * FROM {filled}")
     load.notes.append(f"Earlier rows that its query no longer returns have NULL in {', '.join(gained)}.")
 
