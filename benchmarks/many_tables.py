@@ -1,5 +1,6 @@
 """Each command on a project of 100 and of 1,000 tables, and Dagster's definitions against importing it."""
 
+import statistics
 import sys
 
 import yaml
@@ -77,15 +78,17 @@ def seconds(tables):
     with folder() as home:
         write_project(home, tables)
         found = [timed(HOPCAT, "-C", home, *each.split()).seconds for each in COMMANDS]
-        return [*found, min(timed(sys.executable, "-c", DEFINITIONS, home).seconds for _ in range(3))]
+        scripts = (DEFINITIONS, "import dagster")
+        turns = [[timed(sys.executable, "-c", each, home).seconds for each in scripts] for _ in range(7)]
+        return [*found, *map(statistics.median, zip(*turns, strict=True))]
 
 
 def main():
-    for name, small, large in zip((*COMMANDS, "definitions"), seconds(100), seconds(1000), strict=True):
+    (*few, _), (*many, importing) = seconds(100), seconds(1000)
+    for name, small, large in zip((*COMMANDS, "definitions"), few, many, strict=True):
         print(f"{name:34} {small:6.2f} s → {large:6.2f} s  {large / small:4.1f}x")
-    importing = min(timed(sys.executable, "-c", "import dagster").seconds for _ in range(3))
     print(
-        f"The definitions of 1,000 tables take {large / importing:.1f}x `import dagster` ({importing:.2f} s)."
+        f"The definitions of 1,000 tables take {large / importing:.2f}x `import dagster` ({importing:.2f} s)."
     )
 
 

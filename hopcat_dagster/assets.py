@@ -233,5 +233,6 @@ class _Run:
             self._note(part, report)
         sides: dict[Side, dict[dg.AssetKey, Any]] = {"source": group.contracts, "target": group.tables}
         for side, known in sides.items():
-            if names := [known[c.asset_key].name for c in group.quality_checks(side) if c in waiting]:
+            own = (check for check, of in group.quality_checks.items() if of == side and check in waiting)
+            if names := [known[check.asset_key].name for check in own]:
                 self._note(part, measure(part.models, side, only=names, ops=self.ops, ad_hoc=True))

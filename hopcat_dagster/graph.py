@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
+from typing import get_args
 
 import dagster as dg
 
@@ -52,8 +53,13 @@ class GroupAssets:
         """Those that it loads."""
         return {self.keys[table.id]: table for table in self.models.tables if table.managed}
 
-    def quality_checks(self, side: Side) -> list[dg.AssetCheckKey]:
-        return [dg.AssetCheckKey(self.keys[each.key], QUALITY_CHECK) for each in subjects(self.models, side)]
+    @cached_property
+    def quality_checks(self) -> dict[dg.AssetCheckKey, Side]:
+        return {
+            dg.AssetCheckKey(self.keys[each.key], QUALITY_CHECK): side
+            for side in get_args(Side)
+            for each in subjects(self.models, side)
+        }
 
 
 class Graph:

@@ -89,8 +89,8 @@ def group_jobs(group: GroupAssets) -> dict[str, Any]:
     if gates := [dg.AssetCheckKey(key, GATE_CHECK) for key in group.contracts]:
         observing |= dg.AssetSelection.checks(*gates)
     loading = observing | dg.AssetSelection.assets(*group.tables).without_checks()
-    if rules := [*group.quality_checks("source"), *group.quality_checks("target")]:
-        loading |= dg.AssetSelection.checks(*rules)
+    if group.quality_checks:
+        loading |= dg.AssetSelection.checks(*group.quality_checks)
 
     def one_step(op: dg.OpDefinition, name: str, description: str) -> dg.JobDefinition:
         graph = dg.GraphDefinition(f"{group.slug}_{name}", node_defs=[op], description=description)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import dagster as dg
@@ -67,10 +68,7 @@ def wave_specs(graph: Graph) -> Iterator[dg.AssetSpec]:
 def check_specs(graph: Graph) -> Iterator[dg.AssetCheckSpec]:
     for key in graph.contracts.keys() & graph.owners.keys():
         yield dg.AssetCheckSpec(GATE_CHECK, asset=key, description="The source's drift allows a load.")
-    groups = graph.groups.values()
-    for check in {
-        c for group in groups for c in (*group.quality_checks("source"), *group.quality_checks("target"))
-    }:
+    for check in {check for group in graph.groups.values() for check in group.quality_checks}:
         yield dg.AssetCheckSpec(
             check.name, asset=check.asset_key, description="Its rows meet their quality rules."
         )
@@ -163,6 +161,11 @@ def schema(layout: Layout, notes: Mapping[str, str]) -> dg.TableSchema:
     )
 
 
+@lru_cache
+def _path(path: Path, home: Path) -> dg.PathMetadataValue:
+    return dg.MetadataValue.path(path.relative_to(home) if path.is_relative_to(home) else path)
+
+
 def _table(group: GroupAssets, key: dg.AssetKey, table: Table) -> dg.AssetSpec:
     models, model = group.models, group.models.model_of(table)
     assert model is not None
@@ -172,16 +175,11 @@ def _table(group: GroupAssets, key: dg.AssetKey, table: Table) -> dg.AssetSpec:
         name: [dg.TableColumnDep(group.keys[ref.node], ref.column) for ref in dict.fromkeys(refs)]
         for name, refs in origins.items()
     }
-    path = (
-        model.path.relative_to(models.project.home)
-        if model.path.is_relative_to(models.project.home)
-        else model.path
-    )
     metadata: dict[str, Any] = {
         "dagster/column_schema": schema(planned, column_notes(group, origins)),
         "dagster/column_lineage": dg.TableColumnLineage(deps),
         "dagster/table_name": ".".join(filter(None, (table.target.schema, table.physical))),
-        "model": dg.MetadataValue.path(str(path)),
+        "model": _path(model.path, models.project.home),
     }
     if table.queries:
         metadata["query"] = dg.MetadataValue.md(markdown.code_block(redact(table.queries[0].sql), "sql"))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, reduce
+from functools import cache, cached_property, reduce
 from typing import NamedTuple
 
 from sqlglot import exp
@@ -38,8 +38,12 @@ class Relation:
     """If it may have more columns than are known, what those come from. The column `SAME_NAME` stands
     for whichever is asked for."""
 
+    @cached_property
+    def _exactly(self) -> dict[str, Output]:
+        return {column.name: column for column in reversed(self.columns)}
+
     def known(self, name: str) -> Output | None:
-        return by_name(name, ((column.name, column) for column in self.columns))
+        return self._exactly.get(name) or by_name(name, ((column.name, column) for column in self.columns))
 
     def guess(self, name: str) -> Output | None:
         if self.others is None:
