@@ -15,6 +15,8 @@ from hopcat_core.base.layout import by_name
 from hopcat_core.base.secrets import without_passwords
 from hopcat_core.catalog.hop_types import hop_type_id
 
+DERIVED = ("COMPOSITE", "JSON")
+"""The types of source that are made from others."""
 _Position = Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)]
 
 

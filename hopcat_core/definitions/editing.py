@@ -130,7 +130,6 @@ def _with_field(record: Record, name: str, cells: Mapping[str, str]) -> Record:
     if "format" in cells:
         from hopcat_core.sources.csv.formats import rewriter
 
-        rewriter(
-            _column(record, layout_of(record), name).type, new.csv_options
-        )  # refuses a mask it cannot read
+        type_ = _column(record, layout_of(record), name).type
+        rewriter(type_, new.csv_options)  # refuses a mask that it cannot read
     return record

@@ -10,9 +10,10 @@ import msgspec
 
 from hopcat_core.base.types import DataType, common_type, direction, holds, parse_type
 from hopcat_core.catalog import layout_of
+from hopcat_core.catalog.record import DERIVED
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.models.business import SqlTable
-from hopcat_core.ops.harvest_run import DERIVED, WORKING, Change, HarvestRun, Subject, source_name
+from hopcat_core.ops.harvest_run import WORKING, Change, HarvestRun, Subject, source_name
 from hopcat_core.project.controls import Severity
 
 if TYPE_CHECKING:

@@ -14,9 +14,9 @@ from hopcat_core.base.errors import HopcatError, ProjectError, unknown
 from hopcat_core.base.layout import Column, ForeignKey, Layout, by_name
 from hopcat_core.catalog import Record, layout_of, open_catalog, with_layout
 from hopcat_core.catalog.fields import KEYLESS
-from hopcat_core.catalog.record import QualityBinding
+from hopcat_core.catalog.record import DERIVED, QualityBinding
 from hopcat_core.harvest.diff import describe, spelled
-from hopcat_core.ops.harvest_run import DERIVED, HarvestRun, Subject
+from hopcat_core.ops.harvest_run import HarvestRun, Subject
 from hopcat_core.project import Project
 from hopcat_core.sources.kinds import match_columns
 from hopcat_core.workspace import load_group

@@ -13,7 +13,7 @@ from hopcat_core.base.types import direction, parse_type
 from hopcat_core.catalog import Record
 from hopcat_core.catalog.fields import KEYLESS
 from hopcat_core.catalog.hop_types import hop_size
-from hopcat_core.catalog.record import Field
+from hopcat_core.catalog.record import DERIVED, Field
 from hopcat_core.harvest.hop_sizes import same_family, same_size
 from hopcat_core.ops.harvest_run import IN_FILE, Change, FirstSeen, Seen
 from hopcat_core.project.controls import Severity
@@ -120,7 +120,7 @@ class Diff:
             return True
         unsaid = not self.has_lengths and live.type.size is None and live.type.kind in ("text", "binary")
         if column.exact or (self.kind == "DATABASE" and not live.exact):
-            return unsaid and column.type.kind == live.type.kind and self.kind not in ("COMPOSITE", "JSON")
+            return unsaid and column.type.kind == live.type.kind and self.kind not in DERIVED
         described = self._fields[column.name]
         return same_family(described, column.type, live.type) and (
             unsaid or self.kind in ("PARQUET", "ICEBERG") or same_size(described, column.type, live)

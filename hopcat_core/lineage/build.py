@@ -7,6 +7,7 @@ from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.layout import Column, Layout, by_name
 from hopcat_core.base.names import spelling
 from hopcat_core.catalog import Record, layout_of
+from hopcat_core.catalog.record import DERIVED
 from hopcat_core.lineage.graph import ROWS, SAME_NAME, UNKNOWN_TYPE, Edge, How, Lineage, Node, Ref
 from hopcat_core.models import ModelSet, Query, Table, sqltext
 from hopcat_core.models.business import Pit, SqlTable
@@ -67,7 +68,7 @@ class _Builder(Layouts):
             }
             kind = record.source.source_type.lower()
             self.nodes[record.key] = node = Node(record.key, record.name, "source", kind, columns)
-            if kind in ("composite", "json"):
+            if record.source.source_type in DERIVED:
                 self._feed(record, node)
         return self.nodes[record.key]
 

@@ -14,8 +14,6 @@ from hopcat_core.base.types import loses_precision, parse_type
 from hopcat_core.ops.store import OpsTable
 from hopcat_core.project.controls import Severity
 
-DERIVED = ("COMPOSITE", "JSON")
-"""The types of source that are made from others."""
 WORKING = "WORKING"
 IN_FILE = "in file "
 Cause = Literal["", "gone", "forbidden", "unreachable", "unreadable", "no baseline"]

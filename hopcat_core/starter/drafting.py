@@ -12,6 +12,7 @@ from hopcat_core.base.errors import HopcatError, ProjectError, unknown
 from hopcat_core.base.files import read_project_file, write_atomically
 from hopcat_core.base.names import matching
 from hopcat_core.catalog import Catalog, Record, layout_of
+from hopcat_core.catalog.record import DERIVED
 from hopcat_core.definitions import store_feeds
 from hopcat_core.hop.hsm import read_source_model
 from hopcat_core.models import ModelSet
@@ -154,7 +155,7 @@ def _of_source_model(project: Project, catalog: Catalog, path: Path) -> tuple[li
     relationships, definitions = list(model.relationships), Definitions(project)
     for name, record in records.items():  # a feed that has a table's key describes that table's rows
         key = layout_of(record).primary_key
-        if key and record.source.source_type in ("COMPOSITE", "JSON"):
+        if key and record.source.source_type in DERIVED:
             origins = field_origins(definitions, record)
             beneath = tuple(origin for column in key for origin in origins[column])
             if beneath in keys and len(beneath) == len(key):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from support import crm_project, write
 
 from hopcat_core import open_project
-from hopcat_core.base.errors import HopcatError
+from hopcat_core.base.errors import HopcatError, ProjectError
 from hopcat_core.datasets import assert_data_set, check_data_set, read_data_set, write_data_set
 
 ROWS = [{"id": 1, "name": "Ann"}, {"id": 2, "name": None}]
@@ -122,6 +122,8 @@ def test_the_difference_is_readable(project):
     assert check_data_set(project, "d", ROWS[::-1]).matches
     assert check_data_set(project, "d", ROWS + ROWS[:1]).unexpected == [(1, "Ann")]
     assert check_data_set(project, "d", [{"id": 1}, {"id": 2}], ignore=["NAME"]).matches
+    with pytest.raises(ProjectError, match="Did you mean 'name'"):
+        check_data_set(project, "d", [{"id": 1}, {"id": 2}], ignore=["nmae"])
     with pytest.raises(AssertionError) as error:
         assert_data_set(project, "d", [{"id": 1, "name": "Ann", "x": 0}, {"id": 2, "name": "", "x": 0}])
     assert str(error.value).splitlines()[1:] == [

@@ -1,5 +1,7 @@
 """`hopcat run` and `hopcat demo`."""
 
+import socket
+
 import dagster as dg
 import duckdb
 import pytest
@@ -111,3 +113,9 @@ def test_a_broken_group_stops_only_its_own_runs(shop, home, hopcat):
     hopcat(home, "run", "sales")
     assert count(home, "SELECT count(*) FROM sat_customer") == [(2,)]
     assert "mail.yaml" in hopcat(home, "run", "mail", exits=2)
+
+
+def test_dev_refuses_a_port_that_is_in_use(shop, home, hopcat):
+    shop()
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        assert "is in use" in hopcat(home, "dev", "--port", other.getsockname()[1], exits=1)

@@ -6,13 +6,22 @@ import re
 import pytest
 from hop import test_corpus_cases as cases
 from warehouse.test_business_vault import (
+    test_a_column_that_leaves_an_scd2_keeps_its_values_and_versions,
     test_weekly_and_monthly_snapshots,
+)
+from warehouse.test_changed_models import (
+    loaded,
+    test_a_pit_equals_a_rebuild_whatever_changes,
+    test_an_appended_fact_that_gains_columns_is_not_doubled,
+    test_an_end_date_that_comes_later_is_given_to_the_earlier_rows,
+    test_status_tracking_that_starts_later_finds_the_keys_that_are_gone,
 )
 from warehouse.test_ddl import (
     test_names_stay_text,
 )
 from warehouse.test_dimensional import (
     test_a_bridge_and_a_query_on_another_connection,
+    test_members_keep_their_keys_when_a_dimension_gets_versions,
     test_the_first_replace_of_rows_that_came_another_way_keeps_a_backup,
 )
 from warehouse.test_satellites import (

@@ -56,14 +56,9 @@ class _DimensionLoad:
         arriving, stored = self.arriving(), self.stored()
         self.begin_versions(arriving)
         unknown = self.unknown_member(arriving)
-        before, load.state.overwritten = (
-            load.state.overwritten,
-            list(self.with_policy("type1").names.values()),
-        )
-        everyone = self.table.versioned and before not in (
-            None,
-            load.state.overwritten,
-        )  # it reaches back now
+        before, now = load.state.overwritten, list(self.with_policy("type1").names.values())
+        load.state.overwritten = now
+        everyone = self.table.versioned and before not in (None, now)  # a new type 1 attribute reaches back
         members, count = engine.scratch(
             f"""SELECT DISTINCT {self.key.of("n")} FROM {arriving} AS n
             LEFT JOIN {stored} AS o ON {self.member("n", "o")} AND o.t <= n.t AND n.t < o.until

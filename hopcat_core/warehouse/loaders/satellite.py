@@ -45,13 +45,9 @@ class _SatelliteLoad(History):
         """Those that were stored before the model asked for an end date."""
         load, rules = self.load, self.rules
         if rules.load_end_date and load.stored(rules.load_end_date).name in load.gained:
-            start, row = (
-                load.column(rules.load_date),
-                {quote(name): quote(name) for name in load.layout.names},
-            )
-            row[load.column(rules.load_end_date)] = (
-                f"lead({start}) {over(self.grain.stored().values(), start)}"
-            )
+            start, grain = load.column(rules.load_date), self.grain.stored().values()
+            row = {quote(name): quote(name) for name in load.layout.names}
+            row[load.column(rules.load_end_date)] = f"lead({start}) {over(grain, start)}"
             rows, _ = self.engine.scratch(f"SELECT {aliased(row)} FROM {load.name}")
             self.engine.replace(load.name, ", ".join(row), f"SELECT * FROM {rows}")
 

@@ -149,9 +149,8 @@ class _Build:
         load, table = self.load, self.table
         first_start = f"least(v.t, {literal(table.open_start)})"
         row = self.grain.row("v.{}") | self.attributes.row("v.{}")
-        row[table.inputs[0].satellite.rules.record_source] = (
-            "coalesce(nullif(v.rs, ''), v.held)"  # no row comes with a revival
-        )
+        source = table.inputs[0].satellite.rules.record_source
+        row[source] = "coalesce(nullif(v.rs, ''), v.held)"  # no row comes with a revival
         row[table.time] = "coalesce(v.latest, v.t)"
         row[table.valid_from] = f"CASE WHEN v.version = 1 THEN {first_start} ELSE v.t END"
         row[table.valid_to] = f"coalesce(v.until, {literal(table.open_end)})"
