@@ -11,7 +11,7 @@ from hopcat_core.workspace import open_project
 from hopcat_dagster import collector
 from hopcat_dagster.assets import wave_assets
 from hopcat_dagster.graph import Graph
-from hopcat_dagster.jobs import group_jobs, group_schedules
+from hopcat_dagster.jobs import group_jobs, group_schedules, refusing_jobs
 from hopcat_dagster.resources import CatalogResource, DiscoveryResource, OpsResource
 from hopcat_dagster.sensors import announce_drift, project_sensors
 from hopcat_dagster.specs import external_specs
@@ -31,7 +31,7 @@ def build_definitions(
     """Assets, checks, jobs, schedules and sensors, to merge into a code location. No source is touched.
 
     `upstream` names, for a contract, an asset of your own that fills its source. `on_event` is called with
-    each event of a wave. With `skip_broken`, a group whose models cannot be read is logged and left out.
+    each event of a wave. With `skip_broken`, a broken group has only jobs, which fail with the cause.
     """
     catalog = catalog or CatalogResource(project_dir=str(open_project(project_dir).home))
     keys = {
@@ -43,9 +43,10 @@ def build_definitions(
     if odd := keys.keys() - set(names):
         raise ProjectError(f"upstream: {unknown('contract', min(odd), names)}")
     jobs = {name: group_jobs(group) for name, group in graph.groups.items()}
+    refusing = (job for each in graph.broken.items() for job in refusing_jobs(*each))
     return dg.Definitions(
         assets=[*external_specs(graph), wave_assets(graph, on_event)] if graph.contracts or jobs else [],
-        jobs=[announce_drift, *(job for own in jobs.values() for job in own.values())],
+        jobs=[announce_drift, *(job for own in jobs.values() for job in own.values()), *refusing],
         schedules=[each for name, own in jobs.items() for each in group_schedules(graph.groups[name], own)],
         sensors=project_sensors(graph, [own["wave"] for own in jobs.values()]) if jobs else [],
         resources={

@@ -1,6 +1,5 @@
 """Which assets a project has, and their keys. It is worked out from files alone."""
 
-import logging
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -70,6 +69,8 @@ class Graph:
         self.project = project = catalog.project()
         self._taken: set[str] = set()
         self.groups: dict[str, GroupAssets] = {}
+        self.broken: dict[str, HopcatError] = {}
+        """By slug, why a group is left out."""
         for name in project.config.groups:
             own = self._key(name).path[0]
             try:
@@ -77,7 +78,7 @@ class Graph:
             except HopcatError as error:
                 if not skip_broken:
                     raise
-                logging.getLogger("hopcat").warning("The group %s is left out. %s", name, error)
+                self.broken[own] = error
         records = {
             key: record for group in self.groups.values() for key, record in group.models.sources.items()
         }

@@ -8,14 +8,14 @@ import dagster as dg
 from pydantic import Field
 
 from hopcat_core.base import markdown
-from hopcat_core.base.errors import ProjectError
+from hopcat_core.base.errors import HopcatError, ProjectError
 from hopcat_core.catalog.versions import tag_version
 from hopcat_core.harvest import apply_harvest
 from hopcat_core.ops import harvests, now
 from hopcat_core.ops.harvest_run import source_name
-from hopcat_dagster.assets import GROUP_TAG
+from hopcat_dagster.assets import GROUP_TAG, OP_NAME
 from hopcat_dagster.graph import GATE_CHECK, GroupAssets, slug
-from hopcat_dagster.resources import CatalogResource, OpsResource, plain_errors
+from hopcat_dagster.resources import CatalogResource, OpsResource, Refused, plain_errors
 
 
 class AcceptConfig(dg.Config):
@@ -114,6 +114,18 @@ def group_jobs(group: GroupAssets) -> dict[str, Any]:
         ),
         "tag_version": one_step(tag_catalog, "tag_version", "Freeze the group's contracts under a tag."),
     }
+
+
+def refusing_jobs(group: str, error: HopcatError) -> Iterator[dg.JobDefinition]:
+    """In place of a broken group's, so that its runs fail with the cause."""
+
+    @dg.op(name=f"{group}_is_broken")
+    def refuse() -> None:
+        raise Refused(error)
+
+    for name in ("wave", "harvest"):
+        step = dg.NodeInvocation(refuse.name, OP_NAME)
+        yield dg.GraphDefinition(f"{group}_{name}", node_defs=[refuse], dependencies={step: {}}).to_job()
 
 
 def group_schedules(group: GroupAssets, jobs: dict[str, Any]) -> Iterator[dg.ScheduleDefinition]:

@@ -6,6 +6,7 @@ import dagster as dg
 import duckdb
 import pytest
 
+from hopcat_dagster import build_definitions
 from hopcat_dagster.instance import clear_orphans
 
 
@@ -113,6 +114,10 @@ def test_a_broken_group_stops_only_its_own_runs(shop, home, hopcat):
     hopcat(home, "run", "sales")
     assert count(home, "SELECT count(*) FROM sat_customer") == [(2,)]
     assert "mail.yaml" in hopcat(home, "run", "mail", exits=2)
+    with pytest.raises(dg.Failure, match=r"mail\.yaml"):
+        build_definitions(home, skip_broken=True).resolve_job_def("mail_wave").execute_in_process(
+            {"ops": {"hopcat": {"config": {"load_date": ""}}}}
+        )
 
 
 def test_dev_refuses_a_port_that_is_in_use(shop, home, hopcat):
