@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import dagster as dg
@@ -52,11 +54,19 @@ def wave_assets(graph: Graph, on_event: Callable[[Event], None] | None) -> dg.As
         hopcat_discovery: DiscoveryResource,
         hopcat_ops: OpsResource,
     ) -> Iterator[Result]:
+        _list_outputs_once(context)
         with plain_errors(), hopcat_ops.open(hopcat_catalog.project()) as ops:
             tell = on_event or (lambda _: None)
             yield from _Run(graph, context, config, hopcat_catalog, hopcat_discovery, ops, tell).results()
 
     return assets
+
+
+def _list_outputs_once(context: dg.AssetExecutionContext) -> None:
+    """Dagster lists a step's assets anew for each result, so a run would take time cubic in its tables."""
+    with suppress(AttributeError):  # the method is not public, and only speed depends on it
+        step: Any = context.get_step_execution_context()
+        step.get_output_asset_keys = cache(step.get_output_asset_keys)
 
 
 @dataclass
