@@ -135,7 +135,7 @@ class _Shelf:
     def published(self, model: str, scope: Scope) -> None:
         """Offer the tables of a model outside the group, which the registry knows from its last load."""
         project = self.project
-        catalogs = (open_catalog(project, name) for name in project.config.catalogs or [""])
+        catalogs = (open_catalog(project, name) for name in project.catalog_names)
         records = (each for c in catalogs for each in c.records(project.namespace("models-registry")))
         origins = (each.origin for each in records if each.name.casefold() == model.casefold())
         for path in {project.path(o.model_filename) for o in origins if o and o.model_filename}:

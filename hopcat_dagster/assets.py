@@ -124,7 +124,7 @@ class _Run:
                 render = results.gate_result if check.name == GATE_CHECK else results.quality_result
                 yield render(check, subject, reports)
         if self.failures:
-            for check in self.checks - {check for check, _ in self.reports}:
+            for check in self._unanswered():
                 yield results.not_evaluated(check)
             raise HopcatError("\n".join(dict.fromkeys(self.failures)))
 
@@ -227,11 +227,14 @@ class _Run:
             if key := part.group.keys.get(subject):
                 self.reports[dg.AssetCheckKey(key, name), subject].append(report)
 
+    def _unanswered(self) -> set[dg.AssetCheckKey]:
+        return set(self.checks) - {check for check, _ in self.reports}
+
     def _remaining_checks(self, part: _Part) -> None:
         """Checks that were asked for with no load. They report, and fail no run."""
         if part.tables:
             return
-        group, waiting = part.group, self.checks - {check for check, _ in self.reports}
+        group, waiting = part.group, self._unanswered()
         if any(dg.AssetCheckKey(key, GATE_CHECK) in waiting for key in group.contracts):
             discover = self.discovery.discover
             report = gate(

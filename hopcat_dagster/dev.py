@@ -97,7 +97,7 @@ def _answers(host: str, port: int) -> bool:
 
 def _shapes_graph(project: Project) -> Callable[[object, str], bool]:
     """Settings, models and contracts; not what waves publish or sources deliver."""
-    catalogs = [project.catalog_folder(name)[1] for name in project.config.catalogs or [""]]
+    catalogs = [project.catalog_folder(name)[1] for name in project.catalog_names]
 
     def matters(_: object, text: str) -> bool:
         path = Path(text)

@@ -99,6 +99,10 @@ class Project:
             timeout=settings.timeout,
         )
 
+    @property
+    def catalog_names(self) -> list[str]:
+        return list(self.config.catalogs or _DEFAULT_CATALOGS)
+
     def catalog_folder(self, name: str | None = None) -> tuple[str, Path]:
         """The name and folder of a catalog, by default the first."""
         catalogs = self.config.catalogs or _DEFAULT_CATALOGS

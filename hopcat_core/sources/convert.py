@@ -157,6 +157,11 @@ def matches(array: pa.Array, pattern: str) -> pa.Array:
     return pc.match_substring_regex(array, f"^(?:{pattern})$")
 
 
+def literally(text: str) -> str:
+    """As `re.escape`, for Arrow's patterns."""
+    return "".join(f"\\x{{{ord(character):x}}}" for character in text)
+
+
 def all_of(mask: pa.Array) -> bool:
     """Nulls do not count."""
     return not mask.false_count

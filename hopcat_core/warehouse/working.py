@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from copy import copy
 
+from hopcat_core.base.sql import quote
 from hopcat_core.base.types import DataType
 from hopcat_core.models import Table
 from hopcat_core.warehouse.load import Load
@@ -108,3 +109,10 @@ def one_per(key: Iterable[str], order: Iterable[str], relation: str) -> str:
     """The relation's first row, in that order, for each key."""
     ranked = layered(relation, {"nth": f"row_number() {over(key, *order)}"})
     return f"(SELECT * FROM {ranked} AS ranked WHERE nth = 1)"
+
+
+def backfill(load: Load[Table], values: Mapping[str, str], joins: str = "", of: str = "") -> None:
+    """Give each stored row `o` these values. `of` is a copy of the table with more columns to join on."""
+    row = {quote(name): values.get(name, quote("o", name)) for name in load.layout.names}
+    rows, _ = load.engine.scratch(f"SELECT {aliased(row)} FROM {of or load.name} AS o {joins}")
+    load.engine.replace(load.name, ", ".join(row), f"SELECT * FROM {rows}")

@@ -13,7 +13,7 @@ from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.types import DataType
 from hopcat_core.catalog.record import CsvOptions
 from hopcat_core.sources.arrow import array_of
-from hopcat_core.sources.convert import Rewrite, all_of, matches
+from hopcat_core.sources.convert import Rewrite, all_of, literally, matches
 
 _DIRECTIVES = {
     "yy": "%y", "MMM": "%b", "MMMM": "%B", "EEEE": "%A", "y": "%Y", "M": "%m", "d": "%d", "H": "%H",
@@ -29,7 +29,7 @@ def rewriter(
     type_: DataType, options: CsvOptions, nulls: Sequence[str] = (), *, padded: bool = True
 ) -> Rewrite:
     """`nulls` are the cells that mean null. Unless numbers may be `padded`, 007 is a code, not a number."""
-    marks, mask = "|".join(map(_escape, nulls)), options.format or ""
+    marks, mask = "|".join(map(literally, nulls)), options.format or ""
     has_mask = type_.kind in ("date", "time", "timestamp") and not _ISO.fullmatch(mask)
     pattern = _strptime_pattern(mask) if has_mask else ""
     digits, year_first = _digit_pattern(mask) if has_mask and type_.kind != "time" else ("", "")
@@ -50,10 +50,6 @@ def rewriter(
     return rewrite
 
 
-def _escape(text: str) -> str:
-    return "".join(f"\\x{{{ord(character):x}}}" for character in text)
-
-
 def _number(text: pa.Array, options: CsvOptions) -> pa.Array:
     point, group = options.decimal_symbol or ".", options.grouping_symbol
     if options.currency_symbol:
@@ -62,11 +58,11 @@ def _number(text: pa.Array, options: CsvOptions) -> pa.Array:
         text = pc.replace_substring_regex(text, r"^\s*(?:−(.*)|\((.*)\)|(.+)-)\s*$", r"-\1\2\3")
         text = _ungrouped(text, r"\p{Zs}", point)
     if group and group != point and pc.match_substring(text, group).true_count:
-        text = _ungrouped(text, _escape(group), point)
+        text = _ungrouped(text, literally(group), point)
     elif not group and pc.match_substring(text, other := "." if point == "," else ",").true_count:
         # Unstated, it counts only where it cannot be a decimal mark: in 1,250.50, but not in 1,250.
-        doubtful = matches(text, rf"\s*[+-]?\d+{_escape(other)}\d+\s*")
-        text = pc.if_else(doubtful, text, _ungrouped(text, _escape(other), point))
+        doubtful = matches(text, rf"\s*[+-]?\d+{literally(other)}\d+\s*")
+        text = pc.if_else(doubtful, text, _ungrouped(text, literally(other), point))
     if point != ".":
         text = pc.replace_substring(pc.replace_substring(text, ".", "?"), point, ".")
     return text
@@ -74,7 +70,7 @@ def _number(text: pa.Array, options: CsvOptions) -> pa.Array:
 
 def _ungrouped(text: pa.Array, group: str, point: str) -> pa.Array:
     """Only between groups of three: under the grouping symbol `,`, the cell 1,5 is not 15."""
-    grouped = matches(text, rf"\s*[+-]?[1-9]\d{{0,2}}({group}\d{{3}})+({_escape(point)}\d*)?\s*")
+    grouped = matches(text, rf"\s*[+-]?[1-9]\d{{0,2}}({group}\d{{3}})+({literally(point)}\d*)?\s*")
     return pc.if_else(grouped, pc.replace_substring_regex(text, group, ""), text)
 
 
@@ -97,7 +93,7 @@ def _digit_pattern(mask: str) -> tuple[str, str]:
     letters = "".join(sorted(groups, key="yMdHmsS".find))
     if touching or len(groups) < len(runs) or letters not in _DIGIT_ORDERS or not set(runs) <= _DIGITS.keys():
         return "", ""
-    pattern = "".join(f"({_DIGITS[run]})" if letter else _escape(run) for letter, run in tokens)
+    pattern = "".join(f"({_DIGITS[run]})" if letter else literally(run) for letter, run in tokens)
     marks = ("", "-", "-", " ", ":", ":", ".")
     return pattern, "".join(mark + groups[letter] for mark, letter in zip(marks, letters, strict=False))
 

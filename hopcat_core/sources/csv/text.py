@@ -223,12 +223,12 @@ def _unspaced(text: "pa.Array") -> "pa.Array":
 def _quotes_are_sound(file: File, format_: CsvFormat) -> bool:
     """Whether each quote encloses a whole cell, or is doubled within one. False where that is in doubt."""
     from hopcat_core.sources.arrow import bytes_array
-    from hopcat_core.sources.convert import all_of, matches
+    from hopcat_core.sources.convert import all_of, literally, matches
 
     if not format_.enclosure:
         return True
     quote = format_.enclosure.encode()
-    mark, delimiter = (f"\\x{ord(each):02x}" for each in (format_.enclosure, format_.delimiter or ","))
+    mark, delimiter = literally(format_.enclosure), literally(format_.delimiter or ",")
     cell = rf"(?:{mark}(?:[^{mark}]|{mark}{mark})*{mark}|[^{mark}{delimiter}\r\n]*)"
     with io.BufferedReader(file.open()) as stream:  # type: ignore[type-var]
         while rows := stream.read(MAX_ROW_BYTES) + stream.readline(MAX_ROW_BYTES):

@@ -95,7 +95,7 @@ class Definitions:
         return self._read[file], self._read[file].model.feed(name, record.source.source_type)
 
     def _catalog_of(self, record: Record) -> Catalog:
-        catalogs = [open_catalog(self.project, name) for name in self.project.config.catalogs or [""]]
+        catalogs = [open_catalog(self.project, name) for name in self.project.catalog_names]
         return next((c for c in catalogs if c.get(record.namespace, record.name) == record), catalogs[0])
 
 

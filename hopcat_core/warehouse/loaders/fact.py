@@ -10,7 +10,7 @@ from hopcat_core.warehouse.load import Counts, Load
 from hopcat_core.warehouse.loaders.dimension import unknown_key
 from hopcat_core.warehouse.loaders.roles import members, role_key
 from hopcat_core.warehouse.meaning import GRAIN
-from hopcat_core.warehouse.working import aliased, numbered, over, union
+from hopcat_core.warehouse.working import aliased, backfill, numbered, over, union
 
 
 def load(load: Load[Fact]) -> None:
@@ -157,10 +157,8 @@ def _fill_gained(load: Load[Fact], rows: str, lookups: dict[str, Dimension]) -> 
     )
     pairs = zip(keys, names, strict=True)
     same = " AND ".join(load.engine.match(f"o.{k}", f"n.{k}", load.stored(name).type) for k, name in pairs)
-    row = {quote(name): quote("n" if name in gained else "o", name) for name in load.layout.names}
-    paired = f"{old} AS o LEFT JOIN {new} AS n ON {same} AND o.hopcat_nth = n.hopcat_nth"
-    filled, _ = load.engine.scratch(f"SELECT {aliased(row)} FROM {paired}")
-    load.engine.replace(load.name, ", ".join(row), f"SELECT * FROM {filled}")
+    paired = f"LEFT JOIN {new} AS n ON {same} AND o.hopcat_nth = n.hopcat_nth"
+    backfill(load, {name: quote("n", name) for name in gained}, paired, old)
     load.notes.append(f"Earlier rows that its query no longer returns have NULL in {', '.join(gained)}.")
 
 

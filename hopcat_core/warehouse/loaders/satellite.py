@@ -1,14 +1,14 @@
 """A satellite gets a row when a key is new or a tracked attribute differs from its latest row."""
 
 from hopcat_core.base.errors import LoadError
-from hopcat_core.base.sql import literal, quote
+from hopcat_core.base.sql import literal
 from hopcat_core.catalog import layout_of
 from hopcat_core.models.vault import Satellite
 from hopcat_core.warehouse.load import Load
 from hopcat_core.warehouse.loaders.history import History
 from hopcat_core.warehouse.seen import grain_fields
 from hopcat_core.warehouse.values import as_text, for_sql
-from hopcat_core.warehouse.working import Working, aliased, layered, numbered, one_per, over
+from hopcat_core.warehouse.working import Working, aliased, backfill, layered, numbered, one_per, over
 
 
 def load(load: Load[Satellite]) -> None:
@@ -44,12 +44,9 @@ class _SatelliteLoad(History):
     def end_earlier_rows(self) -> None:
         """Those that were stored before the model asked for an end date."""
         load, rules = self.load, self.rules
-        if rules.load_end_date and load.stored(rules.load_end_date).name in load.gained:
+        if rules.load_end_date and (end := load.stored(rules.load_end_date).name) in load.gained:
             start, grain = load.column(rules.load_date), self.grain.stored().values()
-            row = {quote(name): quote(name) for name in load.layout.names}
-            row[load.column(rules.load_end_date)] = f"lead({start}) {over(grain, start)}"
-            rows, _ = self.engine.scratch(f"SELECT {aliased(row)} FROM {load.name}")
-            self.engine.replace(load.name, ", ".join(row), f"SELECT * FROM {rows}")
+            backfill(load, {end: f"lead({start}) {over(grain, start)}"})
 
     def refuse_outgrown_key(self) -> None:
         """Once a source's key has gained a column, the old key would merge rows that are different things."""
