@@ -11,6 +11,8 @@ from hopcat_core.models import Layer, Target
 class UpdateOptions:
     load_date: datetime | None = None
     """By default the moment at which the warehouse is locked. Without a zone, it is stored as given."""
+    allow_load_date: bool = False
+    """Take a load date that is in the future, or before the last load's."""
     layers: tuple[Layer, ...] = ()
     models: tuple[str, ...] = ()
     """Names or paths."""
@@ -19,6 +21,8 @@ class UpdateOptions:
     """Load the vault only from sources with this group tag."""
     adopt: tuple[str, ...] = ()
     """Tables whose stored rows are taken to agree with their changed model."""
+    confirm: tuple[str, ...] = ()
+    """Sources whose delivery is let through, however much it deletes or empties."""
     dry_run: bool = False
     ddl: Literal["apply", "fail", "skip", "convert"] = "apply"
     """What to do about a table that is missing, or lacks or has too narrow a column. `convert` applies that

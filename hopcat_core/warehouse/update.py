@@ -32,6 +32,8 @@ class TableDone:
     result: LoadedTable
     sql: list[str] = field(default_factory=list)
     layout: Layout | None = None
+    held_for: str = ""
+    """The source whose delivery the content gate holds, if that is why the table is held."""
 
     @classmethod
     def of(
