@@ -32,6 +32,9 @@ _SETTINGS = {
     "source_indicator": "The record source of its rows. By default the contract's name.",
     "source_indicator_field": "The column that holds each row's record source.",
     "group": "A label for the source, which harvests can filter on.",
+    "max_deleted": "Hold a delivery that deletes more of a table's keys. By default 1/3; 100% is no limit.",
+    "max_emptied": "Hold a delivery that empties more of a field's values. By default 90%; 100% is no limit.",
+    "min_rows": "Hold a delivery only if this many rows are at stake. By default 20.",
 }
 _FILE_SETTINGS = {
     "include_mask": "A regular expression for the file names to read.",

@@ -12,6 +12,7 @@ from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.base.names import choice, flag
 from hopcat_core.catalog import Record
 from hopcat_core.catalog.fields import with_json_property
+from hopcat_core.catalog.limits import LIMITS, stored_limit
 from hopcat_core.catalog.record import (
     CsvFormat,
     DvSource,
@@ -76,6 +77,9 @@ class Definition(msgspec.Struct, frozen=True, kw_only=True):
     source_indicator_field: str = ""
     group: str = ""
     delivery_type: str = ""
+    max_deleted: str = ""
+    max_emptied: str = ""
+    min_rows: str = ""
 
     @classmethod
     def of(cls, settings: Mapping[str, str]) -> "Definition":
@@ -117,7 +121,7 @@ _FORMAT = {
     "escape": "escape_character",
     "encoding": "encoding",
 }
-_PROPERTIES = {"files": FILES, "nulls": NULLS}
+_PROPERTIES = {"files": FILES, "nulls": NULLS, **LIMITS}
 _EXPANDED = (
     "namespace", "name", "description", "record_type", "source_type", "delivery_type", "group",
     "source_indicator",
@@ -127,7 +131,7 @@ _RIVALS = ({"iceberg_snapshot", "iceberg_branch"}, {"source_indicator", "source_
 _OPTIONAL = (
     "description", "schema", "exclude_mask", "files", "escape", "encoding", "nulls", "iceberg_warehouse",
     "iceberg_snapshot", "iceberg_branch", "s3_endpoint", "s3_access_key", "s3_secret_key", "source_indicator",
-    "source_indicator_field", "group",
+    "source_indicator_field", "group", *LIMITS,
 )  # fmt: skip
 _MARKS = {"tab": "\t", r"\t": "\t", "space": " ", "none": ""}
 
@@ -179,14 +183,18 @@ def without_settings(record: Record, keys: Sequence[str]) -> Record:
 
 
 def _with_settings(record: Record, given: Mapping[str, Any], *, moved: bool = False) -> Record:
-    delivery = record.source.delivery_type
+    delivery, properties = record.source.delivery_type, dict(record.custom_properties)
+    for key, name in _PROPERTIES.items():
+        if given.get(key):
+            properties[name] = Property(value=given[key])
+        elif key in given:
+            del properties[name]
     record = replace(
         record,
         type=given.get("record_type", record.type),
         description=given.get("description", record.description),
         tags=[given.get("delivery_type", tag) if tag == delivery else tag for tag in record.tags],
-        custom_properties=record.custom_properties
-        | {name: Property(value=given[key]) for key, name in _PROPERTIES.items() if key in given},
+        custom_properties=properties,
     )
     for part, (type_, attributes) in _PARTS.items():
         if values := {attribute: given[key] for key, attribute in attributes.items() if key in given}:
@@ -215,6 +223,8 @@ def _checked(project: Project, record: Record, definition: Definition) -> dict[s
     ):
         if key in given:
             given[key] = choice(key.replace("_", " "), given[key], choices)
+    for key in LIMITS.keys() & given.keys():
+        given[key] = stored_limit(record, key, given[key])
     if "include_subfolders" in given:
         given["include_subfolders"] = flag("answer to include subfolders", given["include_subfolders"])
     for key in ("s3_access_key", "s3_secret_key"):

@@ -1,9 +1,11 @@
 """Changing, moving and removing contracts."""
 
+from fractions import Fraction
+
 import pytest
 from support import crm_project, write
 
-from hopcat_core.catalog import layout_of, open_catalog
+from hopcat_core.catalog import ContentLimits, content_limits, layout_of, open_catalog
 from hopcat_core.definitions import Definition, OutputOptions, write_definitions
 
 
@@ -137,3 +139,30 @@ def test_postgresql_infinity_can_be_kept_as_text_and_money_is_a_number(home, dat
     assert "holds 'infinity'" in hopcat(home, "catalog", "read", "t", exits=1)
     hopcat(home, "catalog", "set", "t", "--field", "until", "--type", "text")
     assert hopcat(home, "catalog", "read", "t", "--json") == [{"until": "infinity", "price": "1234.50"}]
+
+
+def test_content_limits_outlast_every_look_at_the_source(home, crm, hopcat):
+    def limits():
+        return content_limits(open_catalog(crm).find("t"))
+
+    hopcat(home, "catalog", "discover", "--connection", "crm")
+    hopcat(home, "model", "generate")
+    assert limits() == ContentLimits(Fraction(1, 3), Fraction(9, 10), 20)
+    hopcat(home, "catalog", "set", "t", "--max-deleted", "12.5%", "--max-emptied", "100%", "--min-rows", 0)
+    assert open_catalog(crm).find("t").custom("hopcat.max_deleted") == "0.125"
+    for place, steps in enumerate(
+        (
+            [("catalog", "refresh")],
+            [("catalog", "discover", "--connection", "crm")],
+            [("harvest",), ("apply", "--fields")],
+            [("catalog", "export", home / "all.csv"), ("catalog", "import", home / "all.csv")],
+        )
+    ):
+        crm.connection("crm").connect(write=True).execute(f"ALTER TABLE t ADD COLUMN c{place} text")
+        for step in steps:
+            hopcat(home, *step)
+        assert limits() == ContentLimits(Fraction(1, 8), Fraction(1), 0)
+    hopcat(home, "catalog", "set", "t", "--max-deleted", "2/3", "--unset", "min-rows")
+    assert limits() == ContentLimits(Fraction(2, 3), Fraction(1), 20)
+    for option, value in (("--max-deleted", "50"), ("--max-emptied", "-1%"), ("--min-rows", "5%")):
+        assert f"is '{value}'" in hopcat(home, "catalog", "set", "t", option, value, exits=2)
