@@ -188,6 +188,9 @@ class DuckDB(Engine):
             return self._batch_function("hopcat_sha512", value if binary else f"encode({value})")
         return f"{algorithm}({value})"
 
+    def row_hash(self, columns: Sequence[tuple[str, DataType]]) -> str:
+        return f"hash(hash({', '.join(sql for sql, _ in columns)}))"
+
     def case(self, text: str, upper: bool) -> str:
         name = "upper" if upper else "lower"
         other = self._batch_function(f"hopcat_{name}", text)

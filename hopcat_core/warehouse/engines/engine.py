@@ -40,6 +40,8 @@ class Engine(ABC):
     """Whether a column changes kind only if the ALTER says how."""
     has_tokens: ClassVar[bool] = True
     """Whether `watch`, `token` and `keep` work."""
+    stages_unwritten: ClassVar[bool] = True
+    """Whether `stage` and `ingest` work in a session that was not opened to write."""
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
@@ -283,6 +285,14 @@ class Engine(ABC):
     @abstractmethod
     def digest(self, algorithm: Algorithm, value: str, *, binary: bool = False) -> str:
         """The lower-case hexadecimal digest of text as UTF-8, or of bytes."""
+
+    @abstractmethod
+    def row_hash(self, columns: Sequence[tuple[str, DataType]]) -> str:
+        """A cheap 64-bit hash of a row's values, NULLs included, whose `sum` cannot overflow.
+
+        It is not linear in the values, so the sum also changes when two rows exchange one. It may differ
+        between versions of the engine.
+        """
 
     @abstractmethod
     def case(self, text: str, upper: bool) -> str:

@@ -29,10 +29,11 @@ class PostgreSQL(Engine):
     workers = 4
     max_digits = None
     has_constraints = converts_on_request = True
-    _in_snapshot = False
+    _in_snapshot = _writes = False
 
     @contextmanager
     def _connected(self, write: bool) -> Iterator[None]:
+        self._writes = write
         with self.connection.connect(write=write) as self.session:
             self._look(
                 "SET jit = off; SET temp_buffers = '128MB'; SET client_min_messages = error; "
@@ -129,9 +130,14 @@ class PostgreSQL(Engine):
         self._sample(name)
         return name, count
 
+    @property
+    def _staged(self) -> str:
+        """A wave's workers share its staged tables. A session that only reads leaves nothing behind."""
+        return "UNLOGGED" if self._writes else "TEMPORARY"
+
     def stage(self, query: str) -> tuple[str, int]:
         name = self._name("stage")
-        count = self.execute(f"CREATE UNLOGGED TABLE {name} AS\n{query}")
+        count = self.execute(f"CREATE {self._staged} TABLE {name} AS\n{query}")
         self._sample(name)
         return name, count
 
@@ -140,7 +146,7 @@ class PostgreSQL(Engine):
 
         name, count = self._name("stage"), 0
         self.execute(
-            f"CREATE UNLOGGED TABLE {name} ({', '.join(f'{n} {self.sql_type(t)}' for n, t in columns)})"
+            f"CREATE {self._staged} TABLE {name} ({', '.join(f'{n} {self.sql_type(t)}' for n, t in columns)})"
         )
         with (
             self._errors(),
@@ -232,12 +238,17 @@ class PostgreSQL(Engine):
             return f"md5({value})"
         data = value if binary else _utf8(value)
         if algorithm == "sha1":
-            self._run("CREATE EXTENSION IF NOT EXISTS pgcrypto")
+            if self._writes:
+                self._run("CREATE EXTENSION IF NOT EXISTS pgcrypto")
             return f"encode(digest({data}, 'sha1'), 'hex')"
         return f"md5({data})" if algorithm == "md5" else f"encode({algorithm}({data}), 'hex')"
 
     def _is_utf8(self) -> bool:
         return bool(self.session.info.parameter_status("server_encoding") == "UTF8")
+
+    def row_hash(self, columns: Sequence[tuple[str, DataType]]) -> str:
+        """By its text: the hash of a record is linear, and that of a numeric ignores its sign."""
+        return f"hashtextextended(CAST(ROW({', '.join(sql for sql, _ in columns)}) AS TEXT), 0)"
 
     def case(self, text: str, upper: bool) -> str:
         name = "upper" if upper else "lower"

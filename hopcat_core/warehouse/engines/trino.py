@@ -34,7 +34,7 @@ _WIDEN = re.compile(rf"ALTER TABLE ({_NAME}) ALTER COLUMN ({_PART}) SET DATA TYP
 
 class Trino(TrinoSql):
     has_views = False
-    has_tokens = False
+    has_tokens = stages_unwritten = False
 
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection)

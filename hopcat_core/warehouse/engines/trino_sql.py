@@ -44,6 +44,14 @@ class TrinoSql(Engine):
     def digest(self, algorithm: Algorithm, value: str, *, binary: bool = False) -> str:
         return self.hex(f"{algorithm}({value if binary else f'to_utf8({value})'})", binary=True)
 
+    def row_hash(self, columns: Sequence[tuple[str, DataType]]) -> str:
+        texts = (
+            f"to_hex({sql})" if type_.kind == "binary" else sql if type_.name else self.cast(sql, types.TEXT)
+            for sql, type_ in columns
+        )
+        row = f"json_format(CAST(ARRAY[{', '.join(f'CAST({text} AS JSON)' for text in texts)}] AS JSON))"
+        return f"CAST(from_big_endian_64(xxhash64(to_utf8({row}))) AS DECIMAL(38, 0))"
+
     def case(self, text: str, upper: bool) -> str:
         """Trino maps each letter to one letter, so the others are mapped first."""
         if not upper:
