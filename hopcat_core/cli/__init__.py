@@ -24,6 +24,7 @@ COMMANDS = {
     "update": ("hopcat_core.cli.update", "Gate, check and load a group, without Dagster."),
     "run": ("hopcat_dagster.cli", "Run a group's whole wave as a Dagster run."),
     "dev": ("hopcat_dagster.cli", "Open the Dagster UI on this project."),
+    "verify": ("hopcat_core.cli.verify", "Audit a loaded warehouse, and compare it with its sources."),
     "status": ("hopcat_core.cli.status", "Show a group from sources to outputs, with its last runs."),
     "lineage": ("hopcat_core.cli.lineage", "Trace a column or table up or down."),
     "export": ("hopcat_core.cli.export", "Write the site, bus matrix, diagrams or OpenLineage."),

@@ -9,6 +9,10 @@ if TYPE_CHECKING:
     from sqlglot import exp
 
 _SQLGLOT_DIALECTS = {"postgresql": "postgres", "mssql": "tsql"}
+_VOLATILE = (
+    r"(?i)\b(current_(date|time|timestamp)|localtime(stamp)?)\b"
+    r"|\b(now|today|age|rand|random|nextval|\w*uuid\w*|(clock|statement|transaction|get_current)_timestamp)\s*\("
+)
 
 
 def sqlglot_dialect(name: str) -> str:
@@ -50,6 +54,14 @@ def table_names(sql: str, dialect: str) -> set[tuple[str, str]]:
         for table in scope.tables
         if isinstance(table, exp.Table) and (table.db or table.name not in scope.cte_sources)
     }
+
+
+def is_volatile(sql: str, dialect: str) -> bool:
+    """Whether the SQL asks for the time or for a random value, so that two runs may differ."""
+    import re
+
+    tree = parse(sql, dialect)
+    return bool(re.search(_VOLATILE, tree.sql(comments=False) if tree else sql))
 
 
 def translate(sql: str, dialect: str, to: str) -> str:

@@ -22,15 +22,15 @@ class Inputs:
         self.stage, self.engine, self.project = stage, stage.engine, stage.models.project
         self._queries: dict[Query, tuple[str, Layout]] = {}
 
-    def _is_here(self, connection: str) -> bool:
+    def is_here(self, connection: str) -> bool:
         return self.project.connection(connection).place == self.engine.connection.place
 
     def lasts(self, table: Table, query: Query) -> bool:
         """Whether the query still works after the wave, as a view's must."""
-        return not query.sources and self._is_here(query.connection or table.target.connection)
+        return not query.sources and self.is_here(query.connection or table.target.connection)
 
     def stored(self, table: Table) -> Layout | None:
-        if not self._is_here(table.target.connection):
+        if not self.is_here(table.target.connection):
             return None
         stored = self.engine.stored(table.target.schema, table.physical)
         return stored.layout if stored else None
@@ -40,7 +40,7 @@ class Inputs:
         name = ddl.name_of(engine, table)
         if engine.dry:
             return name, Layout(tuple(Column(c.name, engine.storable(c.type)) for c in columns(table)))
-        if not self._is_here(table.target.connection):
+        if not self.is_here(table.target.connection):
             whole = f"SELECT * FROM {quote(table.target.schema, table.physical)}"
             sql = self._fetched(engine, table.target.connection, whole, table.name)
             return engine.stage(sql)[0], engine.describe(sql)
@@ -64,7 +64,7 @@ class Inputs:
         """The query as this warehouse runs it."""
         connection = query.connection or table.target.connection
         sql = sqltext.translate(query.sql, query.dialect, self.project.dialect(connection))
-        if not self._is_here(connection) and not self.engine.dry:
+        if not self.is_here(connection) and not self.engine.dry:
             return self._fetched(self.engine, connection, sql, table.name)
         staged = []
         for alias, source in query.sources:
@@ -87,7 +87,16 @@ class Inputs:
         if engine.dry:
             engine.log.append(f"-- s is the rows of:\n{self.sql(table, query)}")
             return "s", {name: Value(quote("s", name), types.TEXT) for name in names}
-        layout = self.describe(table, query)
+        select, values = self._select(table, query, names)
+        return f"{engine.scratch(select)[0]} AS s", values
+
+    def relation(self, table: Table, query: Query, names: Iterable[str]) -> tuple[str, dict[str, Value]]:
+        """As `run`, but the query runs only when the relation is read."""
+        select, values = self._select(table, query, names)
+        return f"({select}) AS s", values
+
+    def _select(self, table: Table, query: Query, names: Iterable[str]) -> tuple[str, dict[str, Value]]:
+        engine, layout = self.engine, self.describe(table, query)
         values, taken = {}, {}
         for name in names:
             if (column := layout.column(name)) is None:
@@ -96,7 +105,4 @@ class Inputs:
             taken[alias] = engine.cast(alias, type_)
             values[name] = Value(f"s.{alias}", type_, f"The query's {name}")
         positions = ", ".join(f"c{i}" for i in range(len(layout.columns)))
-        rows, _ = engine.scratch(
-            f"SELECT {aliased(taken)} FROM (\n{self._queries[query][0]}\n) AS q ({positions})"
-        )
-        return f"{rows} AS s", values
+        return f"SELECT {aliased(taken)} FROM (\n{self._queries[query][0]}\n) AS q ({positions})", values

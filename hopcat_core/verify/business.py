@@ -1,0 +1,135 @@
+"""What holds in SCD2 and PIT tables: they agree with the satellites that they are built from."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from hopcat_core.base.sql import literal
+from hopcat_core.models.business import Pit, Scd2, Scd2Input
+from hopcat_core.models.layout import grain, primary_key
+from hopcat_core.models.vault import Status
+from hopcat_core.verify.subject import (
+    REBUILD,
+    Rule,
+    Subject,
+    lacking,
+    no_nulls,
+    spans,
+    unique,
+    with_neighbour,
+)
+
+_LAST_MOMENT = literal(datetime.max.replace(microsecond=0))
+
+
+def scd2_rules(subject: Subject, table: Scd2) -> Iterator[Rule]:
+    key = grain(table.inputs[0].satellite)
+    start, end = subject.column(table.valid_from), subject.column(table.valid_to)
+    example, open_end = subject.values([*key, table.valid_from, table.valid_to]), literal(table.open_end)
+    yield no_nulls(subject, [key[0], table.valid_from, table.valid_to], REBUILD)
+    rows = with_neighbour(subject, key, table.valid_from, hopcat_next=f"lead({start})")
+    problem = "Versions that end after the next begins, or not after their own start"
+    yield Rule(f"{rows} WHERE {end} > hopcat_next OR {end} <= {start}", example, "overlap", problem, REBUILD)
+    closed = f"{end} < coalesce(hopcat_next, {open_end})"
+    if table.status:
+        joined, deleted = _status_at(subject, table, table.status, end)
+        rows, closed = f"{rows} {joined}", f"{closed} AND NOT {deleted}"
+    problem = "Versions that end without a next one or a deletion"
+    yield Rule(f"{rows} WHERE {closed}", example, "gap", problem, REBUILD)
+    # A version's time is that of the last satellite row in it, so rows loaded since then do not count.
+    moment = f"greatest({start}, {subject.column(table.time)})"
+    for input_ in table.inputs:
+        yield _differing(subject, table, input_, moment, "TRUE")
+
+
+def scd2_is_current(subject: Subject, table: Scd2) -> Iterator[Rule]:
+    """The open versions are the latest rows of the keys that are not deleted."""
+    key = grain(table.inputs[0].satellite)
+    is_open = f"{subject.column(table.valid_to)} = {literal(table.open_end)}"
+    joined, deleted = (
+        _status_at(subject, table, table.status, _LAST_MOMENT) if table.status else ("", "FALSE")
+    )
+    problem = "Deleted keys that have an open version"
+    rows = f"{subject.name} AS t {joined} WHERE {is_open} AND {deleted}"
+    yield Rule(rows, subject.values(key), "extra row", problem, REBUILD)
+    for input_ in table.inputs:
+        satellite = subject.other(input_.satellite)
+        own = satellite.values(grain(input_.satellite))
+        if table.status:
+            joined, deleted = _status_at(satellite, table, table.status, _LAST_MOMENT, list(own))
+        live = f"{satellite.name} AS t {joined} WHERE NOT {deleted}"
+        problem = f"Keys of {input_.satellite.name} that have no open version"
+        yield Rule(
+            *lacking(own, live, subject.values(key), subject.where(is_open)), "missing row", problem, REBUILD
+        )
+        yield _differing(subject, table, input_, _LAST_MOMENT, is_open)
+
+
+def _as_of(subject: Subject, key: list[str], history: str, alias: str, moment: str) -> str:
+    """The join that finds, among the `spans` of a history, the row in force for the row `t`."""
+    hash_, *driving = subject.values(key).values()
+    conditions = [
+        f"{alias}.k0 = {hash_.sql}",
+        *(f"{alias}.k{i} IS NOT DISTINCT FROM {value.sql}" for i, value in enumerate(driving, 1)),
+        f"{alias}.since <= {moment} AND {moment} < {alias}.until",
+    ]
+    return f"LEFT JOIN {history} AS {alias} ON {' AND '.join(conditions)}"
+
+
+def _status_at(
+    subject: Subject, table: Scd2, status: Status, moment: str, key: list[str] | None = None
+) -> tuple[str, str]:
+    """A join for the rows `t` of `subject`, and the condition that their key was deleted at that moment."""
+    stored, dated = subject.other(status), status.rules.load_date
+    history = spans(stored, grain(status.satellite), dated, dated, [stored.value(status.column)])
+    joined = _as_of(subject, key or list(grain(table.inputs[0].satellite)), history, "d", moment)
+    return joined, f"coalesce(d.c0 = {literal(status.deleted)}, FALSE)"
+
+
+def _differing(subject: Subject, table: Scd2, input_: Scd2Input, moment: str, condition: str) -> Rule:
+    """Versions whose values are not those of one satellite's row at that moment."""
+    satellite, key = subject.other(input_.satellite), list(grain(table.inputs[0].satellite))
+    fields = [field for field in input_.columns if subject.has(field.name) and satellite.has(field.source)]
+    values = [subject.compared(field.name, satellite.value(field.source)) for field in fields]
+    history = spans(satellite, grain(input_.satellite), input_.time, input_.satellite.rules.load_date, values)
+    joins = _as_of(subject, key, history, "s", moment)
+    expected = [f"s.c{i}" for i in range(len(fields))]
+    for status in table.part_statuses:
+        if status.satellite.id == input_.satellite.id:
+            joined, deleted = _status_at(subject, table, status, moment)
+            joins += f" {joined}"
+            expected = [f"CASE WHEN NOT {deleted} THEN {value} END" for value in expected]
+    differences = [
+        f"{subject.compared(field.name).sql} IS DISTINCT FROM {value}"
+        for field, value in zip(fields, expected, strict=True)
+    ]
+    if len(table.inputs) == 1:
+        differences.append("s.k0 IS NULL")
+    return Rule(
+        f"{subject.name} AS t {joins} WHERE {condition} AND ({' OR '.join(differences) or 'FALSE'})",
+        subject.values([*key, table.valid_from]),
+        "stale version",
+        f"Versions that differ from {input_.satellite.name}",
+        REBUILD,
+    )
+
+
+def pit_rules(subject: Subject, table: Pit) -> Iterator[Rule]:
+    hash_key, snapshot = key = primary_key(table)
+    yield no_nulls(subject, key, REBUILD)
+    yield unique(subject, key, REBUILD)
+    parent = subject.other(table.parent)
+    unknown = lacking(
+        subject.values([hash_key]), subject.where("TRUE"), parent.values([hash_key]), parent.where("TRUE")
+    )
+    yield Rule(*unknown, "orphan", f"Keys that are not in {table.parent.name}", REBUILD)
+    for satellite in table.satellites:
+        pointer, dated = satellite.physical + table.pointer_suffix, satellite.rules.load_date
+        history = spans(subject.other(satellite), [hash_key], dated, dated)
+        joined = _as_of(subject, [hash_key], history, "s", subject.column(snapshot))
+        yield Rule(
+            f"{subject.name} AS t {joined} WHERE {subject.column(pointer)} IS DISTINCT FROM s.since",
+            subject.values([*key, pointer]),
+            "wrong pointer",
+            f"Rows that do not point at the row of {satellite.name} as of their snapshot",
+            REBUILD,
+        )

@@ -1,0 +1,80 @@
+"""What holds in dimensions and facts."""
+
+from collections.abc import Iterator
+
+from hopcat_core.base import types
+from hopcat_core.base.sql import literal
+from hopcat_core.models.dimensional import Dimension, Fact, Junk, Ranges, Role
+from hopcat_core.models.layout import member_key, primary_key
+from hopcat_core.verify.subject import REBUILD, Rule, Subject, no_nulls, not_in_future, unique, with_neighbour
+from hopcat_core.warehouse.loaders.dimension import unknown_key
+from hopcat_core.warehouse.values import Value, convert
+
+_MEND = "Correct these rows. Or drop the table with the facts that point at it, and run `hopcat update`."
+
+
+def dimension_rules(subject: Subject, table: Dimension) -> Iterator[Rule]:
+    rules = table.rules
+    yield not_in_future(subject, rules.load_date)
+    if table.surrogate and not table.surrogate_source:
+        yield no_nulls(subject, [table.surrogate], _MEND)
+    yield unique(subject, primary_key(table), _MEND)
+    if not table.versioned:
+        if table.surrogate:
+            yield unique(subject, table.key, _MEND)
+        return
+    start, end = subject.column(rules.valid_from), subject.column(rules.valid_to)
+    example = subject.values([*table.key, rules.valid_from, rules.valid_to])
+    rows = with_neighbour(subject, table.key, rules.valid_from, hopcat_next=f"lead({start})")
+    problem = "Versions that end after the next begins, or not after their own start"
+    overlapping = f"{end} > hopcat_next OR coalesce({end} <= {start}, TRUE)"
+    yield Rule(f"{rows} WHERE {overlapping}", example, "overlap", problem, _MEND)
+    closed = f"{end} < coalesce(hopcat_next, {literal(rules.open_end)})"
+    yield Rule(f"{rows} WHERE {closed}", example, "gap", "Versions that end before a next one begins", _MEND)
+    current = subject.compared(rules.current, Value("(hopcat_next IS NULL)", types.BOOLEAN))
+    yield Rule(
+        f"{rows} WHERE {subject.column(rules.current)} IS DISTINCT FROM {current.sql}",
+        example,
+        "current row",
+        f"Versions whose {rules.current} does not say whether they are their member's last",
+        _MEND,
+    )
+
+
+def junk_rules(subject: Subject, table: Junk) -> Iterator[Rule]:
+    yield no_nulls(subject, [table.surrogate], _MEND)
+    yield unique(subject, [table.surrogate], _MEND)
+
+
+def fact_rules(subject: Subject, table: Fact) -> Iterator[Rule]:
+    if table.grain:
+        advice = "Keep the right row of each, and delete the others. If rows change, use `mode: merge`."
+        yield unique(subject, table.grain, REBUILD if table.mode == "replace" else advice)
+    for role in table.roles:
+        if not isinstance(role.dimension, Ranges) and subject.has(role.column):
+            yield _dangling(subject, table, role, role.dimension)
+
+
+def _dangling(subject: Subject, table: Fact, role: Role, dimension: Dimension | Junk) -> Rule:
+    """Keys that an inner join with the dimension would lose.
+
+    NULL is no damage in a key that is copied from the query, or in the earlier rows of a role that was added.
+    """
+    engine, stored, key = subject.engine, subject.other(dimension), subject.value(role.column)
+    member = stored.value(member_key(dimension), "d")
+    type_ = engine.storable(types.common_type(key.type, member.type))
+    equal = " = ".join(convert(engine, value, type_)[0] for value in (key, member))
+    conditions = [f"NOT EXISTS (SELECT 1 FROM {stored.name} AS d WHERE {equal})"]
+    unknown = unknown_key(member.type)
+    if role.how == "copy" or unknown == "NULL" or (role.how == "lookup" and table.mode != "replace"):
+        conditions.append(f"{key.sql} IS NOT NULL")
+    if isinstance(dimension, Dimension) and not dimension.surrogate and len(dimension.key) > 1:
+        conditions.append(f"{key.sql} IS DISTINCT FROM {unknown}")  # it has no row for the unknown member
+    advice = f"Run `hopcat update`. Where the key stays, add its member to {dimension.name}"
+    return Rule(
+        subject.where(" AND ".join(conditions)),
+        {role.column: key},
+        "dangling key",
+        f"Rows whose {role.column} is not in {dimension.name}",
+        f"{advice}." if unknown == "NULL" else f"{advice}, or set it to the unknown member's, {unknown}.",
+    )

@@ -1,0 +1,187 @@
+"""What holds in any Raw Data Vault table."""
+
+from collections.abc import Iterator, Sequence
+
+from hopcat_core.base.layout import by_name
+from hopcat_core.base.sql import literal
+from hopcat_core.models import ModelSet
+from hopcat_core.models.layout import grain
+from hopcat_core.models.vault import Hub, HubFeed, Link, LinkFeed, Reference, Satellite, Status, VaultTable
+from hopcat_core.sources.files import file_mode
+from hopcat_core.verify.hashes import hash_rules
+from hopcat_core.verify.subject import REBUILD, Rule, Subject, no_nulls, not_in_future, unique, with_neighbour
+from hopcat_core.warehouse.working import over
+
+_UUID = "-".join("_" * length for length in (8, 4, 4, 4, 12))
+
+
+def rules(subject: Subject, table: VaultTable) -> Iterator[Rule]:
+    yield not_in_future(subject, table.rules.load_date)
+    match table:
+        case Hub():
+            yield from _keys(subject, table, [table.hash_key])
+            yield from _split_keys(subject, table)
+        case Link():
+            yield from _keys(subject, table, [table.hash_key, *(end.column for end in table.ends)])
+            for i, end in enumerate(table.ends):
+                feeds = [HubFeed(feed.source, feed.ends[i]) for feed in table.feeds]
+                yield from _orphans(subject, table, end.column, end.hub, feeds, table.orphans != "pass")
+        case Satellite():
+            yield from _history(subject, table, table)
+            yield from _end_dates(subject, table)
+            yield from _order(subject, table)
+        case Status():
+            yield from _history(subject, table, table.satellite)
+        case Reference():
+            yield unique(subject, (field.name for field in table.key), REBUILD)
+
+
+def _keys(subject: Subject, table: Hub | Link, hashes: Sequence[str]) -> Iterator[Rule]:
+    yield no_nulls(subject, hashes)
+    advice = "Keep the first row of each key, and delete the others."
+    yield unique(subject, [table.hash_key], advice, f"{subject.column(table.hash_key)} IS NOT NULL")
+    yield from hash_rules(subject, table)
+
+
+def _split_keys(subject: Subject, hub: Hub) -> Iterator[Rule]:
+    """One thing under two hash keys: a UUID in both cases, or spellings that MySQL takes for one key.
+
+    A MySQL column may tell them apart, so there it counts only if the satellites describe some and not all.
+    """
+    engine, key = subject.engine, subject.values(field.name for field in hub.key)
+    if not (texts := [value.sql for value in key.values() if value.type.kind == "text"]):
+        return
+    folded = [f"lower(rtrim({value.sql}))" if value.sql in texts else value.sql for value in key.values()]
+    spelling = engine.bytewise(" || ',' || ".join(texts))
+    first, last = (f"{end}({spelling}) {over(folded)}" for end in ("min", "max"))
+    suspect = " OR ".join(f"{text} LIKE '{_UUID}'" for text in texts)
+    rows = subject.where(suspect)
+    if described := _described_from_mysql(subject, hub):
+        suspect += f" OR ({described} = 0 AND max({described}) {over(folded)} = 1)"
+        rows = f"{subject.name} AS t"
+    split = f"{first} <> {last} AND ({suspect})"
+    yield Rule(
+        f"(SELECT t.*, {split} AS hopcat_split FROM {rows}) AS t WHERE hopcat_split",
+        key,
+        "split key",
+        "Keys that differ from another only in case or trailing spaces, and are the same thing",
+        "The thing's links and history are divided between them. Move those rows to the hash key that "
+        "the source has now, or drop the hub with its links and satellites and load them anew.",
+    )
+
+
+def _described_from_mysql(subject: Subject, hub: Hub) -> str:
+    """For a hub with a MySQL source: 1 for a row `t` that some satellite describes, else 0."""
+    models = subject.models
+    tables = (models.contracts.record(source).physical_table for source in hub.sources)
+    if not any(
+        t and t.database_meta_name and models.project.dialect(t.database_meta_name) == "mysql" for t in tables
+    ):
+        return ""
+    satellites = [
+        subject.other(table)
+        for table in models.tables
+        if isinstance(table, Satellite) and table.parent.id == hub.id
+        and subject.engine.stored(table.target.schema, table.physical)
+    ]  # fmt: skip
+    keys = " UNION ".join(f"SELECT {s.column(hub.hash_key, 's')} FROM {s.name} AS s" for s in satellites)
+    return f"CASE WHEN {subject.column(hub.hash_key)} IN ({keys}) THEN 1 ELSE 0 END" if keys else ""
+
+
+def _history(subject: Subject, table: Satellite | Status, satellite: Satellite) -> Iterator[Rule]:
+    parent, load_date = satellite.parent, table.rules.load_date
+    yield no_nulls(subject, [parent.hash_key, load_date])
+    yield unique(
+        subject,
+        [*grain(satellite), load_date],
+        "The key then has no single latest row. Keep the right one of them, and delete the others.",
+        f"{subject.column(parent.hash_key)} IS NOT NULL",
+    )
+    guarded = isinstance(parent, Hub) and satellite.orphans != "pass"
+    yield from _orphans(subject, table, parent.hash_key, parent, [satellite.feed], guarded)
+
+
+def _orphans(
+    subject: Subject,
+    table: VaultTable,
+    column: str,
+    parent: Hub | Link,
+    feeds: Sequence[HubFeed | LinkFeed],
+    guarded: bool,
+) -> Iterator[Rule]:
+    """Rows whose parent lacks their key. `guarded` says that an orphan policy keeps such rows out.
+
+    Under `pass` a key may come before its parent has it. It cannot if the parent reads the same fields of
+    the same source, so only the rows of such `feeds` are damage.
+    """
+    stored, hash_ = subject.other(parent), subject.column(column)
+    known = f"SELECT 1 FROM {stored.name} AS p WHERE {stored.column(parent.hash_key, 'p')} = {hash_}"
+    orphaned = f"{hash_} IS NOT NULL AND NOT EXISTS ({known})"
+    orphan = Rule(
+        subject.where(orphaned),
+        subject.values([column]),
+        "orphan",
+        f"Rows whose {column} is not in {parent.name}",
+        f"Run `hopcat update`. If no source has those keys any more, restore them in {parent.name}.",
+    )
+    whole = subject.models.table(parent.id) if subject.models.model_of(parent) else parent
+    read = {_spelled(subject.models, feed) for feed in getattr(whole, "feeds", ()) if whole.managed}
+    early = [feed.source for feed in feeds if _spelled(subject.models, feed) not in read]
+    if guarded or not early:
+        yield orphan
+        return
+    labels = {feed.source: _record_source(subject.models, feed.source) for feed in feeds}
+    certain = set(labels.values()) - {labels[source] for source in early}
+    if certain and all(labels.values()) and subject.has(table.rules.record_source):
+        theirs = (
+            f"{subject.column(table.rules.record_source)} IN ({', '.join(map(literal, sorted(certain)))})"
+        )
+        yield orphan._replace(rows=f"{orphan.rows} AND {theirs}")
+        orphan = orphan._replace(rows=f"{orphan.rows} AND NOT {theirs}")
+    yield orphan._replace(advice="The orphan policy allows that.", allowed=True)
+
+
+def _spelled(models: ModelSet, feed: HubFeed | LinkFeed) -> tuple[str, str]:
+    """Equal for two feeds that read the same fields of the same contract."""
+    fields = feed.key if isinstance(feed, HubFeed) else (feed.ends, feed.dependents)
+    return models.contracts.record(feed.source).key, repr(fields).casefold()
+
+
+def _record_source(models: ModelSet, source: str) -> str:
+    """What that source's rows are labelled with; empty if it varies."""
+    record = models.contracts.record(source)
+    return "" if record.source.source_indicator_field else record.source.source_indicator or record.name
+
+
+def _end_dates(subject: Subject, table: Satellite) -> Iterator[Rule]:
+    start, end = table.rules.load_date, table.rules.load_end_date
+    if end and subject.has(end):
+        rows = with_neighbour(subject, grain(table), start, hopcat_next=f"lead({subject.column(start)})")
+        yield Rule(
+            f"{rows} WHERE {subject.column(end)} IS DISTINCT FROM hopcat_next",
+            subject.values([*grain(table), start, end]),
+            "gap or overlap",
+            f"Rows whose {end} is not the {start} of their key's next row",
+            f"Set it to that {start}, and to NULL in each key's latest row.",
+        )
+
+
+def _order(subject: Subject, table: Satellite) -> Iterator[Rule]:
+    """Where `order_by` is stored, a key's rows were loaded in that order."""
+    stored = [(field.source, field.name) for field in table.attributes if subject.has(field.name)]
+    names = [name for field in table.order_by if (name := by_name(field, stored))]
+    by_file = file_mode(subject.models.contracts.record(table.feed.source)) == "each"
+    if not names or len(names) < len(table.order_by) or by_file or getattr(table, "order_restarts", False):
+        return
+    now = [subject.engine.sortable(value.sql, value.type) for value in subject.values(names).values()]
+    before = {f"hopcat_before_{i}": f"lag({value})" for i, value in enumerate(now)}
+    steps = (f"WHEN {a} <> {b} THEN {a} < {b}" for a, b in zip(now, before, strict=True))
+    rows = with_neighbour(subject, grain(table), table.rules.load_date, **before)
+    yield Rule(
+        f"{rows} WHERE CASE {' '.join(steps)} END",
+        subject.values([*grain(table), *names]),
+        "out of order",
+        f"Rows that were stored after one with a later {', '.join(names)}",
+        "The key's latest row may not be its latest state. Delete these keys' rows, and deliver all their "
+        "events again.",
+    )
