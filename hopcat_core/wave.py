@@ -1,41 +1,54 @@
 """A group's wave, as a stream of typed events.
 
-    harvest ─► gate ─► source quality ─► update: check, DV, BV, DM, publish ─► target quality
+    guards ─► harvest ─► gate ─► source quality ─► update: check, DV, BV, DM, publish ─► target quality
 
-Harvest observes, the gate decides, quality measures, update loads.
+Harvest observes, the gate decides, quality measures, update loads. `hopcat update`, `hopcat run` and Dagster
+all run this chain. Without a harvest, the gate looks at the live sources itself.
 """
 
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import cache
-from typing import Literal
+from typing import get_args
+
+from msgspec import structs
 
 from hopcat_core import sources
 from hopcat_core.base.errors import HopcatError, ProjectError
 from hopcat_core.base.layout import Layout
+from hopcat_core.base.names import spelling
 from hopcat_core.catalog import open_catalog
 from hopcat_core.gate import GateOptions, GateReport, check, gate
+from hopcat_core.gate.holds import held_tables, stopped_tables
+from hopcat_core.gate.words import explained
+from hopcat_core.guards import DoubtfulLoadDate, check_confirmed, check_connections, check_load_date
 from hopcat_core.harvest import HarvestOptions, HarvestRun, harvest
 from hopcat_core.harvest.run import Discover
 from hopcat_core.lineage import build_lineage
 from hopcat_core.models import ModelSet, Table
-from hopcat_core.models.check import Problem
+from hopcat_core.models.check import Problem, check_models
 from hopcat_core.models.layout import TargetColumn
 from hopcat_core.ops import Ops, given_or_open, loads
+from hopcat_core.ops.loads import HeldBy, LoadedTable
 from hopcat_core.publish import publish
-from hopcat_core.quality import QualityReport, measure
+from hopcat_core.quality import QualityReport, Side, measure, subjects
+from hopcat_core.status.loads import Outcome, outcome, tally
 from hopcat_core.warehouse import TableDone, UpdateOptions, open_update, select_tables
 
 __all__ = [
     "Checked",
+    "DoubtfulLoadDate",
     "Event",
     "Finished",
+    "Part",
     "Started",
     "TableDone",
     "UpdateOptions",
     "Wave",
+    "check_connections",
+    "run_parts",
     "run_wave",
     "update",
 ]
@@ -63,13 +76,21 @@ class Finished:
     """Always the last event."""
 
     passed: bool
-    status: Literal["SUCCESS", "PARTIAL", "HELD", "FAILED"]
+    status: Outcome
     load_id: str
     """Empty for a dry run."""
     load_date: datetime
     tables: list[TableDone]
     published: list[str]
     """The keys of the catalog records that changed."""
+    reasons: list[str] = field(default_factory=list)
+    """Why it did not pass, each cause once."""
+
+    @property
+    def summary(self) -> str:
+        results = [done.result for done in self.tables]
+        added = sum(result.rows_added for result in results)
+        return f"Tables: {tally(results)}. Rows added: {added:,}. Load date: {self.load_date}."
 
 
 Event = HarvestRun | GateReport | QualityReport | Checked | Started | TableDone | Finished
@@ -84,93 +105,107 @@ class Wave:
     discover: Discover = sources.discover
 
     def run(self, harvest_options: HarvestOptions | None = None) -> Iterator[Event]:
-        """The whole wave. Each source is discovered once."""
+        """The whole wave, with a harvest. Each source is discovered once."""
         check_connections(self.models)
-        select_tables(self.models, self.options)  # a wrong selection records nothing
-        given = replace(harvest_options or HarvestOptions(), workflow_execution_id=self.options.execution_id)
-        run = harvest(self.models, given, ops=self.ops, discover=self.discover)
+        tables = self.guard()
+        run = self.harvest(harvest_options or HarvestOptions())
         yield run
-        yield from self.update(run, quality=True)
+        yield from self.chain(tables, run)
 
-    def update(self, run: HarvestRun | None = None, *, quality: bool = False) -> Iterator[Event]:
-        """Gate on `run`, else on the live sources. Then check, load and publish."""
-        models, tables = self.models, select_tables(self.models, self.options)
-        report = self._gate(run, tables)
-        yield report
-        held = dict(report.held)
-        passed = report.passed or (bool(self.options.tables) and not any(each.id in held for each in tables))
-        passed = passed and (run is None or run.passed)
+    def update(self, run: HarvestRun | None = None, *, quality: bool = True) -> Iterator[Event]:
+        """The wave without a harvest of its own. It gates on `run`, else on the live sources."""
+        yield from self.chain(self.guard(), run)
 
-        def free() -> list[Table]:
-            return [table for table in tables if table.id not in held]
-
-        if quality and free():
-            measured = measure(
-                models, "source", tables=free(), ops=self.ops, execution_id=self.options.execution_id
-            )
-            yield measured
-            passed, held = passed and measured.passed, measured.held | held
-        if free():
-            checked = self._check(report.live, free())
-            yield checked
-            if not checked.passed:
-                stopped = {table.id: "The model check failed." for table in self._stopped_by(checked, tables)}
-                passed, held = False, stopped | held
-
-        finished = yield from self._load(tables, held, report)
-        if (
-            quality
-            and not self.options.dry_run
-            and (loaded := [each.table for each in finished.tables if each.ok])
-        ):
-            execution_id = self.options.execution_id
-            measured = measure(
-                models,
-                "target",
-                tables=loaded,
-                ops=self.ops,
-                load_id=finished.load_id,
-                execution_id=execution_id,
-            )
-            yield measured
-            passed = passed and measured.passed
-        yield replace(finished, passed=passed and finished.passed)
-
-    def _gate(self, run: HarvestRun | None, tables: list[Table]) -> GateReport:
-        options = self.gate_options
-        if options.target_version or (options.mode or "").endswith("version"):
+    def guard(self) -> list[Table]:
+        """The tables to load. A wrong selection, source or load date raises before anything is recorded."""
+        if self.gate_options.target_version or (self.gate_options.mode or "").endswith("version"):
             raise ProjectError(
                 "A comparison of catalog versions looks at no source, so it cannot gate a load."
             )
-        if self._holds_wave:  # picking a table does not free it from its wave
+        tables = select_tables(self.models, self.options)
+        check_confirmed([self.models], self.options.confirm)
+        check_load_date(self.models, tables, self.options, self.ops)
+        return tables
+
+    def harvest(self, options: HarvestOptions) -> HarvestRun:
+        given = replace(options, workflow_execution_id=self.options.execution_id)
+        return harvest(self.models, given, ops=self.ops, discover=self.discover)
+
+    def chain(self, tables: list[Table], run: HarvestRun | None) -> Iterator[Event]:
+        """All that follows the guards and the harvest."""
+        options, stopped, reasons = self.options, dict[str, TableDone](), list[str]()
+
+        def free() -> list[Table]:
+            return [table for table in tables if table.id not in stopped]
+
+        def stop(table: Table, message: str, held_by: HeldBy, *, held: bool = True) -> None:
+            done = TableDone.of(self.models, table, "HELD" if held else "SKIPPED", message)
+            stopped[table.id] = replace(done, result=structs.replace(done.result, held_by=held_by))
+
+        if run and not run.passed:
+            reasons.append(f"The harvest could not look at {run.error_count} of its sources.")
+        report = self._gate(run, tables)
+        yield report
+        holds = held_tables(self.models, report.failing, report.hold)
+        for table in (table for table in tables if table.id in holds):
+            of_warehouse = holds[table.id].cause.kind == "TARGET_DDL_REQUIRED"
+            stop(table, holds[table.id].message, "warehouse" if of_warehouse else "drift")
+        if stopped or not options.tables:
+            reasons += map(explained, report.failing)
+
+        if free() and options.load:
+            measured = self._measure("source", free())
+            yield measured
+            reasons += measured.reasons
+            for table in (table for table in free() if table.id in measured.held):
+                stop(table, measured.held[table.id], "quality")
+
+        if free():
+            checked = self._check(report.live, free())
+            yield checked
+            errors = [p for p in checked.problems if p.severity == "error" or options.strict]
+            reasons += (f"{p.table or p.model or self.models.name}: {p.message}" for p in errors)
+            offline = set(check_models(self.models)) if errors else set()  # the status can tell when these go
+            skips = stopped_tables(self.models, errors, report.hold)
+            for table in (table for table in free() if table.id in skips):
+                skip = skips[table.id]
+                of_model = skip.cause in offline and skip.cause.severity == "error"
+                stop(table, f"{skip.reason} {skip.cause.message}", "model" if of_model else "", held=False)
+
+        finished = yield from self._load(tables, stopped, report)
+        reasons += finished.reasons
+        loaded = [done.table for done in finished.tables if done.result.status == "LOADED"]
+        if loaded and options.load:
+            measured = self._measure("target", loaded, finished.load_id)
+            yield measured
+            reasons += measured.reasons
+        yield replace(finished, passed=finished.passed and not reasons, reasons=list(dict.fromkeys(reasons)))
+
+    def _gate(self, run: HarvestRun | None, tables: list[Table]) -> GateReport:
+        if (self.gate_options.hold or self.models.group.gate.hold) == "wave":
+            # Picking a table does not free it from its wave.
             tables = select_tables(self.models, replace(self.options, tables=()))
-        options = replace(options, source_group=self.options.source_group)
+        options = replace(
+            self.gate_options, source_group=self.options.source_group, record=not self.options.dry_run
+        )
         return gate(self.models, options, harvest=run, tables=tables, ops=self.ops, discover=self.discover)
 
-    @property
-    def _holds_wave(self) -> bool:
-        return (self.gate_options.hold or self.models.group.gate.hold) == "wave"
-
-    def _stopped_by(self, checked: Checked, tables: list[Table]) -> list[Table]:
-        named = {each.table for each in checked.problems if each.severity == "error" or self.options.strict}
-        if self._holds_wave or "" in named:
-            return tables
-        return self.models.with_downstream(table for table in tables if table.name in named)
+    def _measure(self, side: Side, tables: list[Table], load_id: str = "") -> QualityReport:
+        return measure(
+            self.models, side, tables=tables, ops=self.ops, load_id=load_id,
+            execution_id=self.options.execution_id, record=not self.options.dry_run,
+        )  # fmt: skip
 
     def _check(self, live: Mapping[str, Layout], tables: list[Table]) -> Checked:
-        left_out = {table.name for table in self.models.tables if table.managed} - {
-            table.name for table in tables
-        }
-        problems = [each for each in check(self.models, live, tables) if each.table not in left_out]
-        return Checked(
-            problems, not any(each.severity == "error" or self.options.strict for each in problems)
-        )
+        left_out = {table.name for table in self.models.tables if table.managed} - {t.name for t in tables}
+        problems = [problem for problem in check(self.models, live, tables) if problem.table not in left_out]
+        return Checked(problems, not any(p.severity == "error" or self.options.strict for p in problems))
 
     def _load(
-        self, tables: list[Table], held: Mapping[str, str], report: GateReport
+        self, tables: list[Table], stopped: Mapping[str, TableDone], report: GateReport
     ) -> Generator[Event, None, Finished]:
         models, options = self.models, self.options
-        free = [table for table in tables if table.id not in held]
+        free = [table for table in tables if table.id not in stopped]
         done: dict[str, TableDone] = {}
         lineage = cache(lambda: build_lineage(models))
 
@@ -189,39 +224,29 @@ class Wave:
                 )  # fmt: skip
             try:
                 yield Started(load_id, load_date, tables)
-                for table in tables:
-                    if table.id in held:
-                        yield done.setdefault(
-                            table.id,
-                            TableDone.of(
-                                models,
-                                table,
-                                "HELD" if table.id in report.held else "SKIPPED",
-                                held[table.id],
-                            ),
-                        )
-                for each in warehouses.load(free, report.live):
-                    yield done.setdefault(each.table.id, each)
+                for table in (table for table in tables if table.id in stopped):
+                    yield done.setdefault(table.id, stopped[table.id])
+                for table_done in warehouses.load(free, report.live):
+                    yield done.setdefault(table_done.table.id, _with_cause(table_done))
             except BaseException as error:
                 status = "FAILED" if isinstance(error, Exception) else "INTERRUPTED"
                 if load_id:
                     with suppress(HopcatError):
-                        loads.finish_load(ops, load_id, status, [each.result for each in done.values()])
+                        loads.finish_load(ops, load_id, status, list(map(self._recorded, done.values())))
                 raise
             results = [done[table.id] for table in tables]
-            good = sum(each.ok for each in results)
-            outcome: Literal["SUCCESS", "PARTIAL", "HELD", "FAILED"] = (
-                "SUCCESS"
-                if good == len(results)
-                else "PARTIAL"
-                if good
-                else "HELD"
-                if report.held and not free
-                else "FAILED"
-            )
+            ending = outcome([table_done.result for table_done in results])
             if load_id:
-                loads.finish_load(ops, load_id, outcome, [each.result for each in results])
-        return Finished(outcome == "SUCCESS", outcome, load_id, load_date, results, self._publish(done))
+                loads.finish_load(ops, load_id, ending, list(map(self._recorded, results)))
+        reasons = _load_reasons([done[table.id] for table in free])
+        return Finished(
+            ending == "SUCCESS", ending, load_id, load_date, results, self._publish(done), reasons
+        )
+
+    def _recorded(self, done: TableDone) -> LoadedTable:
+        """A table of which only the DDL ran is no more up to date than before."""
+        prepared = done.ok and not self.options.load
+        return structs.replace(done.result, status=loads.PREPARED) if prepared else done.result
 
     def _publish(self, done: Mapping[str, TableDone]) -> list[str]:
         """Each model of which some tables loaded and none failed."""
@@ -238,33 +263,92 @@ class Wave:
         )
 
 
-def check_connections(models: ModelSet) -> None:
-    """Raise now for a connection that is unknown or lacks a variable, before anything is recorded."""
-    tables = (
-        each.physical_table for each in models.sources.values() if each.source.source_type == "DATABASE"
-    )
-    names = {table.database_meta_name for table in tables if table} | {
-        t.target.connection for t in models.tables
-    }
-    for name in filter(None, names):
-        models.project.connection(name)
+def _with_cause(done: TableDone) -> TableDone:
+    """What the warehouse itself holds, it holds for its content."""
+    if done.result.status != "HELD":
+        return done
+    return replace(done, result=structs.replace(done.result, held_by="content", held_for=done.held_for))
 
 
-def date_doubt(models: ModelSet, load_date: datetime, ops: Ops | None = None) -> str:
-    """Why a load date may be a slip of the hand; empty if it looks right."""
-    moment = load_date.replace(tzinfo=None)
-    if moment > datetime.now() + timedelta(days=2):
-        return f"The load date {load_date} is in the future. Until then, tables that get rows take no more."
-    with given_or_open(ops, models.project) as history:
-        recent = loads.latest_loads(history, models.name)
-    last = next((each.load_date for each in recent if each.status in ("SUCCESS", "PARTIAL")), None)
-    if last and moment < last.replace(tzinfo=None):
-        return f"The load date {load_date} is before the last load's, {last}. Changes would be dated back."
-    return ""
+def _load_reasons(tables: Sequence[TableDone]) -> list[str]:
+    """Each failure, and the first hold for each source."""
+    first = {done.held_for: done for done in reversed(tables) if done.result.status == "HELD"}
+    telling = [done for done in tables if done.result.status == "FAILED" or first.get(done.held_for) is done]
+    return [f"{done.table.name}: {done.result.message}" for done in telling]
+
+
+@dataclass(frozen=True)
+class Part:
+    """One group's share of a run that an orchestrator selected."""
+
+    models: ModelSet
+    harvest: bool = False
+    tables: Sequence[str] | None = None
+    """The ids of those to load. None for all."""
+    look: Sequence[str] = ()
+    """The record keys of contracts to compare with their sources, if nothing is loaded."""
+    measure: Sequence[str] = ()
+    """The record keys and table ids whose quality to measure, if nothing is loaded."""
+
+
+def run_parts(
+    parts: Sequence[Part],
+    options: UpdateOptions,
+    *,
+    harvest_options: HarvestOptions | None = None,
+    gate_options: GateOptions | None = None,
+    ops: Ops | None = None,
+    discover: Discover = sources.discover,
+    watch: Callable[[ModelSet, Iterator[Event]], Iterator[Event]] | None = None,
+) -> Iterator[tuple[Part, Event]]:
+    """The waves of several groups: the guards of all, the harvests of all, then the rest of each in turn.
+
+    `watch` wraps the events of each load.
+    """
+    check_confirmed([part.models for part in parts], options.confirm)
+    harvest_options, gate_options = harvest_options or HarvestOptions(), gate_options or GateOptions()
+    waves = []
+    for part in parts:
+        names = [record.name for record in part.models.sources.values()]
+        confirm = tuple(name for name in options.confirm if spelling(name, names))
+        wave = Wave(
+            part.models,
+            replace(options, tables=tuple(part.tables or ()), confirm=confirm),
+            gate_options,
+            ops,
+            discover,
+        )
+        loading = part.tables is None or bool(part.tables)
+        if loading:
+            check_connections(part.models)
+        waves.append((part, wave, wave.guard() if loading else None))
+    runs: dict[str, HarvestRun] = {}
+    for part, wave, _ in waves:
+        if part.harvest:
+            yield part, runs.setdefault(part.models.name, wave.harvest(harvest_options))
+    partial = harvest_options.source_group or harvest_options.connection  # it may vouch for too little
+    for part, wave, tables in waves:
+        run = runs.get(part.models.name)
+        if tables is None:
+            events = _checks_alone(part, wave)
+        else:
+            events = wave.chain(tables, None if partial else run)
+            events = watch(part.models, events) if watch else events
+        yield from ((part, event) for event in events)
+
+
+def _checks_alone(part: Part, wave: Wave) -> Iterator[Event]:
+    """The checks that were asked for with no load to answer them. They report, and fail nothing."""
+    if part.look and not part.harvest:
+        yield gate(part.models, wave.gate_options, ops=wave.ops, discover=wave.discover)
+    for side in get_args(Side) if part.measure else ():
+        wanted = set(part.measure)
+        if names := [subject.record.name for subject in subjects(part.models, side) if subject.key in wanted]:
+            yield measure(part.models, side, only=names, ops=wave.ops, ad_hoc=True)
 
 
 def update(models: ModelSet, options: UpdateOptions | None = None) -> Iterator[Event]:
-    """Gate on the live sources, check, load and publish. Nothing happens until the events are read."""
+    """Gate on the live sources, measure, load and measure again. It runs as the events are read."""
     return Wave(models, options or UpdateOptions()).update()
 
 

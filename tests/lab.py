@@ -52,7 +52,9 @@ class Lab:
 
     def events(self, number, **options):
         models = load_group(open_project(self.home))
-        return list(update(models, UpdateOptions(load_date=day(number), **options)))
+        return list(
+            update(models, UpdateOptions(load_date=day(number), **{"allow_load_date": True, **options}))
+        )
 
     def attempt(self, number, **options):
         """The result of each table, by name."""

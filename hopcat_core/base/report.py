@@ -38,8 +38,10 @@ pre { background: #8882; padding: .75rem; overflow-x: auto }
 """
 COLOURS = {
     **dict.fromkeys(("OK", "PASS", "SUCCESS", "LOADED"), "green"),
-    **dict.fromkeys(("WARNING", "PARTIAL", "HELD", "SKIPPED"), "yellow"),
-    **dict.fromkeys(("BLOCKING", "CRITICAL_BLOCKED", "ERROR", "FAILED", "UNAVAILABLE"), "red"),
+    **dict.fromkeys(
+        ("WARNING", "PARTIAL", "HELD", "PARTLY HELD", "SKIPPED", "READY", "INTERRUPTED"), "yellow"
+    ),
+    **dict.fromkeys(("BLOCKING", "CRITICAL_BLOCKED", "ERROR", "FAILED", "UNAVAILABLE", "BROKEN"), "red"),
 }
 """Of status words, on a page and in a terminal."""
 

@@ -1,33 +1,81 @@
 """`hopcat status`."""
 
-import click
+from typing import TYPE_CHECKING
 
+import click
+import msgspec
+
+from hopcat_core.base.report import COLOURS
 from hopcat_core.cli.output import Command, current_project, say, show, table
 from hopcat_core.workspace import load_group
+
+if TYPE_CHECKING:
+    from hopcat_core.status import Issue, ProjectStatus
+    from hopcat_core.status.journey import Journey
 
 
 @click.command(cls=Command)
 @click.argument("group", required=False)
 @click.option("--all", "everything", is_flag=True, help="List each source and table.")
 def status(group: str | None, everything: bool) -> None:
-    """Show a group from sources to outputs, with its last runs and its problems. It runs nothing."""
-    from hopcat_core.exports.journey import journey
+    """Show the state of a group, or of all groups, with what is wrong and how to fix it. It runs nothing."""
+    from hopcat_core.status import project_status
+    from hopcat_core.status.journey import journey
 
-    trip = journey(load_group(current_project(), group))
+    project = current_project()
+    if not group and len(project.config.groups) > 1:
+        whole = project_status(project)
+        show(whole, lambda: _print_project(whole, everything))
+        return
+    models = load_group(project, group)
+    whole = project_status(project, opened=[models])
+    trip = journey(models, whole)
+    document = msgspec.structs.asdict(trip) | msgspec.structs.asdict(whole)
+    show(document, lambda: _print_group(whole, trip, everything))
 
-    def render() -> None:
-        rows = []
-        for stage in trip.stages:
-            lines = [(stage.name, stage.status, [each.when for each in stage.items], stage.summary)]
-            if everything or not stage.summary:
-                lines += [(f"  {each.name}", each.status, [each.when], each.detail) for each in stage.items]
-            for name, state, moments, detail in lines:
-                latest = max(filter(None, moments), default=None)
-                rows.append((name, state, latest and f"{latest.astimezone():%Y-%m-%d %H:%M}", detail))
-        table((f"{trip.project} · {trip.group}", "status", "last run", ""), rows)
-        for each in trip.problems:
-            say(f"\n{each.severity} {each.subject}", fg="yellow" if each.severity == "WARNING" else "red")
-            for line in filter(None, (each.message, each.cause, each.advice, each.fix and f"$ {each.fix}")):
-                say(f"  {line}")
 
-    show(trip, render)
+def _print_project(whole: "ProjectStatus", everything: bool) -> None:
+    rows = []
+    for group in whole.groups.values():
+        rows.append((group.name, group.state, "" if group.state == "BROKEN" else group.reason))
+        if everything:
+            contracts = (whole.contracts[key] for key in group.contracts)
+            rows += [(f"  {found.name}", found.state, found.reason) for found in contracts]
+            rows += [(f"  {found.name}", found.state, found.reason) for found in group.tables.values()]
+    table((whole.project, "status", ""), rows)
+    for issue in {issue.id: issue for group in whole.groups.values() for issue in group.issues}.values():
+        _print_issue(issue, f" ({', '.join(issue.groups)})")
+    _print_ready(whole, *whole.groups)
+
+
+def _print_group(whole: "ProjectStatus", trip: "Journey", everything: bool) -> None:
+    rows = []
+    for stage in trip.stages:
+        lines = [(stage.name, stage.status, [item.when for item in stage.items], stage.summary)]
+        if everything or not stage.summary:
+            lines += [(f"  {item.name}", item.status, [item.when], item.detail) for item in stage.items]
+        for name, state, moments, detail in lines:
+            latest = max(filter(None, moments), default=None)
+            rows.append((name, state, latest and f"{latest.astimezone():%Y-%m-%d %H:%M}", detail))
+    table((f"{trip.project} · {trip.group}", "status", "last run", ""), rows)
+    for issue in whole.groups[trip.group].issues:
+        _print_issue(issue)
+    _print_ready(whole, trip.group)
+
+
+def _print_issue(issue: "Issue", groups: str = "") -> None:
+    if issue.state == "OK":
+        return
+    say(f"\n{issue.state} {issue.subject}{groups}", fg=COLOURS[issue.state])
+    lines = [issue.message, issue.cause, issue.holds and f"Not loading: {', '.join(issue.holds)}."]
+    for fix in issue.fixes:
+        lines += [fix.advice, f"$ {fix.command}"]
+    for line in filter(None, lines):
+        say(f"  {line}")
+
+
+def _print_ready(whole: "ProjectStatus", *names: str) -> None:
+    for name in names:
+        if ready := [found for found in whole.groups[name].tables.values() if found.state == "READY"]:
+            say(f"\nREADY to catch up: {', '.join(found.name for found in ready)}", fg=COLOURS["READY"])
+            say(f"  $ {ready[0].fixes[0].command}")

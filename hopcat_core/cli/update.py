@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any, get_args
@@ -10,16 +11,25 @@ import click
 
 from hopcat_core.base.dates import parse_moment
 from hopcat_core.cli.gate import print_gate
-from hopcat_core.cli.harvest import history_database, history_schema
+from hopcat_core.cli.harvest import F, history_database, history_schema
 from hopcat_core.cli.output import Command, current_project, progress, say, show, table
-from hopcat_core.exports.load_report import load_section, summary, write_load_report
+from hopcat_core.exports.load_report import load_section, write_load_report
 from hopcat_core.exports.openlineage import observed
 from hopcat_core.gate import GateOptions, GateReport
 from hopcat_core.harvest import RUN_ID_VARIABLE, HarvestRun
 from hopcat_core.models import Layer, ModelSet
 from hopcat_core.ops import Ops, open_ops
 from hopcat_core.quality import QualityReport
-from hopcat_core.wave import Checked, Event, Finished, Started, TableDone, UpdateOptions, Wave, date_doubt
+from hopcat_core.wave import (
+    Checked,
+    DoubtfulLoadDate,
+    Event,
+    Finished,
+    Started,
+    TableDone,
+    UpdateOptions,
+    Wave,
+)
 from hopcat_core.workspace import load_group
 
 load_date_option = click.option(
@@ -30,17 +40,40 @@ load_date_option = click.option(
 )
 
 
-def question_date(models: ModelSet, load_date: datetime | None, ops: Ops | None = None) -> None:
-    """A mistyped date stays in history for good. On a terminal that is a question, elsewhere a warning."""
-    if load_date and (doubt := date_doubt(models, load_date, ops)):
-        say(doubt, fg="yellow")
-        if sys.stdin.isatty():
-            click.confirm("Load with it?", abort=True, err=True)
+def guard_options(command: F) -> F:
+    """The load date, and the options that let a doubtful date or delivery through."""
+    allow = click.option(
+        "--allow-load-date", is_flag=True, help="Take a load date in the future, or before the last load's."
+    )
+    confirm = click.option(
+        "--confirm",
+        multiple=True,
+        metavar="SOURCE",
+        help="Load its delivery, however much it deletes or empties.",
+    )
+    return load_date_option(allow(confirm(command)))
+
+
+def settled(models: ModelSet, options: UpdateOptions, ops: Ops | None = None) -> UpdateOptions:
+    """The options, once the wave's guards take them. On a terminal, a doubtful load date is a question."""
+    try:
+        Wave(models, options, ops=ops).guard()
+    except DoubtfulLoadDate as error:
+        if not sys.stdin.isatty():
+            raise
+        say(error.doubt, fg="yellow")
+        click.confirm("Load with it?", abort=True, err=True)
+        return replace(options, allow_load_date=True)
+    return options
+
+
+def question_date(models: ModelSet, load_date: datetime | None) -> None:
+    settled(models, UpdateOptions(load_date=load_date))
 
 
 @click.command(cls=Command)
 @click.argument("group", required=False)
-@load_date_option
+@guard_options
 @click.option("--model", "models", multiple=True, metavar="PATH", help="Only this model, by path or name.")
 @click.option(
     "--layer", "layers", multiple=True, type=click.Choice(get_args(Layer), False), help="Only this layer."
@@ -79,13 +112,12 @@ def update(
     group: str | None, catalog: str | None, run_id: str | None, report: Path | None,
     history_database: str | None, history_schema: str | None, **options: Any,
 ) -> None:  # fmt: skip
-    """Gate, check, load and publish a group, without Dagster. Exits 1 unless every table loads."""
+    """Gate, measure, check, load and publish a group, without Dagster. Exits 1 unless every table loads."""
     project = current_project()
     models = load_group(project, group, catalog=catalog, also=options["models"])
     gate_options = GateOptions(harvest_run_id=run_id or project.variables.get(RUN_ID_VARIABLE) or "")
     with open_ops(project, history_database, history_schema) as ops:
-        question_date(models, None if options["dry_run"] else options["load_date"], ops)
-        stream = Wave(models, UpdateOptions(**options), gate_options, ops).update()
+        stream = Wave(models, settled(models, UpdateOptions(**options), ops), gate_options, ops).update()
         with progress("Checking the sources") as tell:
             follower = Follower(tell)
             for event in stream if options["dry_run"] else observed(models, stream):
@@ -134,7 +166,7 @@ def wave_document(events: Iterable[Event]) -> dict[str, Any]:
                 document = {
                     **{
                         key: getattr(event, key)
-                        for key in ("passed", "status", "load_id", "load_date", "published")
+                        for key in ("passed", "status", "load_id", "load_date", "published", "reasons")
                     },
                     "tables": [each.result for each in event.tables],
                     "sql": {
@@ -152,8 +184,7 @@ def print_wave(events: Iterable[Event]) -> None:
                 print_gate(event)
             case QualityReport():
                 for finding in event.findings:
-                    where = ".".join(filter(None, (finding.subject, finding.field_name)))
-                    say(f"{finding.severity} quality of {where}: {finding.message}")
+                    say(f"{finding.severity} quality of {finding.where}: {finding.message}")
             case Checked():
                 for problem in event.problems:
                     where = ": ".join(filter(None, (problem.model, problem.table)))
@@ -176,7 +207,12 @@ def _print_tables(finished: Finished) -> None:
         section.headers[:-1],
         (row[:-1] if row[2] == "LOADED" else (*row[:3], *[None] * 5) for row in section.rows),
     )
-    for each in finished.tables:
-        if each.result.message and each.result.status not in ("HELD", "SKIPPED"):
-            say(f"{each.table.name}: {each.result.message}", fg=None if each.ok else "red")
-    say(summary(finished), fg="green" if finished.passed else "red", bold=True)
+    told = set[str]()
+    for done in finished.tables:
+        result = done.result
+        if result.held_by == "content" and result.held_for not in told:  # the other holds are printed above
+            told.add(result.held_for)
+            say(f"{done.table.name}: {result.message}", fg="yellow")
+        elif result.message and result.status not in ("HELD", "SKIPPED"):
+            say(f"{done.table.name}: {result.message}", fg=None if done.ok else "red")
+    say(finished.summary, fg="green" if finished.passed else "red", bold=True)

@@ -20,10 +20,7 @@ def load_section(tables: Iterable[TableDone]) -> Section:
 
 
 def summary(finished: Finished) -> str:
-    statuses = [each.result.status for each in finished.tables]
-    counts = (f"{statuses.count(status)} {status.lower()}" for status in dict.fromkeys(statuses))
-    added = sum(each.result.rows_added for each in finished.tables)
-    return f"Tables: {', '.join(counts) or 'none'}. Rows added: {added:,}. Load date: {finished.load_date}."
+    return finished.summary
 
 
 def write_load_report(group: str, finished: Finished, folder: Path) -> list[Path]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from hopcat_core.base.errors import HopcatError, ProjectError
 from hopcat_core.base.files import digest
 from hopcat_core.base.secrets import redact, remember
-from hopcat_core.exports.web import NotDelivered, post_json
+from hopcat_core.base.web import NotDelivered, post_json
 from hopcat_core.harvest import HarvestRun
 from hopcat_core.lineage import Lineage
 from hopcat_core.project import Project

@@ -9,6 +9,7 @@ from hopcat_core.base.files import user_name
 from hopcat_core.catalog.record import Acknowledgement, now_ms
 from hopcat_core.gate.decide import GateReport
 from hopcat_core.gate.findings import Finding
+from hopcat_core.gate.shared import ids_in_any_group
 from hopcat_core.models import ModelSet
 
 
@@ -46,7 +47,8 @@ def acknowledge(
 
 def outdated(models: ModelSet, report: GateReport) -> list[tuple[str, str]]:
     """Record key and issue id of each acknowledgement of a discovered source whose finding is gone."""
-    current = {(finding.source, finding.issue_id) for finding in report.acknowledged}
+    found = (*report.findings, *report.acknowledged)
+    current = {(finding.source, issue_id) for finding in found for issue_id in ids_in_any_group(finding)}
     unjudged = {finding.source for finding in report.findings if finding.final}
     return [
         (key, each.issue_id)

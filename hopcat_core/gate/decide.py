@@ -9,17 +9,21 @@ import msgspec
 from msgspec.structs import replace
 
 from hopcat_core import sources
-from hopcat_core.base.errors import ProjectError, unknown
+from hopcat_core.base.errors import HopcatError, ProjectError, unknown
 from hopcat_core.base.layout import Layout
 from hopcat_core.catalog import Record
-from hopcat_core.gate import compare
+from hopcat_core.gate import compare, words
 from hopcat_core.gate.findings import Finding, Judge
+from hopcat_core.gate.holds import held_tables
+from hopcat_core.gate.shared import acknowledging_ids, with_other_groups
 from hopcat_core.harvest import RUN_ID_VARIABLE, HarvestRun
 from hopcat_core.harvest.compare import Comparison
 from hopcat_core.harvest.run import Discover
 from hopcat_core.models import ModelSet, Table
-from hopcat_core.ops import Ops, given_or_open, harvests, now
+from hopcat_core.ops import Ops, given_or_open, harvests, looks, now
 from hopcat_core.project.controls import GateSettings, Hold, Policy, overridden
+from hopcat_core.sources import Discovery
+from hopcat_core.workspace import load_group
 
 Mode = Literal["live-source", "harvest-run", "working-vs-version", "version-vs-version"]
 _ORDER = ("BLOCKING", "WARNING", "INFO")
@@ -51,6 +55,8 @@ class GateOptions:
     target_models: bool | None = None
     target_databases: bool | None = None
     expect_table_creation: bool | None = None
+    record: bool = True
+    """Keep what a live look finds, so that the status follows it. Nothing else is ever written."""
 
 
 class GateReport(msgspec.Struct, frozen=True, kw_only=True):
@@ -69,13 +75,17 @@ class GateReport(msgspec.Struct, frozen=True, kw_only=True):
     """The most severe first."""
     acknowledged: list[Finding]
     held: dict[str, str]
-    """By table id, why it may not load."""
+    """By table id: what changed, why the table may not load, and what to do."""
     live: dict[str, Layout]
     """By record key, what was discovered."""
     notes: list[str]
 
     def fails(self, finding: Finding) -> bool:
         return finding.final or (not finding.advisory and finding.severity in _FAILING.get(self.fail_on, ()))
+
+    @property
+    def failing(self) -> list[Finding]:
+        return list(filter(self.fails, self.findings))
 
     def document(self) -> dict[str, Any]:
         """Without the layouts, for JSON."""
@@ -91,18 +101,23 @@ def gate(
     ops: Ops | None = None,
     discover: Discover = sources.discover,
 ) -> GateReport:
-    """Judge the group's sources, or only those that `tables` are made from. Nothing is written."""
-    settings = overridden(models.group.gate, options)
-    settings = replace(settings, baseline=settings.baseline.strip())
+    """Judge the group's sources, or only those that `tables` are made from.
+
+    The verdict is the group's own. A finding's reach and fix speak for every group that reads its contract.
+    """
+    settings = _settings(models, options)
     mode = _mode(options, settings, harvest)
     chosen = None if tables is None else list(tables)
     records = _judged(models, chosen, options.source_group)
     place = (options.history_database, options.history_schema)
     judge, comparison = Judge(models), Comparison(models, ops, *place)
-    live: dict[str, Layout] = {}
+    seen: Mapping[str, Discovery] = {}
+    taken: Iterable[looks.Look] | None = None
     if mode == "live-source":
         seen = discover(models.project, list(records.values()))
-        live = {key: each.layout for key, each in seen.items() if each.layout}
+        taken = (
+            looks.of_discovery(models.contracts.holder(r).name, r, seen[r.key]) for r in records.values()
+        )
         found = compare.against_contracts(judge, comparison, records, seen, settings.baseline)
     elif mode == "harvest-run":
         if harvest is None:
@@ -112,32 +127,104 @@ def gate(
             judge.run_id = harvest.harvest_run_id
         elif harvest.sequence:
             judge.run_id = harvest.harvest_run_id
-        live = {key: layout for key, layout in harvest.layouts.items() if key in records}
+        else:
+            taken = looks.of_harvest(harvest, records, stored=False)
+        seen = {key: look for key, look in compare.as_discovered(harvest).items() if key in records}
         found = compare.from_harvest(judge, comparison, records, harvest, settings)
     else:
         found = compare.between_versions(judge, records, settings.baseline, options.target_version)
     everything = [*found, *_targets(judge, settings, chosen)]
-    findings, acknowledged = _weighed(models, settings, everything, records)
+    if taken and options.record and (ops or models.group.harvest.history):
+        try:
+            with given_or_open(ops, models.project, *place) as history:
+                looks.store_looks(history, taken)
+        except (HopcatError, OSError) as error:
+            comparison.notes.append(f"`hopcat status` will not know of this look. {error}")
+    report = replace(
+        _verdict(models, settings, records, everything),
+        mode=mode,
+        harvest_run_id=harvest.harvest_run_id if harvest else "",
+        live={key: look.layout for key, look in seen.items() if look.layout},
+        notes=comparison.notes,
+    )
+    return _for_all_groups(models, report, seen, judge.run_id, ops)
+
+
+def judge_looks(
+    models: ModelSet, seen: Mapping[str, Discovery], run_ids: Mapping[str, str], ops: Ops | None
+) -> GateReport:
+    """What this group's gate alone says of looks that were taken already. It opens only the history.
+
+    `seen` may leave sources out. `run_ids` has the stored harvest of each look, for the fixes to name.
+    """
+    settings = _settings(models, GateOptions(target_databases=False))
+    records = {key: record for key, record in models.sources.items() if key in seen}
+    by_run: dict[str, dict[str, Record]] = {}
+    for key, record in records.items():
+        by_run.setdefault(run_ids.get(key, ""), {})[key] = record
+    judge, comparison, found = Judge(models), Comparison(models, ops), list[Finding]()
+    for run_id, of_run in by_run.items():
+        judge.run_id = run_id
+        found += compare.against_contracts(judge, comparison, of_run, seen, settings.baseline)
+    return _verdict(models, settings, records, [*found, *_targets(judge, settings, None)])
+
+
+def _settings(models: ModelSet, options: GateOptions) -> GateSettings:
+    settings = overridden(models.group.gate, options)
+    return replace(settings, baseline=settings.baseline.strip())
+
+
+def _verdict(
+    models: ModelSet, settings: GateSettings, records: Mapping[str, Record], found: Sequence[Finding]
+) -> GateReport:
+    findings, acknowledged = _weighed(models, settings, found, records)
     report = GateReport(
         group=models.name,
-        mode=mode,
+        mode="live-source",
         passed=True,
-        status="WARNING" if any(each.severity != "INFO" for each in findings) else "PASS",
+        status="WARNING" if any(finding.severity != "INFO" for finding in findings) else "PASS",
         fail_on=settings.fail_on,
         hold=settings.hold,
         baseline=settings.baseline,
-        harvest_run_id=harvest.harvest_run_id if harvest else "",
+        harvest_run_id="",
         checked_at=now(),
         sources=list(records),
         findings=findings,
         acknowledged=acknowledged,
         held={},
-        live=live,
-        notes=comparison.notes,
+        live={},
+        notes=[],
     )
-    if failing := list(filter(report.fails, findings)):
-        return replace(report, passed=False, status="CRITICAL_BLOCKED", held=_held(models, settings, failing))
-    return report
+    if not report.failing:
+        return report
+    return replace(report, passed=False, status="CRITICAL_BLOCKED", held=_held(models, report))
+
+
+def _held(models: ModelSet, report: GateReport) -> dict[str, str]:
+    return {table: hold.message for table, hold in held_tables(models, report.failing, report.hold).items()}
+
+
+def _for_all_groups(
+    models: ModelSet, report: GateReport, seen: Mapping[str, Discovery], run_id: str, ops: Ops | None
+) -> GateReport:
+    drifted = {f.source for f in report.findings if f.source in seen and seen[f.source].layout}
+    if not drifted:
+        return report
+    theirs: dict[str, list[Finding]] = {}
+    for name in models.project.config.groups:
+        if name == models.name:
+            continue
+        try:
+            other = load_group(models.project, name)
+            shared = {key: seen[key] for key in drifted if other.sources.get(key) == models.sources[key]}
+            if shared:
+                judged = judge_looks(other, shared, dict.fromkeys(shared, run_id), ops)
+                theirs[name] = [*judged.findings, *judged.acknowledged]
+        except HopcatError:
+            report.notes.append(words.may_read(name))
+    findings = with_other_groups(report.findings, theirs)
+    report = replace(report, findings=findings)
+    return report if report.passed else replace(report, held=_held(models, report))
 
 
 def _judged(models: ModelSet, tables: Sequence[Table] | None, tag: str) -> dict[str, Record]:
@@ -192,25 +279,9 @@ def _weighed(
         if not finding.final and (severity := getattr(settings.severities, finding.kind.lower(), None)):
             finding = replace(finding, severity=severity)
         given = records[finding.source].validation_acknowledgements if finding.issue_id else []
-        if comment := next((a.comment for a in given if a.issue_id == finding.issue_id and a.comment), None):
+        ids = acknowledging_ids(finding)
+        if comment := next((a.comment for a in given if a.issue_id in ids and a.comment), None):
             acknowledged.append(replace(finding, acknowledgement=comment))
         else:
             standing.append(finding)
     return sorted(standing, key=lambda each: _ORDER.index(each.severity)), acknowledged
-
-
-def _held(models: ModelSet, settings: GateSettings, failing: Sequence[Finding]) -> dict[str, str]:
-    reasons: dict[str, str] = {}
-    for finding in failing:
-        for reach in finding.impact:
-            reasons.setdefault(reach.table, str(finding))
-    everywhere = next((each for each in failing if each.final and not each.source), None)
-    held: dict[str, str] = {}
-    for table in models.tables:
-        inherited = (held[each.id] for each in models.upstream(table) if each.id in held)
-        if reason := reasons.get(table.id) or next(inherited, None):
-            held[table.id] = reason
-    if everywhere or settings.hold == "wave":
-        reason = f"The wave is held by {everywhere or failing[0]}"
-        return {table.id: held.get(table.id, reason) for table in models.tables}
-    return held

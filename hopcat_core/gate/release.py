@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from hopcat_core.catalog import Record
 from hopcat_core.gate.compare import as_discovered
-from hopcat_core.gate.decide import gate
+from hopcat_core.gate.decide import GateOptions, gate
 from hopcat_core.models import ModelSet
 from hopcat_core.models.check import check_models
 from hopcat_core.ops import Ops, harvests, loads
@@ -19,7 +19,7 @@ def still_held(ops: Ops, group: str) -> dict[str, loads.Load]:
     recent = loads.latest_loads(ops, group, limit=RECENT)
     if not recent or recent[0].status == "RUNNING":
         return {}
-    latest = loads.latest_results(ops, recent, ignoring="SKIPPED")
+    latest = loads.latest_results(ops, group, set(loads.table_ids(ops)))
     return {table: load for table, (load, result) in latest.items() if result.status == "HELD"}
 
 
@@ -42,7 +42,7 @@ def released(models: ModelSet, ops: Ops, held: dict[str, loads.Load]) -> list[st
     def as_harvested(project: Project, records: Sequence[Record]) -> dict[str, Discovery]:
         return {record.key: seen[record.key] for record in records}
 
-    report = gate(models, ops=ops, discover=as_harvested)
+    report = gate(models, ops=ops, discover=as_harvested, options=GateOptions(record=False))
     free = [table for table in models.tables if table.id in held and table.id not in report.held]
     waiting = {table.name for table in models.tables if table.id in report.held}
     if not free or any(

@@ -16,7 +16,7 @@ from hopcat_core.project.controls import Severity
 
 WORKING = "WORKING"
 IN_FILE = "in file "
-Cause = Literal["", "gone", "forbidden", "unreachable", "unreadable", "no baseline"]
+Cause = Literal["", "gone", "forbidden", "unreachable", "unreadable", "no baseline", "filtered"]
 
 # fmt: off
 RUN = OpsTable(

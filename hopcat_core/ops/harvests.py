@@ -1,6 +1,6 @@
 """Store harvests, read them back, and prune them."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -13,11 +13,12 @@ from hopcat_core.catalog import Record
 from hopcat_core.catalog.hop_types import HOP_TYPES, from_hop, hop_size, hop_type_id, to_hop
 from hopcat_core.ops import harvest_run as tables
 from hopcat_core.ops.harvest_run import Change, FirstSeen, HarvestRun, RunSummary, Seen, Subject
-from hopcat_core.ops.store import Ops, OpsError, OpsTable
+from hopcat_core.ops.looks import LOOK, Look, of_harvest, store_looks, stored_looks
+from hopcat_core.ops.store import Ops, OpsError, OpsTable, batches, marks
 
 T = TypeVar("T")
 _NEWEST = "finished_at DESC NULLS LAST, started_at DESC"
-_BATCH = 500
+_RECENT_RUNS = 50
 _TYPES = dict(enumerate(HOP_TYPES))
 
 
@@ -28,7 +29,7 @@ def store_run(
     run_id = run.harvest_run_id
     with ops.transaction():
         if create:
-            ops.create(*tables.HOP_TABLES, *tables.OWN_TABLES)
+            ops.create(*tables.HOP_TABLES, *tables.OWN_TABLES, LOOK)
         elif missing := [table.name for table in tables.HOP_TABLES if not ops.exists(table)]:
             raise OpsError(
                 f"'{ops.connection.name}' has no table {missing[0]}. Harvest once with --auto-create."
@@ -41,6 +42,8 @@ def store_run(
             ops.insert(table, (table.row(each, harvest_run_id=run_id) for each in items))
         ops.insert(tables.FIELD, _field_rows(run, baseline))
         ops.insert(tables.FK, _key_rows(run))
+        if ops.exists(LOOK):
+            store_looks(ops, of_harvest(run, baseline))
         return _store_beside(ops, run, seen) if all(map(ops.exists, tables.OWN_TABLES)) else run
 
 
@@ -103,9 +106,9 @@ def _store_beside(ops: Ops, run: HarvestRun, seen: FirstSeen) -> HarvestRun:
             (run_id, key, each.cause, each.contract_fingerprint, *layouts, kept(run.odd_files.get(key)))
         )
     ops.insert(tables.SUBJECT_MORE, rows)
-    for some in _batches(list(contents)):
+    for some in batches(list(contents)):
         for (name,) in ops.execute(
-            f"SELECT digest FROM {tables.LAYOUT.name} WHERE digest {_in(some)}", *some
+            f"SELECT digest FROM {tables.LAYOUT.name} WHERE digest IN {marks(some)}", *some
         ):
             del contents[name]
     ops.insert(tables.LAYOUT, ((name, msgspec.json.encode(each).decode()) for name, each in contents.items()))
@@ -117,17 +120,9 @@ def _store_beside(ops: Ops, run: HarvestRun, seen: FirstSeen) -> HarvestRun:
     return run
 
 
-def _batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
-    return (items[start : start + _BATCH] for start in range(0, len(items), _BATCH))
-
-
-def _in(values: Sequence[object]) -> str:
-    return f"IN ({', '.join('?' * len(values))})"
-
-
 def _select_in(ops: Ops, table: OpsTable, column: str, values: Sequence[str]) -> dict[str, dict[str, Any]]:
-    batches = (ops.select(table, f"{column} {_in(some)}", *some) for some in _batches(values))
-    return {row[column]: row for rows in batches for row in rows}
+    found = (ops.select(table, f"{column} IN {marks(some)}", *some) for some in batches(values))
+    return {row[column]: row for rows in found for row in rows}
 
 
 def _made(type_: type[T], row: Mapping[str, Any], more: Mapping[str, Any] | None) -> T:
@@ -216,6 +211,27 @@ def read_run(ops: Ops, summary: RunSummary, subject_key: str | None = None) -> H
     )
 
 
+def latest_looks(ops: Ops, wanted: Set[tuple[str, str]]) -> dict[tuple[str, str], Look]:
+    """The latest look at each wanted source that has one, by catalog and record key.
+
+    Hop and hopcat 0.1.0 store a harvest without its looks, so the recent harvests are searched too.
+    """
+    found = {source: look for source, look in stored_looks(ops).items() if source in wanted}
+    for summary in list_runs(ops, limit=_RECENT_RUNS):
+        if not (moment := summary.finished_at):
+            continue
+        behind = {source for source in wanted if source not in found or found[source].looked_at < moment}
+        if not behind:
+            break
+        query = f"SELECT subject_key FROM {tables.SUBJECT.name} WHERE harvest_run_id = ?"
+        if {key for (key,) in ops.execute(query, summary.harvest_run_id)} & {key for _, key in behind}:
+            looks = {look.subject_key: look for look in of_harvest(read_run(ops, summary), {})}
+            for catalog, key in behind:
+                if key in looks and (looks[key].catalog == catalog or summary.sequence is None):
+                    found[catalog, key] = looks[key]
+    return found
+
+
 def hop_column(
     name: str,
     hop_type: str | None,
@@ -269,20 +285,25 @@ def subject_history(ops: Ops, subject_key: str) -> list[tuple[RunSummary, Subjec
 
 
 def prune_runs(ops: Ops, before: datetime) -> int:
-    """Delete the runs that finished before a moment, except each group's latest. Returns how many."""
+    """Delete the runs that finished before a moment. Returns how many.
+
+    Each group's latest stays, and so does a run that has a source's latest look, since fixes name it.
+    """
     if not ops.exists(tables.RUN):
         return 0
     with ops.transaction():
         runs, last = list_runs(ops, limit=None), last_sequence(ops)
         latest = {run.resource_group_name: run for run in reversed(runs)}.values()
+        named = {row["harvest_run_id"] for row in ops.select(LOOK)}
         old = [
             run.harvest_run_id
             for run in runs
             if run.finished_at and run.finished_at < before and run not in latest and run.sequence != last
+            if run.harvest_run_id not in named
         ]
         for table in (*tables.HOP_TABLES, tables.RUN_MORE, tables.SUBJECT_MORE, tables.CHANGE_MORE):
-            for some in _batches(old):
-                ops.delete(table, f"harvest_run_id {_in(some)}", *some)
+            for some in batches(old):
+                ops.delete(table, f"harvest_run_id IN {marks(some)}", *some)
         used = (
             f"SELECT {column} FROM {tables.SUBJECT_MORE.name}"
             for column in ("expected_layout", "discovered_layout", "odd_files")

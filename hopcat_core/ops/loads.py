@@ -1,12 +1,13 @@
 """The history of loads, and of each table in them."""
 
 import uuid
-from collections.abc import Iterable, Set
+from collections.abc import Sequence, Set
 from datetime import datetime
+from typing import Any, Literal
 
 import msgspec
 
-from hopcat_core.ops.store import Ops, OpsTable, now
+from hopcat_core.ops.store import Ops, OpsTable, batches, marks, now
 
 LOAD = OpsTable(
     "hopcat_load",
@@ -23,6 +24,16 @@ LOADED_TABLE = OpsTable(
     ("load_id", "position"),
     {"idx_hopcat_load_table_table": ("table",)},
 )  # fmt: skip
+HOLD = OpsTable(
+    "hopcat_load_hold",
+    {"load_id": 64, "position": "int", "held_by": 16, "held_for": 512},
+    ("load_id", "position"),
+)
+HeldBy = Literal["", "drift", "warehouse", "quality", "content", "model"]
+"""What kept a table from loading. `warehouse` is the gate too, for a finding about the warehouse itself."""
+PREPARED = "PREPARED"
+"""The status of a table of which only the DDL ran."""
+_RECENT_LOADS = 20
 
 
 class Load(msgspec.Struct, frozen=True):
@@ -50,6 +61,9 @@ class LoadedTable(msgspec.Struct, frozen=True):
     row_count: int | None = None
     seconds: float = 0
     message: str = ""
+    held_by: HeldBy = ""
+    held_for: str = ""
+    """The source whose delivery the content gate holds."""
 
 
 def start_load(
@@ -61,7 +75,7 @@ def start_load(
     """
     load = Load(str(uuid.uuid4()), group, load_date, now(), None, "RUNNING", execution_id, harvest_run_id)
     with ops.transaction():
-        ops.create(LOAD, LOADED_TABLE)
+        ops.create(LOAD, LOADED_TABLE, HOLD)
         ops.execute(
             f"UPDATE {LOAD.name} SET status = 'INTERRUPTED' WHERE \"group\" = ? AND status = 'RUNNING'", group
         )
@@ -69,63 +83,109 @@ def start_load(
     return load.load_id
 
 
-def finish_load(ops: Ops, load_id: str, status: str, tables: Iterable[LoadedTable]) -> None:
+def finish_load(ops: Ops, load_id: str, status: str, tables: Sequence[LoadedTable]) -> None:
     with ops.transaction():
         ops.execute(
             f"UPDATE {LOAD.name} SET status = ?, finished_at = ? WHERE load_id = ?", status, now(), load_id
         )
         rows = (LOADED_TABLE.row(table, load_id=load_id, position=i) for i, table in enumerate(tables))
         ops.insert(LOADED_TABLE, rows)
+        if holds := [HOLD.row(t, load_id=load_id, position=i) for i, t in enumerate(tables) if t.held_by]:
+            ops.insert(HOLD, holds)
 
 
 def latest_loads(ops: Ops, group: str | None = None, *, limit: int | None = 20) -> list[Load]:
     """Newest first."""
     where = ('"group" = ?', group) if group else ("TRUE",)
-    return msgspec.convert(ops.select(LOAD, *where, order="started_at DESC", limit=limit), list[Load])
+    return _loads(ops, *where, limit=limit)
+
+
+def _loads(ops: Ops, where: str, *values: object, limit: int | None = None) -> list[Load]:
+    return msgspec.convert(ops.select(LOAD, where, *values, order="started_at DESC", limit=limit), list[Load])
 
 
 def loaded_tables(ops: Ops, load_id: str) -> list[LoadedTable]:
     """In the order they were given."""
-    return msgspec.convert(ops.select(LOADED_TABLE, "load_id = ?", load_id), list[LoadedTable])
+    return _results(ops, load_id, ops.select(LOADED_TABLE, "load_id = ?", load_id))
+
+
+def _results(ops: Ops, load_id: str, rows: list[dict[str, Any]]) -> list[LoadedTable]:
+    holds = {row["position"]: row for row in ops.select(HOLD, "load_id = ?", load_id)}
+    return msgspec.convert([row | holds.get(row["position"], {}) for row in rows], list[LoadedTable])
 
 
 def latest_results(
-    ops: Ops, loads: Iterable[Load], wanted: Set[str] | None = None, *, ignoring: str = ""
+    ops: Ops, group: str, wanted: Set[str], *, loaded: bool = False
 ) -> dict[str, tuple[Load, LoadedTable]]:
-    """How each table last fared in these loads, which are newest first. It stops once it has all `wanted`."""
+    """How each wanted table fared in the last load that it was part of; with `loaded`, that loaded it.
+
+    The recent loads nearly always have them all. Only the rest are searched for in the whole history.
+    """
+    counts = "status = 'LOADED'" if loaded else f"status <> '{PREPARED}'"
     found: dict[str, tuple[Load, LoadedTable]] = {}
-    for load in loads:
-        if wanted is not None and wanted <= found.keys():
-            break
-        for each in loaded_tables(ops, load.load_id):
-            if each.status != ignoring:
-                found.setdefault(each.table, (load, each))
+
+    def take(load: Load) -> None:
+        rows = ops.select(LOADED_TABLE, f"load_id = ? AND {counts}", load.load_id)
+        new = [row for row in rows if row["table"] in wanted and row["table"] not in found]
+        found.update((result.table, (load, result)) for result in _results(ops, load.load_id, new))
+
+    recent = latest_loads(ops, group, limit=_RECENT_LOADS)
+    for load in recent:
+        if len(found) < len(wanted):
+            take(load)
+    for names in batches(sorted(wanted - found.keys()) if len(recent) == _RECENT_LOADS else []):
+        latest = _latest_of_tables(f'l."group" = ? AND t."table" IN {marks(names)} AND t.{counts}')
+        for load in _loads(ops, f"load_id IN ({latest})", group, *names):
+            take(load)
     return found
 
 
-def table_history(ops: Ops, table: str, *, limit: int = 20) -> list[tuple[Load, LoadedTable]]:
-    """The loads that a table was part of, newest first."""
-    with_table = f'load_id IN (SELECT load_id FROM {LOADED_TABLE.name} WHERE "table" = ?)'
-    loads = msgspec.convert(
-        ops.select(LOAD, with_table, table, order="started_at DESC", limit=limit), list[Load]
+def _latest_of_tables(where: str) -> str:
+    """A query for the loads that are the latest of some table, among the results `t` of loads `l`."""
+    return (
+        'SELECT load_id FROM (SELECT l.load_id, row_number() OVER (PARTITION BY l."group", t."table" '
+        f"ORDER BY l.started_at DESC) AS age FROM {LOADED_TABLE.name} t "
+        f"JOIN {LOAD.name} l ON l.load_id = t.load_id WHERE {where}) results WHERE age = 1"
     )
+
+
+def table_history(
+    ops: Ops, table: str, *, group: str | None = None, limit: int = 20
+) -> list[tuple[Load, LoadedTable]]:
+    """The loads that a table was part of, newest first."""
+    where, values = f'load_id IN (SELECT load_id FROM {LOADED_TABLE.name} WHERE "table" = ?)', [table]
+    if group:
+        where, values = f'{where} AND "group" = ?', [table, group]
     return [
-        (load, msgspec.convert(row, LoadedTable))
-        for load in loads
-        for row in ops.select(LOADED_TABLE, 'load_id = ? AND "table" = ?', load.load_id, table)
+        (load, result)
+        for load in _loads(ops, where, *values, limit=limit)
+        for result in _results(
+            ops, load.load_id, ops.select(LOADED_TABLE, 'load_id = ? AND "table" = ?', load.load_id, table)
+        )
     ]
 
 
+def table_ids(ops: Ops) -> list[str]:
+    """Of all the tables that were ever part of a load."""
+    if not ops.exists(LOADED_TABLE):
+        return []
+    return [name for (name,) in ops.execute(f'SELECT DISTINCT "table" FROM {LOADED_TABLE.name}')]
+
+
 def prune_loads(ops: Ops, before: datetime) -> int:
-    """Delete the loads started before a moment, except each group's latest. Returns how many."""
+    """Delete the loads started before a moment. Returns how many.
+
+    The latest of each group stays, and that of each table, which says whether the table is held.
+    """
     if not ops.exists(LOAD):
         return 0
-    old = (
-        f"load_id IN (SELECT load_id FROM {LOAD.name} l WHERE started_at < ? AND started_at < "
-        f'(SELECT max(started_at) FROM {LOAD.name} WHERE "group" = l."group"))'
+    superseded = (
+        f'started_at < (SELECT max(started_at) FROM {LOAD.name} l WHERE l."group" = {LOAD.name}."group")'
     )
+    needed = _latest_of_tables(f"t.status <> '{PREPARED}'")
     with ops.transaction():
-        count = len(ops.select(LOAD, old, before))
-        ops.delete(LOADED_TABLE, old, before)
-        ops.delete(LOAD, old, before)
-    return count
+        found = _loads(ops, f"started_at < ? AND {superseded} AND load_id NOT IN ({needed})", before)
+        for old in batches([load.load_id for load in found]):
+            for table in (HOLD, LOADED_TABLE, LOAD):
+                ops.delete(table, f"load_id IN {marks(old)}", *old)
+    return len(found)

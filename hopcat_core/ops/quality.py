@@ -1,12 +1,13 @@
 """Quality runs, and their history in Hop's tables. Counts are kept, never a value from the data."""
 
 from collections import Counter
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from datetime import datetime
 
 import msgspec
 
-from hopcat_core.ops.store import Ops, OpsTable, given_or_open, open_ops
+from hopcat_core.ops.store import Ops, OpsTable, batches, given_or_open, marks, open_ops
 from hopcat_core.project import Project
 from hopcat_core.project.quality import QualitySettings
 
@@ -46,6 +47,11 @@ ALERT = OpsTable(
     ("quality_run_id",),
 )  # fmt: skip
 TABLES = (RUN, SUBJECT, FIELD, FINDING, ALERT)
+OUTCOME = OpsTable(
+    "hopcat_rule_outcome",
+    {"scope": 255, "subject_key": 512, "rule": 64, "measured_at": "ts", "severity": 16, "message": 2000},
+    ("scope", "subject_key", "rule"),
+)
 _MODES = {"blocking": "FAIL_ON_BLOCKING", "warnings": "FAIL_ON_WARNINGS", "never": "ALERT_ONLY"}
 
 
@@ -63,6 +69,13 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     expected: str = ""
     count: int | None = None
     """The rows or values that the rule counted."""
+    rule: str = ""
+    """The rule's fingerprint. Empty if the subject could not be read at all."""
+
+    @property
+    def where(self) -> str:
+        """The subject, or `subject.column`."""
+        return ".".join(filter(None, (self.subject, self.field_name)))
 
 
 class Measured(msgspec.Struct, frozen=True):
@@ -76,6 +89,8 @@ class Measured(msgspec.Struct, frozen=True):
     """SQL_PUSHDOWN in the subject's database, or FULL_SCAN over its rows."""
     profile: dict[str, dict[str, int | None]]
     """Counts and lengths of each field that a rule names."""
+    rules: list[str] = []
+    """Their fingerprints."""
 
 
 class QualityReport(msgspec.Struct, frozen=True):
@@ -89,15 +104,17 @@ class QualityReport(msgspec.Struct, frozen=True):
     findings: list[Finding]
     held: dict[str, str]
     """Why each table, by id, may not load."""
+    reasons: list[str] = []
+    """Why it did not pass, in sentences."""
 
 
-class StoredRun(msgspec.Struct, frozen=True):
-    quality_run_id: str
+class Outcome(msgspec.Struct, frozen=True):
+    """What the latest measurement of one rule on one subject found."""
+
     measured_at: datetime
-    success: bool
-    subject_count: int
-    finding_count: int
-    infra_error_count: int
+    severity: str = ""
+    """Empty if the rule holds; ERROR if it could not be measured."""
+    message: str = ""
 
 
 def opened(
@@ -156,24 +173,65 @@ def store(
     summary = ", ".join(f"{count} {level}" for level, count in levels.items())
     alerts = [(id_, moment, _MODES[report.fail_on], not report.passed, summary)] if levels else []
     with ops.transaction():
-        ops.create(*TABLES)
+        ops.create(*TABLES, OUTCOME)
         ops.insert(RUN, [run])
         ops.insert(SUBJECT, subjects)
         ops.insert(FIELD, fields)
         ops.insert(FINDING, found)
         ops.insert(ALERT, alerts)
+        _store_outcomes(ops, report, _scope(group, side))
 
 
-def latest_run(ops: Ops, group: str, side: str) -> StoredRun | None:
-    rows = ops.select(RUN, "workflow_name = ?", _workflow(group, side), order="measured_at DESC", limit=1)
-    return msgspec.convert(rows[0], StoredRun) if rows else None
+def _scope(group: str, side: str) -> str:
+    """Groups share contracts, so what one measures of a source holds for all. Tables are a group's own."""
+    return "" if side == "source" else group
 
 
-def stored_findings(ops: Ops, quality_run_id: str) -> list[Finding]:
-    return [
-        msgspec.convert(row | {"subject": row["subject_key"].rpartition("/")[2]}, Finding)
-        for row in ops.select(FINDING, "quality_run_id = ?", quality_run_id)
-    ]
+def _store_outcomes(ops: Ops, report: QualityReport, scope: str) -> None:
+    findings = {(finding.subject_key, finding.rule): finding for finding in reversed(report.findings)}
+    rows = []
+    for subject in report.subjects:
+        key = subject.subject_key
+        for rules in batches(subject.rules):
+            ops.delete(
+                OUTCOME, f"scope = ? AND subject_key = ? AND rule IN {marks(rules)}", scope, key, *rules
+            )
+        for rule in dict.fromkeys(subject.rules):
+            finding = findings.get((key, rule)) or findings.get((key, ""))
+            message = finding.message if finding and finding.severity != "ERROR" else ""
+            rows.append((scope, key, rule, report.measured_at, finding.severity if finding else "", message))
+    ops.insert(OUTCOME, rows)
+
+
+def latest_outcomes(ops: Ops, group: str, side: str) -> dict[str, dict[str, Outcome]]:
+    """By subject key and the rule's fingerprint."""
+    found: dict[str, dict[str, Outcome]] = {}
+    for row in ops.select(OUTCOME, "scope = ?", _scope(group, side)):
+        found.setdefault(row["subject_key"], {})[row["rule"]] = msgspec.convert(row, Outcome)
+    return found
+
+
+def outcomes_of_last_run(ops: Ops, group: str, side: str) -> Callable[[str, str, str], Outcome | None]:
+    """Finds an outcome by subject key, rule id and field in Hop's tables, which are all that 0.1.0 wrote."""
+    runs = ops.select(RUN, "workflow_name = ?", _workflow(group, side), order="measured_at DESC", limit=1)
+    if not runs:
+        return lambda *_: None
+    moment, of_run = runs[0]["measured_at"], ("quality_run_id = ?", runs[0]["quality_run_id"])
+    subjects = {row["subject_key"] for row in ops.select(SUBJECT, *of_run)}
+    errors = set(msgspec.json.decode(runs[0]["infra_errors_json"] or "[]"))
+    broken = {
+        (row["subject_key"], row["rule_id"], row["field_name"]): Outcome(
+            moment, row["severity"], row["message"]
+        )
+        for row in ops.select(FINDING, *of_run)
+    }
+
+    def find(key: str, rule_id: str, field: str) -> Outcome | None:
+        if key in errors or f"{key} {rule_id}" in errors:
+            return Outcome(moment, "ERROR")
+        return broken.get((key, rule_id, field), Outcome(moment)) if key in subjects else None
+
+    return find
 
 
 def prune_quality(ops: Ops, before: datetime) -> int:

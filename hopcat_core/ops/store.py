@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from hopcat_core.base.errors import HopcatError, ProjectError
 from hopcat_core.base.files import lock_timeout, locked
@@ -26,6 +26,8 @@ _SQL_TYPES = {
     "ts": "TIMESTAMP",
 }
 _LOCK_KEY = 0x686F706361740001
+_BATCH = 500
+T = TypeVar("T")
 
 
 class OpsError(HopcatError):
@@ -53,6 +55,16 @@ _FORMAT = OpsTable("hopcat_format", {"version": "int"}, ("version",))
 
 def now() -> datetime:
     return datetime.now(UTC)
+
+
+def batches(values: Sequence[T]) -> Iterator[Sequence[T]]:
+    """Runs that are short enough for one `IN` list."""
+    return (values[start : start + _BATCH] for start in range(0, len(values), _BATCH))
+
+
+def marks(values: Sequence[object]) -> str:
+    """`(?, ?, ?)` for three values."""
+    return f"({', '.join('?' * len(values))})"
 
 
 def open_ops(
@@ -143,6 +155,10 @@ class Ops:
             self._tables = {name for (name,) in listed}
         return table.name in self._tables
 
+    def in_use(self) -> bool:
+        """Whether hopcat has recorded anything here."""
+        return self.exists(_FORMAT)
+
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """All or nothing, and one writer at a time. An inner transaction is part of the outer."""
@@ -210,9 +226,9 @@ class Ops:
             rows = ([self._stored(value) for value in row] for row in rows)
         with self.transaction(), self._cursor() as cursor:
             if self._sqlite:  # it holds text of any length, and is twice as fast with many rows at once
-                marks, waiting = f"({', '.join('?' * len(types))})", iter(rows)
+                row_marks, waiting = marks(types), iter(rows)
                 while some := list(islice(waiting, 100)):
-                    sql = f"INSERT INTO {target} VALUES {', '.join([marks] * len(some))}"
+                    sql = f"INSERT INTO {target} VALUES {', '.join([row_marks] * len(some))}"
                     cursor.execute(sql, list(chain.from_iterable(some)))
                 return
             limits = [type_ if isinstance(type_, int) else None for type_ in types]

@@ -10,6 +10,7 @@ from typing import Any, Literal
 import msgspec
 
 from hopcat_core.base.errors import ProjectError, unknown
+from hopcat_core.base.files import digest
 from hopcat_core.base.layout import by_name
 from hopcat_core.base.names import choice, flag
 from hopcat_core.catalog.record import QualityBinding
@@ -52,6 +53,11 @@ class Rule:
     expect: str = "ZERO_ROWS"
     expect_value: str = ""
     timeout: float = 60
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes with anything in the rule, so that history tells a measured rule from an edited one."""
+        return digest(self)
 
 
 class _HopRule(msgspec.Struct, rename="camel"):

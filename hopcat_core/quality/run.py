@@ -7,15 +7,10 @@ from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.ops import Ops, now
 from hopcat_core.ops import quality as history
-from hopcat_core.ops.quality import Finding, Measured, QualityReport
+from hopcat_core.ops.quality import Measured, QualityReport
 from hopcat_core.project.quality import FailOn
+from hopcat_core.quality.holds import fails, held_tables, what_broke
 from hopcat_core.quality.subjects import Side, matches, subjects
-
-_FAILING = {
-    "never": ("ERROR",),
-    "blocking": ("ERROR", "BLOCKING"),
-    "warnings": ("ERROR", "BLOCKING", "WARNING"),
-}
 
 
 def measure(
@@ -54,18 +49,25 @@ def measure(
     measured, findings, failing = [], [], {}
     for subject in found:
         result = scan(models.project, subject, pushdown=pushdown)
-        if worst := next((each for each in result.findings if each.severity in _FAILING[fail_on]), None):
+        if worst := next((each for each in result.findings if fails(each.severity, fail_on)), None):
             failing[subject.key] = worst
         findings += result.findings
         measured.append(
             Measured(
                 subject.key, subject.record.name, len(subject.rules), not worst,
-                result.rows, result.mode, result.profile,
+                result.rows, result.mode, result.profile, [rule.fingerprint for rule in subject.rules],
             )
         )  # fmt: skip
-    held = _held(models, chosen, failing) if side == "source" else {}
+    holds = held_tables(models, failing.values()) if side == "source" else {}
+    wanted = models.tables if chosen is None else chosen
+    held = {table.id: holds[table.id].message for table in wanted if table.id in holds}
+    reasons = [
+        f"{what_broke(finding)} {finding.message}" if finding.severity == "ERROR" else what_broke(finding)
+        for finding in findings
+        if fails(finding.severity, fail_on)
+    ]
     report = QualityReport(
-        str(uuid.uuid4()), started, lifecycle, fail_on, not failing, measured, findings, held
+        str(uuid.uuid4()), started, lifecycle, fail_on, not failing, measured, findings, held, reasons
     )
     if record and settings.history:
         with history.opened(models.project, settings, ops) as store:
@@ -73,24 +75,3 @@ def measure(
                 store, report, group=models.name, side=side, load_id=load_id, execution_id=execution_id
             )
     return report
-
-
-def _held(models: ModelSet, tables: list[Table] | None, failing: dict[str, Finding]) -> dict[str, str]:
-    """All tables under the gate's `hold: wave`; else those that are made from a failing source."""
-    held: dict[str, str] = {}
-    for key, finding in failing.items():
-        reached = models.tables
-        if models.group.gate.hold == "affected":
-            readers = (
-                t for t in reached if t.managed and key in (models.contracts.record(n).key for n in t.sources)
-            )
-            reached = models.with_downstream(readers)
-        where = ".".join(filter(None, (finding.subject, finding.field_name)))
-        held = {
-            table.id: f"the quality of {where}: {finding.message}" for table in reached if table.managed
-        } | held
-    return {
-        table.id: held[table.id]
-        for table in (models.tables if tables is None else tables)
-        if table.id in held
-    }

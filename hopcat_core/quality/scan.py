@@ -56,7 +56,7 @@ class Scan:
             Finding(
                 subject_key=self.subject.key, subject=self.subject.record.name, severity=severity,
                 message=message, rule_id=rule.id, rule_name=rule.name, rule_type=rule.type,
-                field_name=rule.field, **more,
+                field_name=rule.field, rule=rule.fingerprint if rule.type else "", **more,
             )
         )  # fmt: skip
 

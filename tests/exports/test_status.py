@@ -18,7 +18,7 @@ def test_status_follows_drift_and_loads(home, hopcat):
     crm(home, "INSERT INTO orders (order_id, customer_id) VALUES (1, 1)")
     for command in ("harvest", "update"):
         hopcat(home, command)
-    assert stages(hopcat(home, "status", "--json"))[:5] == ["OK", "NEVER RUN", "OK", "OK", "OK"]
+    assert stages(hopcat(home, "status", "--json"))[:5] == ["WARNING", "WARNING", "OK", "OK", "OK"]
 
     crm(home, "ALTER TABLE customer DROP COLUMN city")
     for command in ("harvest", "quality"):

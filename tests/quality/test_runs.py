@@ -75,11 +75,11 @@ def test_history_has_counts_and_no_values(home, database, dialect):
     ]
     assert "Secretia" not in repr([db.sql(f"SELECT * FROM {table.name}") for table in history.TABLES])
     with open_ops(models.project) as ops:
-        assert history.latest_run(ops, "sales", "source").quality_run_id == report.quality_run_id
-        assert [each.field_name for each in history.stored_findings(ops, report.quality_run_id)] == [
-            "email",
-            "name",
+        outcomes = history.latest_outcomes(ops, "sales", "source")[report.findings[0].subject_key]
+        assert [outcomes[finding.rule].message for finding in report.findings] == [
+            finding.message for finding in report.findings
         ]
+        assert "Secretia" not in repr(outcomes)
         later = measure(models, "source")
         assert history.prune_quality(ops, now() + timedelta(days=1)) == 1, "all but the latest"
     left = [set(db.sql(f"SELECT quality_run_id FROM {table.name}")) for table in history.TABLES]
@@ -153,7 +153,7 @@ def test_wrong_rules_are_explained(home, hopcat, quality, message):
 
 
 @pytest.mark.parametrize(
-    ("email", "status", "measured"), [("NULL", "FAILED", [False]), ("'a'", "SUCCESS", [True, False])]
+    ("email", "status", "measured"), [("NULL", "HELD", [False]), ("'a'", "SUCCESS", [True, False])]
 )
 def test_a_wave_measures_before_and_after(home, email, status, measured):
     targets = "      targets: {d_customer: {min_rows: 9}}\n      fail_on: {targets: blocking}"

@@ -11,9 +11,9 @@ from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.files import as_json, write_atomically
 from hopcat_core.base.names import Names
 from hopcat_core.base.secrets import redact, remember
+from hopcat_core.base.web import NotDelivered, post_json
 from hopcat_core.exports.files import free_path
 from hopcat_core.exports.openlineage.events import Json
-from hopcat_core.exports.web import NotDelivered, post_json
 from hopcat_core.models import ModelSet
 from hopcat_core.project.outputs import OpenLineageSettings
 

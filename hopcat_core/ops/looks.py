@@ -1,0 +1,139 @@
+"""The latest look at each source, whether a harvest, a live gate or a refresh took it.
+
+A look keeps what was found, not what was concluded. So it can be judged again when the contract, the models
+or the policy change, without opening the source.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec.structs import replace
+
+from hopcat_core.base.errors import Forbidden, HopcatError, SourceError, SourceGone, Unreachable
+from hopcat_core.base.files import digest
+from hopcat_core.base.layout import Layout
+from hopcat_core.catalog import Record, layout_of
+from hopcat_core.ops.harvest_run import WORKING, HarvestRun
+from hopcat_core.ops.store import Ops, OpsTable, batches, marks, now, open_ops
+from hopcat_core.project import Project
+
+if TYPE_CHECKING:
+    from hopcat_core.sources import Discovery
+
+LOOK = OpsTable(
+    "hopcat_look",
+    {"catalog": 255, "subject_key": 512, "looked_at": "ts", "harvest_run_id": 64, "content": "text"},
+    ("catalog", "subject_key"),
+)
+ERRORS: dict[str, type[SourceError]] = {
+    "gone": SourceGone,
+    "forbidden": Forbidden,
+    "unreachable": Unreachable,
+}
+"""By a look's `cause`."""
+
+
+class Look(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    catalog: str
+    subject_key: str
+    looked_at: datetime
+    harvest_run_id: str = ""
+    """Empty unless a stored harvest took it."""
+    layout: Layout | None = None
+    odd_files: dict[str, Layout] = {}
+    schema: str = ""
+    cause: str = ""
+    """Why there is no layout, as `message` says in the source's words."""
+    message: str = ""
+    location: str = ""
+    """A digest of where the contract pointed; empty if that is not known."""
+    contract: Layout | None = None
+    """The layout that it was compared with, unless that equals `layout`."""
+    contract_fingerprint: str = ""
+
+
+def location_of(record: Record) -> str:
+    """Changes when a contract points somewhere else, or reads its files in another way."""
+    table = record.physical_table and replace(record.physical_table, fields=[])
+    source = replace(record.source, fields=[], group=None)
+    return digest((table, record.physical_file, record.physical_iceberg_table, source))
+
+
+def of_discovery(catalog: str, record: Record, found: "Discovery") -> Look:
+    contract = layout_of(record)
+    return Look(
+        catalog=catalog,
+        subject_key=record.key,
+        looked_at=now(),
+        layout=found.layout,
+        odd_files={_printable(name): layout for name, layout in found.odd_files.items()},
+        schema=found.schema,
+        cause=next((cause for cause, error in ERRORS.items() if isinstance(found.error, error)), ""),
+        message=_printable(str(found.error or "")),
+        location=location_of(record),
+        contract=None if contract == found.layout else contract,
+    )
+
+
+def _printable(text: str) -> str:
+    """A file's name need not be UTF-8."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def of_harvest(run: HarvestRun, records: Mapping[str, Record], *, stored: bool = True) -> Iterator[Look]:
+    """`records` are the contracts that the run was compared with, as far as they are at hand."""
+    working = records if run.expected_baseline == WORKING else {}
+    for subject in run.subjects:
+        key = subject.subject_key
+        layout, contract = run.layouts.get(key), run.expected.get(key)
+        yield Look(
+            catalog=subject.catalog_connection,
+            subject_key=key,
+            looked_at=run.finished_at or now(),
+            harvest_run_id=run.harvest_run_id if stored else "",
+            layout=layout,
+            odd_files=run.odd_files.get(key, {}),
+            schema=subject.schema_name or "",
+            cause="" if layout else subject.cause,
+            message="" if layout else subject.message or "",
+            location=location_of(working[key]) if key in working else "",
+            contract=None if contract is layout else contract,
+            contract_fingerprint=subject.contract_fingerprint,
+        )
+
+
+def store_looks(ops: Ops, looks: Iterable[Look]) -> None:
+    """Each takes the place of the source's last look, unless that is the later one."""
+    with ops.transaction():
+        ops.create(LOOK)
+        by_catalog: dict[str, dict[str, Look]] = {}
+        for look in looks:
+            by_catalog.setdefault(look.catalog, {})[look.subject_key] = look
+        for catalog, new in by_catalog.items():
+            earliest = min(look.looked_at for look in new.values())
+            for row in ops.select(LOOK, "catalog = ? AND looked_at > ?", catalog, earliest):
+                if (key := row["subject_key"]) in new and new[key].looked_at < row["looked_at"]:
+                    del new[key]
+            for keys in batches(list(new)):
+                ops.delete(LOOK, f"catalog = ? AND subject_key IN {marks(keys)}", catalog, *keys)
+            rows = (LOOK.row(look, content=msgspec.json.encode(look).decode()) for look in new.values())
+            ops.insert(LOOK, rows)
+
+
+def note_looks(project: Project, found: Iterable[tuple[str, Record, "Discovery"]]) -> None:
+    """Store the looks from which contracts were written, each given with its catalog's name.
+
+    Writing a contract needs no history, so this does nothing if the history is missing or out of reach.
+    """
+    with suppress(HopcatError), open_ops(project) as ops:
+        if ops.in_use():
+            store_looks(ops, (of_discovery(*one) for one in found))
+
+
+def stored_looks(ops: Ops) -> dict[tuple[str, str], Look]:
+    """By catalog and record key."""
+    decode = msgspec.json.Decoder(Look).decode
+    return {(row["catalog"], row["subject_key"]): decode(row["content"]) for row in ops.select(LOOK)}

@@ -1,0 +1,142 @@
+"""The gate's findings as issues: one for each change, whichever groups see it."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+
+from hopcat_core.base.text import counted
+from hopcat_core.gate import Finding
+from hopcat_core.gate.shared import identity
+from hopcat_core.gate.words import may_read, reaching, what_changed
+from hopcat_core.ops.harvest_run import source_name
+from hopcat_core.status.group import Judged
+from hopcat_core.status.states import Action, Check, Fix, Issue, by_severity, severity_rank, state_of
+
+Seen = list[tuple[Judged, Finding]]
+"""One change, as each group sees it."""
+
+
+def drift_issues(groups: Sequence[Judged], broken: Sequence[str]) -> list[Issue]:
+    """The open and the acknowledged. A change is open until no group's gate finds it any more."""
+    changes: dict[tuple[str, str], Seen] = {}
+    held: dict[tuple[str, str], list[str]] = {}
+    for group in groups:
+        for finding in (*group.gate.findings, *group.gate.acknowledged):
+            changes.setdefault(_identity(group, finding), []).append((group, finding))
+        for table in group.models.tables:
+            if hold := group.drift_holds.get(table.id):
+                held.setdefault(_identity(group, hold.cause), []).append(table.name)
+    return by_severity(
+        _issue("|".join(key), seen, held.get(key, []), broken) for key, seen in changes.items()
+    )
+
+
+def _identity(group: Judged, finding: Finding) -> tuple[str, str]:
+    source, change = identity(finding)
+    return source or group.name, change
+
+
+def _issue(issue_id: str, seen: Seen, held: list[str], broken: Sequence[str]) -> Issue:
+    standing = [(group, finding) for group, finding in seen if not finding.acknowledgement]
+    speakers = standing or seen
+    group, lead = min(speakers, key=lambda pair: (not pair[1].impact, severity_rank(pair[1].severity)))
+    failing = [finding for judged, finding in standing if judged.gate.fails(finding)]
+    reaches = list(dict.fromkeys(reach for _, finding in seen for reach in finding.impact))
+    holds = list(dict.fromkeys((*(reach.name for finding in failing for reach in finding.impact), *held)))
+    sentences = [what_changed(lead)]
+    if reaches:
+        sentences.append(f"It {reaching(lead)} {', '.join(dict.fromkeys(reach.name for reach in reaches))}.")
+    elif lead.field and not broken:
+        sentences.append("Nothing reads it.")
+    if holds:
+        sentences.append(f"It holds {counted(len(holds), 'table')}.")
+    if lead.source and not lead.cause:
+        sentences += map(may_read, broken)
+    return Issue(
+        id=issue_id,
+        kind=lead.kind,
+        severity=min((finding.severity for _, finding in speakers), key=severity_rank),
+        blocks=bool(failing),
+        subject=lead.subject,
+        message=" ".join(sentences),
+        groups=[judged.name for judged, _ in speakers],
+        node=lead.source,
+        column=lead.field,
+        cause=lead.detail if lead.cause else "",
+        reaches=reaches,
+        holds=holds,
+        fixes=list(_fixes(group, lead)) if standing else [],
+        acknowledgement=lead.acknowledgement,
+    )
+
+
+def _fixes(group: Judged, finding: Finding) -> Iterator[Fix]:
+    source, action = source_name(finding.source), _action(finding)
+    if finding.fix:
+        yield Fix(
+            action, group.name, finding.fix, finding.advice, source, getattr(finding, "renames", {}),
+            finding.issue_id, finding.baseline, group.harvest_of(finding.source),
+        )  # fmt: skip
+    if finding.issue_id and action not in ("acknowledge", "harvest"):
+        arguments = ("--source", source, "--acknowledge", finding.issue_id, "--comment", "WHY")
+        command = shlex.join(("hopcat", "gate", group.name, *arguments))
+        advice = "Or keep the contract as it is, and say why that is acceptable:"
+        yield Fix("acknowledge", group.name, command, advice, source, issue_id=finding.issue_id)
+
+
+def _action(finding: Finding) -> Action:
+    if finding.final or finding.kind == "SOURCE_UNAVAILABLE":
+        return "harvest"
+    if not finding.issue_id:
+        return "load"
+    if " --acknowledge " in finding.fix:
+        return "acknowledge"
+    return (
+        "rename"
+        if getattr(finding, "renames", {})
+        else "convert"
+        if getattr(finding, "converts", False)
+        else "accept"
+    )
+
+
+def source_check(key: str, readers: Sequence[Judged], issues: Sequence[Issue]) -> Check:
+    """Whether the last look found the source. `issues` are the contract's open ones."""
+    looks = [group.history.looks[key] for group in readers if key in group.history.looks]
+    if not looks:
+        return Check("NEVER RUN", "Nothing has looked at the source yet.")
+    look = looks[0]
+    if not any(key in group.checked for group in readers):
+        return Check("NOT CHECKED", "Its contract has changed since the last look.", look.looked_at)
+    if look.layout:
+        return Check("OK", "The last look found it.", look.looked_at)
+    unavailable = [issue for issue in issues if issue.kind == "SOURCE_UNAVAILABLE"]
+    reason = unavailable[0].message if unavailable else "The last look failed, which is acknowledged."
+    return Check(state_of(unavailable), reason, look.looked_at, unavailable)
+
+
+def schema_check(source: Check, issues: list[Issue], acknowledged: Sequence[Issue]) -> Check:
+    if source.state in ("NEVER RUN", "NOT CHECKED") and not issues:
+        return source
+    if notable := [issue.message for issue in issues if issue.severity != "INFO"]:
+        reason = " ".join(notable)
+    elif acknowledged:
+        reason = f"Acknowledged: {', '.join(issue.subject for issue in acknowledged)}."
+    else:
+        reason = "It matches its contract."
+    return Check(state_of(issues), reason, source.when, issues)
+
+
+def gate_check(group: Judged) -> Check:
+    """The verdict of one group's own gate."""
+    report, looks = group.gate, group.history.looks
+    when = max((look.looked_at for look in looks.values()), default=None)
+    unknown = len(group.models.sources) - len(group.checked)
+    if not report.passed:
+        return Check("BLOCKING", f"It holds {counted(len(report.held), 'table')}.", when)
+    if notable := sum(finding.severity != "INFO" for finding in report.findings):
+        return Check("WARNING", f"It passes, with {counted(notable, 'finding')}.", when)
+    if unknown and not looks:
+        return Check("NEVER RUN", "Nothing has looked at the sources yet.")
+    if unknown:
+        return Check("NOT CHECKED", f"It needs a new look at {counted(unknown, 'source')}.", when)
+    return Check("OK", "It passes.", when)
