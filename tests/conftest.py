@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
-from support import needs
+from support import chromium, needs
 
 from hopcat_core.cli import cli
 from hopcat_core.project.connections import parse_url
@@ -91,12 +91,8 @@ def corpus_project(corpus, tmp_path):
 
 @pytest.fixture
 def browser():
-    """Headless Chromium that reaches only this machine."""
-    from playwright.sync_api import sync_playwright
-
-    flags = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=needs("HOPCAT_TEST_BROWSER"), args=flags)
+    with chromium() as launched:
+        yield launched
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import os
 import textwrap
+from contextlib import contextmanager
 
 import pytest
 import yaml
@@ -35,6 +36,16 @@ def needs(variable):
     if os.environ.get("HOPCAT_TEST_NO_SKIPS"):
         pytest.fail(f"{variable} is not set")
     return pytest.skip(f"set {variable} to run this test")
+
+
+@contextmanager
+def chromium():
+    """Headless Chromium that reaches only this machine."""
+    from playwright.sync_api import sync_playwright
+
+    flags = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=needs("HOPCAT_TEST_BROWSER"), args=flags)
 
 
 def write(home, files):

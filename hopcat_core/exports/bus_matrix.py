@@ -39,6 +39,8 @@ class BusMatrix(msgspec.Struct, frozen=True):
     dimensions: list[str]
     facts: list[FactRow]
     warnings: list[str]
+    dimension_tables: list[str]
+    """The id of each of `dimensions`."""
 
     def rows(self) -> list[list[str]]:
         marks = {0: "", 1: "X"}
@@ -97,7 +99,13 @@ def bus_matrix(models: ModelSet) -> BusMatrix:
             )
         )
     rows.sort(key=lambda row: [each.casefold() for each in (*row.process, row.fact)])
-    return BusMatrix(models.name, [labels[each] for each in columns], rows, list(_misfits(models, rows)))
+    return BusMatrix(
+        models.name,
+        dimensions=[labels[column] for column in columns],
+        facts=rows,
+        warnings=list(_misfits(models, rows)),
+        dimension_tables=[table_id for _, table_id in columns],
+    )
 
 
 def _identity(table: Table) -> tuple[str, str]:

@@ -1,0 +1,47 @@
+"""The lineage graph, as the site holds it."""
+
+from typing import Any
+
+from hopcat_core.base.secrets import redact
+from hopcat_core.lineage import ROWS, Node, Ref, build_lineage
+from hopcat_core.models import ModelSet, Table
+from hopcat_core.models.dimensional import Fact
+
+
+def graph_part(models: ModelSet) -> dict[str, Any]:
+    """An edge is node, column, node, column and how. Nodes and columns go by number; -1 is the rows."""
+    lineage = build_lineage(models)
+    tables = {table.id: table for table in models.tables}
+    numbers = {
+        Ref(node.id, column): (node_number, column_number)
+        for node_number, node in enumerate(lineage.nodes.values())
+        for column_number, column in enumerate((ROWS, *node.columns), -1)
+    }
+    return {
+        "nodes": [_node(node) | _definition(models, tables.get(node.id)) for node in lineage.nodes.values()],
+        "edges": [(*numbers[source], *numbers[target], how) for source, target, how in lineage.edges],
+    }
+
+
+def _node(node: Node) -> dict[str, Any]:
+    return {
+        "id": node.id,
+        "name": node.name,
+        "layer": node.layer,
+        "kind": node.kind,
+        "unresolved": node.unresolved,
+        "columns": [(column.name, str(column.type)) for column in node.columns.values()],
+    }
+
+
+def _definition(models: ModelSet, table: Table | None) -> dict[str, Any]:
+    """What the group's own model says of a table. Empty for a source, and for another group's table."""
+    if table is None or (model := models.model_of(table)) is None:
+        return {}
+    roles = table.roles if isinstance(table, Fact) else ()
+    return {
+        "description": table.description,
+        "place": models.project.portable(model.path).removeprefix("${PROJECT_HOME}/"),
+        "sql": redact(";\n\n".join(query.sql for query in table.queries)),
+        "dimensions": [(role.column, role.dimension.id) for role in roles],
+    }
