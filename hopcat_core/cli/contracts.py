@@ -35,6 +35,7 @@ _SETTINGS = {
     "max_deleted": "Hold a delivery that deletes more of a table's keys. By default 1/3; 100% is no limit.",
     "max_emptied": "Hold a delivery that empties more of a field's values. By default 90%; 100% is no limit.",
     "min_rows": "Hold a delivery only if this many rows are at stake. By default 20.",
+    "filtered_rows": "Accept that a row policy hides rows. Give the id that `hopcat gate` shows for it.",
 }
 _FILE_SETTINGS = {
     "include_mask": "A regular expression for the file names to read.",

@@ -23,6 +23,7 @@ from hopcat_core.catalog.record import (
     Property,
     now_ms,
 )
+from hopcat_core.catalog.row_filter import FILTERED_ROWS, checked_filter_id
 from hopcat_core.project import Project
 from hopcat_core.project.variables import REFERENCE
 from hopcat_core.sources.csv import NULLS
@@ -80,6 +81,7 @@ class Definition(msgspec.Struct, frozen=True, kw_only=True):
     max_deleted: str = ""
     max_emptied: str = ""
     min_rows: str = ""
+    filtered_rows: str = ""
 
     @classmethod
     def of(cls, settings: Mapping[str, str]) -> "Definition":
@@ -121,7 +123,7 @@ _FORMAT = {
     "escape": "escape_character",
     "encoding": "encoding",
 }
-_PROPERTIES = {"files": FILES, "nulls": NULLS, **LIMITS}
+_PROPERTIES = {"files": FILES, "nulls": NULLS, "filtered_rows": FILTERED_ROWS, **LIMITS}
 _EXPANDED = (
     "namespace", "name", "description", "record_type", "source_type", "delivery_type", "group",
     "source_indicator",
@@ -131,7 +133,7 @@ _RIVALS = ({"iceberg_snapshot", "iceberg_branch"}, {"source_indicator", "source_
 _OPTIONAL = (
     "description", "schema", "exclude_mask", "files", "escape", "encoding", "nulls", "iceberg_warehouse",
     "iceberg_snapshot", "iceberg_branch", "s3_endpoint", "s3_access_key", "s3_secret_key", "source_indicator",
-    "source_indicator_field", "group", *LIMITS,
+    "source_indicator_field", "group", "filtered_rows", *LIMITS,
 )  # fmt: skip
 _MARKS = {"tab": "\t", r"\t": "\t", "space": " ", "none": ""}
 
@@ -225,6 +227,8 @@ def _checked(project: Project, record: Record, definition: Definition) -> dict[s
             given[key] = choice(key.replace("_", " "), given[key], choices)
     for key in LIMITS.keys() & given.keys():
         given[key] = stored_limit(record, key, given[key])
+    if "filtered_rows" in given:
+        checked_filter_id(given["filtered_rows"])
     if "include_subfolders" in given:
         given["include_subfolders"] = flag("answer to include subfolders", given["include_subfolders"])
     for key in ("s3_access_key", "s3_secret_key"):

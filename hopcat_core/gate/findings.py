@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from hopcat_core.base.types import DataType, common_type, direction, holds, parse_type
-from hopcat_core.catalog import layout_of
+from hopcat_core.catalog import Record, layout_of, open_catalog, row_filter
 from hopcat_core.catalog.record import DERIVED
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.models.business import SqlTable
@@ -39,7 +39,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     detail: str = ""
     direction: str = ""
     cause: str = ""
-    """Why a source is unavailable: gone, forbidden, unreachable or unreadable."""
+    """Why a source is unavailable: gone, forbidden, unreachable, unreadable or filtered."""
     baseline: str = ""
     """The version tag that it differs from; empty for the working contract."""
     issue_id: str = ""
@@ -50,6 +50,10 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     """What to do before running `fix`."""
     fix: str = ""
     """A shell command."""
+    renames: dict[str, str] = {}
+    """The new column of each field, as `fix` gives them to `--rename`."""
+    converts: bool = False
+    """After `fix`, one load needs `--ddl convert`."""
     ddl: list[str] = []
     """For review. The gate runs none of it."""
     final: bool = False
@@ -98,6 +102,8 @@ class Judge:
                 continue
             if subject.cause == "no baseline":
                 yield self.no_contract("BASELINE_CONTRACT_MISSING", subject.subject_key, tag)
+            elif subject.cause == "filtered":
+                yield from self._filtered(subject.subject_key, subject.message or "")
             elif subject.discovery_status != "OK":
                 yield self._unavailable(subject)
             own = changes[subject.subject_key]
@@ -133,6 +139,33 @@ class Judge:
             final=True,
         )
 
+    def _filtered(self, key: str, description: str) -> Iterator[Finding]:
+        """Only the contract can accept a filter, since every read is checked against it."""
+        record = self.models.sources[key]
+        if row_filter.unaccepted(record, description):
+            outcome = "count as deleted" if record.is_snapshot else "are not loaded"
+            changed = (
+                "This is not the filter that was accepted. "
+                if record.custom(row_filter.FILTERED_ROWS)
+                else ""
+            )
+            yield Finding(
+                source=key,
+                kind="ROWS_FILTERED",
+                severity="BLOCKING",
+                detail=description,
+                cause="filtered",
+                impact=self.lineage.impact(key),
+                advice=f"{changed}Give the login BYPASSRLS, or a policy that shows it every row. "
+                f"Or accept that hidden rows {outcome}:",
+                fix=shlex.join((*row_filter.acceptance(record, description), *self._catalog_option(record))),
+                final=True,
+            )
+
+    def _catalog_option(self, record: Record) -> tuple[str, ...]:
+        name = self.models.contracts.holder(record).name
+        return () if name == open_catalog(self.models.project).name else ("--catalog", name)
+
     def _unavailable(self, subject: Subject) -> Finding:
         cause = subject.cause + " beneath" * (subject.cause == "gone" and subject.source_type in DERIVED)
         return Finding(
@@ -160,7 +193,8 @@ class Judge:
             advice = ""
         if kind == "PRIMARY_KEY_CHANGED":
             advice = "Check that the models' keys still identify a row. Then:"
-        if impact and kind == "FIELD_TYPE_CHANGED" and change.rewrites_history:
+        converts = bool(impact) and kind == "FIELD_TYPE_CHANGED" and change.rewrites_history
+        if converts:
             severity = "BLOCKING"
             advice = (
                 "Loading it could rewrite history. Restore its type, or acknowledge this to go on converting "
@@ -196,6 +230,8 @@ class Judge:
             impact=impact,
             advice=advice,
             fix=fix,
+            renames=renames if "--rename" in fix else {},
+            converts=converts,
             ddl=self.widening(key, field, parse_type(change.actual_type)) if widened else [],
         )
 

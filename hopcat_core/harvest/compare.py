@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from hopcat_core.base.errors import Forbidden, HopcatError, SourceGone, Unreachable
 from hopcat_core.base.files import digest
 from hopcat_core.base.layout import Layout
-from hopcat_core.catalog import Record, layout_of
+from hopcat_core.catalog import Record, layout_of, row_filter
 from hopcat_core.catalog.record import PhysicalTable
 from hopcat_core.harvest.diff import Diff
 from hopcat_core.models import ModelSet
@@ -78,6 +78,10 @@ class Comparison:
                 in_sync = all(change.severity == "INFO" for change in own)
                 subject = replace(subject, in_sync=in_sync, change_count=len(own))
                 changes += own
+                if row_filter.unaccepted(record, hidden := row_filter.described(discovery.row_filters)):
+                    subject = replace(
+                        subject, discovery_status="ERROR", in_sync=False, cause="filtered", message=hidden
+                    )
             subjects.append(subject)
         errors = sum(subject.discovery_status != "OK" for subject in subjects)
         return HarvestRun(

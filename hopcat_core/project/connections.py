@@ -12,12 +12,13 @@ from dataclasses import dataclass, field
 from os.path import expanduser
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from urllib.parse import parse_qsl, unquote
+from urllib.parse import parse_qsl, unquote, urlencode
 
 from hopcat_core.base.errors import Forbidden, HopcatError, ProjectError, Unreachable, require
-from hopcat_core.base.files import lock_timeout
+from hopcat_core.base.files import digest, lock_timeout
 from hopcat_core.base.secrets import remember
 from hopcat_core.base.sql import literal, quote
+from hopcat_core.project import url_options
 from hopcat_core.project.variables import REFERENCE, Variables
 
 if TYPE_CHECKING:
@@ -30,6 +31,8 @@ _URL = re.compile(
 )
 _DIALECTS = {"postgres": "postgresql", "mariadb": "mysql"}
 FILE_DIALECTS = ("sqlite", "duckdb")
+_NAMED_SERVERS = ("service", "read_default_file", "read_default_group")
+"""Options that take the server from a settings file."""
 
 
 @dataclass(frozen=True)
@@ -58,14 +61,30 @@ class Connection:
         """Where it points, without credentials. Equal for two connections to one database."""
         if self.dialect in FILE_DIALECTS:
             return f"{self.dialect}:///{self.database}"
-        host = self.host or dict(self.options).get("host", "")
-        database = self.database.partition("/")[0]  # Trino's default schema follows its catalog
-        return f"{self.dialect}://{host}{f':{self.port}' if self.port else ''}/{database}"
+        options = dict(self.options)  # to the drivers, an option overrides the URL's own part
+        host = options.get("unix_socket") or options.get("hostaddr") or options.get("host") or self.host
+        port = options.get("port") or self.port
+        database = options.get("dbname") or options.get("database") or self.database
+        if self.dialect == "trino":  # its default schema follows its catalog
+            database = database.partition("/")[0]
+        named = "&".join(f"{key}={options[key]}" for key in _NAMED_SERVERS if options.get(key))
+        return f"{self.dialect}://{host}{f':{port}' if port else ''}/{database}{'?' if named else ''}{named}"
+
+    @property
+    def login(self) -> str:
+        """Equal for two connections that see the same tables and rows, as the same user and role."""
+        options = dict(url_options.choosing(self.dialect, self.options))
+        user = options.pop("user", "") or self.user
+        rest = tuple(
+            pair for pair in options.items() if pair[0] not in ("host", "port", "dbname", "database")
+        )
+        return digest((self.address, user, rest, self.on_connect))
 
     @property
     def place(self) -> tuple[str, str]:
-        """Equal for two connections on which a bare name means the same table."""
-        return self.address, self.schema or self.database.partition("/")[2] * (self.dialect == "trino")
+        """Equal for two connections on which a bare name means the same table. It starts with the address."""
+        default = self.database.partition("/")[2] if self.dialect == "trino" else ""
+        return self.address, f"{self.schema or default} {self.login}"
 
     def connect(self, *, write: bool = False) -> Any:
         """A DB-API connection in autocommit mode. A database file is created only with `write`."""
@@ -87,7 +106,9 @@ class Connection:
     def failure(self, error: Exception) -> HopcatError:
         """What a driver's error at connecting means to a user."""
         cause = " ".join(str(error).split())
-        denied = re.search(r"(?i)authentication|denied|no password|role .* does not exist", cause)
+        denied = re.search(
+            r"(?i)authentication|denied|error 40[13]|no password|role .* does not exist", cause
+        )
         advice = "Check its user and password." if denied else "Check that it is running, and its URL."
         kind = Forbidden if denied else Unreachable
         return kind(f"Cannot connect to '{self.name}' ({self.address}): {cause.rstrip('.')}. {advice}")
@@ -97,8 +118,8 @@ class Connection:
 
         url = sqlalchemy.URL.create(
             self.scheme, self.user or None, self.password or None, self.host or None,
-            self.port, self.database or None, dict(self.options),
-        )  # fmt: skip
+            self.port, self.database or None,
+        ).update_query_pairs(self.options)  # fmt: skip
         try:
             return sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
         except (ImportError, sqlalchemy.exc.NoSuchModuleError) as error:
@@ -111,7 +132,8 @@ class Connection:
         settings = {
             "host": self.host, "port": self.port, "dbname": self.database, "user": self.user,
             "password": self.password, "connect_timeout": max(2, round(self.timeout)),
-            "application_name": "hopcat", "client_encoding": "UTF8", **dict(self.options),
+            "application_name": "hopcat", **dict(self.options),
+            "client_encoding": "UTF8",  # it holds every other encoding, and Arrow knows no other
         }  # fmt: skip
         options = "-cTimeZone=UTC -cDateStyle=ISO -cextra_float_digits=1 -cstandard_conforming_strings=on"
         if self.schema:
@@ -137,7 +159,11 @@ def parse_url(name: str, url: str, variables: Variables, home: Path) -> Connecti
         variables.expand(unquote(match[part] or ""), where)
         for part in ("scheme", "user", "password", "server", "database")
     )
-    options = tuple((key, variables.expand(value, where)) for key, value in parse_qsl(match["query"] or ""))
+    pairs = parse_qsl(match["query"] or "", keep_blank_values=True)
+    if blank := [key for key, value in pairs if not value and key not in ("password", "sql_mode")]:
+        raise ProjectError(f"In the URL of {where}, the option {blank[0]} has no value.")
+    expanded = ((key, variables.expand(value, where)) for key, value in pairs)
+    options = url_options.normalized(where, Connection(name, scheme).dialect, expanded, home)
     address = re.fullmatch(r"\[?(.*?)\]?(?::(\d*))?", server)
     assert address is not None
     if scheme.partition("+")[0].lower() in FILE_DIALECTS:
@@ -151,10 +177,10 @@ def parse_url(name: str, url: str, variables: Variables, home: Path) -> Connecti
 def _sqlite(connection: Connection, write: bool) -> Any:
     import sqlite3
 
-    uri = Path(connection.database).as_uri() + ("" if write else "?mode=ro")
-    return sqlite3.connect(
-        uri, uri=True, timeout=connection.timeout, isolation_level=None, check_same_thread=False
-    )
+    options = url_options.for_sqlite(connection.name, connection.options)
+    timeout = options.pop("timeout", connection.timeout)
+    uri = f"{Path(connection.database).as_uri()}?{urlencode(options if write else options | {'mode': 'ro'})}"
+    return sqlite3.connect(uri, uri=True, timeout=timeout, isolation_level=None, check_same_thread=False)
 
 
 def _duckdb(connection: Connection, write: bool) -> Any:
@@ -191,13 +217,15 @@ def _postgresql(connection: Connection, write: bool) -> Any:
 
 
 def _mysql(connection: Connection, write: bool) -> Any:
-    options: dict[str, Any] = {"connect_timeout": connection.timeout}
-    options |= {key: int(value) if value.isdigit() else value for key, value in connection.options}
-    return require("pymysql", "mysql").connect(
-        host=connection.host or None, port=connection.port or 3306, user=connection.user or None,
-        password=connection.password.encode(), database=connection.database or None, autocommit=True,
-        init_command="SET time_zone = '+00:00'", **options,
-    )  # fmt: skip
+    settings = {
+        "host": connection.host or None, "port": connection.port or 0, "user": connection.user or None,
+        "password": connection.password, "database": connection.database or None,
+        "connect_timeout": connection.timeout, **url_options.for_mysql(connection.name, connection.options),
+    }  # fmt: skip
+    settings["password"] = str(settings["password"]).encode()  # PyMySQL would take text for Latin-1
+    session = require("pymysql", "mysql").connect(autocommit=True, **settings)
+    session.cursor().execute("SET time_zone = '+00:00'")
+    return session
 
 
 def _other(connection: Connection, write: bool) -> Any:

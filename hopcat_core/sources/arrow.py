@@ -2,9 +2,12 @@
 
 import math
 import struct
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import date, datetime, time
 from decimal import Decimal
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -22,6 +25,8 @@ _PLAIN = {"boolean": pa.bool_(), "binary": pa.binary(), "date": pa.date32()}
 _EXTENSIONS = {"arrow.uuid": DataType("uuid"), "arrow.json": DataType("json")}
 _DECIMAL_MARK = {b"hopcat.kind": b"decimal"}
 
+_PLAIN_DOUBLES = 10**10
+"""From here on, Arrow writes a whole double with an exponent."""
 _SIMPLE = {bool, int, float, str, bytes, Decimal, date, datetime, time}
 
 
@@ -118,25 +123,63 @@ def text_scalar(text: str) -> pa.Scalar:
     return bytes_array(text.encode()).view(pa.string())[0]
 
 
-def array_of(values: Sequence[Any], *, bulk: bool = False) -> pa.Array:
+def array_of(values: Sequence[Any], *, bulk: bool = False, verbatim: bool = False) -> pa.Array:
     """Python values as an array. Where no one Arrow type holds them all, they become text.
+
+    With `verbatim` they also do where a shared type would spell one of them otherwise than it is spelled
+    alone, as 2.5 would turn 4000123412341234 into 4.000123412341234e+15, and 2.25 would turn 1.5 into 1.50.
 
     `pa.array` is the faster for `bulk` work, but it first imports pandas, which takes half a second.
     """
     kinds: set[type] = set(map(type, values)) - {type(None)}
     if not kinds:
         return pa.nulls(len(values))
+    if verbatim and not _spelled_alike(values, kinds):
+        return _spelled_apart(values, bulk)
     if not bulk and (array := _through_json(values, kinds)) is not None:
         return array
     if kinds <= _SIMPLE and (len(kinds) < 2 or kinds in ({int, float}, {int, Decimal}, {str, bytes})):
-        zones = {each.tzinfo is None for each in values if each} if kinds & {datetime, time} else set()
+        zones = {value.tzinfo is None for value in values if value} if kinds & {datetime, time} else set()
         if zones != {True, False} and not (time in kinds and False in zones):
-            try:
-                return pa.array(values)
-            except (pa.ArrowException, OverflowError, TypeError):
-                pass
+            with suppress(pa.ArrowException, OverflowError, TypeError):
+                return pa.array(values, pa.timestamp("us", "UTC") if zones == {False} else None)
+    if len(set(map(_kind, values)) - {type(None)}) > 1:
+        return _spelled_apart(values, bulk)
     texts = [None if value is None else _text(value) for value in values]
     return pa.array(texts, pa.string()) if bulk or kinds == {str} else array_of(texts)
+
+
+def _kind(value: object) -> object:
+    """Equal for values that can share an array and keep their spelling."""
+    if isinstance(value, Decimal):
+        return Decimal, value.as_tuple().exponent
+    if isinstance(value, datetime | time):
+        return type(value), value.tzinfo is None
+    return type(value)
+
+
+def _spelled_alike(values: Sequence[Any], kinds: set[type]) -> bool:
+    if kinds == {int, float}:
+        return all(abs(value) < _PLAIN_DOUBLES for value in values if type(value) is int)
+    if kinds == {Decimal}:
+        first = next(value for value in values if value is not None)
+        return all(first.same_quantum(value) for value in values if value is not None)
+    return len(kinds) == 1
+
+
+def _spelled_apart(values: Sequence[Any], bulk: bool) -> pa.Array:
+    """Each value as the text that it would be alone; as bytes, if some of them are."""
+    places: dict[object, list[int]] = defaultdict(list)
+    for place, value in enumerate(values):
+        places[_kind(value)].append(place)
+    parts, order = [], [0] * len(values)
+    for kind, own in places.items():
+        part = array_of([values[place] for place in own], bulk=bulk)
+        part = part if kind is bytes else part.cast(pa.string())
+        parts.append(part.cast(pa.binary()) if bytes in places else part)
+    for position, place in enumerate(chain.from_iterable(places.values())):
+        order[place] = position
+    return pa.concat_arrays(parts).take(array_of(order, bulk=bulk))
 
 
 def _through_json(values: Sequence[Any], kinds: set[type]) -> pa.Array | None:
@@ -164,10 +207,17 @@ def _text(value: object) -> str:
     return str(value)
 
 
-def to_arrow(rows: Any, names: Sequence[str] = ()) -> pa.Table:
-    """A table from pandas, anything that offers an Arrow stream, dicts, or tuples with `names`."""
+def to_arrow(rows: Any, names: Sequence[str] = (), texts: Collection[str] = ()) -> pa.Table:
+    """A table from pandas, anything that offers an Arrow stream, dicts, or tuples with `names`.
+
+    The columns named in `texts` are going to be text, so each of their values keeps its own spelling.
+    """
+
+    def is_text(name: object) -> bool:
+        return str(name).casefold() in map(str.casefold, texts)
+
     if type(rows).__module__.partition(".")[0] == "pandas":
-        return _from_pandas(rows)
+        return _from_pandas(rows, is_text)
     if hasattr(rows, "__arrow_c_stream__"):
         return pa.RecordBatchReader.from_stream(rows).read_all()
     if isinstance(rows, Mapping | str | bytes) or not isinstance(rows, Iterable):
@@ -182,14 +232,25 @@ def to_arrow(rows: Any, names: Sequence[str] = ()) -> pa.Table:
         if not isinstance(row, list | tuple) or len(row) != len(names):
             raise SourceError(f"Row {number} must be a dict, or have one value for each of {list(names)}.")
     columns = zip(*rows, strict=True) if rows else [()] * len(names)
-    return pa.Table.from_arrays([array_of(values) for values in columns], [str(name) for name in names])
+    arrays = [array_of(values, verbatim=is_text(name)) for name, values in zip(names, columns, strict=True)]
+    return pa.Table.from_arrays(arrays, [str(name) for name in names])
 
 
-def _from_pandas(frame: Any) -> pa.Table:
+def _from_pandas(frame: Any, is_text: Callable[[object], bool]) -> pa.Table:
+    def array(name: object, series: Any) -> pa.Array:
+        is_float = series.dtype == "float64"
+        if not (series.dtype == object or (is_float and is_text(name))):
+            return pa.array(series)
+        if is_float:  # one missing value makes pandas keep a column of integers as floats
+            values = [
+                int(v) if v and v.is_integer() and abs(v) <= 2**53 else v
+                for v in pa.array(series).to_pylist()
+            ]
+        else:
+            values = series.where(series.notna(), None).tolist()
+        return array_of(values, verbatim=is_text(name))
+
     if any(frame.index.names):
         frame = frame.reset_index()
-    arrays = [
-        array_of(series.where(series.notna(), None).tolist()) if series.dtype == object else pa.array(series)
-        for _, series in frame.items()
-    ]
+    arrays = [array(name, series) for name, series in frame.items()]
     return pa.Table.from_arrays(arrays, [str(name) for name in frame.columns])

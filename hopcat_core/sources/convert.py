@@ -256,8 +256,14 @@ def _parse(text: pa.Array, type_: DataType) -> pa.Array:
             on_a_day = pc.replace_substring_regex(text, r"^(.)", r"1970-01-01 \1")
             return _timestamps(on_a_day, None).cast(target)
     # Text that states its zone is unambiguous; text without one cannot fill a zoned column.
-    zoned = type_.zoned or (type_.kind == "timestamp" and all_of(matches(text, _ZONED)))
-    return _moment(_timestamps(text, "UTC" if zoned else None), type_)
+    has_zone = matches(text, _ZONED)
+    if type_.zoned or (type_.kind == "timestamp" and all_of(has_zone)):
+        return _moment(_timestamps(text, "UTC"), type_)
+    if type_.kind == "timestamp" and has_zone.true_count:  # each as it is read alone
+        nothing = pa.nulls(1, pa.string())[0]
+        with_zone, without = pc.if_else(has_zone, text, nothing), pc.if_else(has_zone, nothing, text)
+        return pc.coalesce(_parse(with_zone, type_), _parse(without, type_))
+    return _moment(_timestamps(text, None), type_)
 
 
 def _cannot_overflow(text: pa.Array, type_: DataType) -> bool:

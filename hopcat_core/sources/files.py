@@ -6,9 +6,9 @@ import re
 import signal
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
@@ -30,6 +30,7 @@ FILES = "hopcat.files"
 """The custom property that says how a folder is read."""
 FILE_MODES = ("all", "latest", "each")
 WRITER_SECONDS = 5.0
+QUIET_SECONDS = 2.0
 S3 = "s3://"
 _S3_VARIABLES = {
     "endpoint_override": "AWS_ENDPOINT_URL",
@@ -45,7 +46,7 @@ class File:
     name: str
     """Relative to the contract's folder."""
     path: str
-    store: Any = None
+    store: Any = field(default=None, compare=False)
     """An Arrow file system; None for the local one."""
 
     def open(self) -> IO[bytes]:
@@ -57,30 +58,32 @@ class File:
             info = self.store.get_file_info(self.path)
             return info.size, info.mtime_ns
         status = Path(self.path).stat()
-        return status.st_size, status.st_mtime_ns, status.st_ino
+        return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 
     def wait_until_closed(self) -> None:
-        """A half-written snapshot would read as deletions. Linux gives no lease on a file with a writer."""
-        if self.store or sys.platform != "linux":
-            return
-        import fcntl
-
+        """A half-written snapshot would read as deletions. An object in S3 appears whole."""
         deadline = time.monotonic() + WRITER_SECONDS
-        while True:
+        while not self.store and self._has_writer():
+            if time.monotonic() > deadline:
+                raise SourceError(f"{self.path} is still being written. Run again when it is complete.")
+            time.sleep(0.05)
+
+    def _has_writer(self) -> bool:
+        """Linux gives no lease on a file with a writer. Where it cannot be asked, a recent change tells."""
+        if sys.platform == "linux":
+            import fcntl
+
             with self.open() as file:
                 try:
                     fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # so that a broken lease kills nothing
                     fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
                 except BlockingIOError:
-                    if time.monotonic() > deadline:
-                        raise SourceError(
-                            f"{self.path} is still being written. Run again when it is complete."
-                        ) from None
+                    return True
                 except OSError:  # another user's file, or a file system without leases
-                    return
+                    pass
                 else:
-                    return
-            time.sleep(0.05)
+                    return False
+        return abs(time.time() - Path(self.path).stat().st_mtime) < QUIET_SECONDS
 
     def digest(self) -> str:
         digest = hashlib.sha256()
@@ -250,34 +253,57 @@ def picked(batch: "pa.RecordBatch", live: Sequence[Column | None]) -> "pa.Record
     return pa.RecordBatch.from_arrays(arrays, list(map(str, range(len(live)))))
 
 
+def settled_files(project: Project, record: Record) -> dict[File, object]:
+    """The files to read, each with its version from before anything of it is read."""
+    versions = {}
+    for file in files_of(project, record):
+        with explained(file.path):
+            file.wait_until_closed()
+            versions[file] = file.version()
+    return versions
+
+
 def read_files(
+    project: Project,
     record: Record,
-    files: Sequence[File],
+    files: Mapping[File, object],
     columns: tuple[Column, ...],
     read: "Callable[[File], Iterator[pa.RecordBatch]]",
 ) -> Rows:
+    """The rows of the `settled_files`. The last batch is followed by an error if they changed meanwhile."""
     import pyarrow as pa
 
     from hopcat_core.sources.arrow import text_scalar
 
-    versions, digests = {}, {}
-    for file in files:
+    digests = {}
+    for file in files if file_mode(record) == "each" else ():
         with explained(file.path):
-            file.wait_until_closed()
-            versions[file.name] = file.version()
-            if file_mode(record) == "each":
-                digests[file.name] = file.digest()
+            digests[file.name] = file.digest()
+
+    def refuse_changed(file: File) -> None:
+        with explained(file.path):
+            if file.version() != files[file]:
+                raise SourceError(f"{file.path} changed while it was read. Run again when it is complete.")
 
     def batches() -> "Iterator[pa.RecordBatch]":
         for file in files:
-            with explained(file.path):
-                for batch in read(file):
-                    if digests:
-                        batch = batch.append_column(DELIVERY, pa.repeat(text_scalar(file.name), len(batch)))
-                    yield batch
-                if file.version() != versions[file.name]:
+            try:
+                with explained(file.path):
+                    for batch in read(file):
+                        if digests:
+                            names = pa.repeat(text_scalar(file.name), len(batch))
+                            batch = batch.append_column(DELIVERY, names)
+                        yield batch
+            except SourceError:
+                refuse_changed(file)  # that is the cause, whatever the reader met
+                raise
+        for file in files:
+            refuse_changed(file)
+        if record.is_snapshot and file_mode(record) == "all":
+            for file in files_of(project, record):
+                if file not in files:
                     raise SourceError(
-                        f"{file.path} changed while it was read. Run again when it is complete."
+                        f"{file.path} arrived while its folder was read. Run again when it is complete."
                     )
 
     return Rows(columns, batches(), digests)

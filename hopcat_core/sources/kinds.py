@@ -43,6 +43,8 @@ class Discovery:
     """Files of a folder whose layout is not `layout`."""
     schema: str = ""
     """The schema that a table was found in."""
+    row_filters: tuple[str, ...] = ()
+    """What hides rows from this login, such as a row policy."""
 
     def required(self) -> Layout:
         """The layout, or else the error is raised."""

@@ -12,7 +12,15 @@ from hopcat_core.base.layout import Column, Layout
 from hopcat_core.catalog import Record, layout_of
 from hopcat_core.project import Project
 from hopcat_core.sources.arrow import BATCH_ROWS, flattened, type_of
-from hopcat_core.sources.files import File, bind_file, discover_files, explained, files_of, picked, read_files
+from hopcat_core.sources.files import (
+    File,
+    bind_file,
+    discover_files,
+    explained,
+    picked,
+    read_files,
+    settled_files,
+)
 from hopcat_core.sources.kinds import Discovery, Rows, Session, match_columns
 
 
@@ -23,7 +31,7 @@ def discover(project: Project, records: Sequence[Record]) -> dict[str, Discovery
 def read(session: Session, record: Record, columns: Sequence[Column]) -> Rows:
     from hopcat_core.sources.convert import carried, converted
 
-    files, contract = files_of(session.project, record), layout_of(record)
+    files, contract = settled_files(session.project, record), layout_of(record)
     wanted, bound = tuple(columns), {}
     for file in files:
         with explained(file.path):
@@ -40,7 +48,7 @@ def read(session: Session, record: Record, columns: Sequence[Column]) -> Rows:
             raw = (picked(flattened(batch), live) for batch in parquet.iter_batches(BATCH_ROWS, columns=tops))
             yield from converted(f"{record.name} ({file.name})", raw, wanted)
 
-    return read_files(record, files, wanted, batches)
+    return read_files(session.project, record, files, wanted, batches)
 
 
 def _open(stream: IO[bytes]) -> pq.ParquetFile:

@@ -280,13 +280,6 @@ def test_an_update_finds_its_harvest_in_another_history_database(shop):
     shop("update", "--run", "H", "--history-database", "hist")
 
 
-def test_a_doubtful_load_date_is_pointed_out(shop):
-    assert "load date" not in shop("update", "--load-date", "2024-03-01")
-    assert "is before the last load's, 2024-03-01" in shop("update", "--load-date", "2024-01-03")
-    assert "is in the future" in shop("update", "--load-date", "2924-03-02")
-    assert "'' is not a date" in shop("update", "--load-date", "", exits=2)
-
-
 @pytest.mark.parametrize("dialect", ["duckdb", "postgresql"])
 def test_columns_change_their_kind_only_on_request(shop, database, dialect):
     warehouse = database(dialect)

@@ -1,12 +1,10 @@
 import socket
-import uuid
-from contextlib import contextmanager
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 
 import pytest
 from msgspec.structs import replace
-from sources.helpers import look, rows, tuples, typed, types_of
+from sources.helpers import login, look, rows, tuples, typed, types_of
 from support import crm_project
 
 from hopcat_core import sources
@@ -76,17 +74,6 @@ VALUES = {
         ("utinyint", 255, "tinyint unsigned", 255),
     ],
 }
-
-
-@pytest.fixture
-def crm(database, home):
-    def make(dialect, *statements):
-        db = database(dialect)
-        db.sql(*statements)
-        project = crm_project(home, db.url)
-        return db, project, {record.name: record for record in discover_tables(project, "crm")}
-
-    return make
 
 
 @pytest.mark.parametrize("dialect", ALL)
@@ -207,20 +194,6 @@ def test_views_partitions_and_odd_names(crm):
     db.sql('ALTER TABLE "Ünï/""x%s" DROP "A"')
     with pytest.raises(SourceError, match="no column A"):
         rows(project, odd)
-
-
-@contextmanager
-def login(db, *grants):
-    """The URL of a new user with only these grants."""
-    name = f"hopcat_{uuid.uuid4().hex[:10]}"
-    is_mysql = db.connection.dialect == "mysql"
-    user = f"{name}@'127.0.0.1'" if is_mysql else name
-    db.sql(f"CREATE USER {user} {'IDENTIFIED BY' if is_mysql else 'PASSWORD'} 'reader-pw'")
-    try:
-        db.sql(*(f"GRANT {grant} TO {user}" for grant in grants))
-        yield f"{db.connection.scheme}://{name}:reader-pw@{db.url.rpartition('@')[2]}"
-    finally:
-        db.sql(*[f"DROP OWNED BY {user}"] * (not is_mysql), f"DROP USER {user}")
 
 
 @pytest.mark.parametrize("dialect", SERVERS)

@@ -11,7 +11,15 @@ from hopcat_core.catalog import Record, layout_of
 from hopcat_core.catalog.record import CsvFormat
 from hopcat_core.project import Project
 from hopcat_core.sources.csv.text import Header, cells, find_header
-from hopcat_core.sources.files import File, bind_file, discover_files, explained, files_of, picked, read_files
+from hopcat_core.sources.files import (
+    File,
+    bind_file,
+    discover_files,
+    explained,
+    picked,
+    read_files,
+    settled_files,
+)
 from hopcat_core.sources.kinds import Discovery, Rows, Session, match_columns
 
 if TYPE_CHECKING:
@@ -34,7 +42,7 @@ def read(session: Session, record: Record, columns: Sequence[Column]) -> Rows:
     from hopcat_core.sources.convert import carrier, converted
     from hopcat_core.sources.csv.formats import rewriter
 
-    files, contract = files_of(session.project, record), layout_of(record)
+    files, contract = settled_files(session.project, record), layout_of(record)
     wanted = tuple(replace(column, type=carrier(column.type)) for column in columns)
     options = {field.name: field.csv_options for field in record.fields}
     rewrites = {
@@ -52,7 +60,7 @@ def read(session: Session, record: Record, columns: Sequence[Column]) -> Rows:
         raw = (picked(batch, live) for batch in cells(file, header))
         return converted(f"{record.name} ({file.name})", raw, wanted, rewrites)
 
-    return read_files(record, files, wanted, batches)
+    return read_files(session.project, record, files, wanted, batches)
 
 
 def _header(record: Record, contract: Layout, file: File) -> Header:

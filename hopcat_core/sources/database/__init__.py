@@ -1,17 +1,19 @@
 """Tables, views and queries on a connection."""
 
 import importlib
+import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, TypeVar
 
 from hopcat_core.base.errors import Forbidden, ProjectError, SourceError, SourceGone, unknown
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.names import matching, spelling
-from hopcat_core.catalog import Record, layout_of
+from hopcat_core.catalog import Record, layout_of, row_filter
 from hopcat_core.catalog.record import CsvOptions
 from hopcat_core.project import Connection, Project
+from hopcat_core.sources.database.key_spelling import Speller
 from hopcat_core.sources.database.session import Database, Name, Table, spooled
 from hopcat_core.sources.kinds import (
     Discovery,
@@ -91,44 +93,72 @@ def list_tables(
 
 def locate(session: Session, record: Record, columns: Sequence[Column] = ()) -> tuple[Database, str, Layout]:
     """The session's database that holds a record's table, the table's quoted name, and its live layout."""
+    database, name, table = _located(session, record, columns)
+    return database, database.quote(*name), table.layout()
+
+
+def _located(session: Session, record: Record, columns: Sequence[Column]) -> tuple[Database, Name, Table]:
     connection, asked = _location(session.project, record)
     database = shared(session, session.project.connection(connection))
     with database.explained(record.name):
-        name, table = _find(database, [asked])[asked]
-        found = _judge(database, name, table, record, columns)
-    return database, database.quote(*name), found.required()
+        name, table = find_table(database, asked)
+        _judge(database, name, table, record, columns).required()
+    assert table is not None
+    return database, name, table
+
+
+def find_table(database: Database, name: Name) -> tuple[Name, Table | None]:
+    """A table's real name, and its description if it is there."""
+    return _find(database, [name])[name]
+
+
+def refuse_filtered(record: Record, tables: Iterable[Table]) -> None:
+    """Raise if rows of these tables are hidden in a way that the contract does not accept."""
+    description = row_filter.described(text for table in tables for text in table.row_filters or ())
+    if row_filter.unaccepted(record, description):
+        raise Forbidden(
+            f"{record.name}: {description}. Give the login all rows, or accept that with "
+            f"`{shlex.join(row_filter.acceptance(record, description))}`."
+        )
 
 
 def read(session: Session, record: Record, columns: Sequence[Column], limit: int | None = None) -> Rows:
-    database, relation, layout = locate(session, record, columns)
-    live = bind(record.name, columns, layout.columns, layout_of(record).columns)
+    database, name, table = _located(session, record, columns)
+    refuse_filtered(record, [table])
+    live = bind(record.name, columns, table.layout().columns, layout_of(record).columns)
     live = [database.for_field(found, own) for found, own in zip(live, columns, strict=True)]
-    sql = _select(database, relation, live)
+    speller, alias = speller_for(database), database.quote("t")
+    with database.explained(record.name):
+        values = [speller.column(name, table, found, alias) or database.expression(found) for found in live]
+    named = (f"{value} AS {database.quote(f'c{place}')}" for place, value in enumerate(values))
+    sql = f"SELECT {', '.join(named)} FROM {database.quote(*name)} {alias}"
+    sql = sql if limit is None else database.limited(sql, limit)
     formats = {field.name: field.csv_options for field in record.fields if field.input_options}
-    return _rows(
-        database, record.name, sql if limit is None else database.limited(sql, limit), columns, live, formats
-    )
+    return _rows(database, record.name, sql, speller.parents | {name: table}, columns, live, formats)
 
 
-def read_query(session: Session, connection: Connection, sql: str) -> Rows:
-    """The rows of a SELECT, from the snapshot that the session has of that database."""
+def speller_for(database: Database) -> Speller:
+    return Speller(database, cache(partial(find_table, database)))
+
+
+def read_query(session: Session, connection: Connection, sql: str, tables: Mapping[Name, Table] = {}) -> Rows:
+    """The rows of a SELECT, from the snapshot that the session has of that database.
+
+    `tables` are those that it is known to read, and whose row filters are accepted.
+    """
     database = shared(session, connection)
     sql = f"SELECT * FROM (\n{sql.strip().rstrip(';')}\n) q"
     with database.explained("the query"):
         live = database.describe(sql)
-    return _rows(
-        database, f"The query on '{connection.name}'", _select(database, f"({sql}) q", live), live, live, {}
-    )
-
-
-def _select(database: Database, relation: str, live: Sequence[Column]) -> str:
-    return f"SELECT {', '.join(map(database.expression, live))} FROM {relation}"
+    sql = f"SELECT {', '.join(map(database.expression, live))} FROM ({sql}) q"
+    return _rows(database, f"The query on '{connection.name}'", sql, tables, live, live, {})
 
 
 def _rows(
     database: Database,
     source: str,
     sql: str,
+    tables: Mapping[Name, Table],
     columns: Sequence[Column],
     live: Sequence[Column],
     formats: Mapping[str, CsvOptions],
@@ -146,7 +176,7 @@ def _rows(
 
     def batches() -> "Iterator[pa.RecordBatch]":
         with database.explained(source):
-            yield from converted(source, database.batches(sql), wanted, rewrites)
+            yield from converted(source, database.batches(sql, tables), wanted, rewrites)
 
     return Rows(wanted, spooled(batches(), schema_of(wanted)) if database.one_stream else batches())
 
@@ -233,4 +263,4 @@ def _judge(
         if denied := [c.physical for c in missing if c.name in hidden or database.denies(name, c.physical)]:
             message = f"Reading {', '.join(denied)} of {where} is not permitted. Grant SELECT."
             return Discovery(error=Forbidden(message), schema=name[0])
-    return Discovery(table.layout(), schema=name[0])
+    return Discovery(table.layout(), schema=name[0], row_filters=table.row_filters or ())

@@ -1,7 +1,7 @@
 """DuckDB. While the file is open for reading nobody can write to it, which is the snapshot."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
@@ -53,7 +53,7 @@ class Dialect(Database):
         )
         return self.quote(column.name) + "::VARCHAR" * as_text
 
-    def batches(self, sql: str) -> "Iterator[pa.RecordBatch]":
+    def batches(self, sql: str, tables: Mapping[Name, Table]) -> "Iterator[pa.RecordBatch]":
         from hopcat_core.sources.arrow import BATCH_ROWS
 
         with closing(self.connect()) as session:

@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache
 from itertools import groupby
@@ -11,6 +12,8 @@ from typing import TYPE_CHECKING
 from hopcat_core.base.errors import Forbidden, SourceError, SourceGone, Unreachable, require
 from hopcat_core.base.layout import Column, ForeignKey
 from hopcat_core.base.types import DataType, parse_type
+from hopcat_core.project import Connection
+from hopcat_core.sources.database.mysql_moment import Moment
 from hopcat_core.sources.database.session import Database, Name, Table, fetched
 
 if TYPE_CHECKING:
@@ -30,6 +33,8 @@ SELECT table_schema, table_name, constraint_name, referenced_table_schema, refer
        ordinal_position, column_name, referenced_column_name
 FROM information_schema.key_column_usage WHERE {} AND referenced_table_name IS NOT NULL
 """
+_BEGIN = "START TRANSACTION WITH CONSISTENT SNAPSHOT"
+_DEFINITION_CHANGED = 1412
 _DENIED = (1044, 1142, 1143)
 _GONE = (1049, 1054, 1146)
 _DROPPED = (0, 1053, 1927, 1969, 2006, 2013, 2055, 3024)
@@ -51,12 +56,21 @@ def _type(native: str) -> DataType:
 
 class Dialect(Database):
     one_stream = True
+    first_match = " LIMIT 1"
+
+    def __init__(self, connection: Connection, *, snapshot: bool = True) -> None:
+        """Without `snapshot`, each statement has a moment of its own."""
+        super().__init__(connection)
+        self._snapshot = snapshot
+        self._moment: Moment | None = None
 
     def begin(self) -> list[str]:
         self.db.decoders = {}  # Arrow parses the text faster, and a zero date stays visible
-        self.query("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-        self.query("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")
-        return [self.query("SELECT database()")[0][0] or ""]
+        self.query("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+        if self._snapshot:
+            self.query(_BEGIN)
+        self._database = self.query("SELECT database()")[0][0] or ""
+        return [self._database]
 
     def quote(self, *parts: str) -> str:
         return ".".join("`" + part.replace("`", "``") + "`" for part in parts if part)
@@ -117,10 +131,27 @@ class Dialect(Database):
             return f"{name} + 0"
         return f"hex({name})" if _SPATIAL.match(column.native) else name
 
-    def batches(self, sql: str) -> "Iterator[pa.RecordBatch]":
-        with self.db.cursor(require("pymysql.cursors", "mysql").SSCursor) as cursor:
+    def may_be_respelled(self, column: Column) -> bool:
+        return column.type.kind == "text"  # even a binary collation ignores trailing spaces
+
+    def batches(self, sql: str, tables: Mapping[Name, Table]) -> "Iterator[pa.RecordBatch]":
+        if self._moment is None:  # no rows are read yet, so the snapshot can still move
+            self._moment = Moment(self, {self._database, *(schema for schema, _ in tables)})
+            self.query(_BEGIN)
+        self.query(
+            f"SELECT 1 FROM DUAL WHERE FALSE AND EXISTS ({sql})"
+        )  # no swap can follow: it locks the names
+        with ExitStack() as stack:
+            db = self.db
+            if not self._moment.covers(sql, self._database):
+                db = stack.enter_context(Dialect(self.connection, snapshot=False)).db
+            cursor = stack.enter_context(db.cursor(require("pymysql.cursors", "mysql").SSCursor))
             cursor.execute(sql)
             yield from fetched(cursor)
+
+    def advice(self, error: Exception) -> str:
+        changed = error.args[:1] == (_DEFINITION_CHANGED,)
+        return "It was truncated or rebuilt while its database was being read. Run again." if changed else ""
 
     def error_kind(self, error: Exception) -> type[SourceError]:
         code = error.args[0] if error.args else None

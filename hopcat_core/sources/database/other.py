@@ -1,6 +1,6 @@
 """Any other database, through SQLAlchemy's inspector."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import sqlalchemy
@@ -83,7 +83,7 @@ class Dialect(Database):
         query = sqlalchemy.select(sqlalchemy.text("*")).select_from(inner).limit(limit)
         return str(query.compile(self.db, compile_kwargs={"literal_binds": True}))
 
-    def batches(self, sql: str) -> "Iterator[pa.RecordBatch]":
+    def batches(self, sql: str, tables: Mapping[Name, Table]) -> "Iterator[pa.RecordBatch]":
         with self.db.exec_driver_sql(sql, execution_options={"stream_results": True}) as result:
             yield from fetched(result)
 

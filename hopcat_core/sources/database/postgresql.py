@@ -1,9 +1,10 @@
 """PostgreSQL: layouts from `pg_catalog`, rows through ADBC."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -12,7 +13,9 @@ from hopcat_core.base.files import lock_timeout
 from hopcat_core.base.layout import Column, ForeignKey
 from hopcat_core.base.sql import literal
 from hopcat_core.base.types import TEXT, DataType, parse_type
-from hopcat_core.sources.database.session import Database, Name, Table
+from hopcat_core.project import Connection
+from hopcat_core.sources.database import pg_reads
+from hopcat_core.sources.database.session import Database, Name, Reference, Table
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -34,9 +37,10 @@ SELECT a.attrelid, a.attnum, a.attname,
 FROM pg_attribute a LEFT JOIN bases d ON d.id = a.atttypid
 WHERE a.attrelid = ANY(%s::oid[]) AND a.attnum > 0 AND NOT a.attisdropped
 """
+# A privilege is NULL for what was dropped after the snapshot. The read then tells what became of it.
 _TABLES = """
 SELECT c.oid, n.nspname, c.relname, c.relispartition, c.relkind IN ('v', 'm'),
-       has_schema_privilege(n.oid, 'USAGE'), has_table_privilege(c.oid, 'SELECT')
+       has_schema_privilege(n.oid, 'USAGE') IS NOT FALSE, has_table_privilege(c.oid, 'SELECT') IS NOT FALSE
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f')
   AND lower(n.nspname::text COLLATE "C") IN (SELECT lower(s COLLATE "C") FROM unnest(%s::text[]) s)
@@ -51,22 +55,28 @@ FROM pg_constraint k
 LEFT JOIN pg_class p ON p.oid = k.confrelid LEFT JOIN pg_namespace n ON n.oid = p.relnamespace
 WHERE k.conrelid = ANY(%s::oid[]) AND (k.contype = 'p' OR k.contype = 'f' AND k.conparentid = 0)
 """
-# To an older snapshot, a table that was truncated or rewritten looks empty.
-_REWRITTEN = """
-SELECT c.relname::text FROM pg_locks l JOIN pg_class c ON c.oid = l.relation
-WHERE l.pid = pg_backend_pid() AND c.relkind IN ('r', 'm') AND c.relfilenode <> 0
-  AND c.relfilenode <> pg_relation_filenode(c.oid)
-"""
 
 
 def _type(native: str) -> DataType:
     return parse_type("decimal(19,2)" if native == "money" else native)
 
 
+class _Comparison(NamedTuple):
+    """How the server compares one column of a foreign key with its parent's."""
+
+    operator: str
+    type: str
+    collation: str | None
+    loose: bool
+
+
 class Dialect(Database):
     """This session only holds the snapshot. Each read joins it, so reads can overlap or fail alone."""
 
-    snapshot = ""
+    def __init__(self, connection: Connection) -> None:
+        super().__init__(connection)
+        self.snapshot = ""
+        self._comparisons: dict[Name, dict[tuple[str, str], _Comparison]] = {}
 
     def begin(self) -> list[str]:
         self.db.execute(f"{_BEGIN}; SET LOCAL lock_timeout = {lock_timeout() * 1000:.0f}")
@@ -75,7 +85,8 @@ class Dialect(Database):
     def tables(self, schemas: Sequence[str], names: Sequence[str] | None) -> dict[Name, Table]:
         found = {row[0]: row for row in self.query(_TABLES, list(schemas), names is None, list(names or ()))}
         ids = "{" + ",".join(map(str, found)) + "}"
-        tables = {id_: Table(is_partition=row[3]) for id_, row in found.items()}
+        filters = pg_reads.row_filters(self.query, f"{literal(ids)}::oid[]")
+        tables = {id_: Table(is_partition=row[3], row_filters=filters.get(id_)) for id_, row in found.items()}
         numbered: dict[int, dict[int, str]] = defaultdict(dict)
         restricted = [id_ for id_, row in found.items() if not row[6]]
         for id_, number, name, native, nullable, readable in sorted(self.query(_COLUMNS, restricted, ids)):
@@ -115,22 +126,37 @@ class Dialect(Database):
         as_text |= type_.kind == "text"  # which drops the padding of char(n), as PostgreSQL's comparisons do
         return f"{self.quote(column.name)}::{'text' if as_text else column.native}"
 
-    def batches(self, sql: str) -> "Iterator[pa.RecordBatch]":
-        import pyarrow as pa
+    def may_be_respelled(self, column: Column) -> bool:
+        return column.type.kind == "text" or column.native.endswith("citext")
 
+    def _comparison(self, table: Name, key: ForeignKey, column: str) -> _Comparison:
+        if table not in self._comparisons:
+            rows = self.query(pg_reads.KEY_COMPARISONS.format(table=literal(self.quote(*table))))
+            self._comparisons[table] = {row[:2]: _Comparison(*row[2:]) for row in rows}
+        if (found := self._comparisons[table].get((key.name, column))) is None:
+            raise pg_reads.replaced(".".join(table), self.connection.name)
+        return found
+
+    def is_loose(self, reference: Reference) -> bool:
+        return self._comparison(reference.table, reference.key, reference.column.name).loose
+
+    def key_match(self, table: Name, key: ForeignKey, column: str, parent: str, child: str) -> str:
+        operator, type_, collation, _ = self._comparison(table, key, column)
+        child = child if type_.startswith("any") or type_ == "record" else f"{child}::{type_}"
+        return f"{parent} {operator} {child}" + (f" COLLATE {collation}" if collation else "")
+
+    def key_value(self, sql: str) -> str:
+        return f'{sql}::text COLLATE "default"'
+
+    def batches(self, sql: str, tables: Mapping[Name, Table]) -> "Iterator[pa.RecordBatch]":
+        """With `row_security` off, a policy that the snapshot did not show is an error, not a filter."""
         driver = require("adbc_driver_postgresql", "postgres")
         adbc = require("adbc_driver_manager", "postgres")
         self.snapshot = self.snapshot or self.query("SELECT pg_export_snapshot()")[0][0]
-
-        def stream(session: Any, query: str) -> "Iterator[pa.RecordBatch]":
-            with closing(adbc.AdbcStatement(session)) as statement:
-                statement.set_sql_query(query)
-                handle, _ = statement.execute_query()
-                with pa.RecordBatchReader._import_from_c(handle.address) as reader:
-                    yield from reader
-
+        secured = any(table.row_filters is not None for table in tables.values())
         with driver.connect(self.connection.libpq()) as server, adbc.AdbcConnection(server) as session:
             for command in (
+                f"SET row_security = {'on' if secured else 'off'}",
                 self.connection.on_connect,
                 f"{_BEGIN}; SET TRANSACTION SNAPSHOT {literal(self.snapshot)}",
                 f"SET LOCAL lock_timeout = {lock_timeout() * 1000:.0f}",
@@ -139,15 +165,46 @@ class Dialect(Database):
                     with closing(adbc.AdbcStatement(session)) as statement:
                         statement.set_sql_query(command)
                         statement.execute_update()
-            yield from stream(session, sql)
-            if names := [name for batch in stream(session, _REWRITTEN) for name in batch[0].to_pylist()]:
+            yield from _stream(session, sql)
+            pg_reads.refuse_replaced(partial(_rows, session), self.connection.name)
+        if secured:
+            self._refuse_other_policies(tables)
+
+    def _refuse_other_policies(self, tables: Mapping[Name, Table]) -> None:
+        """A read is under the policies of its own moment, which only a later snapshot shows."""
+        with Dialect(self.connection) as later:
+            now = later.tables([schema for schema, _ in tables], [name for _, name in tables])
+        for name, table in tables.items():
+            if name not in now or set(now[name].row_filters or ()) != set(table.row_filters or ()):
                 raise SourceError(
-                    f"The table {names[0]} on '{self.connection.name}' was truncated or rewritten "
-                    "while its database was being read. Run again."
+                    f"The row policies of {'.'.join(name)} on '{self.connection.name}' changed while its "
+                    "database was being read. Run again."
                 )
+
+    def advice(self, error: Exception) -> str:
+        if "row-level security" not in str(error):
+            return ""
+        return (
+            "If the policy is new, run again: the gate names it. To accept the policies beneath a function "
+            "or a model's own query, give the connection `on_connect: SET row_security = on`."
+        )
 
     def error_kind(self, error: Exception) -> type[SourceError]:
         state = getattr(error, "sqlstate", None) or ""
         if state.startswith(("08", "57")) or self.db.closed or "connection" in str(error).partition("\n")[0]:
             return Unreachable
         return {"42501": Forbidden, "42P01": SourceGone}.get(state, SourceError)
+
+
+def _stream(session: Any, sql: str) -> "Iterator[pa.RecordBatch]":
+    import pyarrow as pa
+
+    with closing(require("adbc_driver_manager", "postgres").AdbcStatement(session)) as statement:
+        statement.set_sql_query(sql)
+        handle, _ = statement.execute_query()
+        with pa.RecordBatchReader._import_from_c(handle.address) as reader:
+            yield from reader
+
+
+def _rows(session: Any, sql: str) -> list[Any]:
+    return [tuple(row.values()) for batch in _stream(session, sql) for row in batch.to_pylist()]

@@ -2,15 +2,15 @@
 
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
 from hopcat_core.base.errors import HopcatError, SourceError
-from hopcat_core.base.layout import Column, ForeignKey, Layout
+from hopcat_core.base.layout import Column, ForeignKey, Layout, by_name
 from hopcat_core.base.sql import quote
 from hopcat_core.base.text import one_line
 from hopcat_core.project import Connection
@@ -34,6 +34,11 @@ class Table:
     hidden: list[Column] = field(default_factory=list)
     """Columns that this login may not read."""
     is_partition: bool = False
+    row_filters: tuple[str, ...] | None = None
+    """What hides rows from this login. None where no row security applies."""
+
+    def column(self, name: str) -> Column | None:
+        return by_name(name, ((column.name, column) for column in self.columns))
 
     def layout(self) -> Layout:
         """Of the readable columns. A key that is only partly readable is left out."""
@@ -46,9 +51,21 @@ class Table:
         return Layout(tuple(columns.values()), tuple(keys))
 
 
+class Reference(NamedTuple):
+    """One column of a foreign key, and the column that it points at."""
+
+    table: Name
+    key: ForeignKey
+    column: Column
+    parent: Name
+    target: Column
+
+
 class Database(ABC):
     one_stream = False
     """True where a new statement would cut short the result that is being read."""
+    first_match = ""
+    """Ends a subquery for a parent's key, where a foreign key can match several rows."""
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
@@ -84,12 +101,32 @@ class Database(ABC):
         """The column with the type that its values are sure to have."""
         return column
 
+    def may_be_respelled(self, column: Column) -> bool:
+        """Whether a foreign key in this column could match a parent that is spelled otherwise."""
+        return False
+
+    def is_loose(self, reference: Reference) -> bool:
+        """Whether this foreign key does match other spellings, in a column that `may_be_respelled`."""
+        return True
+
+    def key_match(self, table: Name, key: ForeignKey, column: str, parent: str, child: str) -> str:
+        """SQL that compares the values `parent` and `child` as the foreign key does in that column."""
+        return f"{parent} = {child}"
+
+    def key_value(self, sql: str) -> str:
+        """A key's value in a type that parent and child share."""
+        return sql
+
     def denies(self, name: Name, column: str = "") -> bool:
         """Whether a table or column that the catalog does not show is only kept from this login."""
         return False
 
     def error_kind(self, error: Exception) -> type[SourceError]:
         return SourceError
+
+    def advice(self, error: Exception) -> str:
+        """What to do about a driver's error, where the dialect knows."""
+        return ""
 
     def limited(self, sql: str, limit: int) -> str:
         return f"{sql} LIMIT {limit:d}"
@@ -99,10 +136,9 @@ class Database(ABC):
         cursor.execute(sql, *([parameters] if parameters else []))
         return list(cursor.fetchall()) if cursor.description else []
 
-    def batches(self, sql: str) -> "Iterator[pa.RecordBatch]":
-        cursor = self.db.cursor()
-        cursor.execute(sql)
-        return fetched(cursor)
+    @abstractmethod
+    def batches(self, sql: str, tables: Mapping[Name, Table]) -> "Iterator[pa.RecordBatch]":
+        """All rows of a query, or an error. `tables` are those that it is known to read."""
 
     @contextmanager
     def explained(self, what: str) -> Iterator[None]:
@@ -112,7 +148,7 @@ class Database(ABC):
             raise
         except Exception as error:  # each driver has errors of its own
             cause = one_line(str(error).partition("\nQuery was:")[0])
-            message = f"Cannot read {what} on '{self.connection.name}': {cause}."
+            message = f"Cannot read {what} on '{self.connection.name}': {cause}. {self.advice(error)}".strip()
             raise self.error_kind(error)(message) from None
 
     def __enter__(self) -> "Database":
@@ -139,7 +175,9 @@ def fetched(cursor: Any) -> "Iterator[pa.RecordBatch]":
     count = 0
     while rows := cursor.fetchmany(20_000):
         count += len(rows) * len(rows[0])
-        arrays = [array_of(values, bulk=count > _BULK_VALUES) for values in zip(*rows, strict=True)]
+        arrays = [
+            array_of(values, bulk=count > _BULK_VALUES, verbatim=True) for values in zip(*rows, strict=True)
+        ]
         yield pa.RecordBatch.from_arrays(arrays, [str(i) for i in range(len(arrays))])
 
 

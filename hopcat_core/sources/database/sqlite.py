@@ -1,8 +1,11 @@
 """SQLite, where a declared type is a hint: any column may hold any value, and numbers have 64 bits."""
 
+import re
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -11,13 +14,22 @@ from hopcat_core.base.errors import SourceError, Unreachable
 from hopcat_core.base.layout import Column, ForeignKey
 from hopcat_core.base.names import spelling
 from hopcat_core.base.types import DataType
-from hopcat_core.sources.database.session import Database, Name, Table
+from hopcat_core.sources.database.session import Database, Name, Reference, Table, fetched
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 _TABLES = (
     r"SELECT name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite\_%' ESCAPE '\'"
 )
 _COLUMNS = 'SELECT name, type, "notnull", pk FROM pragma_table_xinfo(?) WHERE hidden <> 1 ORDER BY cid'
 _KEYS = 'SELECT id, "table", "from", "to" FROM pragma_foreign_key_list(?) ORDER BY id, seq'
+_DEFINITION = "SELECT sql FROM sqlite_master WHERE name = ?"
+_UNIQUE = """
+SELECT 1 FROM pragma_index_list(?1) i, pragma_index_info(i.name) c WHERE i."unique" AND c.name = ?2
+UNION ALL SELECT 1 FROM pragma_table_info(?1) WHERE pk AND name = ?2
+"""
+_LOOSE_COLLATION = re.compile(r"(?i)\bCOLLATE\W+(NOCASE|RTRIM)\b")
 _BY_STORAGE = {
     "integer": types.BIGINT,
     "real": types.DOUBLE,
@@ -37,7 +49,41 @@ class Dialect(Database):
     def begin(self) -> list[str]:
         self.query("BEGIN")
         self.names = [name for (name,) in self.query(_TABLES)]  # the first read takes the snapshot
+        # Outside WAL mode no SQLite writer can touch the file now, but `cp` can.
+        self._held = None if self.query("PRAGMA journal_mode") == [("wal",)] else self._file_version()
         return ["main"]
+
+    def _file_version(self) -> tuple[int, int, int]:
+        status = Path(self.connection.database).stat()
+        return status.st_ino, status.st_size, status.st_mtime_ns
+
+    def batches(self, sql: str, tables: Mapping[Name, Table]) -> "Iterator[pa.RecordBatch]":
+        try:
+            yield from fetched(self.db.execute(sql))
+        except sqlite3.DatabaseError:
+            self._refuse_overwritten()
+            raise
+        self._refuse_overwritten()
+
+    def _refuse_overwritten(self) -> None:
+        """A file that was replaced by renaming stays whole for this session."""
+        if self._held and (now := self._file_version()) != self._held and now[0] == self._held[0]:
+            raise SourceError(f"{self.connection.database} was overwritten while it was read. Run again.")
+
+    def may_be_respelled(self, column: Column) -> bool:
+        return column.type.kind != "integer"
+
+    def is_loose(self, reference: Reference) -> bool:
+        """The parent's collation and affinity decide: text `01` points at the integer 1."""
+        parent, target = reference.parent[1], reference.target
+        if not self.query(_UNIQUE, parent, target.name):  # not a key that SQLite would enforce
+            return False
+        retyped = not target.native or target.type.kind != reference.column.type.kind
+        retyped |= not reference.column.native
+        return retyped or bool(_LOOSE_COLLATION.search(self.query(_DEFINITION, parent)[0][0]))
+
+    def key_match(self, table: Name, key: ForeignKey, column: str, parent: str, child: str) -> str:
+        return f"{parent} = +{child}"  # the plus takes away the child's affinity
 
     def tables(self, schemas: Sequence[str], names: Sequence[str] | None) -> dict[Name, Table]:
         wanted = {name.casefold() for name in (self.names if names is None else names)}

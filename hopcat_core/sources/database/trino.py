@@ -1,15 +1,17 @@
 """Trino: any one of its catalogs. It knows no keys, and its tables share no snapshot."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 from hopcat_core.base.errors import Forbidden, ProjectError, SourceError, SourceGone, Unreachable, require
 from hopcat_core.base.layout import Column
+from hopcat_core.base.secrets import remember
 from hopcat_core.base.sql import literal
 from hopcat_core.base.types import DataType, parse_type
 from hopcat_core.project import Connection
+from hopcat_core.project.url_options import for_trino
 from hopcat_core.sources.database.session import Database, Name, Table, fetched
 
 if TYPE_CHECKING:
@@ -29,24 +31,32 @@ def home_of(connection: Connection) -> tuple[str, str]:
 
 
 def connect(connection: Connection) -> Any:
-    trino, options, (catalog, schema) = (
-        require("trino", "trino"),
-        dict(connection.options),
-        home_of(connection),
-    )
+    trino, (catalog, schema) = require("trino", "trino"), home_of(connection)
+    options: dict[str, Any] = {"source": "hopcat", **for_trino(connection.name, connection.options)}
     if not (catalog and connection.user):
         raise ProjectError(
             f"The URL of connection '{connection.name}' needs a user and a catalog, "
             "as in trino://user@host:8080/catalog/schema."
         )
-    user, password = connection.user, connection.password
+    logins = []
+    if connection.password:
+        logins.append(trino.auth.BasicAuthentication(connection.user, connection.password))
+    if "access_token" in options:
+        logins.append(trino.auth.JWTAuthentication(remember(options.pop("access_token"))))
+    if "cert" in options:
+        logins.append(trino.auth.CertificateAuthentication(options.pop("cert"), options.pop("key")))
+    if len(logins) > 1 or (logins and options.get("http_scheme", "https") != "https"):
+        raise ProjectError(
+            f"The URL of connection '{connection.name}' takes one of a password, access_token and cert, "
+            "and each needs https."
+        )
+    if logins:
+        options |= {"auth": logins[0], "http_scheme": "https"}
     try:
+        options["http_headers"] = {"X-Trino-Language": "en-US", **options.get("http_headers", {})}
         session = trino.dbapi.connect(
-            connection.host, connection.port, user, "hopcat", catalog, schema or None,
-            auth=trino.auth.BasicAuthentication(user, password) if password else None,
-            http_scheme="https" if password else options.get("http_scheme"),
-            verify=options.get("ca_file", True), request_timeout=connection.timeout,
-            timezone="UTC", http_headers={"X-Trino-Language": "en-US"},
+            connection.host, connection.port, connection.user, catalog=catalog, schema=schema or None,
+            request_timeout=connection.timeout, timezone="UTC", **options,
         )  # fmt: skip
         # The client connects only for a statement. This one needs no worker.
         session.cursor().execute(connection.on_connect or "RESET SESSION query_priority").fetchall()
@@ -115,7 +125,7 @@ class Dialect(Database):
             else f"CAST({name} AS VARCHAR)"
         )
 
-    def batches(self, sql: str) -> "Iterator[pa.RecordBatch]":
+    def batches(self, sql: str, tables: Mapping[Name, Table]) -> "Iterator[pa.RecordBatch]":
         with closing(self.db.cursor()) as cursor:
             yield from fetched(cursor.execute(sql))
 

@@ -40,7 +40,11 @@ def discover(project: Project, records: Sequence[Record]) -> dict[str, Discovery
     live = {feed: looks[record.key] for feed, record in tables.items()}
     for record, shapes, feed in feeds:
         try:
-            found[record.key] = Discovery(_effective(record, feed, _live(shapes, feed, live)))
+            beneath = (live[table] for table in shapes.beneath(feed) if isinstance(table, TableFeed))
+            found[record.key] = Discovery(
+                _effective(record, feed, _live(shapes, feed, live)),
+                row_filters=tuple(text for look in beneath for text in look.row_filters),
+            )
         except SourceError as error:
             found[record.key] = Discovery(error=error)
     return found

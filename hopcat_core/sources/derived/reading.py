@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from hopcat_core.base.layout import Column
 from hopcat_core.base.types import TEXT
 from hopcat_core.catalog import Record, layout_of
-from hopcat_core.models.source_model import Feed
+from hopcat_core.models.source_model import Feed, TableFeed
+from hopcat_core.sources.database import refuse_filtered
 from hopcat_core.sources.derived.contracts import Definitions, feed_record
 from hopcat_core.sources.derived.stand_in import file_record, function_rows
 from hopcat_core.sources.kinds import Rows, Session, bind, kind_of
@@ -19,6 +20,20 @@ if TYPE_CHECKING:
 
 
 def read(session: Session, record: Record, columns: Sequence[Column]) -> Rows:
+    from hopcat_core.sources.derived.rows import stored_table
+
+    if record.source.source_type != "PIPELINE":
+        shapes, feed = _definitions(session).of(record)
+        beneath = (table for table in shapes.beneath(feed) if isinstance(table, TableFeed))
+        refuse_filtered(record, filter(None, (stored_table(session, table)[1] for table in beneath)))
+    return _read(session, record, columns)
+
+
+def _definitions(session: Session) -> Definitions:
+    return session.shared(Definitions, lambda: nullcontext(Definitions(session.project)))
+
+
+def _read(session: Session, record: Record, columns: Sequence[Column]) -> Rows:
     from hopcat_core.sources.derived.rows import feed_rows
 
     project = session.project
@@ -26,12 +41,12 @@ def read(session: Session, record: Record, columns: Sequence[Column]) -> Rows:
         if file := file_record(project, record):
             return kind_of(file).read(session, file, columns)
         return _conformed(record, function_rows(project, record).to_reader(), columns)
-    shapes, feed = session.shared(Definitions, lambda: nullcontext(Definitions(project))).of(record)
+    shapes, feed = _definitions(session).of(record)
 
     def inner(other: Feed, names: list[str]) -> Rows:
         own = feed_record(project, shapes, other)
         own = replace(own, dv_source=replace(own.source, fields=list(other.fields)))
-        return read(session, own, bind(own.name, [Column(n, TEXT) for n in names], layout_of(own).columns))
+        return _read(session, own, bind(own.name, [Column(n, TEXT) for n in names], layout_of(own).columns))
 
     outputs = bind(record.name, columns, shapes.columns(feed), layout_of(record).columns)
     names = list(dict.fromkeys(each.name for each in outputs))

@@ -1,7 +1,7 @@
 """A derived feed's rows. A join on one connection runs there; anything else runs in a DuckDB of its own."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import chain
 from typing import Any
 
@@ -14,6 +14,7 @@ from hopcat_core.models.source_model import Feed, JsonFeed, Origin, Pick, QueryF
 from hopcat_core.project import Connection
 from hopcat_core.sources import database
 from hopcat_core.sources.arrow import BATCH_ROWS, schema_of
+from hopcat_core.sources.database.session import Name, Table
 from hopcat_core.sources.derived.jsonpath import json_select
 from hopcat_core.sources.derived.shape import Shapes
 from hopcat_core.sources.kinds import Rows, Session
@@ -43,7 +44,9 @@ def feed_rows(
         sql = json_select(feed, quote(shape.feeds[0].name))
     else:
         assert isinstance(feed, QueryFeed)
-        sql = feed.sql.rstrip("; \t\r\n") or _join(feed, feed.picks, quote, quote)
+        sql = feed.sql.rstrip("; \t\r\n") or _join(
+            feed, feed.picks, quote, quote, lambda origin, alias: quote(alias, origin.column)
+        )
     used = [*shape.needs, *(origin for output in shape.outputs for origin in output.inputs)]
     local = session.enter_context(scratch_database())
     for each in shape.feeds:
@@ -62,29 +65,62 @@ def feed_rows(
         )
 
 
+def stored_table(session: Session, feed: TableFeed) -> tuple[Name, Table | None]:
+    """The table of a table feed, as the session's snapshot has it."""
+    project = session.project
+    source = database.shared(session, project.connection(feed.connection))
+    schema, table = (project.variables.expand(text, feed.name) for text in (feed.schema, feed.table))
+    with source.explained(feed.name):
+        return session.shared(
+            (TableFeed, source, schema, table),
+            lambda: nullcontext(database.find_table(source, (schema.strip(), table))),
+        )
+
+
 def _on_connection(
     session: Session, shapes: Shapes, feed: Feed, names: Sequence[str], connection: Connection
 ) -> Rows:
-    quoted = database.shared(session, connection).quote
+    source = database.shared(session, connection)
+    quoted, speller, tables = source.quote, database.speller_for(source), {}
 
-    def relation(name: str) -> str:
+    def table_feed(name: str) -> TableFeed:
         table = shapes.model.feed(name)
         assert isinstance(table, TableFeed)
-        schema, physical = (session.project.variables.expand(t, name) for t in (table.schema, table.table))
-        stored = quoted("" if connection.dialect == "sqlite" else schema, physical)
-        renamed = shapes.renamed(table).items()
+        return table
+
+    def relation(name: str) -> str:
+        real, found = stored_table(session, table_feed(name))
+        if found:
+            tables[real] = found
+        renamed = shapes.renamed(table_feed(name)).items()
         again = "".join(f", {quoted('t', new)} AS {quoted(old)}" for old, new in renamed)
+        stored = quoted(*real)
         return f"(SELECT {quoted('t')}.*{again} FROM {stored} {quoted('t')})" if renamed else stored
 
-    if isinstance(feed, QueryFeed):
-        sql = _join(feed, [pick for pick in feed.picks if pick.name in names], quoted, relation)
-    else:
-        columns = ", ".join(quoted("t", name) for name in names)
-        sql = f"SELECT {columns} FROM {relation(feed.name)} {quoted('t')}"
-    return database.read_query(session, connection, sql)
+    def value(origin: Origin, alias: str) -> str:
+        real, found = stored_table(session, table_feed(origin.feed))
+        physical = shapes.renamed(table_feed(origin.feed)).get(origin.column, origin.column)
+        column = found.column(physical) if found else None
+        respelled = speller.column(real, found, column, quoted(alias)) if found and column else None
+        return respelled or quoted(alias, origin.column)
+
+    with source.explained(feed.name):
+        if isinstance(feed, QueryFeed):
+            sql = _join(feed, [pick for pick in feed.picks if pick.name in names], quoted, relation, value)
+        else:
+            columns = ", ".join(f"{value(Origin(feed.name, name), 't')} AS {quoted(name)}" for name in names)
+            sql = f"SELECT {columns} FROM {relation(feed.name)} {quoted('t')}"
+    return database.read_query(session, connection, sql, speller.parents | tables)
 
 
-def _join(feed: QueryFeed, picks: Sequence[Pick], quoted: _Quote, relation: Callable[[str], str]) -> str:
+def _join(
+    feed: QueryFeed,
+    picks: Sequence[Pick],
+    quoted: _Quote,
+    relation: Callable[[str], str],
+    value: Callable[[Origin, str], str],
+) -> str:
+    """`value` gives the SQL for a picked column, from the alias of its table."""
     aliases = feed.aliases
 
     def column(origin: Origin) -> str:
@@ -93,7 +129,9 @@ def _join(feed: QueryFeed, picks: Sequence[Pick], quoted: _Quote, relation: Call
     def table(name: str) -> str:
         return f"{relation(name)} {quoted(aliases[name.casefold()])}"
 
-    columns = ", ".join(f"{column(pick.origin)} AS {quoted(pick.name)}" for pick in picks)
+    columns = ", ".join(
+        f"{value(pick.origin, aliases[pick.origin.feed.casefold()])} AS {quoted(pick.name)}" for pick in picks
+    )
     sql = f"SELECT {columns} FROM {table(feed.driving)}"
     for join in feed.joins:
         on = (f"{column(left)} = {column(Origin(join.feed, right))}" for left, right in join.on)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from hopcat_core.base.errors import HopcatError, ProjectError, SourceError
 from hopcat_core.base.layout import by_name
-from hopcat_core.catalog import Record
+from hopcat_core.catalog import Record, layout_of
 from hopcat_core.catalog.record import CsvFormat
 from hopcat_core.project import Project
 
@@ -50,7 +50,10 @@ def function_rows(project: Project, record: Record) -> "pa.Table":
             module = sys.modules[module_name] = importlib.util.module_from_spec(spec)
             spec.loader.exec_module(module)
         rows = getattr(importlib.import_module(module_name), name)()
-        return to_arrow(rows, [field.source_stream_name or field.name for field in record.fields])
+        columns = layout_of(record).columns
+        return to_arrow(
+            rows, [c.physical for c in columns], [c.physical for c in columns if c.type.kind == "text"]
+        )
     except HopcatError:
         raise
     except Exception as error:  # the user's code can raise anything
