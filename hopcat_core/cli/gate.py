@@ -11,10 +11,11 @@ from hopcat_core.base.report import COLOURS
 from hopcat_core.base.text import counted
 from hopcat_core.cli.harvest import history_database, history_schema, switch
 from hopcat_core.cli.output import Command, current_project, progress, say, show
-from hopcat_core.gate import GateOptions, GateReport
+from hopcat_core.gate import Finding, GateOptions, GateReport
 from hopcat_core.gate.acknowledge import outdated
 from hopcat_core.gate.decide import Mode
-from hopcat_core.gate.report import Format
+from hopcat_core.gate.report import Format, by_fix
+from hopcat_core.gate.words import reaching
 from hopcat_core.project.controls import Hold, Policy
 from hopcat_core.workspace import load_group
 
@@ -103,22 +104,27 @@ def gate(
 
 
 def print_gate(report: GateReport, *notes: str) -> None:
-    """Each finding with what it reaches and its fix, then the verdict."""
-    failed_looks = Counter(finding.detail for finding in report.findings if finding.cause)
-    for finding in report.findings:
-        alike = failed_looks.pop(finding.detail, 0) if finding.cause else 1
-        if not alike:  # a server that is down is one message
-            continue
-        say(f"{finding.severity} {finding}", fg=COLOURS.get(finding.severity), bold=True)
-        if alike > 1:
-            say(f"  the same for {counted(alike - 1, 'other source')}")
-        for reach in finding.impact:
-            say(f"  reaches  {reach.layer.upper()} {reach}")
-        if finding.field and not finding.impact:
-            say("  nothing reads this field")
-        for statement in finding.ddl:
-            say(f"  ddl      {statement};")
-        say("  fix      " + "\n           ".join(filter(None, (finding.advice, finding.fix))) + "\n")
+    """The findings with what they reach, each fix once, the held tables and the verdict."""
+    for alike in by_fix(report.findings):
+        failed_looks = Counter(finding.detail for finding in alike if finding.cause)
+        for finding in alike:
+            if count := (failed_looks.pop(finding.detail, 0) if finding.cause else 1):
+                _print_finding(finding, count - 1)  # a server that is down is one message
+        say("  fix      " + "\n           ".join(filter(None, (alike[0].advice, alike[0].fix))) + "\n")
+    if report.held:
+        say(f"Held: {', '.join(report.held)}")
     for note in (*report.notes, *notes):
         say(note)
     say(gating.verdict(report), fg=COLOURS[report.status], bold=True)
+
+
+def _print_finding(finding: Finding, others: int) -> None:
+    say(f"{finding.severity} {finding}", fg=COLOURS.get(finding.severity), bold=True)
+    if others:
+        say(f"  the same for {counted(others, 'other source')}")
+    for reach in finding.impact:
+        say(f"  {reaching(finding)}  {reach.layer.upper()} {reach}")
+    if finding.field and not finding.impact:
+        say("  nothing reads this field")
+    for statement in finding.ddl:
+        say(f"  ddl      {statement};")

@@ -1,14 +1,20 @@
 """`hopcat harvest`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 import click
+from msgspec.structs import replace
 
 from hopcat_core import harvest as harvesting
+from hopcat_core.base.report import Section
 from hopcat_core.cli.output import Command, current_project, progress, say, sections, show
 from hopcat_core.harvest import HarvestOptions, HarvestRun
 from hopcat_core.harvest.report import totals
+from hopcat_core.models import ModelSet
+from hopcat_core.ops import Ops, open_ops
+from hopcat_core.ops.harvest_run import WORKING
+from hopcat_core.project import Project
 from hopcat_core.workspace import load_group
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -46,12 +52,26 @@ def harvest(group: str | None, catalog: str | None, **options: Any) -> None:
         models = load_group(project, group, catalog=catalog)
     with progress("Harvesting"):
         run = harvesting.harvest(models, HarvestOptions(**options))
-    show(run.document(), lambda: _print(run), ok=run.passed)
+    show(run.document(), lambda: _print(models, run, options), ok=run.passed)
 
 
-def _print(run: HarvestRun) -> None:
+def drift_today(
+    project: Project, run: HarvestRun, ops: Ops | None = None, opened: Iterable[ModelSet] = ()
+) -> Section:
+    """A run's changes under the status's word for each, so that no listing contradicts the gate."""
+    if not run.changes or not run.sequence or run.expected_baseline != WORKING:
+        return harvesting.drift_section(run)
+    from hopcat_core.status import project_status
+
+    status = project_status(project, ops=ops, opened=opened)
+    changes = [replace(change, severity=status.verdict(change) or change.severity) for change in run.changes]
+    return harvesting.drift_section(replace(run, changes=changes))
+
+
+def _print(models: ModelSet, run: HarvestRun, options: Mapping[str, Any]) -> None:
     if run.changes or run.error_count:
-        sections(harvesting.drift_section(run))
+        with open_ops(models.project, options["history_database"], options["history_schema"]) as ops:
+            sections(drift_today(models.project, run, ops, [models] if models.models else []))
     say(totals(run), bold=True)
     for note in run.notes:
         say(note)

@@ -1,6 +1,7 @@
 """`hopcat history`."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import timedelta
 from functools import wraps
 from typing import Any
@@ -8,18 +9,19 @@ from typing import Any
 import click
 import msgspec
 
-from hopcat_core.base.errors import ProjectError
+from hopcat_core.base.errors import HopcatError, ProjectError, unknown
 from hopcat_core.base.report import Section
 from hopcat_core.base.text import counted, when
 from hopcat_core.catalog import open_catalog
-from hopcat_core.cli.harvest import history_database, history_schema
+from hopcat_core.cli.harvest import drift_today, history_database, history_schema
 from hopcat_core.cli.output import Group, current_project, say, sections, show, table
 from hopcat_core.harvest import history as views
 from hopcat_core.harvest.apply import chosen
-from hopcat_core.harvest.report import drift_section, subjects_section, totals
+from hopcat_core.harvest.report import subjects_section, totals
 from hopcat_core.ops import Ops, harvests, loads, now, open_ops
 from hopcat_core.ops.quality import prune_quality
 from hopcat_core.project import Project
+from hopcat_core.workspace import load_group
 
 _limit = click.option("--limit", type=click.IntRange(1, 10**9), default=20, help="How many to list.")
 _group = click.option("--group", metavar="NAME", help="Without a run id, the latest harvest of this group.")
@@ -77,7 +79,7 @@ def runs(project: Project, ops: Ops, group: str | None, limit: int) -> None:
 def show_run(project: Project, ops: Ops, run_id: str | None, group: str | None, **filters: Any) -> None:
     """List the sources and changes of a harvest, by default the latest. The start of an id is enough."""
     run = views.filtered(harvests.read_run(ops, harvests.find_run(ops, run_id, group)), **filters)
-    drift = drift_section(run)
+    drift = drift_today(project, run, ops)
     ending = Section(text=f"{totals(run)}. Run {run.harvest_run_id}, {when(run.finished_at)}.")
     show(
         run.document(),
@@ -102,7 +104,7 @@ def changes(project: Project, ops: Ops, source: str, run_id: str | None) -> None
         "fields": fields,
     }
     pairs = Section("", "", ("Field", "Expected", "Discovered"), list(map(msgspec.structs.astuple, fields)))
-    show(document, lambda: sections(pairs, drift_section(run)))
+    show(document, lambda: sections(pairs, drift_today(project, run, ops)))
 
 
 @_command("timeline")
@@ -142,15 +144,21 @@ def _timeline(project: Project, ops: Ops, source: str) -> views.Timeline:
 @_limit
 def list_loads(project: Project, ops: Ops, group: str | None, name: str | None, limit: int) -> None:
     """List loads, newest first."""
+    from hopcat_core.status.loads import load_state
+
     if name:
-        found = [(load, [each]) for load, each in loads.table_history(ops, name.casefold(), limit=limit)]
+        table_id = _table_id(project, ops, group, name)
+        found = [
+            (load, [each]) for load, each in loads.table_history(ops, table_id, group=group, limit=limit)
+        ]
     else:
         found = [
             (x, loads.loaded_tables(ops, x.load_id)) for x in loads.latest_loads(ops, group, limit=limit)
         ]
     rows = [
-        (when(load.started_at), load.group, when(load.load_date), tables[0].status if name else load.status,
-         len(tables), sum(t.rows_added for t in tables), sum(t.rows_changed for t in tables),
+        (when(load.started_at), load.group, when(load.load_date),
+         tables[0].status if name else load_state(load.status, tables), len(tables),
+         sum(t.rows_added for t in tables), sum(t.rows_changed for t in tables),
          sum(t.rows_removed for t in tables), next((t.message for t in tables if t.message), ""))
         for load, tables in found
     ]  # fmt: skip
@@ -159,10 +167,27 @@ def list_loads(project: Project, ops: Ops, group: str | None, name: str | None, 
     show(document, lambda: table(headers, rows) if rows else say("No load yet."))
 
 
+def _table_id(project: Project, ops: Ops, group: str | None, name: str) -> str:
+    """A table by the name that `update` prints, with or without its schema. History outlives a model."""
+    known, wanted = loads.table_ids(ops), name.casefold()
+    if wanted in known:
+        return wanted
+    found = {table_id for table_id in known if table_id.partition(".")[2] == wanted}
+    for group_name in [group] if group else project.config.groups:
+        with suppress(HopcatError):  # it is broken, or does not have the table
+            named = load_group(project, group_name).table(name).id
+            found = {named} if group else found | {named}
+    if len(found) > 1:
+        raise ProjectError(f"Several tables are named {name}. Choose from: {', '.join(sorted(found))}.")
+    if not found:
+        raise ProjectError(unknown("table", name, (table_id.rpartition(".")[2] for table_id in known)))
+    return found.pop()
+
+
 @_command("prune")
 @click.option("--older-than", "days", type=click.IntRange(0, 36500), required=True, metavar="DAYS")
 def prune(project: Project, ops: Ops, days: int) -> None:
-    """Delete harvests, loads and quality runs by age, except each group's latest."""
+    """Delete harvests, loads and quality runs by age, except those that the status rests on."""
     before = now() - timedelta(days=days)
     pruners = {"harvest": harvests.prune_runs, "load": loads.prune_loads, "quality run": prune_quality}
     counts = {noun: delete(ops, before) for noun, delete in pruners.items()}

@@ -53,7 +53,7 @@ def quality(
             say()
             rows = ((f.severity, f.subject, f.field_name, f.rule_name, f.message) for f in report.findings)
             table(("severity", "subject", "column", "rule", "finding"), rows)
-        held = f" `hopcat run` would hold {counted(len(report.held), 'table')}." if report.held else ""
+        held = f" A wave would hold {counted(len(report.held), 'table')}." if report.held else ""
         verdict = f"{'passed' if report.passed else 'failed'} (fail_on: {report.fail_on})"
         say(f"\nQuality {verdict}.{held}", bold=True)
 

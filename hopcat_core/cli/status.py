@@ -1,5 +1,6 @@
 """`hopcat status`."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import click
@@ -43,8 +44,8 @@ def _print_project(whole: "ProjectStatus", everything: bool) -> None:
             rows += [(f"  {found.name}", found.state, found.reason) for found in contracts]
             rows += [(f"  {found.name}", found.state, found.reason) for found in group.tables.values()]
     table((whole.project, "status", ""), rows)
-    for issue in {issue.id: issue for group in whole.groups.values() for issue in group.issues}.values():
-        _print_issue(issue, f" ({', '.join(issue.groups)})")
+    issues = {issue.id: issue for group in whole.groups.values() for issue in group.issues}
+    _print_issues(issues.values(), with_groups=True)
     _print_ready(whole, *whole.groups)
 
 
@@ -58,20 +59,25 @@ def _print_group(whole: "ProjectStatus", trip: "Journey", everything: bool) -> N
             latest = max(filter(None, moments), default=None)
             rows.append((name, state, latest and f"{latest.astimezone():%Y-%m-%d %H:%M}", detail))
     table((f"{trip.project} · {trip.group}", "status", "last run", ""), rows)
-    for issue in whole.groups[trip.group].issues:
-        _print_issue(issue)
+    _print_issues(whole.groups[trip.group].issues, with_groups=len(whole.groups) > 1)
     _print_ready(whole, trip.group)
 
 
-def _print_issue(issue: "Issue", groups: str = "") -> None:
-    if issue.state == "OK":
-        return
-    say(f"\n{issue.state} {issue.subject}{groups}", fg=COLOURS[issue.state])
-    lines = [issue.message, issue.cause, issue.holds and f"Not loading: {', '.join(issue.holds)}."]
-    for fix in issue.fixes:
-        lines += [fix.advice, f"$ {fix.command}"]
-    for line in filter(None, lines):
-        say(f"  {line}")
+def _print_issues(issues: "Iterable[Issue]", *, with_groups: bool) -> None:
+    """A command that mends several issues, as that of a rename does, is printed with the first."""
+    printed: dict[str, str] = {}
+    for issue in (issue for issue in issues if issue.state != "OK"):
+        groups = f" ({', '.join(issue.groups)})" if with_groups else ""
+        say(f"\n{issue.state} {issue.subject}{groups}", fg=COLOURS[issue.state])
+        lines = [issue.message, issue.cause, issue.holds and f"Not loading: {', '.join(issue.holds)}."]
+        for fix in issue.fixes:
+            if fix.command in printed and fix.accepts:
+                lines.append(f"The fix of {printed[fix.command]} accepts this too.")
+            else:
+                printed[fix.command] = issue.subject
+                lines += [fix.advice, f"$ {fix.command}"]
+        for line in filter(None, lines):
+            say(f"  {line}")
 
 
 def _print_ready(whole: "ProjectStatus", *names: str) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from hopcat_core.base.files import write_atomically
 from hopcat_core.base.report import Report, Section
+from hopcat_core.status.loads import load_state
 from hopcat_core.wave import Finished, TableDone
 
 
@@ -25,7 +26,10 @@ def summary(finished: Finished) -> str:
 
 def write_load_report(group: str, finished: Finished, folder: Path) -> list[Path]:
     """As Markdown and as HTML."""
-    report = Report(f"Load of {group}", [Section(text=summary(finished)), load_section(finished.tables)])
+    state = load_state(finished.status, [done.result for done in finished.tables])
+    why = [(reason,) for reason in finished.reasons]
+    head = Section("", f"{state}. {finished.summary}", ("Why it did not pass",), why)
+    report = Report(f"Load of {group}", [head, load_section(finished.tables)])
     pages = {
         folder / f"load-{finished.load_id or 'plan'}.{s}": text
         for s, text in (("md", report.markdown()), ("html", report.html()))

@@ -31,8 +31,25 @@ def verdict(report: GateReport) -> str:
 def reaches(finding: Finding) -> str:
     """What a finding reaches, in one line."""
     if finding.impact:
-        return "; ".join(map(str, finding.impact))
+        tables = "; ".join(map(str, finding.impact))
+        return f"once accepted: {tables}" if finding.kind == "FIELD_ADDED" else tables
     return "nothing reads this field" if finding.field else ""
+
+
+def by_fix(findings: Iterable[Finding]) -> list[list[Finding]]:
+    """Findings that one command mends, together: a rename is a removal and an addition with one fix.
+
+    The first of each list has the advice. Findings with advice of their own stay apart.
+    """
+    together: dict[tuple[str, str], list[Finding]] = {}
+    first: dict[str, list[Finding]] = {}
+    for finding in findings:
+        known = first.get(finding.fix)
+        if known is None or (finding.advice and not known[0].advice.endswith(finding.advice)):
+            known = together.setdefault((finding.fix, finding.advice), [])
+            first.setdefault(finding.fix, known)
+        known.append(finding)
+    return list(together.values())
 
 
 def findings_section(findings: Iterable[Finding], title: str = "") -> Section:
@@ -52,18 +69,22 @@ def gate_report(report: GateReport) -> Report:
         ("Harvest", report.harvest_run_id),
         ("Policy", f"fail on {report.fail_on}, hold {report.hold}"),
     ]
-    findings, held = report.findings, report.held
+    findings = report.findings
     impact = [
-        (f.subject, r.layer.upper(), r.name, ", ".join(r.columns) or "its rows", "yes" * (r.table in held))
+        (f.subject, r.layer.upper(), r.name, ", ".join(r.columns) or "its rows")
         for f in findings
         for r in f.impact
     ]
-    actions = [(f.kind, f.subject, f.advice, f.fix) for f in findings if f.severity != "INFO"]
+    actions = [
+        (", ".join(dict.fromkeys(f.subject for f in alike)), alike[0].advice, alike[0].fix)
+        for alike in by_fix(f for f in findings if f.severity != "INFO")
+    ]
     accepted = [(f.kind, f.subject, f.detail, f.acknowledgement) for f in report.acknowledged]
     sections = [
         *(findings_section((f for f in findings if f.severity == s), title) for s, title in _TITLES.items()),
-        Section("Downstream impact", "", ("From", "Layer", "Table", "Columns", "Held"), impact),
-        Section("Required action", "", ("Finding", "Where", "Advice", "Command"), actions),
+        Section("Downstream impact", "", ("From", "Layer", "Table", "Columns"), impact),
+        Section("Held tables", "", ("Table", "Why, and what to do"), list(report.held.items())),
+        Section("Required action", "", ("Where", "Advice", "Command"), actions),
         Section("DDL for review", code=ddl_script(findings).strip()),
         Section("Acknowledged", "", ("Finding", "Where", "Detail", "Comment"), accepted),
     ]

@@ -3,6 +3,8 @@
 import shlex
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from hopcat_core.base.text import counted
 from hopcat_core.gate import Finding
 from hopcat_core.gate.shared import identity
@@ -25,9 +27,29 @@ def drift_issues(groups: Sequence[Judged], broken: Sequence[str]) -> list[Issue]
         for table in group.models.tables:
             if hold := group.drift_holds.get(table.id):
                 held.setdefault(_identity(group, hold.cause), []).append(table.name)
-    return by_severity(
-        _issue("|".join(key), seen, held.get(key, []), broken) for key, seen in changes.items()
-    )
+    issues = (_issue("|".join(key), seen, held.get(key, []), broken) for key, seen in changes.items())
+    return _with_side_effects(by_severity(issues))
+
+
+def _with_side_effects(issues: list[Issue]) -> list[Issue]:
+    """An accept takes all of a contract's changes, so a harmless one shares the fix of one that needs care."""
+    careful: dict[str, Issue] = {}
+    for issue in issues:
+        if issue.reaches and issue.fixes and issue.fixes[0].accepts and issue.fixes[0].advice:
+            careful.setdefault(issue.node, issue)
+
+    def warned(issue: Issue) -> Issue:
+        other = careful.get(issue.node, issue)
+        if other is issue or not issue.fixes or not issue.fixes[0].accepts:
+            return issue
+        own, theirs = issue.fixes[0], other.fixes[0]
+        if own.advice and not theirs.advice.endswith(own.advice):
+            fix = replace(own, advice=f"See {other.subject} first, which this accepts too. {own.advice}")
+        else:
+            fix = replace(theirs, advice=f"This also accepts {other.subject}. {theirs.advice}")
+        return replace(issue, fixes=[fix, *issue.fixes[1:]])
+
+    return list(map(warned, issues))
 
 
 def _identity(group: Judged, finding: Finding) -> tuple[str, str]:

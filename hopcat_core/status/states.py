@@ -49,6 +49,11 @@ class Fix(msgspec.Struct, frozen=True):
     harvest_run_id: str = ""
     """The harvest to accept. Empty if the last look was not a stored harvest, so that a new one is needed."""
 
+    @property
+    def accepts(self) -> bool:
+        """Whether it writes the source's layout into the contract, with all of its changes."""
+        return self.action in ("accept", "rename", "convert")
+
 
 class Issue(msgspec.Struct, frozen=True, kw_only=True):
     """One thing that is wrong, once for all the groups that it concerns."""
