@@ -45,6 +45,7 @@ class Look(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     layout: Layout | None = None
     odd_files: dict[str, Layout] = {}
     schema: str = ""
+    row_filters: tuple[str, ...] = ()
     cause: str = ""
     """Why there is no layout, as `message` says in the source's words."""
     message: str = ""
@@ -55,11 +56,15 @@ class Look(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     contract_fingerprint: str = ""
 
 
-def location_of(record: Record) -> str:
-    """Changes when a contract points somewhere else, or reads its files in another way."""
+def location_parts(record: Record) -> tuple[object, ...]:
+    """Where a contract points, and how it reads its files."""
     table = record.physical_table and replace(record.physical_table, fields=[])
     source = replace(record.source, fields=[], group=None)
-    return digest((table, record.physical_file, record.physical_iceberg_table, source))
+    return table, record.physical_file, record.physical_iceberg_table, source
+
+
+def location_of(record: Record) -> str:
+    return digest(location_parts(record))
 
 
 def of_discovery(catalog: str, record: Record, found: "Discovery") -> Look:
@@ -69,16 +74,17 @@ def of_discovery(catalog: str, record: Record, found: "Discovery") -> Look:
         subject_key=record.key,
         looked_at=now(),
         layout=found.layout,
-        odd_files={_printable(name): layout for name, layout in found.odd_files.items()},
+        odd_files={printable(name): layout for name, layout in found.odd_files.items()},
         schema=found.schema,
+        row_filters=found.row_filters,
         cause=next((cause for cause, error in ERRORS.items() if isinstance(found.error, error)), ""),
-        message=_printable(str(found.error or "")),
+        message=printable(str(found.error or "")),
         location=location_of(record),
         contract=None if contract == found.layout else contract,
     )
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """A file's name need not be UTF-8."""
     return text.encode(errors="backslashreplace").decode()
 
@@ -97,6 +103,7 @@ def of_harvest(run: HarvestRun, records: Mapping[str, Record], *, stored: bool =
             layout=layout,
             odd_files=run.odd_files.get(key, {}),
             schema=subject.schema_name or "",
+            row_filters=(subject.message or "",) if subject.cause == "filtered" else (),
             cause="" if layout else subject.cause,
             message="" if layout else subject.message or "",
             location=location_of(working[key]) if key in working else "",

@@ -19,20 +19,20 @@ Seen = list[tuple[Judged, Finding]]
 
 def drift_issues(groups: Sequence[Judged], broken: Sequence[str]) -> list[Issue]:
     """The open and the acknowledged. A change is open until no group's gate finds it any more."""
-    changes: dict[tuple[str, str], Seen] = {}
-    held: dict[tuple[str, str], list[str]] = {}
+    changes: dict[str, Seen] = {}
+    held: dict[str, list[str]] = {}
     for group in groups:
         for finding in (*group.gate.findings, *group.gate.acknowledged):
-            changes.setdefault(_identity(group, finding), []).append((group, finding))
+            changes.setdefault(drift_id(group, finding), []).append((group, finding))
         for table in group.models.tables:
             if hold := group.drift_holds.get(table.id):
-                held.setdefault(_identity(group, hold.cause), []).append(table.name)
-    issues = (_issue("|".join(key), seen, held.get(key, []), broken) for key, seen in changes.items())
+                held.setdefault(drift_id(group, hold.cause), []).append(table.name)
+    issues = (_issue(key, seen, held.get(key, []), broken) for key, seen in changes.items())
     return _with_side_effects(by_severity(issues))
 
 
 def _with_side_effects(issues: list[Issue]) -> list[Issue]:
-    """An accept takes all of a contract's changes, so a harmless one shares the fix of one that needs care."""
+    """An accept takes all of a contract's changes, so a harmless one shares a harmful one's fix."""
     careful: dict[str, Issue] = {}
     for issue in issues:
         if issue.reaches and issue.fixes and issue.fixes[0].accepts and issue.fixes[0].advice:
@@ -52,9 +52,9 @@ def _with_side_effects(issues: list[Issue]) -> list[Issue]:
     return list(map(warned, issues))
 
 
-def _identity(group: Judged, finding: Finding) -> tuple[str, str]:
+def drift_id(group: Judged, finding: Finding) -> str:
     source, change = identity(finding)
-    return source or group.name, change
+    return f"{source or group.name}|{change}"
 
 
 def _issue(issue_id: str, seen: Seen, held: list[str], broken: Sequence[str]) -> Issue:
@@ -95,7 +95,7 @@ def _fixes(group: Judged, finding: Finding) -> Iterator[Fix]:
     source, action = source_name(finding.source), _action(finding)
     if finding.fix:
         yield Fix(
-            action, group.name, finding.fix, finding.advice, source, getattr(finding, "renames", {}),
+            action, group.name, finding.fix, finding.advice, source, finding.renames,
             finding.issue_id, finding.baseline, group.harvest_of(finding.source),
         )  # fmt: skip
     if finding.issue_id and action not in ("acknowledge", "harvest"):
@@ -106,19 +106,15 @@ def _fixes(group: Judged, finding: Finding) -> Iterator[Fix]:
 
 
 def _action(finding: Finding) -> Action:
+    if finding.kind == "ROWS_FILTERED":
+        return "edit"
     if finding.final or finding.kind == "SOURCE_UNAVAILABLE":
         return "harvest"
     if not finding.issue_id:
         return "load"
     if " --acknowledge " in finding.fix:
         return "acknowledge"
-    return (
-        "rename"
-        if getattr(finding, "renames", {})
-        else "convert"
-        if getattr(finding, "converts", False)
-        else "accept"
-    )
+    return "rename" if finding.renames else "convert" if finding.converts else "accept"
 
 
 def source_check(key: str, readers: Sequence[Judged], issues: Sequence[Issue]) -> Check:

@@ -119,6 +119,7 @@ def _gate(models: ModelSet, looks: Mapping[str, Look], ops: Ops | None) -> GateR
             None if look.layout else ERRORS.get(look.cause, SourceError)(look.message),
             look.odd_files,
             look.schema,
+            look.row_filters,
         )
         for key, look in looks.items()
     }

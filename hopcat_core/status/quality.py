@@ -52,9 +52,9 @@ def _issues(groups: Sequence[Judged], side: Side) -> list[Issue]:
         held: dict[str, list[str]] = {}
         for table in group.models.tables if side == "source" else ():
             if hold := group.quality_holds.get(table.id):
-                held.setdefault(_id(hold.cause), []).append(table.name)
+                held.setdefault(rule_id(hold.cause), []).append(table.name)
         for finding in group.broken_rules[side]:
-            issue = _issue(group, finding, side, held.get(_id(finding), []))
+            issue = _issue(group, finding, side, held.get(rule_id(finding), []))
             if other := found.get(issue.id):
                 both = {"groups": other.groups + issue.groups, "holds": other.holds + issue.holds}
                 issue = replace(other if other.blocks else issue, **both)
@@ -62,7 +62,7 @@ def _issues(groups: Sequence[Judged], side: Side) -> list[Issue]:
     return by_severity(found.values())
 
 
-def _id(finding: Finding) -> str:
+def rule_id(finding: Finding) -> str:
     return f"{finding.subject_key}|QUALITY|{finding.rule}"
 
 
@@ -73,7 +73,7 @@ def _issue(group: Judged, finding: Finding, side: Side, holds: list[str]) -> Iss
     else:
         fix = group.fix("measure", ERROR_ADVICE if finding.severity == "ERROR" else ADVICE, *arguments)
     return Issue(
-        id=_id(finding),
+        id=rule_id(finding),
         kind="QUALITY",
         severity=finding.severity,
         blocks=group.fails(finding, side),

@@ -17,7 +17,9 @@ State = Literal[
 ]  # fmt: skip
 """Worst first. `docs/status.md` says what each means."""
 WORST_FIRST: tuple[State, ...] = get_args(State)
-Action = Literal["accept", "rename", "convert", "acknowledge", "confirm", "harvest", "measure", "load"]
+Action = Literal[
+    "accept", "rename", "convert", "acknowledge", "confirm", "edit", "harvest", "measure", "load"
+]
 _FINDING_KINDS = {
     "ADDED": ("FIELD_ADDED",),
     "REMOVED": ("FIELD_REMOVED", "MAPPING_BROKEN"),
@@ -33,7 +35,7 @@ class Fix(msgspec.Struct, frozen=True):
     """One way out, as a shell command and as the arguments that another interface needs to do the same."""
 
     action: Action
-    """`convert` is an accept, followed by a load with `--ddl convert`."""
+    """`convert` is an accept, followed by a load with `--ddl convert`. `edit` changes a contract."""
     group: str
     command: str
     advice: str = ""

@@ -8,10 +8,11 @@ from typing import Any
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.text import counted
 from hopcat_core.catalog import Record
-from hopcat_core.gate.shared import identity
 from hopcat_core.models import Table
 from hopcat_core.ops.loads import HeldBy, Load, LoadedTable
+from hopcat_core.status.drift import drift_id
 from hopcat_core.status.group import Judged
+from hopcat_core.status.quality import rule_id
 from hopcat_core.status.states import Check, Fix, Issue, State, TableStatus
 
 _MODEL_ADVICE = "Mend the model. Then:"
@@ -44,11 +45,10 @@ class Tables:
     def _held_now(self, table: Table) -> tuple[State, str, dict[str, Any]] | None:
         group = self.group
         if drift := group.drift_holds.get(table.id):
-            source, change = identity(drift.cause)
-            fixes = self.issues[f"{source or group.name}|{change}"].fixes
+            fixes = self.issues[drift_id(group, drift.cause)].fixes
             return "HELD", drift.reason, {"held_by": "drift", "fixes": fixes}
         if rule := group.quality_holds.get(table.id):
-            fixes = self.issues[f"{rule.cause.subject_key}|QUALITY|{rule.cause.rule}"].fixes
+            fixes = self.issues[rule_id(rule.cause)].fixes
             return "HELD", rule.reason, {"held_by": "quality", "fixes": fixes}
         if model := group.model_holds.get(table.id):
             more = {

@@ -17,7 +17,7 @@ from hopcat_core.project import Project
 
 MAX_BLOCKS, MAX_SECTION, MAX_HEADER, MAX_TEXT = 50, 3000, 150, 4000
 MAX_MESSAGE = 12_000
-"""Characters in all sections. Slack refuses a long message of blocks, and does not say from what length."""
+"""Characters of JSON in all blocks. Slack documents no such limit, but has refused 13,200."""
 MAX_WAIT = 30
 """Seconds that `post` itself waits, in all, for a server that asks for patience."""
 _MAX_LINK = 1000
@@ -76,10 +76,10 @@ def message(alert: Alert, ui_url: str) -> dict[str, Any]:
     room, texts = MAX_MESSAGE, [redact(alert.title)]
     for shown, line in enumerate(alert.lines):
         own = [
-            {"type": "section", "text": (text := _plain(line.text, MAX_SECTION))},
+            {"type": "section", "text": _plain(line.text, MAX_SECTION)},
             *_link(ui_url, line.path),
         ]
-        room -= len(text["text"]) + len(_address(ui_url, line.path))
+        room -= len(msgspec.json.encode(own).decode())
         if room < 0 or len(blocks) + len(own) > MAX_BLOCKS - 2:
             rest = f"And {len(alert.lines) - shown:,} more. `hopcat status` shows all that is open."
             blocks += [{"type": "section", "text": _plain(rest, MAX_SECTION)}, *_link(ui_url, "")]
