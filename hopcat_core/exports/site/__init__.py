@@ -18,6 +18,7 @@ from hopcat_core.exports.site.harvests import harvests_part
 from hopcat_core.exports.site.states import states_part
 from hopcat_core.models import ModelSet
 from hopcat_core.ops import now
+from hopcat_core.status import project_status
 
 RUNS = 20
 _FOLDER = Path(__file__).parent
@@ -26,15 +27,16 @@ _STYLES = ("base.css", "widgets.css", "pages.css", "graph.css", "phone.css")
 
 def site(models: ModelSet, *, runs: int = RUNS) -> str:
     """The page, with the latest `runs` harvests. It holds names, types, SQL and counts, and no data."""
+    status = project_status(models.project, opened=[models])
     document = {
         "group": models.name,
         "description": models.group.description,
         "made": now(),
         "bus": bus_matrix(models),
-        **states_part(models),
+        **states_part(models, status),
         **contracts_part(models),
         **graph_part(models),
-        **harvests_part(models, runs, lambda change: change.severity),
+        **harvests_part(models, runs, status.verdict),
     }
     return Template((_FOLDER / "page.html").read_text("utf-8")).substitute(
         title=escape(f"{models.project.name} · {models.name}"),

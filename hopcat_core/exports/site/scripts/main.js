@@ -48,7 +48,13 @@ function show() {
   for (const element of scrollers()) element.dispatchEvent(new Event("shown"));
   restoreScroll();
   if (!returning) main.querySelectorAll(".entry.chosen, tr.chosen").forEach(reveal);
-  if (focused) (successor(focused) ?? main.querySelector(".pane")).focus({ preventScroll: true });
+  if (focused) focusOn(successor(focused) ?? main.querySelector(".pane, .canvas"));
+}
+
+/** A search box's text is selected, so that typing starts a new search. */
+function focusOn(element) {
+  element?.focus({ preventScroll: true });
+  element?.select?.();
 }
 
 /** Scrolls the list or pane that holds `element`, and nothing around it, just enough to show it. */
@@ -67,9 +73,10 @@ function successor(focused) {
 }
 
 addEventListener("keydown", (event) => {
-  if (event.key === "/" && !event.target.matches("input") && searchInput()) {
+  if (event.key === "/" && event.target !== searchInput() && searchInput()) {
     event.preventDefault();
-    searchInput().select();
+    searchInput().scrollIntoView({ block: "nearest" });
+    focusOn(searchInput());
   }
 });
 addEventListener("hashchange", show);
@@ -79,4 +86,4 @@ fill(
 );
 document.getElementById("made").textContent = `Exported ${moment(DATA.made)}`;
 show();
-if (!isPhone()) searchInput()?.focus({ preventScroll: true });
+if (!isPhone()) focusOn(searchInput());

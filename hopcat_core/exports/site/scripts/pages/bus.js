@@ -5,6 +5,7 @@ import { DATA, NODES } from "site/data.js";
 import { fill, h } from "site/dom.js";
 import { matcher } from "site/search.js";
 import { troubleMark } from "site/status.js";
+import { dotted } from "site/text.js";
 import { link, pane, sheet, soft } from "site/widgets.js";
 
 /** With more dimensions than this, their names stand upright. */
@@ -39,6 +40,8 @@ export function busPage() {
   );
 }
 
+const process = (fact) => fact.process.filter(Boolean).join(" › ");
+
 function matrix(facts, dimensions) {
   const header = ({ name, id }) =>
     h(
@@ -52,8 +55,13 @@ function matrix(facts, dimensions) {
     return roles > 0 && h("span.mark", { title: `${fact.fact} × ${name}` }, roles > 1 ? roles : "✓");
   }
   const cells = (fact) => [
-    [link(fact.fact, "lineage", fact.table), " ", troubleMark(fact.table)],
-    fact.process.filter(Boolean).join(" › "),
+    [
+      link(fact.fact, "lineage", fact.table),
+      " ",
+      troubleMark(fact.table),
+      h("small.narrow-only", dotted(process(fact), fact.grain)),
+    ],
+    process(fact),
     soft(fact.grain),
     ...dimensions.map((dimension) => mark(fact, dimension)),
   ];

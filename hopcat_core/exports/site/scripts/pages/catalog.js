@@ -7,7 +7,7 @@ import { entries, finder } from "site/finder.js";
 import { reachOf } from "site/graph/trace.js";
 import { RUNS, subjectPills } from "site/runs.js";
 import { contractItem, contractsAndFields } from "site/searchable.js";
-import { checks, isTrouble, pill, stateOf } from "site/status.js";
+import { checks, findingMarks, isTrouble, pill, stateOf } from "site/status.js";
 import { counted, dotted, inWords, moment } from "site/text.js";
 import { code, link, nodeLink, pane, section, sheet, soft, some } from "site/widgets.js";
 
@@ -100,6 +100,7 @@ function fieldSheet(contract, chosen) {
   const cells = (field) => [
     [
       portOf(node, field.name) ? link(field.name, "lineage", node.id, field.name) : field.name,
+      findingMarks(contract.id, field.name),
       field.description && h("div.soft", field.description),
     ],
     code(field.type),
@@ -132,6 +133,6 @@ function harvestHistory(id) {
     ];
   }
   return section("Harvests", runs, () =>
-    sheet(`harvests of ${id}`, ["When", "Today", "Changes"], runs, cells),
+    sheet(`harvests of ${id}`, ["When", "Result", "Changes"], runs, cells),
   );
 }

@@ -65,7 +65,7 @@ function runPane(run) {
   function refresh() {
     const text = query.value.trim();
     const shown = (text ? search(subjects, text) : subjects).filter(passes);
-    const headers = ["Source", "Today", "Changes", "Type", "Connection", "Table"];
+    const headers = ["Source", "Result", "Changes", "Type", "Connection", "Table"];
     const target = (subject) => href("harvests", run.id, subject.id);
     fill(
       results,
@@ -80,6 +80,11 @@ function runPane(run) {
     `run ${run.id}`,
     h("h1", `Harvest of ${moment(run.when)}`),
     h("p.soft", dotted(counted(subjects.length, "source"), `baseline ${run.baseline}`, `run ${run.id}`)),
+    run.changes > 0 &&
+      h(
+        "p.soft",
+        "A change is marked with what it amounts to today. A closed one has since been accepted or undone.",
+      ),
     h("div.bar.filters", query, connection, kind, h("label", onlyChanged, " Only with changes")),
     results,
   );

@@ -24,8 +24,9 @@ export function journeyPage() {
 
 function legend(stages) {
   const states = new Set(stages.flatMap((stage) => stage.items).map((item) => item.status));
-  const key = (state) => h("span", h(`span.dot.${tone(state)}`), inWords(state));
-  return h("div.legend", [...states].filter(Boolean).map(key));
+  const byTone = Map.groupBy([...states].filter(Boolean), tone);
+  const key = ([colour, alike]) => h("span", h(`span.dot.${colour}`), alike.map(inWords).join(", "));
+  return h("div.legend", [...byTone].map(key));
 }
 
 function stageCard(stage, index) {
@@ -46,15 +47,14 @@ function stageCard(stage, index) {
   );
 }
 
-/** A source or table links to its reason. What has no page of its own gives its reason here. */
-function itemLine(item) {
-  const troubled = isTrouble(item.status);
+/** A source or table links to its reason. A check has no page of its own, and gives its reason here. */
+function itemLine({ name, node, status, detail, reason }) {
+  const isCheck = status && !node;
   const line = [
-    h(`span.dot.${item.status ? tone(item.status) : "blank"}`),
-    h("span.name", breakable(item.name)),
-    troubled ? pill(item.status) : h("small", item.detail || inWords(item.status)),
+    h(`span.dot.${status ? tone(status) : "blank"}`),
+    h("span.name", breakable(name)),
+    isCheck || isTrouble(status) ? pill(status) : h("small", detail),
   ];
-  if (item.node) return h("a.entry", { href: href("lineage", item.node), title: item.reason }, line);
-  const why = dotted(troubled && item.detail, tone(item.status) !== "green" && item.reason);
-  return h("div.item", h("div.entry", line), why && h("small.why", why));
+  if (node) return h("a.entry", { href: href("lineage", node), title: reason }, line);
+  return h("div.item", h("div.entry", line), isCheck && h("small.why", reason));
 }

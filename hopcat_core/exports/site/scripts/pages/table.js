@@ -4,7 +4,7 @@ import { href } from "site/address.js";
 import { CONTRACTS, NODES, STATES } from "site/data.js";
 import { h } from "site/dom.js";
 import { likeness } from "site/search.js";
-import { checks, isTrouble, stateNote } from "site/status.js";
+import { checks, findingMarks, isTrouble, stateNote } from "site/status.js";
 import { byName, counted, dotted, moment } from "site/text.js";
 import { code, link, nodeLink, pane, portLink, section, sheet, soft, some } from "site/widgets.js";
 
@@ -13,7 +13,7 @@ export function tablePane(node, chosenPort) {
   const deciding = columnsAt("from", node.rows.into);
   return pane(
     `table ${id}`,
-    stateNote(id),
+    stateNote(node),
     node.unresolved && h("p.note.yellow", `All that it reads is assumed to matter: ${node.unresolved}.`),
     node.description && h("p", node.description),
     h(
@@ -56,7 +56,11 @@ const columnsAt = (end, edges) => [...new Set(edges.map((edge) => edge[end]))].f
 function columnSheet(node, chosen) {
   const target = (port) => href("lineage", node.id, port.name);
   const cells = (port) => [
-    [link(port.name, "lineage", node.id, port.name), referenced(port).map(referenceLine)],
+    [
+      link(port.name, "lineage", node.id, port.name),
+      findingMarks(node.id, port.name),
+      referenced(port).map(referenceLine),
+    ],
     code(port.type),
     portList(`from ${target(port)}`, origins(port), 2),
     portList(`to ${target(port)}`, uses(port), 3),
