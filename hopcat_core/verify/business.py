@@ -8,7 +8,6 @@ from hopcat_core.models.business import Pit, Scd2, Scd2Input
 from hopcat_core.models.layout import grain, primary_key
 from hopcat_core.models.vault import Status
 from hopcat_core.verify.subject import (
-    REBUILD,
     Rule,
     Subject,
     lacking,
@@ -21,28 +20,34 @@ from hopcat_core.verify.subject import (
 _LAST_MOMENT = literal(datetime.max.replace(microsecond=0))
 
 
-def scd2_rules(subject: Subject, table: Scd2) -> Iterator[Rule]:
+def scd2_rules(subject: Subject, table: Scd2, *, current: bool) -> Iterator[Rule]:
+    """With `current`, it must also have taken in its satellites' latest rows."""
     key = grain(table.inputs[0].satellite)
     start, end = subject.column(table.valid_from), subject.column(table.valid_to)
     example, open_end = subject.values([*key, table.valid_from, table.valid_to]), literal(table.open_end)
-    yield no_nulls(subject, [key[0], table.valid_from, table.valid_to], REBUILD)
+    yield no_nulls(subject, [key[0], table.valid_from, table.valid_to], subject.rebuild)
     rows = with_neighbour(subject, key, table.valid_from, hopcat_next=f"lead({start})")
     problem = "Versions that end after the next begins, or not after their own start"
-    yield Rule(f"{rows} WHERE {end} > hopcat_next OR {end} <= {start}", example, "overlap", problem, REBUILD)
+    yield Rule(
+        f"{rows} WHERE {end} > hopcat_next OR {end} <= {start}", example, "overlap", problem, subject.rebuild
+    )
     closed = f"{end} < coalesce(hopcat_next, {open_end})"
     if table.status:
         joined, deleted = _status_at(subject, table, table.status, end)
         rows, closed = f"{rows} {joined}", f"{closed} AND NOT {deleted}"
     problem = "Versions that end without a next one or a deletion"
-    yield Rule(f"{rows} WHERE {closed}", example, "gap", problem, REBUILD)
+    yield Rule(f"{rows} WHERE {closed}", example, "gap", problem, subject.rebuild)
     # A version's time is that of the last satellite row in it, so rows loaded since then do not count.
     moment = f"greatest({start}, {subject.column(table.time)})"
+    if current:
+        moment = f"CASE WHEN {end} = {open_end} THEN {_LAST_MOMENT} ELSE {moment} END"
+        yield from _open_versions(subject, table)
     for input_ in table.inputs:
-        yield _differing(subject, table, input_, moment, "TRUE")
+        yield _differing(subject, table, input_, moment)
 
 
-def scd2_is_current(subject: Subject, table: Scd2) -> Iterator[Rule]:
-    """The open versions are the latest rows of the keys that are not deleted."""
+def _open_versions(subject: Subject, table: Scd2) -> Iterator[Rule]:
+    """Each key that is not deleted has an open version, and no other does."""
     key = grain(table.inputs[0].satellite)
     is_open = f"{subject.column(table.valid_to)} = {literal(table.open_end)}"
     joined, deleted = (
@@ -50,7 +55,7 @@ def scd2_is_current(subject: Subject, table: Scd2) -> Iterator[Rule]:
     )
     problem = "Deleted keys that have an open version"
     rows = f"{subject.name} AS t {joined} WHERE {is_open} AND {deleted}"
-    yield Rule(rows, subject.values(key), "extra row", problem, REBUILD)
+    yield Rule(rows, subject.values(key), "extra row", problem, subject.rebuild)
     for input_ in table.inputs:
         satellite = subject.other(input_.satellite)
         own = satellite.values(grain(input_.satellite))
@@ -59,9 +64,11 @@ def scd2_is_current(subject: Subject, table: Scd2) -> Iterator[Rule]:
         live = f"{satellite.name} AS t {joined} WHERE NOT {deleted}"
         problem = f"Keys of {input_.satellite.name} that have no open version"
         yield Rule(
-            *lacking(own, live, subject.values(key), subject.where(is_open)), "missing row", problem, REBUILD
+            *lacking(own, live, subject.values(key), subject.where(is_open)),
+            "missing row",
+            problem,
+            subject.rebuild,
         )
-        yield _differing(subject, table, input_, _LAST_MOMENT, is_open)
 
 
 def _as_of(subject: Subject, key: list[str], history: str, alias: str, moment: str) -> str:
@@ -85,7 +92,7 @@ def _status_at(
     return joined, f"coalesce(d.c0 = {literal(status.deleted)}, FALSE)"
 
 
-def _differing(subject: Subject, table: Scd2, input_: Scd2Input, moment: str, condition: str) -> Rule:
+def _differing(subject: Subject, table: Scd2, input_: Scd2Input, moment: str) -> Rule:
     """Versions whose values are not those of one satellite's row at that moment."""
     satellite, key = subject.other(input_.satellite), list(grain(table.inputs[0].satellite))
     fields = [field for field in input_.columns if subject.has(field.name) and satellite.has(field.source)]
@@ -105,23 +112,23 @@ def _differing(subject: Subject, table: Scd2, input_: Scd2Input, moment: str, co
     if len(table.inputs) == 1:
         differences.append("s.k0 IS NULL")
     return Rule(
-        f"{subject.name} AS t {joins} WHERE {condition} AND ({' OR '.join(differences) or 'FALSE'})",
+        f"{subject.name} AS t {joins} WHERE {' OR '.join(differences) or 'FALSE'}",
         subject.values([*key, table.valid_from]),
         "stale version",
         f"Versions that differ from {input_.satellite.name}",
-        REBUILD,
+        subject.rebuild,
     )
 
 
 def pit_rules(subject: Subject, table: Pit) -> Iterator[Rule]:
     hash_key, snapshot = key = primary_key(table)
-    yield no_nulls(subject, key, REBUILD)
-    yield unique(subject, key, REBUILD)
+    yield no_nulls(subject, key, subject.rebuild)
+    yield unique(subject, key, subject.rebuild)
     parent = subject.other(table.parent)
     unknown = lacking(
         subject.values([hash_key]), subject.where("TRUE"), parent.values([hash_key]), parent.where("TRUE")
     )
-    yield Rule(*unknown, "orphan", f"Keys that are not in {table.parent.name}", REBUILD)
+    yield Rule(*unknown, "orphan", f"Keys that are not in {table.parent.name}", subject.rebuild)
     for satellite in table.satellites:
         pointer, dated = satellite.physical + table.pointer_suffix, satellite.rules.load_date
         history = spans(subject.other(satellite), [hash_key], dated, dated)
@@ -131,5 +138,5 @@ def pit_rules(subject: Subject, table: Pit) -> Iterator[Rule]:
             subject.values([*key, pointer]),
             "wrong pointer",
             f"Rows that do not point at the row of {satellite.name} as of their snapshot",
-            REBUILD,
+            subject.rebuild,
         )

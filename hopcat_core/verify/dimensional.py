@@ -6,7 +6,7 @@ from hopcat_core.base import types
 from hopcat_core.base.sql import literal
 from hopcat_core.models.dimensional import Dimension, Fact, Junk, Ranges, Role
 from hopcat_core.models.layout import member_key, primary_key
-from hopcat_core.verify.subject import REBUILD, Rule, Subject, no_nulls, not_in_future, unique, with_neighbour
+from hopcat_core.verify.subject import Rule, Subject, no_nulls, not_in_future, unique, with_neighbour
 from hopcat_core.warehouse.loaders.dimension import unknown_key
 from hopcat_core.warehouse.values import Value, convert
 
@@ -49,7 +49,7 @@ def junk_rules(subject: Subject, table: Junk) -> Iterator[Rule]:
 def fact_rules(subject: Subject, table: Fact) -> Iterator[Rule]:
     if table.grain:
         advice = "Keep the right row of each, and delete the others. If rows change, use `mode: merge`."
-        yield unique(subject, table.grain, REBUILD if table.mode == "replace" else advice)
+        yield unique(subject, table.grain, subject.rebuild if table.mode == "replace" else advice)
     for role in table.roles:
         if not isinstance(role.dimension, Ranges) and subject.has(role.column):
             yield _dangling(subject, table, role, role.dimension)
@@ -58,13 +58,18 @@ def fact_rules(subject: Subject, table: Fact) -> Iterator[Rule]:
 def _dangling(subject: Subject, table: Fact, role: Role, dimension: Dimension | Junk) -> Rule:
     """Keys that an inner join with the dimension would lose.
 
-    NULL is no damage in a key that is copied from the query, or in the earlier rows of a role that was added.
+    A key that is copied from the query may be NULL, or the natural key. A lookup is NULL in the rows that
+    a fact had before it gained the role.
     """
     engine, stored, key = subject.engine, subject.other(dimension), subject.value(role.column)
     member = stored.value(member_key(dimension), "d")
-    type_ = engine.storable(types.common_type(key.type, member.type))
-    equal = " = ".join(convert(engine, value, type_)[0] for value in (key, member))
-    conditions = [f"NOT EXISTS (SELECT 1 FROM {stored.name} AS d WHERE {equal})"]
+    targets, conditions = [member], []
+    if role.how == "copy" and isinstance(dimension, Dimension) and len(dimension.key) == 1:
+        targets.append(stored.value(dimension.key[0], "d"))
+    for target in dict.fromkeys(targets):
+        type_ = engine.storable(types.common_type(key.type, target.type))
+        equal = " = ".join(convert(engine, value, type_)[0] for value in (key, target))
+        conditions.append(f"NOT EXISTS (SELECT 1 FROM {stored.name} AS d WHERE {equal})")
     unknown = unknown_key(member.type)
     if role.how == "copy" or unknown == "NULL" or (role.how == "lookup" and table.mode != "replace"):
         conditions.append(f"{key.sql} IS NOT NULL")

@@ -98,7 +98,7 @@ class _Audit:
             case VaultTable():
                 yield from vault.rules(subject, table)
             case Scd2():
-                yield from business.scd2_rules(subject, table)
+                yield from business.scd2_rules(subject, table, current=self.live)
             case Pit():
                 yield from business.pit_rules(subject, table)
             case Dimension():
@@ -111,8 +111,6 @@ class _Audit:
             return
         if isinstance(table, VaultTable):
             yield from sources.rules(subject, table, lambda source: self._feed(table, source))
-        elif isinstance(table, Scd2):
-            yield from business.scd2_is_current(subject, table)
         else:
             yield from queries.rules(subject, table, self.inputs)
 

@@ -15,8 +15,6 @@ from hopcat_core.warehouse.options import Clock
 from hopcat_core.warehouse.values import Value, as_text, convert
 from hopcat_core.warehouse.working import aliased, layered, numbered, over
 
-REBUILD = "Drop the table and run `hopcat update`, which builds it again."
-
 
 class Rule(NamedTuple):
     """Rows that should not exist. The last four fields are those of a `Finding`."""
@@ -48,6 +46,11 @@ class Subject:
     other: Callable[[Table], "Subject"]
     """Another table, which this one is made from."""
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def rebuild(self) -> str:
+        """The advice for a table that holds nothing of its own."""
+        return f"Empty it with `DELETE FROM {self.name}`, and `hopcat update` builds it again."
 
     def has(self, column: str) -> bool:
         return self.layout.column(column) is not None

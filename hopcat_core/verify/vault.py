@@ -9,7 +9,7 @@ from hopcat_core.models.layout import grain
 from hopcat_core.models.vault import Hub, HubFeed, Link, LinkFeed, Reference, Satellite, Status, VaultTable
 from hopcat_core.sources.files import file_mode
 from hopcat_core.verify.hashes import hash_rules
-from hopcat_core.verify.subject import REBUILD, Rule, Subject, no_nulls, not_in_future, unique, with_neighbour
+from hopcat_core.verify.subject import Rule, Subject, no_nulls, not_in_future, unique, with_neighbour
 from hopcat_core.warehouse.working import over
 
 _UUID = "-".join("_" * length for length in (8, 4, 4, 4, 12))
@@ -33,7 +33,7 @@ def rules(subject: Subject, table: VaultTable) -> Iterator[Rule]:
         case Status():
             yield from _history(subject, table, table.satellite)
         case Reference():
-            yield unique(subject, (field.name for field in table.key), REBUILD)
+            yield unique(subject, (field.name for field in table.key), subject.rebuild)
 
 
 def _keys(subject: Subject, table: Hub | Link, hashes: Sequence[str]) -> Iterator[Rule]:
