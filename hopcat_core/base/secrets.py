@@ -1,25 +1,35 @@
-"""Keeps passwords and keys out of every message."""
+"""The last line of defence for passwords and keys: it takes them out of messages that others wrote.
+
+What hopcat itself shows never holds a secret's value; see `Variables.shown` and `models/secret_sql.py`.
+But a driver or a file system may quote the password or path that it was given.
+"""
 
 import re
 from urllib.parse import quote
 
-_known: set[str] = set()
+_known: dict[str, str] = {}
+_UNMISTAKABLE = 12
+"""A secret of this length is not part of another word by chance."""
 _URL_PASSWORD = re.compile(r"(://[^/:@\s]*:)(?!\$\{)[^\s/]+@")
 _KEYWORD_PASSWORD = re.compile(r"(?i)\b((?:password|pwd|secret|token)=)(?!\$\{)[^\s;&]+")
 
 
-def remember(secret: str) -> str:
-    """Have `redact` hide this value from now on. Returns it."""
-    if secret:
-        _known.update((secret, quote(secret, safe="")))
+def remember(secret: str, shown: str = "") -> str:
+    """Have `redact` show this value as `shown`, by default `***`, from now on. Returns it."""
+    for spelling in (secret, quote(secret, safe="")) if secret else ():
+        _known[spelling] = shown or _known.get(spelling, "***")
     return secret
 
 
 def redact(text: str) -> str:
-    for secret in sorted(_known, key=len, reverse=True):
-        # Whole words only: the password `test` must not garble the database name `test_edw`.
-        text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", text)
+    if found := sorted((secret for secret in list(_known) if secret in text), key=len, reverse=True):
+        text = re.sub("|".join(map(_pattern, found)), lambda match: _known[match[0]], text)
     return without_passwords(text, "***")
+
+
+def _pattern(secret: str) -> str:
+    """A short one only as a whole word: the password `test` must not garble the database name `test_edw`."""
+    return re.escape(secret) if len(secret) >= _UNMISTAKABLE else rf"(?<!\w){re.escape(secret)}(?!\w)"
 
 
 def without_passwords(text: str, stand_in: str) -> str:

@@ -4,6 +4,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from hopcat_core.base.errors import ProjectError
+from hopcat_core.models.secret_sql import as_digits, as_names
 
 if TYPE_CHECKING:
     from sqlglot import exp
@@ -31,7 +32,9 @@ def parse(sql: str, dialect: str) -> "exp.Query | None":
     except ValueError as error:
         raise ProjectError(str(error)) from None
     try:
-        trees = [tree for tree in reader.parse(sql) if tree and not isinstance(tree, exp.Semicolon)]
+        trees = [
+            tree for tree in reader.parse(as_digits(sql)) if tree and not isinstance(tree, exp.Semicolon)
+        ]
     except (sqlglot.errors.SqlglotError, RecursionError):
         return None
     if len(trees) != 1 or trees[0].find(exp.Insert, exp.Update, exp.Delete, exp.Merge, exp.Drop, exp.Create):
@@ -69,4 +72,4 @@ def translate(sql: str, dialect: str, to: str) -> str:
         return sql
     if (tree := parse(sql, dialect)) is None:
         raise ProjectError(f"This SQL cannot be read as {dialect}, so it cannot be run on {to}: {sql[:80]}")
-    return tree.sql(sqlglot_dialect(to))
+    return as_names(tree.sql(sqlglot_dialect(to))) if "${" in sql else tree.sql(sqlglot_dialect(to))

@@ -49,7 +49,7 @@ def test_no_output_holds_a_secret(home, database, hopcat, monkeypatch, broken):
 
     found = {}
     for words in COMMANDS.split(";"):
-        monkeypatch.setattr(secrets, "_known", set())  # as in a process of its own
+        monkeypatch.setattr(secrets, "_known", {})  # as in a process of its own
         found[words] = CliRunner().invoke(cli, words.split(), catch_exceptions=False).output.encode()
     assert sum(b"_gone" in each for each in found.values()) > 3
     files = (path for path in home.rglob("*") if path.is_file() and path.name not in (".env", "hopcat.yaml"))

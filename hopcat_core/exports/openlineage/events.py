@@ -34,7 +34,7 @@ class Events:
     def __init__(self, models: ModelSet, lineage: Lineage, settings: OpenLineageSettings) -> None:
         self.models, self.lineage, self.settings = models, lineage, settings
         project = models.project
-        namespace = project.variables.expand(settings.job_namespace, "openlineage") or "hopcat"
+        namespace = project.variables.shown(settings.job_namespace, "openlineage") or "hopcat"
         self.namespace = namespace if "/" in namespace else f"{namespace}/{project.name}"
         tables = (each for table in models.tables for each in (*models.upstream(table), table))
         self._tables = {table.id: table for table in tables}
@@ -93,7 +93,7 @@ class Events:
                 "Dataset", kind=node.kind.upper(), catalogKey=node.id if node.layer == "source" else None
             ),
         }
-        if own := project.variables.expand(self.settings.dataset_namespace, "openlineage"):
+        if own := project.variables.shown(self.settings.dataset_namespace, "openlineage"):
             facets["symlinks"] = facet("SymlinksDataset", identifiers=[{**where._asdict(), "type": "TABLE"}])
             where = Location(own, where.name)
         return {**where._asdict(), "facets": facets}

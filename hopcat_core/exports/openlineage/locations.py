@@ -1,5 +1,6 @@
 """Where a source or table is, under OpenLineage's standard names, so that other tools mean the same one."""
 
+from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -39,7 +40,7 @@ def source_location(project: Project, record: Record) -> Location:
     """A feed that is worked out from others is nowhere but in the project."""
 
     def expanded(text: str | None) -> str:
-        return project.variables.expand(text or "", record.name)
+        return project.variables.shown(text or "", record.name)
 
     kind = record.source.source_type
     if kind == "DATABASE" and (table := record.physical_table) and table.database_meta_name:
@@ -55,7 +56,9 @@ def source_location(project: Project, record: Record) -> Location:
         path = expanded(single or _file_or_folder(record))
         if "://" in path and (uri := urlsplit(path)).scheme != "file":
             return Location(f"{uri.scheme}://{uri.netloc.rpartition('@')[2]}", uri.path.strip("/"))
-        return Location("file", str(project.path(path.removeprefix("file://"))))
+        return Location(
+            "file", str(project.home / Path(path.removeprefix("file://").replace("\\", "/")).expanduser())
+        )
     return Location(f"hopcat://{project.name}", record.name)
 
 

@@ -4,9 +4,9 @@ import importlib
 
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.project import Connection
-from hopcat_core.warehouse.engines.engine import Engine, Stored
+from hopcat_core.warehouse.engines.engine import Concealed, Engine, Stored
 
-__all__ = ["Engine", "Stored", "engine_for"]
+__all__ = ["Concealed", "Engine", "Stored", "engine_for"]
 
 _ENGINES = {"duckdb": "DuckDB", "postgresql": "PostgreSQL", "trino": "Trino"}
 

@@ -77,7 +77,9 @@ class DuckDB(Engine):
         name = self._name("stage")
         return name, self.execute(f"CREATE TEMPORARY TABLE {name} AS\n{query}")
 
-    def ingest(self, rows: Rows, columns: Sequence[tuple[str, DataType]]) -> tuple[str, int]:
+    def ingest(
+        self, rows: Rows, columns: Sequence[tuple[str, DataType]], origin: str = ""
+    ) -> tuple[str, int]:
         import pyarrow as pa
 
         from hopcat_core.sources.arrow import arrow_type
@@ -130,7 +132,7 @@ class DuckDB(Engine):
             self._lookups.execute(f"SELECT 1 FROM pragma_storage_info({literal(table)}) LIMIT 0")
         except duckdb.CatalogException:
             return Stored(_layout(columns), view=True)
-        return Stored(_layout(columns))
+        return Stored(_layout(columns, [row[0] for row in columns if row[3] == "PRI"]))
 
     def _is_table(self, table: str) -> bool:
         """Asked first, because DESCRIBE takes a name that is no table for a file's."""
@@ -217,8 +219,8 @@ class DuckDB(Engine):
         )
 
 
-def _layout(described: list[tuple[Any, ...]]) -> Layout:
-    keys = [row[0] for row in described if row[3] == "PRI"]
+def _layout(described: list[tuple[Any, ...]], keys: Sequence[str] = ()) -> Layout:
+    """Only a table has `keys`. DESCRIBE also marks them in a view or query, whose joins may repeat them."""
     return Layout(
         tuple(
             Column(

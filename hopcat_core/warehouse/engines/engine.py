@@ -8,7 +8,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
+
+from msgspec import structs
 
 from hopcat_core.base import types
 from hopcat_core.base.errors import HopcatError, LoadError
@@ -28,6 +30,22 @@ class Stored:
 
     layout: Layout
     view: bool = False
+
+
+class Concealed(NamedTuple):
+    """SQL that holds a secret."""
+
+    shown: str
+    real: str
+    secrets: str
+    """Their names."""
+
+    def refusal(self, connection: str, kind: str) -> LoadError:
+        """In place of the database's own message, which may quote any part of the SQL."""
+        return LoadError(
+            f"'{connection}' refuses its query ({kind}). The message is not shown, since it may quote the "
+            f"value of {self.secrets}. To see it, run the SQL of `hopcat update --dry-run` with that value."
+        )
 
 
 class Engine(ABC):
@@ -52,6 +70,7 @@ class Engine(ABC):
         """Off when this wave already holds the database's lock, for another schema."""
         self.log: list[str] = []
         self._scratch: list[str] = []
+        self._concealed: dict[str, Concealed] = {}
 
     @property
     def dialect(self) -> str:
@@ -108,8 +127,33 @@ class Engine(ABC):
 
     def _look(self, sql: str) -> tuple[int, list[tuple[Any, ...]]]:
         """Runs in a dry run too, so it must only read."""
-        with self._errors():
-            return self._send(sql)
+        with self._sending(sql) as real:
+            return self._send(real)
+
+    def conceal(self, sql: Concealed) -> str:
+        """A mark to write in statements. The log gets the shown SQL for it, and the database the real."""
+        self._concealed[mark := f"\0{len(self._concealed)}\0"] = sql
+        return mark
+
+    def shown(self, sql: str) -> str:
+        for mark, concealed in self._concealed.items():
+            sql = sql.replace(mark, concealed.shown)
+        return sql
+
+    @contextmanager
+    def _sending(self, sql: str) -> Iterator[str]:
+        """Yields the statement for the database. This is the only place where it has a secret's value."""
+        used = {mark: concealed for mark, concealed in self._concealed.items() if mark in sql}
+        for mark, concealed in used.items():
+            sql = sql.replace(mark, concealed.real)
+        try:
+            with self._errors():
+                yield sql
+        except LoadError as error:
+            if not used:
+                raise
+            kind = type(error.__cause__).__name__
+            raise next(iter(used.values())).refusal(self.connection.name, kind) from None
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -123,7 +167,7 @@ class Engine(ABC):
 
     def execute(self, sql: str) -> int:
         """Run a statement of a load. Returns the rows it wrote; a dry run takes it that there are some."""
-        self.log.append(sql)
+        self.log.append(self.shown(sql))
         return self._run(sql)[0]
 
     def quietly(self, sql: str) -> int:
@@ -156,8 +200,10 @@ class Engine(ABC):
         """Like `scratch`, but for every worker and until the engine closes."""
 
     @abstractmethod
-    def ingest(self, rows: Rows, columns: Sequence[tuple[str, DataType]]) -> tuple[str, int]:
-        """Stage Arrow batches under these column names and types."""
+    def ingest(
+        self, rows: Rows, columns: Sequence[tuple[str, DataType]], origin: str = ""
+    ) -> tuple[str, int]:
+        """Stage Arrow batches under these column names and types. `origin` names them in a message."""
 
     def release(self, staged: str) -> None:  # noqa: B027
         """Nothing reads this staged table any more."""
@@ -186,14 +232,21 @@ class Engine(ABC):
     def source_table(self, connection: Connection, schema: str, name: str) -> tuple[str, Layout] | None:
         """A source's SQL name and live layout, if this engine can read it in place."""
         own = self.connection
-        if (connection.address, connection.user) != (
-            own.address,
-            own.user,
-        ) or connection.on_connect != own.on_connect:
+        if connection.login != own.login:
             return None
         schema = schema or connection.schema
         found = self.stored(schema, name) if schema or not own.schema else None
-        return (self.table(schema, name), found.layout) if found else None
+        if found is None:
+            return None
+        # A cast would cut nanoseconds in silence, so a source is copied out, and checked, if one is read.
+        exact = [
+            c
+            for c in found.layout.columns
+            if c.type.kind not in ("time", "timestamp") or (c.type.size or 0) <= 6
+        ]
+        keyed = {column.name for column in exact}.issuperset(found.layout.primary_key)
+        columns = exact if keyed else (structs.replace(column, key_position=0) for column in exact)
+        return self.table(schema, name), Layout(tuple(columns))
 
     def iceberg_table(
         self, catalog: Connection, namespace: str, name: str, snapshot: str, branch: str

@@ -1,5 +1,7 @@
 """What the PostgreSQL engine asks of, and keeps in, the system catalog. `{table}` is a SQL name as text."""
 
+# A primary key counts only where it is enforced on every row. It is not across inheriting tables, on the
+# partitions that its index has yet to reach, or, if it is deferrable, for a session that replicates.
 COLUMNS = """
 SELECT a.attname,
        CASE WHEN t.typtype = 'd' THEN format_type(t.typbasetype, t.typtypmod)
@@ -9,8 +11,10 @@ SELECT a.attname,
 FROM pg_class c
 JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
 JOIN pg_type t ON t.oid = a.atttypid
-LEFT JOIN pg_constraint k  -- a key does not hold across inheriting tables
-  ON k.conrelid = c.oid AND k.contype = 'p' AND (c.relkind = 'p' OR NOT c.relhassubclass)
+LEFT JOIN pg_constraint k
+  ON k.conrelid = c.oid AND k.contype = 'p' AND NOT k.condeferrable
+  AND (c.relkind = 'p' OR NOT c.relhassubclass)
+  AND (SELECT indisvalid FROM pg_index WHERE indexrelid = k.conindid)
 WHERE c.oid = to_regclass({table})
 ORDER BY a.attnum"""
 
@@ -23,32 +27,6 @@ LOCK_HOLDER = """
 SELECT application_name FROM pg_locks l JOIN pg_stat_activity USING (pid)
 WHERE locktype = 'advisory' AND granted AND objid = {lock}
   AND l.database = datid AND datname = current_database()"""
-
-_GRANTS = """
-SELECT format('GRANT %s ON %s TO %s%s', privilege_type, CAST(c.oid AS regclass),
-              CASE WHEN grantee = 0 THEN 'PUBLIC' ELSE CAST(CAST(grantee AS regrole) AS text) END,
-              CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END) AS statement
-FROM aclexplode(c.relacl)"""
-
-GRANTS = f"SELECT statement FROM pg_class c, LATERAL ({_GRANTS}) AS g WHERE c.oid = to_regclass({{table}})"
-
-DEPENDENT_VIEWS = f"""
-WITH RECURSIVE above (oid, depth) AS (
-  SELECT CAST(to_regclass({{table}}) AS oid), 0
-  UNION
-  SELECT r.ev_class, depth + 1
-  FROM above JOIN pg_depend d ON d.refobjid = above.oid AND d.classid = CAST('pg_rewrite' AS regclass)
-  JOIN pg_rewrite r ON r.oid = d.objid AND r.ev_class <> above.oid
-)
-SELECT CAST(CAST(c.oid AS regclass) AS text),
-       format('CREATE VIEW %1$s %2$s AS %3$s ALTER VIEW %1$s OWNER TO %4$s; '
-              || 'COMMENT ON VIEW %1$s IS %5$L; %6$s',
-              CAST(c.oid AS regclass), 'WITH (' || array_to_string(c.reloptions, ', ') || ')',
-              pg_get_viewdef(c.oid), CAST(c.relowner AS regrole), obj_description(c.oid, 'pg_class'),
-              (SELECT string_agg(statement, '; ') FROM ({_GRANTS}) AS g))
-FROM (SELECT oid, max(depth) AS depth FROM above GROUP BY oid) AS v JOIN pg_class c ON c.oid = v.oid
-WHERE depth > 0 AND c.relkind = 'v'
-ORDER BY depth"""
 
 OWNS = """
 SELECT 1 FROM pg_class

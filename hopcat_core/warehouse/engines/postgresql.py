@@ -2,18 +2,21 @@
 
 import io
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from hopcat_core.base import types
-from hopcat_core.base.errors import HopcatError, LoadError
+from hopcat_core.base.errors import BadValue, HopcatError, LoadError
 from hopcat_core.base.files import lock_timeout, this_process
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.sql import literal, quote
+from hopcat_core.base.text import one_line
 from hopcat_core.base.types import DataType, parse_type
 from hopcat_core.models.vault import Algorithm
+from hopcat_core.project import Connection
 from hopcat_core.sources import Rows
-from hopcat_core.warehouse.engines import pg_catalog
+from hopcat_core.sources.database import pg_reads
+from hopcat_core.warehouse.engines import pg_catalog, pg_views
 from hopcat_core.warehouse.engines.engine import Engine, Stored
 
 if TYPE_CHECKING:
@@ -93,11 +96,15 @@ class PostgreSQL(Engine):
         try:
             with super().transaction(snapshot=snapshot):
                 yield
+                if snapshot and not self.dry:
+                    pg_reads.refuse_replaced(self._ask, self.connection.name)
         finally:
             self._in_snapshot = False
 
     def _begin(self, snapshot: bool) -> None:
-        self._run("BEGIN ISOLATION LEVEL " + ("REPEATABLE READ" if snapshot else "READ COMMITTED"))
+        """A row policy that appears after the gate is then an error, and never a filter."""
+        level = "REPEATABLE READ; SET LOCAL row_security = off" if snapshot else "READ COMMITTED"
+        self._run(f"BEGIN ISOLATION LEVEL {level}")
 
     def exclusive(self) -> None:
         self._run(f"SELECT pg_advisory_xact_lock({_SHARED_TABLE_LOCK})")
@@ -141,7 +148,9 @@ class PostgreSQL(Engine):
         self._sample(name)
         return name, count
 
-    def ingest(self, rows: Rows, columns: Sequence[tuple[str, DataType]]) -> tuple[str, int]:
+    def ingest(
+        self, rows: Rows, columns: Sequence[tuple[str, DataType]], origin: str = ""
+    ) -> tuple[str, int]:
         from pyarrow import csv
 
         name, count = self._name("stage"), 0
@@ -156,7 +165,9 @@ class PostgreSQL(Engine):
             for batch in rows.batches:
                 text = io.BytesIO()
                 csv.write_csv(_bytes_as_hex(batch), text, csv.WriteOptions(include_header=False))
-                copy.write(text.getbuffer())
+                if b"\0" in (data := text.getvalue()):
+                    raise _nul_in(batch, rows.columns, origin, count)
+                copy.write(data)
                 count += batch.num_rows
         self._sample(name)
         return name, count
@@ -169,40 +180,54 @@ class PostgreSQL(Engine):
         return Stored(Layout(columns), view=found[0][3]) if found else None
 
     def describe(self, query: str) -> Layout:
-        with self._errors():
-            result = self.session.execute(f"SELECT * FROM (\n{query}\n) AS q LIMIT 0").pgresult
+        with self._sending(f"SELECT * FROM (\n{query}\n) AS q LIMIT 0") as sql:
+            result = self.session.execute(sql).pgresult
         places = range(result.nfields)
         names = self._look(
             f"SELECT {', '.join(f'format_type({result.ftype(i)}, {result.fmod(i)})' for i in places)}"
         )
         return Layout(tuple(Column(result.fname(i).decode(), parse_type(names[1][0][i])) for i in places))
 
+    def altering(self, table: str) -> AbstractContextManager[None]:
+        return self._without(pg_views.views_above(self._ask, table))
+
     @contextmanager
-    def altering(self, table: str) -> Iterator[None]:
-        views = self._look(pg_catalog.DEPENDENT_VIEWS.format(table=literal(table)))[1]
-        for name, _ in reversed(views):
-            self.execute(f"DROP VIEW {name}")
+    def _without(self, views: Sequence[pg_views.View], *also: str) -> Iterator[None]:
+        """Drop these views, and `also` those, and afterwards create the first again."""
+        if names := ", ".join((*also, *(view.name for view in views))):
+            self.execute(f"DROP VIEW {names}")
         try:
             yield
         except LoadError as error:
             if "used by a view or rule" not in str(error):
                 raise
             raise LoadError(f"{error}. Drop that materialized view, run again, and create it anew.") from None
-        for _, restore in views:
-            self.execute(restore)
+        for view in views:  # a definition may hold anyone's secret, so it is not logged
+            self.log.append(f"-- {one_line(view.name)} is created again as it was")
+            self._run(f"CREATE VIEW {view.name}{view.options} AS {view.query}")
+        for view in views:
+            self._run(pg_views.refit(self._ask, view))
 
     def define_view(self, view: str, query: str) -> None:
+        before = pg_views.view_named(self._ask, view)
+        with_options = view + (before.options if before else "")  # replacing a view resets them
         self._run("SAVEPOINT hopcat_view")
         try:
-            super().define_view(view, query)
+            super().define_view(with_options, query)
         except LoadError:  # PostgreSQL replaces a view only if its columns stay
+            if before is None:
+                raise
             self._run("ROLLBACK TO hopcat_view")
-            grants = self._look(pg_catalog.GRANTS.format(table=literal(view)))[1]
-            with self.altering(view):
-                self.execute(f"DROP VIEW IF EXISTS {view}")
-                super().define_view(view, query)
-                for (grant,) in grants:
-                    self.execute(grant)
+            with self._without(pg_views.views_above(self._ask, view), view):
+                super().define_view(with_options, query)
+            self._run(pg_views.refit(self._ask, before))
+
+    def source_table(self, connection: Connection, schema: str, name: str) -> tuple[str, Layout] | None:
+        found = super().source_table(connection, schema, name)
+        return None if found is None or pg_reads.needs_own_session(self._ask, found[0]) else found
+
+    def _ask(self, sql: str) -> list[tuple[Any, ...]]:
+        return self._look(sql)[1]
 
     def analyze(self, table: str) -> None:
         self._run(f"ANALYZE {table}")
@@ -279,6 +304,27 @@ class PostgreSQL(Engine):
 
 def _utf8(text: str) -> str:
     return f"convert_to({text}, 'UTF8')"
+
+
+def _nul_in(batch: "pa.RecordBatch", columns: Sequence[Column], origin: str, before: int) -> BadValue:
+    """The error for a batch with a NUL in some text. `before` rows came in earlier batches."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    cells = list(zip(columns, batch.columns, strict=True))
+    places = (
+        (column, pc.index(pc.match_substring(values.cast(pa.large_string()), "\0"), True).as_py())
+        for column, values in cells
+        if column.type.kind != "binary"
+    )
+    column, row = next((column, row) for column, row in places if row >= 0)
+    key = ", ".join(f"{c.name} = {str(values[row])!r}" for c, values in cells if c.key_position)
+    place = f"where {key}" if key else f"in row {before + row + 1}"
+    return BadValue(
+        f"{origin}.{column.name} holds a NUL character {place}, and PostgreSQL cannot store that in text. "
+        "Mend the value in the source, or take the field out of the model.",
+        column.name,
+    )
 
 
 def _bytes_as_hex(batch: "pa.RecordBatch") -> "pa.RecordBatch":

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -116,7 +117,9 @@ class Trino(TrinoSql):
 
     stage = scratch
 
-    def ingest(self, rows: Rows, columns: Sequence[tuple[str, DataType]]) -> tuple[str, int]:
+    def ingest(
+        self, rows: Rows, columns: Sequence[tuple[str, DataType]], origin: str = ""
+    ) -> tuple[str, int]:
         assert self._catalog
         name = temporary("stage")
         carried = (f"{n} {self.sql_type(types.TEXT if t.kind == 'uuid' else t)}" for n, t in columns)
@@ -164,8 +167,8 @@ class Trino(TrinoSql):
         return Stored(self._layouts[location])
 
     def describe(self, query: str) -> Layout:
-        with self._errors():
-            return Layout(tuple(describe(self.session, self._drafted(query))))
+        with self._sending(query) as sql:
+            return Layout(tuple(describe(self.session, self._drafted(sql))))
 
     def _layout(self, relation: str) -> Layout | None:
         try:
@@ -181,10 +184,7 @@ class Trino(TrinoSql):
 
     def source_table(self, connection: Connection, schema: str, name: str) -> tuple[str, Layout] | None:
         own, (catalog, default) = self.connection, home_of(connection)
-        if any(
-            getattr(connection, each) != getattr(own, each)
-            for each in ("dialect", "host", "port", "user", "on_connect")
-        ):
+        if replace(connection, database=own.database).login != own.login:  # it reads any catalog
             return None
         return self._pinned(catalog, schema or default or "default", name)
 
