@@ -133,7 +133,7 @@ class BusinessReader(HopReader):
         except ProjectError as error:
             raise node.error(str(error)) from None
         view = self.choice(node, "materialization", {"VIEW": True, "TABLE": False})
-        return SqlTable(**common, query=query, view=view)
+        return SqlTable(**common, query=replace(query, written=node.raw("sqlQuery")), view=view)
 
     @cached_property
     def _macros(self) -> tuple[str, dict[str, str]]:

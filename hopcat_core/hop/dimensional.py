@@ -102,7 +102,8 @@ class DimensionalReader(HopReader):
             "sourceDatabase", self.target.connection
         )
         elsewhere = connection if connection.casefold() != self.target.connection.casefold() else ""
-        return Query(sql=sql, dialect=self.library.dialect(connection), connection=elsewhere)
+        dialect = self.library.dialect(connection)
+        return Query(sql=sql, written=node.raw("sourceSql"), dialect=dialect, connection=elsewhere)
 
     def _alias(self, node: Node) -> Table:
         name = node.text("referencedDimensionName", self.name_of(node))

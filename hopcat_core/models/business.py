@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Literal
 
-from hopcat_core.models.table import OPEN_END, OPEN_START, Field, Query, Table
+from hopcat_core.models.table import OPEN_END, Field, Query, Table
 from hopcat_core.models.vault import Hub, Link, Satellite, Status
 
 
@@ -28,7 +28,8 @@ class Scd2(Table):
     time: str = "load_date"
     valid_from: str = "valid_from"
     valid_to: str = "valid_to"
-    open_start: datetime = OPEN_START
+    open_start: datetime | Literal["first_known"] | None = None
+    """When a key's first version starts. None is `first_known`, unless the stored versions start in 1900."""
     open_end: datetime = OPEN_END
     incremental: bool = True
     business_key: bool = True

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, replace
+from datetime import datetime
 from itertools import pairwise
 from types import MappingProxyType
 from typing import Any, Literal
@@ -257,12 +258,19 @@ def _scd2(table: Scd2) -> _Findings:
     for status in table.part_statuses:
         if status.satellite.id not in (each.satellite.id for each in table.inputs):
             yield "error", f"{status.name} tracks {status.satellite.name}, which is not among its satellites."
-    if table.open_start >= table.open_end:
+    if isinstance(table.open_start, datetime) and table.open_start >= table.open_end:
         yield "error", "Its open start must be before its open end."
 
 
 def _pit(table: Pit) -> _Findings:
     yield from _one_parent(table.satellites)
+    for satellite in table.satellites:
+        if satellite.driving_key:
+            yield (
+                "error",
+                f"{satellite.name} has a driving key, so one pointer cannot reach all of a key's rows. "
+                "Take it out of the PIT, and read it as of a moment through an SCD2.",
+            )
     if table.horizon_days < 0:
         yield "error", "Its horizon cannot be negative."
     if table.end and not isinstance(table.start, str) and table.start > table.end:

@@ -134,6 +134,13 @@ class Role:
     """The source columns: one for each natural key column or junk field when looking up, else one."""
     how: Literal["lookup", "copy", "date_key"] = "lookup"
 
+    @property
+    def calendar(self) -> Calendar | None:
+        """The days that a date key may name, if hopcat generates them."""
+        if self.how != "date_key" or not (isinstance(self.dimension, Dimension) and self.dimension.managed):
+            return None
+        return self.dimension.rows if isinstance(self.dimension.rows, Calendar) else None
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Fact(Table):

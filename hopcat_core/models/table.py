@@ -1,7 +1,7 @@
 """What all table kinds share."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -51,6 +51,8 @@ class Query:
     """A SELECT with its templates rendered."""
 
     sql: str
+    written: str = field(default="", compare=False, repr=False)
+    """The text as it stands in the model, where that differs."""
     dialect: str = ""
     """A sqlglot dialect; empty for that of the connection it runs on."""
     connection: str = ""

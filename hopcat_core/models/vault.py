@@ -131,8 +131,19 @@ class Satellite(VaultTable):
     driving_key: tuple[Field, ...] = ()
     """Makes it multi-active: each value has a history of its own."""
     order_by: tuple[str, ...] = ()
+    order_restarts: bool = False
+    """`order_by` orders rows only within one delivery, as a line number does."""
     store_record_source: bool = True
     orphans: OrphanPolicy = "pass"
+
+    @property
+    def driving_fields(self) -> tuple[str, ...]:
+        return tuple(field.source for field in self.driving_key)
+
+    @property
+    def grain_fields(self) -> tuple[str, ...]:
+        """The source fields of its parent's key and its driving key."""
+        return key_fields(self.feed) + self.driving_fields
 
     @property
     def sources(self) -> tuple[str, ...]:

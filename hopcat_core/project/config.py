@@ -59,6 +59,8 @@ class TableSettings(Settings):
 
     order_by: list[str] = []
     """Source columns that order several rows for one key."""
+    order_restarts: bool = False
+    """That order starts anew in each delivery, as a line number does."""
     mode: FactMode | None = None
     grain: list[str] = []
     allow_empty: bool = False

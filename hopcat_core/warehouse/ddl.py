@@ -13,6 +13,7 @@ from hopcat_core.models.vault import Hub, Link, Satellite, Status
 from hopcat_core.project import Connection
 from hopcat_core.warehouse.engines import Engine, Stored, engine_for
 from hopcat_core.warehouse.meaning import missing_column
+from hopcat_core.warehouse.options import update_command
 from hopcat_core.warehouse.state import State
 from hopcat_core.warehouse.values import Risk, Value, as_text, convert, refuse_loss
 
@@ -91,22 +92,21 @@ def pending_ddl(models: ModelSet) -> dict[str, list[str]]:
                         not stored
                     )
                 else:
-                    found[table.id] = _pending(engine, table, layouts.of(table), stored)
+                    found[table.id] = _pending(models, engine, table, layouts.of(table), stored)
     return {id_: statements for id_, statements in found.items() if statements}
 
 
 def _pending(
-    engine: Engine, table: Table, wanted: Sequence[TargetColumn], stored: Stored | None
+    models: ModelSet, engine: Engine, table: Table, wanted: Sequence[TargetColumn], stored: Stored | None
 ) -> list[str]:
     """What must not be run by hand is only a comment."""
     name, layout = name_of(engine, table), stored.layout if stored else Layout(())
-    if stored and (refusal := missing_column(name, table, wanted, layout, State())) and engine.has_rows(name):
+    refusal = missing_column(models, name, table, wanted, layout, State()) if stored else None
+    if refusal and engine.has_rows(name):
         return [f"-- {one_line(refusal)}"]
     kinds = other_kinds(engine, table, wanted, layout)
-    comments = (
-        f"-- {one_line(old.name)} is {old.type}; `hopcat update --ddl convert` makes it {new}"
-        for old, new in kinds
-    )
+    command = update_command(models, "--ddl", "convert")
+    comments = (f"-- {one_line(old.name)} is {old.type}; {command} makes it {new}" for old, new in kinds)
     return [*plan(engine, table, wanted, stored)[0], *comments]
 
 

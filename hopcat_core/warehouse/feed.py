@@ -1,6 +1,8 @@
 """A source's staged rows, as the loaders see them."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from hopcat_core.base import types
 from hopcat_core.base.layout import by_name
@@ -10,6 +12,7 @@ from hopcat_core.catalog import Record, layout_of
 from hopcat_core.catalog.hop_types import HOP_TYPES, hop_size
 from hopcat_core.models import Table
 from hopcat_core.models.vault import Hub, HubFeed, KeyFields, Link, LinkFeed, Recipe, Satellite, Status
+from hopcat_core.sources import DELIVERY
 from hopcat_core.warehouse import keys
 from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.keys import Part
@@ -29,6 +32,7 @@ class Feed:
     unique: frozenset[str] = frozenset()
     """Fields that no two rows share and none has a NULL in; empty if none are known."""
     deliveries: dict[str, str] = field(default_factory=dict)
+    """Where each file is a delivery: their names, in order, and digests."""
     before: str = ""
     """Where `table` holds only new and changed rows: those keys' rows as last seen."""
     extracted: bool = False
@@ -42,6 +46,15 @@ class Feed:
         value = by_name(name, self.values.items())
         assert value is not None, name
         return value
+
+    def new_files(self, taken: Mapping[str, str]) -> list[str]:
+        """The deliveries that are not among `taken` with the same digest."""
+        return [name for name, digest in self.deliveries.items() if taken.get(name) != digest]
+
+    def place_among(self, files: Iterable[str]) -> str:
+        """The place of a row's file among these, from 0; NULL for another file."""
+        places = " ".join(f"WHEN {literal(name)} THEN {i}" for i, name in enumerate(files))
+        return f"CASE {self.value(DELIVERY).sql} {places} END"
 
     def part(self, name: str) -> Part:
         value = self.value(name)
@@ -62,13 +75,20 @@ class Feed:
 
     def hash(self, engine: Engine, recipe: Recipe, key: KeyFields) -> str:
         """A hub's key. As in SQL, a foreign key with any NULL part points at nothing."""
+        if staged := self.hashes.get((recipe, key)):
+            return staged
         hash_ = keys.hash_key(engine, recipe, self.parts(engine, recipe, key))
         names = {name.casefold() for column in key for name in column}
-        foreign = ({name.casefold() for name in each.columns} for each in layout_of(self.record).foreign_keys)
-        if recipe.style == "hop" or len(names) == 1 or names not in foreign:
+        if recipe.style == "hop" or names not in self._compound_references:
             return hash_
         whole = " AND ".join(f"{self.value(name).sql} IS NOT NULL" for column in key for name in column)
         return f"CASE WHEN {whole} THEN {hash_} END"
+
+    @cached_property
+    def _compound_references(self) -> list[set[str]]:
+        """The fields of each foreign key that has several, in lower case."""
+        references = (key.columns for key in layout_of(self.record).foreign_keys if len(key.columns) > 1)
+        return [{name.casefold() for name in columns} for columns in references]
 
     def stored_key(self, engine: Engine, recipe: Recipe, key: KeyFields) -> list[Value]:
         """A value for each column of a hub's key."""
@@ -96,8 +116,15 @@ class Feed:
     def is_unique(self, recipe: Recipe, hashed: tuple[str, ...], plain: tuple[str, ...] = ()) -> bool:
         """Whether no two rows agree on both the hash of `hashed` and the values of `plain`."""
         names = {name.casefold() for name in hashed + plain}
-        covered = bool(self.unique) and all(name.casefold() in names for name in self.unique)
-        return covered and keys.keeps_apart(recipe, [self.part(name) for name in hashed])
+        unique = {name.casefold() for name in self.unique}
+        for reference in self._compound_references:
+            if reference <= names and not reference <= unique:  # one NULL part hides the others
+                names -= reference
+        return (
+            bool(unique)
+            and unique <= names
+            and keys.keeps_apart(recipe, [self.part(name) for name in hashed])
+        )
 
     @property
     def record_source(self) -> Value:

@@ -28,12 +28,16 @@ class Part(NamedTuple):
     is_hash: bool = False
 
 
+def hop_type_of(part: Part) -> str:
+    return part.hop_type or HOP_TYPES[to_hop(part.value.type)[0]]
+
+
 def part_text(engine: Engine, recipe: Recipe, part: Part) -> str:
     """A part as text, before any trimming or casing."""
     sql, type_, label = part.value
     if recipe.style == "safe":
         return as_text(engine, part.value)
-    hop_type = part.hop_type or HOP_TYPES[to_hop(type_)[0]]
+    hop_type = hop_type_of(part)
     if hop_type == "Number":
         return java_text(engine, sql if type_.kind == "float" else engine.cast(sql, types.DOUBLE))
     if hop_type == "Boolean":

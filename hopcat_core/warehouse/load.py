@@ -5,17 +5,21 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from typing import Generic, NoReturn, TypeVar
+from typing import Generic, TypeVar
 
 from hopcat_core.base.errors import LoadError, unknown
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.sql import literal, quote
+from hopcat_core.base.text import counted
 from hopcat_core.base.types import TIMESTAMP
-from hopcat_core.models import Query, Table
-from hopcat_core.models.layout import TargetColumn
+from hopcat_core.catalog import Record
+from hopcat_core.models import ModelSet, Query, Table
+from hopcat_core.models.layout import TargetColumn, primary_key
+from hopcat_core.models.queries import change_feeds, is_derived
 from hopcat_core.warehouse import ddl
 from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.feed import Feed
+from hopcat_core.warehouse.options import UpdateOptions, adopted_tables, confirmed_sources, update_command
 from hopcat_core.warehouse.state import State, States
 from hopcat_core.warehouse.values import Risk, Value, as_text, convert, is_text, refuse_loss
 
@@ -34,12 +38,12 @@ class Counts:
 class Load(Generic[T]):
     engine: Engine
     table: T
-    model: str
+    models: ModelSet
     load_date: datetime
     zone: str
     """The time zone of load dates."""
     cycle: int | None
-    ghost_rows: bool
+    options: UpdateOptions
     wanted: Sequence[TargetColumn]
     layout: Layout
     """The table's columns in the warehouse."""
@@ -58,6 +62,22 @@ class Load(Generic[T]):
     @cached_property
     def name(self) -> str:
         return ddl.name_of(self.engine, self.table)
+
+    @property
+    def model(self) -> str:
+        return getattr(self.models.model_of(self.table), "name", "")
+
+    @cached_property
+    def derived(self) -> bool:
+        """Whether it is made only from tables of the models."""
+        return is_derived(self.models, self.table)
+
+    @property
+    def is_adopted(self) -> bool:
+        return self.table.id in adopted_tables(self.models, self.options)
+
+    def is_confirmed(self, record: Record) -> bool:
+        return record.key in confirmed_sources(self.models, self.options)
 
     def stored(self, name: str) -> Column:
         if (column := self.layout.column(name)) is None:
@@ -99,7 +119,7 @@ class Load(Generic[T]):
     def count_anew(self) -> None:
         """An empty dimension hands out keys that may have meant other members before."""
         if self.empty:
-            self.state.build = os.urandom(3).hex()
+            self.state.build, self.state.highest = os.urandom(3).hex(), 0
 
     def among(self, column: str, keys: str, count: int) -> str:
         """The table, cut down to the rows whose `column` is among `keys` when those are few."""
@@ -131,7 +151,8 @@ class Load(Generic[T]):
         elif loss and stored.type.kind != declared.kind:
             if declared.kind == "text":  # '01234' is not the number 1234
                 loss = f"{as_text(self.engine, Value(sql, stored.type))} <> {as_text(self.engine, value)}"
-            fix = f"`hopcat update --ddl convert` makes it {declared}, here and in the tables made from it."
+            command = update_command(self.models, "--ddl", "convert")
+            fix = f"{command} makes it {declared}, here and in the tables made from it."
         if loss:
             needs = f"{self.table.name}.{name}, which is {stored.type}. {fix}"
             self._risks.append(
@@ -177,19 +198,43 @@ class Load(Generic[T]):
         latest = self.extent[1]
         if latest is None or latest < self.load_date:
             return
+        if latest == self.load_date and self.derived:  # its inputs were mended, and the day is loaded again
+            return
         if changes if isinstance(changes, bool) else self.engine.first(f"SELECT 1 FROM ({changes}) AS x"):
+            advice = "Use a later load date."
+            if latest > datetime.now():
+                advice += " If that date was a mistake, correct it in the rows that have it."
             raise LoadError(
                 f"The data has changed, but the load date {self.load_date} is not after the table's latest, "
-                f"{latest}. Use a later load date."
-                + " If that date was a mistake, correct it in the rows that have it."
-                * (latest > datetime.now())
+                f"{latest}. {advice}"
             )
 
-    def refuse_empty(self, source: str) -> NoReturn:
+    def refuse_empty(self, record: Record, what: str) -> None:
+        """`what` is the source, or its file."""
+        if self.is_confirmed(record):
+            return
         raise LoadError(
-            f"{source} is empty, which would delete everything. If that is meant, add "
+            f"{what} is empty, which would delete everything. If that is meant, run "
+            f"{update_command(self.models, '--confirm', record.name)}. To allow it for good, add "
             f"`tables: {{{self.table.name}: {{allow_empty: true}}}}` to hopcat.yaml."
         )
+
+    def refuse_taking_away(self, rows: str, identity: Sequence[str], keeps_them: str) -> None:
+        """A table that is about to equal `rows` loses none to a source that delivers only changes.
+        `identity` are the columns that tell its rows apart, and `keeps_them` is the other way out."""
+        if self.empty or not (feeds := change_feeds(self.models, self.table)):
+            return
+        if not (names := [name for name in identity if self.stored(name).name not in self.gained]):
+            return
+        columns = ", ".join(map(self.column, names))
+        lost = f"(SELECT {columns} FROM {self.name} EXCEPT ALL SELECT {columns} FROM {rows}) AS x"
+        if count := self.engine.count(lost):
+            source = feeds[0].name
+            raise LoadError(
+                f"{source} delivers only changes, so replacing the table would take away "
+                f"{counted(count, 'row')} that came earlier. {keeps_them} If {source} holds all its rows "
+                f"each time, say so: `hopcat catalog set {source} --delivery-type FULL_SNAPSHOT`."
+            )
 
     # Writing. A load writes its table with one statement, or one `replace`.
 
@@ -220,7 +265,7 @@ class Load(Generic[T]):
             return count, 0
         left_out = (*ignore, self.table.target.cycle_column)
         compared = ", ".join(self.column(each.name) for each in self.wanted if each.name not in left_out)
-        stored = f"{self.name} AS t{where and ' WHERE ' + where}"
+        stored = self._within(where)
         lacks = self.engine.count(
             f"(SELECT {compared} FROM {rows} EXCEPT ALL SELECT {compared} FROM {stored}) AS x"
         )
@@ -232,9 +277,20 @@ class Load(Generic[T]):
         """Make the table, within `where`, equal to `rows`, unless it is. Both have `extra` columns too."""
         if any(differences):
             columns = ", ".join((self.columns, *map(quote, extra)))
+            self.counts.changed = changed = self._changed(rows, differences, where)
+            self.counts.added, self.counts.removed = (count - changed for count in differences)
             self.engine.replace(self.name, columns, f"SELECT {columns} FROM {rows}", where)
-            self.counts.changed = changed = min(differences)
-            self.counts.added, self.counts.removed = (each - changed for each in differences)
+
+    def _changed(self, rows: str, differences: tuple[int, int], where: str) -> int:
+        """How many of the rows that the table lacks take the place of one with the same key."""
+        key = ", ".join(map(self.column, getattr(self.table, "grain", ()) or primary_key(self.table)))
+        if not (key and all(differences)):
+            return 0
+        new_keys = f"(SELECT {key} FROM {rows} EXCEPT ALL SELECT {key} FROM {self._within(where)}) AS x"
+        return differences[0] - self.engine.count(new_keys)
+
+    def _within(self, where: str) -> str:
+        return f"{self.name} AS t WHERE {where}" if where else f"{self.name} AS t"
 
     def sync(self, select: str, where: str = "") -> None:
         """Make the table, within `where`, equal to a `select`."""

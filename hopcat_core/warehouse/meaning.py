@@ -11,14 +11,17 @@ from hopcat_core.base.layout import Layout
 from hopcat_core.base.sql import quote
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.models.dimensional import Dimension, Fact, Junk, Ranges, Role
+from hopcat_core.models.formulas import formula, written_sql
 from hopcat_core.models.layout import TargetColumn
+from hopcat_core.models.queries import query_fields
 from hopcat_core.models.table import LAYERS
 from hopcat_core.models.vault import Hub, Link, Satellite, Status, VaultTable, key_fields
 from hopcat_core.sources.files import file_mode
-from hopcat_core.warehouse.state import State
+from hopcat_core.warehouse.options import update_command
+from hopcat_core.warehouse.state import State, signature
 
 START_ANEW = "Restore the model, or start anew: drop the table, or give it a new name."
-GRAIN, EFFECTIVE = "grain", "effective"
+GRAIN, EFFECTIVE, SQL = "grain", "effective", "sql"
 
 # The keys are stored. One may be followed by a colon and what it is about, for the braces.
 _LABELS = {
@@ -31,6 +34,7 @@ _LABELS = {
     "labels": "pair of labels",
     "surrogate": "surrogate key",
     "members": "key in {}",
+    "formula": "{}",
     "made": "{}, which identifies its rows unless a `grain` does,",
     GRAIN: "grain",
     EFFECTIVE: "start of versions",
@@ -72,6 +76,9 @@ def settings_of(models: ModelSet, table: Table, build_of: Callable[[Table], str]
             yield "surrogate", _surrogate(table)
         case Fact() if table.mode != "replace":
             yield from _of_kept_facts(table, build_of)
+            yield SQL, signature(written_sql(models, table))
+            for name in query_fields(table):
+                yield f"formula:{name.casefold()}", formula(models, table, table.query, name)
 
 
 def _of_kept_facts(fact: Fact, build_of: Callable[[Table], str]) -> _Settings:
@@ -110,7 +117,16 @@ def _surrogate(table: Dimension | Junk) -> str:
     return "counted" if table.surrogate else "none"
 
 
-def changed_settings(table: Table, before: dict[str, str], now: dict[str, str]) -> LoadError | None:
+def _adopt(models: ModelSet, table: Table) -> str:
+    return update_command(models, "--adopt", table.id)
+
+
+def changed_settings(
+    models: ModelSet, table: Table, before: dict[str, str], now: dict[str, str]
+) -> LoadError | None:
+    before = dict(before)
+    if before.pop(SQL, None) == now.get(SQL):  # a formula then differs only by a variable, such as the day
+        before = {key: old for key, old in before.items() if not key.startswith("formula:")}
     changes = [
         f"its {_LABELS[name].format(about)} was '{old}' and is now '{now[key]}'"
         for key, old in before.items()
@@ -121,7 +137,7 @@ def changed_settings(table: Table, before: dict[str, str], now: dict[str, str]) 
         return None
     return LoadError(
         f"Its stored rows would change their meaning: {'; '.join(changes)}. {START_ANEW} "
-        f"If its rows do agree with the model, `hopcat update --adopt {table.id}` goes on with them."
+        f"If its rows do agree with the model, {_adopt(models, table)} goes on with them."
     )
 
 
@@ -141,12 +157,12 @@ def other_owner(models: ModelSet, table: Table, state: State) -> LoadError | Non
         return None
     return LoadError(
         f"The group {name} loads it from {path}, and two definitions would undo each other. Give one "
-        f"another name. If it has moved here, `hopcat update --adopt {table.id}` takes it over."
+        f"another name. If it has moved here, {_adopt(models, table)} takes it over."
     )
 
 
 def missing_column(
-    name: str, table: Table, wanted: Sequence[TargetColumn], stored: Layout, state: State
+    models: ModelSet, name: str, table: Table, wanted: Sequence[TargetColumn], stored: Layout, state: State
 ) -> LoadError | None:
     """The refusal to add, to the table of that SQL name, a column without which a row means nothing."""
     essential = _essential(table, wanted, stored, state)
@@ -155,7 +171,7 @@ def missing_column(
     return LoadError(
         f"{name} has no column {missing}, and its rows would mean nothing without a value there. If that is "
         f"a new name, run `ALTER TABLE {name} RENAME COLUMN … TO {quote(missing)}`, and then "
-        f"`hopcat update --adopt {table.id}`. {START_ANEW}"
+        f"{_adopt(models, table)}. {START_ANEW}"
     )
 
 

@@ -1,10 +1,11 @@
 """What one update may be asked to do, and its load date."""
 
+import shlex
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal
 
-from hopcat_core.models import Layer, Target
+from hopcat_core.models import Layer, ModelSet, Target
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +38,22 @@ class UpdateOptions:
     """Warnings of the model check stop the update too."""
     execution_id: str = ""
     """The orchestrator's id for this run."""
+
+
+def update_command(models: ModelSet, *options: str) -> str:
+    """For a message, in backticks. It names the group where the project has several."""
+    group = [models.name] if len(models.project.config.groups) > 1 else []
+    return f"`{shlex.join(['hopcat', 'update', *group, *options])}`"
+
+
+def adopted_tables(models: ModelSet, options: UpdateOptions) -> set[str]:
+    """The ids of the tables that `adopt` names."""
+    return {models.table(name).id for name in options.adopt}
+
+
+def confirmed_sources(models: ModelSet, options: UpdateOptions) -> set[str]:
+    """The record keys of the contracts that `confirm` names."""
+    return {models.contracts.record(name).key for name in options.confirm}
 
 
 @dataclass(frozen=True)

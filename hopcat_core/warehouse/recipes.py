@@ -8,6 +8,7 @@ from hopcat_core.models.vault import Hub, Reference, VaultTable
 from hopcat_core.warehouse import keys
 from hopcat_core.warehouse.load import Load
 from hopcat_core.warehouse.meaning import START_ANEW
+from hopcat_core.warehouse.state import State
 from hopcat_core.warehouse.values import Value, convert
 
 _ADVICE = f"Every key would get a new hash. {START_ANEW}"
@@ -18,18 +19,28 @@ def hold(load: Load[Table]) -> None:
     table = load.table
     if not isinstance(table, VaultTable) or isinstance(table, Reference):
         return
-    recipe = {name: str(value) for name, value in asdict(table.rules.recipe).items()}
-    before, load.state.recipe = load.state.recipe, recipe
+    before, changes = load.state.recipe, differences(table, load.state)
+    load.state.recipe = _settings(table)
     if load.empty:
         return
-    if differences := [
-        f"{name} was '{old}', now '{recipe[name]}'"
-        for name, old in before.items()
-        if recipe.get(name, old) != old
-    ]:
-        raise LoadError(f"It was loaded with another hash recipe: {'; '.join(differences)}. {_ADVICE}")
+    if changes:
+        raise LoadError(f"It was loaded with another hash recipe: {'; '.join(changes)}. {_ADVICE}")
     if not before and isinstance(table, Hub):
         _verify(load, table)
+
+
+def differences(table: VaultTable, state: State) -> list[str]:
+    """In words, between the recipe that the table was loaded with and its model's."""
+    now = _settings(table)
+    return [
+        f"{name} was '{old}', now '{now[name]}'"
+        for name, old in state.recipe.items()
+        if now.get(name, old) != old
+    ]
+
+
+def _settings(table: VaultTable) -> dict[str, str]:
+    return {name: str(value) for name, value in asdict(table.rules.recipe).items()}
 
 
 def _verify(load: Load[Table], hub: Hub) -> None:

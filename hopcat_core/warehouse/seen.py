@@ -7,6 +7,7 @@ as the last wave left them, every table gets every row, and the copy is made ane
 
 import os
 from collections.abc import Callable, Sequence, Set
+from dataclasses import replace
 from typing import NamedTuple
 
 from hopcat_core.base.layout import Layout
@@ -29,16 +30,9 @@ class Staged(NamedTuple):
     keys: dict[str, HubKey]
 
 
-def grain_fields(satellite: Satellite) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The source fields of its parent's key, and of its driving key."""
-    return key_fields(satellite.feed), tuple(field.source for field in satellite.driving_key)
-
-
 def identity_of(readers: Sequence[Table], layout: Layout, read: Set[str]) -> frozenset[str]:
     """The fields that should tell a source's rows apart: the narrowest grain that is read, else its key."""
-    grains = [
-        sum(grain_fields(each), ()) for each in readers if isinstance(each, Satellite) and not each.order_by
-    ]
+    grains = [table.grain_fields for table in readers if isinstance(table, Satellite) and not table.order_by]
     fields = min(grains, key=len) if grains else layout.primary_key
     names = frozenset(column.name for name in fields if (column := layout.column(name)))
     return names if names <= read else frozenset()
@@ -55,7 +49,7 @@ def _can_follow(table: Table, feed: Feed) -> bool:
             return (
                 table.orphans == "pass"
                 and not table.order_by
-                and feed.is_unique(table.rules.recipe, *grain_fields(table))
+                and feed.is_unique(table.rules.recipe, key_fields(table.feed), table.driving_fields)
             )
     return False
 
@@ -117,7 +111,7 @@ class Seen:
 
     def before(self) -> str:
         """The last seen rows of the keys that changed, in the columns of the staged ones."""
-        feed, first = self.feed, self._columns[min(self.feed.unique)]
+        feed, first = replace(self.feed, hashes={}), self._columns[min(self.feed.unique)]
         hashes = {alias: feed.hash(self.engine, *key) for alias, key in self._keys.items()}
         return f"""(SELECT s.*, {aliased(hashes)} FROM {self.name} AS s
             WHERE s.{first} IN (SELECT {first} FROM {self.changes[0]})) AS s"""

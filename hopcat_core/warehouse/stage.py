@@ -16,6 +16,7 @@ from hopcat_core.models.layout import Layouts
 from hopcat_core.models.vault import VaultTable
 from hopcat_core.project.connections import parse_url
 from hopcat_core.sources import DELIVERY, Rows
+from hopcat_core.warehouse.content import ContentGate
 from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.feed import Feed, HubKey, hub_keys
 from hopcat_core.warehouse.seen import Seen, Staged, identity_of
@@ -33,7 +34,15 @@ class _Wanted:
 
 
 class Stage:
-    def __init__(self, engine: Engine, models: ModelSet, session: sources.Session, states: States) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        models: ModelSet,
+        session: sources.Session,
+        states: States,
+        gate: ContentGate | None = None,
+    ) -> None:
+        self._gate = gate
         self.engine, self.models, self.session, self.states = engine, models, session, states
         self._feeds: dict[tuple[str, str], Feed | HopcatError] = {}
         self._seen: list[Seen] = []
@@ -88,8 +97,9 @@ class Stage:
         return {each.name: each.version for each in self._seen if table in each.followers}
 
     def finish(self) -> None:
-        for each in self._seen:
-            each.advance()
+        for copy in self._seen:
+            if not (self._gate and copy.feed.record.key in self._gate.doubts):
+                copy.advance()
 
     def _stage(self, wanted: _Wanted, definition: Callable[[Table], str]) -> None:
         engine, record = self.engine, self._with_indicator(wanted.record)
@@ -100,8 +110,8 @@ class Stage:
         raw = self._in_place(record, columns) or self._extracted(record, columns)
         if any(isinstance(each, VaultTable) and each.rules.recipe.style == "hop" for each in readers):
             raw = raw.padded()
-        keyed = bool(raw.unique) and raw.unique <= identity
-        if identity and not raw.deliveries and (keyed or self._is_unique(raw, identity)):
+        keyed = bool(raw.unique) and raw.unique <= identity  # the other fields of `identity` may be NULL
+        if identity and not keyed and not raw.deliveries and self._is_unique(raw, identity):
             raw = replace(raw, unique=identity)
         keys = dict.fromkeys(key for table in readers for key in wanted.hashes.get(table, ()))
         names = Staged(numbered("c", raw.values), {f"h{i}": key for i, key in enumerate(keys)})
@@ -124,10 +134,17 @@ class Stage:
             feed = replace(staged, table=name, count=count)
             self._feeds |= {(table.id, record.key): feed for table in waiting}
             copy.changes = copy.changes if in_step else whole
+        if self._gate:
+            self._gate.inspect(raw, {table: self._feed_of(table, record) for table in readers})
         if raw.extracted:
             engine.release(raw.table)
         if copy.worthwhile:
             self._seen.append(copy)
+
+    def _feed_of(self, table: Table, record: Record) -> Feed:
+        feed = self._feeds[table.id, record.key]
+        assert isinstance(feed, Feed)
+        return feed
 
     def _with_indicator(self, record: Record) -> Record:
         """Hop keeps a variable in the source indicator until the load."""

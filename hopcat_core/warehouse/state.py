@@ -28,11 +28,20 @@ class Facts(msgspec.Struct, omit_defaults=True):
     """Those seen rows cover every key of this table."""
 
 
+class Profile(msgspec.Struct):
+    """How many rows a delivery had, and how many had a value in each field."""
+
+    rows: int
+    filled: dict[str, int]
+
+
 class State(msgspec.Struct, omit_defaults=True):
     recipe: dict[str, str] = {}
     """How the table's hash keys were made."""
     meaning: dict[str, str] = {}
     """The settings that its rows depend on; see `meaning.py`."""
+    spellings: dict[str, str] = {}
+    """The sort of value that each key field held; see `spelling.py`."""
     columns: list[str] = []
     """Those that its last load filled."""
     owner: tuple[str, str] | None = None
@@ -53,6 +62,20 @@ class State(msgspec.Struct, omit_defaults=True):
     """Latest load date and row count of each table that it was last built from."""
     built: str = ""
     """The definition and row count that `marks` belong to."""
+    sums: dict[str, str] = {}
+    """A checksum of the rows that `marks` count."""
+    memory: str = ""
+    """The SQL name of its side table; see `loaders/memory.py`."""
+    since: dict[str, datetime] = {}
+    """For a column that a satellite gained: the load date before which its rows have no value there."""
+    until: dict[str, datetime] = {}
+    """For a column that left an SCD2: the last load date that it takes values from."""
+    starts_in_1900: bool | None = None
+    """Whether an SCD2's first versions start in 1900. None until a load has said."""
+    highest: int = 0
+    """A dimension's highest surrogate key ever, where that version has since gone."""
+    profiles: dict[str, Profile] = {}
+    """The delivery of each contract that it last took in; see `content/`."""
     overwritten: list[str] | None = None
     """A dimension's type 1 attributes."""
     facts: Facts | None = None

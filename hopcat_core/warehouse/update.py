@@ -16,9 +16,11 @@ from hopcat_core.models import Model, ModelSet, Table
 from hopcat_core.models.modelset import model_path
 from hopcat_core.models.vault import VaultTable
 from hopcat_core.ops.loads import LoadedTable
+from hopcat_core.project.controls import Hold
+from hopcat_core.warehouse.content import Doubt
 from hopcat_core.warehouse.engines import Engine, engine_for
 from hopcat_core.warehouse.inputs import Columns
-from hopcat_core.warehouse.options import Clock, UpdateOptions
+from hopcat_core.warehouse.options import Clock, UpdateOptions, adopted_tables, confirmed_sources
 from hopcat_core.warehouse.warehouse import Warehouse
 
 Status = Literal["LOADED", "PLANNED", "HELD", "SKIPPED", "FAILED"]
@@ -40,12 +42,13 @@ class TableDone:
         cls, models: ModelSet, table: Table, status: Status, message: str = "", **more: Any
     ) -> "TableDone":
         model = getattr(models.model_of(table), "name", "")
-        sql, layout = more.pop("sql", []), more.pop("layout", None)
+        sql, layout, held_for = more.pop("sql", []), more.pop("layout", None), more.pop("held_for", "")
         return cls(
             table,
             LoadedTable(table.id, table.layer, model, table.kind, status, message=message, **more),
             sql,
             layout,
+            held_for,
         )
 
     @property
@@ -56,8 +59,8 @@ class TableDone:
 def select_tables(models: ModelSet, options: UpdateOptions) -> list[Table]:
     """The tables that the options ask for, in load order."""
     named = {models.table(name).id for name in options.tables}
-    for name in options.adopt:
-        models.table(name)
+    adopted_tables(models, options)  # both raise for a name that is unknown
+    confirmed_sources(models, options)
     chosen = [_model(models, name) for name in options.models]
     in_models = {table.id for model in chosen for table in model.tables}
     tables = [
@@ -92,8 +95,10 @@ class Update:
         self._homes = homes
         self._stopped: dict[str, str] = {}
 
-    def load(self, tables: Sequence[Table], live: Mapping[str, Layout]) -> Iterator[TableDone]:
-        """`live` has the sources' layouts as the gate saw them."""
+    def load(
+        self, tables: Sequence[Table], live: Mapping[str, Layout], hold: Hold | None = None
+    ) -> Iterator[TableDone]:
+        """`live` has the sources' layouts as the gate saw them. `hold` overrides the group's."""
         warehouses = dict.fromkeys(self._homes[table.id] for table in tables)
         for warehouse in warehouses:
             own = [table for table in tables if self._homes[table.id] is warehouse]
@@ -104,6 +109,10 @@ class Update:
                 if self.options.load or t.queries
             ]
             warehouse.stage.fill(wanted, warehouse.layouts, live, warehouse.definition)
+        doubts = {key: doubt for warehouse in warehouses for key, doubt in warehouse.gate.doubts.items()}
+        held = self._held(tables, doubts, hold or self.models.group.gate.hold)
+        yield from held.values()
+        tables = [table for table in tables if table.id not in held]
         vault = [table for table in tables if table.layer == "dv"]
         if (
             len(warehouses) == 1
@@ -118,6 +127,27 @@ class Update:
         for warehouse in warehouses:
             with suppress(HopcatError):  # the next wave finds the copies out of step, and makes them anew
                 warehouse.stage.finish()
+
+    def _held(self, tables: Sequence[Table], doubts: Mapping[str, Doubt], hold: Hold) -> dict[str, TableDone]:
+        """By id, the tables that a doubtful delivery would reach. Under `hold: wave`, all others too."""
+        models, causes = self.models, dict[str, tuple[Doubt, str]]()
+        for key, doubt in doubts.items():
+            readers = [
+                table
+                for table in tables
+                for source in models.read_by(table, self.options.source_group)
+                if models.contracts.record(source).key == key
+            ]
+            for table in models.with_downstream(readers):
+                causes.setdefault(table.id, (doubt, ""))
+        for table in tables if doubts and hold == "wave" else ():
+            causes.setdefault(table.id, (next(iter(doubts.values())), "It waits with its wave. "))
+        return {
+            table.id: TableDone.of(models, table, "HELD", f"{why}{doubt}", held_for=doubt.source)
+            for table in tables
+            if table.id in causes
+            for doubt, why in [causes[table.id]]
+        }
 
     def _side_by_side(self, warehouse: Warehouse, tables: Sequence[Table]) -> Iterator[TableDone]:
         futures: dict[str, Future[TableDone]] = {}

@@ -12,14 +12,15 @@ from hopcat_core.base.sql import literal
 from hopcat_core.models import ModelSet, Table, Target
 from hopcat_core.models.business import SqlTable
 from hopcat_core.models.layout import Layouts, TargetColumn
-from hopcat_core.models.vault import Satellite
-from hopcat_core.warehouse import ddl, meaning, recipes
+from hopcat_core.models.vault import Satellite, VaultTable
+from hopcat_core.warehouse import ddl, meaning, recipes, spelling
+from hopcat_core.warehouse.content import ContentGate
 from hopcat_core.warehouse.engines import Engine, Stored
 from hopcat_core.warehouse.feed import Feed
 from hopcat_core.warehouse.inputs import Columns, Inputs
 from hopcat_core.warehouse.load import Counts, Load
 from hopcat_core.warehouse.loaders import loader
-from hopcat_core.warehouse.options import Clock, UpdateOptions
+from hopcat_core.warehouse.options import Clock, UpdateOptions, adopted_tables, confirmed_sources
 from hopcat_core.warehouse.stage import Stage
 from hopcat_core.warehouse.state import Facts, State, States, signature
 
@@ -45,7 +46,8 @@ class Warehouse:
         """`offline` gives a table's columns in a dry run, when what its SQL reads may not exist yet."""
         self.engine, self.models, self.options, self.clock = engine, models, options, clock
         self.states = States(engine)
-        self.stage = Stage(engine, models, session, self.states)
+        self.gate = ContentGate(engine, models, confirmed_sources(models, options), self._comparable)
+        self.stage = Stage(engine, models, session, self.states, self.gate)
         self.inputs = Inputs(self.stage)
         self.layouts = Layouts(models, self.inputs.describe, self.inputs.stored)
         self.columns = offline if engine.dry else self.layouts.of
@@ -57,6 +59,25 @@ class Warehouse:
         contracts = self.models.contracts
         promised = [(contracts.record(n).source.source_indicator, contracts.layout(n)) for n in table.sources]
         return signature(table, self.layouts.of(table), promised, self.options.ghost_rows)
+
+    def _comparable(self, table: Table) -> State | None:
+        """The state of a table that has rows which mean what its model says. Any other is new, or refused."""
+        engine, name = self.engine, ddl.name_of(self.engine, table)
+        if (stored := engine.stored(table.target.schema, table.physical)) is None or not engine.has_rows(
+            name
+        ):
+            return None
+        state = self.states.get(engine, name)
+        if not isinstance(table, VaultTable):
+            return state
+        models, wanted = self.models, self.layouts.of(table)
+        now = dict(meaning.settings_of(models, table, build_of=str))  # only a fact asks for a build
+        is_refused = (
+            recipes.differences(table, state)
+            or meaning.missing_column(models, name, table, wanted, stored.layout, state)
+            or meaning.changed_settings(models, table, state.meaning, now)
+        )
+        return None if is_refused else state
 
     def prepare(self, tables: Iterable[Table]) -> None:
         """What all tables share: schemas, the state table and the run's number."""
@@ -121,11 +142,11 @@ class Warehouse:
             load = Load(
                 engine=engine,
                 table=table,
-                model=getattr(self.models.model_of(table), "name", ""),
+                models=self.models,
                 load_date=self.clock.of(table.target),
                 zone=self.clock.zone(table.target),
                 cycle=self._cycles.get(table.target) if table.target.cycle_column else None,
-                ghost_rows=self.options.ghost_rows,
+                options=self.options,
                 wanted=wanted,
                 layout=layout,
                 created=stored is None,
@@ -138,8 +159,10 @@ class Warehouse:
             before, _ = load.extent
             if self.options.load:
                 recipes.hold(load)
+                spelling.hold(load)
                 loader(table)(load)
                 state.meaning, state.owner = now, meaning.owner_of(self.models, table)
+                state.profiles |= self.gate.profiles.get(table.id, {})
                 state.columns = [load.stored(each.name).name for each in wanted]
             for statement in () if stored else ddl.constraints(engine, table):
                 if "REFERENCES" in statement:  # it locks the parent, and links name theirs in any order
@@ -160,16 +183,16 @@ class Warehouse:
     ) -> dict[str, str]:
         """What the table's rows will mean. Raises if those that it has meant something else."""
         models, name = self.models, ddl.name_of(engine, table)
-        if table.id in {models.table(each).id for each in self.options.adopt}:
+        if table.id in adopted_tables(models, self.options):
             state.meaning, state.recipe, state.owner = {}, {}, None
         built = cache(lambda of: self.states.build_of(engine, ddl.name_of(engine, of)))
         now = dict(meaning.settings_of(models, table, built))
         if stored:
             state.columns = state.columns or stored.layout.names
             refusal = (
-                meaning.missing_column(name, table, wanted, stored.layout, state)
+                meaning.missing_column(models, name, table, wanted, stored.layout, state)
                 or meaning.other_owner(models, table, state)
-                or meaning.changed_settings(table, state.meaning, now)
+                or meaning.changed_settings(models, table, state.meaning, now)
             )
             if refusal and engine.has_rows(name):
                 raise refusal

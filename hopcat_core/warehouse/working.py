@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from copy import copy
 
+from hopcat_core.base.layout import Column
 from hopcat_core.base.sql import quote
 from hopcat_core.base.types import DataType
 from hopcat_core.models import Table
@@ -48,6 +49,9 @@ class Working:
     def stored(self) -> dict[str, str]:
         return {alias: self.load.column(name) for alias, name in self.names.items()}
 
+    def columns(self) -> dict[str, Column]:
+        return {alias: self.load.stored(name) for alias, name in self.names.items()}
+
     def row(self, form: str = "{}") -> dict[str, str]:
         """By column name, for `Load.select`."""
         return {name: form.format(alias) for alias, name in self.names.items()}
@@ -73,7 +77,7 @@ class Working:
         """Like `same` for two tables, where the first column is never NULL."""
         first, *rest = self
         others = self.only([False, *rest]).same(f"{a}.{{}}", f"{b}.{{}}")
-        return f"{a}.{first} = {b}.{first}" + f" AND {others}" * bool(rest)
+        return f"{a}.{first} = {b}.{first} AND {others}" if rest else f"{a}.{first} = {b}.{first}"
 
     def match(self, a: str, b: str) -> str:
         """Like `join`, where any column may be NULL."""
@@ -91,6 +95,11 @@ def aliased(values: Mapping[str, str]) -> str:
 def over(key: Iterable[str], *order: str) -> str:
     clauses = {"PARTITION BY": ", ".join(key), "ORDER BY": ", ".join(order)}
     return f"OVER ({' '.join(f'{word} {terms}' for word, terms in clauses.items() if terms)})"
+
+
+def up_to(key: Iterable[str], *order: str) -> str:
+    """A window of the key's rows up to and including this one."""
+    return f"{over(key, *order)[:-1]} ROWS UNBOUNDED PRECEDING)"
 
 
 def union(selects: Iterable[str]) -> str:

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from lab import day
 from support import write
 
-START, END = datetime(1900, 1, 1), datetime(9999, 12, 31, 23, 59, 59)
+START, END = day(1), datetime(9999, 12, 31, 23, 59, 59)
 VAULT = """
     hubs: {hub_s: {key: id, sources: s}}
     satellites:

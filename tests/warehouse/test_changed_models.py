@@ -142,7 +142,7 @@ def test_harmless_changes_pass(loaded):
     assert "RENAME COLUMN" in loaded.failure(3, "hub_o")
     loaded.warehouse.sql("ALTER TABLE hub_o RENAME COLUMN id TO number")
     loaded.load(3, adopt=("hub_o",))
-    assert loaded.rows("SELECT city, valid_to FROM h WHERE since = '1900-01-01'") == [
+    assert loaded.rows("SELECT city, valid_to FROM h WHERE since = '2024-01-01'") == [
         ("X", day(2)),
         ("Y", day(2)),
     ]

@@ -97,9 +97,9 @@ STAR = """
 """
 
 
-def star(lab, fact=""):
+def star(lab, fact="", **sales):
     lab.table("c", "id integer, city text", [(1, "Oslo")])
-    lab.table("sales", "id integer, customer bigint, sold timestamp, gift boolean, amount integer")
+    lab.table("sales", "id integer, customer bigint, sold timestamp, gift boolean, amount integer", **sales)
     lab.models(dm=STAR + "".join(f"        {line}\n" for line in fact.split(";")))
 
 
@@ -125,7 +125,7 @@ def test_lookups_find_the_version_of_the_day(lab):
         (1, 1, "Oslo", 20240101, True, "small"),
         (2, 2, "Rome", 20240105, None, "large"),
         (3, 0, None, 20240104, None, "unknown"),
-        (4, 0, None, None, True, "small"),
+        (4, 0, None, 0, True, "small"),
     ]
     again = lab.attempt(6)
     assert {(each.rows_added, each.rows_changed) for each in again.values()} == {(0, 0)}
@@ -164,7 +164,7 @@ def test_the_calendar(lab):
     ],
 )
 def test_fact_modes(lab, fact, expected):
-    star(lab, fact)
+    star(lab, fact, delivery_type="FULL_SNAPSHOT")
     second = [(2, 1, day(1), None, 7), (3, 1, day(1), None, 1)]
     deliver(lab, "sales", [(1, 1, day(1), None, 5), (2, 1, day(1), None, 6)], second, second)
     assert lab.rows("SELECT id, amount FROM f") == expected
@@ -224,7 +224,7 @@ def test_a_dimension_without_a_surrogate_has_one_member_0(lab, rows, names):
 
 
 def test_the_first_replace_of_rows_that_came_another_way_keeps_a_backup(lab):
-    star(lab, "mode: append")
+    star(lab, "mode: append", delivery_type="FULL_SNAPSHOT")
     deliver(lab, "sales", [(1, 1, day(1), None, 5)], [(2, 1, day(1), None, 6)])
     lab.models(dm=STAR)
     lab.load(3)

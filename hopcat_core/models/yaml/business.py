@@ -1,5 +1,6 @@
 """A Business Vault model in YAML."""
 
+from datetime import datetime
 from typing import Literal
 
 from hopcat_core.base.dates import parse_moment
@@ -8,7 +9,7 @@ from hopcat_core.base.yamlfile import Document
 from hopcat_core.models.business import Pit, Scd2, Scd2Input, SqlTable
 from hopcat_core.models.modelset import Contracts
 from hopcat_core.models.scope import Scope
-from hopcat_core.models.table import OPEN_END, OPEN_START
+from hopcat_core.models.table import OPEN_END
 from hopcat_core.models.vault import Satellite, Status
 from hopcat_core.models.yaml.reader import (
     QuerySpec,
@@ -33,7 +34,8 @@ class Scd2Spec(TableSpec, kw_only=True):
     business_key: bool = True
     valid_from: str = "valid_from"
     valid_to: str = "valid_to"
-    open_start: str = str(OPEN_START)
+    open_start: str = ""
+    """A moment, or `first_known`: by default a key's first version starts when the key was first known."""
     open_end: str = str(OPEN_END)
 
 
@@ -82,7 +84,7 @@ class BusinessReader(Reader):
         inputs = tuple(
             Scd2Input(
                 satellite,
-                fields(columns or [a.name for a in satellite.attributes if a.name != spec.time], {}),
+                fields(_all_but(satellite, spec.time) if columns is None else columns, {}),
                 spec.time or satellite.rules.load_date,
                 satellite.name if len(satellites) > 1 else "",
             )
@@ -95,7 +97,7 @@ class BusinessReader(Reader):
             time=inputs[0].time,
             valid_from=spec.valid_from,
             valid_to=spec.valid_to,
-            open_start=parse_moment(spec.open_start),
+            open_start=_open_start(spec.open_start),
             open_end=parse_moment(spec.open_end),
             incremental=spec.build == "incremental",
             business_key=spec.business_key,
@@ -123,3 +125,13 @@ class BusinessReader(Reader):
         return SqlTable(
             **self.common(name, spec), query=self.query(name, spec), view=spec.materialize == "view"
         )
+
+
+def _all_but(satellite: Satellite, time: str) -> Renames:
+    return [attribute.name for attribute in satellite.attributes if attribute.name != time]
+
+
+def _open_start(text: str) -> datetime | Literal["first_known"] | None:
+    if text == "first_known":
+        return "first_known"
+    return parse_moment(text) if text else None

@@ -56,7 +56,9 @@ class CalendarSpec(Settings):
 
 class DimensionSpec(QuerySpec):
     key: list[str] = []
-    attributes: list[str | dict[str, Policy | AttributeSpec]] | dict[str, Policy | AttributeSpec] = []
+    attributes: list[str | dict[str, Policy | AttributeSpec]] | dict[str, Policy | AttributeSpec] | None = (
+        None
+    )
     type: Literal[1, 2, 3] = 1
     """The policy of attributes that name none."""
     calendar: CalendarSpec | None = None
@@ -150,9 +152,9 @@ class DimensionalReader(Reader):
         if not key:
             raise ProjectError(f"{name} needs a key.")
         usual: Policy = ("type1", "type2", "type3")[spec.type - 1]
-        named = spec.attributes or [
-            each.name for each in (calendar.fields if calendar else ()) if each.name not in key
-        ]
+        named = spec.attributes
+        if named is None:
+            named = [each.name for each in (calendar.fields if calendar else ()) if each.name not in key]
         attributes = tuple(_attribute(each, given, usual) for each, given in entries(named))
         default_surrogate = "" if calendar else f"{stem(name, *_DIMENSION_PREFIXES)}_key"
         return Dimension(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, ClassVar, Literal, TypeVar
 
@@ -166,7 +167,8 @@ class Reader:
             return Query(sql="SELECT * FROM hopcat_source_0", sources=(("hopcat_source_0", spec.source),))
         this = quote(self.target.schema, spec.table or name)
         text = spec.sql or self._text(spec.file)
-        return self._templates.query(text, this, dialect=self.file.dialect, connection=spec.connection)
+        query = self._templates.query(text, this, dialect=self.file.dialect, connection=spec.connection)
+        return replace(query, written=self._templates.macros + text)
 
 
 def entries(value: Sequence[str | Mapping[str, T]] | Mapping[str, T]) -> list[tuple[str, T | None]]:

@@ -91,7 +91,7 @@ class StatusSpec(Settings):
 class SatelliteSpec(VaultTableSpec, kw_only=True):
     parent: str
     source: str = ""
-    attributes: Renames = []
+    attributes: Renames | None = None
     """By default every field of the source that is not part of a key."""
     key: list[str] | KeyMap = []
     """The parent's key fields, if the parent does not map this source."""
@@ -99,6 +99,8 @@ class SatelliteSpec(VaultTableSpec, kw_only=True):
     untracked: list[str] = []
     """Attributes that are stored, but whose change makes no new row."""
     order_by: list[str] = []
+    order_restarts: bool = False
+    """`order_by` starts anew in each delivery, as a line number does."""
     store_record_source: bool = True
     track_status: bool | StatusSpec = False
     orphans: OrphanPolicy | None = None
@@ -106,7 +108,7 @@ class SatelliteSpec(VaultTableSpec, kw_only=True):
 
 class ReferenceSpec(VaultTableSpec, kw_only=True):
     key: Renames
-    attributes: Renames = []
+    attributes: Renames | None = None
     sources: list[str] = []
     mode: Literal["replace", "merge"] | None = None
     """By default `replace` if every source is a full snapshot."""
@@ -218,7 +220,8 @@ class VaultReader(Reader):
             raise ProjectError("`key` is a list of fields under a hub, and a map of roles under a link.")
         driving_key = fields(spec.driving_key, spec.types)
         used = (*key_fields(feed), *(each.source for each in driving_key))
-        attributes = fields(spec.attributes or self._rest(spec.source, used), spec.types, spec.untracked)
+        named = self._rest(spec.source, used) if spec.attributes is None else spec.attributes
+        attributes = fields(named, spec.types, spec.untracked)
         only_known("column", [*spec.types, *spec.untracked], [each.name for each in driving_key + attributes])
         return Satellite(
             **common,
@@ -227,6 +230,7 @@ class VaultReader(Reader):
             attributes=attributes,
             driving_key=driving_key,
             order_by=tuple(spec.order_by),
+            order_restarts=spec.order_restarts,
             store_record_source=spec.store_record_source,
             orphans=spec.orphans or self.file.orphans,
         )
@@ -256,10 +260,10 @@ class VaultReader(Reader):
     def _reference(self, name: str, spec: ReferenceSpec) -> Reference:
         common = self._common(name, spec, spec.sources, "references", name, "sources")
         key = fields(spec.key, spec.types)
-        rest = spec.attributes or (
-            self._rest(spec.sources[0], tuple(f.source for f in key)) if spec.sources else []
-        )
-        attributes: tuple[Field, ...] = fields(rest, spec.types)
+        named = spec.attributes
+        if named is None and spec.sources:
+            named = self._rest(spec.sources[0], tuple(f.source for f in key))
+        attributes: tuple[Field, ...] = fields(named or [], spec.types)
         only_known("column", spec.types, [each.name for each in key + attributes])
         snapshots = spec.external or all(self.contracts.record(source).is_snapshot for source in spec.sources)
         return Reference(

@@ -1,7 +1,12 @@
 """One load for dimension types 1, 2 and 3 and any mix of them.
 
-A member's stored versions and arriving rows form one timeline, from which its versions are made again.
-So loading in steps gives what one load of the whole history gives, and stored versions keep their keys.
+    stored                            arrives           afterwards
+    key 1: A from 1 Jan (and 5 Jan)   B from 3 Jan      key 1: A from 1 Jan
+                                                        key 2: B from 3 Jan
+                                                        key 3: A from 5 Jan
+
+A member's stored versions and its rows form one timeline, from which its versions are made again. So loading
+in steps gives what one load of the whole history gives, and stored versions keep their keys.
 """
 
 from datetime import datetime
@@ -9,76 +14,74 @@ from datetime import datetime
 from hopcat_core.base import types
 from hopcat_core.base.errors import LoadError
 from hopcat_core.base.sql import literal, quote
-from hopcat_core.base.types import DataType
 from hopcat_core.models import Query
 from hopcat_core.models.dimensional import Dimension
 from hopcat_core.models.layout import member_key
 from hopcat_core.models.table import OPEN_START
-from hopcat_core.models.vault import VaultRules
 from hopcat_core.warehouse.load import Load
-from hopcat_core.warehouse.loaders.calendar import calendar_rows
-from hopcat_core.warehouse.loaders.quarantine import quarantine
+from hopcat_core.warehouse.loaders.dimension_rows import DimensionRows
+from hopcat_core.warehouse.loaders.roles import unknown_key
 from hopcat_core.warehouse.values import Value
-from hopcat_core.warehouse.working import Working, aliased, layered, numbered, one_per, over
-
-
-def unknown_key(type_: DataType) -> str:
-    """The key of the member that a fact points at when its own is not found."""
-    return {"text": "'?'", "integer": "0", "decimal": "0", "float": "0"}.get(type_.kind, "NULL")
+from hopcat_core.warehouse.working import Working, aliased, layered, over
 
 
 def load(load: Load[Dimension]) -> None:
     _DimensionLoad(load).run()
 
 
-class _DimensionLoad:
+class _DimensionLoad(DimensionRows):
     def __init__(self, load: Load[Dimension]) -> None:
-        table = load.table
-        self.load, self.table, self.engine, self.rules = load, table, load.engine, table.rules
-        self.key = Working(load, "k", table.key)
-        self.surrogate = Working(load, "sk", filter(None, [table.surrogate]))
-        self.attributes = Working(load, "a", (each.name for each in table.attributes))
-        self.previous = Working(load, "pa", (each.previous for each in table.attributes)).only(
-            each.previous for each in table.attributes
-        )
-        modelled = {load.stored(each.name).name for each in load.wanted}
+        super().__init__(load)
+        previous = [attribute.previous for attribute in load.table.attributes]
+        self.previous = Working(load, "pa", previous).only(previous)
+        modelled = {load.stored(column.name).name for column in load.wanted}
         self.retired = Working(load, "x", (name for name in load.layout.names if name not in modelled))
         """Columns that the model has dropped. Stored versions keep their values."""
-        self.member = self.key.join if len(table.key) == 1 else self.key.match
-
-    def with_policy(self, policy: str) -> Working:
-        return self.attributes.only(each.policy == policy for each in self.table.attributes)
 
     def run(self) -> None:
         load, engine = self.load, self.engine
         load.count_anew()
         self.refuse_lost_versions()
-        arriving, stored = self.arriving(), self.stored()
-        self.begin_versions(arriving)
-        unknown = self.unknown_member(arriving)
+        self.begin_versions(self.arriving)
+        unknown, stored = self.unknown_member(self.arriving), self.stored()
         before, now = load.state.overwritten, list(self.with_policy("type1").names.values())
         load.state.overwritten = now
         everyone = self.table.versioned and before not in (None, now)  # a new type 1 attribute reaches back
-        members, count = engine.scratch(
-            f"""SELECT DISTINCT {self.key.of("n")} FROM {arriving} AS n
-            LEFT JOIN {stored} AS o ON {self.member("n", "o")} AND o.t <= n.t AND n.t < o.until
-              AND {self.attributes.same("n.{}", "o.{}")}
-            WHERE {"TRUE" if everyone else "o.t IS NULL"}"""
-        )
+        members, count, new = self.news(stored, everyone)
         if not count:
             load.append(*unknown)
             return
-        old, new = (
-            engine.scratch(f"SELECT r.* FROM {rows} AS r JOIN {members} AS m ON {self.member('r', 'm')}")[0]
-            for rows in (stored, arriving)
-        )
-        rows, count = engine.scratch(self.rows(old, self.versions(self.timeline(old, new))))
+        old = self.of_members(stored, members)
+        rows, count = engine.scratch(self.rows(old, self.all_versions(old, new)))
         where = load.within(members, self.table.key)
         lacks, stale = load.differences(rows, count, where)
-        load.refuse_if_late(bool(lacks or stale))
+        if not (self.table.effective and load.derived):  # then its history is its input's, whenever it loads
+            load.refuse_if_late(bool(lacks or stale))
         for select in unknown:
             lacks += engine.execute(f"INSERT INTO {rows} ({load.columns})\n{select}")
         load.replace(rows, (lacks, stale), where, self.retired.names.values())
+
+    def all_versions(self, old: str, new: str) -> str:
+        """A stored version that the query has withdrawn hands its key to a new version of its member, if
+        there is one. A key is never given to another member."""
+        load, engine = self.load, self.engine
+        if self.span == "none" or not self.table.versioned or load.empty:
+            return self.versions(self.timeline(old, new))
+        withdrawn, count = engine.scratch(f"SELECT * FROM {self.withdrawn(old)} AS w")
+        if not count:
+            return self.versions(self.timeline(old, new))
+        if self.table.surrogate and not self.table.surrogate_source:
+            (highest,) = engine.first(f"SELECT max(sk0) FROM {withdrawn}") or (0,)
+            load.state.highest = max(load.state.highest, int(highest))
+        versions = self.versions(self.timeline(self.without(old, withdrawn), new))
+        alike = [*self.key, "kept_since IS NULL"]
+        heirs = layered(versions, {"nth": f"row_number() {over(alike, 'since')}"})
+        gone = layered(withdrawn, {"nth": f"row_number() {over(self.key, 't')}"})
+        names = (*self.key, *self.surrogate, *self.attributes, *self.previous, "version", "since", "until")
+        columns = ", ".join(f"v.{name}" for name in names)
+        return f"""(SELECT {columns}, coalesce(v.kept_since, w.t) AS kept_since
+            FROM {heirs} AS v LEFT JOIN {gone} AS w
+              ON {self.member("v", "w")} AND v.nth = w.nth AND v.kept_since IS NULL)"""
 
     def refuse_lost_versions(self) -> None:
         load, rules = self.load, self.rules
@@ -118,42 +121,6 @@ class _DimensionLoad:
         self.engine.replace(load.name, columns, f"SELECT {columns} FROM {rows}", undated)
         load.notes.append(f"Members that became their own first version: {count}.")
 
-    def arriving(self) -> str:
-        """One source row for each member and start `t`."""
-        load, table, engine = self.load, self.table, self.engine
-        sources = [each.source for each in table.attributes]
-        needed = filter(
-            None, (*table.key, *sources, *table.order_by, table.effective, table.surrogate_source)
-        )
-        if isinstance(table.rows, Query):
-            relation, source = load.query(table.rows, needed)
-        else:
-            relation, source = calendar_rows(load, table.rows, needed)
-        values = self.key.put(source[name] for name in table.key)
-        values |= self.attributes.put(source[name] for name in sources)
-        values |= {alias: load.null(name) for alias, name in self.surrogate.names.items()}
-        values["t"] = literal(max(load.load_date, load.extent[1] or load.load_date))
-        if table.surrogate_source:
-            values |= self.surrogate.put([source[table.surrogate_source]])
-        if table.effective:
-            values["t"] = load.put(self.rules.load_date, source[table.effective])
-        load.check(relation)
-
-        keyless = " AND ".join(f"{source[name].sql} IS NULL" for name in table.key)
-        quarantine(load, VaultRules.quarantine_table, f"{relation} WHERE {keyless}", source, "NULL_KEY", {})
-        order = numbered("o", (source[name].sql for name in table.order_by))
-        rows = f"(SELECT {aliased(values | order)} FROM {relation} WHERE NOT ({keyless}))"
-        if table.effective and engine.first(f"SELECT 1 FROM {rows} AS s WHERE t IS NULL"):
-            raise LoadError(f"{table.effective} gives the start of each version, but is NULL in some rows.")
-        grain = [*self.key, "t"]
-        if order:
-            place = f"rank() {over(grain, *(f'{each} DESC NULLS LAST' for each in order))}"
-            rows = f"(SELECT * FROM {layered(rows, {'place': place})} AS s WHERE place = 1)"
-        without_repeats = one_per([*grain, *self.attributes.grouping()], values, rows)
-        distinct, _ = engine.scratch(f"SELECT {', '.join(values)} FROM {without_repeats} AS s")
-        load.refuse_conflicts(distinct, grain, self.key.row())
-        return distinct
-
     def stored(self) -> str:
         load, rules = self.load, self.rules
         values = {
@@ -168,16 +135,20 @@ class _DimensionLoad:
         return f"(SELECT {aliased(values)} FROM {load.name})"
 
     def timeline(self, old: str, new: str) -> str:
-        """Stored versions (`kept`) and arriving rows. A row that starts when a version does corrects it."""
+        """Stored versions (`kept`) and the members' rows (`told`). A row that starts when a version does
+        corrects it."""
         stored = self.key.each("o.{}") | self.surrogate.each("o.{}") | self.previous.each("o.{}")
         stored |= self.attributes.each("CASE WHEN n.t IS NULL THEN o.{0} ELSE n.{0} END")
         arriving = self.key.each("n.{}") | self.surrogate.each("n.{}")
         arriving |= {alias: self.load.null(name) for alias, name in self.previous.names.items()}
         arriving |= self.attributes.each("n.{}")
         on = f"ON {self.member('o', 'n')} AND o.t = n.t"
-        return f"""(SELECT {aliased(stored)}, o.t, 1 AS kept FROM {old} AS o LEFT JOIN {new} AS n {on}
+        told = "n.t IS NOT NULL" if self.table.effective else "FALSE"
+        return f"""(SELECT {aliased(stored)}, o.t, 1 AS kept, {told} AS told
+            FROM {old} AS o LEFT JOIN {new} AS n {on}
             UNION ALL
-            SELECT {aliased(arriving)}, n.t, 0 FROM {new} AS n LEFT JOIN {old} AS o {on} WHERE o.t IS NULL)"""
+            SELECT {aliased(arriving)}, n.t, 0, TRUE
+            FROM {new} AS n LEFT JOIN {old} AS o {on} WHERE o.t IS NULL)"""
 
     def versions(self, timeline: str) -> str:
         """A run of equal type 2 values is one version, or as many as are already stored for it."""
@@ -192,10 +163,10 @@ class _DimensionLoad:
         ]
         for a in self.with_policy("type3"):  # carry the value before forward from each change
             own = self.attributes.only(each == a for each in self.attributes)
-            moved = f"kept = 0 AND NOT {own.same('{}', before)}"
+            moved = f"told AND lag(t) {in_time} IS NOT NULL AND NOT {own.same('{}', before)}"
             earlier = self.load.put(self.previous.names[f"p{a}"], *own.values(before))
-            layers[0][f"set_{a}"] = f"CASE WHEN kept = 1 OR {moved} THEN 1 ELSE 0 END"
-            layers[0][f"was_{a}"] = f"CASE WHEN {moved} THEN {earlier} ELSE p{a} END"
+            layers[0][f"set_{a}"] = f"CASE WHEN NOT told OR {moved} THEN 1 ELSE 0 END"
+            layers[0][f"was_{a}"] = f"CASE WHEN {moved} THEN {earlier} WHEN NOT told THEN p{a} END"
             layers[1][f"run_{a}"] = f"sum(set_{a}) {in_time}"
             layers[2][f"last_p{a}"] = f"first_value(was_{a}) {over([*key, f'run_{a}'], 't')}"
         version = [*key, "run", "part"]
@@ -223,7 +194,8 @@ class _DimensionLoad:
         if table.surrogate_source:
             row[table.surrogate] = "coalesce(o.sk0, v.sk0)"
         elif table.surrogate:
-            highest = f"SELECT greatest(coalesce(max({load.column(table.surrogate)}), 0), 0) FROM {load.name}"
+            stored = f"coalesce(max({load.column(table.surrogate)}), 0)"
+            highest = f"SELECT greatest({stored}, {load.state.highest}) FROM {load.name}"
             count = f"row_number() {over(['o.sk0 IS NULL'], *self.key.grouping('v.{}'), 'v.since')}"
             row[table.surrogate] = f"coalesce(o.sk0, ({highest}) + {count})"
         retired = {quote(name): sql for name, sql in self.retired.row("o.{}").items()}

@@ -1,12 +1,14 @@
 """What satellites and status tables share: a grain, its latest rows, and deliveries taken one by one."""
 
+from collections.abc import Mapping, Sequence
 from itertools import dropwhile
 
 from hopcat_core.base.errors import LoadError
 from hopcat_core.base.sql import literal
+from hopcat_core.base.text import first_few
 from hopcat_core.models.layout import grain
 from hopcat_core.models.vault import Satellite, Status
-from hopcat_core.sources import DELIVERY
+from hopcat_core.sources.earlier import name_order
 from hopcat_core.warehouse import keys
 from hopcat_core.warehouse.load import Load
 from hopcat_core.warehouse.loaders.parents import parent_key
@@ -27,24 +29,40 @@ class History:
         self.values |= self.source.put([feed.record_source] * satellite.store_record_source)
         self.place = "0"
         """A row's place among `deliveries`."""
-        self.deliveries = self._new_deliveries() if feed.deliveries else [feed.record.name]
+        taken = {} if load.empty else load.state.deliveries
+        self.knows_its_files = bool(taken) and not any(
+            taken.get(name, digest) != digest for name, digest in feed.deliveries.items()
+        )
+        """Whether `deliveries` are files of which it has taken in no part."""
+        self.deliveries = self._new_deliveries(taken) if feed.deliveries else [feed.record.name]
 
-    def _new_deliveries(self) -> list[str]:
+    def _new_deliveries(self, taken: Mapping[str, str]) -> list[str]:
         """The files that the table has yet to take in."""
-        files, done = self.feed.deliveries, self.load.state.deliveries
-        new = [name for name, digest in files.items() if done.get(name) != digest]
-        since = dropwhile(lambda name: done.get(name) == files[name], files)
-        if later := [name for name in since if done.get(name) == files[name]]:
-            raise LoadError(
-                f"{self.feed.record.name}: {new[0]} is new or has changed, but comes before {later[-1]}, "
-                "which is already loaded. Give it a name that sorts last."
-            )
-        self.load.state.deliveries = dict(files)
+        files = self.feed.deliveries
+        new = self.feed.new_files(taken)
+        since = dropwhile(lambda name: taken.get(name) == files[name], files)
+        later = [name for name in since if taken.get(name) == files[name]]
+        gone = [name for name in taken if name not in files]
+        later += [name for name in gone if new and name_order(name) > name_order(new[0])]
+        if later:
+            raise self._too_late(new[0], later[-1], gone)
+        self.load.state.deliveries = {**taken, **files}
         if new:
-            places = " ".join(f"WHEN {literal(name)} THEN {i}" for i, name in enumerate(new))
-            self.place = f"CASE {self.feed.value(DELIVERY).sql} {places} END"
+            self.place = self.feed.place_among(new)
             self.parent.conditions.append(f"{self.place} IS NOT NULL")
         return new
+
+    def _too_late(self, late: str, later: str, gone: Sequence[str]) -> LoadError:
+        again = (
+            f"empty the table with `DELETE FROM {self.load.name}`: the next load takes in all files, in order"
+        )
+        if gone:
+            again = f"put back {first_few(gone, 3)}, and {again}"
+        return LoadError(
+            f"{self.feed.record.name}: {late} is new or has changed, but comes before {later}, which is "
+            f"already loaded. To go on without it, move it out of the folder. To have it in the history, "
+            f"{again}, and dates them at that load. Rename it only if it really is the newest."
+        )
 
     def stored(self, relation: str, columns: dict[str, str], rank: str = "row_number") -> str:
         """The table's rows under working names, with `back` counting from 1 at each grain's latest."""

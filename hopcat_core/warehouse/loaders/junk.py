@@ -3,6 +3,7 @@
 from hopcat_core.base.errors import LoadError
 from hopcat_core.base.sql import literal
 from hopcat_core.models.dimensional import Junk
+from hopcat_core.models.queries import query_fields
 from hopcat_core.models.vault import Recipe
 from hopcat_core.warehouse import keys
 from hopcat_core.warehouse.load import Load
@@ -16,7 +17,7 @@ def load(load: Load[Junk]) -> None:
     load.count_anew()
     selects = []
     for query in table.rows:
-        relation, source = load.query(query, filter(None, (*table.fields, table.surrogate_source)))
+        relation, source = load.query(query, query_fields(table))
         values = fields.put(source[name] for name in table.fields)
         if table.surrogate_source:
             values["sk"] = load.put(table.surrogate, source[table.surrogate_source])

@@ -45,7 +45,7 @@ def append_new_keys(load: Load[Hub | Link], key: Working, arrivals: Sequence[Arr
 
     ghosts = []
     for ghost in (rules.unknown, rules.invalid):
-        if ghost.always and load.ghost_rows and not load.state.facts:
+        if ghost.always and load.options.ghost_rows and not load.state.facts:
             row = ghost_row(engine, table, load.layout, ghost)
             there = f"SELECT 1 FROM {load.name} AS t WHERE {hash_key} = {row[table.hash_key]}"
             if load.empty or not engine.first(there):

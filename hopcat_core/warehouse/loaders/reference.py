@@ -2,7 +2,7 @@
 
 from hopcat_core.base.sql import literal
 from hopcat_core.models.vault import Reference
-from hopcat_core.sources import DELIVERY
+from hopcat_core.warehouse.feed import Feed
 from hopcat_core.warehouse.load import Load
 from hopcat_core.warehouse.working import Working, aliased, one_per, union
 
@@ -20,12 +20,16 @@ def load(load: Load[Reference]) -> None:
         values |= {"rs": load.put(rules.record_source, feed.record_source), "place": str(place), "age": "0"}
         load.check(feed.relation)
         if feed.deliveries:
-            ages = (f"WHEN {literal(name)} THEN {i}" for i, name in enumerate(reversed(feed.deliveries)))
-            values["age"] = f"CASE {feed.value(DELIVERY).sql} {' '.join(ages)} END"
-        select = f"SELECT {aliased(values)} FROM {feed.relation}" + f" WHERE {values['age']} = 0" * replacing
+            values["age"] = feed.place_among(reversed(feed.deliveries))
+        select = f"SELECT {aliased(values)} FROM {feed.relation}"
+        if replacing and feed.record.is_snapshot:  # only the latest file counts
+            select += f" WHERE {values['age']} = 0"
         if replacing and not (table.allow_empty or load.empty or engine.dry or engine.first(select)):
-            load.refuse_empty(feed.record.name)
+            load.refuse_empty(feed.record, feed.record.name)
         selects.append(select)
+        outranks_others = place < len(table.feeds) - 1 and not (replacing or feed.record.is_snapshot)
+        if outranks_others and not feed.record.source.source_indicator_field:
+            selects.append(_given_before(load, columns, feed, place))
 
     without_repeats = one_per([*columns, "place", "age"], ["rs"], union(selects))
     distinct, _ = engine.scratch(f"SELECT {columns}, rs, place, age FROM {without_repeats} AS a")
@@ -35,4 +39,13 @@ def load(load: Load[Reference]) -> None:
     where = "" if replacing else load.within(distinct, key.names.values())
     differences = load.differences(rows, count, where, ignore=[rules.load_date])
     load.refuse_if_late(any(differences))
+    if replacing and differences[1]:
+        load.refuse_taking_away(rows, list(key.names.values()), "`mode: merge` keeps them.")
     load.replace(rows, differences, where)
+
+
+def _given_before(load: Load[Reference], columns: Working, feed: Feed, place: int) -> str:
+    """The stored rows that a source of changes gave. They still outrank those of the sources after it."""
+    source = load.column(load.table.rules.record_source)
+    values = columns.stored() | {"rs": source, "place": str(place), "age": str(len(feed.deliveries) + 1)}
+    return f"SELECT {aliased(values)} FROM {load.name} WHERE {source} = {feed.record_source.sql}"

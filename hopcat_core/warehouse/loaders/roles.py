@@ -7,10 +7,10 @@ from typing import NamedTuple
 from hopcat_core.base import types
 from hopcat_core.base.errors import LoadError
 from hopcat_core.base.sql import literal
-from hopcat_core.models.dimensional import Calendar, Dimension, Fact, Junk, Ranges, Role
+from hopcat_core.base.types import DataType
+from hopcat_core.models.dimensional import Dimension, Fact, Junk, Ranges, Role
 from hopcat_core.models.layout import member_key
 from hopcat_core.warehouse.load import Load
-from hopcat_core.warehouse.loaders.dimension import unknown_key
 from hopcat_core.warehouse.values import Value, convert
 from hopcat_core.warehouse.working import aliased, numbered
 
@@ -22,21 +22,58 @@ class RoleKey(NamedTuple):
     """The condition that the row names a member that the dimension lacks."""
 
 
-def role_key(load: Load[Fact], role: Role, alias: str, relation: str, source: Mapping[str, Value]) -> RoleKey:
-    engine, value = load.engine, source[role.fields[0]]
+def unknown_key(type_: DataType) -> str:
+    """The key of the member that a fact points at when its own is not found."""
+    return {"text": "'?'", "integer": "0", "decimal": "0", "float": "0"}.get(type_.kind, "NULL")
+
+
+def is_versioned(role: Role) -> bool:
+    return role.how == "lookup" and isinstance(role.dimension, Dimension) and role.dimension.versioned
+
+
+def role_key(load: Load[Fact], role: Role, alias: str, source: Mapping[str, Value]) -> RoleKey:
+    """`source` has the query's columns. `alias` is for the dimension in a join."""
+    value = source[role.fields[0]]
     if isinstance(role.dimension, Ranges):
         return RoleKey(Value(_label(role.dimension, value.sql), types.TEXT, role.dimension.name))
-    if role.how == "copy":
-        return RoleKey(value)
-    if role.how == "date_key":
-        if value.type.kind != "integer":
-            day = convert(engine, value, types.TIMESTAMP, load.zone)[0]
-            year, month, of_month = (engine.date_part(part, day) for part in ("year", "month", "day"))
-            value = Value(f"({year} * 10000 + {month} * 100 + {of_month})", types.INTEGER, value.label)
-        if isinstance(days := getattr(role.dimension, "rows", None), Calendar):
-            return RoleKey(value, missed=f"{value.sql} NOT BETWEEN {days.start:%Y%m%d} AND {days.end:%Y%m%d}")
-        return RoleKey(value)
-    return _lookup(load, role, role.dimension, alias, relation, source)
+    if role.how != "date_key":
+        return _lookup(load, role, role.dimension, alias, source)
+    day = day_number(load, value)
+    if (days := role.calendar) is None:
+        return RoleKey(day)
+    inside = f"{day.sql} BETWEEN {days.start:%Y%m%d} AND {days.end:%Y%m%d}"
+    if value.type.kind == "integer":  # 20240231 is inside, but no day
+        name, (key, *_), _ = members(load, role)
+        join = f"LEFT JOIN (SELECT DISTINCT {key.sql} AS k0 FROM {name}) AS {alias} ON {alias}.k0 = {day.sql}"
+        return RoleKey(
+            day._replace(sql=f"coalesce({alias}.k0, 0)"), join, f"{alias}.k0 IS NULL AND {day.sql} <> 0"
+        )
+    return RoleKey(
+        day._replace(sql=f"CASE WHEN {inside} THEN {day.sql} ELSE 0 END"), missed=f"NOT ({inside})"
+    )
+
+
+def day_number(load: Load[Fact], value: Value) -> Value:
+    """As yyyyMMdd."""
+    if value.type.kind == "integer":
+        return value
+    day = convert(load.engine, value, types.TIMESTAMP, load.zone)[0]
+    year, month, of_month = (load.engine.date_part(part, day) for part in ("year", "month", "day"))
+    return Value(f"({year} * 10000 + {month} * 100 + {of_month})", types.INTEGER, value.label)
+
+
+def add_unknown_day(load: Load[Fact], role: Role, rows: str) -> None:
+    """A calendar gets its unknown member, with the key 0, when one of a fact's `rows` first needs it."""
+    calendar, engine = role.dimension, load.engine
+    if not (role.calendar and isinstance(calendar, Dimension)):
+        return
+    if not engine.first(f"SELECT 1 FROM {rows} WHERE {load.column(role.column)} = 0"):
+        return
+    name, (day, *_), key = members(load, role)
+    row = {value.sql: "0" for value in (day, key) if value.type.kind in ("integer", "decimal")}
+    if row and not engine.first(f"SELECT 1 FROM {name} WHERE {next(iter(row))} = 0"):
+        row[load.read_column(calendar, calendar.rules.load_date).sql] = literal(load.load_date)
+        engine.execute(f"INSERT INTO {name} ({', '.join(row)}) VALUES ({', '.join(row.values())})")
 
 
 def _label(ranges: Ranges, number: str) -> str:
@@ -53,8 +90,10 @@ def _label(ranges: Ranges, number: str) -> str:
     return f"coalesce(nullif(concat_ws(',', {', '.join(cases) or 'NULL'}), ''), {literal(ranges.fallback)})"
 
 
-def members(load: Load[Fact], dimension: Dimension | Junk) -> tuple[str, list[Value], Value]:
+def members(load: Load[Fact], role: Role) -> tuple[str, list[Value], Value]:
     """The dimension's SQL name, its natural key and the key that facts store."""
+    dimension = role.dimension
+    assert not isinstance(dimension, Ranges)
     natural = dimension.key if isinstance(dimension, Dimension) else dimension.fields
     key = load.read_column(dimension, member_key(dimension))
     return load.read(dimension)[0], [load.read_column(dimension, name) for name in natural], key
@@ -65,12 +104,11 @@ def _lookup(
     role: Role,
     dimension: Dimension | Junk,
     alias: str,
-    relation: str,
     source: Mapping[str, Value],
 ) -> RoleKey:
     """Finds at most one row whatever the dimension holds, so a fact is never doubled."""
     engine, as_of = load.engine, load.table.as_of
-    name, natural, key = members(load, dimension)
+    name, natural, key = members(load, role)
     if len(natural) != len(role.fields):
         raise LoadError(
             f"{dimension.name} has {len(natural)} key columns, but {role.column} gives {len(role.fields)}."
@@ -97,11 +135,6 @@ def _lookup(
             lead({start}) {line} AS until FROM {name}"""
         if as_of:
             moment = convert(engine, source[as_of], types.TIMESTAMP, load.zone)[0]
-            if engine.first(f"SELECT 1 FROM {relation} WHERE {moment} IS NULL AND ({named})"):
-                raise LoadError(
-                    f"{as_of} chooses the version of {dimension.name}, but is NULL in some rows. "
-                    "Give it a value in the query."
-                )
             conditions.append(
                 f"{alias}.since <= {moment} AND {moment} < coalesce({alias}.until, {literal(datetime.max)})"
             )

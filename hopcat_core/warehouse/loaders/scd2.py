@@ -1,12 +1,18 @@
-"""Turns the rows of a parent's satellites into versions with half-open validity intervals."""
+"""Turns the rows of a parent's satellites into versions with half-open validity intervals.
+
+satellite               versions
+Oslo  (day 1)           Oslo  from day 1 to day 3
+Rome  (day 3)           Rome  from day 3 to 9999-12-31
+"""
 
 from dataclasses import replace
+from datetime import datetime, timedelta
 
 from hopcat_core.base.errors import LoadError
 from hopcat_core.base.sql import literal, quote
 from hopcat_core.models.business import Scd2, Scd2Input
 from hopcat_core.models.layout import TargetColumn, grain
-from hopcat_core.models.table import Field
+from hopcat_core.models.table import OPEN_START, Field
 from hopcat_core.models.vault import Satellite, Status
 from hopcat_core.warehouse.load import Load
 from hopcat_core.warehouse.loaders.marks import Marks
@@ -15,6 +21,7 @@ from hopcat_core.warehouse.working import Working, aliased, layered, one_per, ov
 
 def load(load: Load[Scd2]) -> None:
     _keep_retired(load)
+    load.table = replace(load.table, open_start=_open_start(load))
     table, hash_key = load.table, load.table.parent.hash_key
     satellites = (each.satellite for each in table.inputs)
     marks = Marks(load, filter(None, (*satellites, table.status, *table.part_statuses, table.hub)))
@@ -32,14 +39,30 @@ def load(load: Load[Scd2]) -> None:
     marks.save()
 
 
+def _open_start(load: Load[Scd2]) -> datetime | None:
+    """When first versions start; None for when their key was first known. A table whose first versions start
+    in 1900 stays so until its model says otherwise."""
+    table, state = load.table, load.state
+    if load.empty or table.open_start is not None:
+        state.starts_in_1900 = False
+    elif state.starts_in_1900 is None:
+        in_1900 = f"{load.column(table.valid_from)} = {literal(OPEN_START)}"
+        state.starts_in_1900 = bool(load.engine.first(f"SELECT 1 FROM {load.name} WHERE {in_1900}"))
+    if isinstance(table.open_start, datetime):
+        return table.open_start
+    return OPEN_START if state.starts_in_1900 else None
+
+
 def _keep_retired(load: Load[Scd2]) -> None:
-    """A column that has left the model is still filled from its satellite, so its versions stay."""
+    """A column that has left the model keeps its values and versions. It is still built from its satellite,
+    but only from the rows that the table had taken in by then."""
     modelled, origins = {load.stored(each.name).name for each in load.wanted}, load.state.origins
     retired = [
         c for c in load.layout.columns if c.name not in modelled and (c.name in origins or not origins)
     ]
     for each in load.table.inputs:
         origins |= {load.stored(c.name).name: (each.satellite.id, c.source) for c in each.columns}
+    until, load.state.until = load.state.until, {}
     for column in () if load.empty else retired:
         inputs, name = list(load.table.inputs), quote(column.name)
         satellite, source = origins.get(column.name, ("", column.name))  # unknown if something else loaded it
@@ -51,6 +74,9 @@ def _keep_retired(load: Load[Scd2]) -> None:
         if len(holders) == 1:
             own = inputs[holders[0]]
             origins[column.name] = own.satellite.id, source
+            taken_in, _ = load.state.marks.get(own.satellite.id, (None, 0))
+            just_before = load.load_date - timedelta(microseconds=1)
+            load.state.until[column.name] = until.get(column.name) or taken_in or just_before
             inputs[holders[0]] = replace(own, columns=(*own.columns, Field(column.name, source)))
             load.table = replace(load.table, inputs=tuple(inputs))
             load.wanted = [*load.wanted, TargetColumn(column.name, column.type, "attribute")]
@@ -70,6 +96,9 @@ class _Build:
         self.grain = Working(load, "g", grain(self.table.inputs[0].satellite))
         self.attributes = Working(load, "a", (c.name for each in self.table.inputs for c in each.columns))
         self.in_time = over(self.grain.grouping(), "t")
+        until = load.state.until
+        self.retired = {alias: until[name] for alias, name in self.attributes.names.items() if name in until}
+        """For each column that has left the model, the last load date that it takes values from."""
 
     def events(self, of: Satellite | Status, time: str, values: dict[str, str]) -> str:
         """One row for each grain and moment `t`: the one loaded last."""
@@ -103,6 +132,11 @@ class _Build:
                 values["rs"] = load.read_column(satellite, satellite.rules.record_source).sql
             events.append(self.events(satellite, each.time, values))
             state |= own.each(f"e{i}.{{}}") | {f"rs{i}": f"CASE WHEN e{i}.t = m.t THEN e{i}.rs END"}
+            for alias in self.retired.keys() & own.names.keys():
+                state[f"ended_{alias}"] = ended = (
+                    f"coalesce(e{i}.loaded > {literal(self.retired[alias])}, FALSE)"
+                )
+                state[alias] = f"CASE WHEN NOT {ended} THEN e{i}.{alias} END"
         described = " OR ".join(f"m.t{i} IS NOT NULL" for i in range(len(events)))
         state["held"] = f"coalesce({', '.join(f'e{i}.rs' for i in range(len(events)))}, NULL)"
         for status in filter(None, (table.status, *table.part_statuses)):
@@ -129,9 +163,12 @@ class _Build:
     def versions(self) -> str:
         """Moments that change nothing fold into the version before."""
         engine, inputs, g = self.load.engine, self.table.inputs, self.grain
-        same = (
-            f"gone = lag(gone) {self.in_time} AND {self.attributes.same('{}', f'lag({{}}) {self.in_time}')}"
-        )
+        before = f"lag({{}}) {self.in_time}"
+        modelled = self.attributes.only(alias not in self.retired for alias in self.attributes)
+        same = f"gone = lag(gone) {self.in_time} AND {modelled.same('{}', before)}"
+        for alias in self.retired:
+            column = self.attributes.only(other == alias for other in self.attributes)
+            same += f" AND (ended_{alias} OR {column.same('{}', before)})"
         steps = {"starts": f"CASE WHEN {same} THEN 0 ELSE 1 END"}, {"version": f"sum(starts) {self.in_time}"}
         folded, _ = engine.scratch(f"SELECT * FROM {layered(self.states(), *steps)} AS s")
         sources = engine.joined("rs0")
@@ -147,7 +184,7 @@ class _Build:
 
     def rows(self) -> str:
         load, table = self.load, self.table
-        first_start = f"least(v.t, {literal(table.open_start)})"
+        first_start = f"least(v.t, {literal(table.open_start)})" if table.open_start else "v.t"
         row = self.grain.row("v.{}") | self.attributes.row("v.{}")
         source = table.inputs[0].satellite.rules.record_source
         row[source] = "coalesce(nullif(v.rs, ''), v.held)"  # no row comes with a revival

@@ -5,7 +5,10 @@ from hopcat_core.warehouse.load import Load
 
 
 def load(load: Load[SqlTable]) -> None:
-    relation, values = load.query(load.table.query, [each.name for each in load.wanted])
+    names = [column.name for column in load.wanted]
+    relation, values = load.query(load.table.query, names)
     row = {name: load.put(name, value) for name, value in values.items()}
     load.check(relation)
-    load.sync(load.select(row, f"FROM {relation}"))
+    select = load.select(row, f"FROM {relation}")
+    load.refuse_taking_away(f"({select}) AS n", names, "Keep them in a satellite, and select from that.")
+    load.sync(select)

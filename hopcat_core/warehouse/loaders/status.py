@@ -32,7 +32,7 @@ def load(load: Load[Status]) -> None:
     missed = _missed(load, history, present)
     anyone = f"SELECT 1 FROM {missed}" if missed else f"SELECT 1 FROM {latest} WHERE status = {active}"
     if empty and not table.allow_empty and (delivered or engine.first(anyone)):
-        load.refuse_empty(empty[0])
+        load.refuse_empty(feed.record, empty[0])
 
     def carried(now: str, stored: str) -> str:
         """A value as of the snapshot before."""

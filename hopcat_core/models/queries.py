@@ -1,0 +1,63 @@
+"""What a table's queries read."""
+
+from hopcat_core.catalog import Record
+from hopcat_core.models import sqltext
+from hopcat_core.models.business import SqlTable
+from hopcat_core.models.dimensional import Dimension, Fact, Junk, Role
+from hopcat_core.models.modelset import ModelSet
+from hopcat_core.models.table import Query, Table
+
+
+def query_fields(table: Table) -> list[str]:
+    """The columns that a dimension or fact takes from its query."""
+    match table:
+        case Dimension():
+            sources = (attribute.source for attribute in table.attributes)
+            names = [*table.key, *sources, *table.order_by, table.effective, table.surrogate_source]
+        case Junk():
+            names = [*table.fields, table.surrogate_source]
+        case Fact():
+            names = [name for c in table.columns for name in (c.fields if isinstance(c, Role) else [c])]
+            names.append(table.as_of)
+        case _:
+            names = []
+    return list(dict.fromkeys(filter(None, names)))
+
+
+def contract_fields(models: ModelSet, table: Table, source: str) -> list[str]:
+    """The fields of a contract that the table's queries name, or pass on to the table through a `*`."""
+    from sqlglot import exp
+
+    names, read = models.contracts.layout(source).names, set[str]()
+    for query in table.queries:
+        tree = sqltext.parse(query.sql, models.dialect(table, query))
+        if tree is None or (tree.is_star and isinstance(table, SqlTable)):
+            return names
+        read.update(column.name.casefold() for column in tree.find_all(exp.Column))
+        read.update(map(str.casefold, query_fields(table) if tree.is_star else ()))
+    return [name for name in names if name.casefold() in read]
+
+
+def change_feeds(models: ModelSet, table: Table) -> list[Record]:
+    """The contracts that the table reads directly, and that deliver only changes."""
+    return [record for record in map(models.contracts.record, table.sources) if not record.is_snapshot]
+
+
+def is_derived(models: ModelSet, table: Table) -> bool:
+    """Whether its queries read only tables of the models, and so can be asked for the same rows again."""
+    for query in table.queries:
+        names = sqltext.table_names(query.sql, models.dialect(table, query))
+        refs = {(ref.target.schema.casefold(), ref.physical.casefold()) for ref in query.refs}
+        if query.sources or not names or not all(name in refs or models.named(*name) for name in names):
+            return False
+    return bool(table.queries)
+
+
+def keeps_every_row(models: ModelSet, table: Table, query: Query) -> bool:
+    """Whether the query only picks or computes columns of one table."""
+    from sqlglot import exp
+
+    tree = sqltext.parse(query.sql, models.dialect(table, query))
+    if not isinstance(tree, exp.Select) or tree.find(exp.Subquery, exp.AggFunc):
+        return False
+    return {clause for clause, value in tree.args.items() if value} <= {"expressions", "from_", "order"}

@@ -1,0 +1,79 @@
+"""What every way of loading a satellite needs: its attributes, their order, and how rows are appended."""
+
+from functools import cached_property
+
+from hopcat_core.base.sql import literal
+from hopcat_core.catalog import layout_of
+from hopcat_core.models.vault import Satellite
+from hopcat_core.warehouse.load import Load
+from hopcat_core.warehouse.loaders.history import History
+from hopcat_core.warehouse.values import Value, for_sql
+from hopcat_core.warehouse.working import Working, numbered, over
+
+
+class Payload(History):
+    """Working names: `g…` is the grain, `a…` an attribute, `rs0` the record source, `o…` an order field."""
+
+    def __init__(self, load: Load[Satellite]) -> None:
+        super().__init__(load, load.table)
+        self.table, self.engine = load.table, load.engine
+        attributes = self.table.attributes
+        self.attributes = Working(load, "a", (attribute.name for attribute in attributes))
+        self.tracked = self.attributes.only(attribute.tracked for attribute in attributes)
+        self.untracked = self.attributes.only(not attribute.tracked for attribute in attributes)
+        self.values |= self.attributes.put(self.feed.value(attribute.source) for attribute in attributes)
+
+    @cached_property
+    def order_values(self) -> list[Value]:
+        return for_sql(self.engine, self.feed.relation, map(self.feed.value, self.table.order_by))
+
+    @property
+    def order(self) -> dict[str, str]:
+        return numbered("o", (self.engine.sortable(value.sql, value.type) for value in self.order_values))
+
+    @property
+    def order_spans_loads(self) -> bool:
+        """Not for a snapshot with one row for a key: that is the current state, whatever its date."""
+        table, record = self.table, self.feed.record
+        key = {name.casefold() for name in layout_of(record).primary_key}
+        one_row_each = bool(key) and key <= {name.casefold() for name in table.grain_fields}
+        return bool(table.order_by) and not table.order_restarts and not (record.is_snapshot and one_row_each)
+
+    def stored_for(self, batch: str, columns: dict[str, str], rank: str = "row_number") -> str:
+        """As `stored`, for at least the keys of the batch."""
+        known = self.load.among(self.table.parent.hash_key, f"SELECT g0 FROM {batch} AS b", self.feed.count)
+        return self.stored(known, columns, rank)
+
+    def equal(self, a: str, b: str) -> str:
+        """The condition that two rows have the same grain and tracked attributes."""
+        return f"{self.grain.join(a, b)} AND {self.tracked.same(a + '.{}', b + '.{}')}"
+
+    def row(self, moment: str, form: str = "{}") -> dict[str, str]:
+        """For `Load.select`."""
+        row = self.grain.row(form) | self.attributes.row(form) | self.source.row(form)
+        return row | {self.rules.load_date: moment}
+
+    def append(self, new: str, moment: str) -> None:
+        """Add rows that follow all of their key's stored rows. A key's first is dated at the load date."""
+        load, rules, row = self.load, self.rules, self.row(moment)
+        load.refuse_if_late(f"SELECT 1 FROM {new} AS n")
+        if not rules.load_end_date:
+            load.append(load.select(row, f"FROM {new} AS n"))
+            return
+        row[rules.load_end_date] = f"lead({moment}) {over(self.grain.grouping(), moment)}"
+        rows, load.counts.added = self.engine.scratch(load.select(row, f"FROM {new} AS n"))
+        end, start = load.column(rules.load_end_date), load.column(rules.load_date)
+        same = (
+            self.engine.match(f"t.{column}", f"n.{column}", self.grain.type(alias))
+            for alias, column in self.grain.stored().items()
+        )
+        values = ", ".join(load.column(column.name, "n") for column in load.wanted)
+        if load.counts.added:  # each key's first new row comes twice: to end the open row, and to go in
+            self.engine.execute(
+                f"""MERGE INTO {load.name} AS t
+                USING (SELECT *, FALSE AS hopcat_ends FROM {rows} UNION ALL
+                       SELECT *, TRUE FROM {rows} WHERE {start} = {literal(load.load_date)}) AS n
+                ON n.hopcat_ends AND {" AND ".join(same)} AND t.{end} IS NULL
+                WHEN MATCHED THEN UPDATE SET {end} = n.{start}
+                WHEN NOT MATCHED AND NOT n.hopcat_ends THEN INSERT ({load.columns}) VALUES ({values})"""
+            )
