@@ -9,8 +9,9 @@ from hopcat_core.base.names import spelling
 from hopcat_core.catalog import Record, layout_of
 from hopcat_core.catalog.record import DERIVED
 from hopcat_core.lineage.graph import ROWS, SAME_NAME, UNKNOWN_TYPE, Edge, How, Lineage, Node, Ref
+from hopcat_core.lineage.records import table_namespace
 from hopcat_core.models import ModelSet, Query, Table, sqltext
-from hopcat_core.models.business import Pit, SqlTable
+from hopcat_core.models.business import Pit, Scd2, SqlTable
 from hopcat_core.models.dimensional import Fact
 from hopcat_core.models.layout import Input, Layouts, TargetColumn, grain, row_inputs
 from hopcat_core.models.source_model import TableFeed
@@ -148,12 +149,29 @@ class _Builder(Layouts):
                 if source != rows:
                     self._connect(source, rows, "rows")
         stored = {edge.source for edge in self.edges[first:]}
+        self._add_retired(table, node)
         for query in table.queries:
             self._query_edges(table, query, stored)
         contracts = [self.contract(self.models.contracts.record(name)) for name in table.sources]
         for each_node in (*map(self.table, table.parents), *contracts):
             self._connect(Ref(each_node.id), rows, "rows")
         return node
+
+    def _add_retired(self, table: Table, node: Node) -> None:
+        """The columns that the table still had when it was last published, but that its model lacks."""
+        model = self.models.model_of(table)
+        if model is None or isinstance(table, SqlTable | Pit) or getattr(table, "mode", "") == "replace":
+            return
+        published = self.models.catalog_of(model).get(table_namespace(self.models.project, model), table.name)
+        if published is None or all(spelling(field.name, node.columns) for field in published.fields):
+            return
+        satellites = [self.table(part.satellite) for part in table.inputs] if isinstance(table, Scd2) else []
+        for column in layout_of(published).columns:
+            if not spelling(column.name, node.columns):
+                node.columns[column.name] = TargetColumn(column.name, column.type, "retired")
+                for satellite in satellites:
+                    if name := spelling(column.name, satellite.columns):
+                        self._connect(Ref(satellite.id, name), Ref(node.id, column.name), "copy")
 
     def _origins(self, table: Table, input_: Input) -> Iterator[tuple[Ref, How]]:
         owner, column, how = input_

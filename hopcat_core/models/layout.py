@@ -26,7 +26,8 @@ from hopcat_core.models.vault import (
     key_fields,
 )
 
-ColumnRole = Literal["hash key", "parent key", "key", "attribute", "measure", "technical"]
+ColumnRole = Literal["hash key", "parent key", "key", "attribute", "measure", "technical", "retired"]
+"""A `retired` column has left its model. It keeps its values and gets no new ones."""
 Transform = Literal["copy", "hash", "derive"]
 
 

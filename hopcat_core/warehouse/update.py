@@ -12,6 +12,7 @@ from typing import Any, Literal
 from hopcat_core import sources
 from hopcat_core.base.errors import HopcatError, ProjectError, unknown
 from hopcat_core.base.layout import Layout
+from hopcat_core.holds import WHOLE_WAVE, spread
 from hopcat_core.models import Model, ModelSet, Table
 from hopcat_core.models.modelset import model_path
 from hopcat_core.models.vault import VaultTable
@@ -130,23 +131,20 @@ class Update:
 
     def _held(self, tables: Sequence[Table], doubts: Mapping[str, Doubt], hold: Hold) -> dict[str, TableDone]:
         """By id, the tables that a doubtful delivery would reach. Under `hold: wave`, all others too."""
-        models, causes = self.models, dict[str, tuple[Doubt, str]]()
-        for key, doubt in doubts.items():
-            readers = [
-                table
-                for table in tables
-                for source in models.read_by(table, self.options.source_group)
-                if models.contracts.record(source).key == key
-            ]
-            for table in models.with_downstream(readers):
-                causes.setdefault(table.id, (doubt, ""))
-        for table in tables if doubts and hold == "wave" else ():
-            causes.setdefault(table.id, (next(iter(doubts.values())), "It waits with its wave. "))
-        return {
-            table.id: TableDone.of(models, table, "HELD", f"{why}{doubt}", held_for=doubt.source)
+        if not doubts:
+            return {}
+        models, first = self.models, next(iter(doubts.values()))
+        direct = {
+            table.id: doubt.holds("This table reads it.")
             for table in tables
-            if table.id in causes
-            for doubt, why in [causes[table.id]]
+            for source in models.read_by(table, self.options.source_group)
+            if (doubt := doubts.get(models.contracts.record(source).key))
+        }
+        held = spread(models, direct, first.holds(WHOLE_WAVE) if hold == "wave" else None)
+        return {
+            table.id: TableDone.of(models, table, "HELD", why.message, held_for=why.cause)
+            for table in tables
+            if (why := held.get(table.id))
         }
 
     def _side_by_side(self, warehouse: Warehouse, tables: Sequence[Table]) -> Iterator[TableDone]:

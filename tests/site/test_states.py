@@ -102,7 +102,15 @@ def test_a_change_of_kind_and_an_acknowledged_removal_have_one_answer(home, hopc
     report = hopcat(home, "gate", "--json", exits=1)
     [removal] = (finding for finding in report["findings"] if finding["field"] == "fax")
     hopcat(
-        home, "gate", "--source", "customer", "--acknowledge", removal["issue_id"], "--comment", "Unused", exits=1
+        home,
+        "gate",
+        "--source",
+        "customer",
+        "--acknowledge",
+        removal["issue_id"],
+        "--comment",
+        "Unused",
+        exits=1,
     )
     page = exported(hopcat, home, visit)
 

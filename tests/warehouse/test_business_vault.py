@@ -169,3 +169,16 @@ def test_failing_sql_leaves_the_table_as_it_was(lab):
     lab.fill("s", [(1, "seven", "", 0)])
     assert "seven" in lab.failure(2, "t")
     assert lab.rows("SELECT * FROM t") == [(7,)]
+
+
+def test_a_column_that_leaves_an_scd2_gets_no_new_values_and_stays_in_lineage(lab, hopcat):
+    vault(lab, "scd2: {h: {satellites: sat_b}}")
+    deliver(lab, {1: [(1, "", "x", 0)], 2: [(1, "", "y", 0)]})
+    lab.models(VAULT, "scd2: {h: {satellites: {sat_b: noise}}}")
+    deliver(lab, {3: [(1, "", "new", 0), (2, "", "new", 0)], 4: [(1, "", "newer", 1), (2, "", "new", 0)]})
+    versions = [(1, START, "x"), (1, day(2), "y"), (1, day(4), None), (2, day(3), None)]
+    assert lab.rows("SELECT id, valid_from, b FROM h") == versions
+    lab.warehouse.sql("DELETE FROM h WHERE id = 2")
+    lab.load(5)
+    assert lab.rows("SELECT id, valid_from, b FROM h") == versions
+    assert "sat_b" in hopcat(lab.home, "lineage", "h.b")

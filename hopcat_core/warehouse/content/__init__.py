@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from hopcat_core.catalog import content_limits
+from hopcat_core.holds import Held
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.models.vault import Satellite, Status
 from hopcat_core.warehouse.content import by_count, by_key
@@ -28,11 +29,11 @@ class Doubt:
     command: str
     """The one that lets it through."""
 
-    def __str__(self) -> str:
-        found = " and ".join(map(str, self.losses))
-        return (
-            f"The delivery of {self.source} is held, since it would {found}. Mend the source. "
-            f"Or, if the delivery is right, run {self.command}."
+    def holds(self, why: str) -> Held[str]:
+        """`why` says what it has to do with a table."""
+        what = f"The delivery of {self.source} would {' and '.join(map(str, self.losses))}."
+        return Held(
+            self.source, what, why, f"Mend the source or, if the delivery is right, run {self.command}."
         )
 
 
