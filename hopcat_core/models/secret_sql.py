@@ -6,6 +6,7 @@
 Lineage, exports, logs and stored state read `Query.sql`, so none of them can show the value.
 """
 
+import hashlib
 import re
 from dataclasses import dataclass, field
 
@@ -43,3 +44,13 @@ def as_names(text: str) -> str:
         return f"${{{bytes(codes).decode(errors='replace')}}}"
 
     return _NUMBERED.sub(name, text)
+
+
+def fingerprint(query: Query) -> str:
+    """Changes with the value of any secret in the query; empty if it has none.
+
+    It is safe to store: it is slow to compute, and so short that many values share it.
+    """
+    if not isinstance(query, SecretQuery):
+        return ""
+    return hashlib.pbkdf2_hmac("sha256", query.real_sql.encode(), query.sql.encode(), 100_000, 4).hex()

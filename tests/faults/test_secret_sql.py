@@ -7,6 +7,9 @@ from lab import Lab
 from support import write
 
 from hopcat_core.base import secrets
+from hopcat_core.base.errors import SourceError
+from hopcat_core.models.secret_sql import fingerprint
+from hopcat_core.models.templates import Templates
 from hopcat_core.project import variables
 
 SALT, PIN = "PlantedSalt", "86420975"
@@ -87,3 +90,20 @@ def test_no_error_quotes_the_value(lab, hopcat):
     template = "{{ exceptions.raise_compiler_error(var('SALT_SECRET')) if var('PIN_SECRET') | int }}"
     write(lab.home, {"bv.yaml": f'tables: {{t: {{sql: "{template}"}}}}'})
     assert leaks(lab, [hopcat(lab.home, "model", "check", exits=2), str(results)]) == []
+
+
+def test_a_fingerprint_follows_the_value(home, monkeypatch):
+    def of(salt):
+        monkeypatch.setenv("SALT_SECRET", salt)
+        return fingerprint(
+            Templates(variables.Variables(home, {}), None).query("SELECT '${SALT_SECRET}'", "t")
+        )
+
+    assert of("one") == of("one") != of("two")
+
+
+def test_a_library_may_quote_a_word_that_holds_a_secret(home, monkeypatch):
+    monkeypatch.setattr(secrets, "_known", {})
+    monkeypatch.setenv("SALT_SECRET", "abc")
+    path = variables.Variables(home, {}).expand("in/v1_${SALT_SECRET}/x.csv")
+    assert str(SourceError(f"{path} is not abcd")) == "in/v1_${SALT_SECRET}/x.csv is not abcd"

@@ -161,14 +161,19 @@ def deliver(home, day):
             crm.executemany(f"INSERT INTO {name} VALUES ({', '.join('?' * len(values[0]))})", values)
 
 
-def play(home, hopcat, warehouse):
-    """What 0.1.0 was made to do."""
+def start(home, hopcat):
+    """The project, with the first day's sources and their contracts."""
     write(home, FILES)
     deliver(home, 1)
     for names, kind in ((SNAPSHOTS, "FULL_SNAPSHOT"), (CHANGES, "CHANGES_ONLY")):
         tables = (f"--table={name}" for name in names)
         hopcat("catalog", "discover", "--connection=crm", f"--delivery-type={kind}", *tables)
     hopcat("catalog", "discover", "--csv=prices", "--files=each", "--delivery-type=FULL_SNAPSHOT")
+
+
+def play(home, hopcat, warehouse):
+    """What 0.1.0 was made to do."""
+    start(home, hopcat)
     hopcat("catalog", "tag", "v1")
     for day in (1, 2, 3):
         deliver(home, day)
