@@ -167,7 +167,7 @@ def _answered(project: Project, model: Model) -> Model:
         given: dict[str, Any] = {
             key: tuple(value) if isinstance(value, list) else value
             for key in settings.__struct_fields__
-            if (value := getattr(settings, key))
+            if (value := getattr(settings, key)) not in (None, [])
         }
         if odd := [
             key for key in given if not hasattr(table, key) or (key == "mode" and table.kind != "fact")

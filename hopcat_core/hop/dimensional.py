@@ -24,6 +24,7 @@ from hopcat_core.models.dimensional import (
     Ranges,
     Role,
 )
+from hopcat_core.models.secret_sql import with_real_sql
 from hopcat_core.models.table import OPEN_END, Query, Table
 
 _FACTS: dict[str, FactKind] = {
@@ -95,7 +96,7 @@ class DimensionalReader(HopReader):
             namespace = "" if kind == "PIPELINE" else node.text("sourceRecordNamespace")
             if namespace not in ("", self.root.project.namespace("sources")):
                 source = f"{namespace}/{source}"
-            return Query(sql="SELECT * FROM hopcat_source_0", sources=(("hopcat_source_0", source),))
+            return Query.of_contract(source)
         if not (sql := node.text("sourceSql").rstrip("; \t\r\n")):
             raise node.error("it has no sourceSql.")
         connection = node.text("sourceConnection") or self.config.text(
@@ -103,7 +104,9 @@ class DimensionalReader(HopReader):
         )
         elsewhere = connection if connection.casefold() != self.target.connection.casefold() else ""
         dialect = self.library.dialect(connection)
-        return Query(sql=sql, written=node.raw("sourceSql"), dialect=dialect, connection=elsewhere)
+        written = node.raw("sourceSql")
+        shown = node.project.variables.shown(written).strip().rstrip("; \t\r\n")
+        return with_real_sql(Query(sql=shown, written=written, dialect=dialect, connection=elsewhere), sql)
 
     def _alias(self, node: Node) -> Table:
         name = node.text("referencedDimensionName", self.name_of(node))

@@ -234,6 +234,7 @@ class VaultReader(HopReader):
             feed=self._hub_feed(node, parent) if isinstance(parent, Hub) else self._link_feed(node, parent),
             attributes=tuple(attributes),
             driving_key=tuple(driving_key),
+            order_restarts=None,
             store_record_source=node.flag("storeRecordSource", absent=True),
             orphans=self._orphans(node) if isinstance(parent, Hub) else "pass",
         )

@@ -62,7 +62,7 @@ def check_models(models: ModelSet, live: Mapping[str, Layout] = MappingProxyType
 
 def _described(models: ModelSet, table: Table, query: Query) -> Layout | None:
     """The names of a query's columns, where its text states them all."""
-    if len(query.sources) == 1 and query.sql == f"SELECT * FROM {query.sources[0][0]}":
+    if query.is_whole_contract:
         return models.contracts.layout(query.sources[0][1])
     tree = sqltext.parse(query.sql, models.dialect(table, query))
     if tree and tree.selects and all(e.key in ("alias", "column") and not e.is_star for e in tree.selects):

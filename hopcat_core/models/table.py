@@ -62,6 +62,15 @@ class Query:
     sources: tuple[tuple[str, str], ...] = ()
     """Each name in the SQL that stands for a contract's rows, with that contract."""
 
+    @classmethod
+    def of_contract(cls, name: str) -> "Query":
+        return cls(sql="SELECT * FROM hopcat_source_0", sources=(("hopcat_source_0", name),))
+
+    @property
+    def is_whole_contract(self) -> bool:
+        """Whether it returns one contract's rows as they are."""
+        return len(self.sources) == 1 and self.sql == f"SELECT * FROM {self.sources[0][0]}"
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Table:

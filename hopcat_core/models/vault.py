@@ -131,8 +131,9 @@ class Satellite(VaultTable):
     driving_key: tuple[Field, ...] = ()
     """Makes it multi-active: each value has a history of its own."""
     order_by: tuple[str, ...] = ()
-    order_restarts: bool = False
-    """`order_by` orders rows only within one delivery, as a line number does."""
+    order_restarts: bool | None = False
+    """`order_by` orders rows only within one delivery, as a line number does. None for Hop's satellites, in
+    which a later load comes later: there, only an order that starts with a date holds across loads."""
     store_record_source: bool = True
     orphans: OrphanPolicy = "pass"
 

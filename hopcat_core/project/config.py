@@ -59,11 +59,11 @@ class TableSettings(Settings):
 
     order_by: list[str] = []
     """Source columns that order several rows for one key."""
-    order_restarts: bool = False
+    order_restarts: bool | None = None
     """That order starts anew in each delivery, as a line number does."""
     mode: FactMode | None = None
     grain: list[str] = []
-    allow_empty: bool = False
+    allow_empty: bool | None = None
     """Let an empty delivery delete everything."""
 
 

@@ -14,6 +14,7 @@ from hopcat_core.models.dimensional import Dimension, Fact, Junk, Ranges, Role
 from hopcat_core.models.formulas import formula, written_sql
 from hopcat_core.models.layout import TargetColumn
 from hopcat_core.models.queries import query_fields
+from hopcat_core.models.secret_sql import fingerprint
 from hopcat_core.models.table import LAYERS
 from hopcat_core.models.vault import Hub, Link, Satellite, Status, VaultTable, key_fields
 from hopcat_core.sources.files import file_mode
@@ -35,6 +36,7 @@ _LABELS = {
     "surrogate": "surrogate key",
     "members": "key in {}",
     "formula": "{}",
+    "secrets": "fingerprint of the secrets in its SQL",
     "made": "{}, which identifies its rows unless a `grain` does,",
     GRAIN: "grain",
     EFFECTIVE: "start of versions",
@@ -77,6 +79,8 @@ def settings_of(models: ModelSet, table: Table, build_of: Callable[[Table], str]
         case Fact() if table.mode != "replace":
             yield from _of_kept_facts(table, build_of)
             yield SQL, signature(written_sql(models, table))
+            if secrets := fingerprint(table.query):
+                yield f"secrets:{signature(table.query.sql)}", secrets
             for name in query_fields(table):
                 yield f"formula:{name.casefold()}", formula(models, table, table.query, name)
 

@@ -13,6 +13,7 @@ from hopcat_core.base.sql import quote
 from hopcat_core.catalog import Record, layout_of
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.models.layout import Layouts
+from hopcat_core.models.queries import query_fields
 from hopcat_core.models.vault import VaultTable
 from hopcat_core.project.connections import parse_url
 from hopcat_core.sources import DELIVERY, Rows
@@ -65,8 +66,8 @@ class Stage:
                     fields.update(layouts.source_fields(table).get(name, ()))
                     keys = (key for source, key in hub_keys(table) if source == name)
                     each.hashes.setdefault(table, []).extend((table.rules.recipe, key) for key in keys)
-                else:  # SQL may read any field that is still there
-                    columns, there = self.models.contracts.layout(name).columns, live.get(record.key)
+                else:
+                    columns, there = _query_reads(self.models, table, name), live.get(record.key)
                     fields.update(c.name for c in columns if not there or there.column(c.physical))
         with self.engine.transaction(snapshot=True):
             for each in wanted.values():
@@ -148,7 +149,7 @@ class Stage:
 
     def _with_indicator(self, record: Record) -> Record:
         """Hop keeps a variable in the source indicator until the load."""
-        indicator = self.models.project.variables.expand(record.source.source_indicator or "", record.name)
+        indicator = self.models.project.variables.shown(record.source.source_indicator or "", record.name)
         if indicator == (record.source.source_indicator or ""):
             return record
         return structs.replace(record, dv_source=structs.replace(record.source, source_indicator=indicator))
@@ -210,6 +211,15 @@ class Stage:
         return Feed(record, table, named, deliveries=rows.deliveries, extracted=True)
 
 
+def _query_reads(models: ModelSet, table: Table, source: str) -> Sequence[Column]:
+    """SQL may read any field. A table that takes a contract as it is reads only those that it names."""
+    layout = models.contracts.layout(source)
+    if not all(query.is_whole_contract for query in table.queries):
+        return layout.columns
+    named = [layout.column(name) for name in query_fields(table)]
+    return [column for column in named if column] if named and all(named) else layout.columns
+
+
 def ingest(engine: Engine, rows: Rows, origin: str) -> tuple[str, list[Value]]:
     """Stage rows. Returns their table, and a value for each column under the alias `s`."""
     columns, values = [], []
@@ -219,7 +229,7 @@ def ingest(engine: Engine, rows: Rows, origin: str) -> tuple[str, list[Value]]:
         values.append(
             Value(f"s.c{i}", column.type if as_digits else columns[-1][1], f"{origin}.{column.name}")
         )
-    name = quote(f"rows of {origin}") if engine.dry else engine.ingest(rows, columns)[0]
+    name = quote(f"rows of {origin}") if engine.dry else engine.ingest(rows, columns, origin)[0]
     return name, values
 
 

@@ -21,7 +21,7 @@ from hopcat_core.project.controls import Hold
 from hopcat_core.warehouse.content import Doubt
 from hopcat_core.warehouse.engines import Engine, engine_for
 from hopcat_core.warehouse.inputs import Columns
-from hopcat_core.warehouse.options import Clock, UpdateOptions, adopted_tables, confirmed_sources
+from hopcat_core.warehouse.options import Clock, UpdateOptions, adopted_tables
 from hopcat_core.warehouse.warehouse import Warehouse
 
 Status = Literal["LOADED", "PLANNED", "HELD", "SKIPPED", "FAILED"]
@@ -60,8 +60,7 @@ class TableDone:
 def select_tables(models: ModelSet, options: UpdateOptions) -> list[Table]:
     """The tables that the options ask for, in load order."""
     named = {models.table(name).id for name in options.tables}
-    adopted_tables(models, options)  # both raise for a name that is unknown
-    confirmed_sources(models, options)
+    adopted_tables(models, options)  # raises for a name that is unknown
     chosen = [_model(models, name) for name in options.models]
     in_models = {table.id for model in chosen for table in model.tables}
     tables = [

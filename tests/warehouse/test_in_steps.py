@@ -87,15 +87,16 @@ def test_rows_that_were_stored_without_their_order_are_recognized(lab):
     assert history(lab) == list("ABXAC")
 
 
-def test_a_number_that_may_start_anew_is_refused_with_two_ways_out(lab):
+@pytest.mark.parametrize("settings", ["order_by: line", "order_by: line, attributes: v"])
+def test_a_number_that_may_start_anew_is_refused_with_two_ways_out(lab, settings):
     lab.table("s", "id integer, v text, line integer")
-    lab.models(vault("order_by: line, attributes: v"))
+    lab.models(vault(settings))
     deliver(lab, "s", [(1, "A", 1), (1, "B", 2)])
     lab.fill("s", [(1, "C", 1)])
     setting = lab.failure(2, "sat_s").split("`")[1]
     lab.load(2, confirm=("s",))
     assert history(lab) == list("ACB")
-    lab.models(vault("order_by: line, attributes: v"), config=setting)
+    lab.models(vault(settings), config=setting)
     deliver(lab, "s", [(1, "D", 1)], start=3)
     assert history(lab) == list("ACBD")
 

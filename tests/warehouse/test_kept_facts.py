@@ -177,3 +177,14 @@ def test_a_deleted_and_an_added_fact_are_not_one_that_changed(lab, fact, counts)
     lab.fill("sales", [(2, 1, day(1), 7), (3, 1, day(1), 3)])
     result = lab.attempt(2)["f"]
     assert (result.rows_added, result.rows_changed, result.rows_removed) == counts
+
+
+@pytest.mark.parametrize("lab", ["duckdb"], indirect=True)
+def test_a_new_salt_is_a_change_of_meaning(lab, monkeypatch):
+    mart(lab, "mode: append")
+    model(lab, "mode: append", query("md5('${SALT_SECRET}' || amount)"))
+    monkeypatch.setenv("SALT_SECRET", "first-salt")
+    deliver(lab, [(1, 1, day(1), 0)])
+    monkeypatch.setenv("SALT_SECRET", "second-salt")
+    message = lab.failure(2, "f")
+    assert "secrets in its SQL" in message and "-salt" not in message

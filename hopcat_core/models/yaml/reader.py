@@ -164,7 +164,7 @@ class Reader:
             return Query(sql=f"SELECT * FROM {quote(table.target.schema, table.physical)}", refs=(table,))
         if spec.source:
             self.contracts.record(spec.source)
-            return Query(sql="SELECT * FROM hopcat_source_0", sources=(("hopcat_source_0", spec.source),))
+            return Query.of_contract(spec.source)
         this = quote(self.target.schema, spec.table or name)
         text = spec.sql or self._text(spec.file)
         query = self._templates.query(text, this, dialect=self.file.dialect, connection=spec.connection)

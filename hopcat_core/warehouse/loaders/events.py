@@ -165,10 +165,9 @@ class _Events:
         return " AND ".join(conditions)
 
     def _refuse_restart(self, timeline: str) -> None:
-        """A number that is not stored, and that comes again with other values, may be a line number."""
+        """A number that comes again with other values may be a line number."""
         table, record = self.payload.table, self.payload.feed.record
-        is_moment = any(value.type.kind in ("date", "timestamp") for value in self.order.values())
-        if self.order_attributes or is_moment or self.load.is_confirmed(record):
+        if self.payload.order_is_dated or self.load.is_confirmed(record):
             return
         shown = ", ".join(as_text(self.engine, value) for value in self.order.values())
         if found := self.engine.first(f"SELECT {shown} FROM {timeline} WHERE corrects_past"):

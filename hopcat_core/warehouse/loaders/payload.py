@@ -37,7 +37,14 @@ class Payload(History):
         table, record = self.table, self.feed.record
         key = {name.casefold() for name in layout_of(record).primary_key}
         one_row_each = bool(key) and key <= {name.casefold() for name in table.grain_fields}
-        return bool(table.order_by) and not table.order_restarts and not (record.is_snapshot and one_row_each)
+        if not table.order_by or (record.is_snapshot and one_row_each):
+            return False
+        return self.order_is_dated if table.order_restarts is None else not table.order_restarts
+
+    @property
+    def order_is_dated(self) -> bool:
+        """A date never starts anew, as a number may."""
+        return self.order_values[0].type.kind in ("date", "timestamp")
 
     def stored_for(self, batch: str, columns: dict[str, str], rank: str = "row_number") -> str:
         """As `stored`, for at least the keys of the batch."""
