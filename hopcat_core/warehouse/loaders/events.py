@@ -21,7 +21,7 @@ from hopcat_core.base.layout import Column, by_name
 from hopcat_core.base.sql import literal, quote
 from hopcat_core.warehouse.loaders import sequences
 from hopcat_core.warehouse.loaders.memory import Memory
-from hopcat_core.warehouse.loaders.payload import Payload
+from hopcat_core.warehouse.loaders.payload import Payload, order_is_dated
 from hopcat_core.warehouse.options import update_command
 from hopcat_core.warehouse.values import Value, as_text
 from hopcat_core.warehouse.working import Working, aliased, layered, numbered, over, union, up_to
@@ -167,7 +167,7 @@ class _Events:
     def _refuse_restart(self, timeline: str) -> None:
         """A number that comes again with other values may be a line number."""
         table, record = self.payload.table, self.payload.feed.record
-        if self.payload.order_is_dated or self.load.is_confirmed(record):
+        if order_is_dated(table, record) or self.load.is_confirmed(record):
             return
         shown = ", ".join(as_text(self.engine, value) for value in self.order.values())
         if found := self.engine.first(f"SELECT {shown} FROM {timeline} WHERE corrects_past"):

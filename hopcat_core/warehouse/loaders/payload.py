@@ -3,12 +3,29 @@
 from functools import cached_property
 
 from hopcat_core.base.sql import literal
-from hopcat_core.catalog import layout_of
+from hopcat_core.catalog import Record, layout_of
 from hopcat_core.models.vault import Satellite
 from hopcat_core.warehouse.load import Load
 from hopcat_core.warehouse.loaders.history import History
 from hopcat_core.warehouse.values import Value, for_sql
 from hopcat_core.warehouse.working import Working, numbered, over
+
+
+def order_spans_loads(satellite: Satellite, record: Record) -> bool:
+    """Not for a snapshot with one row for a key: that is the current state, whatever its date."""
+    key = {name.casefold() for name in layout_of(record).primary_key}
+    one_row_each = bool(key) and key <= {name.casefold() for name in satellite.grain_fields}
+    if not satellite.order_by or (record.is_snapshot and one_row_each):
+        return False
+    if satellite.order_restarts is None:
+        return order_is_dated(satellite, record)
+    return not satellite.order_restarts
+
+
+def order_is_dated(satellite: Satellite, record: Record) -> bool:
+    """A date never starts anew, as a number may."""
+    column = layout_of(record).column(satellite.order_by[0])
+    return column is not None and column.type.kind in ("date", "timestamp")
 
 
 class Payload(History):
@@ -30,21 +47,6 @@ class Payload(History):
     @property
     def order(self) -> dict[str, str]:
         return numbered("o", (self.engine.sortable(value.sql, value.type) for value in self.order_values))
-
-    @property
-    def order_spans_loads(self) -> bool:
-        """Not for a snapshot with one row for a key: that is the current state, whatever its date."""
-        table, record = self.table, self.feed.record
-        key = {name.casefold() for name in layout_of(record).primary_key}
-        one_row_each = bool(key) and key <= {name.casefold() for name in table.grain_fields}
-        if not table.order_by or (record.is_snapshot and one_row_each):
-            return False
-        return self.order_is_dated if table.order_restarts is None else not table.order_restarts
-
-    @property
-    def order_is_dated(self) -> bool:
-        """A date never starts anew, as a number may."""
-        return self.order_values[0].type.kind in ("date", "timestamp")
 
     def stored_for(self, batch: str, columns: dict[str, str], rank: str = "row_number") -> str:
         """As `stored`, for at least the keys of the batch."""

@@ -13,7 +13,7 @@ from hopcat_core.catalog import layout_of
 from hopcat_core.models.vault import Satellite, key_fields
 from hopcat_core.warehouse.load import Load
 from hopcat_core.warehouse.loaders import events, sequences
-from hopcat_core.warehouse.loaders.payload import Payload
+from hopcat_core.warehouse.loaders.payload import Payload, order_spans_loads
 from hopcat_core.warehouse.values import as_text
 from hopcat_core.warehouse.working import aliased, backfill, numbered, one_per, over
 
@@ -28,7 +28,7 @@ def load(load: Load[Satellite]) -> None:
     load.check(feed.relation)
     _refuse_outgrown_key(payload)
     batch = _batch(payload)
-    if payload.order_spans_loads:
+    if order_spans_loads(load.table, feed.record):
         events.load(payload, batch)
     elif payload.order or feed.deliveries:
         sequences.load(payload, batch)
