@@ -71,11 +71,11 @@ def bus_matrix(group: str | None, output: Path | None, format_: str | None) -> N
     if output and not format_:
         format_ = "html" if output.suffix.lower() in (".html", ".htm") else "csv"
     paths = {
-        each: output or _usual(models, "bus-matrix", f".{each}")
-        for each in ([format_] if format_ else ["csv", "html"])
+        kind: output or _usual(models, "bus-matrix", f".{kind}")
+        for kind in ([format_] if format_ else ["csv", "html"])
     }
-    for each, path in paths.items():
-        write_atomically(path, matrix.csv() if each == "csv" else matrix.html())
+    for kind, path in paths.items():
+        write_atomically(path, matrix.csv() if kind == "csv" else matrix.html())
     _written(list(paths.values()), matrix.warnings, dimensions=matrix.dimensions, facts=matrix.facts)
 
 

@@ -68,12 +68,12 @@ class BusMatrix(msgspec.Struct, frozen=True):
     def html(self) -> str:
         rows = [[" › ".join(filter(None, row[:4])), *row[4:6], *row[len(HEADERS) :]] for row in self.rows()]
         matrix = Section(headers=["Business process", "Fact", "Grain", *self.dimensions], rows=rows)
-        notes = [Section(text=each) for each in (self.warnings if rows else ["The group has no facts."])]
+        notes = [Section(text=note) for note in (self.warnings if rows else ["The group has no facts."])]
         return Report(f"Bus matrix of {self.group}", [matrix, *notes]).html()
 
 
 def bus_matrix(models: ModelSet) -> BusMatrix:
-    facts = [each for each in models.tables if isinstance(each, Fact) and each.fact_kind != "bridge"]
+    facts = [table for table in models.tables if isinstance(table, Fact) and table.fact_kind != "bridge"]
     used = (role.dimension for fact in facts for role in fact.roles)
     labels: dict[tuple[str, str], str] = {}
     for table in (*(table for model in models.models for table in model.tables), *used):
@@ -81,7 +81,7 @@ def bus_matrix(models: ModelSet) -> BusMatrix:
             labels[_identity(table)] = table.label
         elif isinstance(table, Dimension | Junk | Ranges):
             labels.setdefault(_identity(table), table.name)
-    columns = sorted(labels, key=lambda each: labels[each].casefold())
+    columns = sorted(labels, key=lambda column: labels[column].casefold())
     rows = []
     for fact in facts:
         model, counts = models.model_of(fact), Counter(_identity(role.dimension) for role in fact.roles)
@@ -95,10 +95,10 @@ def bus_matrix(models: ModelSet) -> BusMatrix:
                 model.name,
                 models.project.portable(model.path),
                 _TYPES.get(fact.fact_kind, f"{fact.fact_kind.upper()}_FACT"),
-                [counts.get(each, 0) for each in columns],
+                [counts.get(column, 0) for column in columns],
             )
         )
-    rows.sort(key=lambda row: [each.casefold() for each in (*row.process, row.fact)])
+    rows.sort(key=lambda row: [text.casefold() for text in (*row.process, row.fact)])
     return BusMatrix(
         models.name,
         dimensions=[labels[column] for column in columns],
@@ -129,7 +129,11 @@ def _misfits(models: ModelSet, rows: list[FactRow]) -> Iterator[str]:
         catalogs = {name: own}
     try:
         levels = [
-            [each for c in catalogs.values() for each in msgspec.convert(c.get(level) or [], list[_Process])]
+            [
+                process
+                for c in catalogs.values()
+                for process in msgspec.convert(c.get(level) or [], list[_Process])
+            ]
             for level in _LEVELS
         ]
     except msgspec.ValidationError as error:

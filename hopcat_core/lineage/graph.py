@@ -65,18 +65,19 @@ class Reach(msgspec.Struct, frozen=True):
     """Whether it is reached only through SQL that could not be resolved."""
 
     def __str__(self) -> str:
-        return f"{self.name} ({', '.join(self.columns) or 'its rows'}{'; assumed' * self.assumed})"
+        reached = ", ".join(self.columns) or "its rows"
+        return f"{self.name} ({reached}; assumed)" if self.assumed else f"{self.name} ({reached})"
 
 
 class Lineage:
     def __init__(self, nodes: Iterable[Node], edges: Iterable[Edge]) -> None:
         self.nodes = {node.id: node for node in nodes}
         self.edges = list(dict.fromkeys(edges))
-        self._place = {each: i for i, each in enumerate(self.nodes)}
+        self._place = {node_id: i for i, node_id in enumerate(self.nodes)}
         self._into: dict[Ref, list[Edge]] = defaultdict(list)
         self._out_of: dict[Ref, list[Edge]] = defaultdict(list)
-        self._parents: dict[str, dict[str, None]] = {each: {} for each in self.nodes}
-        self._children: dict[str, dict[str, None]] = {each: {} for each in self.nodes}
+        self._parents: dict[str, dict[str, None]] = {node_id: {} for node_id in self.nodes}
+        self._children: dict[str, dict[str, None]] = {node_id: {} for node_id in self.nodes}
         for edge in self.edges:
             self._into[edge.target].append(edge)
             self._out_of[edge.source].append(edge)
@@ -95,10 +96,10 @@ class Lineage:
         return self._out_of.get(ref, [])
 
     def parents(self, node: str) -> list[Node]:
-        return [self.nodes[each] for each in self._parents[node]]
+        return [self.nodes[parent] for parent in self._parents[node]]
 
     def children(self, node: str) -> list[Node]:
-        return [self.nodes[each] for each in self._children[node]]
+        return [self.nodes[child] for child in self._children[node]]
 
     def label(self, ref: Ref) -> str:
         name = self.nodes[ref.node].name
@@ -173,6 +174,6 @@ class Lineage:
                 ROWS in reached[node.id],
                 node.id not in certain,
             )
-            for node in (self.nodes[each] for each in sorted(reached, key=self._place.__getitem__))
+            for node in (self.nodes[node_id] for node_id in sorted(reached, key=self._place.__getitem__))
             if node.layer not in ("external", "source")
         ]

@@ -61,4 +61,4 @@ def picture_markdown(lineage: Lineage, node: str) -> str:
 def _labels(nodes: list[Node]) -> list[tuple[str, str, str]]:
     shown = nodes if len(nodes) <= MAX_NEIGHBOURS else nodes[: MAX_NEIGHBOURS - 1]
     more = [(f"{len(nodes) - len(shown)} more", "", "#eeeeee")] if len(shown) < len(nodes) else []
-    return [(each.name, f"{each.layer} · {each.kind}", fill(each)) for each in shown] + more
+    return [(node.name, f"{node.layer} · {node.kind}", fill(node)) for node in shown] + more

@@ -1,6 +1,9 @@
 """Search, addresses, links and keeping one's place, among 150 sources. All input is real keys and clicks."""
 
 import re
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
 
 import pytest
 from playwright.sync_api import expect
@@ -152,3 +155,18 @@ def test_a_phone_has_every_tab_on_screen_and_can_search(visit, large):
     page.locator(".results a").first.tap()
     expect(page.locator(".results")).to_be_hidden()
     expect(page.locator(".card", has_text="sat_store_3")).to_be_in_viewport(ratio=1)
+
+
+def test_it_works_from_a_web_server_and_in_a_frame_without_storage(browser, large):
+    (large.parent / "framed.html").write_text(
+        '<iframe sandbox="allow-scripts" src="site.html#catalog" width="1000" height="600"></iframe>'
+    )
+    handler = partial(SimpleHTTPRequestHandler, directory=large.parent)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server, browser.new_page() as page:
+        Thread(target=server.serve_forever, daemon=True).start()
+        page.goto(f"http://127.0.0.1:{server.server_port}/framed.html")
+        frame = page.frame_locator("iframe")
+        frame.locator("input").click()
+        page.keyboard.type("cafe\n")
+        expect(frame.locator("h1")).to_have_text("Café")
+        server.shutdown()

@@ -1,5 +1,6 @@
 """The lineage graph among 150 sources: what is in view, zooming, and what the legend says."""
 
+import pytest
 from playwright.sync_api import expect
 
 OUT_OF_VIEW = """canvas => {
@@ -121,3 +122,25 @@ def test_the_legend_has_just_the_marks_that_are_drawn(visit, large):
         assert set(page.locator(".legend .dot").evaluate_all(layers)) == set(drawn)
         seen.update(wires(page, ".legend path"))
     assert seen == {"feeds", "copy", "derive", "hash", "key", "rows", "assumed"}
+
+
+def test_the_graph_or_the_details_can_have_the_whole_page(visit, large):
+    page = visit(large, "#lineage/hub_customer")
+    drawn = page.locator(".card").count()
+    page.locator("select").press("ArrowDown")
+    expect(page.locator(".pane")).to_be_hidden()
+    assert page.locator(".card").count() > drawn
+    page.locator("select").press("ArrowDown")
+    page.reload()
+    expect(page.locator(".canvas")).to_be_hidden()
+    page.locator("select").press("Home")
+    expect(card(page, "sat_customer")).to_be_in_viewport()
+
+
+def test_two_fingers_zoom_the_graph_on_a_phone(visit, large):
+    page = visit(large, "#lineage/sat_store_3", screen="phone")
+    before, screen = card(page, "sat_store_3").bounding_box(), page.context.new_cdp_session(page)
+    for kind, fingers in (("touchStart", (140, 220)), ("touchMove", (100, 260)), ("touchEnd", ())):
+        points = [{"x": x, "y": before["y"] - 40} for x in fingers]
+        screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+    assert card(page, "sat_store_3").bounding_box()["width"] == pytest.approx(2 * before["width"], rel=0.01)

@@ -76,7 +76,7 @@ def test_held_tables_are_all_named_and_marked_before_and_after_the_load(home, ho
 def test_a_rule_added_since_the_last_load_is_not_measured(home, hopcat, visit):
     bookshop(home)
     create_sources(home)
-    crm(home, "INSERT INTO customer (customer_id, name) VALUES (1, 'Zebedee')")
+    crm(home, "INSERT INTO customer (customer_id) VALUES (1)")
     hopcat(home, "harvest")
     rules = "    quality: {sources: {customer: {not_null: [email, city]}}}\n"
     (home / "hopcat.yaml").write_text(CONFIG + rules)
@@ -88,7 +88,16 @@ def test_a_rule_added_since_the_last_load_is_not_measured(home, hopcat, visit):
     page = exported(hopcat, home, visit)
     expect(check(page, "Source quality")).to_contain_text("2 rules, 2 broken")
     expect(page.locator(".problems a").first).to_contain_text("customer.")
-    assert "Zebedee" not in page.content()
+
+
+def test_a_failed_table_is_marked_without_the_data_that_its_error_quotes(home, hopcat, visit):
+    bookshop(home)
+    create_sources(home)
+    crm(home, "INSERT INTO orders (order_id, customer_id, amount) VALUES (1, 1, 'Zebedee')")
+    assert "Zebedee" in hopcat(home, "update", exits=1)
+    page = exported(hopcat, home, visit, "#lineage/sat_order")
+    expect(page.locator("h1 ~ .pill")).to_have_text("failed")
+    assert "Zebedee" not in (home / "site.html").read_text()
 
 
 def test_a_change_of_kind_and_an_acknowledged_removal_have_one_answer(home, hopcat, visit):
