@@ -1,5 +1,7 @@
 """A browser for each test file, and a site of 150 sources for all of them."""
 
+from functools import cache
+
 import pytest
 import yaml
 from bookshop import crm
@@ -49,25 +51,37 @@ def browser():
 
 
 @pytest.fixture(scope="module")
-def contexts(browser):
-    return {screen: browser.new_context(offline=True, **settings) for screen, settings in SCREENS.items()}
+def trouble():
+    """The scripts' errors, and requests for anything but the site itself."""
+    return []
+
+
+@pytest.fixture(scope="module")
+def tabs(browser, trouble):
+    """`tabs("phone")` is the one tab of that screen, since opening a tab costs more than most tests."""
+
+    @cache
+    def tab(screen):
+        page = browser.new_page(offline=True, **SCREENS[screen])
+        page.on("pageerror", lambda error: trouble.append(error))
+        page.on("request", lambda request: request.url.endswith("/site.html") or trouble.append(request.url))
+        return page
+
+    return tab
 
 
 @pytest.fixture
-def visit(contexts):
-    """`visit(path, "#lineage")` opens a site from its file. A script's error or a request fails the test."""
-    pages, trouble = [], []
+def visit(tabs, trouble):
+    """`visit(path, "#lineage")` opens a site afresh, from its file."""
 
     def open_page(path, address="", screen="desktop"):
-        pages.append(page := contexts[screen].new_page())
-        page.on("pageerror", lambda error: trouble.append(error))
-        page.on("request", lambda request: request.url == path.as_uri() or trouble.append(request.url))
+        page = tabs(screen)
+        page.goto("about:blank")
         page.goto(path.as_uri() + address)
         return page
 
+    trouble.clear()
     yield open_page
-    for page in pages:
-        page.close()
     assert not trouble
 
 

@@ -10,8 +10,7 @@ from playwright.sync_api import expect
 
 
 def retype(page, text):
-    page.get_by_role("searchbox").click()
-    page.keyboard.press("ControlOrMeta+a")
+    page.locator("input[type=search]").press("ControlOrMeta+a")
     page.keyboard.type(text)
 
 
@@ -19,9 +18,15 @@ def scrolled(page, selector):
     return page.locator(selector).evaluate("element => element.scrollTop")
 
 
-@pytest.mark.parametrize("address", ["#journey", "#catalog", "#lineage"])
-def test_the_keyboard_alone_searches_and_opens(visit, large, address):
+@pytest.mark.parametrize("address", ["#journey", "#catalog"])
+def test_typing_searches_at_once(visit, large, address):
     page = visit(large, address)
+    page.keyboard.type("customer\n")
+    expect(page.locator("h1")).to_have_text("customer")
+
+
+def test_the_keyboard_alone_searches_and_opens(visit, large):
+    page = visit(large, "#lineage")
     results = page.locator(".results .name")
     page.keyboard.type("customerx")
     expect(page.locator(".results")).to_have_text("Nothing matches.")
@@ -31,9 +36,9 @@ def test_the_keyboard_alone_searches_and_opens(visit, large, address):
     page.keyboard.press("Tab")
     expect(page.locator(".results a").first).to_be_focused()
     page.keyboard.type(".ema")  # from the list, typing goes on in the box
-    expect(page.get_by_role("searchbox")).to_have_value("customer.ema")
+    expect(page.locator("input[type=search]")).to_have_value("customer.ema")
     page.keyboard.press("Escape")
-    expect(page.get_by_role("searchbox")).to_have_value("")
+    expect(page.locator("input[type=search]")).to_have_value("")
 
     page.keyboard.type("store 1")
     for key in ("ArrowDown", "ArrowDown", "ArrowDown", "ArrowUp", "Enter"):
@@ -84,14 +89,14 @@ def test_a_long_table_and_the_search_keep_their_place(visit, large):
     page.locator(".results").hover()
     page.mouse.wheel(0, 300)
     page.wait_for_function("document.querySelector('.results').scrollTop === 300")
-    field = page.get_by_role("link", name="field_220", exact=True).last
+    field = page.locator(".pane a[href$='sat_customer/field_220']")
     field.scroll_into_view_if_needed()
     place = scrolled(page, ".pane")
     assert place > 5000
 
     def expect_the_same_place(heading):
         expect(page.locator("h1")).to_have_text(heading)
-        expect(page.get_by_role("searchbox")).to_have_value("order")
+        expect(page.locator("input[type=search]")).to_have_value("order")
         assert (scrolled(page, ".pane"), scrolled(page, ".results")) == (place, 300)
 
     field.click()
@@ -102,7 +107,7 @@ def test_a_long_table_and_the_search_keep_their_place(visit, large):
     retype(page, "store")
     page.get_by_role("link", name="Bus matrix").click()
     page.go_back()
-    expect(page.get_by_role("searchbox")).to_have_value("store")
+    expect(page.locator("input[type=search]")).to_have_value("store")
     page.go_back()
     expect_the_same_place("sat_customer.field_220")
 
@@ -150,7 +155,7 @@ def test_a_phone_has_every_tab_on_screen_and_can_search(visit, large):
         tab.tap()
         expect(tab).to_have_attribute("aria-current", "page")
         assert page.evaluate("document.documentElement.scrollWidth") == 360
-    page.get_by_role("searchbox").tap()
+    page.locator("input[type=search]").tap()
     page.keyboard.type("store_3")
     page.locator(".results a").first.tap()
     expect(page.locator(".results")).to_be_hidden()

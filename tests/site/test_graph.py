@@ -25,7 +25,7 @@ def wires(page, selector):
 
 
 def test_a_tables_nearest_neighbours_start_in_view(visit, large):
-    page = visit(large)
+    page = visit(large, "#bus")
     for table, neighbours in {
         "ticket_17": ["hub_ticket_17", "hub_customer", "lnk_ticket_17", "sat_ticket_17"],
         "customer": ["hub_customer", "sat_customer"],
@@ -106,7 +106,7 @@ def test_a_column_that_is_value_and_filter_has_both_edges(visit, large):
 
 
 def test_the_legend_has_just_the_marks_that_are_drawn(visit, large):
-    page, seen = visit(large), set()
+    page, seen = visit(large, "#bus"), set()
     for trace in (
         "sat_customer.email",
         "store_3.id_115",

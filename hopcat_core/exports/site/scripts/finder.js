@@ -7,8 +7,11 @@ import { search } from "site/search.js";
 import { troubleMark } from "site/status.js";
 import { breakable, list } from "site/widgets.js";
 
+/** A search shows few matches at first, so that the list keeps up with typing. */
+const FIRST_MATCHES = 40;
+
 /** A link to a searchable item. It is marked if its address is among `chosen`. */
-export function entry(item, chosen = []) {
+function entry(item, chosen = []) {
   return h(
     `a.entry.${chosen.includes(item.href) ? "chosen" : ""}`,
     { href: item.href },
@@ -19,9 +22,9 @@ export function entry(item, chosen = []) {
 }
 
 /** A list of links that reaches at least as far as the chosen one. */
-export function entries(key, items, chosen = []) {
+export function entries(key, items, chosen = [], first = undefined) {
   const through = items.findIndex((item) => chosen.includes(item.href));
-  return list(key, items, (item) => entry(item, chosen), through);
+  return list(key, items, (item) => entry(item, chosen), { first, through });
 }
 
 /** Searches `items()`. While the box is empty it lists `browse()`. */
@@ -51,7 +54,9 @@ export function finder(selector, { key, label, items, browse = () => [], chosen 
     const matches = search(items(), query);
     fill(
       results,
-      matches.length ? entries(`${key} ${query}`, matches, chosen) : h("p.soft", "Nothing matches."),
+      matches.length
+        ? entries(`${key} ${query}`, matches, chosen, FIRST_MATCHES)
+        : h("p.soft", "Nothing matches."),
     );
   }
   refresh();

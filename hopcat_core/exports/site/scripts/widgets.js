@@ -42,8 +42,8 @@ export function some(key, items, draw, limit = 4) {
   return list;
 }
 
-/** Draws `items` into `body` a page at a time, starting with enough to include the one at `through`. */
-export function paged(key, body, items, draw, through = 0) {
+/** Draws `items` into `body`: the `first` few, or enough to include the one at `through`, then by pages. */
+function paged(key, body, items, draw, { first = PAGE_SIZE, through = -1 } = {}) {
   const button = h("button.more", { onclick: showNextPage });
   let shown = 0;
   function show(total) {
@@ -55,17 +55,17 @@ export function paged(key, body, items, draw, through = 0) {
     return added;
   }
   function showNextPage() {
-    const [first] = show(shown + PAGE_SIZE);
+    const [next] = show(shown + PAGE_SIZE);
     remember(`shown ${key}`, shown);
-    (first.querySelector("a") ?? first).focus({ preventScroll: true });
+    (next.querySelector("a") ?? next).focus({ preventScroll: true });
   }
-  show(Math.max(recall(`shown ${key}`, PAGE_SIZE), through + PAGE_SIZE / 2));
+  show(Math.max(recall(`shown ${key}`, first), through + first / 2));
   return button;
 }
 
-export function list(key, items, draw, through) {
+export function list(key, items, draw, options) {
   const body = h("div");
-  return [body, paged(key, body, items, draw, through)];
+  return [body, paged(key, body, items, draw, options)];
 }
 
 /**
@@ -90,7 +90,7 @@ export function sheet(key, headers, items, cells, { target, tone, chosen, look =
       headers.map((header) => h("th", { scope: "col" }, header)),
     ),
   );
-  const more = paged(key, body, items, row, items.indexOf(chosen));
+  const more = paged(key, body, items, row, { through: items.indexOf(chosen) });
   return h(`div.sheet.${look}`, { "data-scroll": `sheet ${key}` }, h("table", head, body), more);
 }
 
