@@ -86,8 +86,11 @@ class Lineage:
                 self._children[edge.source.node][edge.target.node] = None
 
     def columns(self, table: Table) -> tuple[TargetColumn, ...]:
-        """Types that come from SQL expressions are estimates: the warehouse has the last word."""
-        return tuple(self.nodes[table.id].columns.values())
+        """The columns that a load writes, so not those that have left the model.
+
+        Types that come from SQL expressions are estimates: the warehouse has the last word.
+        """
+        return tuple(column for column in self.nodes[table.id].columns.values() if column.role != "retired")
 
     def inputs(self, ref: Ref) -> list[Edge]:
         return self._into.get(ref, [])

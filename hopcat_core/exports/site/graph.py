@@ -31,6 +31,7 @@ def _node(node: Node) -> dict[str, Any]:
         "kind": node.kind,
         "unresolved": node.unresolved,
         "columns": [(column.name, str(column.type)) for column in node.columns.values()],
+        "retired": [column.name for column in node.columns.values() if column.role == "retired"],
     }
 
 

@@ -60,6 +60,7 @@ function columnSheet(node, chosen) {
       link(port.name, "lineage", node.id, port.name),
       findingMarks(node.id, port.name),
       referenced(port).map(referenceLine),
+      node.retired.includes(port.name) && h("div.soft", "left the model; gets no new values"),
     ],
     code(port.type),
     portList(`from ${target(port)}`, origins(port), 2),
