@@ -138,6 +138,11 @@ class Satellite(VaultTable):
     orphans: OrphanPolicy = "pass"
 
     @property
+    def policy(self) -> OrphanPolicy:
+        """The orphan policy that its rows load under. A link's satellites go by the link's."""
+        return self.parent.orphans if isinstance(self.parent, Link) else self.orphans
+
+    @property
     def driving_fields(self) -> tuple[str, ...]:
         return tuple(field.source for field in self.driving_key)
 

@@ -214,7 +214,7 @@ class Load(Generic[T]):
         if self.is_confirmed(record):
             return
         raise LoadError(
-            f"{what} is empty, which would delete everything. If that is meant, run "
+            f"{what} is empty, or has no row with a key, which would delete everything. If that is meant, run "
             f"{update_command(self.models, '--confirm', record.name)}. To allow it for good, add "
             f"`tables: {{{self.table.name}: {{allow_empty: true}}}}` to hopcat.yaml."
         )

@@ -47,7 +47,7 @@ def _can_follow(table: Table, feed: Feed) -> bool:
             return table.orphans == "pass"
         case Satellite():
             return (
-                table.orphans == "pass"
+                table.policy == "pass"
                 and not table.order_by
                 and feed.is_unique(table.rules.recipe, key_fields(table.feed), table.driving_fields)
             )

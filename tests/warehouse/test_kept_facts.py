@@ -65,7 +65,7 @@ def test_nor_from_any_other_table_that_is_replaced(lab, models):
 @pytest.mark.parametrize("second", [[(1, 1, day(1), 120)], [(1, 1, day(1), 100), (1, 1, day(1), 120)]])
 def test_append_has_one_row_for_a_grain(lab, second):
     mart(lab, "grain: id, mode: append")
-    deliver(lab, [(1, 1, day(1), 100)])
+    deliver(lab, [(1, 1, day(1), 100)] * 2)
     lab.fill("sales", second)
     assert "id = '1'" in lab.failure(2, "f")
     model(lab, "grain: id, mode: merge")

@@ -119,3 +119,22 @@ def test_a_write_during_the_wave_is_noticed(loaded, monkeypatch):
         patch.setattr(Stage, "fill", lambda *args: (fill(*args), loaded.warehouse.sql("TRUNCATE sat_s")))
         assert "Something else wrote" in loaded.failure(2, "sat_s")
     assert loaded.load(3)["sat_s"] == 2
+
+
+@pytest.mark.parametrize("policy", ["sentinel", "quarantine"])
+def test_a_link_satellite_gets_the_row_whose_parent_has_arrived(undisturbed, monkeypatch, policy):
+    lab = undisturbed
+    monkeypatch.setattr(seen, "MIN_ROWS", 1)
+    lab.table("c", "id integer primary key")
+    lab.table("o", "oid integer primary key, id integer, v text", [(1, 4, "x")])
+    lab.models(f"""
+        hubs: {{hub_c: {{key: id, sources: c}}, hub_o: {{key: oid, sources: o}}}}
+        links: {{lnk: {{hubs: [hub_o, hub_c], sources: o, orphans: {policy}}}}}
+        satellites: {{sat: {{parent: lnk, source: o}}}}
+    """)
+    lab.load(1)
+    lab.fill("c", [(4,)])
+    lab.load(2)
+    assert lab.rows("SELECT v FROM sat JOIN lnk USING (lnk_hk) JOIN hub_c USING (c_hk) WHERE id = 4") == [
+        ("x",)
+    ]

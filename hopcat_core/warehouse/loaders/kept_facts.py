@@ -73,11 +73,9 @@ class _KeptFacts:
         rows, _ = self.rows.arriving(with_origins=True)
         if not grain:
             return rows
-        if self.table.mode == "merge":  # exact repeats collapse
-            columns = [load.column(column.name) for column in load.wanted]
-            rows, _ = self.engine.scratch(
-                f"SELECT * FROM {one_per(columns, self.rows.origins or columns, rows)} AS r"
-            )
+        columns = [load.column(column.name) for column in load.wanted]
+        without_repeats = one_per(columns, self.rows.origins or columns, rows)
+        rows, _ = self.engine.scratch(f"SELECT * FROM {without_repeats} AS r")
         shown = {name: load.column(name) for name in grain}
         load.refuse_conflicts(rows, list(shown.values()), shown, "Mend the query, or extend the grain.")
         return rows

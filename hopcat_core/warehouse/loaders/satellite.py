@@ -63,7 +63,7 @@ def _batch(payload: Payload) -> str:
     table, feed, engine = payload.table, payload.feed, payload.engine
     places = payload.order | ({"place": payload.place} if feed.deliveries else {})
     unique = feed.is_unique(payload.rules.recipe, key_fields(table.feed), table.driving_fields)
-    if unique and table.orphans == "pass":
+    if unique and table.policy == "pass":
         return f"(SELECT {aliased(payload.values | places)} FROM {payload.parent.rows})"
     names = (*table.grain_fields, *table.order_by)
     shown = numbered("x", (as_text(engine, feed.value(name)) for name in names))
