@@ -21,7 +21,7 @@ from hopcat_core.base.layout import Layout
 from hopcat_core.base.names import spelling
 from hopcat_core.catalog import open_catalog
 from hopcat_core.gate import GateOptions, GateReport, check, gate
-from hopcat_core.gate.holds import held_tables, stopped_tables
+from hopcat_core.gate.holds import first_causes, held_tables, stopped_tables
 from hopcat_core.gate.words import explained
 from hopcat_core.guards import DoubtfulLoadDate, check_confirmed, check_connections, check_load_date
 from hopcat_core.harvest import HarvestOptions, HarvestRun, harvest
@@ -164,6 +164,7 @@ class Wave:
             checked = self._check(report.live, free())
             yield checked
             errors = [p for p in checked.problems if p.severity == "error" or options.strict]
+            errors = first_causes(self.models, errors)
             reasons += (f"{p.table or p.model or self.models.name}: {p.message}" for p in errors)
             offline = set(check_models(self.models)) if errors else set()  # the status can tell when these go
             skips = stopped_tables(self.models, errors, report.hold)

@@ -26,6 +26,17 @@ def held_tables(models: ModelSet, failing: Sequence[Finding], hold: Hold) -> dic
     )
 
 
+def first_causes(models: ModelSet, problems: Sequence[Problem]) -> list[Problem]:
+    """Without the problems that a table only repeats from one that it is made from."""
+    found = {(problem.table, problem.message) for problem in problems}
+    parents = {table.name: models.upstream(table) for table in models.tables} if problems else {}
+    return [
+        problem
+        for problem in problems
+        if not any((parent.name, problem.message) in found for parent in parents.get(problem.table, ()))
+    ]
+
+
 def stopped_tables(models: ModelSet, problems: Sequence[Problem], hold: Hold) -> dict[str, Held[Problem]]:
     """`problems` are those of the model check that stop a load. The reasons leave out their text."""
 

@@ -101,7 +101,9 @@ class Judged:
 
     @cached_property
     def model_errors(self) -> list[Problem]:
-        return [problem for problem in check_models(self.models) if problem.severity == "error"]
+        return gate_holds.first_causes(
+            self.models, [p for p in check_models(self.models) if p.severity == "error"]
+        )
 
     @cached_property
     def model_holds(self) -> dict[str, Held[Problem]]:
