@@ -1,4 +1,4 @@
-"""How far a hold spreads from the tables that it is about. Drift, quality and the model check share this."""
+"""How far a hold spreads from the tables that it is about. All gates and checks share this."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

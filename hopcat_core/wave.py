@@ -7,7 +7,7 @@ all run this chain. Without a harvest, the gate looks at the live sources itself
 """
 
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cache
@@ -21,14 +21,15 @@ from hopcat_core.base.layout import Layout
 from hopcat_core.base.names import spelling
 from hopcat_core.catalog import open_catalog
 from hopcat_core.gate import GateOptions, GateReport, check, gate
-from hopcat_core.gate.holds import first_causes, held_tables, stopped_tables
+from hopcat_core.gate.holds import first_causes, held_tables, standing_errors, stopped_tables
+from hopcat_core.gate.report import by_fix
 from hopcat_core.gate.words import explained
 from hopcat_core.guards import DoubtfulLoadDate, check_confirmed, check_connections, check_load_date
 from hopcat_core.harvest import HarvestOptions, HarvestRun, harvest
 from hopcat_core.harvest.run import Discover
 from hopcat_core.lineage import build_lineage
 from hopcat_core.models import ModelSet, Table
-from hopcat_core.models.check import Problem, check_models
+from hopcat_core.models.check import Problem
 from hopcat_core.models.layout import TargetColumn
 from hopcat_core.ops import Ops, given_or_open, loads
 from hopcat_core.ops.loads import HeldBy, LoadedTable
@@ -147,11 +148,11 @@ class Wave:
         report = self._gate(run, tables)
         yield report
         holds = held_tables(self.models, report.failing, report.hold)
-        for table in (table for table in tables if table.id in holds):
+        for table in (table for table in tables if table.id in report.held):
             of_warehouse = holds[table.id].cause.kind == "TARGET_DDL_REQUIRED"
             stop(table, holds[table.id].message, "warehouse" if of_warehouse else "drift")
         if stopped or not options.tables:
-            reasons += map(explained, report.failing)
+            reasons += (explained(*alike) for alike in by_fix(report.failing))
 
         if free() and options.load:
             measured = self._measure("source", free())
@@ -166,12 +167,16 @@ class Wave:
             errors = [p for p in checked.problems if p.severity == "error" or options.strict]
             errors = first_causes(self.models, errors)
             reasons += (f"{p.table or p.model or self.models.name}: {p.message}" for p in errors)
-            offline = set(check_models(self.models)) if errors else set()  # the status can tell when these go
+            standing = set(standing_errors(self.models, report.live)) if errors else set()
             skips = stopped_tables(self.models, errors, report.hold)
             for table in (table for table in free() if table.id in skips):
                 skip = skips[table.id]
-                of_model = skip.cause in offline and skip.cause.severity == "error"
-                stop(table, f"{skip.reason} {skip.cause.message}", "model" if of_model else "", held=False)
+                stop(
+                    table,
+                    f"{skip.reason} {skip.cause.message}",
+                    "model" if skip.cause in standing else "",
+                    held=False,
+                )
 
         finished = yield from self._load(tables, stopped, report)
         reasons += finished.reasons
@@ -203,7 +208,7 @@ class Wave:
         return Checked(problems, not any(p.severity == "error" or self.options.strict for p in problems))
 
     def _load(
-        self, tables: list[Table], stopped: Mapping[str, TableDone], report: GateReport
+        self, tables: list[Table], stopped: dict[str, TableDone], report: GateReport
     ) -> Generator[Event, None, Finished]:
         models, options = self.models, self.options
         free = [table for table in tables if table.id not in stopped]
@@ -213,10 +218,20 @@ class Wave:
         def planned(table: Table) -> Sequence[TargetColumn]:
             return lineage().columns(table)
 
-        with (
-            open_update(models, free, options, planned) as warehouses,
-            given_or_open(self.ops, models.project) as ops,
-        ):
+        def results_after(error: BaseException) -> list[LoadedTable]:
+            """The tables that were not reached fail with the wave, if it can say why."""
+            rest = free if isinstance(error, HopcatError) else []
+            failed = {table.id: TableDone.of(models, table, "FAILED", str(error)) for table in rest}
+            return [self._recorded(table_done) for table_done in (failed | stopped | done).values()]
+
+        with given_or_open(self.ops, models.project) as ops, ExitStack() as stack:
+            try:
+                warehouses = stack.enter_context(open_update(models, free, options, planned))
+            except HopcatError as error:
+                if not options.dry_run:
+                    with suppress(HopcatError):
+                        loads.record_failure(ops, models.name, results_after(error), options.execution_id)
+                raise
             load_id, load_date = "", warehouses.clock.moment
             if not options.dry_run:
                 load_id = loads.start_load(
@@ -227,13 +242,13 @@ class Wave:
                 yield Started(load_id, load_date, tables)
                 for table in (table for table in tables if table.id in stopped):
                     yield done.setdefault(table.id, stopped[table.id])
-                for table_done in warehouses.load(free, report.live):
+                for table_done in warehouses.load(free, report.live, report.hold):
                     yield done.setdefault(table_done.table.id, _with_cause(table_done))
             except BaseException as error:
                 status = "FAILED" if isinstance(error, Exception) else "INTERRUPTED"
                 if load_id:
                     with suppress(HopcatError):
-                        loads.finish_load(ops, load_id, status, list(map(self._recorded, done.values())))
+                        loads.finish_load(ops, load_id, status, results_after(error))
                 raise
             results = [done[table.id] for table in tables]
             ending = outcome([table_done.result for table_done in results])

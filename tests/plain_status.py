@@ -60,8 +60,9 @@ class Model:
         return self.held_by_drift(group) | (bad & set(READS[group]))
 
     def unmapped(self, group):
-        """The tables whose model names a field that the contract has lost, and those made from them."""
-        return {table for table, (of, names) in READS[group].items() if names - self.contract[of]}
+        """The tables whose model names a field that contract or source has lost, and those made from them."""
+        there = {source: names & self.seen.get(source, names) for source, names in self.contract.items()}
+        return {table for table, (of, names) in READS[group].items() if names - there[of]}
 
     def load(self, group):
         """Returns whether all tables loaded."""

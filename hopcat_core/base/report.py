@@ -14,7 +14,7 @@ _PAGE = """\
 <style>
 :root { color-scheme: light dark; font: 15px/1.5 system-ui, sans-serif }
 body { max-width: 75rem; margin: 2rem auto; padding: 0 1rem }
-table { border-collapse: collapse; display: block; overflow-x: auto }
+table { border-collapse: collapse; display: block; overflow-x: auto; margin-bottom: 1.5rem }
 th, td { border-bottom: 1px solid #8884; padding: .35rem .75rem; text-align: left; vertical-align: top }
 pre { background: #8882; padding: .75rem; overflow-x: auto }
 .green { color: #1a8f4a } .yellow { color: #b87500 } .red { color: #d93636 }

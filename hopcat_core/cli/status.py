@@ -68,7 +68,7 @@ def _print_issues(issues: "Iterable[Issue]", *, with_groups: bool) -> None:
     printed: dict[str, str] = {}
     for issue in (issue for issue in issues if issue.state != "OK"):
         groups = f" ({', '.join(issue.groups)})" if with_groups else ""
-        say(f"\n{issue.state} {issue.subject}{groups}", fg=COLOURS[issue.state])
+        say(f"\n{issue.label} {issue.subject}{groups}", fg=COLOURS[issue.state])
         lines = [issue.message, issue.cause, issue.holds and f"Not loading: {', '.join(issue.holds)}."]
         for fix in issue.fixes:
             if fix.command in printed and fix.accepts:

@@ -204,8 +204,8 @@ def _print_tables(finished: Finished) -> None:
     section = load_section(finished.tables)
     say()
     table(
-        section.headers[:-1],
-        (row[:-1] if row[2] == "LOADED" else (*row[:3], *[None] * 5) for row in section.rows),
+        section.headers,
+        (row if row[2] == "LOADED" else (*row[:3], *[None] * 5) for row in section.rows),
     )
     told = set[str]()
     for done in finished.tables:

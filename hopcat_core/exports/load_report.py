@@ -10,10 +10,10 @@ from hopcat_core.wave import Finished, TableDone
 
 
 def load_section(tables: Iterable[TableDone]) -> Section:
-    headers = ("Table", "Layer", "Status", "Added", "Changed", "Removed", "Rows", "Seconds", "Note")
+    headers = ("Table", "Layer", "Status", "Added", "Changed", "Removed", "Rows", "Seconds")
     rows = [
         (each.table.name, r.layer.upper(), r.status, r.rows_added, r.rows_changed, r.rows_removed,
-         r.row_count, round(r.seconds, 2), r.message)
+         r.row_count, round(r.seconds, 2))
         for each in tables
         for r in [each.result]
     ]  # fmt: skip
@@ -24,12 +24,22 @@ def summary(finished: Finished) -> str:
     return finished.summary
 
 
+def _notes(finished: Finished) -> list[Section]:
+    """Each message once, with all the tables that have it."""
+    names: dict[str, list[str]] = {}
+    for done in finished.tables:
+        if done.result.message:
+            names.setdefault(done.result.message, []).append(done.table.name)
+    rows = [(", ".join(tables), message) for message, tables in names.items()]
+    return [Section("Notes", "", ("Tables", "Note"), rows)] if rows else []
+
+
 def write_load_report(group: str, finished: Finished, folder: Path) -> list[Path]:
     """As Markdown and as HTML."""
     state = load_state(finished.status, [done.result for done in finished.tables])
     why = [(reason,) for reason in finished.reasons]
     head = Section("", f"{state}. {finished.summary}", ("Why it did not pass",), why)
-    report = Report(f"Load of {group}", [head, load_section(finished.tables)])
+    report = Report(f"Load of {group}", [head, load_section(finished.tables), *_notes(finished)])
     pages = {
         folder / f"load-{finished.load_id or 'plan'}.{s}": text
         for s, text in (("md", report.markdown()), ("html", report.html()))

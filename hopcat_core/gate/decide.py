@@ -75,7 +75,7 @@ class GateReport(msgspec.Struct, frozen=True, kw_only=True):
     """The most severe first."""
     acknowledged: list[Finding]
     held: dict[str, str]
-    """By table id: what changed, why the table may not load, and what to do."""
+    """By table id: what changed, and why the table may not load."""
     live: dict[str, Layout]
     """By record key, what was discovered."""
     notes: list[str]
@@ -197,11 +197,8 @@ def _verdict(
     )
     if not report.failing:
         return report
-    return replace(report, passed=False, status="CRITICAL_BLOCKED", held=_held(models, report))
-
-
-def _held(models: ModelSet, report: GateReport) -> dict[str, str]:
-    return {table: hold.message for table, hold in held_tables(models, report.failing, report.hold).items()}
+    held = {table: why.reason for table, why in held_tables(models, report.failing, report.hold).items()}
+    return replace(report, passed=False, status="CRITICAL_BLOCKED", held=held)
 
 
 def _for_all_groups(
@@ -223,8 +220,7 @@ def _for_all_groups(
         except HopcatError:
             report.notes.append(words.may_read(name))
     findings = with_other_groups(report.findings, theirs)
-    report = replace(report, findings=findings)
-    return report if report.passed else replace(report, held=_held(models, report))
+    return replace(report, findings=findings)
 
 
 def _judged(models: ModelSet, tables: Sequence[Table] | None, tag: str) -> dict[str, Record]:

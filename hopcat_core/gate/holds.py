@@ -1,12 +1,13 @@
 """The tables that failing findings and the model check keep from loading, each with its reason."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from hopcat_core.base.layout import Layout
 from hopcat_core.gate.findings import Finding
 from hopcat_core.gate.words import what_changed, what_to_do
 from hopcat_core.holds import WHOLE_WAVE, Held, spread
 from hopcat_core.models import ModelSet
-from hopcat_core.models.check import Problem
+from hopcat_core.models.check import Problem, check_models
 from hopcat_core.project.controls import Hold
 
 
@@ -24,6 +25,12 @@ def held_tables(models: ModelSet, failing: Sequence[Finding], hold: Hold) -> dic
     return spread(
         models, direct, Held(general[0], what_changed(general[0]), WHOLE_WAVE, what_to_do(general[0]))
     )
+
+
+def standing_errors(models: ModelSet, live: Mapping[str, Layout]) -> list[Problem]:
+    """The errors of a wave's model check that need no row of a source, so that the status can follow them."""
+    problems = check_models(models, live if models.group.detailed_type_checking else {})
+    return first_causes(models, [problem for problem in problems if problem.severity == "error"])
 
 
 def first_causes(models: ModelSet, problems: Sequence[Problem]) -> list[Problem]:

@@ -83,7 +83,7 @@ def gate_report(report: GateReport) -> Report:
     sections = [
         *(findings_section((f for f in findings if f.severity == s), title) for s, title in _TITLES.items()),
         Section("Downstream impact", "", ("From", "Layer", "Table", "Columns"), impact),
-        Section("Held tables", "", ("Table", "Why, and what to do"), list(report.held.items())),
+        Section("Held tables", "", ("Table", "Why"), list(report.held.items())),
         Section("Required action", "", ("Where", "Advice", "Command"), actions),
         Section("DDL for review", code=ddl_script(findings).strip()),
         Section("Acknowledged", "", ("Finding", "Where", "Detail", "Comment"), accepted),

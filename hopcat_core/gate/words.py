@@ -45,10 +45,10 @@ def what_to_do(finding: Finding) -> str:
     return f"{finding.advice or 'To go on:'} `{finding.fix}`" if finding.fix else finding.advice
 
 
-def explained(finding: Finding) -> str:
-    """All of it, with the source's own error text."""
-    cause = finding.detail if finding.cause else ""
-    return " ".join(filter(None, (what_changed(finding), cause, what_to_do(finding))))
+def explained(*findings: Finding) -> str:
+    """Findings that share a fix, with the sources' own error text."""
+    causes = dict.fromkeys(finding.detail for finding in findings if finding.cause)
+    return " ".join(filter(None, (*map(what_changed, findings), *causes, what_to_do(findings[0]))))
 
 
 def may_read(group: str) -> str:

@@ -94,6 +94,14 @@ def finish_load(ops: Ops, load_id: str, status: str, tables: Sequence[LoadedTabl
             ops.insert(HOLD, holds)
 
 
+def record_failure(ops: Ops, group: str, tables: Sequence[LoadedTable], execution_id: str) -> None:
+    """Record a load that could not open its warehouse, unless a load that is running may be why."""
+    with ops.transaction():
+        if all(load.status != "RUNNING" for load in latest_loads(ops, group, limit=1)):
+            load_id = start_load(ops, group=group, load_date=now(), execution_id=execution_id)
+            finish_load(ops, load_id, "FAILED", tables)
+
+
 def latest_loads(ops: Ops, group: str | None = None, *, limit: int | None = 20) -> list[Load]:
     """Newest first."""
     where = ('"group" = ?', group) if group else ("TRUE",)

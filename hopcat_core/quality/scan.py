@@ -132,14 +132,24 @@ def _count(engine: _Engine, rules: dict[Rule, Column | None], result: Scan) -> N
 
 def _assert(project: Project, engine: _Engine, rule: Rule, result: Scan) -> None:
     where = f"the quality rule '{rule.name}'"
-    parts = (project.variables.expand(part, where) for part in rule.sql.split("${schemaTable}"))
-    sql = engine.relation.join(parts).strip().rstrip("; \t\r\n")
-    if sqltext.parse(sql, engine.dialect) is None and ";" in sql:
+    sql, shown = (
+        engine.relation.join(fill(part, where) for part in rule.sql.split("${schemaTable}"))
+        .strip()
+        .rstrip("; \t\r\n")
+        for fill in (project.variables.expand, project.variables.shown)
+    )
+    if sqltext.parse(shown, engine.dialect) is None and ";" in shown:
         raise ProjectError(f"The SQL of {where} must be one SELECT.")
     counting = rule.expect == "ZERO_ROWS"
-    limit = " LIMIT 2" * (not counting and engine.dialect in checks.PUSHDOWN_DIALECTS)
-    with engine.explained(f"the result of {where}"), _time_limit(engine, rule.timeout):
-        rows = engine.query(f"SELECT {'count(*)' if counting else '*'} FROM (\n{sql}\n) q{limit}")
+    limit = " LIMIT 2" if not counting and engine.dialect in checks.PUSHDOWN_DIALECTS else ""
+    try:
+        with engine.explained(f"the result of {where}"), _time_limit(engine, rule.timeout):
+            rows = engine.query(f"SELECT {'count(*)' if counting else '*'} FROM (\n{sql}\n) q{limit}")
+    except SourceError:
+        if shown == sql:
+            raise
+        hidden = "The message is not shown, since it may quote a secret."
+        raise SourceError(f"The query of {where} failed. {hidden}") from None
     if counting:
         if count := int(rows[0][0]):
             result.add(rule, f"its query returns {counted(count, 'row')}", "none", count)

@@ -24,9 +24,8 @@ def drift_issues(groups: Sequence[Judged], broken: Sequence[str]) -> list[Issue]
     for group in groups:
         for finding in (*group.gate.findings, *group.gate.acknowledged):
             changes.setdefault(drift_id(group, finding), []).append((group, finding))
-        for table in group.models.tables:
-            if hold := group.drift_holds.get(table.id):
-                held.setdefault(drift_id(group, hold.cause), []).append(table.name)
+        for finding, names in group.tables_held_by_findings():
+            held.setdefault(drift_id(group, finding), []).extend(names)
     issues = (_issue(key, seen, held.get(key, []), broken) for key, seen in changes.items())
     return _with_side_effects(by_severity(issues))
 
@@ -35,16 +34,19 @@ def _with_side_effects(issues: list[Issue]) -> list[Issue]:
     """An accept takes all of a contract's changes, so a harmless one shares a harmful one's fix."""
     careful: dict[str, Issue] = {}
     for issue in issues:
-        if issue.reaches and issue.fixes and issue.fixes[0].accepts and issue.fixes[0].advice:
+        accepts_with_care = issue.fixes and issue.fixes[0].accepts and issue.fixes[0].advice
+        if issue.reaches and (accepts_with_care or issue.acknowledgement):
             careful.setdefault(issue.node, issue)
 
     def warned(issue: Issue) -> Issue:
         other = careful.get(issue.node, issue)
         if other is issue or not issue.fixes or not issue.fixes[0].accepts:
             return issue
-        own, theirs = issue.fixes[0], other.fixes[0]
-        if own.advice and not theirs.advice.endswith(own.advice):
-            fix = replace(own, advice=f"See {other.subject} first, which this accepts too. {own.advice}")
+        own, theirs = issue.fixes[0], next(iter(other.fixes), None)
+        if theirs is None or not theirs.advice.endswith(own.advice):
+            fix = replace(
+                own, advice=f"See {other.subject} first, which this accepts too. {own.advice}".strip()
+            )
         else:
             fix = replace(theirs, advice=f"This also accepts {other.subject}. {theirs.advice}")
         return replace(issue, fixes=[fix, *issue.fixes[1:]])
@@ -61,15 +63,18 @@ def _issue(issue_id: str, seen: Seen, held: list[str], broken: Sequence[str]) ->
     standing = [(group, finding) for group, finding in seen if not finding.acknowledgement]
     speakers = standing or seen
     group, lead = min(speakers, key=lambda pair: (not pair[1].impact, severity_rank(pair[1].severity)))
-    failing = [finding for judged, finding in standing if judged.gate.fails(finding)]
+    failing = [judged for judged, finding in standing if judged.gate.fails(finding)]
     reaches = list(dict.fromkeys(reach for _, finding in seen for reach in finding.impact))
-    holds = list(dict.fromkeys((*(reach.name for finding in failing for reach in finding.impact), *held)))
+    holds = list(dict.fromkeys(held))
     sentences = [what_changed(lead)]
     if reaches:
-        sentences.append(f"It {reaching(lead)} {', '.join(dict.fromkeys(reach.name for reach in reaches))}.")
-    elif lead.field and not broken:
+        names = ", ".join(dict.fromkeys(reach.name for reach in reaches))
+        sentences.append(f"It {reaching(lead)} {names}.")
+    elif lead.field and lead.field not in lead.renames.values() and not broken:
         sentences.append("Nothing reads it.")
-    if holds:
+    if waves := [judged.name for judged in failing if judged.gate.hold == "wave"]:
+        sentences.append(f"It holds the whole wave of {' and '.join(waves)}.")
+    elif holds:
         sentences.append(f"It holds {counted(len(holds), 'table')}.")
     if lead.source and not lead.cause:
         sentences += map(may_read, broken)
@@ -98,7 +103,8 @@ def _fixes(group: Judged, finding: Finding) -> Iterator[Fix]:
             action, group.name, finding.fix, finding.advice, source, finding.renames,
             finding.issue_id, finding.baseline, group.harvest_of(finding.source),
         )  # fmt: skip
-    if finding.issue_id and action not in ("acknowledge", "harvest"):
+    frees_tables = finding.kind != "MAPPING_BROKEN"  # a table cannot load without a field that it stores
+    if finding.issue_id and frees_tables and action not in ("acknowledge", "harvest"):
         arguments = ("--source", source, "--acknowledge", finding.issue_id, "--comment", "WHY")
         command = shlex.join(("hopcat", "gate", group.name, *arguments))
         advice = "Or keep the contract as it is, and say why that is acceptable:"

@@ -1,7 +1,7 @@
 """One group, judged by its own policies: its gate, its quality rules and its model check, without a run."""
 
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,7 +14,7 @@ from hopcat_core.gate.decide import judge_looks
 from hopcat_core.harvest.compare import contract_fingerprint
 from hopcat_core.holds import Held
 from hopcat_core.models import ModelSet
-from hopcat_core.models.check import Problem, check_models
+from hopcat_core.models.check import Problem
 from hopcat_core.ops import Ops, quality
 from hopcat_core.ops.looks import ERRORS, Look, location_of
 from hopcat_core.quality import Side, Subject
@@ -73,6 +73,31 @@ class Judged:
     def drift_holds(self) -> dict[str, Held[Finding]]:
         return gate_holds.held_tables(self.models, self.gate.failing, self.gate.hold)
 
+    def tables_held_by_findings(self) -> Iterator[tuple[Finding, list[str]]]:
+        """The names of the tables that each failing finding reaches, and of all that are made from them.
+
+        The rest of a held wave goes with the one finding that those tables give as their reason.
+        """
+        names = {table.id: table.name for table in self.models.tables if table.id in self.drift_holds}
+        place = {table_id: position for position, table_id in enumerate(names)}
+        children: dict[str, list[str]] = {}
+        for table in self.models.tables if names else ():
+            for parent in self.models.upstream(table):
+                children.setdefault(parent.id, []).append(table.id)
+        blamed: dict[int, list[str]] = {}
+        for table_id, hold in self.drift_holds.items():
+            blamed.setdefault(id(hold.cause), []).append(table_id)
+        for finding in self.gate.failing:
+            reached = set(blamed.get(id(finding), ()))
+            waiting = [reach.table for reach in finding.impact]
+            walked = set(waiting)
+            while waiting:
+                below = set(children.get(waiting.pop(), ())) - walked
+                walked |= below
+                waiting += below
+            held = sorted((reached | walked) & names.keys(), key=place.__getitem__)
+            yield finding, [names[table_id] for table_id in held]
+
     @cached_property
     def broken_rules(self) -> dict[Side, list[quality.Finding]]:
         """What the latest measurements found, as far as those rules still stand."""
@@ -101,9 +126,14 @@ class Judged:
 
     @cached_property
     def model_errors(self) -> list[Problem]:
-        return gate_holds.first_causes(
-            self.models, [p for p in check_models(self.models) if p.severity == "error"]
-        )
+        """Less those that only repeat drift. A removal that is acknowledged still breaks what reads it."""
+        live = {key: layout for key in self.gate.sources if (layout := self.history.looks[key].layout)}
+        explained = {reach.name for finding in self.gate.failing for reach in finding.impact}
+        return [
+            problem
+            for problem in gate_holds.standing_errors(self.models, live)
+            if problem.table not in explained
+        ]
 
     @cached_property
     def model_holds(self) -> dict[str, Held[Problem]]:

@@ -61,7 +61,7 @@ def journey(models: ModelSet, status: ProjectStatus | None = None) -> Journey:
     project, settings = models.project, models.group
     status = status or project_status(project, opened=[models])
     group = status.groups[models.name]
-    problems = [problem_of(issue) for issue in group.issues if issue.state != "OK"]
+    problems = [_problem(issue) for issue in group.issues if issue.state != "OK"]
     if group.state == "BROKEN":
         return Journey(project.name, models.name, [], problems)
     tags = [version.tag for version in list_versions(models.catalog)]
@@ -84,12 +84,11 @@ def journey(models: ModelSet, status: ProjectStatus | None = None) -> Journey:
     return Journey(project.name, models.name, stages, problems)
 
 
-def problem_of(issue: Issue) -> Problem:
+def _problem(issue: Issue) -> Problem:
     fix = issue.fixes[0] if issue.fixes else Fix("load", "", "")
-    severity = "FAILED" if issue.kind == "LOAD" and issue.blocks else issue.state
     where = (issue.node, issue.column)
     return Problem(
-        severity, issue.subject, issue.message, *where, issue.cause, fix.advice, fix.command, issue.holds
+        issue.label, issue.subject, issue.message, *where, issue.cause, fix.advice, fix.command, issue.holds
     )
 
 

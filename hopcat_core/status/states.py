@@ -90,6 +90,15 @@ class Issue(msgspec.Struct, frozen=True, kw_only=True):
         """BLOCKING only if it fails a wave, whatever its severity."""
         return "BLOCKING" if self.blocks else "OK" if self.severity == "INFO" else "WARNING"
 
+    @property
+    def label(self) -> str:
+        """The one word that heads it, wherever it is listed."""
+        if self.acknowledgement:
+            return "ACKNOWLEDGED"
+        if self.blocks and self.kind == "LOAD":
+            return "FAILED"
+        return "INFO" if self.state == "OK" else self.state
+
 
 def severity_rank(severity: str) -> int:
     return ("ERROR", "BLOCKING", "WARNING", "INFO").index(severity)
@@ -198,7 +207,5 @@ class ProjectStatus(msgspec.Struct, frozen=True):
         signature = "" if change.change_kind in ("ADDED", "REMOVED") else change.signature
         for issue in (*contract.schema.issues, *contract.acknowledged):
             if issue.kind in kinds and issue.column == (change.field_name or "") and signature in issue.id:
-                if issue.acknowledgement:
-                    return "ACKNOWLEDGED"
-                return "INFO" if issue.state == "OK" else issue.state
+                return issue.label
         return "CLOSED"

@@ -137,22 +137,25 @@ class Tables:
                 message="The model check fails.", cause=problem.message, node=ids.get(problem.table, ""),
                 fixes=[group.fix("load", _MODEL_ADVICE)], **common,
             )  # fmt: skip
-        skipped: dict[str, list[TableStatus]] = {}
+        alike: dict[tuple[bool, str], list[TableStatus]] = {}
         for status in statuses.values():
-            if status.state == "FAILED":
-                yield Issue(
-                    id=f"{group.name}|LOAD|{status.id}", kind="LOAD", subject=status.name,
-                    message=status.reason, cause=status.cause, node=status.id, fixes=status.fixes,
-                    **common,
-                )  # fmt: skip
-            elif status.cause and status.state in ("SKIPPED", "HELD") and status.held_by != "model":
-                skipped.setdefault(status.cause, []).append(status)
-        for cause, tables in skipped.items():
+            if status.cause and status.held_by != "model":
+                alike.setdefault((status.state == "FAILED", status.cause), []).append(status)
+        for (failed, cause), tables in alike.items():
+            first, several = tables[0], len(tables) > 1
             yield Issue(
-                id=f"{group.name}|LOAD|{tables[0].id}", kind="LOAD", severity="WARNING", blocks=False,
-                subject=counted(len(tables), "table"), message="Left out of the last load.", cause=cause,
-                groups=[group.name], holds=[table.name for table in tables], fixes=tables[0].fixes,
-            )  # fmt: skip
+                id=f"{group.name}|LOAD|{first.id}",
+                kind="LOAD",
+                severity="BLOCKING" if failed else "WARNING",
+                blocks=failed,
+                subject=counted(len(tables), "table") if several else first.name,
+                message="The last load failed." if failed else "Left out of the last load.",
+                groups=[group.name],
+                node="" if several else first.id,
+                cause=cause,
+                holds=[table.name for table in tables] if several else [],
+                fixes=first.fixes,
+            )
 
     def _record(self, source: str) -> Record | None:
         try:

@@ -160,3 +160,11 @@ def test_a_wave_measures_before_and_after(home, email, status, measured):
     events = list(run_wave(shop(home, RULES + targets, email)))
     assert [each.passed for each in events if isinstance(each, QualityReport)] == measured
     assert (events[-1].status, events[-1].passed) == (status, False)
+
+
+def test_a_failed_query_does_not_quote_its_secret(home, monkeypatch):
+    monkeypatch.setenv("SALT_SECRET", "Pepper42")
+    rule = "    quality: {sources: {customer: {sql: 'SELECT v1_${SALT_SECRET} FROM ${schemaTable}'}}}"
+    [finding] = measure(shop(home, rule), "source").findings
+    assert finding.severity == "ERROR" and "may quote a secret" in finding.message
+    assert "pepper" not in finding.message.lower()

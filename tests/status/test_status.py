@@ -164,3 +164,29 @@ def test_loads_of_a_table_are_found_by_the_name_that_update_prints(shop):
         [load] = shop("history", "loads", "--table", name, "--json")
         assert [table["table"] for table in load["tables"]] == ["desk.sat_caller"]
     assert "Did you mean 'sat_caller'" in shop("history", "loads", "--table", "sat_calller", exits=2)
+
+
+def test_a_load_that_cannot_open_its_warehouse_shows_as_failed(shop):
+    shop("update", "care")
+    (shop.home / "data/warehouse.duckdb").write_text("not a database")
+    shop("update", "care", exits=1)
+    group = shop.status().groups["care"]
+    [issue] = group.issues
+    assert (group.state, issue.label, issue.holds) == ("FAILED", "FAILED", ["hub_caller", "sat_caller"])
+    assert "warehouse" in issue.cause and group.tables["hub_caller"].row_count == 1
+
+
+def test_a_held_delivery_shows_until_it_is_confirmed(shop):
+    shop.edit("care.yaml", "attributes: [name]", "attributes: [name, email]")
+    shop.sql(*(f"INSERT INTO customer VALUES ({key}, 'Bo', 'bo@example.org', NULL)" for key in range(2, 40)))
+    shop("update", "care")
+    shop.sql("UPDATE customer SET email = NULL")
+    loaded = shop("update", "care", "--json", exits=1)
+    assert (loaded["status"], [table["status"] for table in loaded["tables"]]) == ("HELD", ["HELD"] * 2)
+    assert shop("update", "care", exits=1).count("--confirm customer") == 1
+    shop("harvest", "care")
+    status, contract = shop.status(), shop.contract("customer")
+    assert (contract.state, contract.schema.state, status.groups["care"].catch_up) == ("HELD", "OK", "")
+    assert "39" in contract.reason
+    shop.follow(status.groups["care"].tables["hub_caller"].fixes[0].command)
+    assert (shop.contract("customer").content, set(shop.states("care").values())) == (None, {"OK"})

@@ -9,7 +9,7 @@ from typing import Any
 from hopcat_core.base.report import COLOURS
 from hopcat_core.models import ModelSet
 from hopcat_core.status import Check, ContractStatus, Fix, Issue, ProjectStatus, TableStatus
-from hopcat_core.status.journey import journey, problem_of
+from hopcat_core.status.journey import journey
 
 
 def states_part(models: ModelSet, status: ProjectStatus) -> dict[str, Any]:
@@ -62,9 +62,8 @@ def _checks(checks: Mapping[str, Check | None]) -> list[dict[str, Any]]:
 
 
 def _problem(issue: Issue) -> dict[str, Any]:
-    severity = "INFO" if issue.state == "OK" else problem_of(issue).severity
     return {
-        "severity": "ACKNOWLEDGED" if issue.acknowledgement else severity,
+        "severity": issue.label,
         "subject": issue.subject,
         "message": issue.message,
         "node": issue.node,

@@ -1,3 +1,0 @@
-from hopcat_core.status.journey import journey
-
-__all__ = ["journey"]
