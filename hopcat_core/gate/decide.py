@@ -15,7 +15,7 @@ from hopcat_core.catalog import Record
 from hopcat_core.gate import compare, words
 from hopcat_core.gate.findings import Finding, Judge
 from hopcat_core.gate.holds import held_tables
-from hopcat_core.gate.shared import acknowledging_ids, with_other_groups
+from hopcat_core.gate.shared import acknowledging_ids, with_other_groups, with_warnings
 from hopcat_core.harvest import RUN_ID_VARIABLE, HarvestRun
 from hopcat_core.harvest.compare import Comparison
 from hopcat_core.harvest.run import Discover
@@ -220,7 +220,7 @@ def _for_all_groups(
         except HopcatError:
             report.notes.append(words.may_read(name))
     findings = with_other_groups(report.findings, theirs)
-    return replace(report, findings=findings)
+    return replace(report, findings=with_warnings(findings, with_other_groups(report.acknowledged, theirs)))
 
 
 def _judged(models: ModelSet, tables: Sequence[Table] | None, tag: str) -> dict[str, Record]:

@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from hopcat_core.gate.findings import Finding
+from hopcat_core.gate.words import see_first
 
 _READ, _UNREAD = "MAPPING_BROKEN", "FIELD_REMOVED"
 
@@ -37,6 +38,17 @@ def with_other_groups(findings: Sequence[Finding], theirs: Mapping[str, Sequence
             if finding.source and finding.impact:
                 readers.setdefault(identity(finding), {})[group] = finding
     return [_widened(finding, readers.get(identity(finding), {})) for finding in findings]
+
+
+def with_warnings(findings: Sequence[Finding], acknowledged: Sequence[Finding]) -> list[Finding]:
+    """An accept takes acknowledged changes too, so its advice names one that a table depends on."""
+    hidden = {finding.source: finding for finding in acknowledged if finding.impact}
+    return [
+        replace(finding, advice=see_first(hidden[finding.source].subject, finding.advice))
+        if finding.source in hidden and "--fields" in finding.fix
+        else finding
+        for finding in findings
+    ]
 
 
 def _widened(finding: Finding, readers: Mapping[str, Finding]) -> Finding:

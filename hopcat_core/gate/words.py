@@ -51,5 +51,9 @@ def explained(*findings: Finding) -> str:
     return " ".join(filter(None, (*map(what_changed, findings), *causes, what_to_do(findings[0]))))
 
 
+def see_first(subject: str, advice: str) -> str:
+    return f"See {subject} first, which this accepts too. {advice}".strip()
+
+
 def may_read(group: str) -> str:
     return f"The group '{group}' cannot be opened, so what it reads is not known."

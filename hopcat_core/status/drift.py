@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from hopcat_core.base.text import counted
 from hopcat_core.gate import Finding
 from hopcat_core.gate.shared import identity
-from hopcat_core.gate.words import may_read, reaching, what_changed
+from hopcat_core.gate.words import may_read, reaching, see_first, what_changed
 from hopcat_core.ops.harvest_run import source_name
 from hopcat_core.status.group import Judged
 from hopcat_core.status.states import Action, Check, Fix, Issue, by_severity, severity_rank, state_of
@@ -44,9 +44,7 @@ def _with_side_effects(issues: list[Issue]) -> list[Issue]:
             return issue
         own, theirs = issue.fixes[0], next(iter(other.fixes), None)
         if theirs is None or not theirs.advice.endswith(own.advice):
-            fix = replace(
-                own, advice=f"See {other.subject} first, which this accepts too. {own.advice}".strip()
-            )
+            fix = replace(own, advice=see_first(other.subject, own.advice))
         else:
             fix = replace(theirs, advice=f"This also accepts {other.subject}. {theirs.advice}")
         return replace(issue, fixes=[fix, *issue.fixes[1:]])

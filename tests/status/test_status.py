@@ -31,7 +31,9 @@ def test_a_group_that_does_not_read_a_field_speaks_for_the_one_that_does(shop):
     assert addition.fixes[0].advice.startswith("This also accepts customer.email. Restore the column.")
 
     shop("gate", "sales", "--acknowledge", "customer.email", "--comment", "Retired")
-    assert "Removed 0 ack" in shop("gate", "care", "--prune-acknowledgements", exits=1)
+    printed = shop("gate", "care", "--prune-acknowledgements", exits=1)
+    assert "Removed 0 ack" in printed and "See customer.email first, which this accepts too." in printed
+    assert having("BROKEN", shop.states("sales")) == ["sat_customer"]
     contract = shop.contract("customer")
     assert [issue.subject for issue in contract.schema.issues] == ["customer.born"]
     assert [issue.acknowledgement for issue in contract.acknowledged] == ["Retired"]
@@ -118,7 +120,9 @@ def test_a_broken_group_hides_no_other_and_nothing_is_opened(shop):
     assert "Nothing reads it" not in message and "'sales' cannot be opened" in message
 
 
-def test_a_hold_outlasts_many_loads_and_pruning(shop):
+@pytest.mark.parametrize("dialect", ["sqlite", "postgresql"])
+def test_a_hold_outlasts_many_loads_and_pruning(shop, database, dialect):
+    shop.edit("hopcat.yaml", "connections:", f"connections:\n  ops: {database(dialect).url}")
     shop.sql("ALTER TABLE customer ADD COLUMN born date")
     shop("update", "care", exits=1)
     with open_ops(shop.project) as ops:
