@@ -7,8 +7,8 @@ from hopcat_core.base.sql import literal
 from hopcat_core.models.dimensional import Dimension, Fact, Junk, Ranges, Role
 from hopcat_core.models.layout import member_key, primary_key
 from hopcat_core.verify.subject import Rule, Subject, no_nulls, not_in_future, unique, with_neighbour
-from hopcat_core.warehouse.loaders.roles import unknown_key
-from hopcat_core.warehouse.values import Value, convert
+from hopcat_core.warehouse.kinds.roles import unknown_key
+from hopcat_core.warehouse.sql.values import Value, convert
 
 _MEND = "Correct these rows. Or drop the table with the facts that point at it, and run `hopcat update`."
 

@@ -6,11 +6,11 @@ from hopcat_core.base import types
 from hopcat_core.base.sql import literal
 from hopcat_core.models.vault import Hub, HubFeed, Link, Recipe
 from hopcat_core.verify.subject import Rule, Subject
-from hopcat_core.warehouse import keys
-from hopcat_core.warehouse.feed import Feed
-from hopcat_core.warehouse.keys import Part
-from hopcat_core.warehouse.loaders.new_keys import ghost_row
-from hopcat_core.warehouse.values import Value
+from hopcat_core.warehouse.deliveries.feed import Feed
+from hopcat_core.warehouse.kinds.new_keys import ghost_row
+from hopcat_core.warehouse.sql import keys
+from hopcat_core.warehouse.sql.keys import Part
+from hopcat_core.warehouse.sql.values import Value
 
 _NUMBERS = {"integer", "decimal", "float"}
 _MOMENTS = {"date", "timestamp"}

@@ -11,11 +11,11 @@ from hopcat_core.models.dimensional import Dimension, Fact, Junk, Ranges
 from hopcat_core.models.layout import member_key
 from hopcat_core.verify.sources import CATCH_UP
 from hopcat_core.verify.subject import Rule, Subject, by_place, lacking, listed, same
-from hopcat_core.warehouse.inputs import Inputs
-from hopcat_core.warehouse.loaders.roles import unknown_key
+from hopcat_core.warehouse.apply.inputs import Inputs
+from hopcat_core.warehouse.kinds.roles import unknown_key
 from hopcat_core.warehouse.options import Clock
-from hopcat_core.warehouse.values import Value, convert
-from hopcat_core.warehouse.working import aliased, numbered, one_per, over
+from hopcat_core.warehouse.sql.clauses import aliased, numbered, one_per, over
+from hopcat_core.warehouse.sql.values import Value, convert
 
 
 def rules(subject: Subject, table: Table, inputs: Inputs) -> Iterator[Rule]:

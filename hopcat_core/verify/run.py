@@ -14,12 +14,12 @@ from hopcat_core.sources import Session
 from hopcat_core.verify import business, dimensional, queries, sources, vault
 from hopcat_core.verify.findings import Finding, Note, Verification
 from hopcat_core.verify.subject import Behind, Rule, Subject, shown
-from hopcat_core.warehouse.ddl import name_of
+from hopcat_core.warehouse.apply.inputs import Inputs
+from hopcat_core.warehouse.deliveries.feed import Feed
+from hopcat_core.warehouse.deliveries.stage import Stage
 from hopcat_core.warehouse.engines import Engine, engine_for
-from hopcat_core.warehouse.feed import Feed
-from hopcat_core.warehouse.inputs import Inputs
-from hopcat_core.warehouse.stage import Stage
-from hopcat_core.warehouse.state import States
+from hopcat_core.warehouse.journal.state import States
+from hopcat_core.warehouse.plan.ddl import name_of
 
 _LONGEST_EXAMPLE = 300
 

@@ -20,11 +20,11 @@ from hopcat_core.models.vault import (
 from hopcat_core.sources import DELIVERY
 from hopcat_core.verify.hashes import not_ghost
 from hopcat_core.verify.subject import Rule, Subject, by_place, lacking, listed
-from hopcat_core.warehouse import keys
-from hopcat_core.warehouse.feed import Feed
-from hopcat_core.warehouse.loaders.new_keys import ghost_row
-from hopcat_core.warehouse.values import Value, for_sql
-from hopcat_core.warehouse.working import aliased, numbered, one_per, over, union
+from hopcat_core.warehouse.deliveries.feed import Feed
+from hopcat_core.warehouse.kinds.new_keys import ghost_row
+from hopcat_core.warehouse.sql import keys
+from hopcat_core.warehouse.sql.clauses import aliased, numbered, one_per, over, union
+from hopcat_core.warehouse.sql.values import Value, for_sql
 
 CATCH_UP = "Run `hopcat update`, unless the source has changed since the last load."
 

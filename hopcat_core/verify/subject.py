@@ -12,8 +12,8 @@ from hopcat_core.base.types import DataType
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.options import Clock
-from hopcat_core.warehouse.values import Value, as_text, convert
-from hopcat_core.warehouse.working import aliased, layered, numbered, over
+from hopcat_core.warehouse.sql.clauses import aliased, layered, numbered, over
+from hopcat_core.warehouse.sql.values import Value, as_text, convert
 
 
 class Rule(NamedTuple):

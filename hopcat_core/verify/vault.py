@@ -10,7 +10,7 @@ from hopcat_core.models.vault import Hub, HubFeed, Link, LinkFeed, Reference, Sa
 from hopcat_core.sources.files import file_mode
 from hopcat_core.verify.hashes import hash_rules
 from hopcat_core.verify.subject import Rule, Subject, no_nulls, not_in_future, unique, with_neighbour
-from hopcat_core.warehouse.working import over
+from hopcat_core.warehouse.sql.clauses import over
 
 _UUID = "-".join("_" * length for length in (8, 4, 4, 4, 12))
 

@@ -19,7 +19,7 @@ import sys
 from datetime import datetime
 import duckdb, psycopg, sqlglot, pyarrow.compute
 from hopcat_core import load_group, open_project
-from hopcat_core.warehouse import seen
+from hopcat_core.warehouse.deliveries import seen
 from hopcat_core.wave import UpdateOptions, run_wave
 seen.MIN_ROWS = 1
 models = load_group(open_project(sys.argv[1]))

@@ -20,7 +20,7 @@ VAULT = "hubs: {hub_s: {key: id, sources: s}}\nsatellites: {sat_s: {parent: hub_
 WAVE = """
 import os, sys
 from hopcat_core.cli import main
-from hopcat_core.warehouse.state import States
+from hopcat_core.warehouse.journal.state import States
 
 put = States.put
 States.put = lambda *arguments: os.kill(os.getpid(), 9) if "sat_s" in arguments[2] else put(*arguments)

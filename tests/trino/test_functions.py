@@ -11,9 +11,9 @@ from warehouse.test_hash_keys import TEXTS
 from hopcat_core.base import types
 from hopcat_core.base.sql import literal
 from hopcat_core.models.vault import Recipe
-from hopcat_core.warehouse import keys
 from hopcat_core.warehouse.engines import engine_for
-from hopcat_core.warehouse.values import Value
+from hopcat_core.warehouse.sql import keys
+from hopcat_core.warehouse.sql.values import Value
 
 HOP = {"style": "hop", "casing": "upper", "trim": True}
 LETTERS = [*TEXTS, "ﬁŉᾳᾼǰ", "Σ", "ΑΣ.", "ΑΣ'Α", "ΑΣΣ ΟΣ", "a\n", "😀"]

@@ -7,7 +7,7 @@ from support import write
 from hopcat_core import open_project
 from hopcat_core.definitions.definition import Definition
 from hopcat_core.definitions.discover import discover_source
-from hopcat_core.warehouse import seen
+from hopcat_core.warehouse.deliveries import seen
 
 VAULT = """
     hubs: {hub_s: {key: id, sources: s}}

@@ -8,7 +8,7 @@ from lab import day
 
 from hopcat_core.base.types import TEXT
 from hopcat_core.project import Connection
-from hopcat_core.warehouse import seen
+from hopcat_core.warehouse.deliveries import seen
 from hopcat_core.warehouse.engines import engine_for
 
 VAULT = "hubs: {hub_s: {key: id, sources: s}}\nsatellites: {sat_s: {parent: hub_s, source: s}}"

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from lab import day
 
-from hopcat_core.warehouse import seen
+from hopcat_core.warehouse.deliveries import seen
 
 START, END = datetime(1900, 1, 1), datetime(9999, 12, 31, 23, 59, 59)
 VALUES = st.sampled_from([None, "", "x", "y"])

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from hopcat_core.warehouse import seen
-from hopcat_core.warehouse.stage import Stage
+from hopcat_core.warehouse.deliveries import seen
+from hopcat_core.warehouse.deliveries.stage import Stage
 
 VAULT = "hubs: {hub_s: {key: id, sources: s}}\nsatellites: {sat_s: {parent: hub_s, source: s}}"
 ROWS = [(1, "a"), (2, "b")]

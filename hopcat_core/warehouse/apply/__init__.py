@@ -1,0 +1,1 @@
+"""Carries out a plan: `update.py` for a group, `table.py` for one table."""

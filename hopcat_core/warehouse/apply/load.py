@@ -1,0 +1,309 @@
+"""One table's load: what every loader uses to convert, compare, refuse and write."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import Generic, TypeVar
+
+from hopcat_core.base.errors import LoadError, unknown
+from hopcat_core.base.layout import Column, Layout
+from hopcat_core.base.sql import literal, quote
+from hopcat_core.base.text import counted
+from hopcat_core.base.types import TIMESTAMP
+from hopcat_core.catalog import Record
+from hopcat_core.models import ModelSet, Query, Table
+from hopcat_core.models.layout import TargetColumn, primary_key
+from hopcat_core.models.queries import change_feeds, is_derived
+from hopcat_core.warehouse.deliveries.feed import Feed
+from hopcat_core.warehouse.engines import Engine
+from hopcat_core.warehouse.journal.state import State, States
+from hopcat_core.warehouse.options import UpdateOptions, adopted_tables, confirmed_sources, update_command
+from hopcat_core.warehouse.plan import ddl
+from hopcat_core.warehouse.sql.values import Risk, Value, as_text, convert, is_text, refuse_loss
+
+T = TypeVar("T", bound=Table, covariant=True)
+
+
+@dataclass
+class Counts:
+    added: int = 0
+    changed: int = 0
+    removed: int = 0
+    quarantined: int = 0
+
+
+@dataclass(kw_only=True)
+class Load(Generic[T]):
+    engine: Engine
+    table: T
+    models: ModelSet
+    load_date: datetime
+    zone: str
+    """The time zone of load dates."""
+    cycle: int | None
+    options: UpdateOptions
+    wanted: Sequence[TargetColumn]
+    layout: Layout
+    """The table's columns in the warehouse."""
+    created: bool
+    state: State
+    states: States
+    feed: Callable[[str], Feed | None]
+    query: Callable[[Query, Iterable[str]], tuple[str, dict[str, Value]]]
+    """A query as a relation with the alias `s`, and a value for each of the named columns."""
+    read: Callable[[Table], tuple[str, Layout]]
+    """The SQL name and columns of a table that this one is made from."""
+    counts: Counts = field(default_factory=Counts)
+    notes: list[str] = field(default_factory=list)
+    _risks: list[Risk] = field(default_factory=list)
+
+    @cached_property
+    def name(self) -> str:
+        return ddl.name_of(self.engine, self.table)
+
+    @property
+    def model(self) -> str:
+        return getattr(self.models.model_of(self.table), "name", "")
+
+    @cached_property
+    def derived(self) -> bool:
+        """Whether it is made only from tables of the models."""
+        return is_derived(self.models, self.table)
+
+    @property
+    def is_adopted(self) -> bool:
+        return self.table.id in adopted_tables(self.models, self.options)
+
+    def is_confirmed(self, record: Record) -> bool:
+        return record.key in confirmed_sources(self.models, self.options)
+
+    def stored(self, name: str) -> Column:
+        if (column := self.layout.column(name)) is None:
+            raise LoadError(f"{self.name} has no column {name}. Let hopcat add it, with `--ddl apply`.")
+        return column
+
+    def column(self, name: str, alias: str = "") -> str:
+        return quote(alias, self.stored(name).name)
+
+    def read_column(self, table: Table, name: str) -> Value:
+        """A column of a table that this one is made from."""
+        layout = self.layout if table is self.table else self.read(table)[1]
+        if (column := layout.column(name)) is None:
+            raise LoadError(f"{table.name} in the warehouse: {unknown('column', name, layout.names)}")
+        return Value(quote(column.name), column.type, f"{table.name}.{column.name}")
+
+    # What is there
+
+    @cached_property
+    def extent(self) -> tuple[int, datetime | None]:
+        """The table's row count and latest load date before this load. Ask before writing."""
+        if facts := self.state.facts:
+            return facts.rows, facts.latest
+        dated = getattr(getattr(self.table, "rules", self.table), "load_date", "")
+        latest = f"max({self.engine.cast(self.column(dated), TIMESTAMP)})" if dated else "NULL"
+        found = None if self.created else self.engine.first(f"SELECT count(*), {latest} FROM {self.name}")
+        return (found[0], found[1] or self.state.changed_at) if found and found[0] else (0, None)
+
+    @property
+    def empty(self) -> bool:
+        return self.created or not (self.engine.dry or self.extent[0])
+
+    @property
+    def gained(self) -> list[str]:
+        """The model's columns that the table's rows have never been given."""
+        names = (self.stored(each.name).name for each in self.wanted)
+        return [] if self.empty or self.engine.dry else [n for n in names if n not in self.state.columns]
+
+    def count_anew(self) -> None:
+        """An empty dimension hands out keys that may have meant other members before."""
+        if self.empty:
+            self.state.build, self.state.highest = os.urandom(3).hex(), 0
+
+    def among(self, column: str, keys: str, count: int) -> str:
+        """The table, cut down to the rows whose `column` is among `keys` when those are few."""
+        if count * 4 > self.extent[0]:
+            return self.name
+        return f"(SELECT * FROM {self.name} WHERE {self.column(column)} IN ({keys}))"
+
+    # Values
+
+    def put(self, name: str, value: Value) -> str:
+        """The value as the column stores it. `check` then refuses any that this would change."""
+        stored = self.stored(name)
+        declared = next((each.type for each in self.wanted if each.name == name), stored.type)
+        sql, loss = convert(self.engine, value, stored.type, self.zone)
+        fix = (
+            "Widen the field in its contract (`hopcat apply --fields`). If the model "
+            f"{self.model} gives {name} a type of its own, widen that too (`hopcat model align` in a .hdv)."
+        )
+        if value.type.kind == "decimal" and is_text(self.engine, value.type):
+            fix = (
+                "This warehouse has no wider decimal. Store it as text or as a double, with "
+                f"`types: {{{name}: text}}` in the model {self.model}."
+            )
+        if declared.kind == "text" and declared.size and stored.type.kind == "text":
+            if too_long := convert(self.engine, value, declared)[1]:
+                self._risks.append(
+                    Risk(value, too_long, f"{self.table.name}.{name}, which is {declared}. {fix}")
+                )
+        elif loss and stored.type.kind != declared.kind:
+            if declared.kind == "text":  # '01234' is not the number 1234
+                loss = f"{as_text(self.engine, Value(sql, stored.type))} <> {as_text(self.engine, value)}"
+            command = update_command(self.models, "--ddl", "convert")
+            fix = f"{command} makes it {declared}, here and in the tables made from it."
+        if loss:
+            needs = f"{self.table.name}.{name}, which is {stored.type}. {fix}"
+            self._risks.append(
+                Risk(
+                    value, loss, needs, raises=is_text(self.engine, value.type) and stored.type.kind != "text"
+                )
+            )
+        return sql
+
+    def check(self, relation: str) -> None:
+        """Refuse the load if `relation` holds a value that a `put` since the last check would not keep."""
+        risks, self._risks = self._risks, []
+        refuse_loss(self.engine, relation, risks)
+
+    def null(self, name: str) -> str:
+        return self.engine.cast("NULL", self.stored(name).type)
+
+    # Refusing
+
+    def refuse_conflicts(
+        self, relation: str, key: Sequence[str], shown: Mapping[str, str], advice: str = ""
+    ) -> None:
+        """`relation` has no repeats, so two rows for one key contradict each other. `shown` names the key."""
+        examples = ", ".join(f"min(CAST({sql} AS VARCHAR))" for sql in shown.values())
+        found = self.engine.first(
+            f"SELECT count(*), {examples} FROM {relation} GROUP BY {', '.join(key)} HAVING count(*) > 1"
+        )
+        if found:
+            advice = advice or (
+                "If they are different things, extend the key. If they are states of one, name the columns "
+                f"that order them: `order_by` in its model, or `tables: {{{self.table.name}: "
+                "{order_by: [column]}}` in hopcat.yaml."
+                + " Its query must return them."
+                * bool(self.table.queries)
+            )
+            named = ", ".join(
+                f"{name} = {literal(value)}" for name, value in zip(shown, found[1:], strict=True)
+            )
+            raise LoadError(f"{found[0]} different rows arrive for one key ({named}). {advice}")
+
+    def refuse_if_late(self, changes: str | bool) -> None:
+        """`changes` is a query for the changed rows, or whether there are any."""
+        latest = self.extent[1]
+        if latest is None or latest < self.load_date:
+            return
+        if latest == self.load_date and self.derived:  # its inputs were mended, and the day is loaded again
+            return
+        if changes if isinstance(changes, bool) else self.engine.first(f"SELECT 1 FROM ({changes}) AS x"):
+            advice = "Use a later load date."
+            if latest > datetime.now():
+                advice += " If that date was a mistake, correct it in the rows that have it."
+            raise LoadError(
+                f"The data has changed, but the load date {self.load_date} is not after the table's latest, "
+                f"{latest}. {advice}"
+            )
+
+    def refuse_empty(self, record: Record, what: str) -> None:
+        """`what` is the source, or its file."""
+        if self.is_confirmed(record):
+            return
+        raise LoadError(
+            f"{what} is empty or has no keys, which would delete everything. If that is meant, run "
+            f"{update_command(self.models, '--confirm', record.name)}. To allow it for good, add "
+            f"`tables: {{{self.table.name}: {{allow_empty: true}}}}` to hopcat.yaml."
+        )
+
+    def refuse_taking_away(self, rows: str, identity: Sequence[str], keeps_them: str) -> None:
+        """A table that is about to equal `rows` loses none to a source that delivers only changes.
+        `identity` are the columns that tell its rows apart, and `keeps_them` is the other way out."""
+        if self.empty or not (feeds := change_feeds(self.models, self.table)):
+            return
+        if not (names := [name for name in identity if self.stored(name).name not in self.gained]):
+            return
+        columns = ", ".join(map(self.column, names))
+        lost = f"(SELECT {columns} FROM {self.name} EXCEPT ALL SELECT {columns} FROM {rows}) AS x"
+        if count := self.engine.count(lost):
+            source = feeds[0].name
+            raise LoadError(
+                f"{source} delivers only changes, so replacing the table would take away "
+                f"{counted(count, 'row')} that came earlier. {keeps_them} If {source} holds all its rows "
+                f"each time, say so: `hopcat catalog set {source} --delivery-type FULL_SNAPSHOT`."
+            )
+
+    # Writing. A load writes its table with one statement, or one `replace`.
+
+    def select(self, values: Mapping[str, str], rest: str = "", also: Mapping[str, str] = {}) -> str:
+        """A query that gives the model's columns these values, and NULL to the others. `also` are further
+        values, by their SQL names."""
+        if self.cycle is not None:
+            values = {self.table.target.cycle_column: str(self.cycle), **values}
+        named = {self.column(c.name): values.get(c.name) or self.null(c.name) for c in self.wanted}
+        listed = ", ".join(f"{sql} AS {name}" for name, sql in {**named, **also}.items())
+        return f"SELECT {listed}\n{rest}".rstrip()
+
+    @property
+    def columns(self) -> str:
+        """Those of `select`."""
+        return ", ".join(self.column(each.name) for each in self.wanted)
+
+    def append(self, *selects: str) -> None:
+        if selects:
+            query = "\nUNION ALL\n".join(selects)
+            self.counts.added += self.engine.execute(f"INSERT INTO {self.name} ({self.columns})\n{query}")
+
+    def differences(
+        self, rows: str, count: int, where: str = "", ignore: Sequence[str] = ()
+    ) -> tuple[int, int]:
+        """How many of `rows` the table (as `t`, within `where`) lacks, and how many others it holds."""
+        if self.empty:
+            return count, 0
+        left_out = (*ignore, self.table.target.cycle_column)
+        compared = ", ".join(self.column(each.name) for each in self.wanted if each.name not in left_out)
+        stored = self._within(where)
+        lacks = self.engine.count(
+            f"(SELECT {compared} FROM {rows} EXCEPT ALL SELECT {compared} FROM {stored}) AS x"
+        )
+        return (1, 0) if self.engine.dry else (lacks, self.engine.count(stored) - count + lacks)
+
+    def replace(
+        self, rows: str, differences: tuple[int, int], where: str = "", extra: Iterable[str] = ()
+    ) -> None:
+        """Make the table, within `where`, equal to `rows`, unless it is. Both have `extra` columns too."""
+        if any(differences):
+            columns = ", ".join((self.columns, *map(quote, extra)))
+            self.counts.changed = changed = self._changed(rows, differences, where)
+            self.counts.added, self.counts.removed = (count - changed for count in differences)
+            self.engine.replace(self.name, columns, f"SELECT {columns} FROM {rows}", where)
+
+    def _changed(self, rows: str, differences: tuple[int, int], where: str) -> int:
+        """How many of the rows that the table lacks take the place of one with the same key."""
+        key = ", ".join(map(self.column, getattr(self.table, "grain", ()) or primary_key(self.table)))
+        if not (key and all(differences)):
+            return 0
+        new_keys = f"(SELECT {key} FROM {rows} EXCEPT ALL SELECT {key} FROM {self._within(where)}) AS x"
+        return differences[0] - self.engine.count(new_keys)
+
+    def _within(self, where: str) -> str:
+        return f"{self.name} AS t WHERE {where}" if where else f"{self.name} AS t"
+
+    def sync(self, select: str, where: str = "") -> None:
+        """Make the table, within `where`, equal to a `select`."""
+        if self.empty:
+            self.append(select)
+        else:
+            rows, count = self.engine.scratch(select)
+            self.replace(rows, self.differences(rows, count, where), where)
+
+    def within(self, keys: str, columns: Iterable[str]) -> str:
+        """The condition that a row of `t` has one of the keys in `keys`, whose columns are k0, k1, …"""
+        same = (
+            self.engine.match(f"k.k{i}", self.column(name, "t"), self.stored(name).type)
+            for i, name in enumerate(columns)
+        )
+        return f"EXISTS (SELECT 1 FROM {keys} AS k WHERE {' AND '.join(same)})"

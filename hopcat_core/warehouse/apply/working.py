@@ -1,0 +1,92 @@
+"""A table's columns as a loader works with them."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from copy import copy
+
+from hopcat_core.base.layout import Column
+from hopcat_core.base.sql import quote
+from hopcat_core.base.types import DataType
+from hopcat_core.models import Table
+from hopcat_core.warehouse.apply.load import Load
+from hopcat_core.warehouse.sql.clauses import aliased, numbered
+from hopcat_core.warehouse.sql.values import Value
+
+
+class Working:
+    """Some of a table's columns under working names (k0, k1, …), which no user's name can clash with.
+
+    An argument named `form` spells a working name in SQL, as `"n.{}"` or `"lag({}) OVER (…)"` do.
+    """
+
+    def __init__(self, load: Load[Table], prefix: str, names: Iterable[str]) -> None:
+        self.load, self.names = load, numbered(prefix, names)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __str__(self) -> str:
+        return ", ".join(self.names)
+
+    def only(self, keep: Iterable[object]) -> "Working":
+        """Those for which `keep` has a true value."""
+        some = copy(self)
+        some.names = dict(pair for pair, kept in zip(self.names.items(), keep, strict=True) if kept)
+        return some
+
+    def type(self, alias: str) -> DataType:
+        return self.load.stored(self.names[alias]).type
+
+    def of(self, table: str) -> str:
+        return ", ".join(f"{table}.{alias}" for alias in self)
+
+    def each(self, form: str = "{}") -> dict[str, str]:
+        return {alias: form.format(alias) for alias in self}
+
+    def put(self, values: Iterable[Value]) -> dict[str, str]:
+        """A value for each, as its column stores it."""
+        pairs = zip(self.names.items(), values, strict=True)
+        return {alias: self.load.put(name, value) for (alias, name), value in pairs}
+
+    def stored(self) -> dict[str, str]:
+        return {alias: self.load.column(name) for alias, name in self.names.items()}
+
+    def columns(self) -> dict[str, Column]:
+        return {alias: self.load.stored(name) for alias, name in self.names.items()}
+
+    def row(self, form: str = "{}") -> dict[str, str]:
+        """By column name, for `Load.select`."""
+        return {name: form.format(alias) for alias, name in self.names.items()}
+
+    def values(self, form: str = "{}") -> list[Value]:
+        return [Value(form.format(alias), self.type(alias)) for alias in self]
+
+    def _comparable(self, value: Value) -> str:
+        blank_is_null = self.load.table.target.empty_is_null and value.type.kind == "text"
+        return f"nullif({value.sql}, '')" if blank_is_null else value.sql
+
+    def grouping(self, form: str = "{}") -> list[str]:
+        """As rows are grouped and sorted by them."""
+        return [self.load.engine.sortable(self._comparable(v), v.type) for v in self.values(form)]
+
+    def same(self, a: str, b: str) -> str:
+        """The condition that two forms agree. NULL equals NULL."""
+        pairs = zip(self.values(a), self.values(b), strict=True)
+        each = (f"{self._comparable(x)} IS NOT DISTINCT FROM {self._comparable(y)}" for x, y in pairs)
+        return " AND ".join(each) or "TRUE"
+
+    def join(self, a: str, b: str) -> str:
+        """Like `same` for two tables, where the first column is never NULL."""
+        first, *rest = self
+        others = self.only([False, *rest]).same(f"{a}.{{}}", f"{b}.{{}}")
+        return f"{a}.{first} = {b}.{first} AND {others}" if rest else f"{a}.{first} = {b}.{first}"
+
+    def match(self, a: str, b: str) -> str:
+        """Like `join`, where any column may be NULL."""
+        return " AND ".join(self.load.engine.match(f"{a}.{k}", f"{b}.{k}", self.type(k)) for k in self)
+
+
+def backfill(load: Load[Table], values: Mapping[str, str], joins: str = "", of: str = "") -> None:
+    """Give each stored row `o` these values. `of` is a copy of the table with more columns to join on."""
+    row = {quote(name): values.get(name, quote("o", name)) for name in load.layout.names}
+    rows, _ = load.engine.scratch(f"SELECT {aliased(row)} FROM {of or load.name} AS o {joins}")
+    load.engine.replace(load.name, ", ".join(row), f"SELECT * FROM {rows}")

@@ -1,0 +1,79 @@
+"""Compares a delivery with the one that a table last took in, by its number of rows and of values."""
+
+from collections.abc import Iterator, Mapping
+
+from hopcat_core.catalog import content_limits, layout_of
+from hopcat_core.models import ModelSet, Table
+from hopcat_core.models.business import SqlTable
+from hopcat_core.models.dimensional import Fact
+from hopcat_core.models.queries import contract_fields
+from hopcat_core.models.vault import Reference
+from hopcat_core.warehouse.deliveries.content.loss import Loss, count_where, has_value
+from hopcat_core.warehouse.deliveries.feed import Feed, hub_keys
+from hopcat_core.warehouse.engines import Engine
+from hopcat_core.warehouse.journal.state import Profile
+
+
+def profiles(
+    engine: Engine, models: ModelSet, whole: Feed, feeds: Mapping[Table, Feed]
+) -> dict[Table, Profile]:
+    """For the tables that go by counts. Of several files, the last counts."""
+    few = content_limits(whole.record).min_rows
+    watched = {
+        table: fields
+        for table, feed in feeds.items()
+        if feed.count >= few or _mirrors(table, whole)
+        if (fields := _watched(models, table, whole)) or _mirrors(table, whole)
+    }
+    if not watched:
+        return {}
+    names = list(dict.fromkeys(name for fields in watched.values() for name in fields))
+    counts = ", ".join(("count(*)", *(count_where(has_value(whole.value(name))) for name in names)))
+    last_file = f" WHERE {whole.place_among(list(whole.deliveries)[-1:])} = 0" if whole.deliveries else ""
+    rows, *filled = engine.first(f"SELECT {counts} FROM {whole.relation}{last_file}") or (0,)
+    if not rows and not whole.record.is_snapshot:  # no news
+        return {}
+    found = dict(zip(names, filled, strict=True))
+    return {table: Profile(rows, {name: found[name] for name in fields}) for table, fields in watched.items()}
+
+
+def _watched(models: ModelSet, table: Table, whole: Feed) -> list[str]:
+    """The fields that the table reads, that could be emptied, and that `by_key` does not compare."""
+    record = whole.record
+    own = [source for source in table.sources if models.contracts.record(source).key == record.key]
+    if table.queries:
+        names = contract_fields(models, table, own[0])
+    elif isinstance(table, Reference):
+        names = [name for feed in table.feeds if feed.source in own for name in feed.fields]
+        names = names if len(table.feeds) > 1 else []
+    else:
+        names = [
+            name for source, key in hub_keys(table) if source in own for column in key for name in column
+        ]
+    columns = filter(None, map(layout_of(record).column, names))
+    return [
+        column.name
+        for column in columns
+        if column.name in whole.values
+        and whole.unique != {column.name}
+        and (column.type.kind == "text" or not (column.nullable is False or column.name in whole.unique))
+    ]
+
+
+def _mirrors(table: Table, whole: Feed) -> bool:
+    """Whether the table loses the rows that the source no longer has, and `by_key` does not count them."""
+    if not whole.record.is_snapshot:
+        return False
+    if isinstance(table, Reference):
+        return table.mode == "replace" and len(table.feeds) > 1
+    replaces = isinstance(table, SqlTable) or (isinstance(table, Fact) and table.mode == "replace")
+    return replaces and not whole.deliveries
+
+
+def losses(table: Table, whole: Feed, before: Profile, now: Profile) -> Iterator[Loss]:
+    if _mirrors(table, whole) and (now.rows or not getattr(table, "allow_empty", False)):
+        yield Loss(table.name, before.rows - now.rows, before.rows)
+    for name, filled in now.filled.items():
+        if had := before.filled.get(name):
+            expected = had * min(now.rows, before.rows) // before.rows
+            yield Loss(table.name, expected - filled, expected, name)

@@ -1,0 +1,182 @@
+"""Compares a delivery, key by key, with a satellite, status or reference table.
+
+Both sides are rows of a key (`k0`, `k1`, …) and a `step`: -1 for what is stored, and from 0 on for the
+delivery, or for each new file.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from hopcat_core.base import types
+from hopcat_core.base.layout import Layout
+from hopcat_core.base.sql import literal, quote
+from hopcat_core.catalog import content_limits
+from hopcat_core.models import Table
+from hopcat_core.models.layout import grain
+from hopcat_core.models.vault import Hub, HubFeed, KeyFields, Link, LinkFeed, Reference, Satellite, Status
+from hopcat_core.warehouse.deliveries.content.loss import Loss, count_where, has_value
+from hopcat_core.warehouse.deliveries.feed import Feed
+from hopcat_core.warehouse.engines import Engine
+from hopcat_core.warehouse.journal.state import State
+from hopcat_core.warehouse.plan import ddl
+from hopcat_core.warehouse.sql import keys
+from hopcat_core.warehouse.sql.clauses import aliased, layered, numbered, over, union
+from hopcat_core.warehouse.sql.values import Value, as_text
+
+
+def applies(table: Table, feed: Feed) -> bool:
+    if isinstance(table, Satellite):
+        return feed.count >= content_limits(feed.record).min_rows
+    return isinstance(table, Status) or (isinstance(table, Reference) and len(table.feeds) == 1)
+
+
+def losses(engine: Engine, table: Table, state: State, feed: Feed, whole: Feed) -> Iterator[Loss]:
+    """`feed` may lack the rows of `whole` that have not changed."""
+    assert isinstance(table, Satellite | Status | Reference)
+    stored = engine.stored(table.target.schema, table.physical)
+    files = list(feed.deliveries)[-1:] if isinstance(table, Reference) else feed.new_files(state.deliveries)
+    if stored is None or (feed.deliveries and not files):
+        return
+    comparison = _Comparison(engine, table, stored.layout, files)
+    if feed.record.is_snapshot and (isinstance(table, Status) or getattr(table, "mode", "") == "replace"):
+        yield from comparison.deleted(feed)
+    if not isinstance(table, Status) and (fields := comparison.often_empty(feed)):
+        limits = content_limits(feed.record)
+        at_most = comparison.emptied(feed, fields, only_empty=not files)  # far fewer rows, as a rule
+        if any(loss.lost >= limits.min_rows for loss in at_most):
+            yield from comparison.emptied(whole, fields, only_empty=False)
+
+
+class _Comparison:
+    def __init__(
+        self, engine: Engine, table: Satellite | Status | Reference, layout: Layout, files: Sequence[str]
+    ) -> None:
+        self.engine, self.table, self.layout, self.files = engine, table, layout, files
+        self.name = ddl.name_of(engine, table)
+        if isinstance(table, Reference):
+            key, fields = [field.name for field in table.key], table.feeds[0].fields
+            self.attributes = dict(zip((a.name for a in table.attributes), fields[len(key) :], strict=True))
+            self.stored_key = numbered("k", (as_text(engine, self._stored(name)) for name in key))
+        else:
+            satellite = table.satellite if isinstance(table, Status) else table
+            hash_key, *driving = map(self._stored, grain(satellite))
+            self.attributes = {field.name: field.source for field in satellite.attributes}
+            self.stored_key = numbered("k", (hash_key.sql, *(as_text(engine, value) for value in driving)))
+
+    def _stored(self, name: str) -> Value:
+        column = self.layout.column(name)
+        assert column is not None, name
+        return Value(quote(column.name), column.type)
+
+    def _latest_has(self, condition: str) -> str:
+        """Within a GROUP BY of the key: whether its latest stored row meets the condition."""
+        dated = self._stored(self.table.rules.load_date).sql
+        return f"coalesce(max(CASE WHEN {condition} THEN {dated} END) = max({dated}), FALSE)"
+
+    def _delivered(self, feed: Feed, flags: Mapping[str, str] = {}, where: str = "TRUE") -> str:
+        """One row for each key and step. A flag is 1 if any of its rows meets the condition."""
+        engine, table = self.engine, self.table
+        if isinstance(table, Reference):
+            key = [as_text(engine, feed.value(name)) for name in table.feeds[0].fields[: len(table.key)]]
+        else:
+            satellite = table.satellite if isinstance(table, Status) else table
+            driving = (as_text(engine, feed.value(name)) for name in satellite.driving_fields)
+            key = [_parent_hash(engine, satellite, feed), *driving]
+        columns = numbered("k", key) | {"step": feed.place_among(self.files) if self.files else "0"}
+        marks = {name: f"CASE WHEN {condition} THEN 1 ELSE 0 END" for name, condition in flags.items()}
+        rows = f"(SELECT {aliased(columns | marks)} FROM {feed.relation} WHERE {where})"
+        selected = ", ".join((*columns, *(f"max({name}) AS {name}" for name in flags)))
+        return f"(SELECT {selected} FROM {rows} AS d WHERE step IS NOT NULL GROUP BY {', '.join(columns)})"
+
+    def deleted(self, feed: Feed) -> Iterator[Loss]:
+        engine, table, key = self.engine, self.table, self.stored_key
+        live = f"SELECT {aliased(key)}, -1 AS step FROM {self.name} GROUP BY {', '.join(key.values())}"
+        if isinstance(table, Status):
+            live += (
+                f" HAVING {self._latest_has(f'{self._stored(table.column).sql} = {literal(table.active)}')}"
+            )
+        delivered, before = self._delivered(feed), [live]
+        if len(self.files) > 1:
+            before.append(f"SELECT * FROM {delivered} AS d WHERE step < {len(self.files) - 1}")
+        same = [engine.match(f"o.{k}", f"n.{k}", types.TEXT) for k in key]
+        if isinstance(table, Status):
+            same[0] = "o.k0 = n.k0"
+        counts = engine.rows(
+            f"""SELECT o.step + 1, count(*), count(n.step) FROM {union(before)} AS o
+            LEFT JOIN {delivered} AS n ON {" AND ".join(same)} AND n.step = o.step + 1 GROUP BY o.step"""
+        )
+        for step, had, kept in sorted(counts):
+            may_be_empty = isinstance(table, Status | Reference) and table.allow_empty
+            if (
+                kept
+                or not may_be_empty
+                or engine.first(f"SELECT 1 FROM {delivered} AS d WHERE step = {step}")
+            ):
+                yield Loss(table.name, had - kept, had, file=self._file(step))
+
+    def often_empty(self, feed: Feed) -> dict[str, str]:
+        """The stored attributes, with their fields, that enough delivered rows have no value for."""
+        fields = {name: field for name, field in self.attributes.items() if self.layout.column(name)}
+        few = content_limits(feed.record).min_rows
+        if not fields or feed.count < few:
+            return {}
+        counts = ", ".join(count_where(f"NOT {has_value(feed.value(field))}") for field in fields.values())
+        empties = self.engine.first(f"SELECT {counts} FROM {feed.relation}") or ()
+        return dict(pair for pair, count in zip(fields.items(), empties, strict=True) if count >= few)
+
+    def emptied(self, feed: Feed, fields: Mapping[str, str], *, only_empty: bool) -> list[Loss]:
+        key = self.stored_key
+        has = numbered("f", (has_value(feed.value(field)) for field in fields.values()))
+        delivered = self._delivered(
+            feed, has, f"NOT ({' AND '.join(has.values())})" if only_empty else "TRUE"
+        )
+        had = (
+            f"CASE WHEN {self._latest_has(has_value(self._stored(name)))} THEN 1 ELSE 0 END"
+            for name in fields
+        )
+        among = f"WHERE {key['k0']} IN (SELECT k0 FROM {delivered} AS d)"
+        stored = f"""SELECT {aliased(key)}, -1 AS step, {aliased(numbered("f", had))} FROM {self.name} {among}
+            GROUP BY {", ".join(key.values())}"""
+        before = {f"was_{flag}": f"lag({flag}) {over(key, 'step')}" for flag in has}
+        counts = (
+            f"{count_where(f'was_{flag} = 1 AND {flag} = 0')}, {count_where(f'was_{flag} = 1')}"
+            for flag in has
+        )
+        both = layered(union([stored, f"SELECT * FROM {delivered} AS d"]), before)
+        found = self.engine.rows(
+            f"SELECT step, {', '.join(counts)} FROM {both} AS x WHERE step >= 0 GROUP BY step"
+        )
+        return [
+            Loss(self.table.name, lost, had_, field, self._file(step))
+            for step, *numbers in sorted(found)
+            for field, lost, had_ in zip(fields.values(), numbers[::2], numbers[1::2], strict=True)
+        ]
+
+    def _file(self, step: int) -> str:
+        return self.files[step] if self.files else ""
+
+
+def _parent_hash(engine: Engine, satellite: Satellite, feed: Feed) -> str:
+    """The hash key under which the satellite has stored a row, found without writing anything."""
+    parent, mapping, recipe = satellite.parent, satellite.feed, satellite.rules.recipe
+    if isinstance(mapping, HubFeed):
+        return feed.hash(engine, recipe, mapping.key)
+    assert isinstance(parent, Link) and isinstance(mapping, LinkFeed)
+    ends = (
+        _end_hash(engine, parent, end.hub, feed, key)
+        for end, key in zip(parent.ends, mapping.ends, strict=True)
+    )
+    parts = [*(keys.hash_part(engine, recipe, end) for end in ends), *map(feed.part, mapping.dependents)]
+    return keys.hash_key(engine, recipe, parts)
+
+
+def _end_hash(engine: Engine, link: Link, hub: Hub, feed: Feed, key: KeyFields) -> str:
+    rules = link.rules
+    hash_ = feed.hash(engine, rules.recipe, key)
+    usable = [f"{hash_} IS NOT NULL"]
+    if link.orphans != "pass":
+        usable += [f"{feed.value(name).sql} IS NOT NULL" for column in key for name in column]
+    stored = engine.stored(hub.target.schema, hub.physical) if link.orphans == "sentinel" else None
+    if stored and (column := stored.layout.column(hub.hash_key)):
+        usable.append(f"{hash_} IN (SELECT {quote(column.name)} FROM {ddl.name_of(engine, hub)})")
+    unknown = keys.ghost_hub_hash(engine, rules.recipe, rules.unknown, len(hub.key))
+    return f"CASE WHEN {' AND '.join(usable)} THEN {hash_} ELSE {unknown} END"

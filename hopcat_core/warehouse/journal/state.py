@@ -1,0 +1,159 @@
+"""What hopcat remembers of each table, kept in the warehouse so that it commits with the table's rows."""
+
+import hashlib
+from datetime import datetime
+
+import msgspec
+
+from hopcat_core.base.sql import literal
+from hopcat_core.warehouse.engines import Engine
+
+STATE_TABLE = "hopcat_state"
+
+
+def signature(*things: object) -> str:
+    """Changes when any of them does. Only state that can be worked out again may depend on it."""
+    return hashlib.sha256(repr(things).encode()).hexdigest()[:16]
+
+
+class Facts(msgspec.Struct, omit_defaults=True):
+    """What holds only while nobody else writes the table. All of it can be worked out again."""
+
+    definition: str = ""
+    rows: int = 0
+    latest: datetime | None = None
+    seen: dict[str, str] = {}
+    """For each table of seen source rows, the version whose every row this table has taken in."""
+    complete: bool = False
+    """Those seen rows cover every key of this table."""
+
+
+class Profile(msgspec.Struct):
+    """How many rows a delivery had, and how many had a value in each field."""
+
+    rows: int
+    filled: dict[str, int]
+
+
+class State(msgspec.Struct, omit_defaults=True):
+    recipe: dict[str, str] = {}
+    """How the table's hash keys were made."""
+    meaning: dict[str, str] = {}
+    """The settings that its rows depend on; see `plan/meaning.py`."""
+    spellings: dict[str, str] = {}
+    """The sort of value that each key field held; see `plan/spelling.py`."""
+    columns: list[str] = []
+    """Those that its last load filled."""
+    owner: tuple[str, str] | None = None
+    """The group and model file that last loaded it."""
+    origins: dict[str, tuple[str, str]] = {}
+    """For each column that an SCD2 table has had: the satellite, and its column there."""
+    build: str = ""
+    """Changes when a dimension is loaded from scratch, and so counts its keys anew."""
+    deliveries: dict[str, str] = {}
+    """Name and digest of the files that it has taken in one by one."""
+    had_source_key: bool = False
+    """A satellite whose grain was its source's primary key."""
+    replaced: bool = False
+    """A fact whose rows all came from hopcat's last `replace`."""
+    changed_at: datetime | None = None
+    """The load date of a fact's latest change."""
+    marks: dict[str, tuple[datetime | None, int]] = {}
+    """Latest load date and row count of each table that it was last built from."""
+    built: str = ""
+    """The definition and row count that `marks` belong to."""
+    sums: dict[str, str] = {}
+    """A checksum of the rows that `marks` count."""
+    memory: str = ""
+    """The SQL name of its side table; see `kinds/memory.py`."""
+    since: dict[str, datetime] = {}
+    """For a column that a satellite gained: the load date before which its rows have no value there."""
+    until: dict[str, datetime] = {}
+    """For a column that left an SCD2: the last load date that it takes values from."""
+    starts_in_1900: bool | None = None
+    """Whether an SCD2's first versions start in 1900. None until a load has said."""
+    highest: int = 0
+    """A dimension's highest surrogate key ever, where that version has since gone."""
+    profiles: dict[str, Profile] = {}
+    """The delivery of each contract that it last took in; see `deliveries/content/`."""
+    overwritten: list[str] | None = None
+    """A dimension's type 1 attributes."""
+    facts: Facts | None = None
+
+
+class States:
+    """Read once, under the warehouse's lock."""
+
+    def __init__(self, engine: Engine) -> None:
+        ledger = engine.ledger
+        self._table = ledger.table("", STATE_TABLE)
+        self._exists = ledger.stored("", STATE_TABLE) is not None
+        rows = ledger.rows(f"SELECT table_name, state, token FROM {self._table}") if self._exists else []
+        self._rows = {name: (state, token) for name, state, token in rows}
+
+    def create(self, engine: Engine) -> None:
+        if not self._exists:
+            engine.ledger.quietly(
+                f"CREATE TABLE {self._table} (table_name VARCHAR, state VARCHAR, token VARCHAR)"
+            )
+            self._exists = True
+
+    def get(self, engine: Engine, table: str) -> State:
+        """`facts` is None unless the table is provably as hopcat left it."""
+        text, token = self._rows.get(table, ("{}", None))
+        state = _decoded(text)
+        if state.facts and (token is None or token != engine.token(table)):
+            state.facts = None
+        return state
+
+    def build_of(self, engine: Engine, table: str) -> str:
+        """As it is now, though the table may have loaded in this wave."""
+        found = engine.ledger.first(f"SELECT state FROM {self._table} WHERE {_row_of(table)}")
+        return _decoded(found[0]).build if found else ""
+
+    def hold(self, engine: Engine, table: str) -> bool:
+        """Whether the table is still as `get` found it. Other writers now wait for this transaction."""
+        return bool(
+            engine.ledger.quietly(
+                f"UPDATE {self._table} SET token = token WHERE {_row_of(table)} AND token IS NOT NULL"
+            )
+        )
+
+    def put(self, engine: Engine, table: str, state: State) -> None:
+        """Call it last in the transaction that wrote the table."""
+        if state.facts:
+            engine.watch(table)
+        text, token = row = (
+            msgspec.json.encode(state).decode(),
+            engine.token(table) if state.facts else None,
+        )
+        if row == self._rows.get(table, ("{}", None)) and not state.facts:
+            return
+        changes = f"state = {literal(text)}, token = {literal(token)}"
+        if not engine.ledger.quietly(f"UPDATE {self._table} SET {changes} WHERE {_row_of(table)}"):
+            engine.ledger.quietly(
+                f"INSERT INTO {self._table} VALUES ({literal(table)}, {literal(text)}, {literal(token)})"
+            )
+
+    def grow(self, engine: Engine, hub: str, insert: str, load_date: datetime) -> None:
+        """Add rows to a hub from another table's load. They take nothing from what it has seen."""
+        found = engine.ledger.first(
+            f"SELECT state FROM {self._table} WHERE {_row_of(hub)} AND token = {literal(engine.token(hub))}"
+        )
+        state = _decoded(found[0]) if found and self.hold(engine, hub) else State()
+        added = engine.execute(insert)
+        if state.facts:
+            state.facts.rows += added
+            state.facts.latest = max(load_date, state.facts.latest or load_date)
+            self.put(engine, hub, state)
+
+
+def _row_of(table: str) -> str:
+    return f"table_name = {literal(table)}"
+
+
+def _decoded(text: str) -> State:
+    try:
+        return msgspec.json.decode(text, type=State)
+    except msgspec.DecodeError:
+        return State()

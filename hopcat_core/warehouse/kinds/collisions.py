@@ -1,0 +1,56 @@
+"""Stops a load in which two different keys get one hash key."""
+
+from collections.abc import Sequence
+
+from hopcat_core.base.errors import LoadError
+from hopcat_core.models.vault import Hub, KeyFields, Link, VaultTable
+from hopcat_core.warehouse.apply.load import Load
+from hopcat_core.warehouse.deliveries.feed import Feed
+from hopcat_core.warehouse.sql import keys
+from hopcat_core.warehouse.sql.clauses import union
+from hopcat_core.warehouse.sql.values import Value, convert
+
+
+def refuse_key_collisions(load: Load[VaultTable], hub: Hub, feeds: Sequence[tuple[Feed, KeyFields]]) -> None:
+    """Among the hub keys in these feeds, and between them and the hub's."""
+    engine, recipe = load.engine, load.table.rules.recipe
+    if not any(keys.can_collide(recipe, feed.parts(engine, recipe, key)) for feed, key in feeds):
+        return
+    types = [load.read_column(hub, field.name).type for field in hub.key]
+    selects = []
+    for feed, key in feeds:
+        stored = [
+            value if value.type.kind == "text" else Value(convert(engine, value, type_)[0], type_)
+            for value, type_ in zip(feed.stored_key(engine, recipe, key), types, strict=True)
+        ]
+        parts = [feed.value(name) for column in key for name in column]
+        finer = keys.identity(engine, recipe, parts) if len(parts) > len(stored) else "''"
+        selects.append(
+            f"SELECT {feed.hashes[recipe, key]} AS hk, {keys.identity(engine, recipe, stored)} AS stored, "
+            f"{finer} AS parts FROM {feed.relation}"
+        )
+    refuse_collisions(load, hub, [field.name for field in hub.key], selects)
+
+
+def refuse_collisions(
+    load: Load[VaultTable], table: Hub | Link, columns: Sequence[str], selects: Sequence[str]
+) -> None:
+    """`selects` give `hk`, the identity of the `stored` columns, and that of any finer `parts`."""
+    engine = load.engine
+    if table is not load.table or not load.empty:
+        hash_, *stored = (load.read_column(table, name) for name in (table.hash_key, *columns))
+        known = f"""SELECT {hash_.sql}, {keys.identity(engine, load.table.rules.recipe, stored)}, ''
+            FROM {load.read(table)[0]} WHERE {hash_.sql} IN (SELECT hk FROM {union(selects)} AS a)"""
+        selects = [*selects, known]
+    texts = (engine.bytewise("stored"), engine.bytewise("nullif(parts, '')"))
+    ends = [f"{end}({text})" for text in texts for end in ("min", "max")]
+    found = engine.first(
+        f"SELECT {', '.join(ends)} FROM {union(selects)} AS a WHERE hk IS NOT NULL GROUP BY hk "
+        f"HAVING {ends[0]} <> {ends[1]} OR {ends[2]} <> {ends[3]}"
+    )
+    if found:
+        a, b = found[:2] if found[0] != found[1] else found[2:]
+        raise LoadError(
+            f"The keys ({a}) and ({b}) differ, but get the same hash key in {table.name}, so their rows "
+            "would be mixed up. Mend the keys in the source, or rebuild the vault with another recipe."
+        )

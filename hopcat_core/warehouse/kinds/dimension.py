@@ -1,0 +1,229 @@
+"""One load for dimension types 1, 2 and 3 and any mix of them.
+
+    stored                            arrives           afterwards
+    key 1: A from 1 Jan (and 5 Jan)   B from 3 Jan      key 1: A from 1 Jan
+                                                        key 2: B from 3 Jan
+                                                        key 3: A from 5 Jan
+
+A member's stored versions and its rows form one timeline, from which its versions are made again. So loading
+in steps gives what one load of the whole history gives, and stored versions keep their keys.
+"""
+
+from datetime import datetime
+
+from hopcat_core.base import types
+from hopcat_core.base.errors import LoadError
+from hopcat_core.base.sql import literal, quote
+from hopcat_core.models import Query
+from hopcat_core.models.dimensional import Dimension
+from hopcat_core.models.layout import member_key
+from hopcat_core.models.table import OPEN_START
+from hopcat_core.warehouse.apply.load import Load
+from hopcat_core.warehouse.apply.working import Working
+from hopcat_core.warehouse.kinds.dimension_rows import DimensionRows
+from hopcat_core.warehouse.kinds.roles import unknown_key
+from hopcat_core.warehouse.sql.clauses import aliased, layered, over
+from hopcat_core.warehouse.sql.values import Value
+
+
+def load(load: Load[Dimension]) -> None:
+    _DimensionLoad(load).run()
+
+
+class _DimensionLoad(DimensionRows):
+    def __init__(self, load: Load[Dimension]) -> None:
+        super().__init__(load)
+        previous = [attribute.previous for attribute in load.table.attributes]
+        self.previous = Working(load, "pa", previous).only(previous)
+        modelled = {load.stored(column.name).name for column in load.wanted}
+        self.retired = Working(load, "x", (name for name in load.layout.names if name not in modelled))
+        """Columns that the model has dropped. Stored versions keep their values."""
+
+    def run(self) -> None:
+        load, engine = self.load, self.engine
+        load.count_anew()
+        self.refuse_lost_versions()
+        self.begin_versions(self.arriving)
+        unknown, stored = self.unknown_member(self.arriving), self.stored()
+        before, now = load.state.overwritten, list(self.with_policy("type1").names.values())
+        load.state.overwritten = now
+        everyone = self.table.versioned and before not in (None, now)  # a new type 1 attribute reaches back
+        members, count, new = self.news(stored, everyone)
+        if not count:
+            load.append(*unknown)
+            return
+        old = self.of_members(stored, members)
+        rows, count = engine.scratch(self.rows(old, self.all_versions(old, new)))
+        where = load.within(members, self.table.key)
+        lacks, stale = load.differences(rows, count, where)
+        if not (self.table.effective and load.derived):  # then its history is its input's, whenever it loads
+            load.refuse_if_late(bool(lacks or stale))
+        for select in unknown:
+            lacks += engine.execute(f"INSERT INTO {rows} ({load.columns})\n{select}")
+        load.replace(rows, (lacks, stale), where, self.retired.names.values())
+
+    def all_versions(self, old: str, new: str) -> str:
+        """A stored version that the query has withdrawn hands its key to a new version of its member, if
+        there is one. A key is never given to another member."""
+        load, engine = self.load, self.engine
+        if self.span == "none" or not self.table.versioned or load.empty:
+            return self.versions(self.timeline(old, new))
+        withdrawn, count = engine.scratch(f"SELECT * FROM {self.withdrawn(old)} AS w")
+        if not count:
+            return self.versions(self.timeline(old, new))
+        if self.table.surrogate and not self.table.surrogate_source:
+            (highest,) = engine.first(f"SELECT max(sk0) FROM {withdrawn}") or (0,)
+            load.state.highest = max(load.state.highest, int(highest))
+        versions = self.versions(self.timeline(self.without(old, withdrawn), new))
+        alike = [*self.key, "kept_since IS NULL"]
+        heirs = layered(versions, {"nth": f"row_number() {over(alike, 'since')}"})
+        gone = layered(withdrawn, {"nth": f"row_number() {over(self.key, 't')}"})
+        names = (*self.key, *self.surrogate, *self.attributes, *self.previous, "version", "since", "until")
+        columns = ", ".join(f"v.{name}" for name in names)
+        return f"""(SELECT {columns}, coalesce(v.kept_since, w.t) AS kept_since
+            FROM {heirs} AS v LEFT JOIN {gone} AS w
+              ON {self.member("v", "w")} AND v.nth = w.nth AND v.kept_since IS NULL)"""
+
+    def refuse_lost_versions(self) -> None:
+        load, rules = self.load, self.rules
+        retired = {name.casefold() for name in self.retired.names.values()}
+        if not load.empty and retired.issuperset(map(str.casefold, (rules.valid_from, rules.valid_to))):
+            dated = f"SELECT 1 FROM {load.name} WHERE {load.column(rules.valid_to)} IS NOT NULL"
+            if self.engine.first(dated):
+                raise LoadError(
+                    "It holds versions, but its model has no type 2 attribute any more. Keep one, or in YAML "
+                    "give it `type: 2` and each attribute its own policy."
+                )
+
+    def begin_versions(self, arriving: str) -> None:
+        """Members from before the table had versions keep their keys, each as a first version."""
+        load, table, rules = self.load, self.table, self.rules
+        if not table.versioned or load.empty:
+            return
+        undated = " AND ".join(f"{load.column(n, 't')} IS NULL" for n in (rules.version, rules.valid_from))
+        if not self.engine.first(f"SELECT 1 FROM {load.name} AS t WHERE {undated}"):
+            return
+        start = load.column(rules.load_date, "t")
+        if table.effective:  # it was loaded from its member's latest row
+            start = f"coalesce(n.t, {start})"
+        name = member_key(table)
+        is_unknown = f"{load.column(name, 't')} = {unknown_key(load.stored(name).type)}"
+        start = f"CASE WHEN {is_unknown} THEN {literal(OPEN_START)} ELSE {start} END"
+        row = {each.name: load.column(each.name, "t") for each in load.wanted}
+        latest = f"SELECT {self.key}, max(t) AS t FROM {arriving} GROUP BY {self.key}"
+        same = (
+            self.engine.match(f"n.{alias}", load.column(name, "t"), self.key.type(alias))
+            for alias, name in self.key.names.items()
+        )
+        retired = {quote(name): quote("t", name) for name in self.retired.names.values()}
+        rest = f"FROM {load.name} AS t LEFT JOIN ({latest}) AS n ON {' AND '.join(same)} WHERE {undated}"
+        rows, count = self.engine.scratch(load.select(row | self.validity("1", start, "NULL"), rest, retired))
+        columns = ", ".join((load.columns, *retired))
+        self.engine.replace(load.name, columns, f"SELECT {columns} FROM {rows}", undated)
+        load.notes.append(f"Members that became their own first version: {count}.")
+
+    def stored(self) -> str:
+        load, rules = self.load, self.rules
+        values = {
+            "loaded": load.column(rules.load_date),
+            "t": literal(datetime.min),
+            "until": literal(datetime.max),
+        }
+        if self.table.versioned:
+            values |= {"t": load.column(rules.valid_from), "until": load.column(rules.valid_to)}
+        for columns in (self.key, self.surrogate, self.attributes, self.previous, self.retired):
+            values |= columns.stored()
+        return f"(SELECT {aliased(values)} FROM {load.name})"
+
+    def timeline(self, old: str, new: str) -> str:
+        """Stored versions (`kept`) and the members' rows (`told`). A row that starts when a version does
+        corrects it."""
+        stored = self.key.each("o.{}") | self.surrogate.each("o.{}") | self.previous.each("o.{}")
+        stored |= self.attributes.each("CASE WHEN n.t IS NULL THEN o.{0} ELSE n.{0} END")
+        arriving = self.key.each("n.{}") | self.surrogate.each("n.{}")
+        arriving |= {alias: self.load.null(name) for alias, name in self.previous.names.items()}
+        arriving |= self.attributes.each("n.{}")
+        on = f"ON {self.member('o', 'n')} AND o.t = n.t"
+        told = "n.t IS NOT NULL" if self.table.effective else "FALSE"
+        return f"""(SELECT {aliased(stored)}, o.t, 1 AS kept, {told} AS told
+            FROM {old} AS o LEFT JOIN {new} AS n {on}
+            UNION ALL
+            SELECT {aliased(arriving)}, n.t, 0, TRUE
+            FROM {new} AS n LEFT JOIN {old} AS o {on} WHERE o.t IS NULL)"""
+
+    def versions(self, timeline: str) -> str:
+        """A run of equal type 2 values is one version, or as many as are already stored for it."""
+        key = self.key.grouping()
+        in_time = over(key, "t")
+        before = f"lag({{}}) {in_time}"
+        same = f"lag(t) {in_time} IS NOT NULL AND {self.with_policy('type2').same('{}', before)}"
+        layers = [
+            {"starts": f"CASE WHEN {same} THEN 0 ELSE 1 END"},
+            {"run": f"sum(starts) {in_time}"},
+            {"part": f"greatest(1, sum(kept) {over([*key, 'run'], 't')})"},
+        ]
+        for a in self.with_policy("type3"):  # carry the value before forward from each change
+            own = self.attributes.only(each == a for each in self.attributes)
+            moved = f"told AND lag(t) {in_time} IS NOT NULL AND NOT {own.same('{}', before)}"
+            earlier = self.load.put(self.previous.names[f"p{a}"], *own.values(before))
+            layers[0][f"set_{a}"] = f"CASE WHEN NOT told OR {moved} THEN 1 ELSE 0 END"
+            layers[0][f"was_{a}"] = f"CASE WHEN {moved} THEN {earlier} WHEN NOT told THEN p{a} END"
+            layers[1][f"run_{a}"] = f"sum(set_{a}) {in_time}"
+            layers[2][f"last_p{a}"] = f"first_value(was_{a}) {over([*key, f'run_{a}'], 't')}"
+        version = [*key, "run", "part"]
+        ends = {
+            "since": f"min(t) {over(version)}",
+            "kept_since": f"min(CASE WHEN kept = 1 THEN t END) {over(version)}",
+            "place": f"row_number() {over(version, 't DESC')}",
+        }
+        values = self.key.each() | self.surrogate.each() | self.attributes.each()
+        values |= self.previous.each("last_{}")
+        values |= self.with_policy("type1").each(f"first_value({{}}) {over(key, 'since DESC')}")
+        values |= {
+            "version": f"row_number() {over(key, 'since')}",
+            "until": f"lead(since) {over(key, 'since')}",
+        }
+        return f"""(SELECT {aliased(values)}, since, kept_since
+            FROM {layered(timeline, *layers, ends)} AS e WHERE place = 1)"""
+
+    def rows(self, old: str, versions: str) -> str:
+        load, table = self.load, self.table
+        row = self.key.row("v.{}") | self.attributes.row("v.{}") | self.previous.row("v.{}")
+        unchanged = f"o.t IS NOT NULL AND {self.attributes.same('v.{}', 'o.{}')}"
+        row[self.rules.load_date] = f"CASE WHEN {unchanged} THEN o.loaded ELSE {literal(load.load_date)} END"
+        row |= self.validity("v.version", "v.since", "v.until")
+        if table.surrogate_source:
+            row[table.surrogate] = "coalesce(o.sk0, v.sk0)"
+        elif table.surrogate:
+            stored = f"coalesce(max({load.column(table.surrogate)}), 0)"
+            highest = f"SELECT greatest({stored}, {load.state.highest}) FROM {load.name}"
+            count = f"row_number() {over(['o.sk0 IS NULL'], *self.key.grouping('v.{}'), 'v.since')}"
+            row[table.surrogate] = f"coalesce(o.sk0, ({highest}) + {count})"
+        retired = {quote(name): sql for name, sql in self.retired.row("o.{}").items()}
+        rest = f"FROM {versions} AS v LEFT JOIN {old} AS o ON {self.member('v', 'o')} AND o.t = v.kept_since"
+        return load.select(row, rest, also=retired)
+
+    def validity(self, version: str, start: str, end: str) -> dict[str, str]:
+        rules = self.rules
+        if not self.table.versioned:
+            return {}
+        return {
+            rules.version: version,
+            rules.valid_from: start,
+            rules.valid_to: f"coalesce({end}, {literal(rules.open_end)})",
+            rules.current: self.load.put(rules.current, Value(f"({end} IS NULL)", types.BOOLEAN)),
+        }
+
+    def unknown_member(self, arriving: str) -> list[str]:
+        """Its row, if the table should have one and does not."""
+        load, table = self.load, self.table
+        by_own_key = len(table.key) == 1 and isinstance(table.rows, Query)
+        name = member_key(table)
+        if not (table.surrogate or by_own_key) or (key := unknown_key(load.stored(name).type)) == "NULL":
+            return []
+        taken = [f"{load.name} WHERE {load.column(name)} = {key}"] * (not load.empty)
+        taken += [f"{arriving} WHERE k0 = {key}"] * (not table.surrogate)
+        if any(self.engine.first(f"SELECT 1 FROM {rows}") for rows in taken):
+            return []
+        row = {name: key, self.rules.load_date: literal(load.load_date)}
+        return [load.select(row | self.validity("1", literal(OPEN_START), "NULL"))]

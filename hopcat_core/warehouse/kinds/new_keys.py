@@ -1,0 +1,67 @@
+"""How hubs and links are written: the keys that are new, and the ghost rows."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from hopcat_core.base.layout import Layout
+from hopcat_core.base.sql import literal
+from hopcat_core.models.vault import Ghost, Hub, Link
+from hopcat_core.warehouse.apply.load import Load
+from hopcat_core.warehouse.apply.working import Working
+from hopcat_core.warehouse.engines import Engine
+from hopcat_core.warehouse.sql import keys
+from hopcat_core.warehouse.sql.clauses import aliased, one_per, union
+
+
+class Arrivals(NamedTuple):
+    """The keys that one source delivers."""
+
+    values: dict[str, str]
+    """The key's columns, `hk` and `rs` (the record source)."""
+    rows: str
+    """To follow a FROM."""
+    total: int
+    unique: bool
+
+
+def append_new_keys(load: Load[Hub | Link], key: Working, arrivals: Sequence[Arrivals]) -> None:
+    table, engine, rules = load.table, load.engine, load.table.rules
+    arriving = union(
+        f"SELECT {'DISTINCT ' * (not each.unique)}{aliased(each.values)}, {place} AS place FROM {each.rows}"
+        for place, each in enumerate(arrivals)
+    )
+    hash_key = load.column(table.hash_key, "t")
+    if not load.empty:
+        total = sum(each.total for each in arrivals)
+        known = load.among(table.hash_key, f"SELECT hk FROM {arriving} AS a", total)
+        arriving = f"""(SELECT a.* FROM {arriving} AS a
+            LEFT JOIN {known} AS t ON {hash_key} = a.hk WHERE {hash_key} IS NULL)"""
+    if len(arrivals) > 1 or not arrivals[0].unique:
+        hash_ = engine.sortable("hk", load.stored(table.hash_key).type)
+        arriving = one_per([hash_], ["place", engine.bytewise("rs"), *key.grouping()], arriving)
+    constants = {rules.load_date: literal(load.load_date), rules.inferred_flag: "FALSE"}
+    row = key.row() | {table.hash_key: "hk", rules.record_source: "rs"}
+    new = load.select(row | constants, f"FROM {arriving} AS n")
+    load.refuse_if_late(new)
+
+    ghosts = []
+    for ghost in (rules.unknown, rules.invalid):
+        if ghost.always and load.options.ghost_rows and not load.state.facts:
+            row = ghost_row(engine, table, load.layout, ghost)
+            there = f"SELECT 1 FROM {load.name} AS t WHERE {hash_key} = {row[table.hash_key]}"
+            if load.empty or not engine.first(there):
+                ghosts.append(load.select(row | constants))
+    load.append(new, *ghosts)
+
+
+def ghost_row(engine: Engine, table: Hub | Link, layout: Layout, ghost: Ghost) -> dict[str, str]:
+    recipe = table.rules.recipe
+    row = {table.rules.record_source: literal(ghost.record_source)}
+    if isinstance(table, Hub):
+        for field in table.key:
+            if ghost.key and (column := layout.column(field.name)) and column.type.kind == "text":
+                row[field.name] = literal(ghost.key)
+        return row | {table.hash_key: keys.ghost_hub_hash(engine, recipe, ghost, len(table.key))}
+    ends = {end.column: keys.ghost_hub_hash(engine, recipe, ghost, len(end.hub.key)) for end in table.ends}
+    parts = [keys.hash_part(engine, recipe, each) for each in ends.values()]
+    return row | ends | {table.hash_key: keys.ghost_hash(engine, recipe, ghost.link_hash, parts)}

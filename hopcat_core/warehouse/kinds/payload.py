@@ -1,0 +1,89 @@
+"""What every way of loading a satellite needs: its attributes, their order, and how rows are appended."""
+
+from functools import cached_property
+
+from hopcat_core.base.sql import literal
+from hopcat_core.catalog import Record, layout_of
+from hopcat_core.models.vault import Satellite
+from hopcat_core.warehouse.apply.load import Load
+from hopcat_core.warehouse.apply.working import Working
+from hopcat_core.warehouse.kinds.history import History
+from hopcat_core.warehouse.sql.clauses import numbered, over
+from hopcat_core.warehouse.sql.values import Value, for_sql
+
+
+def order_spans_loads(satellite: Satellite, record: Record) -> bool:
+    """Not for a snapshot with one row for a key: that is the current state, whatever its date."""
+    key = {name.casefold() for name in layout_of(record).primary_key}
+    one_row_each = bool(key) and key <= {name.casefold() for name in satellite.grain_fields}
+    if not satellite.order_by or (record.is_snapshot and one_row_each):
+        return False
+    if satellite.order_restarts is None:
+        return order_is_dated(satellite, record)
+    return not satellite.order_restarts
+
+
+def order_is_dated(satellite: Satellite, record: Record) -> bool:
+    """A date never starts anew, as a number may."""
+    column = layout_of(record).column(satellite.order_by[0])
+    return column is not None and column.type.kind in ("date", "timestamp")
+
+
+class Payload(History):
+    """Working names: `g…` is the grain, `a…` an attribute, `rs0` the record source, `o…` an order field."""
+
+    def __init__(self, load: Load[Satellite]) -> None:
+        super().__init__(load, load.table)
+        self.table, self.engine = load.table, load.engine
+        attributes = self.table.attributes
+        self.attributes = Working(load, "a", (attribute.name for attribute in attributes))
+        self.tracked = self.attributes.only(attribute.tracked for attribute in attributes)
+        self.untracked = self.attributes.only(not attribute.tracked for attribute in attributes)
+        self.values |= self.attributes.put(self.feed.value(attribute.source) for attribute in attributes)
+
+    @cached_property
+    def order_values(self) -> list[Value]:
+        return for_sql(self.engine, self.feed.relation, map(self.feed.value, self.table.order_by))
+
+    @property
+    def order(self) -> dict[str, str]:
+        return numbered("o", (self.engine.sortable(value.sql, value.type) for value in self.order_values))
+
+    def stored_for(self, batch: str, columns: dict[str, str], rank: str = "row_number") -> str:
+        """As `stored`, for at least the keys of the batch."""
+        known = self.load.among(self.table.parent.hash_key, f"SELECT g0 FROM {batch} AS b", self.feed.count)
+        return self.stored(known, columns, rank)
+
+    def equal(self, a: str, b: str) -> str:
+        """The condition that two rows have the same grain and tracked attributes."""
+        return f"{self.grain.join(a, b)} AND {self.tracked.same(a + '.{}', b + '.{}')}"
+
+    def row(self, moment: str, form: str = "{}") -> dict[str, str]:
+        """For `Load.select`."""
+        row = self.grain.row(form) | self.attributes.row(form) | self.source.row(form)
+        return row | {self.rules.load_date: moment}
+
+    def append(self, new: str, moment: str) -> None:
+        """Add rows that follow all of their key's stored rows. A key's first is dated at the load date."""
+        load, rules, row = self.load, self.rules, self.row(moment)
+        load.refuse_if_late(f"SELECT 1 FROM {new} AS n")
+        if not rules.load_end_date:
+            load.append(load.select(row, f"FROM {new} AS n"))
+            return
+        row[rules.load_end_date] = f"lead({moment}) {over(self.grain.grouping(), moment)}"
+        rows, load.counts.added = self.engine.scratch(load.select(row, f"FROM {new} AS n"))
+        end, start = load.column(rules.load_end_date), load.column(rules.load_date)
+        same = (
+            self.engine.match(f"t.{column}", f"n.{column}", self.grain.type(alias))
+            for alias, column in self.grain.stored().items()
+        )
+        values = ", ".join(load.column(column.name, "n") for column in load.wanted)
+        if load.counts.added:  # each key's first new row comes twice: to end the open row, and to go in
+            self.engine.execute(
+                f"""MERGE INTO {load.name} AS t
+                USING (SELECT *, FALSE AS hopcat_ends FROM {rows} UNION ALL
+                       SELECT *, TRUE FROM {rows} WHERE {start} = {literal(load.load_date)}) AS n
+                ON n.hopcat_ends AND {" AND ".join(same)} AND t.{end} IS NULL
+                WHEN MATCHED THEN UPDATE SET {end} = n.{start}
+                WHEN NOT MATCHED AND NOT n.hopcat_ends THEN INSERT ({load.columns}) VALUES ({values})"""
+            )

@@ -1,0 +1,52 @@
+"""A reference table holds its sources' rows as they are now. The first source that has a key wins."""
+
+from hopcat_core.base.sql import literal
+from hopcat_core.models.vault import Reference
+from hopcat_core.warehouse.apply.load import Load
+from hopcat_core.warehouse.apply.working import Working
+from hopcat_core.warehouse.deliveries.feed import Feed
+from hopcat_core.warehouse.sql.clauses import aliased, one_per, union
+
+
+def load(load: Load[Reference]) -> None:
+    table, engine, rules = load.table, load.engine, load.table.rules
+    columns = Working(load, "k", (each.name for each in table.key + table.attributes))
+    key = columns.only(i < len(table.key) for i, _ in enumerate(columns))
+    replacing = table.mode == "replace"
+    selects = []
+    for place, each in enumerate(table.feeds):
+        feed = load.feed(each.source)
+        assert feed is not None
+        values = columns.put(map(feed.value, each.fields))
+        values |= {"rs": load.put(rules.record_source, feed.record_source), "place": str(place), "age": "0"}
+        load.check(feed.relation)
+        if feed.deliveries:
+            values["age"] = feed.place_among(reversed(feed.deliveries))
+        select = f"SELECT {aliased(values)} FROM {feed.relation}"
+        if replacing and feed.record.is_snapshot:  # only the latest file counts
+            select += f" WHERE {values['age']} = 0"
+        if replacing and not (table.allow_empty or load.empty or engine.dry or engine.first(select)):
+            load.refuse_empty(feed.record, feed.record.name)
+        selects.append(select)
+        outranks_others = place < len(table.feeds) - 1 and not (replacing or feed.record.is_snapshot)
+        if outranks_others and not feed.record.source.source_indicator_field:
+            selects.append(_given_before(load, columns, feed, place))
+
+    without_repeats = one_per([*columns, "place", "age"], ["rs"], union(selects))
+    distinct, _ = engine.scratch(f"SELECT {columns}, rs, place, age FROM {without_repeats} AS a")
+    load.refuse_conflicts(distinct, [*key, "place", "age"], key.row(), "Mend the source, or extend the key.")
+    row = columns.row() | {rules.record_source: "rs", rules.load_date: literal(load.load_date)}
+    rows, count = engine.scratch(load.select(row, f"FROM {one_per(key, ['place', 'age'], distinct)} AS n"))
+    where = "" if replacing else load.within(distinct, key.names.values())
+    differences = load.differences(rows, count, where, ignore=[rules.load_date])
+    load.refuse_if_late(any(differences))
+    if replacing and differences[1]:
+        load.refuse_taking_away(rows, list(key.names.values()), "`mode: merge` keeps them.")
+    load.replace(rows, differences, where)
+
+
+def _given_before(load: Load[Reference], columns: Working, feed: Feed, place: int) -> str:
+    """The stored rows that a source of changes gave. They still outrank those of the sources after it."""
+    source = load.column(load.table.rules.record_source)
+    values = columns.stored() | {"rs": source, "place": str(place), "age": str(len(feed.deliveries) + 1)}
+    return f"SELECT {aliased(values)} FROM {load.name} WHERE {source} = {feed.record_source.sql}"

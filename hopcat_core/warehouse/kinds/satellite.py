@@ -1,0 +1,92 @@
+"""A satellite gets a row when a key is new or a tracked attribute differs from its latest row.
+
+    stored                 delivered      added
+    1  Oslo  (day 1)       1  Rome        1  Rome  (day 2)
+    2  Bern  (day 1)       2  Bern
+
+Where a delivery can hold several rows for one key, `sequences.py` and `events.py` put them in order.
+"""
+
+from hopcat_core.base.errors import LoadError
+from hopcat_core.base.sql import literal
+from hopcat_core.catalog import layout_of
+from hopcat_core.models.vault import Satellite, key_fields
+from hopcat_core.warehouse.apply.load import Load
+from hopcat_core.warehouse.apply.working import backfill
+from hopcat_core.warehouse.kinds import events, sequences
+from hopcat_core.warehouse.kinds.payload import Payload, order_spans_loads
+from hopcat_core.warehouse.sql.clauses import aliased, numbered, one_per, over
+from hopcat_core.warehouse.sql.values import as_text
+
+
+def load(load: Load[Satellite]) -> None:
+    payload = Payload(load)
+    feed = payload.feed
+    load.state.since |= dict.fromkeys(load.gained, load.load_date)
+    _end_earlier_rows(payload)
+    if not payload.deliveries:
+        return
+    load.check(feed.relation)
+    _refuse_outgrown_key(payload)
+    batch = _batch(payload)
+    if order_spans_loads(load.table, feed.record):
+        events.load(payload, batch)
+    elif payload.order or feed.deliveries:
+        sequences.load(payload, batch)
+    else:
+        payload.append(_changes(payload, batch), literal(load.load_date))
+
+
+def _end_earlier_rows(payload: Payload) -> None:
+    """Rows that were stored before the model asked for an end date get one."""
+    load, rules = payload.load, payload.rules
+    if rules.load_end_date and (end := load.stored(rules.load_end_date).name) in load.gained:
+        start, grain = load.column(rules.load_date), payload.grain.stored().values()
+        backfill(load, {end: f"lead({start}) {over(grain, start)}"})
+
+
+def _refuse_outgrown_key(payload: Payload) -> None:
+    """Once a source's key has gained a column, the old key would merge rows that are different things."""
+    state, key = payload.load.state, layout_of(payload.feed.record).primary_key
+    theirs, own = ({name.casefold() for name in names} for names in (key, payload.table.grain_fields))
+    if state.had_source_key and theirs > own and not payload.table.order_by:
+        raise LoadError(
+            f"The key of {payload.feed.record.name} is now ({', '.join(key)}), so "
+            f"({', '.join(sorted(own))}) no longer identifies a row. Model it under the new key, in new "
+            "tables. Or, if the added columns only order the states of one thing, name them as "
+            "`order_by`."
+        )
+    state.had_source_key = theirs == own
+
+
+def _batch(payload: Payload) -> str:
+    """The delivered rows, less exact repeats. Rows that differ, with nothing to order them, are refused."""
+    table, feed, engine = payload.table, payload.feed, payload.engine
+    places = payload.order | ({"place": payload.place} if feed.deliveries else {})
+    unique = feed.is_unique(payload.rules.recipe, key_fields(table.feed), table.driving_fields)
+    if unique and table.policy == "pass":
+        return f"(SELECT {aliased(payload.values | places)} FROM {payload.parent.rows})"
+    names = (*table.grain_fields, *table.order_by)
+    shown = numbered("x", (as_text(engine, feed.value(name)) for name in names))
+    key = [*payload.grain.grouping(), *places]
+    everything = f"(SELECT {aliased(payload.values | places | shown)} FROM {payload.parent.rows})"
+    distinct = one_per([*key, *payload.tracked.grouping()], payload.values, everything)
+    batch, _ = engine.scratch(f"SELECT * FROM {distinct} AS b")
+    payload.load.refuse_conflicts(batch, key, dict(zip(names, shown, strict=True)))
+    return batch
+
+
+def _changes(payload: Payload, batch: str) -> str:
+    """The rows of the batch that differ from their key's latest."""
+    load, feed = payload.load, payload.feed
+    if load.empty:
+        return batch
+    facts = load.state.facts
+    if feed.before and facts and facts.complete and feed.unique == set(payload.table.grain_fields):
+        # The rows as last seen are the latest rows, however long the history has grown.
+        latest = f"(SELECT {aliased(payload.values)}, 1 AS back FROM {feed.before})"
+    else:  # rows that Hop stored at one moment are all "latest"
+        latest = payload.stored_for(batch, payload.tracked.stored(), "rank")
+    return f"""(SELECT b.* FROM {batch} AS b
+        LEFT JOIN (SELECT * FROM {latest} AS c WHERE back = 1) AS c ON {payload.equal("b", "c")}
+        WHERE c.g0 IS NULL)"""

@@ -1,0 +1,201 @@
+"""Turns the rows of a parent's satellites into versions with half-open validity intervals.
+
+satellite               versions
+Oslo  (day 1)           Oslo  from day 1 to day 3
+Rome  (day 3)           Rome  from day 3 to 9999-12-31
+"""
+
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from hopcat_core.base.errors import LoadError
+from hopcat_core.base.sql import literal, quote
+from hopcat_core.models.business import Scd2, Scd2Input
+from hopcat_core.models.layout import TargetColumn, grain
+from hopcat_core.models.table import OPEN_START, Field
+from hopcat_core.models.vault import Satellite, Status
+from hopcat_core.warehouse.apply.load import Load
+from hopcat_core.warehouse.apply.working import Working
+from hopcat_core.warehouse.kinds.marks import Marks
+from hopcat_core.warehouse.sql.clauses import aliased, layered, one_per, over, union
+
+
+def load(load: Load[Scd2]) -> None:
+    _keep_retired(load)
+    load.table = replace(load.table, open_start=_open_start(load))
+    table, hash_key = load.table, load.table.parent.hash_key
+    satellites = (each.satellite for each in table.inputs)
+    marks = Marks(load, filter(None, (*satellites, table.status, *table.part_statuses, table.hub)))
+    scope = where = ""
+    if marks.valid and table.incremental:
+        if not marks.grown:
+            return
+        keys = union(
+            f"SELECT {load.read_column(each, hash_key).sql} AS k0 FROM {rows}"
+            for each, rows in marks.grown.items()
+        )
+        scope, _ = load.engine.scratch(f"SELECT DISTINCT k0 FROM {keys} AS k")
+        where = f"{load.column(hash_key, 't')} IN (SELECT k0 FROM {scope})"
+    load.sync(_Build(load, scope).rows(), where)
+    marks.save()
+
+
+def _open_start(load: Load[Scd2]) -> datetime | None:
+    """When first versions start; None for when their key was first known. A table whose first versions start
+    in 1900 stays so until its model says otherwise."""
+    table, state = load.table, load.state
+    if load.empty or table.open_start is not None:
+        state.starts_in_1900 = False
+    elif state.starts_in_1900 is None:
+        in_1900 = f"{load.column(table.valid_from)} = {literal(OPEN_START)}"
+        state.starts_in_1900 = bool(load.engine.first(f"SELECT 1 FROM {load.name} WHERE {in_1900}"))
+    if isinstance(table.open_start, datetime):
+        return table.open_start
+    return OPEN_START if state.starts_in_1900 else None
+
+
+def _keep_retired(load: Load[Scd2]) -> None:
+    """A column that has left the model keeps its values and versions. It is still built from its satellite,
+    but only from the rows that the table had taken in by then."""
+    modelled, origins = {load.stored(each.name).name for each in load.wanted}, load.state.origins
+    retired = [
+        c for c in load.layout.columns if c.name not in modelled and (c.name in origins or not origins)
+    ]
+    for each in load.table.inputs:
+        origins |= {load.stored(c.name).name: (each.satellite.id, c.source) for c in each.columns}
+    until, load.state.until = load.state.until, {}
+    for column in () if load.empty else retired:
+        inputs, name = list(load.table.inputs), quote(column.name)
+        satellite, source = origins.get(column.name, ("", column.name))  # unknown if something else loaded it
+        holders = [
+            i
+            for i, each in enumerate(inputs)
+            if satellite in ("", each.satellite.id) and load.read(each.satellite)[1].column(source)
+        ]
+        if len(holders) == 1:
+            own = inputs[holders[0]]
+            origins[column.name] = own.satellite.id, source
+            taken_in, _ = load.state.marks.get(own.satellite.id, (None, 0))
+            just_before = load.load_date - timedelta(microseconds=1)
+            load.state.until[column.name] = until.get(column.name) or taken_in or just_before
+            inputs[holders[0]] = replace(own, columns=(*own.columns, Field(column.name, source)))
+            load.table = replace(load.table, inputs=tuple(inputs))
+            load.wanted = [*load.wanted, TargetColumn(column.name, column.type, "attribute")]
+        elif load.engine.first(f"SELECT 1 FROM {load.name} WHERE {name} IS NOT NULL"):
+            raise LoadError(
+                f"Its column {column.name} has left the model, so building versions again would empty it. "
+                f"Map it again, or drop it: `ALTER TABLE {load.name} DROP COLUMN {name}`. "
+                "Drop the views over it first; the next load makes those of the models again."
+            )
+
+
+class _Build:
+    """`scope` is a table of the hash keys to build; empty for all."""
+
+    def __init__(self, load: Load[Scd2], scope: str) -> None:
+        self.load, self.table, self.scope = load, load.table, scope
+        self.grain = Working(load, "g", grain(self.table.inputs[0].satellite))
+        self.attributes = Working(load, "a", (c.name for each in self.table.inputs for c in each.columns))
+        self.in_time = over(self.grain.grouping(), "t")
+        until = load.state.until
+        self.retired = {alias: until[name] for alias, name in self.attributes.names.items() if name in until}
+        """For each column that has left the model, the last load date that it takes values from."""
+
+    def events(self, of: Satellite | Status, time: str, values: dict[str, str]) -> str:
+        """One row for each grain and moment `t`: the one loaded last."""
+        load, engine = self.load, self.load.engine
+        own = grain(of.satellite if isinstance(of, Status) else of)
+        values = self.grain.put(load.read_column(of, name) for name in own) | values
+        values["t"] = load.put(self.table.valid_from, load.read_column(of, time))
+        values["loaded"] = load.read_column(of, of.rules.load_date).sql
+        rows = load.read(of)[0] + f" WHERE {values['g0']} IN (SELECT k0 FROM {self.scope})" * bool(self.scope)
+        load.check(f"(SELECT * FROM {rows}) AS s")
+        events = f"(SELECT {aliased(values)} FROM {rows})"
+        if time != of.rules.load_date and engine.first(f"SELECT 1 FROM {events} AS e WHERE t IS NULL"):
+            raise LoadError(f"{of.name}.{time} orders the history, but is NULL in some rows.")
+        last = one_per([*self.grain.grouping(), "t"], ["loaded DESC", *values], events)
+        return engine.scratch(f"SELECT * FROM {last} AS e")[0]
+
+    def _attributes_of(self, *some: Scd2Input) -> Working:
+        return self.attributes.only(each in some for each in self.table.inputs for _ in each.columns)
+
+    def states(self) -> str:
+        """Every moment at which any input changed, with the latest row of each input as of then."""
+        load, table, g = self.load, self.table, self.grain
+        events: list[str] = []
+        state = g.each("m.{}") | {"t": "m.t", "gone": "FALSE"}
+        for i, each in enumerate(table.inputs):
+            satellite = each.satellite
+            own = self._attributes_of(each)
+            values = own.put(load.read_column(satellite, column.source) for column in each.columns)
+            values["rs"] = literal(each.label or satellite.name)
+            if satellite.store_record_source and not each.label:
+                values["rs"] = load.read_column(satellite, satellite.rules.record_source).sql
+            events.append(self.events(satellite, each.time, values))
+            state |= own.each(f"e{i}.{{}}") | {f"rs{i}": f"CASE WHEN e{i}.t = m.t THEN e{i}.rs END"}
+            for alias in self.retired.keys() & own.names.keys():
+                state[f"ended_{alias}"] = ended = (
+                    f"coalesce(e{i}.loaded > {literal(self.retired[alias])}, FALSE)"
+                )
+                state[alias] = f"CASE WHEN NOT {ended} THEN e{i}.{alias} END"
+        described = " OR ".join(f"m.t{i} IS NOT NULL" for i in range(len(events)))
+        state["held"] = f"coalesce({', '.join(f'e{i}.rs' for i in range(len(events)))}, NULL)"
+        for status in filter(None, (table.status, *table.part_statuses)):
+            is_gone = f"coalesce(e{len(events)}.gone, FALSE)"
+            if status is table.status:
+                state["gone"] = is_gone
+            else:
+                own = self._attributes_of(*(i for i in table.inputs if i.satellite.id == status.satellite.id))
+                state |= {a: f"CASE WHEN NOT {is_gone} THEN {state[a]} END" for a in own}
+            gone = f"{load.read_column(status, status.column).sql} = {literal(status.deleted)}"
+            events.append(self.events(status, status.rules.load_date, {"gone": gone}))
+        moments = union(f"SELECT {g}, t, {i} AS part FROM {name}" for i, name in enumerate(events))
+        as_of = {
+            f"t{i}": f"max(max(CASE WHEN part = {i} THEN t END)) {self.in_time}" for i in range(len(events))
+        }
+        joins = (
+            f"LEFT JOIN {e} AS e{i} ON {g.join(f'e{i}', 'm')} AND e{i}.t = m.t{i}"
+            for i, e in enumerate(events)
+        )
+        return f"""(SELECT {aliased(state)}
+            FROM (SELECT {g}, t, {aliased(as_of)} FROM {moments} AS m GROUP BY {g}, t) AS m
+            {" ".join(joins)} WHERE {described})"""
+
+    def versions(self) -> str:
+        """Moments that change nothing fold into the version before."""
+        engine, inputs, g = self.load.engine, self.table.inputs, self.grain
+        before = f"lag({{}}) {self.in_time}"
+        modelled = self.attributes.only(alias not in self.retired for alias in self.attributes)
+        same = f"gone = lag(gone) {self.in_time} AND {modelled.same('{}', before)}"
+        for alias in self.retired:
+            column = self.attributes.only(other == alias for other in self.attributes)
+            same += f" AND (ended_{alias} OR {column.same('{}', before)})"
+        steps = {"starts": f"CASE WHEN {same} THEN 0 ELSE 1 END"}, {"version": f"sum(starts) {self.in_time}"}
+        folded, _ = engine.scratch(f"SELECT * FROM {layered(self.states(), *steps)} AS s")
+        sources = engine.joined("rs0")
+        if all(each.label for each in inputs):
+            by_label = sorted(range(len(inputs)), key=lambda i: inputs[i].label)
+            sources = f"concat_ws(', ', {', '.join(f'max(rs{i})' for i in by_label)})"
+        loaded = " OR ".join(f"rs{i} IS NOT NULL" for i in range(len(inputs)))
+        totals = f"""SELECT {g}, version, {sources} AS rs, max(CASE WHEN {loaded} THEN t END) AS latest
+            FROM {folded} GROUP BY {g}, version"""
+        return f"""SELECT v.*, x.rs, x.latest, lead(v.t) {over(g.grouping("v.{}"), "v.t")} AS until
+            FROM {folded} AS v JOIN ({totals}) AS x ON {g.join("x", "v")} AND x.version = v.version
+            WHERE v.starts = 1"""
+
+    def rows(self) -> str:
+        load, table = self.load, self.table
+        first_start = f"least(v.t, {literal(table.open_start)})" if table.open_start else "v.t"
+        row = self.grain.row("v.{}") | self.attributes.row("v.{}")
+        source = table.inputs[0].satellite.rules.record_source
+        row[source] = "coalesce(nullif(v.rs, ''), v.held)"  # no row comes with a revival
+        row[table.time] = "coalesce(v.latest, v.t)"
+        row[table.valid_from] = f"CASE WHEN v.version = 1 THEN {first_start} ELSE v.t END"
+        row[table.valid_to] = f"coalesce(v.until, {literal(table.open_end)})"
+        rest = f"FROM ({self.versions()}) AS v"
+        if hub := table.hub:
+            row |= {each.name: f"h.{load.read_column(hub, each.name).sql}" for each in hub.key}
+            rest += (
+                f" LEFT JOIN {load.read(hub)[0]} AS h ON h.{load.read_column(hub, hub.hash_key).sql} = v.g0"
+            )
+        return load.select(row, f"{rest} WHERE NOT v.gone")

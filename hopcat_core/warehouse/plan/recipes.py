@@ -1,0 +1,82 @@
+"""A table keeps the hash recipe that it was first loaded with."""
+
+from dataclasses import asdict
+
+from hopcat_core.base.errors import LoadError
+from hopcat_core.models import Table
+from hopcat_core.models.vault import Hub, Reference, VaultTable
+from hopcat_core.warehouse.apply.load import Load
+from hopcat_core.warehouse.journal.state import State
+from hopcat_core.warehouse.plan.meaning import START_ANEW
+from hopcat_core.warehouse.sql import keys
+from hopcat_core.warehouse.sql.values import Value, convert
+
+_ADVICE = f"Every key would get a new hash. {START_ANEW}"
+
+
+def hold(load: Load[Table]) -> None:
+    """Refuse a load whose recipe differs from the table's, and remember this one."""
+    table = load.table
+    if not isinstance(table, VaultTable) or isinstance(table, Reference):
+        return
+    before, changes = load.state.recipe, differences(table, load.state)
+    load.state.recipe = _settings(table)
+    if load.empty:
+        return
+    if changes:
+        raise LoadError(f"It was loaded with another hash recipe: {'; '.join(changes)}. {_ADVICE}")
+    if not before and isinstance(table, Hub):
+        _verify(load, table)
+
+
+def differences(table: VaultTable, state: State) -> list[str]:
+    """In words, between the recipe that the table was loaded with and its model's."""
+    now = _settings(table)
+    return [
+        f"{name} was '{old}', now '{now[name]}'"
+        for name, old in state.recipe.items()
+        if now.get(name, old) != old
+    ]
+
+
+def _settings(table: VaultTable) -> dict[str, str]:
+    return {name: str(value) for name, value in asdict(table.rules.recipe).items()}
+
+
+def _verify(load: Load[Table], hub: Hub) -> None:
+    """A hub that something else loaded has no record of its recipe, but its keys can be hashed again."""
+    engine, rules = load.engine, hub.rules
+    feeds = [(feed, each.key) for each in hub.feeds if (feed := load.feed(each.source))]
+    if not feeds or any(len(column) > 1 for _, key in feeds for column in key):
+        return
+    stored = [Value(load.column(field.name), load.stored(field.name).type) for field in hub.key]
+    hashes = [
+        keys.ghost_hub_hash(engine, rules.recipe, ghost, len(stored))
+        for ghost in (rules.unknown, rules.invalid)
+    ]
+    for feed, key in feeds:
+        parts = feed.parts(engine, rules.recipe, key)
+        if any(
+            (part.value.type.kind == "text") != (value.type.kind == "text")
+            for part, value in zip(parts, stored, strict=True)
+        ):
+            return  # the stored key no longer tells how the source spelled it
+        as_sent = (
+            v if v.type.kind == "text" else Value(convert(engine, v, p.value.type)[0], p.value.type)
+            for p, v in zip(parts, stored, strict=True)
+        )
+        hashes.append(
+            keys.hash_key(
+                engine, rules.recipe, [p._replace(value=v) for p, v in zip(parts, as_sent, strict=True)]
+            )
+        )
+    hash_key = load.column(hub.hash_key)
+    if load.stored(hub.hash_key).type.kind != ("binary" if rules.recipe.form == "binary" else "text"):
+        raise LoadError(f"Its hash keys are not stored in the form '{rules.recipe.form}'. {_ADVICE}")
+    shown = keys.identity(engine, rules.recipe, stored)
+    if found := engine.first(
+        f"SELECT {shown} FROM {load.name} WHERE {hash_key} NOT IN ({', '.join(dict.fromkeys(hashes))})"
+    ):
+        raise LoadError(
+            f"It was loaded with another hash recipe: ({found[0]}) has another hash there. {_ADVICE}"
+        )

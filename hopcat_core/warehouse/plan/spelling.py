@@ -1,0 +1,112 @@
+"""Refuses a change of a key's type that would make stored keys look new.
+
+Keys are compared and hashed as text. The text `A0EE…` and the uuid `a0ee…` are one key to the source, but
+two here, and so are `007` and 7. A key may go from text to another type only if every stored key is already
+spelled as that type spells it.
+"""
+
+from hopcat_core.base.errors import LoadError
+from hopcat_core.base.sql import literal
+from hopcat_core.base.types import DataType
+from hopcat_core.models import Table
+from hopcat_core.models.dimensional import Dimension
+from hopcat_core.models.vault import Hub, HubFeed, Link, LinkFeed, Satellite, Status, VaultTable
+from hopcat_core.warehouse.apply.load import Load
+from hopcat_core.warehouse.sql import keys
+from hopcat_core.warehouse.sql.values import Value
+
+_NUMBER = "0|-?[1-9][0-9]*|-?(0|[1-9][0-9]*)[.][0-9]*[1-9]"
+_MOMENT = "[0-9]{4}-[0-9]{2}-[0-9]{2}( [0-9]{2}:[0-9]{2}:[0-9]{2}([.][0-9]{6})?)?"
+_PATTERNS = {
+    "number": _NUMBER,
+    "Integer": _NUMBER,
+    "timestamp": _MOMENT,
+    "boolean": "true|false",
+    "uuid": "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}",
+}
+"""What `as_text` makes of each sort of value. The names are stored; those with a capital are Hop's."""
+_AS_GIVEN = ("text", "String")
+
+
+def _sort_of(type_: DataType) -> str:
+    """Types of one sort spell a value alike."""
+    if type_.kind in ("integer", "decimal", "float"):
+        return "number"
+    if type_.kind in ("date", "timestamp"):
+        return "timestamp with a zone" if type_.zoned else "timestamp"
+    return "text" if type_.kind in ("json", "other") else type_.kind
+
+
+def hold(load: Load[Table]) -> None:
+    """Check each key field that a vault table reads."""
+    table = load.table
+    if isinstance(table, Hub | Link):
+        for mapping in table.feeds:
+            _hold_parent(load, table, mapping)
+    elif isinstance(table, Satellite | Status):
+        satellite = table.satellite if isinstance(table, Status) else table
+        _hold_parent(load, satellite.parent, satellite.feed)
+        for field in satellite.driving_key:
+            _hold_field(load, satellite.feed.source, field.source, table, field.name)
+
+
+def _hold_parent(load: Load[Table], parent: Hub | Link, mapping: HubFeed | LinkFeed) -> None:
+    if isinstance(parent, Link) and isinstance(mapping, LinkFeed):
+        for end, key in zip(parent.ends, mapping.ends, strict=True):
+            _hold_parent(load, end.hub, HubFeed(mapping.source, key))
+        for column, name in zip(parent.dependents, mapping.dependents, strict=True):
+            _hold_field(load, mapping.source, name, parent, column.name)
+    elif isinstance(parent, Hub) and isinstance(mapping, HubFeed):
+        for column, names in zip(parent.key, mapping.key, strict=True):
+            for name in names:
+                _hold_field(load, mapping.source, name, parent, column.name if len(names) == 1 else "")
+
+
+def _hold_field(load: Load[Table], source: str, field: str, holder: VaultTable, column: str) -> None:
+    if feed := load.feed(source):
+        part = feed.part(field)
+        value = part.value._replace(label=f"{feed.record.name}.{field}")
+        hop_type = keys.hop_type_of(part) if holder.rules.recipe.style == "hop" else ""
+        refuse_respelled(load, value, holder, column, hop_type if value.type.kind != "uuid" else "")
+
+
+def refuse_respelled(load: Load[Table], key: Value, holder: Table, column: str, sort: str = "") -> None:
+    """`holder` has the key's earlier values in `column`. That is empty where they are joined with others."""
+    sort, label = sort or _sort_of(key.type), key.label.casefold()
+    before, load.state.spellings[label] = load.state.spellings.get(label), sort
+    if load.empty or load.engine.dry or sort in (before, *_AS_GIVEN) or load.is_adopted:
+        return
+    stored = load.read_column(holder, column) if column else None
+    if before is None:  # the table has no record of it, but its column may tell
+        modelled = next((c.type for c in load.wanted if c.name == column and holder is load.table), None)
+        if not (stored and modelled) or stored.type.kind != "text" or _sort_of(modelled) == "text":
+            return
+        before = "text"
+    example = ""
+    if stored and before in _AS_GIVEN and stored.type.kind == "text" and sort in _PATTERNS:
+        if not (found := _misspelled(load, holder, stored, _PATTERNS[sort])):
+            return
+        example = f", such as {literal(found)},"
+    raise LoadError(
+        f"The key {key.label} was {before} and is now {sort}, which is spelled otherwise. Stored keys"
+        f"{example} would count as deleted, and come in again as new. Restore the type, or point the "
+        "contract at a view that spells the key as before. Or start anew: drop or rename the tables."
+    )
+
+
+def _misspelled(load: Load[Table], holder: Table, stored: Value, pattern: str) -> str:
+    """A stored key that does not match the pattern, other than a ghost row's or the unknown member's."""
+    rules = holder.rules if isinstance(holder, VaultTable) else None
+    placeholders = [rules.unknown.key, rules.invalid.key] if rules else []
+    placeholders += ["?"] if isinstance(holder, Dimension) else []
+    text = load.engine.bytewise(stored.sql)
+    if rules and rules.recipe.casing != "none":
+        text = f"lower({text})"
+    if rules and rules.recipe.trim:
+        text = load.engine.trim(text)
+    found = load.engine.first(
+        f"""SELECT {stored.sql} FROM {load.name if holder is load.table else load.read(holder)[0]}
+        WHERE regexp_replace({text}, {literal(f"^({pattern})$")}, '') <> ''
+          AND {stored.sql} NOT IN ({", ".join(map(literal, ["", *placeholders]))})"""
+    )
+    return str(found[0]) if found else ""
