@@ -1,6 +1,6 @@
 """The site after drift, quality rules and loads. Every page gives the same answer."""
 
-from bookshop import CONFIG, SOURCES, VAULT, bookshop, create_sources, crm
+from bookshop import BUSINESS, CONFIG, SOURCES, VAULT, bookshop, create_sources, crm
 from playwright.sync_api import expect
 
 from hopcat_dagster.demo import play, write_project
@@ -136,3 +136,12 @@ def test_a_change_of_kind_and_an_acknowledged_removal_have_one_answer(home, hopc
         page.locator("h2:text('Harvests') + .sheet a").first.click()
         expect(page.locator("h1 ~ .pills")).to_have_text(verdict)
         expect(page.locator(".comparison tr", has_text=field).locator(".pill")).to_have_text(verdict)
+
+
+def test_a_column_that_left_the_model_says_so(home, hopcat, visit):
+    bookshop(home)
+    create_sources(home)
+    hopcat(home, "update")
+    (home / "business.yaml").write_text(BUSINESS.replace("email: email, ", ""))
+    page = exported(hopcat, home, visit, "#lineage/customer_history")
+    expect(page.locator("td", has_text="left the model").locator("a")).to_have_text(["email"])

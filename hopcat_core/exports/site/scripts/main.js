@@ -57,7 +57,7 @@ function focusOn(element) {
   element?.select?.();
 }
 
-/** Scrolls the list or pane that holds `element`, and nothing around it, just enough to show it. */
+/** If `element` is out of view, scrolls the list or pane that holds it, and nothing around that. */
 function reveal(element) {
   const holder = element.closest(".results, .pane");
   const [inner, outer] = [element.getBoundingClientRect(), holder.getBoundingClientRect()];

@@ -43,7 +43,7 @@ function allContracts() {
     pill(stateOf(contract.id)) || soft("not read"),
     contract.fields.length,
     contract.kind,
-    soft(contract.place),
+    contract.place && soft(contract.place),
   ];
   const target = (contract) => href("catalog", contract.id);
   return pane(
