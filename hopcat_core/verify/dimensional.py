@@ -10,7 +10,7 @@ from hopcat_core.verify.subject import Rule, Subject, no_nulls, not_in_future, u
 from hopcat_core.warehouse.kinds.roles import unknown_key
 from hopcat_core.warehouse.sql.values import Value, convert
 
-_MEND = "Correct these rows. Or drop the table with the facts that point at it, and run `hopcat update`."
+_MEND = "Correct these rows. Or drop the table with the facts that point at it, and load them anew."
 
 
 def dimension_rules(subject: Subject, table: Dimension) -> Iterator[Rule]:
@@ -75,7 +75,7 @@ def _dangling(subject: Subject, table: Fact, role: Role, dimension: Dimension | 
         conditions.append(f"{key.sql} IS NOT NULL")
     if isinstance(dimension, Dimension) and not dimension.surrogate and len(dimension.key) > 1:
         conditions.append(f"{key.sql} IS DISTINCT FROM {unknown}")  # it has no row for the unknown member
-    advice = f"Run `hopcat update`. Where the key stays, add its member to {dimension.name}"
+    advice = f"Run {subject.update}. Where the key stays, add its member to {dimension.name}"
     return Rule(
         subject.where(" AND ".join(conditions)),
         {role.column: key},

@@ -9,7 +9,6 @@ from hopcat_core.models import Query, Table, sqltext
 from hopcat_core.models.business import SqlTable
 from hopcat_core.models.dimensional import Dimension, Fact, Junk, Ranges
 from hopcat_core.models.layout import member_key
-from hopcat_core.verify.sources import CATCH_UP
 from hopcat_core.verify.subject import Rule, Subject, by_place, lacking, listed, same
 from hopcat_core.warehouse.apply.inputs import Inputs
 from hopcat_core.warehouse.kinds.roles import unknown_key
@@ -31,7 +30,7 @@ def rules(subject: Subject, table: Table, inputs: Inputs) -> Iterator[Rule]:
         relation, source = inputs.relation(table, query, names)
         expected = {name: subject.compared(name, value) for name, value in source.items()}
         stored = {name: subject.compared(name) for name in expected}
-        yield from _mirrors(expected, relation, stored, subject.where("TRUE"), whole=True)
+        yield from _mirrors(subject, expected, relation, stored, subject.where("TRUE"), whole=True)
     elif isinstance(table, Dimension):
         yield _dimension(subject, table, query, inputs)
     else:
@@ -39,16 +38,22 @@ def rules(subject: Subject, table: Table, inputs: Inputs) -> Iterator[Rule]:
 
 
 def _mirrors(
-    expected: dict[str, Value], relation: str, stored: dict[str, Value], rows: str, *, whole: bool
+    subject: Subject,
+    expected: dict[str, Value],
+    relation: str,
+    stored: dict[str, Value],
+    rows: str,
+    *,
+    whole: bool,
 ) -> Iterator[Rule]:
     """The table has the query's rows. If it is `whole`, it has each as often, and no others."""
     if not expected:
         return
     missing = lacking(expected, relation, stored, rows, bag=whole)
-    yield Rule(*missing, "missing row", "Rows of its query that it lacks", CATCH_UP)
+    yield Rule(*missing, "missing row", "Rows of its query that it lacks", subject.catch_up)
     if whole:
         extra = lacking(stored, rows, expected, relation, bag=True)
-        yield Rule(*extra, "extra row", "Rows that its query does not return", CATCH_UP)
+        yield Rule(*extra, "extra row", "Rows that its query does not return", subject.catch_up)
 
 
 def _dimension(subject: Subject, table: Dimension, query: Query, inputs: Inputs) -> Rule:
@@ -56,6 +61,8 @@ def _dimension(subject: Subject, table: Dimension, query: Query, inputs: Inputs)
     type 2 values; its other values may have been overwritten by a row that the query no longer returns."""
     engine, rules = subject.engine, table.rules
     attributes = [a for a in table.attributes if a.policy == "type2" or not table.effective]
+    if table.order_by and not all(subject.models.contracts.record(n).is_snapshot for n in table.sources):
+        attributes = []  # an earlier delivery may have had a row that is later in that order
     needed = (*table.key, *(a.source for a in attributes), *table.order_by, table.effective)
     relation, source = inputs.relation(table, query, filter(None, needed))
     columns = {name: name for name in table.key} | {a.name: a.source for a in attributes}
@@ -83,7 +90,7 @@ def _dimension(subject: Subject, table: Dimension, query: Query, inputs: Inputs)
         by_place(expected),
         "different row",
         "Rows of its query that no version of their member agrees with",
-        CATCH_UP,
+        subject.catch_up,
     )
 
 
@@ -126,7 +133,7 @@ def _fact(subject: Subject, table: Fact, inputs: Inputs) -> Iterator[Rule]:
         relation += members.join_query([source[field] for field in role.fields])
         rows += members.join_fact(subject.value(role.column))
         expected[role.column] = stored[role.column] = members.identity
-    yield from _mirrors(expected, relation, stored, rows, whole=table.mode == "replace")
+    yield from _mirrors(subject, expected, relation, stored, rows, whole=table.mode == "replace")
 
 
 class _Members:

@@ -19,6 +19,7 @@ from hopcat_core.warehouse.deliveries.feed import Feed
 from hopcat_core.warehouse.deliveries.stage import Stage
 from hopcat_core.warehouse.engines import Engine, engine_for
 from hopcat_core.warehouse.journal.state import States
+from hopcat_core.warehouse.options import update_command
 from hopcat_core.warehouse.plan.ddl import name_of
 
 _LONGEST_EXAMPLE = 300
@@ -82,7 +83,7 @@ class _Audit:
         except (Behind, _Elsewhere) as cause:
             if self.live and isinstance(cause, Behind):
                 self.findings.append(
-                    Finding(table.id, "not loaded", 1, "", str(cause), "Run `hopcat update`.")
+                    Finding(table.id, "not loaded", 1, "", str(cause), f"Run {update_command(self.models)}.")
                 )
             else:
                 self.notes.append(Note(table.id, f"It is not checked in full: {cause}."))

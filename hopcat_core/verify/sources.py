@@ -11,6 +11,7 @@ from hopcat_core.models.vault import (
     KeyFields,
     Link,
     LinkFeed,
+    OrphanPolicy,
     Reference,
     Satellite,
     Status,
@@ -22,18 +23,18 @@ from hopcat_core.verify.hashes import not_ghost
 from hopcat_core.verify.subject import Rule, Subject, by_place, lacking, listed
 from hopcat_core.warehouse.deliveries.feed import Feed
 from hopcat_core.warehouse.kinds.new_keys import ghost_row
+from hopcat_core.warehouse.kinds.payload import order_spans_loads
 from hopcat_core.warehouse.sql import keys
 from hopcat_core.warehouse.sql.clauses import aliased, numbered, one_per, over, union
 from hopcat_core.warehouse.sql.values import Value, for_sql
-
-CATCH_UP = "Run `hopcat update`, unless the source has changed since the last load."
 
 
 class _Keyed(NamedTuple):
     """The rows of a source that a table takes, with their hash key."""
 
-    hash: str
-    condition: str
+    hash: Value
+    rows: str
+    """To follow a FROM. It ends in a condition."""
 
 
 def rules(subject: Subject, table: VaultTable, feed_of: Callable[[str], Feed]) -> Iterator[Rule]:
@@ -42,9 +43,9 @@ def rules(subject: Subject, table: VaultTable, feed_of: Callable[[str], Feed]) -
             for mapping in table.feeds:
                 feed = feed_of(mapping.source)
                 keyed = _keyed(subject, table, table, feed, mapping)
-                hash_ = {table.hash_key: keys.hash_part(subject.engine, table.rules.recipe, keyed.hash).value}
-                rows = _unmatched(subject, feed, mapping, hash_, keyed.condition, subject.where("TRUE"))
-                yield Rule(*rows, "missing row", f"Keys of {mapping.source} that it lacks", CATCH_UP)
+                hash_ = {table.hash_key: keyed.hash}
+                rows = _unmatched(subject, feed, mapping, hash_, keyed.rows, subject.where("TRUE"))
+                yield Rule(*rows, "missing row", f"Keys of {mapping.source} that it lacks", subject.catch_up)
         case Satellite():
             yield _satellite(subject, table, feed_of(table.feed.source))
         case Status():
@@ -59,37 +60,42 @@ def _keyed(
     """The key that `table` gives the source's rows in `parent`, which may be that table itself."""
     engine, recipe = subject.engine, table.rules.recipe
     satellite = table.satellite if isinstance(table, Status) else table
+    joins: list[str] = []
+
+    def is_kept(hub: Hub, fields: KeyFields, policy: OrphanPolicy) -> str:
+        """The condition that the orphan policy lets a row keep its key in that hub."""
+        hash_ = feed.hashes[recipe, fields]
+        present = [hash_]
+        if policy != "pass":
+            present += (feed.value(name).sql for column in fields for name in column)
+        if policy in ("sentinel", "quarantine"):
+            stored, alias = subject.other(hub), f"p{len(joins)}"
+            known = f"SELECT DISTINCT {stored.column(hub.hash_key)} AS hk FROM {stored.name} AS t"
+            joins.append(f"LEFT JOIN ({known}) AS {alias} ON {alias}.hk = {hash_}")
+            present.append(f"{alias}.hk")
+        return " AND ".join(f"{value} IS NOT NULL" for value in present)
+
     if isinstance(parent, Hub):
         assert isinstance(mapping, HubFeed)
-        policy = satellite.orphans if isinstance(satellite, Satellite) else "pass"
-        return _reference_to(subject, parent, feed, mapping.key, policy)
-    assert isinstance(mapping, LinkFeed)
-    parts, conditions = [], ["TRUE"]
-    for end, fields in zip(parent.ends, mapping.ends, strict=True):
-        hash_, found = _reference_to(subject, end.hub, feed, fields, parent.orphans)
-        unknown = ghost_row(engine, end.hub, subject.layout, table.rules.unknown)[end.hub.hash_key]
-        parts.append(keys.hash_part(engine, recipe, f"CASE WHEN {found} THEN {hash_} ELSE {unknown} END"))
-        if parent.orphans == "quarantine":
-            conditions.append(found)
-    if table is not parent:  # a satellite sets aside a row that has no key at all
-        conditions.append(
-            " OR ".join(f"{feed.hashes[recipe, fields]} IS NOT NULL" for fields in mapping.ends)
-        )
-    parts += map(feed.part, mapping.dependents)
-    return _Keyed(keys.hash_key(engine, recipe, parts), " AND ".join(f"({c})" for c in conditions))
-
-
-def _reference_to(subject: Subject, hub: Hub, feed: Feed, fields: KeyFields, policy: str) -> _Keyed:
-    """A hub's hash key, and the condition that the orphan policy lets a row keep it."""
-    assert isinstance(subject.table, VaultTable)
-    hash_ = feed.hashes[subject.table.rules.recipe, fields]
-    conditions = [f"{hash_} IS NOT NULL"]
-    if policy != "pass":
-        conditions += (f"{feed.value(name).sql} IS NOT NULL" for column in fields for name in column)
-    if policy in ("sentinel", "quarantine"):
-        stored = subject.other(hub)
-        conditions.append(f"{hash_} IN (SELECT {stored.column(hub.hash_key, 'p')} FROM {stored.name} AS p)")
-    return _Keyed(hash_, " AND ".join(conditions))
+        hash_ = feed.hashes[recipe, mapping.key]
+        conditions = [
+            is_kept(parent, mapping.key, satellite.orphans if isinstance(satellite, Satellite) else "pass")
+        ]
+    else:
+        assert isinstance(mapping, LinkFeed)
+        parts, conditions = [], ["TRUE"]
+        for end, fields in zip(parent.ends, mapping.ends, strict=True):
+            kept, own = is_kept(end.hub, fields, parent.orphans), feed.hashes[recipe, fields]
+            unknown = ghost_row(engine, end.hub, subject.layout, table.rules.unknown)[end.hub.hash_key]
+            parts.append(keys.hash_part(engine, recipe, f"CASE WHEN {kept} THEN {own} ELSE {unknown} END"))
+            if parent.orphans == "quarantine":
+                conditions.append(kept)
+        if table is not parent:  # a satellite sets aside a row that has no key at all
+            keyed = (f"{feed.hashes[recipe, fields]} IS NOT NULL" for fields in mapping.ends)
+            conditions.append(f"({' OR '.join(keyed)})")
+        hash_ = keys.hash_key(engine, recipe, [*parts, *map(feed.part, mapping.dependents)])
+    rows = " ".join((feed.relation, *joins, "WHERE", " AND ".join(conditions)))
+    return _Keyed(keys.hash_part(engine, recipe, hash_).value, rows)
 
 
 def _unmatched(
@@ -97,11 +103,11 @@ def _unmatched(
     feed: Feed,
     mapping: HubFeed | LinkFeed,
     expected: Mapping[str, Value],
-    condition: str,
+    delivered: str,
     stored: str,
     last_of: tuple[Sequence[str], Sequence[str]] | None = None,
 ) -> tuple[str, dict[str, Value]]:
-    """The source rows for which no row of `stored` has the `expected` values, shown by their source key.
+    """The `delivered` rows for which no row of `stored` has the `expected` values, shown by their source key.
 
     The first expected value is the hash key. `last_of` keeps only the last source row, in an order, of
     those that agree on the first so many values.
@@ -110,9 +116,7 @@ def _unmatched(
     wanted = numbered("w", (subject.compared(name, value).sql for name, value in expected.items()))
     grouping, order = last_of or ((), ())
     ranks = numbered("o", order)
-    rows = (
-        f"(SELECT {listed(key.values())}, {aliased(wanted | ranks)} FROM {feed.relation} WHERE {condition})"
-    )
+    rows = f"(SELECT {listed(key.values())}, {aliased(wanted | ranks)} FROM {delivered})"
     if ranks:
         rows = one_per(list(wanted)[: len(grouping)], [f"{rank} DESC NULLS LAST" for rank in ranks], rows)
     held = dict(zip(wanted, (subject.compared(name).sql for name in expected), strict=True))
@@ -142,27 +146,26 @@ def _latest(subject: Subject, satellite: Satellite, load_date: str, condition: s
 def _grain(
     subject: Subject, table: VaultTable, satellite: Satellite, feed: Feed
 ) -> tuple[dict[str, Value], str]:
-    """A source row's values for the satellite's grain, and the condition that the row is loaded."""
+    """A source row's values for the satellite's grain, and the rows that are loaded."""
     keyed = _keyed(subject, table, satellite.parent, feed, satellite.feed)
-    hash_ = keys.hash_part(subject.engine, table.rules.recipe, keyed.hash).value
-    values = [hash_, *(feed.value(field.source) for field in satellite.driving_key)]
-    return dict(zip(grain(satellite), values, strict=True)), keyed.condition
+    values = [keyed.hash, *(feed.value(field.source) for field in satellite.driving_key)]
+    return dict(zip(grain(satellite), values, strict=True)), keyed.rows
 
 
 def _satellite(subject: Subject, table: Satellite, feed: Feed) -> Rule:
-    """With `order_by` the source's last event may have come late, so it need not be the latest row."""
+    """Where the order holds across loads, the source's last event may be late, and so not the latest row."""
     engine = subject.engine
     key, loaded = _grain(subject, table, table, feed)
     expected = key | {field.name: feed.value(field.source) for field in table.attributes if field.tracked}
-    order = [_place(feed)] if feed.deliveries else []
-    order += (
-        engine.sortable(v.sql, v.type)
-        for v in for_sql(engine, feed.relation, map(feed.value, table.order_by))
-    )
-    late = table.order_by and not feed.deliveries
+    late, files = order_spans_loads(table, feed.record), [_place(feed)] if feed.deliveries else []
+    fields = for_sql(engine, feed.relation, map(feed.value, table.order_by))
+    events = [engine.sortable(value.sql, value.type) for value in fields]
+    order = events + files if late else files + events
     stored = subject.where("TRUE") if late else _latest(subject, table, table.rules.load_date)
     rows = _unmatched(subject, feed, table.feed, expected, loaded, stored, (list(key), order))
-    return Rule(*rows, "different row", f"Keys whose state in {table.feed.source} it does not have", CATCH_UP)
+    return Rule(
+        *rows, "different row", f"Keys whose state in {table.feed.source} it does not have", subject.catch_up
+    )
 
 
 def _status(subject: Subject, table: Status, feed: Feed) -> Iterator[Rule]:
@@ -172,18 +175,18 @@ def _status(subject: Subject, table: Status, feed: Feed) -> Iterator[Rule]:
     is_active = f"{subject.column(table.column)} = {literal(table.active)}"
     active = _latest(subject, satellite, table.rules.load_date, is_active)
     rows = _unmatched(subject, feed, satellite.feed, key, present, active)
-    yield Rule(*rows, "wrong status", f"Keys that are in {source}, but not {table.active}", CATCH_UP)
+    yield Rule(*rows, "wrong status", f"Keys that are in {source}, but not {table.active}", subject.catch_up)
     real = not_ghost(subject, satellite.parent, subject.column(satellite.parent.hash_key))
     stored = {name: subject.compared(name) for name in key}
     delivered = {name: subject.compared(name, value) for name, value in key.items()}
-    gone = lacking(stored, f"{active} AND {real}", delivered, f"{feed.relation} WHERE {present}")
-    yield Rule(*gone, "wrong status", f"Keys that are {table.active}, but not in {source}", CATCH_UP)
+    gone = lacking(stored, f"{active} AND {real}", delivered, present)
+    yield Rule(*gone, "wrong status", f"Keys that are {table.active}, but not in {source}", subject.catch_up)
 
 
 def _reference(subject: Subject, table: Reference, feed_of: Callable[[str], Feed]) -> Iterator[Rule]:
     """The first source that has a key gives its row."""
     stored = {field.name: subject.compared(field.name) for field in table.key + table.attributes}
-    selects = []
+    label, selects = table.rules.record_source, []
     for place, mapping in enumerate(table.feeds):
         feed = feed_of(mapping.source)
         values = (
@@ -191,11 +194,27 @@ def _reference(subject: Subject, table: Reference, feed_of: Callable[[str], Feed
             for name, field in zip(stored, mapping.fields, strict=True)
         )
         rows = f"{feed.relation} WHERE {_in_last_delivery(feed) if table.mode == 'replace' else 'TRUE'}"
-        selects.append(f"SELECT {listed(values)}, {place} AS place, {_place(feed)} AS delivery FROM {rows}")
+        origin = {
+            "place": str(place),
+            "delivery": _place(feed),
+            "rs": subject.compared(label, feed.record_source).sql,
+        }
+        selects.append(f"SELECT {listed(values)}, {aliased(origin)} FROM {rows}")
     key = numbered("c", (field.name for field in table.key))
     live, expected = f"{one_per(key, ['place', 'delivery DESC'], union(selects))} AS t", by_place(stored)
-    missing = lacking(expected, live, stored, subject.where("TRUE"))
-    yield Rule(*missing, "missing row", "Rows of its sources that it lacks", CATCH_UP)
+    taken = live
+    if table.mode == "merge" and len(table.feeds) > 1:  # an earlier source may have given the key before
+        same = (
+            subject.engine.match(f"o.{k}", f"t.{k}", v.type)
+            for k, v in zip(key, stored.values(), strict=False)
+        )
+        held = (
+            f"SELECT {listed(stored.values())}, {subject.compared(label).sql} AS rs FROM {subject.name} AS t"
+        )
+        others = f"SELECT 1 FROM ({held}) AS o WHERE {' AND '.join(same)} AND o.rs <> t.rs AND t.place > 0"
+        taken += f" WHERE NOT EXISTS ({others})"
+    missing = lacking(expected, taken, stored, subject.where("TRUE"))
+    yield Rule(*missing, "missing row", "Rows of its sources that it lacks", subject.catch_up)
     if table.mode == "replace":
         extra = lacking(stored, subject.where("TRUE"), expected, live)
-        yield Rule(*extra, "extra row", "Rows that its sources do not have", CATCH_UP)
+        yield Rule(*extra, "extra row", "Rows that its sources do not have", subject.catch_up)

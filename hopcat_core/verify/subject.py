@@ -11,7 +11,7 @@ from hopcat_core.base.sql import literal, quote
 from hopcat_core.base.types import DataType
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.warehouse.engines import Engine
-from hopcat_core.warehouse.options import Clock
+from hopcat_core.warehouse.options import Clock, update_command
 from hopcat_core.warehouse.sql.clauses import aliased, layered, numbered, over
 from hopcat_core.warehouse.sql.values import Value, as_text, convert
 
@@ -48,9 +48,19 @@ class Subject:
     notes: list[str] = field(default_factory=list)
 
     @property
+    def update(self) -> str:
+        """The command that loads it, for advice."""
+        return update_command(self.models)
+
+    @property
+    def catch_up(self) -> str:
+        """The advice for a table that differs from what it is loaded from."""
+        return f"Run {self.update}. A source that has changed since the last load differs too."
+
+    @property
     def rebuild(self) -> str:
         """The advice for a table that holds nothing of its own."""
-        return f"Empty it with `DELETE FROM {self.name}`, and `hopcat update` builds it again."
+        return f"Run {self.update}. If that leaves them, run `DELETE FROM {self.name}` and load it again."
 
     def has(self, column: str) -> bool:
         return self.layout.column(column) is not None
@@ -130,7 +140,7 @@ def no_nulls(subject: Subject, columns: Iterable[str], advice: str = "") -> Rule
     values = subject.values(columns)
     nulls = " OR ".join(f"{value.sql} IS NULL" for value in subject.values(values, "").values())
     advice = (
-        advice or f"Delete them with `DELETE FROM {subject.name} WHERE {nulls}`, then run `hopcat update`."
+        advice or f"Delete them with `DELETE FROM {subject.name} WHERE {nulls}`, then run {subject.update}."
     )
     return Rule(subject.where(nulls), values, "null key", f"Rows with NULL in {' or '.join(values)}", advice)
 

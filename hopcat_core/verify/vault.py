@@ -7,9 +7,9 @@ from hopcat_core.base.sql import literal
 from hopcat_core.models import ModelSet
 from hopcat_core.models.layout import grain
 from hopcat_core.models.vault import Hub, HubFeed, Link, LinkFeed, Reference, Satellite, Status, VaultTable
-from hopcat_core.sources.files import file_mode
 from hopcat_core.verify.hashes import hash_rules
 from hopcat_core.verify.subject import Rule, Subject, no_nulls, not_in_future, unique, with_neighbour
+from hopcat_core.warehouse.kinds.payload import order_spans_loads
 from hopcat_core.warehouse.sql.clauses import over
 
 _UUID = "-".join("_" * length for length in (8, 4, 4, 4, 12))
@@ -56,9 +56,10 @@ def _split_keys(subject: Subject, hub: Hub) -> Iterator[Rule]:
     first, last = (f"{end}({spelling}) {over(folded)}" for end in ("min", "max"))
     suspect = " OR ".join(f"{text} LIKE '{_UUID}'" for text in texts)
     rows = subject.where(suspect)
-    if described := _described_from_mysql(subject, hub):
+    if keys := _described_from_mysql(subject, hub):
+        described = "CASE WHEN d.hk IS NULL THEN 0 ELSE 1 END"
         suspect += f" OR ({described} = 0 AND max({described}) {over(folded)} = 1)"
-        rows = f"{subject.name} AS t"
+        rows = f"{subject.name} AS t LEFT JOIN ({keys}) AS d ON d.hk = {subject.column(hub.hash_key)}"
     split = f"{first} <> {last} AND ({suspect})"
     yield Rule(
         f"(SELECT t.*, {split} AS hopcat_split FROM {rows}) AS t WHERE hopcat_split",
@@ -71,7 +72,7 @@ def _split_keys(subject: Subject, hub: Hub) -> Iterator[Rule]:
 
 
 def _described_from_mysql(subject: Subject, hub: Hub) -> str:
-    """For a hub with a MySQL source: 1 for a row `t` that some satellite describes, else 0."""
+    """For a hub with a MySQL source: a query for the hash keys, `hk`, that some satellite describes."""
     models = subject.models
     tables = (models.contracts.record(source).physical_table for source in hub.sources)
     if not any(
@@ -84,8 +85,9 @@ def _described_from_mysql(subject: Subject, hub: Hub) -> str:
         if isinstance(table, Satellite) and table.parent.id == hub.id
         and subject.engine.stored(table.target.schema, table.physical)
     ]  # fmt: skip
-    keys = " UNION ".join(f"SELECT {s.column(hub.hash_key, 's')} FROM {s.name} AS s" for s in satellites)
-    return f"CASE WHEN {subject.column(hub.hash_key)} IN ({keys}) THEN 1 ELSE 0 END" if keys else ""
+    return " UNION ".join(
+        f"SELECT DISTINCT {s.column(hub.hash_key)} AS hk FROM {s.name} AS t" for s in satellites
+    )
 
 
 def _history(subject: Subject, table: Satellite | Status, satellite: Satellite) -> Iterator[Rule]:
@@ -122,7 +124,7 @@ def _orphans(
         subject.values([column]),
         "orphan",
         f"Rows whose {column} is not in {parent.name}",
-        f"Run `hopcat update`. If no source has those keys any more, restore them in {parent.name}.",
+        f"Run {subject.update}. If no source has those keys any more, restore them in {parent.name}.",
     )
     whole = subject.models.table(parent.id) if subject.models.model_of(parent) else parent
     read = {_spelled(subject.models, feed) for feed in getattr(whole, "feeds", ()) if whole.managed}
@@ -167,18 +169,24 @@ def _end_dates(subject: Subject, table: Satellite) -> Iterator[Rule]:
 
 
 def _order(subject: Subject, table: Satellite) -> Iterator[Rule]:
-    """Where `order_by` is stored, a key's rows were loaded in that order."""
+    """Where `order_by` is stored and holds across loads, a key's rows are in that order.
+
+    A snapshot may correct a date to an earlier one, so there only a row that was stored before counts.
+    """
+    record = subject.models.contracts.record(table.feed.source)
     stored = [(field.source, field.name) for field in table.attributes if subject.has(field.name)]
     names = [name for field in table.order_by if (name := by_name(field, stored))]
-    by_file = file_mode(subject.models.contracts.record(table.feed.source)) == "each"
-    if not names or len(names) < len(table.order_by) or by_file or getattr(table, "order_restarts", False):
+    if len(names) < len(table.order_by) or not order_spans_loads(table, record):
         return
-    now = [subject.engine.sortable(value.sql, value.type) for value in subject.values(names).values()]
-    before = {f"hopcat_before_{i}": f"lag({value})" for i, value in enumerate(now)}
-    steps = (f"WHEN {a} <> {b} THEN {a} < {b}" for a, b in zip(now, before, strict=True))
-    rows = with_neighbour(subject, grain(table), table.rules.load_date, **before)
+    in_time = over(map(subject.column, grain(table)), dated := subject.column(table.rules.load_date))
+    order = (subject.engine.sortable(value.sql, value.type) for value in subject.values(names).values())
+    steps = (f"WHEN {now} <> lag({now}) {in_time} THEN {now} < lag({now}) {in_time}" for now in order)
+    early = f"CASE {' '.join(steps)} END"
+    if record.is_snapshot:
+        row = map(subject.column, (*grain(table), *(name for _, name in stored)))
+        early += f" AND row_number() {over(row, dated)} > 1"
     yield Rule(
-        f"{rows} WHERE CASE {' '.join(steps)} END",
+        f"(SELECT t.*, {early} AS hopcat_early FROM {subject.name} AS t) AS t WHERE hopcat_early",
         subject.values([*grain(table), *names]),
         "out of order",
         f"Rows that were stored after one with a later {', '.join(names)}",

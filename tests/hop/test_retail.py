@@ -150,6 +150,7 @@ def test_three_waves_reconcile_and_a_rerun_changes_nothing(retail):
         assert "PASS: 15 sources" in retail.update(load_date)
         with kept_open(retail.vault):
             assert_reconciles(retail, list(WAVES)[:number])
+    assert "no findings" in retail.hopcat(retail.home, "verify", "--sources")
     before = retail.content()
     assert set(retail.vault.sql("SELECT d_orders_junk_key FROM f_orders")) == {
         ("46-7-123-62-197-147-42-195-207-145-78-189-242-66-180-238",)

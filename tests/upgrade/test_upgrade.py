@@ -59,8 +59,8 @@ AFTER_DAY_5 = {
         (10, 1, 20240101, False, "small", 40), (11, 0, 20240101, True, "large", 150),
         (12, 4, 20240103, False, "small", 60), (13, 6, 20240105, True, "large", 200),
     ],
-    "SELECT payment_id, customer_key, amount FROM fct_payments WHERE payment_id <> 103": [
-        (100, 1, 40), (101, 2, 15), (102, 4, 60), (104, 5, 30),
+    "SELECT payment_id, customer_key, amount FROM fct_payments": [
+        (100, 1, 40), (101, 2, 15), (102, 4, 60), (103, 6, 5), (104, 5, 30),
     ],
     "SELECT customer_id, page FROM fct_visits JOIN dim_city USING (city_key)": [
         (1, "home"), (1, "home"), (2, "cart"), (3, "help"), (4, "home"),
@@ -85,7 +85,7 @@ def test_it_goes_on_loading(dialect, home, database, hopcat, monkeypatch):
     hopcat(home, "update", "--load-date=2024-01-05")
     for query, rows in results(warehouse, AFTER_DAY_5).items():
         assert rows == Counter(AFTER_DAY_5[query]), query
-    verified = hopcat(home, "verify", "--json")
+    verified = hopcat(home, "verify", "--sources", "--json")
     assert verified["checked"] == tables and verified["notes"] == []
 
     untouched = restore("shop", dialect, home.with_name("untouched"), database, monkeypatch)

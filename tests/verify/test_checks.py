@@ -109,3 +109,55 @@ def test_under_pass_a_key_may_come_before_its_hub(home, database, hopcat):
     assert "customer_hk is not in hub_customer: 1. The orphan policy" in hopcat(home, "verify", "--sources")
     lab.warehouse.sql("DELETE FROM hub_order WHERE order_id = 10")
     assert findings(home) == {"lnk": {"orphan"}}
+
+
+def test_each_orphan_policy_maps_the_source_as_the_load_did(home, database):
+    lab = Lab(home, database("duckdb"))
+    lab.table("customer", "customer_id int", [(1,)])
+    lab.table("orders", "order_id int, customer_id int", [(10, 1), (11, 2), (12, None)])
+    policies = ("sentinel", "quarantine")
+    sources = "{orders: {hub_customer: customer_id}}"
+    links = (f"{p}: {{hubs: [hub_order, hub_customer], orphans: {p}, sources: {sources}}}" for p in policies)
+    satellites = (
+        f"of_{p}: {{parent: {p}, source: orders, attributes: order_id}}, "
+        f"sat_{p}: {{parent: hub_customer, source: orders, key: customer_id, orphans: {p}}}"
+        for p in policies
+    )
+    lab.models(f"""
+        hubs:
+          hub_customer: {{key: customer_id, sources: customer}}
+          hub_order: {{key: order_id, sources: orders}}
+        links: {{{", ".join(links)}}}
+        satellites: {{{", ".join(satellites)}}}
+    """)
+    lab.load(1)
+    assert findings(home, sources=True) == {}
+    lab.fill("customer", [(1,), (2,)])
+    lab.load(2, tables=("hub_customer",))
+    behind = {prefix + policy for prefix in ("", "of_", "sat_") for policy in policies}
+    assert set(findings(home, sources=True)) == behind
+
+
+def test_a_late_row_that_the_load_rightly_passed_over_is_no_difference(home, database):
+    lab = Lab(home, database("duckdb"))
+    for name in ("first", "second"):
+        lab.table(name, "id int, seq int, a text", [(1, 5, name)])
+    lab.models(
+        "hubs: {hub: {key: id, sources: second}}\n"
+        "satellites: {sat: {parent: hub, source: second, order_by: seq}}\n"
+        "references: {ref: {key: id, mode: merge, sources: [first, second]}}",
+        dm="dimensions: {dim: {source: second, key: id, order_by: seq, attributes: [a]}}",
+    )
+    lab.load(1)
+    lab.fill("first", [])
+    lab.fill("second", [(1, 3, "late"), (2, 1, "new")])
+    lab.load(2)
+    assert findings(home, sources=True) == {}
+    lab.fill("second", [(2, 2, "newer"), (3, 1, "unloaded")])
+    result = verify(load_group(open_project(home)), sources=True)
+    assert {finding.table: finding.count for finding in result.findings} == {
+        "hub": 1,
+        "sat": 2,
+        "ref": 2,
+        "dim": 1,
+    }

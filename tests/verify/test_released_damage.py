@@ -4,9 +4,6 @@ import re
 
 from upgrade.archives import restore
 
-from hopcat_core import load_group, open_project
-from hopcat_core.wave import UpdateOptions, update
-
 STORED = {
     ("hub_device", "split key", 2),
     ("hub_typo", "future load date", 1),
@@ -46,9 +43,11 @@ def test_it_is_found_on_duckdb_and_the_advice_mends_it(home, database, hopcat, m
     assert found(document) == STORED | AGAINST_SOURCES | {("hub_basket", "duplicate key", 1)}
     assert files == {path: path.read_bytes() for path in home.rglob("*") if path.is_file()}
 
-    warehouse.sql(*re.findall(r"`(DELETE .*?)`", hopcat(home, "verify", "crm", exits=1)))
-    mended = {"customer_history", "sts_customer", "dim_tier"}
-    options = UpdateOptions(tables=tuple(mended), allow_load_date=True)  # the last load's was in 2072
-    assert list(update(load_group(open_project(home), "crm"), options))[-1].passed
+    advice = hopcat(home, "verify", "crm", exits=1)
+    assert "`hopcat update crm`" in advice
+    warehouse.sql(*re.findall(r"Delete them with `(.*?)`", advice), "DELETE FROM sat_event")
+    by_hand = {"hub_basket", "hub_device", "hub_typo", "fct_sales"}
+    mended = {table for table, *_ in STORED | AGAINST_SOURCES} - by_hand
+    hopcat(home, "update", "crm", "--allow-load-date", *(f"--table={name}" for name in mended))
     left = found(hopcat(home, "verify", "crm", "--sources", "--json", exits=1))
-    assert {table for table, *_ in left} & mended == set()
+    assert {table for table, *_ in left} == by_hand
