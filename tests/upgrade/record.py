@@ -20,7 +20,7 @@ from conftest import Database
 from upgrade import bad_days, shop
 
 from hopcat_core.cli import COMMANDS, cli
-from hopcat_core.warehouse.deliveries import seen
+from hopcat_core.warehouse import seen  # where 0.1.0 has it
 
 FOLDER = Path(__file__).resolve().with_name("0.1.0")
 
