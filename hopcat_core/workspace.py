@@ -1,6 +1,6 @@
 """Opens a project and its groups. Past this point, nothing knows whether a file was YAML or Hop's."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -11,7 +11,7 @@ from msgspec import structs
 from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.base.names import spelling
 from hopcat_core.base.yamlfile import read_yaml
-from hopcat_core.catalog import open_catalog
+from hopcat_core.catalog import Record, open_catalog
 from hopcat_core.models import Layer, Model, ModelSet, Table
 from hopcat_core.models.modelset import Contracts, model_path
 from hopcat_core.models.scope import Scope
@@ -100,7 +100,19 @@ def layer_of(path: Path) -> Layer:
 
 def load_models(project: Project, name: str, group: Group, *, catalog: str | None = None) -> ModelSet:
     """The models that `group` lists, whether or not the project has that group."""
-    shelf = _Shelf(project, catalog or group.catalog)
+    return _loaded(name, group, _Shelf(project, catalog or group.catalog))
+
+
+def reloaded(models: ModelSet, proposed: Iterable[Record]) -> ModelSet:
+    """The same models, read again as if the catalog had these contracts."""
+    project = models.project
+    catalogs = {open_catalog(project, model.catalog).name for model in models.models}
+    chosen = models.catalog.name if catalogs == {models.catalog.name} else models.group.catalog
+    return _loaded(models.name, models.group, _Shelf(project, chosen, proposed))
+
+
+def _loaded(name: str, group: Group, shelf: "_Shelf") -> ModelSet:
+    project = shelf.project
     scope = Scope(shelf.published)
     pending = [shelf.offer(path, layer, scope) for layer, path in _listed(project, name, group)]
     models = [_answered(project, each.model() if isinstance(each, Reader) else each) for each in pending]
@@ -112,15 +124,21 @@ def load_models(project: Project, name: str, group: Group, *, catalog: str | Non
 class _Shelf:
     """Reads model files. `chosen` is the catalog that overrides those which the models name."""
 
-    def __init__(self, project: Project, chosen: str) -> None:
+    def __init__(self, project: Project, chosen: str, proposed: Iterable[Record] = ()) -> None:
         self.project, self.chosen = project, chosen
-        self.opened = {"": Contracts([open_catalog(project, chosen)])}
+        self._proposed = {record.key: record for record in proposed}
+        self.opened = {"": self._contracts_of(chosen)}
         self._library: Library | None = None
+
+    def _contracts_of(self, *catalogs: str) -> Contracts:
+        return Contracts(
+            [replace(open_catalog(self.project, name), proposed=self._proposed) for name in catalogs]
+        )
 
     def contracts(self, catalog: str) -> Contracts:
         name = "" if self.chosen else catalog
         if name not in self.opened:
-            self.opened[name] = Contracts([open_catalog(self.project, name), open_catalog(self.project)])
+            self.opened[name] = self._contracts_of(name, "")
         return self.opened[name]
 
     def offer(self, path: Path, layer: Layer, scope: Scope) -> Model | Reader:

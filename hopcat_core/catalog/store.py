@@ -4,9 +4,9 @@ import codecs
 import os
 import re
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,8 @@ class Catalog:
     root: Path
     source_namespace: str
     """Where a source that is named without a namespace is."""
+    proposed: Mapping[str, Record] = field(default_factory=dict)
+    """By key, records that `find` gives in place of the stored ones."""
 
     def path(self, namespace: str, name: str) -> Path:
         """Where a record is kept. No name leads out of the catalog."""
@@ -58,10 +60,10 @@ class Catalog:
         """
         namespace, _, last = name.rpartition("/")
         if record := self.get(self.source_namespace, name) or (namespace and self.get(namespace, last)):
-            return record
+            return self.proposed.get(record.key, record)
         sources = listing(self)
         if record := by_name(name, ((each.name, each) for each in sources)):
-            return record
+            return self.proposed.get(record.key, record)
         message = unknown("source", name, (each.name for each in sources))
         raise ProjectError(f"{message} `hopcat catalog discover` adds one.")
 
@@ -116,6 +118,11 @@ def _unfit(part: str) -> bool:
 
 def open_catalog(project: Project, name: str | None = None) -> Catalog:
     return Catalog(*project.catalog_folder(name), project.namespace("sources"))
+
+
+def catalog_options(project: Project, catalog: Catalog) -> tuple[str, ...]:
+    """What a `hopcat catalog` command needs in order to mean this catalog."""
+    return () if catalog.name == project.catalog_folder(None)[0] else ("--catalog", catalog.name)
 
 
 def read_record(path: Path) -> Record:

@@ -6,6 +6,7 @@ import re
 import click
 
 from hopcat_core.base.text import counted
+from hopcat_core.cli.contracts import drop_option, rename_option
 from hopcat_core.cli.harvest import history_database, history_schema
 from hopcat_core.cli.output import Command, current_project, say, show
 from hopcat_core.harvest import RUN_ID_VARIABLE
@@ -20,9 +21,8 @@ from hopcat_core.ops.harvests import find_run, read_run
 @click.option("--run", "run_id", metavar="ID", help=f"By default {RUN_ID_VARIABLE}, else the latest harvest.")
 @click.option("--source", "sources", multiple=True, metavar="NAME", help="Only this source. Repeatable.")
 @click.option("--fields", is_flag=True, help="Accept field layouts too, not only foreign keys.")
-@click.option(
-    "--rename", "renames", multiple=True, metavar="FIELD=COLUMN", help="Keep a field, from a new column."
-)
+@rename_option
+@drop_option
 @click.option("--dry-run", is_flag=True, help="Show the difference and write nothing.")
 @click.option(
     "--hsm",
@@ -38,17 +38,18 @@ def apply(
     run_id: str | None,
     sources: tuple[str, ...],
     fields: bool,
-    renames: tuple[str, ...],
+    renames: dict[str, str],
+    drops: tuple[str, ...],
     dry_run: bool,
     hsm: str | None,
     history_database: str | None,
     history_schema: str | None,
 ) -> None:
     """Accept a harvest into the catalog or a source model."""
-    if any("=" not in each for each in renames):
-        raise click.UsageError("Write a rename as --rename FIELD=COLUMN.")
-    if hsm is not None and (fields or renames or dry_run):
-        raise click.UsageError("--hsm changes no contract, so it takes no --fields, --rename or --dry-run.")
+    if hsm is not None and (fields or renames or drops or dry_run):
+        raise click.UsageError(
+            "--hsm changes no contract: it takes no --fields, --rename, --drop or --dry-run."
+        )
     project = current_project()
     with open_ops(project, history_database, history_schema) as ops:
         run_id = run_id or project.variables.get(RUN_ID_VARIABLE)
@@ -62,8 +63,9 @@ def apply(
         )
         document = {"harvest_run_id": run.harvest_run_id, "path": path, **merged}
         return show(document, lambda: say(f"Wrote {path}: {counts}."))
-    pairs = dict(each.split("=", 1) for each in renames)
-    results = apply_harvest(project, run, sources, fields=fields, renames=pairs, dry_run=dry_run)
+    results = apply_harvest(
+        project, run, sources, fields=fields, renames=renames, drops=drops, dry_run=dry_run
+    )
 
     def render() -> None:
         for result in results:
@@ -73,7 +75,9 @@ def apply(
             f"{'Would change' if dry_run else 'Changed'} {changed}, from harvest {run.harvest_run_id}.",
             bold=True,
         )
-        if not (fields or renames) and any(not c.change_kind.startswith("FOREIGN") for c in run.changes):
+        if not (fields or renames or drops) and any(
+            not c.change_kind.startswith("FOREIGN") for c in run.changes
+        ):
             say("That is foreign keys only. The harvest also has field changes: --fields accepts them.")
 
     return show({"harvest_run_id": run.harvest_run_id, "dry_run": dry_run, "contracts": results}, render)

@@ -18,7 +18,7 @@ from hopcat_core.cli.output import (
     table,
     typed_path,
 )
-from hopcat_core.definitions import Definition, OutputOptions
+from hopcat_core.definitions import Answers, Definition, OutputOptions
 from hopcat_core.definitions.definition import location_of
 
 _SETTINGS = {
@@ -87,10 +87,19 @@ def _settings(helps: dict[str, str]) -> Callable[[Any], Any]:
     return decorate
 
 
-def _pairs(_: click.Context, __: click.Parameter, values: Sequence[str]) -> dict[str, str]:
+def _pairs(_: click.Context, option: click.Parameter, values: Sequence[str]) -> dict[str, str]:
     if any("=" not in value for value in values):
-        raise click.BadParameter("write it as NAME=VALUE")
+        raise click.BadParameter(f"write it as {option.metavar}")
     return dict(value.split("=", 1) for value in values)
+
+
+rename_option = click.option(
+    "--rename", "renames", multiple=True, callback=_pairs, metavar="FIELD=COLUMN",
+    help="Keep a field, from a new column.",
+)  # fmt: skip
+drop_option = click.option(
+    "--drop", "drops", multiple=True, metavar="FIELD", help="Say that a lost field was not renamed."
+)
 
 
 @click.command(cls=Command)
@@ -101,17 +110,20 @@ def _pairs(_: click.Context, __: click.Parameter, values: Sequence[str]) -> dict
 @click.option("--iceberg", metavar="NAMESPACE.TABLE", help="An Iceberg table; needs --iceberg-uri.")
 @click.option("--subfolders", is_flag=True, help="Read the files of subfolders too.")
 @_key
+@rename_option
+@drop_option
 @_settings(_SETTINGS | _FILE_SETTINGS)
 @catalog_option
 @_dry_run
 def discover(
     tables: tuple[str, ...], prefix: str, csv: str | None, parquet: str | None, iceberg: str | None,
-    subfolders: bool, key: list[str], catalog_name: str | None, dry_run: bool, **settings: str,
+    subfolders: bool, key: list[str], renames: dict[str, str], drops: tuple[str, ...],
+    catalog_name: str | None, dry_run: bool, **settings: str,
 ) -> None:  # fmt: skip
     """Write contracts for a database's tables, or one for a file, folder or Iceberg table."""
     if sum(map(bool, (settings["connection"], csv, parquet, iceberg))) != 1:
         raise click.UsageError("Give one of --connection, --csv, --parquet and --iceberg.")
-    project = current_project()
+    project, answers = current_project(), Answers(renames, drops)
     if path := csv or parquet:
         settings |= {"source_type": "CSV" if csv else "PARQUET", "path": typed_path(project, path)}
         settings["include_subfolders"] = "true" if subfolders else ""
@@ -122,12 +134,15 @@ def discover(
         if connection := settings.pop("connection"):
             records = definitions.discover_tables(
                 project, connection, schema=settings.pop("schema"), tables=tables, prefix=prefix,
-                settings=Definition(**settings), key=key, catalog=catalog_name, write=not dry_run,
+                settings=Definition(**settings), key=key, answers=answers, catalog=catalog_name,
+                write=not dry_run,
             )  # fmt: skip
         else:
             given = Definition(**settings)
             records = [
-                definitions.discover_source(project, given, key=key, catalog=catalog_name, write=not dry_run)
+                definitions.discover_source(
+                    project, given, key=key, answers=answers, catalog=catalog_name, write=not dry_run
+                )
             ]
     show_records(records)
     _say_written(len(records), dry_run)
@@ -216,15 +231,29 @@ def import_(
 
 @click.command(cls=Command)
 @click.argument("names", nargs=-1)
+@rename_option
+@drop_option
 @catalog_option
 @_dry_run
-def refresh(names: tuple[str, ...], catalog_name: str | None, dry_run: bool) -> None:
+def refresh(
+    names: tuple[str, ...], renames: dict[str, str], drops: tuple[str, ...], catalog_name: str | None,
+    dry_run: bool,
+) -> None:  # fmt: skip
     """Give contracts, by default all, the layout that their sources have now."""
     with progress("Looking at the sources"):
-        results = definitions.refresh(current_project(), names, catalog=catalog_name, write=not dry_run)
-    rows = ((r.name, *map(", ".join, (r.added, r.removed, r.changed)), r.error) for r in results)
-    headers = ("contract", "added", "removed", "changed", "error")
-    show(results, lambda: table(headers, rows), ok=not any(each.error for each in results))
+        results = definitions.refresh(
+            current_project(), names, answers=Answers(renames, drops), catalog=catalog_name, write=not dry_run
+        )
+
+    def render() -> None:
+        done = (result for result in results if not result.error)
+        if rows := [(r.name, *map(", ".join, (r.added, r.removed, r.changed))) for r in done]:
+            table(("contract", "added", "removed", "changed"), rows)
+        for result in results:  # on lines of their own, since an error may hold a command
+            if result.error:
+                say(f"{result.name}: {result.error}", fg="red")
+
+    show(results, render, ok=not any(result.error for result in results))
 
 
 def show_records(records: Sequence[Record], by_key: bool = False) -> None:

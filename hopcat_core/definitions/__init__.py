@@ -5,8 +5,9 @@ from hopcat_core.definitions.definition import Definition
 from hopcat_core.definitions.discover import Refreshed, discover_source, discover_tables, refresh
 from hopcat_core.definitions.editing import edit_contracts, remove_contracts
 from hopcat_core.definitions.output import OutputOptions, write_definitions
+from hopcat_core.definitions.renames import Answers
 
 __all__ = [
-    "Definition", "OutputOptions", "Refreshed", "accepted", "discover_source", "discover_tables",
+    "Answers", "Definition", "OutputOptions", "Refreshed", "accepted", "discover_source", "discover_tables",
     "edit_contracts", "newest_layout", "refresh", "remove_contracts", "store_feeds", "write_definitions",
 ]  # fmt: skip

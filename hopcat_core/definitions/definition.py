@@ -164,7 +164,7 @@ def stamped(record: Record, before: Record | None) -> Record:
 
 def expanded(project: Project, definition: Definition) -> Definition:
     """With the variables filled in that are not part of a location. Those stay, for each use."""
-    texts = {key: project.variables.expand(getattr(definition, key), f"the {key}") for key in _EXPANDED}
+    texts = {key: project.variables.shown(getattr(definition, key), f"the {key}") for key in _EXPANDED}
     return replace(definition, **texts)
 
 

@@ -2,14 +2,19 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from hopcat_core import sources
 from hopcat_core.base.errors import ProjectError, SourceError
+from hopcat_core.base.layout import Layout
 from hopcat_core.catalog import Catalog, Record, layout_of, open_catalog
+from hopcat_core.catalog.record import DERIVED
+from hopcat_core.catalog.store import catalog_options
 from hopcat_core.definitions.accept import accepted, newest_layout
 from hopcat_core.definitions.definition import (
     Definition,
@@ -17,9 +22,12 @@ from hopcat_core.definitions.definition import (
     expanded,
     location_of,
     new_record,
+    settings_of,
     stamped,
 )
-from hopcat_core.definitions.editing import with_key
+from hopcat_core.definitions.editing import readers, with_key
+from hopcat_core.definitions.renames import NO_ANSWERS, Answers, may_hide_rename
+from hopcat_core.ops.looks import note_looks
 from hopcat_core.project import Project
 from hopcat_core.sources.database import as_declared, list_tables
 
@@ -37,6 +45,14 @@ class Refreshed:
     error: str = ""
 
 
+class _Look(NamedTuple):
+    stored: Record | None
+    """The contract as the catalog has it."""
+    record: Record
+    """With the settings that the look used."""
+    found: sources.Discovery
+
+
 def discover_tables(
     project: Project,
     connection: str,
@@ -47,6 +63,7 @@ def discover_tables(
     prefix: str = "",
     settings: Definition = _NO_SETTINGS,
     key: Sequence[str] = (),
+    answers: Answers = NO_ANSWERS,
     write: bool = True,
 ) -> list[Record]:
     """Write a contract for each table that matches one of the globs `tables`, by default for all.
@@ -55,7 +72,7 @@ def discover_tables(
     this login cannot read at all are left out, as are hopcat's own. `key` declares a missing one.
     """
     store, server = _store(project, catalog), project.connection(connection)
-    settings, prefix = expanded(project, settings), project.variables.expand(prefix, "the prefix")
+    settings, prefix = expanded(project, settings), project.variables.shown(prefix, "the prefix")
     found, default_schema = list_tables(server, project.variables.expand(schema, "the schema"), tables)
     found = {name: each for name, each in found.items() if name in tables or not name.startswith("hopcat_")}
     readable = {name: each for name, each in found.items() if each.layout}
@@ -78,7 +95,8 @@ def discover_tables(
         owner, *rest = (project.variables.expand(text or "", record.name) for text in texts)
         return owner.casefold(), *rest
 
-    namespace, records = settings.namespace or store.source_namespace, []
+    namespace = settings.namespace or store.source_namespace
+    looks: list[_Look] = []
     with store.lock():
         existing = {
             record.name: record for record in store.records(namespace) if record.namespace == namespace
@@ -100,11 +118,16 @@ def discover_tables(
                 given = replace(given, connection=server.name, schema=schema, table=table)
                 given = replace(given, source_type="DATABASE" if record.dv_source else "")
             record = configured(project, record, given)
-            live = as_declared(server, discovery, record).required()
-            records.append(stamped(with_key(accepted(record, live), key), old))
-            existing[records[-1].name] = records[-1]
-        store.put(records if write else [])
-    return records
+            look = _Look(old, record, as_declared(server, discovery, record))
+            if old and not {own.physical for own in layout_of(old).columns} <= set(
+                discovery.required().names
+            ):
+                look = look._replace(
+                    found=sources.discover(project, [record])[record.key]
+                )  # gone or forbidden?
+            looks.append(look)
+            existing[record.name] = record
+        return _written(project, store, looks, key, answers, write)
 
 
 def discover_source(
@@ -112,6 +135,7 @@ def discover_source(
     definition: Definition,
     *,
     key: Sequence[str] = (),
+    answers: Answers = NO_ANSWERS,
     catalog: str | Catalog | None = None,
     write: bool = True,
 ) -> Record:
@@ -121,40 +145,79 @@ def discover_source(
     name = name or re.sub(r"[-_. ]*[*?].*", "", PurePosixPath(definition.path or definition.folder).stem)
     if not name:
         raise ProjectError("Give this source a name (--name).")
-    named = replace(definition, name=name if definition.name else project.variables.expand(name, "the name"))
+    named = replace(definition, name=name if definition.name else project.variables.shown(name, "the name"))
     namespace = named.namespace or store.source_namespace
     with store.lock():
         old = store.get(namespace, named.name)
         record = configured(project, old or new_record(namespace, named), named)
         if old and not definition.name and location_of(old) not in ("", location_of(record)):
             raise _taken(old, location_of(record))
-        [result] = looked_at(project, [record])
-        if isinstance(result, SourceError):
-            raise result
-        result = with_key(result, key)
-        if write:
-            result = stamped(result, old)
-            store.put([result])
-    return result
+        [look] = _looks(project, [record])
+        return _written(project, store, [look._replace(stored=old)], key, answers, write)[0]
 
 
 def refresh(
-    project: Project, names: Sequence[str] = (), *, catalog: str | Catalog | None = None, write: bool = True
+    project: Project,
+    names: Sequence[str] = (),
+    *,
+    answers: Answers = NO_ANSWERS,
+    catalog: str | Catalog | None = None,
+    write: bool = True,
 ) -> list[Refreshed]:
-    """Give the named contracts, by default all, the layout that their sources have now."""
+    """Give the named contracts, by default all, the layout that their sources have now.
+
+    One that loses a field and gains a column stays as it is, unless `answers` say whether that is a rename.
+    """
     store = _store(project, catalog)
     with store.lock():
-        records = [store.find(name) for name in names] or store.sources()
-        results = looked_at(project, records)
-        store.put([each for each in results if isinstance(each, Record) and write])
-    return [_difference(old, new) for old, new in zip(records, results, strict=True)]
+        looks = _looks(project, [store.find(name) for name in names] or store.sources())
+        results = _taken_in(project, store, looks, answers)
+        if write:
+            _put(project, store, looks, results)
+    return [_difference(look.stored or look.record, new) for look, new in zip(looks, results, strict=True)]
 
 
-def looked_at(project: Project, records: Sequence[Record]) -> list[Record | SourceError]:
+def looked_at(project: Project, store: Catalog, records: Sequence[Record]) -> list[Record | SourceError]:
     """Each record with its source's layout, or why it has none. Nothing is written."""
+    return _taken_in(project, store, _looks(project, records), NO_ANSWERS)
+
+
+def _looks(project: Project, records: Sequence[Record]) -> list[_Look]:
     prepared = [_guessed(project, record) for record in records]
-    found = sources.discover(project, [each for each in prepared if isinstance(each, Record)])
-    return [_with(project, each, found[each.key]) if isinstance(each, Record) else each for each in prepared]
+    found = sources.discover(project, [ready for ready in prepared if isinstance(ready, Record)])
+    return [
+        _Look(record, ready, found[ready.key])
+        if isinstance(ready, Record)
+        else _Look(record, record, sources.Discovery(error=ready))
+        for record, ready in zip(records, prepared, strict=True)
+    ]
+
+
+def _written(
+    project: Project,
+    store: Catalog,
+    looks: Sequence[_Look],
+    key: Sequence[str],
+    answers: Answers,
+    write: bool,
+) -> list[Record]:
+    """Write the contracts of all these looks, or raise and write none."""
+    records = []
+    for look, result in zip(looks, _taken_in(project, store, looks, answers), strict=True):
+        if isinstance(result, SourceError):
+            raise result
+        records.append(stamped(with_key(result, key), look.stored))
+    if write:
+        _put(project, store, looks, records)
+    return records
+
+
+def _put(
+    project: Project, store: Catalog, looks: Sequence[_Look], results: Sequence[Record | SourceError]
+) -> None:
+    written = [(new, look) for look, new in zip(looks, results, strict=True) if isinstance(new, Record)]
+    store.put(record for record, _ in written)
+    note_looks(project, ((store.name, record, look.found) for record, look in written))
 
 
 def _guessed(project: Project, record: Record) -> Record | SourceError:
@@ -168,27 +231,73 @@ def _guessed(project: Project, record: Record) -> Record | SourceError:
         return record if record.fields else error
 
 
-def _with(project: Project, record: Record, found: sources.Discovery) -> Record | SourceError:
+def _taken_in(
+    project: Project, store: Catalog, looks: Sequence[_Look], answers: Answers
+) -> list[Record | SourceError]:
+    newest = [_newest(project, look) for look in looks]
+    renames = answers.renames_by_source({pair[0].key: pair for pair in newest if isinstance(pair, tuple)})
+    results: list[Record | SourceError] = []
+    renaming = bool(renames)
+    for look, pair in zip(looks, newest, strict=True):
+        if isinstance(pair, SourceError):
+            results.append(pair)
+            continue
+        record, live = pair
+        result = accepted(record, live, renames.get(record.key))
+        question = ""
+        if may_hide_rename(record, result) and not _moves_unread(project, store, look):
+            question = answers.question(record, result, _refresh_command(project, store, look))
+        renaming = renaming or bool(question)
+        results.append(SourceError(question) if question else result)
+    if not renaming:
+        return results
+    return [_unless_lost_beneath(look.record, result) for look, result in zip(looks, results, strict=True)]
+
+
+def _moves_unread(project: Project, store: Catalog, look: _Look) -> bool:
+    """Whether a contract that no model reads goes to another source, and so has no history to keep."""
+    if look.stored is None or location_of(look.stored) == location_of(look.record):
+        return False
+    with suppress(ProjectError):  # a group that does not open may read it
+        return not any(readers(project, store, [look.stored]))
+    return False
+
+
+def _refresh_command(project: Project, store: Catalog, look: _Look) -> list[str]:
+    """The command that takes this look again; none if it would not find the contract where it is going."""
+    stored = look.stored
+    if stored is None or settings_of(stored) != settings_of(look.record):
+        return []
+    elsewhere = stored.namespace != store.source_namespace and store.get(stored.namespace, stored.name)
+    name = stored.key if elsewhere else stored.name
+    return ["hopcat", "catalog", "refresh", name, *catalog_options(project, store)]
+
+
+def _unless_lost_beneath(record: Record, result: Record | SourceError) -> Record | SourceError:
+    """A feed seems to lose a column that was renamed in its table, until that table's contract follows."""
+    if record.source.source_type in DERIVED and (lost := _difference(record, result).removed):
+        return SourceError(
+            f"{record.name} is left as it was, since {', '.join(lost)} may only be renamed in its table. "
+            "Refresh it again once that is settled."
+        )
+    return result
+
+
+def _newest(project: Project, look: _Look) -> tuple[Record, Layout] | SourceError:
+    """The record and the layout to accept."""
+    record, found = look.record, look.found
     if found.layout is None:
         return found.error or SourceError(f"{record.name} could not be looked at.")
     record, layout, odd_files = newest_layout(project, record, found.layout, found.odd_files)
     if odd_files:
         name, odd = next(iter(odd_files.items()))
-        pairs = ({f"{c.name} {c.type}" for c in each.columns} for each in (odd, layout))
+        pairs = ({f"{c.name} {c.type}" for c in one.columns} for one in (odd, layout))
         return SourceError(
             f"The files of {record.name} do not have one layout: {name} differs in "
-            f"{', '.join(sorted(set.symmetric_difference(*pairs)))}. "
-            "Leave it out with a mask, or read only the latest file (--files latest)."
+            f"{', '.join(sorted(set.symmetric_difference(*pairs)))}. Leave it out with --exclude-mask. "
+            "Or, if the latest file holds all rows, read only that one with --files latest."
         )
-    result = accepted(record, layout)
-    change = _difference(record, result)
-    if found.odd_files and change.added and change.removed:  # a rename would empty the earlier files' values
-        return SourceError(
-            f"The newest files of {record.name} lack {', '.join(change.removed)} and have "
-            f"{', '.join(change.added)}. Run `hopcat harvest`, then `hopcat apply --fields`, with --rename "
-            "for a column that only has a new name."
-        )
-    return result
+    return record, layout
 
 
 def _difference(old: Record, new: Record | SourceError) -> Refreshed:

@@ -1,6 +1,6 @@
 """Changing and removing contracts by hand. No source is looked at, so no drift is accepted on the way."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -8,9 +8,11 @@ from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.names import matching
 from hopcat_core.catalog import Catalog, Record, layout_of, open_catalog, with_layout
+from hopcat_core.catalog.conversions import with_conversion
 from hopcat_core.catalog.fields import KEYLESS, Exact, exact_fields, with_fields
 from hopcat_core.definitions.definition import Definition, configured, expanded, stamped, without_settings
 from hopcat_core.definitions.field_rows import field_from, row_of
+from hopcat_core.models import Table
 from hopcat_core.project import Project
 from hopcat_core.workspace import load_group
 
@@ -65,18 +67,24 @@ def remove_contracts(
     store = open_catalog(project, catalog)
     with store.lock():
         records = _matching(store, names)
-        keys = {record.key for record in records}
-        for group in project.config.groups:
-            models = load_group(project, group)
-            for table in (each for each in models.tables if each.managed):
-                for record in map(models.contracts.record, table.sources):
-                    if record.key in keys and models.contracts.holder(record).root == store.root:
-                        raise ProjectError(
-                            f"{table.name} still reads {record.name}. Take that source out of the models, or "
-                            "mark the table as external."
-                        )
+        for table, record in readers(project, store, records):
+            raise ProjectError(
+                f"{table.name} still reads {record.name}. Take that source out of the models, or "
+                "mark the table as external."
+            )
         store.delete(records if write else [])
     return records
+
+
+def readers(project: Project, store: Catalog, records: Sequence[Record]) -> Iterator[tuple[Table, Record]]:
+    """Each loaded table of any group that reads one of these contracts, with that contract."""
+    keys = {record.key for record in records}
+    for group in project.config.groups:
+        models = load_group(project, group)
+        for table in (table for table in models.tables if table.managed):
+            for record in map(models.contracts.record, table.sources):
+                if record.key in keys and models.contracts.holder(record).root == store.root:
+                    yield table, record
 
 
 def with_key(record: Record, key: Sequence[str]) -> Record:
@@ -118,7 +126,8 @@ def _column(record: Record, layout: Layout, name: str) -> Column:
 
 
 def _with_field(record: Record, name: str, cells: Mapping[str, str]) -> Record:
-    name, exact = _column(record, layout_of(record), name).name, exact_fields(record)
+    before, exact = _column(record, layout_of(record), name), exact_fields(record)
+    name = before.name
     old = next(each for each in record.fields if each.name == name)
     row = row_of(old, exact.get(name))
     if "field_type" in cells:  # it takes the place of all that describes the old type
@@ -127,9 +136,11 @@ def _with_field(record: Record, name: str, cells: Mapping[str, str]) -> Record:
     new, exact[name] = field_from(row | dict(cells), old, exact.get(name))
     fields = [new if each is old else each for each in record.fields]
     record = with_fields(record, fields, {key: value for key, value in exact.items() if value != Exact()})
+    type_ = _column(record, layout_of(record), name).type
+    if record.source.source_type in ("DATABASE", "PARQUET", "ICEBERG"):  # those that have types of their own
+        record = with_conversion(record, name, before.type, type_)
     if "format" in cells:
         from hopcat_core.sources.csv.formats import rewriter
 
-        type_ = _column(record, layout_of(record), name).type
         rewriter(type_, new.csv_options)  # refuses a mask that it cannot read
     return record

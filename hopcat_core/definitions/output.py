@@ -11,7 +11,7 @@ from msgspec.structs import asdict, replace
 
 from hopcat_core.base.errors import ProjectError, SourceError, unknown
 from hopcat_core.base.layout import by_name
-from hopcat_core.catalog import Record, layout_of, open_catalog, with_layout
+from hopcat_core.catalog import Catalog, Record, layout_of, open_catalog, with_layout
 from hopcat_core.catalog.fields import Exact, exact_fields, with_fields
 from hopcat_core.catalog.record import Field
 from hopcat_core.definitions.definition import (
@@ -105,7 +105,7 @@ def write_definitions(
             if streams:
                 record = _with_rows(record, [(places[i], cells[i]) for i in group], options.fail_on_no_fields)
             records.append(record)
-        results = records if streams else _discovered(project, records, options.fail_on_no_fields)
+        results = records if streams else _discovered(project, catalog, records, options.fail_on_no_fields)
         # An exported record brings its own history.
         final = {
             record.key: record if "record_extra" in cells[group[0]] else stamped(record, before[record.key])
@@ -209,11 +209,15 @@ def _with_rows(record: Record, rows: Sequence[tuple[str, _Cells]], required: boo
     return _placed(with_fields(record, list(fields.values()), exact))
 
 
-def _discovered(project: Project, records: Sequence[Record], required: bool) -> list[Record]:
+def _discovered(
+    project: Project, catalog: Catalog, records: Sequence[Record], required: bool
+) -> list[Record]:
     # Under a key of its own, since one record may come twice.
     unique = [replace(record, namespace=str(place)) for place, record in enumerate(records)]
     results = []
-    for record, found in zip(records, (looked_at if required else _attempted)(project, unique), strict=True):
+    for record, found in zip(
+        records, (looked_at if required else _attempted)(project, catalog, unique), strict=True
+    ):
         if isinstance(found, SourceError) and required:
             raise found
         if isinstance(found, SourceError) or not found.fields:
@@ -224,15 +228,15 @@ def _discovered(project: Project, records: Sequence[Record], required: bool) -> 
     return results
 
 
-def _attempted(project: Project, records: Sequence[Record]) -> list[Record | SourceError]:
+def _attempted(project: Project, catalog: Catalog, records: Sequence[Record]) -> list[Record | SourceError]:
     """As `looked_at`, where a row that names no usable connection is only a failed discovery."""
     try:
-        return looked_at(project, records)
+        return looked_at(project, catalog, records)
     except ProjectError as error:
         if len(records) == 1:
             return [SourceError(str(error))]
         half = len(records) // 2
-        return _attempted(project, records[:half]) + _attempted(project, records[half:])
+        return _attempted(project, catalog, records[:half]) + _attempted(project, catalog, records[half:])
 
 
 def _placed(record: Record) -> Record:

@@ -15,15 +15,21 @@ from hopcat_core.models.table import LAYERS
 from hopcat_core.project.config import Group
 
 
-def check(
-    models: ModelSet, live: Mapping[str, Layout], tables: Iterable[Table] | None = None
-) -> list[Problem]:
+def check_for_load(models: ModelSet, live: Mapping[str, Layout]) -> list[Problem]:
     """Errors first. `live` is the gate's, so no source is discovered again.
 
-    With `tables`, only their files are previewed.
+    No rows are previewed. The load reads them all, and treats a bad value alike wherever it stands.
     """
     problems = check_models(models, live if models.group.detailed_type_checking else {})
     problems += (Problem("warning", "", "", message) for message in _anti_patterns(models))
+    return sorted(problems, key=lambda problem: problem.severity)
+
+
+def check(
+    models: ModelSet, live: Mapping[str, Layout], tables: Iterable[Table] | None = None
+) -> list[Problem]:
+    """As `check_for_load`, with a preview of each file's first rows; with `tables`, only of theirs."""
+    problems = check_for_load(models, live)
     if not any(problem.severity == "error" and not problem.table for problem in problems):
         broken = {problem.table for problem in problems if problem.severity == "error"}
         chosen = models.tables if tables is None else tables

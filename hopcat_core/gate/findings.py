@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from hopcat_core.base.types import DataType, common_type, direction, holds, parse_type
-from hopcat_core.catalog import Record, layout_of, open_catalog, row_filter
+from hopcat_core.catalog import layout_of, row_filter
 from hopcat_core.catalog.record import DERIVED
+from hopcat_core.catalog.store import catalog_options
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.models.business import SqlTable
 from hopcat_core.ops.harvest_run import WORKING, Change, HarvestRun, Subject, source_name
@@ -19,6 +20,8 @@ from hopcat_core.project.controls import Severity
 if TYPE_CHECKING:
     from hopcat_core.lineage import Lineage, Reach
 
+_Reaches = dict[tuple[str, str], "list[Reach]"]
+"""By record key and column."""
 _KINDS = {"ADDED": "FIELD_ADDED", "REMOVED": "FIELD_REMOVED", "CHANGED": "FIELD_TYPE_CHANGED"}
 _ADVICE = {
     "gone": "Restore it, or move the contract to it with `hopcat catalog discover --name`. If it is gone for "
@@ -45,7 +48,9 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     issue_id: str = ""
     """What an acknowledgement names. Empty for a finding that cannot be acknowledged."""
     impact: "list[Reach]" = []
-    """The warehouse columns that it reaches; empty when nothing reads the field."""
+    """The warehouse columns that it reaches; empty when nothing reads the field.
+
+    For an added field, those that it would reach once it is accepted."""
     advice: str = ""
     """What to do before running `fix`."""
     fix: str = ""
@@ -97,6 +102,7 @@ class Judge:
         """Those of the subjects with these keys."""
         tag = "" if run.expected_baseline == WORKING else run.expected_baseline.partition(":")[2]
         changes = run.changes_by_subject()
+        would_reach = self._would_reach([change for change in run.changes if change.subject_key in keys], tag)
         for subject in run.subjects:
             if subject.subject_key not in keys:
                 continue
@@ -112,7 +118,26 @@ class Judge:
                 for change in own
                 if change.renamed_to and not change.rename_certain
             }
-            yield from (self._of_change(_typed(change, run), renames, tag) for change in own)
+            yield from (self._of_change(_typed(change, run), renames, tag, would_reach) for change in own)
+
+    def _would_reach(self, changes: list[Change], tag: str) -> _Reaches:
+        """Where each added column would be stored. One that fills a field goes where that field does."""
+        fields = {(c.subject_key, c.renamed_to): c.field_name or "" for c in changes if c.renamed_to}
+        found: _Reaches = {}
+        new = []
+        for change in (change for change in changes if change.change_kind == "ADDED"):
+            key, name = change.subject_key, change.field_name or ""
+            record = self.models.sources[key]
+            accepted = layout_of(record).column(record.field_name(name)) if tag else None
+            if field := (accepted.name if accepted else fields.get((key, name))):
+                found[key, name] = self.lineage.impact(key, field)
+            else:
+                new.append(change)
+        if new:
+            from hopcat_core.gate.proposed import proposed_impact
+
+            found |= proposed_impact(self.models, new)
+        return found
 
     def no_contract(self, kind: str, key: str, tag: str) -> Finding:
         return Finding(
@@ -143,6 +168,7 @@ class Judge:
         """Only the contract can accept a filter, since every read is checked against it."""
         record = self.models.sources[key]
         if row_filter.unaccepted(record, description):
+            options = catalog_options(self.models.project, self.models.contracts.holder(record))
             outcome = "count as deleted" if record.is_snapshot else "are not loaded"
             changed = (
                 "This is not the filter that was accepted. "
@@ -158,13 +184,9 @@ class Judge:
                 impact=self.lineage.impact(key),
                 advice=f"{changed}Give the login BYPASSRLS, or a policy that shows it every row. "
                 f"Or accept that hidden rows {outcome}:",
-                fix=shlex.join((*row_filter.acceptance(record, description), *self._catalog_option(record))),
+                fix=shlex.join((*row_filter.acceptance(record, description), *options)),
                 final=True,
             )
-
-    def _catalog_option(self, record: Record) -> tuple[str, ...]:
-        name = self.models.contracts.holder(record).name
-        return () if name == open_catalog(self.models.project).name else ("--catalog", name)
 
     def _unavailable(self, subject: Subject) -> Finding:
         cause = subject.cause + " beneath" * (subject.cause == "gone" and subject.source_type in DERIVED)
@@ -180,10 +202,15 @@ class Judge:
             fix=self.command("harvest" if self.run_id else "gate"),
         )
 
-    def _of_change(self, change: Change, renames: dict[str, str], tag: str) -> Finding:
+    def _of_change(self, change: Change, renames: dict[str, str], tag: str, would_reach: _Reaches) -> Finding:
         key, kind = change.subject_key, _KINDS.get(change.change_kind, change.change_kind)
-        impact = [] if kind == "FIELD_ADDED" else self.lineage.impact(key, change.field_name or None)
         field, severity, advice = change.field_name or "", change.severity, ""
+        impact = would_reach[key, field] if kind == "FIELD_ADDED" else self.lineage.impact(key, field or None)
+        if impact and kind == "FIELD_ADDED" and field not in renames.values():
+            advice = (
+                f"{impact[0].name} takes every field, so accepting {field} loads it. To keep it out, first "
+                "list that table's attributes or columns in its model. To accept it:"
+            )
         if impact and kind == "FIELD_REMOVED":
             kind = "MAPPING_BROKEN"
             advice = "Restore the column. Or take the field out of the models, then:"

@@ -1,6 +1,6 @@
 """Accept what a harvest found: into contracts, or into a source model."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from functools import cache
 from itertools import islice
@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec.structs import replace
 
-from hopcat_core.base.errors import HopcatError, ProjectError, unknown
-from hopcat_core.base.layout import Column, ForeignKey, Layout, by_name
+from hopcat_core.base.errors import HopcatError, ProjectError, SourceError, unknown
+from hopcat_core.base.layout import ForeignKey, Layout, by_name
 from hopcat_core.catalog import Record, layout_of, open_catalog, with_layout
 from hopcat_core.catalog.fields import KEYLESS
 from hopcat_core.catalog.record import DERIVED, QualityBinding
@@ -46,16 +46,21 @@ def apply_harvest(
     *,
     fields: bool = False,
     renames: Mapping[str, str] = {},
+    drops: Collection[str] = (),
     dry_run: bool = False,
 ) -> list[Applied]:
     """Write a run's foreign keys, and with `fields` its layouts, to the named contracts; by default to all.
 
     `renames` gives the new source column of a `field` or `source.field`, and implies `fields` there.
     The field keeps its name, so models and history carry on. Contracts that stay as they are are not listed.
+
+    Nothing is written if a field that a model reads goes while a column comes that it may have become,
+    unless `drops` names it.
     """
     from hopcat_core import definitions
 
-    subjects = chosen(run, sources)
+    subjects, answers = chosen(run, sources), definitions.Answers(renames, drops)
+    fields = fields or bool(drops)
     catalogs = {
         name: open_catalog(project, name) for name in sorted({s.catalog_connection for s in subjects})
     }
@@ -73,12 +78,13 @@ def apply_harvest(
             for key, record in records.items()
             if key in run.layouts and (fields or renames)
         }
-        own_renames = _renames(renames, {key: each[:2] for key, each in accepting.items()})
+        for subject in subjects if sources else ():
+            if note := _obstacle(subject, records.get(subject.subject_key), run):
+                raise ProjectError(f"The harvest of {subject.name} cannot be applied. {note}")
+        own_renames = answers.renames_by_source({key: each[:2] for key, each in accepting.items()})
         for subject in subjects:
             key = subject.subject_key
             if note := _obstacle(subject, records.get(key), run):
-                if sources:
-                    raise ProjectError(f"The harvest of {subject.name} cannot be applied. {note}")
                 results.append(Applied(key, note=note))
                 continue
             record, broken = records[key], []
@@ -88,8 +94,11 @@ def apply_harvest(
             if fields or key in own_renames:
                 marked, live, odd_files = accepting[key]
                 after = definitions.accepted(marked, _ordered(live, record, subject), own_renames.get(key))
+                read = _lost_but_read(lineages, record, after)
+                if question := answers.question(record, after, _command(run, sources, fields), read):
+                    raise SourceError(question)
                 odd = (f"{name} is not among its newest files: repair or remove it." for name in odd_files)
-                broken = list(_still_read(lineages, record, after))
+                broken = list(_still_read(read, record, after))
                 note = " ".join((*broken, *islice(odd, 3)))
             else:
                 after, note = _with_keys(record, run.layouts[key])
@@ -156,32 +165,6 @@ def _lost_beneath(run: HarvestRun, subject: Subject) -> bool:
     return subject.source_type in DERIVED and any(change.change_kind == "REMOVED" for change in own)
 
 
-def _renames(
-    renames: Mapping[str, str], sources: Mapping[str, tuple[Record, Layout]]
-) -> dict[str, dict[str, str]]:
-    """By record key. A bare field name means every source that lost the field and has the new column."""
-    layouts = {key: layout_of(record) for key, (record, _) in sources.items() if renames}
-    found: dict[str, dict[str, str]] = {}
-    for old, new in renames.items():
-        fields: dict[str, Column] = {}
-        for key, contract in layouts.items():
-            record, live = sources[key]
-            field = contract.column(old) or contract.column(old.removeprefix(f"{record.name}."))
-            if field and live.column(new):
-                fields[key] = field
-        if len(fields) > 1:
-            fields = {key: each for key, each in fields.items() if not sources[key][1].column(each.physical)}
-        if not fields:
-            raise ProjectError(
-                f"No source has lost a field {old} and has a column {new}. See `hopcat history show`."
-            )
-        for key, field in fields.items():
-            if new in found.setdefault(key, {}).values():
-                raise ProjectError(f"Two fields of {sources[key][0].name} cannot both become {new}.")
-            found[key][field.name] = new
-    return found
-
-
 def _lineages(project: Project) -> Iterator["Lineage"]:
     from hopcat_core.lineage import build_lineage
 
@@ -190,11 +173,27 @@ def _lineages(project: Project) -> Iterator["Lineage"]:
             yield build_lineage(load_group(project, name))
 
 
-def _still_read(lineages: Callable[[], list["Lineage"]], before: Record, after: Record) -> Iterator[str]:
+def _command(run: HarvestRun, sources: Sequence[str], fields: bool) -> list[str]:
+    """The words of the command that applies this run as was asked."""
+    options = [word for name in sources for word in ("--source", name)]
+    return ["hopcat", "apply", "--run", run.harvest_run_id, *options, *(["--fields"] if fields else [])]
+
+
+def _lost_but_read(lineages: Callable[[], list["Lineage"]], before: Record, after: Record) -> dict[str, str]:
+    """For each field that goes although a model reads it, the tables that do."""
+    kept, found = {field.name for field in after.fields}, {}
+    for name in (field.name for field in before.fields if field.name not in kept):
+        reached = (reach.name for lineage in lineages() for reach in lineage.impact(before.key, name))
+        if tables := ", ".join(dict.fromkeys(reached)):
+            found[name] = tables
+    return found
+
+
+def _still_read(read: Mapping[str, str], before: Record, after: Record) -> Iterator[str]:
     kept = {field.name for field in after.fields}
     for name in (field.name for field in before.fields if field.name not in kept):
-        if tables := {each.name: None for lineage in lineages() for each in lineage.impact(before.key, name)}:
-            yield f"The field {name} still feeds {', '.join(tables)}: take it out of the models."
+        if name in read:
+            yield f"The field {name} still feeds {read[name]}: take it out of the models."
         if any(name.casefold() == _field_of(binding).casefold() for binding in after.quality_rules):
             yield f"A quality rule still names {name}: take it out of the contract's `qualityRules`."
 

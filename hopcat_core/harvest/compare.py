@@ -14,6 +14,7 @@ from hopcat_core.harvest.diff import Diff
 from hopcat_core.models import ModelSet
 from hopcat_core.ops import Ops, given_or_open, harvests, now
 from hopcat_core.ops.harvest_run import Cause, Change, FirstSeen, HarvestRun, Subject
+from hopcat_core.ops.looks import location_parts, printable
 from hopcat_core.sources import Discovery
 
 _CAUSES: dict[type, Cause] = {SourceGone: "gone", Forbidden: "forbidden", Unreachable: "unreachable"}
@@ -21,10 +22,7 @@ _CAUSES: dict[type, Cause] = {SourceGone: "gone", Forbidden: "forbidden", Unreac
 
 def contract_fingerprint(record: Record, layout: Layout) -> str:
     """Changes with a contract's layout or location; not with its descriptions, rules or acknowledgements."""
-    table = record.physical_table and replace(record.physical_table, fields=[])
-    source = replace(record.source, fields=[], group=None)
-    parts = (layout, table, record.physical_file, record.physical_iceberg_table, source)
-    return digest(parts)
+    return digest((layout, *location_parts(record)))
 
 
 class Comparison:
@@ -49,7 +47,7 @@ class Comparison:
         expected: dict[str, Layout] = {}
         layouts: dict[str, Layout] = {}
         odd_files = {
-            key: {_printable(name): layout for name, layout in found[key].odd_files.items()}
+            key: {printable(name): layout for name, layout in found[key].odd_files.items()}
             for key in records
             if found[key].odd_files
         }
@@ -64,7 +62,7 @@ class Comparison:
                 cause = _CAUSES.get(type(discovery.error), "unreadable")
                 status = "UNAVAILABLE" if cause in ("gone", "unreachable") else "ERROR"
                 subject = replace(
-                    subject, discovery_status=status, cause=cause, message=_printable(str(discovery.error))
+                    subject, discovery_status=status, cause=cause, message=printable(str(discovery.error))
                 )
             elif key not in baseline:
                 message = f"The baseline version has no contract {record.name}."
@@ -128,11 +126,6 @@ class Comparison:
     def _has_lengths(self, record: Record) -> bool:
         connection = connection_of(record)
         return bool(connection) and self._dialect(connection) != "duckdb"
-
-
-def _printable(text: str) -> str:
-    """A file's name need not be UTF-8."""
-    return text.encode(errors="backslashreplace").decode()
 
 
 def connection_of(record: Record) -> str:

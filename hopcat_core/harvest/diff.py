@@ -1,6 +1,5 @@
 """The changes between a contract and a live layout."""
 
-import difflib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -18,9 +17,7 @@ from hopcat_core.harvest.hop_sizes import same_family, same_size
 from hopcat_core.ops.harvest_run import IN_FILE, Change, FirstSeen, Seen
 from hopcat_core.project.controls import Severity
 from hopcat_core.sources.kinds import match_columns
-
-_MAX_NAME_GUESSES = 2500
-"""Pairs of removed and added names to compare for likeness, which takes quadratic time."""
+from hopcat_core.sources.renames import likely_renames
 
 
 @dataclass
@@ -179,20 +176,9 @@ class Diff:
             known = {column.name: self._sharpest(column).field_id for column in removed}
             if None not in known.values():
                 return {name: (ids[each], True) for name, each in known.items() if each in ids}
-        after = _places(live.columns, {column.name: column.name for column in pairs.values()})
-        before = _places(self.expected.columns, {name: column.name for name, column in pairs.items()})
-        free = {column.name: column for column in added}
-        in_place = {place: name for name, place in after.items()}
-        found = {}
-        for column in removed if len(removed) * len(added) <= _MAX_NAME_GUESSES else ():
-            alike = {name.casefold(): name for name, each in free.items() if self._same_type(column, each)}
-            if nearest := difflib.get_close_matches(column.physical.casefold(), alike, n=1, cutoff=0.75):
-                found[column.name] = free.pop(alike[nearest[0]]).name, False
-        for column in removed:
-            name = in_place.get(before[column.name], "")
-            if column.name not in found and name in free and self._same_type(column, free[name]):
-                found[column.name] = free.pop(name).name, False
-        return found
+        kept = {name: column.name for name, column in pairs.items()}
+        likely = likely_renames(self.expected.columns, live.columns, kept, self._same_type)
+        return {name: (column, False) for name, column in likely.items()}
 
     def _foreign_keys(self, expected: list[ForeignKey], live: Sequence[ForeignKey]) -> Iterator[Change]:
         stamped = {name for key in expected for name in _folded(key.columns)}
@@ -227,17 +213,6 @@ class Diff:
         schemas = _folded([key.parent_schema or self.schema for key in (a, b)])
         first, second = (_folded((*key.columns, key.parent_table, *key.parent_columns)) for key in (a, b))
         return first == second and (schemas[0] == schemas[1] or "" in schemas)
-
-
-def _places(columns: Sequence[Column], kept: Mapping[str, str]) -> dict[str, tuple[str, int]]:
-    """For each column that is not kept: the kept column before it, and how far behind that it is."""
-    places, anchor, distance = {}, "", 0
-    for column in columns:
-        if column.name in kept:
-            anchor, distance = kept[column.name], 0
-        else:
-            places[column.name] = anchor, (distance := distance + 1)
-    return places
 
 
 def _folded(names: Sequence[str]) -> tuple[str, ...]:

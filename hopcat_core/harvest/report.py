@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from hopcat_core.base.report import Report, Section
-from hopcat_core.base.text import counted, first_few, when
+from hopcat_core.base.text import counted, when
 from hopcat_core.ops.harvest_run import Change, HarvestRun, RunSummary, source_name
 
 CHANGE_HEADERS = ("Source", "Severity", "Change", "Field", "Detail")
@@ -31,7 +31,7 @@ def failure_rows(run: HarvestRun) -> list[tuple[object, ...]]:
                 subject.name
             )
     return [
-        (first_few(names, 3), status, cause, "", message) for (status, cause, message), names in alike.items()
+        (", ".join(names), status, cause, "", message) for (status, cause, message), names in alike.items()
     ]
 
 
@@ -61,5 +61,6 @@ def harvest_report(run: HarvestRun) -> Report:
         ("Baseline", run.expected_baseline),
         ("Scope", run.scope_summary),
     ]
-    sections = [Section("", totals(run), ("", ""), facts), drift_section(run), subjects_section(run)]
+    text = f"{totals(run)}. Severities here take no model into account: `hopcat gate` decides what is held."
+    sections = [Section("", text, ("", ""), facts), drift_section(run), subjects_section(run)]
     return Report(f"Schema harvest of {run.resource_group_name}", sections)

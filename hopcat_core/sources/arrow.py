@@ -134,6 +134,9 @@ def array_of(values: Sequence[Any], *, bulk: bool = False, verbatim: bool = Fals
     kinds: set[type] = set(map(type, values)) - {type(None)}
     if not kinds:
         return pa.nulls(len(values))
+    if kinds & {bytearray, memoryview}:
+        values = [bytes(value) if isinstance(value, bytearray | memoryview) else value for value in values]
+        return array_of(values, bulk=bulk, verbatim=verbatim)
     if verbatim and not _spelled_alike(values, kinds):
         return _spelled_apart(values, bulk)
     if not bulk and (array := _through_json(values, kinds)) is not None:
@@ -204,6 +207,11 @@ def _through_json(values: Sequence[Any], kinds: set[type]) -> pa.Array | None:
 def _text(value: object) -> str:
     if isinstance(value, dict | list | tuple):
         return msgspec.json.encode(value, enc_hook=str).decode()
+    if type(value).__str__ is object.__str__ and not isinstance(value, int | float):
+        raise SourceError(
+            f"A value is a {type(value).__name__}, which has no spelling as text. "
+            "Convert that column in a view or a query, or leave its field out of the models."
+        )
     return str(value)
 
 

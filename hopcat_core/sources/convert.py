@@ -3,7 +3,6 @@
 Arrow's own casts round floats, read hexadecimal and overflow on long decimals, so text is checked first.
 """
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -25,6 +24,7 @@ from hopcat_core.sources.arrow import (
     text_scalar,
     type_of,
 )
+from hopcat_core.sources.hints import hint
 
 Rewrite = Callable[[pa.Array], pa.Array]
 _DAY = 86_400_000_000
@@ -32,20 +32,6 @@ _DAYS = (-719_162, 2_932_896)  # the years 1 to 9999
 _RANGES = {"date": _DAYS, "timestamp": (_DAYS[0] * _DAY, (_DAYS[1] + 1) * _DAY - 1), "time": (0, _DAY - 1)}
 _NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?"
 _ZONED = r".*:.*(Z|UTC|[+-]\d\d(:?\d\d)?)"
-_HINTS = (  # for text, once its field's format has been applied
-    (("integer", "decimal"), r"'-?\d*\.\d+'", "`hopcat catalog refresh` makes room for more decimals."),
-    (
-        ("integer", "decimal", "float"),
-        r"'[^a-zA-Z]*\d,\d",
-        "A comma may mark decimals or thousands: say which with `hopcat catalog set --decimal-symbol` or "
-        "`--grouping-symbol`.",
-    ),
-    (
-        ("date", "timestamp"),
-        r"'\s*\d\d?[-/]\d\d?[-/]",
-        "The day or the month may come first: say which with `hopcat catalog set --format dd/MM/yyyy`.",
-    ),
-)
 _TRUE, _FALSE = "true|t|yes|y|1", "false|f|no|n|0"
 
 
@@ -85,6 +71,7 @@ def converted(
     batches: Iterable[pa.RecordBatch],
     columns: Sequence[Column],
     rewrites: Mapping[str, Rewrite] = {},
+    file: str = "",
 ) -> Iterator[pa.RecordBatch]:
     """Batches whose columns stand in the order of `columns`, under those names and types.
 
@@ -97,7 +84,8 @@ def converted(
         try:
             pairs = zip(columns, batch.columns, strict=True)
             arrays = [
-                convert(source, column, array, rewrites.get(column.name), row) for column, array in pairs
+                convert(source, column, array, rewrites.get(column.name), row, file)
+                for column, array in pairs
             ]
         except BadValue:
             for half in (batch[: len(batch) // 2], batch[len(batch) // 2 :]) if len(batch) > 1 else ():
@@ -112,7 +100,7 @@ def converted(
 
 
 def convert(
-    source: str, column: Column, array: pa.Array, rewrite: Rewrite | None = None, row: int = 0
+    source: str, column: Column, array: pa.Array, rewrite: Rewrite | None = None, row: int = 0, file: str = ""
 ) -> pa.Array:
     """The array in the column's type. An error shows a value as it was before `rewrite`."""
 
@@ -127,20 +115,20 @@ def convert(
     while len(array) > 1:
         half = len(array) // 2
         array = array[:half] if attempt(array[:half]) is None else array[half:]
+    where, in_row = f"{source} ({file})" if file else source, f" in row {row:,}" if row else ""
     raise BadValue(
-        f"{source}: the column {column.name} holds {_shown(array)}{f' in row {row:,}' * bool(row)}, which "
-        f"cannot become {column.type} without loss. {_hint(column.type, array, rewrite)}",
+        f"{where}: the column {column.name} holds {_shown(array)}{in_row}, which "
+        f"cannot become {column.type} without loss. {hint(source, column, _rewritten(array, rewrite))}",
         column.name,
     )
 
 
-def _hint(type_: DataType, value: pa.Array, rewrite: Rewrite | None) -> str:
+def _rewritten(value: pa.Array, rewrite: Rewrite | None) -> str:
+    """A value as its field's format leaves it; empty unless it came as text."""
     with suppress(pa.ArrowException, ValueError):
-        text = _shown(rewrite(value)) if rewrite else ""
-        for kinds, pattern, hint in _HINTS:
-            if type_.kind in kinds and re.match(pattern, text):
-                return hint
-    return "Correct the value, or give the field another type or format with `hopcat catalog set`."
+        if rewrite:
+            return str(rewrite(value)[0].as_py() or "")
+    return ""
 
 
 def _shown(array: pa.Array) -> str:

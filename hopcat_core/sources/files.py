@@ -18,6 +18,7 @@ from hopcat_core.base.errors import Forbidden, ProjectError, SourceError, Source
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.text import one_line
 from hopcat_core.catalog import Record, layout_of
+from hopcat_core.catalog.conversions import converted_layout
 from hopcat_core.catalog.record import PhysicalFile
 from hopcat_core.project import Project
 from hopcat_core.sources.earlier import contract_of_file, name_order
@@ -32,6 +33,8 @@ FILE_MODES = ("all", "latest", "each")
 WRITER_SECONDS = 5.0
 QUIET_SECONDS = 2.0
 S3 = "s3://"
+_HIDDEN = re.compile(r"(^|/)(\.|_[^/=]*/)")
+"""Also folders such as `_temporary`, where Spark keeps what it has not committed."""
 _S3_VARIABLES = {
     "endpoint_override": "AWS_ENDPOINT_URL",
     "region": "AWS_REGION",
@@ -48,6 +51,12 @@ class File:
     path: str
     store: Any = field(default=None, compare=False)
     """An Arrow file system; None for the local one."""
+    shown_folder: str = ""
+
+    @property
+    def label(self) -> str:
+        """Its path for messages, where a secret variable is only named."""
+        return f"{self.shown_folder}/{self.name}" if self.shown_folder else self.path
 
     def open(self) -> IO[bytes]:
         file: IO[bytes] = self.store.open_input_file(self.path) if self.store else Path(self.path).open("rb")  # noqa: SIM115
@@ -65,7 +74,7 @@ class File:
         deadline = time.monotonic() + WRITER_SECONDS
         while not self.store and self._has_writer():
             if time.monotonic() > deadline:
-                raise SourceError(f"{self.path} is still being written. Run again when it is complete.")
+                raise SourceError(f"{self.label} is still being written. Run again when it is complete.")
             time.sleep(0.05)
 
     def _has_writer(self) -> bool:
@@ -123,15 +132,22 @@ def files_of(project: Project, record: Record) -> list[File]:
     single = record.source.csv_format and record.source.csv_format.single_filename
     if not (single or place.folder):
         raise SourceError(f"{record.name} names no folder. Add one to its physicalFile.")
-    folder = project.variables.expand(single or place.folder or "", record.name)
-    folder = folder.rstrip("/") if folder.startswith(S3) else str(project.path(folder))
+    variables, written = project.variables, single or place.folder or ""
+    folder, shown = variables.expand(written, record.name), variables.shown(written, record.name)
+    if folder.startswith(S3):
+        folder, shown = folder.rstrip("/"), shown.rstrip("/")
+    else:
+        has_secret, folder = folder != shown, str(project.path(folder))
+        shown = shown if has_secret else folder
     include, exclude = (_mask(project, record, m) for m in (place.include_file_mask, place.exclude_file_mask))
+    pattern = as_glob(variables.shown(place.include_file_mask or ".*", record.name))
     if single:
         folder, _, name = folder.replace(os.sep, "/").rpartition("/")
+        shown, _, pattern = shown.replace(os.sep, "/").rpartition("/")
         include, exclude = re.compile(re.escape(name)), None
-    with explained(folder):
+    with explained(shown):
         try:
-            listed = _list(project, folder, place.include_subfolders and not single)
+            listed = _list(project, folder, shown, place.include_subfolders and not single)
         except FileNotFoundError:
             if place.required:
                 raise
@@ -139,12 +155,12 @@ def files_of(project: Project, record: Record) -> list[File]:
     found = [
         file
         for file in listed
-        if not any(part.startswith(".") for part in file.name.split("/"))
+        if not _HIDDEN.search(file.name)
         and (include is None or include.fullmatch(file.name.rpartition("/")[2]))
         and not (exclude and exclude.fullmatch(file.name.rpartition("/")[2]))
     ]
     if not found and place.required:
-        raise SourceGone(f"No file in {folder} matches {as_glob(include.pattern) if include else '*'}.")
+        raise SourceGone(f"No file in {shown} matches {pattern}.")
     found.sort(key=lambda file: name_order(file.name))
     return found[-1:] if file_mode(record) == "latest" else found
 
@@ -165,7 +181,7 @@ def _mask(project: Project, record: Record, text: str | None) -> re.Pattern[str]
         ) from None
 
 
-def _list(project: Project, folder: str, deep: bool) -> list[File]:
+def _list(project: Project, folder: str, shown: str, deep: bool) -> list[File]:
     if folder.startswith(S3):
         from pyarrow import fs
 
@@ -175,7 +191,7 @@ def _list(project: Project, folder: str, deep: bool) -> list[File]:
         store = fs.S3FileSystem(connect_timeout=10, request_timeout=30, **settings)
         root = folder.removeprefix(S3)
         listed = store.get_file_info(fs.FileSelector(root, recursive=deep))
-        return [File(each.path[len(root) + 1 :], each.path, store) for each in listed if each.is_file]
+        return [File(each.path[len(root) + 1 :], each.path, store, shown) for each in listed if each.is_file]
 
     def refuse(error: OSError) -> None:
         raise error
@@ -184,7 +200,7 @@ def _list(project: Project, folder: str, deep: bool) -> list[File]:
     for parent, subfolders, names in os.walk(folder, onerror=refuse):
         subfolders[:] = [each for each in subfolders if deep and not each.startswith(".")]
         inside = Path(parent).relative_to(folder)
-        found += [File((inside / name).as_posix(), str(Path(parent, name))) for name in names]
+        found += [File((inside / name).as_posix(), str(Path(parent, name)), None, shown) for name in names]
     return found
 
 
@@ -212,8 +228,8 @@ def discover_files(
         contract, layouts = layout_of(record), {}
         try:
             for file in files_of(project, record):
-                with explained(file.path):
-                    layout = look(record, contract, file)
+                with explained(file.label):
+                    layout = converted_layout(record, look(record, contract, file))
                 then = contract_of_file(record, contract, file.name, layout.names)
                 if then is contract or len(match_columns(then.columns, layout.columns)) < len(then.columns):
                     layouts[file.name] = with_declared(layout, contract)
@@ -242,7 +258,7 @@ def bind_file(
     contract = contract_of_file(record, contract, file.name, (column.name for column in live))
     own = {column.name: column for column in contract.columns}
     had = [own[column.name] for column in columns if column.name in own]
-    found = iter(bind(file.path, had, live, contract.columns))
+    found = iter(bind(file.label, had, live, contract.columns))
     return [next(found) if column.name in own else None for column in columns]
 
 
@@ -257,7 +273,7 @@ def settled_files(project: Project, record: Record) -> dict[File, object]:
     """The files to read, each with its version from before anything of it is read."""
     versions = {}
     for file in files_of(project, record):
-        with explained(file.path):
+        with explained(file.label):
             file.wait_until_closed()
             versions[file] = file.version()
     return versions
@@ -277,18 +293,18 @@ def read_files(
 
     digests = {}
     for file in files if file_mode(record) == "each" else ():
-        with explained(file.path):
+        with explained(file.label):
             digests[file.name] = file.digest()
 
     def refuse_changed(file: File) -> None:
-        with explained(file.path):
+        with explained(file.label):
             if file.version() != files[file]:
-                raise SourceError(f"{file.path} changed while it was read. Run again when it is complete.")
+                raise SourceError(f"{file.label} changed while it was read. Run again when it is complete.")
 
     def batches() -> "Iterator[pa.RecordBatch]":
         for file in files:
             try:
-                with explained(file.path):
+                with explained(file.label):
                     for batch in read(file):
                         if digests:
                             names = pa.repeat(text_scalar(file.name), len(batch))
@@ -303,7 +319,7 @@ def read_files(
             for file in files_of(project, record):
                 if file not in files:
                     raise SourceError(
-                        f"{file.path} arrived while its folder was read. Run again when it is complete."
+                        f"{file.label} arrived while its folder was read. Run again when it is complete."
                     )
 
     return Rows(columns, batches(), digests)

@@ -13,6 +13,7 @@ from hopcat_core.base.secrets import remember
 from hopcat_core.base.text import one_line
 from hopcat_core.base.types import DataType, parse_type
 from hopcat_core.catalog import Record, layout_of
+from hopcat_core.catalog.conversions import converted_layout
 from hopcat_core.catalog.record import IcebergTable
 from hopcat_core.project import Project
 from hopcat_core.project.connections import parse_url
@@ -44,7 +45,7 @@ def discover(project: Project, records: Sequence[Record]) -> dict[str, Discovery
             with _explained(record):
                 place = _place(project, record)
                 layout, _ = _state(place, _metadata(project, place))
-            found[record.key] = Discovery(with_declared(layout, layout_of(record)))
+            found[record.key] = Discovery(with_declared(converted_layout(record, layout), layout_of(record)))
         except SourceError as error:
             found[record.key] = Discovery(error=error)
     return found

@@ -34,7 +34,7 @@ def read(session: Session, record: Record, columns: Sequence[Column]) -> Rows:
     files, contract = settled_files(session.project, record), layout_of(record)
     wanted, bound = tuple(columns), {}
     for file in files:
-        with explained(file.path):
+        with explained(file.label):
             bound[file.name] = live = bind_file(
                 record, contract, file, columns, _layout(contract, file).columns
             )
@@ -46,7 +46,7 @@ def read(session: Session, record: Record, columns: Sequence[Column]) -> Rows:
             names = [f"{column.name}." for column in live if column]
             tops = [top for top in parquet.schema_arrow.names if any(n.startswith(f"{top}.") for n in names)]
             raw = (picked(flattened(batch), live) for batch in parquet.iter_batches(BATCH_ROWS, columns=tops))
-            yield from converted(f"{record.name} ({file.name})", raw, wanted)
+            yield from converted(record.name, raw, wanted, file=file.name)
 
     return read_files(session.project, record, files, wanted, batches)
 
@@ -61,7 +61,7 @@ def _layout(contract: Layout, file: File) -> Layout:
         fields = [leaf for field in _open(stream).schema_arrow for leaf in _leaves(field)]
     columns = {f.name: Column(f.name, type_of(f.type), f.nullable, 0, str(type_of(f.type))) for f in fields}
     if len(columns) < len(fields):
-        raise SourceError(f"{file.path} has two columns of one name.")
+        raise SourceError(f"{file.label} has two columns of one name.")
     # A column without any value has no type of its own, so it agrees with the contract.
     empty = [columns[field.name] for field in fields if pa.types.is_null(field.type)]
     for name, column in match_columns(contract.columns, empty).items():

@@ -39,7 +39,7 @@ def reader(db):
         yield url
 
 
-@pytest.mark.parametrize("in_place", [False])
+@pytest.mark.parametrize("in_place", [False, True])
 def test_a_policy_holds_the_wave_until_it_is_accepted_and_again_when_it_changes(
     home, db, reader, hopcat, in_place
 ):

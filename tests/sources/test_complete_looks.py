@@ -159,3 +159,11 @@ def test_a_file_that_is_visibly_cut_off_is_refused(home, folder, end):
     (home / "in/2.csv").write_bytes(b"id,v\n" + b"2,b\n" * 5000 + end)
     with pytest.raises(SourceError, match=r"2\.csv"):
         rows(project, record, ["id"])
+
+
+def test_a_read_that_ends_early_leaves_no_lock(crm):
+    db, project, records = crm("postgresql", *POSTGRES)
+    with sources.Session(project) as session:
+        abandoned = sources.read(session, records["t"]).batches
+        assert len(next(abandoned)) == 3
+    db.sql("SET lock_timeout = '5s'", "TRUNCATE t")

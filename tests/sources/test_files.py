@@ -288,3 +288,10 @@ def test_a_file_saved_again_as_utf_8_is_named_as_such(project, feed):
     record = feed("id,name\n1,Zoë\n".encode("cp1252"), encoding="windows-1252")
     save(project, "id,name\n1,Zoë\n".encode("utf-8-sig"))
     assert "is UTF-8 now" in str(look(project, record).error)
+
+
+def test_what_spark_has_not_committed_is_passed_over(home):
+    write(home, {"in/_a.csv": "id\n0\n", "in/_day=1/b.csv": "id\n1\n", "in/_temporary/0/c.csv": "id\n2\n"})
+    project = crm_project(home)
+    record = discover_source(project, Definition(path="in", include_subfolders="y"))
+    assert rows(project, record) == [(0,), (1,)]

@@ -72,6 +72,18 @@ def test_a_customer_is_reached_by_all_its_orders(home, database, hopcat, source)
     assert {row["payer"] for row in hopcat(home, "catalog", "read", "payment", "--json")} == {"abc", "nobody"}
 
 
+@pytest.mark.parametrize("source", ["citext", "icu"])
+def test_so_it_is_in_the_warehouses_own_database(home, database, hopcat, source):
+    dialect, *rest = SOURCES[source]
+    db = database(dialect)
+    db.sql(*shop(*rest))
+    hopcat(home, "init", home, "--source", f"crm={db.url}")
+    config = home / "hopcat.yaml"
+    config.write_text(config.read_text().replace("connections:\n", f"connections:\n  warehouse: {db.url}\n"))
+    hopcat(home, "update")
+    assert_one_customer_each(home)
+
+
 def test_rows_are_neither_doubled_nor_lost_for_their_parents_sake(crm, home):
     db, project, records = crm(
         "mysql",

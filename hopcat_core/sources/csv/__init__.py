@@ -50,7 +50,7 @@ def read(session: Session, record: Record, columns: Sequence[Column]) -> Rows:
     }
     bound = {}
     for file in files:
-        with explained(file.path):
+        with explained(file.label):
             header = _header(record, contract, file)
         live = [Column(name, TEXT) for name in header.names]
         bound[file.name] = header, bind_file(record, contract, file, columns, live)
@@ -58,7 +58,7 @@ def read(session: Session, record: Record, columns: Sequence[Column]) -> Rows:
     def batches(file: File) -> "Iterator[pa.RecordBatch]":
         header, live = bound[file.name]
         raw = (picked(batch, live) for batch in cells(file, header))
-        return converted(f"{record.name} ({file.name})", raw, wanted, rewrites)
+        return converted(record.name, raw, wanted, rewrites, file.name)
 
     return read_files(session.project, record, files, wanted, batches)
 

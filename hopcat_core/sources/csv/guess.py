@@ -110,7 +110,7 @@ def with_guessed_fields(project: Project, record: Record) -> Record:
     names: list[str] = []
     without_marks = rewriter(types.TEXT, CsvOptions(), null_marks(record))
     for file in reversed(files_of(project, record)):
-        with explained(file.path):
+        with explained(file.label):
             header = find_header(file, format_, names)
             if not names:
                 names, format_ = header.names, header.format

@@ -51,24 +51,28 @@ def _encoding(format_: CsvFormat) -> str:
 
 @contextmanager
 def records(file: File, format_: CsvFormat, *, strict: bool = True) -> Iterator[Any]:
-    """A `csv.reader` over the file."""
+    """A `csv.reader` over the file. Unless `strict`, it reads past stray quotes and bytes."""
     marks = (format_.delimiter or ",", format_.enclosure, _escape(format_))
     if any(mark and (len(mark) > 1 or not mark.isascii() or mark in "\r\n") for mark in marks):
         raise ProjectError(f"A CSV delimiter, enclosure or escape is one ASCII character; found {marks}.")
     encoding = re.sub(r"(?i)^utf-?8$", "utf-8-sig", _encoding(format_))
-    with io.TextIOWrapper(file.open(), encoding, newline="") as text:
+    with io.TextIOWrapper(file.open(), encoding, "strict" if strict else "replace", newline="") as text:
         reader = _reader(text, format_, strict)
         try:
             yield reader
         except UnicodeError:
-            raise SourceError(
-                f"{file.path} is not {_encoding(format_)} text. Save it so, or state its encoding "
-                "(--encoding, such as windows-1252 or utf-16)."
-            ) from None
+            raise _not_text(file, format_) from None
         except csv.Error as error:
             raise SourceError(
-                f"{file.path}:{reader.line_num}: a quote is not closed, or text follows it ({error})."
+                f"{file.label}:{reader.line_num}: a quote is not closed, or text follows it ({error})."
             ) from None
+
+
+def _not_text(file: File, format_: CsvFormat) -> SourceError:
+    return SourceError(
+        f"{file.label} is not {_encoding(format_)} text. Save it so, or state its encoding "
+        "(--encoding, such as windows-1252 or utf-16)."
+    )
 
 
 def _reader(lines: Iterable[str], format_: CsvFormat, strict: bool) -> Any:
@@ -108,21 +112,30 @@ def find_header(file: File, format_: CsvFormat, known: Collection[str] = ()) -> 
         delimiter = format_.delimiter or max(tops, key=lambda each: _regularity(tops[each]))
         rows = [row for row in tops[delimiter] if row[0] >= format_.header_lines * format_.header_present]
         if not rows and format_.header_present:
-            raise SourceError(f"{file.path} is empty; it has not even a header.")
+            raise SourceError(f"{file.label} is empty; it has not even a header.")
         if not format_.header_present:
             width = len(rows[0][1]) if rows else len(known)
             names = [*known, *(f"column_{n}" for n in range(len(known) + 1, width + 1))][:width]
             return Header(replace(format_, delimiter=delimiter, header_lines=0), names, width)
         line, cells = rows[0] if format_.delimiter else _below_titles(rows)
+    if any("\N{REPLACEMENT CHARACTER}" in cell for cell in cells):
+        raise _not_text(file, format_)
     spaced = len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:])
     format_ = replace(format_, delimiter=delimiter, header_lines=line)
     return Header(format_, _names(file, line, [cell.strip() for cell in cells]), len(cells), spaced)
 
 
 def _top(file: File, format_: CsvFormat) -> list[tuple[int, list[str]]]:
+    """The first rows, as far as they can be read. A fault below the header is left to the read."""
+    top: list[tuple[int, list[str]]] = []
     with records(file, format_, strict=False) as reader:
         rows = ((reader.line_num, row) for row in reader if any(map(str.strip, row)))
-        return list(islice(rows, _TOP_ROWS + format_.header_lines))
+        try:
+            top.extend(islice(rows, _TOP_ROWS + format_.header_lines))
+        except csv.Error:
+            if not top:
+                raise
+    return top
 
 
 def _regularity(rows: Sequence[tuple[int, list[str]]]) -> tuple[int, int]:
@@ -141,11 +154,11 @@ def _names(file: File, line: int, cells: list[str]) -> list[str]:
     last = max(place for place, cell in enumerate(cells, 1) if cell)
     names = [cell or f"column_{place}" for place, cell in enumerate(cells[:last], 1)]
     if any("\0" in name for name in names):
-        raise SourceError(f"{file.path} is not plain text. If it is UTF-16, state that as its encoding.")
+        raise SourceError(f"{file.label} is not plain text. If it is UTF-16, state that as its encoding.")
     if names[0].startswith("ï»¿"):  # a byte order mark, read in a one-byte encoding
-        raise SourceError(f"{file.path} is UTF-8 now. State that as its encoding (--encoding utf-8).")
+        raise SourceError(f"{file.label} is UTF-8 now. State that as its encoding (--encoding utf-8).")
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise SourceError(f"{file.path}:{line}: the header has '{repeated[0]}' twice. Rename one.")
+        raise SourceError(f"{file.label}:{line}: the header has '{repeated[0]}' twice. Rename one.")
     return names
 
 
@@ -158,7 +171,7 @@ def check_rows(file: File, header: Header) -> int:
                 continue
             if len(row) != header.width or any(map(str.strip, row[named:])):
                 raise SourceError(
-                    f"{file.path}:{reader.line_num}: this row has {len(row)} cells and the header has "
+                    f"{file.label}:{reader.line_num}: this row has {len(row)} cells and the header has "
                     f"{header.width if len(row) < header.width else named}. "
                     "A value that holds the delimiter needs quotes."
                 )
@@ -206,7 +219,7 @@ def cells(file: File, header: Header) -> "Iterator[pa.RecordBatch]":
                 yield pa.RecordBatch.from_arrays([first, *others], header.names)
     except (pa.ArrowInvalid, UnicodeError) as error:
         if check_rows(file, header):
-            raise SourceError(f"{file.path}: {error}. A row may have {MAX_ROW_BYTES >> 20} MiB.") from None
+            raise SourceError(f"{file.label}: {error}. A row may have {MAX_ROW_BYTES >> 20} MiB.") from None
 
 
 def _unspaced(text: "pa.Array") -> "pa.Array":

@@ -11,6 +11,7 @@ from hopcat_core.base.errors import Forbidden, ProjectError, SourceError, Source
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.names import matching, spelling
 from hopcat_core.catalog import Record, layout_of, row_filter
+from hopcat_core.catalog.conversions import converted_layout
 from hopcat_core.catalog.record import CsvOptions
 from hopcat_core.project import Connection, Project
 from hopcat_core.sources.database.key_spelling import Speller
@@ -175,8 +176,8 @@ def _rows(
     }
 
     def batches() -> "Iterator[pa.RecordBatch]":
-        with database.explained(source):
-            yield from converted(source, database.batches(sql, tables), wanted, rewrites)
+        with database.explained(source), database.reading(sql, tables) as raw:
+            yield from converted(source, raw, wanted, rewrites)
 
     return Rows(wanted, spooled(batches(), schema_of(wanted)) if database.one_stream else batches())
 
@@ -225,10 +226,12 @@ def _look(database: Database, wanted: dict[T, _Wanted]) -> dict[T, Discovery]:
 
 
 def as_declared(connection: Connection, found: Discovery, record: Record | None) -> Discovery:
-    """DuckDB keeps no lengths, so those of the contract stand."""
-    if connection.dialect != "duckdb" or not (record and found.layout):
+    """With the conversions that the contract declares. DuckDB keeps no lengths, so the contract's stand."""
+    if not (record and found.layout):
         return found
-    return replace(found, layout=with_declared_lengths(found.layout, layout_of(record)))
+    if connection.dialect == "duckdb":
+        found = replace(found, layout=with_declared_lengths(found.layout, layout_of(record)))
+    return replace(found, layout=converted_layout(record, found.required()))
 
 
 def _find(database: Database, names: Sequence[Name]) -> dict[Name, tuple[Name, Table | None]]:

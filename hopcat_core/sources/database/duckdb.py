@@ -1,16 +1,13 @@
 """DuckDB. While the file is open for reading nobody can write to it, which is the snapshot."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hopcat_core.base.layout import Column, ForeignKey
 from hopcat_core.base.types import parse_type
-from hopcat_core.sources.database.session import Database, Name, Table
-
-if TYPE_CHECKING:
-    import pyarrow as pa
+from hopcat_core.sources.database.session import Batches, Database, Name, Table
 
 _COLUMNS = """
 SELECT schema_name, table_name, column_name, data_type, is_nullable FROM duckdb_columns()
@@ -53,7 +50,7 @@ class Dialect(Database):
         )
         return self.quote(column.name) + "::VARCHAR" * as_text
 
-    def batches(self, sql: str, tables: Mapping[Name, Table]) -> "Iterator[pa.RecordBatch]":
+    def batches(self, sql: str, tables: Mapping[Name, Table]) -> Batches:
         from hopcat_core.sources.arrow import BATCH_ROWS
 
         with closing(self.connect()) as session:

@@ -2,22 +2,18 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache
 from itertools import groupby
-from typing import TYPE_CHECKING
 
 from hopcat_core.base.errors import Forbidden, SourceError, SourceGone, Unreachable, require
 from hopcat_core.base.layout import Column, ForeignKey
 from hopcat_core.base.types import DataType, parse_type
 from hopcat_core.project import Connection
 from hopcat_core.sources.database.mysql_moment import Moment
-from hopcat_core.sources.database.session import Database, Name, Table, fetched
-
-if TYPE_CHECKING:
-    import pyarrow as pa
+from hopcat_core.sources.database.session import Batches, Database, Name, Table, fetched
 
 _COLUMNS = """
 SELECT table_schema, table_name, column_name, column_type, is_nullable, privileges
@@ -134,7 +130,7 @@ class Dialect(Database):
     def may_be_respelled(self, column: Column) -> bool:
         return column.type.kind == "text"  # even a binary collation ignores trailing spaces
 
-    def batches(self, sql: str, tables: Mapping[Name, Table]) -> "Iterator[pa.RecordBatch]":
+    def batches(self, sql: str, tables: Mapping[Name, Table]) -> Batches:
         if self._moment is None:  # no rows are read yet, so the snapshot can still move
             self._moment = Moment(self, {self._database, *(schema for schema, _ in tables)})
             self.query(_BEGIN)

@@ -1,7 +1,8 @@
 """Any other database, through SQLAlchemy's inspector."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import sqlalchemy
 from sqlalchemy.engine.reflection import ObjectKind
@@ -9,12 +10,12 @@ from sqlalchemy.engine.reflection import ObjectKind
 from hopcat_core.base import types
 from hopcat_core.base.errors import SourceError, Unreachable
 from hopcat_core.base.layout import Column, ForeignKey
-from hopcat_core.sources.database.session import Database, Name, Table, fetched
-
-if TYPE_CHECKING:
-    import pyarrow as pa
+from hopcat_core.sources.database.other_types import ZONED, column_type, selected
+from hopcat_core.sources.database.session import Batches, Database, Name, Table, fetched
 
 SAMPLE_ROWS = 10_000
+_ORACLE_ZONED = re.compile(r"DB_TYPE_TIMESTAMP_L?TZ")
+"""Its values come without their zone, so only the driver's type code tells."""
 
 
 class Dialect(Database):
@@ -62,28 +63,36 @@ class Dialect(Database):
     def _column(self, found: Any) -> Column:
         unknown = isinstance(found["type"], sqlalchemy.types.NullType)
         native = "unknown" if unknown else found["type"].compile(self.db.dialect).partition(" COLLATE ")[0]
-        type_ = types.parse_type(native)
-        # FLOAT has 64 bits on most servers.
-        type_ = types.DOUBLE if native.upper().startswith("FLOAT") else type_
+        type_ = column_type(self.db.dialect.name, found["type"], native)
         return Column(found["name"], type_, found.get("nullable"), 0, native)
+
+    def expression(self, column: Column) -> str:
+        return selected(self.db.dialect.name, column, self.quote(column.name))
+
+    def may_be_respelled(self, column: Column) -> bool:
+        """SQL Server compares text without its trailing spaces, and by default without case."""
+        return self.db.dialect.name == "mssql" and column.type.kind == "text"
 
     def describe(self, sql: str) -> list[Column]:
         """DB-API has no portable types, so they come from the first rows. Later rows must fit them."""
         from hopcat_core.sources.arrow import array_of, type_of
 
         with self.db.exec_driver_sql(self.limited(sql, SAMPLE_ROWS)) as result:
+            codes = [str(column[1]) for column in result.cursor.description]
             names, rows = list(result.keys()), result.fetchall()
-        found = (type_of(array_of([row[place] for row in rows]).type) for place in range(len(names)))
-        return [
-            Column(n, types.DECIMAL if t.kind == "decimal" else t) for n, t in zip(names, found, strict=True)
-        ]
+        columns = []
+        for place, name in enumerate(names):
+            type_ = type_of(array_of([row[place] for row in rows]).type)
+            type_ = ZONED if _ORACLE_ZONED.search(codes[place]) else type_
+            columns.append(Column(name, types.DECIMAL if type_.kind == "decimal" else type_))
+        return columns
 
     def limited(self, sql: str, limit: int) -> str:
         inner = sqlalchemy.text(f"({sql}) q".replace(":", r"\:"))
         query = sqlalchemy.select(sqlalchemy.text("*")).select_from(inner).limit(limit)
         return str(query.compile(self.db, compile_kwargs={"literal_binds": True}))
 
-    def batches(self, sql: str, tables: Mapping[Name, Table]) -> "Iterator[pa.RecordBatch]":
+    def batches(self, sql: str, tables: Mapping[Name, Table]) -> Batches:
         with self.db.exec_driver_sql(sql, execution_options={"stream_results": True}) as result:
             yield from fetched(result)
 

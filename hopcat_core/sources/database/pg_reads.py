@@ -115,7 +115,7 @@ def _hiding(table: str, policies: list[tuple[str, bool, str]]) -> list[str]:
 def needs_own_session(query: Query, relation: str) -> bool:
     """Whether a table must be copied out: row security applies, or a foreign key needs another spelling."""
     name = literal(relation)
-    loose = query(f"SELECT FROM ({KEY_COMPARISONS.format(table=name)}) k WHERE loose")
+    loose = query(f"SELECT 1 FROM ({KEY_COMPARISONS.format(table=name)}) k WHERE loose")
     return bool(loose or row_filters(query, f"ARRAY[to_regclass({name})::oid]"))
 
 

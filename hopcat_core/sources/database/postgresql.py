@@ -15,7 +15,7 @@ from hopcat_core.base.sql import literal
 from hopcat_core.base.types import TEXT, DataType, parse_type
 from hopcat_core.project import Connection
 from hopcat_core.sources.database import pg_reads
-from hopcat_core.sources.database.session import Database, Name, Reference, Table
+from hopcat_core.sources.database.session import Batches, Database, Name, Reference, Table
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -148,7 +148,7 @@ class Dialect(Database):
     def key_value(self, sql: str) -> str:
         return f'{sql}::text COLLATE "default"'
 
-    def batches(self, sql: str, tables: Mapping[Name, Table]) -> "Iterator[pa.RecordBatch]":
+    def batches(self, sql: str, tables: Mapping[Name, Table]) -> Batches:
         """With `row_security` off, a policy that the snapshot did not show is an error, not a filter."""
         driver = require("adbc_driver_postgresql", "postgres")
         adbc = require("adbc_driver_manager", "postgres")

@@ -2,8 +2,8 @@
 
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _BULK_VALUES = 2_000_000
 
+Batches = Generator["pa.RecordBatch", None, None]
 Name = tuple[str, str]
 """Schema and table."""
 
@@ -70,6 +71,7 @@ class Database(ABC):
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.db: Any = None
+        self._reads = ExitStack()
 
     @abstractmethod
     def begin(self) -> list[str]:
@@ -137,8 +139,14 @@ class Database(ABC):
         return list(cursor.fetchall()) if cursor.description else []
 
     @abstractmethod
-    def batches(self, sql: str, tables: Mapping[Name, Table]) -> "Iterator[pa.RecordBatch]":
+    def batches(self, sql: str, tables: Mapping[Name, Table]) -> Batches:
         """All rows of a query, or an error. `tables` are those that it is known to read."""
+
+    def reading(self, sql: str, tables: Mapping[Name, Table]) -> closing[Batches]:
+        """The `batches`. A read that fails or is abandoned keeps no lock on the source past this session."""
+        batches = self.batches(sql, tables)
+        self._reads.callback(batches.close)
+        return closing(batches)
 
     @contextmanager
     def explained(self, what: str) -> Iterator[None]:
@@ -164,6 +172,8 @@ class Database(ABC):
 
     def __exit__(self, *_: object) -> None:
         with suppress(Exception):  # a dropped connection has already been reported
+            self._reads.close()
+        with suppress(Exception):
             self.db.close()
 
 

@@ -2,10 +2,9 @@
 
 import re
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -14,10 +13,7 @@ from hopcat_core.base.errors import SourceError, Unreachable
 from hopcat_core.base.layout import Column, ForeignKey
 from hopcat_core.base.names import spelling
 from hopcat_core.base.types import DataType
-from hopcat_core.sources.database.session import Database, Name, Reference, Table, fetched
-
-if TYPE_CHECKING:
-    import pyarrow as pa
+from hopcat_core.sources.database.session import Batches, Database, Name, Reference, Table, fetched
 
 _TABLES = (
     r"SELECT name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite\_%' ESCAPE '\'"
@@ -57,7 +53,7 @@ class Dialect(Database):
         status = Path(self.connection.database).stat()
         return status.st_ino, status.st_size, status.st_mtime_ns
 
-    def batches(self, sql: str, tables: Mapping[Name, Table]) -> "Iterator[pa.RecordBatch]":
+    def batches(self, sql: str, tables: Mapping[Name, Table]) -> Batches:
         try:
             yield from fetched(self.db.execute(sql))
         except sqlite3.DatabaseError:

@@ -1,9 +1,9 @@
 """Trino: any one of its catalogs. It knows no keys, and its tables share no snapshot."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hopcat_core.base.errors import Forbidden, ProjectError, SourceError, SourceGone, Unreachable, require
 from hopcat_core.base.layout import Column
@@ -12,10 +12,7 @@ from hopcat_core.base.sql import literal
 from hopcat_core.base.types import DataType, parse_type
 from hopcat_core.project import Connection
 from hopcat_core.project.url_options import for_trino
-from hopcat_core.sources.database.session import Database, Name, Table, fetched
-
-if TYPE_CHECKING:
-    import pyarrow as pa
+from hopcat_core.sources.database.session import Batches, Database, Name, Table, fetched
 
 _COLUMNS = """
 SELECT table_schema, table_name, column_name, data_type, is_nullable
@@ -125,7 +122,7 @@ class Dialect(Database):
             else f"CAST({name} AS VARCHAR)"
         )
 
-    def batches(self, sql: str, tables: Mapping[Name, Table]) -> "Iterator[pa.RecordBatch]":
+    def batches(self, sql: str, tables: Mapping[Name, Table]) -> Batches:
         with closing(self.db.cursor()) as cursor:
             yield from fetched(cursor.execute(sql))
 
