@@ -251,7 +251,8 @@ def refresh(
             table(("contract", "added", "removed", "changed"), rows)
         for result in results:  # on lines of their own, since an error may hold a command
             if result.error:
-                say(f"{result.name}: {result.error}", fg="red")
+                named = result.error.startswith(f"{result.name} ")
+                say(result.error if named else f"{result.name}: {result.error}", fg="red")
 
     show(results, render, ok=not any(result.error for result in results))
 

@@ -55,7 +55,7 @@ def apply_harvest(
     The field keeps its name, so models and history carry on. Contracts that stay as they are are not listed.
 
     Nothing is written if a field that a model reads goes while a column comes that it may have become,
-    unless `drops` names it.
+    unless `drops` names it. A dry run says so in its note.
     """
     from hopcat_core import definitions
 
@@ -95,11 +95,12 @@ def apply_harvest(
                 marked, live, odd_files = accepting[key]
                 after = definitions.accepted(marked, _ordered(live, record, subject), own_renames.get(key))
                 read = _lost_but_read(lineages, record, after)
-                if question := answers.question(record, after, _command(run, sources, fields), read):
+                question = answers.question(record, after, _command(run, sources, fields), read)
+                if question and not dry_run:
                     raise SourceError(question)
                 odd = (f"{name} is not among its newest files: repair or remove it." for name in odd_files)
                 broken = list(_still_read(read, record, after))
-                note = " ".join((*broken, *islice(odd, 3)))
+                note = " ".join(filter(None, (*broken, question, *islice(odd, 3))))
             else:
                 after, note = _with_keys(record, run.layouts[key])
             old, new = (dict.fromkeys(_lines(layout_of(each))) for each in (record, after))
