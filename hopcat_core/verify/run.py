@@ -10,7 +10,7 @@ from hopcat_core.models.business import Pit, Scd2
 from hopcat_core.models.dimensional import Dimension, Fact, Junk
 from hopcat_core.models.layout import Layouts
 from hopcat_core.models.vault import VaultTable
-from hopcat_core.sources import Session
+from hopcat_core.sources import Session, discover
 from hopcat_core.verify import business, dimensional, queries, sources, vault
 from hopcat_core.verify.findings import Finding, Note, Verification
 from hopcat_core.verify.subject import Behind, Rule, Subject, shown
@@ -64,7 +64,11 @@ class _Audit:
         self.subject = cache(self._subject)
         if live:
             stored = [(t, t.sources) for t in tables if engine.stored(t.target.schema, t.physical)]
-            self.stage.fill(stored, Layouts(models), {}, lambda table: "")
+            records = (models.contracts.record(n) for table, names in stored if table.queries for n in names)
+            read = {record.key: record for record in records}
+            found = discover(models.project, list(read.values()))  # SQL gets the fields that are still there
+            layouts = {key: look.layout for key, look in found.items() if look.layout}
+            self.stage.fill(stored, Layouts(models), layouts, lambda table: "")
 
     def _subject(self, table: Table) -> Subject:
         if not self.inputs.is_here(table.target.connection):

@@ -50,21 +50,25 @@ def lab(request, home, database, monkeypatch):
     return lab
 
 
+def leaking(home, outputs):
+    """The outputs, and the project's files, that hold a secret."""
+    found = {path: path.read_bytes() for path in home.rglob("*") if path.is_file()}
+    found |= {text: text.encode() for text in outputs}
+    return [where for where, text in found.items() if b"planted" in text.lower() or PIN.encode() in text]
+
+
 def leaks(lab, outputs):
-    files = {path: path.read_bytes() for path in lab.home.rglob("*") if path.is_file()}
     stored = (
         "SELECT * FROM hopcat_state",
         "SELECT column_name FROM information_schema.columns",
         "SELECT view_definition FROM information_schema.views",
     )
-    found = files | {text: text.encode() for text in (*outputs, *(str(lab.warehouse.sql(q)) for q in stored))}
-    return [where for where, text in found.items() if b"planted" in text.lower() or PIN.encode() in text]
+    return leaking(lab.home, [*outputs, *(str(lab.warehouse.sql(query)) for query in stored)])
 
 
 def test_only_the_database_gets_the_value(lab, hopcat):
     lab.models(VAULT, TABLES, config="variables: {SALT: 'v1_${SALT_SECRET}'}\nopenlineage: {folder: out}")
     commands = "update --dry-run; update --report=REPORT; verify --sources; export site; export openlineage"
-    commands += "; run" if lab.dialect == "duckdb" else ""
     commands = commands.replace("REPORT", str(lab.home / "report"))
     outputs = [hopcat(lab.home, *command.split()) for command in commands.split(";")]
     assert "v1_${SALT_SECRET}" in outputs[0] and "${PIN_SECRET}" in outputs[0]
@@ -107,3 +111,22 @@ def test_a_library_may_quote_a_word_that_holds_a_secret(home, monkeypatch):
     monkeypatch.setenv("SALT_SECRET", "abc")
     path = variables.Variables(home, {}).expand("in/v1_${SALT_SECRET}/x.csv")
     assert str(SourceError(f"{path} is not abcd")) == "in/v1_${SALT_SECRET}/x.csv is not abcd"
+
+
+def test_a_path_and_a_source_indicator_are_shown_by_name(home, hopcat, monkeypatch):
+    monkeypatch.setenv("SALT_SECRET", SALT)
+    monkeypatch.chdir(home)
+    settings = "name: p\nopenlineage: {folder: out}\ngroups: {all: {data_vault: v.yaml}}"
+    model = f"{VAULT}\nsatellites: {{sat_s: {{parent: hub_s, source: s}}}}"
+    write(home, {"hopcat.yaml": settings, "v.yaml": model, f"v1_{SALT}/1.csv": "id,n\n1,1\n"})
+    options = ("--name=s", "--files=each", "--source-indicator=v1_${SALT_SECRET}")
+    outputs = [hopcat(home, "catalog", "discover", "--csv=v1_${SALT_SECRET}", *options)]
+    outputs += (hopcat(home, "update", "--dry-run"), hopcat(home, "update"))
+    write(home, {f"v1_{SALT}/2.csv": "id,n\n1,many\n"})
+    outputs.append(hopcat(home, "update", "--report=out", exits=1))
+    (home / f"v1_{SALT}").rename(home / "gone")
+    outputs.append(hopcat(home, "gate", "--report=out", exits=1))
+    for output in (outputs[1], outputs[4]):
+        assert "v1_${SALT_SECRET}" in output
+    outputs += (hopcat(home, *words.split()) for words in ("harvest", "export site", "export openlineage"))
+    assert leaking(home, outputs) == []

@@ -1,4 +1,4 @@
-"""A password and an S3 key are planted, things are made to fail, and no output holds either."""
+"""A password, an S3 key and a salt are planted, things are made to fail, and no output holds one."""
 
 from urllib.parse import quote
 
@@ -15,7 +15,7 @@ COMMANDS = """
     catalog refresh; catalog export out/contracts.csv; catalog export out/contracts.yaml; catalog tag v1;
     harvest --all --report out; gate --report out --target-databases; model check; quality;
     update --report out; update --dry-run; run; status; history; history show; history loads;
-    lineage customer; export site; export openlineage; export execution-map; export drawio;
+    lineage customer; verify --sources; export site; export openlineage; export execution-map; export drawio;
     dataset write x --source customer; dataset write y --table hub_customer
 """
 
@@ -29,7 +29,8 @@ def test_no_output_holds_a_secret(home, database, hopcat, monkeypatch, broken):
     settings = f"""
         name: shop
         connections: {{crm: "{urls["crm"]}", warehouse: "{urls["warehouse"]}"}}
-        groups: {{all: {{data_vault: v.yaml, quality: {{sources: {{customer: {{min_rows: 1}}}}}}}}}}
+        groups: {{all: {{data_vault: v.yaml, business_vault: b.yaml,
+          quality: {{sources: {{customer: {{min_rows: 1}}}}}}}}}}
         openlineage: {{folder: out}}
     """
     lake = (
@@ -41,6 +42,8 @@ def test_no_output_holds_a_secret(home, database, hopcat, monkeypatch, broken):
         home,
         {"hopcat.yaml": settings, "v.yaml": model, "lake.csv": lake, ".env": f'PW="{PASSWORD}"\nS3={KEY}'},
     )
+    write(home, {"b.yaml": "tables: {salted: {sql: \"SELECT md5('v1_${SALT_SECRET}') AS digest\"}}"})
+    monkeypatch.setenv("SALT_SECRET", "PLANTED1")
     monkeypatch.chdir(home)
     hopcat(home, "catalog", "discover", "--connection", "crm")
     hopcat(home, "catalog", "import", "lake.csv")

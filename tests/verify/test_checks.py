@@ -161,3 +161,12 @@ def test_a_late_row_that_the_load_rightly_passed_over_is_no_difference(home, dat
         "ref": 2,
         "dim": 1,
     }
+
+
+def test_a_query_is_compared_although_a_field_that_it_does_not_read_is_gone(home, database):
+    lab = Lab(home, database("duckdb"))
+    lab.table("s", "id int, unread int", [(1, 1)])
+    lab.models(bv="tables: {t: {sql: \"SELECT id FROM {{ source('s') }}\"}}")
+    lab.load(1)
+    lab.source.sql("ALTER TABLE src.s DROP unread", "INSERT INTO src.s VALUES (2)")
+    assert findings(home, sources=True) == {"t": {"missing row"}}
