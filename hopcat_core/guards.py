@@ -46,7 +46,7 @@ def check_load_date(
     The future starts now, on the later of this machine's clock and the warehouse's: a date of tomorrow
     would stop today's remaining loads. The last load's own date may always be given again.
     """
-    if not (options.load_date and tables) or options.allow_load_date or options.dry_run:
+    if not (options.load_date and tables) or options.allow_load_date:
         return
     target = tables[0].target
     given = Clock(options.load_date).of(target)

@@ -10,7 +10,6 @@ from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from functools import cache
 from typing import get_args
 
 from msgspec import structs
@@ -27,10 +26,8 @@ from hopcat_core.gate.words import explained
 from hopcat_core.guards import DoubtfulLoadDate, check_confirmed, check_connections, check_load_date
 from hopcat_core.harvest import HarvestOptions, HarvestRun, harvest
 from hopcat_core.harvest.run import Discover
-from hopcat_core.lineage import build_lineage
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.models.check import Problem
-from hopcat_core.models.layout import TargetColumn
 from hopcat_core.ops import Ops, given_or_open, loads
 from hopcat_core.ops.loads import HeldBy, LoadedTable
 from hopcat_core.publish import publish
@@ -154,7 +151,7 @@ class Wave:
         if stopped or not options.tables:
             reasons += (explained(*alike) for alike in by_fix(report.failing))
 
-        if free() and options.load:
+        if free() and options.load and (not options.dry_run or "rows" in options.preview):
             measured = self._measure("source", free())
             yield measured
             reasons += measured.reasons
@@ -213,10 +210,6 @@ class Wave:
         models, options = self.models, self.options
         free = [table for table in tables if table.id not in stopped]
         done: dict[str, TableDone] = {}
-        lineage = cache(lambda: build_lineage(models))
-
-        def planned(table: Table) -> Sequence[TargetColumn]:
-            return lineage().columns(table)
 
         def results_after(error: BaseException) -> list[LoadedTable]:
             """The tables that were not reached fail with the wave, if it can say why."""
@@ -226,7 +219,7 @@ class Wave:
 
         with given_or_open(self.ops, models.project) as ops, ExitStack() as stack:
             try:
-                warehouses = stack.enter_context(open_update(models, free, options, planned))
+                warehouses = stack.enter_context(open_update(models, free, options))
             except HopcatError as error:
                 if not options.dry_run:
                     with suppress(HopcatError):
@@ -242,7 +235,13 @@ class Wave:
                 yield Started(load_id, load_date, tables)
                 for table in (table for table in tables if table.id in stopped):
                     yield done.setdefault(table.id, stopped[table.id])
-                for table_done in warehouses.load(free, report.live, report.hold):
+                warehouses.plan(free, report.live)
+                going = (
+                    warehouses.preview(report.hold)
+                    if options.dry_run
+                    else warehouses.load(load_id, report.hold)
+                )
+                for table_done in going:
                     yield done.setdefault(table_done.table.id, _with_cause(table_done))
             except BaseException as error:
                 status = "FAILED" if isinstance(error, Exception) else "INTERRUPTED"

@@ -37,12 +37,17 @@ class Database:
 
     def sql(self, *statements):
         """Run statements in a session of their own; returns the rows of the last."""
-        session = self.connection.connect(write=True)
+        return self.results(*statements)[-1] if statements else []
+
+    def results(self, *statements):
+        """The rows of each."""
+        session, found = self.connection.connect(write=True), []
         try:
             cursor = session if self.connection.dialect == "duckdb" else session.cursor()
             for statement in statements:
                 cursor.execute(statement)
-            return [tuple(row) for row in cursor.fetchall()] if cursor.description else []
+                found.append([tuple(row) for row in cursor.fetchall()] if cursor.description else [])
+            return found
         finally:
             session.close()
 

@@ -78,6 +78,10 @@ class Lab:
     def bag(self, query):
         return Counter(self.warehouse.sql(query))
 
+    def bags(self, queries):
+        """As `bag` for each, in one session."""
+        return list(map(Counter, self.warehouse.results(*queries)))
+
     def names(self):
         """The warehouse's own tables and views."""
         schemas = "('src', 'pg_catalog', 'information_schema', 'system')"

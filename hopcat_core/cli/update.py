@@ -13,13 +13,16 @@ from hopcat_core.base.dates import parse_moment
 from hopcat_core.cli.gate import print_gate
 from hopcat_core.cli.harvest import F, history_database, history_schema
 from hopcat_core.cli.output import Command, current_project, progress, say, show, table
+from hopcat_core.cli.plan import print_plan
 from hopcat_core.exports.load_report import load_section, write_load_report
 from hopcat_core.exports.openlineage import observed
 from hopcat_core.gate import GateOptions, GateReport
 from hopcat_core.harvest import RUN_ID_VARIABLE, HarvestRun
 from hopcat_core.models import Layer, ModelSet
 from hopcat_core.ops import Ops, open_ops
+from hopcat_core.plan import Plan
 from hopcat_core.quality import QualityReport
+from hopcat_core.warehouse.plan.steps import AddColumn, Rebuild, Widen
 from hopcat_core.wave import (
     Checked,
     DoubtfulLoadDate,
@@ -83,7 +86,7 @@ def question_date(models: ModelSet, load_date: datetime | None) -> None:
     "--source-group", default="", metavar="TAG", help="Load the vault only from sources with this group tag."
 )
 @click.option("--adopt", multiple=True, metavar="TABLE", help="Its rows agree with its changed model; go on.")
-@click.option("--dry-run", is_flag=True, help="Show the SQL, and write nothing.")
+@click.option("--dry-run", is_flag=True, help="Show the plan with its SQL, and write nothing.")
 @click.option(
     "--ddl",
     type=click.Choice(["apply", "fail", "skip", "convert"]),
@@ -127,7 +130,11 @@ def update(
     assert isinstance(finished, Finished)
     for path in write_load_report(models.name, finished, report) if report else ():
         say(f"Wrote {path}")
-    show(wave_document(events), lambda: print_wave(events), ok=finished.passed)
+    if options["dry_run"]:
+        plan = Plan.of(models, events)
+        show(wave_document(events) | {"plan": plan}, lambda: print_plan(plan), ok=plan.passed)
+    else:
+        show(wave_document(events), lambda: print_wave(events), ok=finished.passed)
 
 
 class Follower:
@@ -197,16 +204,17 @@ def print_wave(events: Iterable[Event]) -> None:
 
 
 def _print_tables(finished: Finished) -> None:
-    for each in finished.tables:
-        if each.result.status == "PLANNED":
-            say(f"\n-- {each.table.name}", bold=True)
-            say("".join(f"{statement};\n" for statement in each.sql), dim=True)
-    section = load_section(finished.tables)
-    say()
-    table(
-        section.headers,
-        (row if row[2] == "LOADED" else (*row[:3], *[None] * 5) for row in section.rows),
-    )
+    """Only the tables that changed, or did not load."""
+    for done in finished.tables:
+        for step in (
+            step for step in done.steps if done.ok and isinstance(step, AddColumn | Widen | Rebuild)
+        ):
+            say(f"{done.table.name}: {step}")
+    section = load_section(done for done in finished.tables if done.is_news)
+    if section.rows:
+        say()
+        rows = (row[:-1] if row[2] == "LOADED" else (*row[:3], *[None] * 5) for row in section.rows)
+        table(section.headers[:-1], rows)
     told = set[str]()
     for done in finished.tables:
         result = done.result

@@ -33,6 +33,8 @@ HeldBy = Literal["", "drift", "warehouse", "quality", "content", "model"]
 """What kept a table from loading. `warehouse` is the gate too, for a finding about the warehouse itself."""
 PREPARED = "PREPARED"
 """The status of a table of which only the DDL ran."""
+UNDONE = "UNDONE"
+"""The status of a load that was taken back, and of the tables that it had loaded."""
 _RECENT_LOADS = 20
 
 
@@ -100,6 +102,19 @@ def record_failure(ops: Ops, group: str, tables: Sequence[LoadedTable], executio
         if all(load.status != "RUNNING" for load in latest_loads(ops, group, limit=1)):
             load_id = start_load(ops, group=group, load_date=now(), execution_id=execution_id)
             finish_load(ops, load_id, "FAILED", tables)
+
+
+def mark_undone(ops: Ops, load_ids: Sequence[str]) -> None:
+    if not ops.exists(LOAD):
+        return
+    with ops.transaction():
+        for ids in batches(load_ids):
+            ops.execute(f"UPDATE {LOAD.name} SET status = '{UNDONE}' WHERE load_id IN {marks(ids)}", *ids)
+            ops.execute(
+                f"UPDATE {LOADED_TABLE.name} SET status = '{UNDONE}' "
+                f"WHERE status = 'LOADED' AND load_id IN {marks(ids)}",
+                *ids,
+            )
 
 
 def latest_loads(ops: Ops, group: str | None = None, *, limit: int | None = 20) -> list[Load]:

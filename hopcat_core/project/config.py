@@ -1,8 +1,8 @@
 """What `hopcat.yaml` may hold. A Hop project's metadata is read into the same types."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import field
+from msgspec import Meta, field
 
 from hopcat_core.base.yamlfile import Settings
 from hopcat_core.project.controls import GateSettings, HarvestSettings
@@ -76,6 +76,17 @@ class Feed(Settings):
     """`module:function`, found from the project folder. It returns Arrow, pandas or plain rows."""
 
 
+class KeepUndo(Settings):
+    """A load can be undone while it is within either limit. With both at 0, no journal is kept."""
+
+    days: Annotated[float, Meta(ge=0, le=36_500)] = 7
+    loads: Annotated[int, Meta(ge=0)] = 3
+
+    @property
+    def is_on(self) -> bool:
+        return bool(self.days or self.loads)
+
+
 class ProjectConfig(Settings):
     name: str = ""
     """The project part of catalog namespaces."""
@@ -89,5 +100,6 @@ class ProjectConfig(Settings):
     groups: dict[str, Group] = {}
     tables: dict[str, TableSettings] = {}
     feeds: dict[str, Feed] = {}
+    keep_undo: KeepUndo = field(default_factory=KeepUndo)
     notify: NotifySettings = field(default_factory=NotifySettings)
     openlineage: OpenLineageSettings = field(default_factory=OpenLineageSettings)

@@ -8,7 +8,6 @@ from hopcat_core.base.errors import HopcatError, ProjectError
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.models.business import Pit, Scd2
 from hopcat_core.models.dimensional import Dimension, Fact, Junk
-from hopcat_core.models.layout import Layouts
 from hopcat_core.models.vault import VaultTable
 from hopcat_core.sources import Session, discover
 from hopcat_core.verify import business, dimensional, queries, sources, vault
@@ -19,7 +18,7 @@ from hopcat_core.warehouse.deliveries.feed import Feed
 from hopcat_core.warehouse.deliveries.stage import Stage
 from hopcat_core.warehouse.engines import Engine, engine_for
 from hopcat_core.warehouse.journal.state import States
-from hopcat_core.warehouse.options import update_command
+from hopcat_core.warehouse.options import UpdateOptions, update_command
 from hopcat_core.warehouse.plan.ddl import name_of
 
 _LONGEST_EXAMPLE = 300
@@ -63,12 +62,12 @@ class _Audit:
         self.inputs = Inputs(self.stage)
         self.subject = cache(self._subject)
         if live:
-            stored = [(t, t.sources) for t in tables if engine.stored(t.target.schema, t.physical)]
-            records = (models.contracts.record(n) for table, names in stored if table.queries for n in names)
+            stored = [t for t in tables if engine.stored(t.target.schema, t.physical)]
+            records = (models.contracts.record(n) for table in stored if table.queries for n in table.sources)
             read = {record.key: record for record in records}
             found = discover(models.project, list(read.values()))  # SQL gets the fields that are still there
-            layouts = {key: look.layout for key, look in found.items() if look.layout}
-            self.stage.fill(stored, Layouts(models), layouts, lambda table: "")
+            self.stage.live = {key: look.layout for key, look in found.items() if look.layout}
+            self.stage.fill(stored, UpdateOptions(), lambda table: "")
 
     def _subject(self, table: Table) -> Subject:
         if not self.inputs.is_here(table.target.connection):

@@ -25,6 +25,9 @@ class UpdateOptions:
     confirm: tuple[str, ...] = ()
     """Sources whose delivery is let through, however much it deletes or empties."""
     dry_run: bool = False
+    """Only plan: write nothing, and need only read access."""
+    preview: tuple[Literal["sql", "rows"], ...] = ("sql",)
+    """What a dry run adds to its plan: the statements, or the rows that vault tables would gain or lose."""
     ddl: Literal["apply", "fail", "skip", "convert"] = "apply"
     """What to do about a table that is missing, or lacks or has too narrow a column. `convert` applies that
     DDL, and also changes the columns whose kind differs from their model's."""

@@ -125,7 +125,8 @@ def test_a_dry_run_shows_the_sql_and_writes_nothing(anywhere):
         assert planned.passed, [each.result.message for each in planned.tables]
         for each in planned.tables:
             script = "\n".join(each.sql)
-            assert ("VIEW" if each.table.name == "v" else f'INSERT INTO "{each.table.name}"') in script
+            assert ("VIEW" in script) == (not existing and each.table.name == "v")
+            assert (f'INSERT INTO "{each.table.name}"' in script) == (each.table.name != "v")
             assert ("CREATE TABLE" in script) == (not existing and each.table.name != "v")
         lab.load(3)
     assert lab.rows("SELECT max(load_date) FROM sat_s") == [(day(3),)]

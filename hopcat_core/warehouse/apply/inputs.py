@@ -1,32 +1,28 @@
 """The tables and queries that Business Vault and dimensional tables are made from."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 
 from msgspec import structs
 
-from hopcat_core.base import types
 from hopcat_core.base.errors import LoadError, ProjectError, SourceError, Unreachable, unknown
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.sql import quote
 from hopcat_core.models import Query, Table, sqltext
-from hopcat_core.models.layout import TargetColumn
 from hopcat_core.models.secret_sql import SecretQuery, as_digits, as_names
 from hopcat_core.sources import Rows
 from hopcat_core.warehouse.deliveries.stage import Stage, ingest
 from hopcat_core.warehouse.engines import Concealed, Engine
-from hopcat_core.warehouse.plan import ddl
 from hopcat_core.warehouse.sql.clauses import aliased
 from hopcat_core.warehouse.sql.values import Value, for_sql
-
-Columns = Callable[[Table], Sequence[TargetColumn]]
 
 
 class Inputs:
     def __init__(self, stage: Stage) -> None:
         self.stage, self.engine, self.project = stage, stage.engine, stage.models.project
-        self._queries: dict[Query, tuple[str, Layout]] = {}
+        self.session = stage.session
+        self._queries: dict[tuple[Query, str], tuple[str, Layout]] = {}
 
     def is_here(self, connection: str) -> bool:
         return self.project.connection(connection).place == self.engine.connection.place
@@ -48,18 +44,14 @@ class Inputs:
         stored = self.engine.stored(table.target.schema, table.physical)
         return stored.layout if stored else None
 
-    def table(self, engine: Engine, columns: Columns, table: Table) -> tuple[str, Layout]:
-        """Its SQL name and columns. One on another connection is copied here first."""
-        name = ddl.name_of(engine, table)
-        if engine.dry:
-            return name, Layout(tuple(Column(c.name, engine.storable(c.type)) for c in columns(table)))
-        if not self.is_here(table.target.connection):
-            whole = f"SELECT * FROM {quote(table.target.schema, table.physical)}"
-            sql = self._fetched(engine, self._read(table.target.connection, whole), table.name)
-            return engine.stage(sql)[0], engine.describe(sql)
-        if (stored := engine.stored(table.target.schema, table.physical)) is None:
-            raise LoadError(f"It reads {table.name}, which the warehouse does not have yet. Load that first.")
-        return name, stored.layout
+    def runs_here(self, table: Table, query: Query) -> bool:
+        return self.is_here(query.connection or table.target.connection)
+
+    def copied(self, engine: Engine, table: Table) -> tuple[str, Layout]:
+        """The SQL name and columns of a copy of a table on another connection."""
+        whole = f"SELECT * FROM {quote(table.target.schema, table.physical)}"
+        sql = self._fetched(engine, self._read(table.target.connection, whole), table.name)
+        return engine.stage(sql)[0], engine.describe(sql)
 
     def _fetched(self, engine: Engine, rows: Rows, origin: str) -> str:
         """A query for rows from another connection, which are copied here first."""
@@ -74,23 +66,25 @@ class Inputs:
     def _read(self, connection: str, sql: str) -> Rows:
         from hopcat_core.sources.database import read_query
 
-        return read_query(self.stage.session, self.project.connection(connection), sql)
+        return read_query(self.session, self.project.connection(connection), sql)
 
     def sql(self, table: Table, query: Query) -> str:
         """The query as this warehouse runs it. One with a secret is there as the engine's mark for it."""
         connection = query.connection or table.target.connection
         dialect = self.project.dialect(connection)
-        sql, secret = sqltext.translate(query.sql, query.dialect, dialect), None
+
+        def prepared(text: str) -> str:
+            return self._prepared(table, query, sqltext.translate(text, query.dialect, dialect))
+
+        sql, secret = prepared(query.sql), None
         if isinstance(query, SecretQuery):
             try:
-                secret = Concealed(
-                    sql, sqltext.translate(query.real_sql, query.dialect, dialect), query.secrets
-                )
+                secret = Concealed(sql, prepared(query.real_sql), query.secrets)
             except ProjectError:  # it quotes the SQL
                 raise ProjectError(
                     f"The SQL of {table.name} is not one SELECT with {query.secrets} filled in."
                 ) from None
-        if self.is_here(connection) or self.engine.dry:
+        if self.runs_here(table, query):
             return self._with_sources(table, query, self.engine.conceal(secret) if secret else sql)
         if secret is None:
             return self._fetched(self.engine, self._read(connection, sql), table.name)
@@ -103,31 +97,43 @@ class Inputs:
         except SourceError as error:
             raise secret.refusal(connection, type(error).__name__) from None
 
+    def _prepared(self, table: Table, query: Query, sql: str) -> str:
+        """The text that goes to the database."""
+        return sql
+
     def _with_sources(self, table: Table, query: Query, sql: str) -> str:
-        staged = []
-        for alias, source in query.sources:
-            feed = self.stage.feed(table, source)
-            assert feed is not None
-            values = zip(feed.values, for_sql(self.engine, feed.relation, feed.values.values()), strict=True)
-            fields = aliased({quote(name): value.sql for name, value in values})
-            staged.append(f"{alias} AS (SELECT {fields} FROM {feed.relation})")
+        staged = [f"{alias} AS ({self._contract_rows(table, source)})" for alias, source in query.sources]
         return f"WITH {', '.join(staged)}\nSELECT * FROM (\n{sql}\n) AS q" if staged else sql
 
+    def _contract_rows(self, table: Table, source: str) -> str:
+        """The columns are those that the plan was made with, whatever other tables read."""
+        feed, planned = self.stage.feed(table, source), self.stage.outline(table, source).values
+        assert feed is not None
+        values = (
+            feed.values.get(name) or value._replace(sql=self.engine.cast("NULL", value.type))
+            for name, value in planned.items()
+        )
+        typed = zip(planned, for_sql(self.engine, feed.relation, values), strict=True)
+        return f"SELECT {aliased({quote(name): value.sql for name, value in typed})} FROM {feed.relation}"
+
     def describe(self, table: Table, query: Query) -> Layout:
-        if query not in self._queries:
-            engine, sql = self.engine, self.sql(table, query)
-            columns = _safely_described(engine.shown(sql), sql, lambda sql: engine.describe(sql).columns)
-            self._queries[query] = sql, Layout(columns)
-        return self._queries[query][1]
+        return self._described(table, query)[1]
+
+    def _described(self, table: Table, query: Query) -> tuple[str, Layout]:
+        key = query, table.id if query.sources else ""  # each table reads its own fields of a contract
+        if key not in self._queries:
+            sql = self.sql(table, query)
+            self._queries[key] = sql, self._columns(table, query, sql)
+        return self._queries[key]
+
+    def _columns(self, table: Table, query: Query, sql: str) -> Layout:
+        engine = self.engine
+        return Layout(_safely_described(engine.shown(sql), sql, lambda sql: engine.describe(sql).columns))
 
     def run(self, table: Table, query: Query, names: Iterable[str]) -> tuple[str, dict[str, Value]]:
         """Some columns of a query's rows, under the alias `s`. Of two with one name, the first counts."""
-        engine, names = self.engine, list(dict.fromkeys(names))
-        if engine.dry:
-            engine.log.append(f"-- s is the rows of:\n{engine.shown(self.sql(table, query))}")
-            return "s", {name: Value(quote("s", name), types.TEXT) for name in names}
-        select, values = self._select(table, query, names)
-        return f"{engine.scratch(select)[0]} AS s", values
+        select, values = self._select(table, query, dict.fromkeys(names))
+        return f"{self.engine.scratch(select)[0]} AS s", values
 
     def relation(self, table: Table, query: Query, names: Iterable[str]) -> tuple[str, dict[str, Value]]:
         """As `run`, but the query runs only when the relation is read."""
@@ -135,7 +141,7 @@ class Inputs:
         return f"({select}) AS s", values
 
     def _select(self, table: Table, query: Query, names: Iterable[str]) -> tuple[str, dict[str, Value]]:
-        engine, layout = self.engine, self.describe(table, query)
+        engine, (sql, layout) = self.engine, self._described(table, query)
         values, taken = {}, {}
         for name in names:
             if (column := layout.column(name)) is None:
@@ -144,7 +150,7 @@ class Inputs:
             taken[alias] = engine.cast(alias, type_)
             values[name] = Value(f"s.{alias}", type_, f"The query's {name}")
         positions = ", ".join(f"c{i}" for i in range(len(layout.columns)))
-        return f"SELECT {aliased(taken)} FROM (\n{self._queries[query][0]}\n) AS q ({positions})", values
+        return f"SELECT {aliased(taken)} FROM (\n{sql}\n) AS q ({positions})", values
 
 
 def _safely_described(

@@ -1,29 +1,25 @@
 """One table's load: what every loader uses to convert, compare, refuse and write."""
 
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from typing import Generic, TypeVar
+from typing import NamedTuple
 
-from hopcat_core.base.errors import LoadError, unknown
-from hopcat_core.base.layout import Column, Layout
-from hopcat_core.base.sql import literal, quote
+from hopcat_core.base.errors import LoadError
+from hopcat_core.base.sql import literal, quote_all
 from hopcat_core.base.text import counted
 from hopcat_core.base.types import TIMESTAMP
 from hopcat_core.catalog import Record
-from hopcat_core.models import ModelSet, Query, Table
-from hopcat_core.models.layout import TargetColumn, primary_key
-from hopcat_core.models.queries import change_feeds, is_derived
-from hopcat_core.warehouse.deliveries.feed import Feed
-from hopcat_core.warehouse.engines import Engine
-from hopcat_core.warehouse.journal.state import State, States
-from hopcat_core.warehouse.options import UpdateOptions, adopted_tables, confirmed_sources, update_command
-from hopcat_core.warehouse.plan import ddl
+from hopcat_core.models import Query
+from hopcat_core.models.layout import primary_key
+from hopcat_core.models.queries import change_feeds
+from hopcat_core.models.vault import Hub, Link, Satellite, Status
+from hopcat_core.warehouse.journal.writer import Dated, Site, Writer
+from hopcat_core.warehouse.options import update_command
+from hopcat_core.warehouse.plan.review import Review, T
+from hopcat_core.warehouse.sql.changes import signed_differences, totals
 from hopcat_core.warehouse.sql.values import Risk, Value, as_text, convert, is_text, refuse_loss
-
-T = TypeVar("T", bound=Table, covariant=True)
 
 
 @dataclass
@@ -34,65 +30,32 @@ class Counts:
     quarantined: int = 0
 
 
+class Differences(NamedTuple):
+    """Between the rows that a table is to have and those that it has."""
+
+    lacks: int
+    stale: int
+    rows: str = ""
+    """Where they are known: a table of the rows that differ, as `Writer.replace` takes it."""
+
+    @property
+    def exist(self) -> bool:
+        return bool(self.lacks or self.stale)
+
+
 @dataclass(kw_only=True)
-class Load(Generic[T]):
-    engine: Engine
-    table: T
-    models: ModelSet
-    load_date: datetime
+class Load(Review[T]):
+    """The table has its planned columns by now, and the feeds have their rows."""
+
     zone: str
     """The time zone of load dates."""
     cycle: int | None
-    options: UpdateOptions
-    wanted: Sequence[TargetColumn]
-    layout: Layout
-    """The table's columns in the warehouse."""
-    created: bool
-    state: State
-    states: States
-    feed: Callable[[str], Feed | None]
+    writer: Writer
     query: Callable[[Query, Iterable[str]], tuple[str, dict[str, Value]]]
     """A query as a relation with the alias `s`, and a value for each of the named columns."""
-    read: Callable[[Table], tuple[str, Layout]]
-    """The SQL name and columns of a table that this one is made from."""
     counts: Counts = field(default_factory=Counts)
     notes: list[str] = field(default_factory=list)
     _risks: list[Risk] = field(default_factory=list)
-
-    @cached_property
-    def name(self) -> str:
-        return ddl.name_of(self.engine, self.table)
-
-    @property
-    def model(self) -> str:
-        return getattr(self.models.model_of(self.table), "name", "")
-
-    @cached_property
-    def derived(self) -> bool:
-        """Whether it is made only from tables of the models."""
-        return is_derived(self.models, self.table)
-
-    @property
-    def is_adopted(self) -> bool:
-        return self.table.id in adopted_tables(self.models, self.options)
-
-    def is_confirmed(self, record: Record) -> bool:
-        return record.key in confirmed_sources(self.models, self.options)
-
-    def stored(self, name: str) -> Column:
-        if (column := self.layout.column(name)) is None:
-            raise LoadError(f"{self.name} has no column {name}. Let hopcat add it, with `--ddl apply`.")
-        return column
-
-    def column(self, name: str, alias: str = "") -> str:
-        return quote(alias, self.stored(name).name)
-
-    def read_column(self, table: Table, name: str) -> Value:
-        """A column of a table that this one is made from."""
-        layout = self.layout if table is self.table else self.read(table)[1]
-        if (column := layout.column(name)) is None:
-            raise LoadError(f"{table.name} in the warehouse: {unknown('column', name, layout.names)}")
-        return Value(quote(column.name), column.type, f"{table.name}.{column.name}")
 
     # What is there
 
@@ -103,23 +66,14 @@ class Load(Generic[T]):
             return facts.rows, facts.latest
         dated = getattr(getattr(self.table, "rules", self.table), "load_date", "")
         latest = f"max({self.engine.cast(self.column(dated), TIMESTAMP)})" if dated else "NULL"
-        found = None if self.created else self.engine.first(f"SELECT count(*), {latest} FROM {self.name}")
+        found = None if self.empty else self.engine.first(f"SELECT count(*), {latest} FROM {self.name}")
         return (found[0], found[1] or self.state.changed_at) if found and found[0] else (0, None)
-
-    @property
-    def empty(self) -> bool:
-        return self.created or not (self.engine.dry or self.extent[0])
 
     @property
     def gained(self) -> list[str]:
         """The model's columns that the table's rows have never been given."""
-        names = (self.stored(each.name).name for each in self.wanted)
-        return [] if self.empty or self.engine.dry else [n for n in names if n not in self.state.columns]
-
-    def count_anew(self) -> None:
-        """An empty dimension hands out keys that may have meant other members before."""
-        if self.empty:
-            self.state.build, self.state.highest = os.urandom(3).hex(), 0
+        names = (self.stored(column.name).name for column in self.wanted)
+        return [] if self.empty else [name for name in names if name not in self.state.columns]
 
     def among(self, column: str, keys: str, count: int) -> str:
         """The table, cut down to the rows whose `column` is among `keys` when those are few."""
@@ -236,7 +190,7 @@ class Load(Generic[T]):
                 f"each time, say so: `hopcat catalog set {source} --delivery-type FULL_SNAPSHOT`."
             )
 
-    # Writing. A load writes its table with one statement, or one `replace`.
+    # Writing
 
     def select(self, values: Mapping[str, str], rest: str = "", also: Mapping[str, str] = {}) -> str:
         """A query that gives the model's columns these values, and NULL to the others. `also` are further
@@ -252,42 +206,61 @@ class Load(Generic[T]):
         """Those of `select`."""
         return ", ".join(self.column(each.name) for each in self.wanted)
 
+    @property
+    def site(self) -> Site:
+        return Site(self.table, self.layout)
+
+    @property
+    def dated(self) -> Dated | None:
+        """How the rows of this load can be told from all earlier ones, where they can."""
+        latest = self.extent[1]
+        if not isinstance(self.table, Hub | Link | Satellite | Status) or (
+            latest and latest >= self.load_date
+        ):
+            return None
+        return Dated(self.stored(self.table.rules.load_date).name, self.load_date)
+
     def append(self, *selects: str) -> None:
         if selects:
+            names = [self.stored(column.name).name for column in self.wanted]
             query = "\nUNION ALL\n".join(selects)
-            self.counts.added += self.engine.execute(f"INSERT INTO {self.name} ({self.columns})\n{query}")
+            fills = self.empty and not self.counts.added
+            self.counts.added += self.writer.append(self.site, names, query, dated=self.dated, fills=fills)
 
     def differences(
-        self, rows: str, count: int, where: str = "", ignore: Sequence[str] = ()
-    ) -> tuple[int, int]:
-        """How many of `rows` the table (as `t`, within `where`) lacks, and how many others it holds."""
+        self, rows: str, count: int, where: str = "", ignore: Sequence[str] = (), extra: Iterable[str] = ()
+    ) -> Differences:
+        """How many of `rows` the table (as `t`, within `where`) lacks, and how many others it holds. Both
+        have `extra` columns too."""
         if self.empty:
-            return count, 0
+            return Differences(count, 0)
         left_out = (*ignore, self.table.target.cycle_column)
-        compared = ", ".join(self.column(each.name) for each in self.wanted if each.name not in left_out)
-        stored = self._within(where)
-        lacks = self.engine.count(
-            f"(SELECT {compared} FROM {rows} EXCEPT ALL SELECT {compared} FROM {stored}) AS x"
-        )
-        return (1, 0) if self.engine.dry else (lacks, self.engine.count(stored) - count + lacks)
+        names = [*(self.stored(c.name).name for c in self.wanted if c.name not in left_out), *extra]
+        changes, found = self.engine.scratch(signed_differences(names, self._within(where), rows))
+        lacks, stale = totals(self.engine, changes) if found else (0, 0)
+        return Differences(lacks, stale, changes if len(names) == len(self.layout.columns) else "")
 
     def replace(
-        self, rows: str, differences: tuple[int, int], where: str = "", extra: Iterable[str] = ()
+        self, rows: str, differences: Differences, where: str = "", extra: Iterable[str] = ()
     ) -> None:
         """Make the table, within `where`, equal to `rows`, unless it is. Both have `extra` columns too."""
-        if any(differences):
-            columns = ", ".join((self.columns, *map(quote, extra)))
-            self.counts.changed = changed = self._changed(rows, differences, where)
-            self.counts.added, self.counts.removed = (count - changed for count in differences)
-            self.engine.replace(self.name, columns, f"SELECT {columns} FROM {rows}", where)
+        if not differences.exist:
+            return
+        names = [*(self.stored(column.name).name for column in self.wanted), *extra]
+        self.counts.changed = changed = self._changed(rows, differences, where)
+        self.counts.added, self.counts.removed = differences.lacks - changed, differences.stale - changed
+        if self.empty:
+            self.writer.append(self.site, names, f"SELECT {quote_all(names)} FROM {rows}", fills=True)
+        else:
+            self.writer.replace(self.site, names, rows, where, differences.rows)
 
-    def _changed(self, rows: str, differences: tuple[int, int], where: str) -> int:
+    def _changed(self, rows: str, differences: Differences, where: str) -> int:
         """How many of the rows that the table lacks take the place of one with the same key."""
         key = ", ".join(map(self.column, getattr(self.table, "grain", ()) or primary_key(self.table)))
-        if not (key and all(differences)):
+        if not (key and differences.lacks and differences.stale):
             return 0
         new_keys = f"(SELECT {key} FROM {rows} EXCEPT ALL SELECT {key} FROM {self._within(where)}) AS x"
-        return differences[0] - self.engine.count(new_keys)
+        return differences.lacks - self.engine.count(new_keys)
 
     def _within(self, where: str) -> str:
         return f"{self.name} AS t WHERE {where}" if where else f"{self.name} AS t"

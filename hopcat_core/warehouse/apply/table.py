@@ -1,202 +1,201 @@
-"""One warehouse during a wave. It loads each table in a transaction of its own: DDL, rows and state."""
+"""Applies one table's plan in a transaction of its own: DDL, rows, state and journal entry."""
 
-from collections.abc import Iterable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from functools import cache, partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-from hopcat_core import sources
+from hopcat_core.base import types
 from hopcat_core.base.errors import LoadError
-from hopcat_core.base.layout import Column, Layout
+from hopcat_core.base.layout import Layout
 from hopcat_core.base.sql import literal
-from hopcat_core.models import ModelSet, Table, Target
+from hopcat_core.models import Table, Target
 from hopcat_core.models.business import SqlTable
-from hopcat_core.models.layout import Layouts, TargetColumn
-from hopcat_core.models.vault import Satellite, VaultTable
-from hopcat_core.warehouse.apply.inputs import Columns, Inputs
+from hopcat_core.models.layout import TargetColumn
+from hopcat_core.models.vault import Satellite
+from hopcat_core.warehouse import kinds
+from hopcat_core.warehouse.apply.inputs import Inputs
 from hopcat_core.warehouse.apply.load import Counts, Load
-from hopcat_core.warehouse.deliveries.content import ContentGate
 from hopcat_core.warehouse.deliveries.feed import Feed
 from hopcat_core.warehouse.deliveries.stage import Stage
-from hopcat_core.warehouse.engines import Engine, Stored
-from hopcat_core.warehouse.journal.state import Facts, State, States, signature
-from hopcat_core.warehouse.kinds import loader
-from hopcat_core.warehouse.options import Clock, UpdateOptions, adopted_tables, confirmed_sources
-from hopcat_core.warehouse.plan import ddl, meaning, recipes, spelling
+from hopcat_core.warehouse.engines import Engine
+from hopcat_core.warehouse.journal import formats
+from hopcat_core.warehouse.journal.entries import Entry, Journal, JournalLoad, Reference
+from hopcat_core.warehouse.journal.recording import Keeping, Recording, place_of
+from hopcat_core.warehouse.journal.state import Facts, lasting
+from hopcat_core.warehouse.journal.undo import Undoer
+from hopcat_core.warehouse.journal.writer import SideTable, Writer
+from hopcat_core.warehouse.plan import ddl
+from hopcat_core.warehouse.plan.planner import Planner, view_definition
+from hopcat_core.warehouse.plan.steps import Create, TablePlan, Widen
+
+R = TypeVar("R")
+_CYCLE_COLUMNS = (TargetColumn("cycle_id", types.BIGINT), TargetColumn("updated_at", types.TIMESTAMP))
 
 
 class Loaded(NamedTuple):
-    layout: Layout
     counts: Counts
-    rows: int | None
+    rows: int | None = None
     """None for a view."""
-    notes: list[str]
+    notes: Sequence[str] = ()
 
 
-class Warehouse:
-    def __init__(
-        self,
-        engine: Engine,
-        models: ModelSet,
-        session: sources.Session,
-        options: UpdateOptions,
-        clock: Clock,
-        offline: Columns,
-    ) -> None:
-        """`offline` gives a table's columns in a dry run, when what its SQL reads may not exist yet."""
-        self.engine, self.models, self.options, self.clock = engine, models, options, clock
-        self.states = States(engine)
-        self.gate = ContentGate(engine, models, confirmed_sources(models, options), self._comparable)
-        self.stage = Stage(engine, models, session, self.states, self.gate)
-        self.inputs = Inputs(self.stage)
-        self.layouts = Layouts(models, self.inputs.describe, self.inputs.stored)
-        self.columns = offline if engine.dry else self.layouts.of
-        self.definition = cache(self._definition)
-        self._cycles: dict[Target, int] = {}
+class Filler:
+    """Gives tables their rows, through whichever writer it is handed."""
 
-    def _definition(self, table: Table) -> str:
-        """Changes whenever the same source rows could give the table other rows."""
-        contracts = self.models.contracts
-        promised = [(contracts.record(n).source.source_indicator, contracts.layout(n)) for n in table.sources]
-        return signature(table, self.layouts.of(table), promised, self.options.ghost_rows)
+    def __init__(self, planner: Planner, stage: Stage, inputs: Inputs) -> None:
+        self.planner, self.stage, self.inputs = planner, stage, inputs
+        self.models, self.options, self.clock = planner.models, planner.options, planner.clock
+        self.cycles: dict[Target, int] = {}
 
-    def _comparable(self, table: Table) -> State | None:
-        """The state of a table that has rows which mean what its model says. Any other is new, or refused."""
-        engine, name = self.engine, ddl.name_of(self.engine, table)
-        if (stored := engine.stored(table.target.schema, table.physical)) is None or not engine.has_rows(
-            name
-        ):
-            return None
-        state = self.states.get(engine, name)
-        if not isinstance(table, VaultTable):
-            return state
-        models, wanted = self.models, self.layouts.of(table)
-        now = dict(meaning.settings_of(models, table, build_of=str))  # only a fact asks for a build
-        is_refused = (
-            recipes.differences(table, state)
-            or meaning.missing_column(models, name, table, wanted, stored.layout, state)
-            or meaning.changed_settings(models, table, state.meaning, now)
-        )
-        return None if is_refused else state
+    def alter(self, engine: Engine, plan: TablePlan) -> None:
+        name, steps = ddl.name_of(engine, plan.table), plan.ddl
+        with engine.altering(name) if any(isinstance(step, Widen) for step in steps) else nullcontext():
+            for step in steps:
+                engine.execute(ddl.statement(engine, name, step))
 
-    def prepare(self, tables: Iterable[Table]) -> None:
-        """What all tables share: schemas, the state table and the run's number."""
-        engine, targets = self.engine, dict.fromkeys(table.target for table in tables)
-        for schema in dict.fromkeys(target.schema for target in targets):
-            engine.ensure_schema(schema)
-        self.states.create(engine)
-        counted: dict[str, int] = {}
-        for target in (each for each in targets if each.cycle_column and self.options.load):
-            name = engine.table(target.schema, target.cycle_table)
-            if name not in counted:
-                with engine.transaction():
-                    engine.execute(
-                        f"CREATE TABLE IF NOT EXISTS {name} (cycle_id BIGINT, updated_at TIMESTAMP(6))"
-                    )
-                    counted[name] = (
-                        1 + (engine.first(f"SELECT coalesce(max(cycle_id), 0) FROM {name}") or [0])[0]
-                    )
-                    engine.replace(
-                        name,
-                        "cycle_id, updated_at",
-                        f"SELECT {counted[name]}, {literal(self.clock.of(target))}",
-                    )
-            self._cycles[target] = counted[name]
-
-    def load(self, engine: Engine, table: Table) -> Loaded:
-        name, stored = ddl.name_of(engine, table), engine.stored(table.target.schema, table.physical)
-        if (
-            isinstance(table, SqlTable)
-            and table.view
-            and engine.has_views
-            and self.inputs.lasts(table, table.query)
-        ):
-            return self._view(table, name, stored)
-        wanted = self.columns(table)
-        kinds = (
-            ddl.other_kinds(engine, table, wanted, stored.layout)
-            if stored and self.options.ddl == "convert"
-            else []
-        )
-        statements, layout = ddl.plan(engine, table, wanted, stored, kinds)
-        if stored and self.options.ddl == "skip":
-            statements, layout = [], stored.layout
-        self._allow(statements)
-        state = self.states.get(engine, name) if stored else State()
-        if state.facts and state.facts.definition != self.definition(table):
-            state.facts = None
-        feeds = [feed for source in table.sources if (feed := self.stage.feed(table, source))]
-        if state.facts and feeds and not statements and all(feed.before and not feed.count for feed in feeds):
-            return Loaded(layout, Counts(), state.facts.rows, [])
-
-        now = self._meaning(engine, table, wanted, stored, state)
-        ddl.refuse_lossy(engine, table, kinds)
-        with engine.transaction():
-            if state.facts and not self.states.hold(engine, name):
-                state.facts = None
-            if not state.facts and any(feed.before for feed in feeds):
-                raise LoadError("Something else wrote to it during this wave. Run the wave again.")
-            with engine.altering(name) if any(ddl.WIDEN in each for each in statements) else nullcontext():
-                for statement in statements:
-                    engine.execute(statement)
-            load = Load(
-                engine=engine,
-                table=table,
-                models=self.models,
-                load_date=self.clock.of(table.target),
-                zone=self.clock.zone(table.target),
-                cycle=self._cycles.get(table.target) if table.target.cycle_column else None,
-                options=self.options,
-                wanted=wanted,
-                layout=layout,
-                created=stored is None,
-                state=state,
-                states=self.states,
-                feed=partial(self.stage.feed, table),
-                query=partial(self.inputs.run, table),
-                read=cache(partial(self.inputs.table, engine, self.columns)),
-            )
-            before, _ = load.extent
-            if self.options.load:
-                recipes.hold(load)
-                spelling.hold(load)
-                loader(table)(load)
-                state.meaning, state.owner = now, meaning.owner_of(self.models, table)
-                state.profiles |= self.gate.profiles.get(table.id, {})
-                state.columns = [load.stored(each.name).name for each in wanted]
-            for statement in () if stored else ddl.constraints(engine, table):
+    def constrain(self, engine: Engine, plan: TablePlan) -> None:
+        """A new table gets its keys after its first rows, which is faster."""
+        if any(isinstance(step, Create) for step in plan.steps):
+            for statement in ddl.constraints(engine, plan.table):
                 if "REFERENCES" in statement:  # it locks the parent, and links name theirs in any order
                     engine.exclusive()
                 engine.execute(statement)
-            rows = before + load.counts.added - load.counts.removed
-            state.facts = self._facts(load, feeds, rows)
-            self.states.put(engine, name, state)
-        return Loaded(layout, load.counts, rows, load.notes)
 
-    def _meaning(
-        self,
-        engine: Engine,
-        table: Table,
-        wanted: Sequence[TargetColumn],
-        stored: Stored | None,
-        state: State,
-    ) -> dict[str, str]:
-        """What the table's rows will mean. Raises if those that it has meant something else."""
-        models, name = self.models, ddl.name_of(engine, table)
-        if table.id in adopted_tables(models, self.options):
-            state.meaning, state.recipe, state.owner = {}, {}, None
-        built = cache(lambda of: self.states.build_of(engine, ddl.name_of(engine, of)))
-        now = dict(meaning.settings_of(models, table, built))
-        if stored:
-            state.columns = state.columns or stored.layout.names
-            refusal = (
-                meaning.missing_column(models, name, table, wanted, stored.layout, state)
-                or meaning.other_owner(models, table, state)
-                or meaning.changed_settings(models, table, state.meaning, now)
-            )
-            if refusal and engine.has_rows(name):
-                raise refusal
-        return now
+    def fill(self, writer: Writer, plan: TablePlan) -> Load[Table]:
+        table, target = plan.table, plan.table.target
+        assert plan.layout is not None
+        load = Load(
+            engine=writer.engine,
+            models=self.models,
+            options=self.options,
+            table=table,
+            name=writer.name(table),
+            load_date=self.clock.of(target),
+            wanted=plan.wanted,
+            layout=plan.layout,
+            empty=plan.is_empty,
+            state=plan.state,
+            feed=partial(self.stage.feed, table),
+            queries=plan.queries.__getitem__,
+            read=cache(partial(self._read, writer)),
+            zone=self.clock.zone(target),
+            cycle=self.cycles.get(target, 0) if target.cycle_column else None,
+            writer=writer,
+            query=partial(self.inputs.run, table),
+        )
+        _ = load.extent
+        if self.options.load:
+            kinds.load(load)
+        return load
+
+    def _read(self, writer: Writer, table: Table) -> tuple[str, Layout]:
+        if not self.inputs.is_here(table.target.connection):
+            return self.inputs.copied(writer.engine, table)
+        if (layout := self.planner.layout_after(table, writer.engine)) is None:
+            raise LoadError(f"It reads {table.name}, which the warehouse does not have yet. Load that first.")
+        return writer.name(table), layout
+
+
+class Applier(Filler):
+    """Of one warehouse, during one wave."""
+
+    def __init__(self, planner: Planner, load: JournalLoad) -> None:
+        super().__init__(planner, planner.stage, Inputs(planner.stage))
+        self.engine, self.states, self.load = planner.engine, planner.states, load
+        self._keep = self.models.project.config.keep_undo
+        self._position = itertools.count()
+
+    def begin(self, tables: Iterable[Table]) -> None:
+        """What all tables share: schemas, the journal's record of the load, and the run's number."""
+        engine, targets = self.engine, dict.fromkeys(table.target for table in tables)
+        for schema in dict.fromkeys(target.schema for target in targets):
+            engine.ensure_schema(schema)
+        formats.migrate(engine, self.states)
+        if self._keep.is_on:
+            Journal(engine).begin(self.load)
+        counters: dict[str, int] = {}
+        for target in (target for target in targets if target.cycle_column and self.options.load):
+            counter = SideTable(name=target.cycle_table, target=target)
+            if counter.id not in counters:
+                counters[counter.id] = self._in_transaction(engine, counter, partial(self._count_up, counter))
+            self.cycles[target] = counters[counter.id]
+
+    def _count_up(self, counter: SideTable, writer: Writer, _: Entry) -> int:
+        site, engine = writer.side_table(counter, _CYCLE_COLUMNS), writer.engine
+        (last,) = engine.first(f"SELECT coalesce(max(cycle_id), 0) FROM {writer.name(counter)}") or (0,)
+        moment = literal(self.clock.of(counter.target))
+        row, _count = engine.scratch(f"SELECT {last + 1} AS cycle_id, {moment} AS updated_at")
+        writer.replace(site, [column.name for column in _CYCLE_COLUMNS], row)
+        return int(last + 1)
+
+    def finish(self) -> None:
+        self.stage.finish()
+        Undoer(self.engine, self.states).expire(self.load.group, self._keep)
+
+    def _in_transaction(self, engine: Engine, table: Table, work: Callable[[Writer, Entry], R]) -> R:
+        entry = Entry(table.name, place_of(table))
+        writer = Recording(engine, self.states, entry) if self._keep.is_on else Keeping(engine, self.states)
+        with engine.transaction():
+            result = work(writer, entry)
+            if self._keep.is_on and (entry.writes or entry.state is not None):
+                Journal(engine).add(self.load.load_id, next(self._position), entry)
+        return result
+
+    def apply(self, engine: Engine, plan: TablePlan) -> Loaded:
+        """`engine` may be a worker's session."""
+        table, state = plan.table, plan.state
+        if plan.is_view:
+            if plan.steps:
+                self._in_transaction(engine, table, partial(self._define, plan))
+            return Loaded(Counts())
+        feeds = [feed for source in table.sources if (feed := self.stage.feed(table, source))]
+        if state.facts and not self.states.get(engine, ddl.name_of(engine, table)).facts:
+            state.facts = None  # something else has written to it since the plan was made
+        if state.facts and feeds and not plan.ddl and all(feed.before and not feed.count for feed in feeds):
+            return Loaded(Counts(), state.facts.rows)
+        for query in table.queries if self.options.load else ():
+            self.inputs.describe(table, query)  # rows from another connection must outlast a rollback
+        return self._in_transaction(engine, table, partial(self._load, plan, feeds))
+
+    def _define(self, plan: TablePlan, writer: Writer, entry: Entry) -> None:
+        view = plan.table
+        assert isinstance(view, SqlTable)
+        writer.define_view(view, self.inputs.sql(view, view.query))
+        plan.state.defined = view_definition(writer.engine, view)
+        self._remember(writer, plan, entry)
+
+    def _load(self, plan: TablePlan, feeds: Sequence[Feed], writer: Writer, entry: Entry) -> Loaded:
+        engine, table, state = writer.engine, plan.table, plan.state
+        if state.facts and not self.states.hold(engine, writer.name(table)):
+            state.facts = None
+        if not state.facts and any(feed.before for feed in feeds):
+            raise LoadError("Something else wrote to it during this wave. Run the wave again.")
+        taken = dict(state.deliveries)
+        self.alter(engine, plan)
+        load = self.fill(writer, plan)
+        self.constrain(engine, plan)
+        if self.options.load:
+            state.profiles |= self.stage.profiles(table)
+            state.columns = [load.stored(column.name).name for column in plan.wanted]
+        rows = load.extent[0] + load.counts.added - load.counts.removed
+        state.facts = self._facts(load, feeds, rows)
+        entry.sources = [feed.record.name for feed in feeds]
+        entry.files = {name: digest for name, digest in state.deliveries.items() if taken.get(name) != digest}
+        self._remember(writer, plan, entry)
+        return Loaded(load.counts, rows, load.notes)
+
+    def _remember(self, writer: Writer, plan: TablePlan, entry: Entry) -> None:
+        table, name = plan.table, writer.name(plan.table)
+        if (before := self.states.lasting(name)) != lasting(plan.state):
+            entry.state = before
+        entry.references = [
+            Reference(column, place_of(parent), parent.hash_key) for column, parent in ddl.references(table)
+        ]
+        if not entry.references:
+            entry.reads = [place_of(parent) for parent in self.models.upstream(table)]
+        self.states.put(writer.engine, name, plan.state)
 
     def _facts(self, load: Load[Table], feeds: Sequence[Feed], rows: int) -> Facts | None:
         """What lets the next wave give the table only the rows that changed."""
@@ -208,17 +207,4 @@ class Warehouse:
         if not isinstance(load.table, Satellite):  # keys stay for good, whatever else is loaded
             seen = old.seen | seen
         complete = not before or (old.complete and all(feed.before for feed in feeds))
-        return Facts(self.definition(load.table), rows, latest, seen, complete)
-
-    def _allow(self, statements: list[str]) -> None:
-        if statements and self.options.ddl in ("fail", "skip"):
-            raise LoadError(f"It needs DDL, which this update may not run: {'; '.join(statements)}")
-
-    def _view(self, table: SqlTable, name: str, stored: Stored | None) -> Loaded:
-        if stored and not stored.view:
-            raise LoadError(f"{name} is a table in the warehouse, but a view in the model. Drop the table.")
-        self._allow([] if stored else [f"CREATE VIEW {name}"])
-        columns = tuple(Column(each.name, each.type) for each in self.columns(table))
-        with self.engine.transaction():
-            self.engine.define_view(name, self.inputs.sql(table, table.query))
-        return Loaded(Layout(columns), Counts(), None, [])
+        return Facts(self.planner.definition(load.table), rows, latest, seen, complete)

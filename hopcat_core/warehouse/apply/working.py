@@ -89,4 +89,4 @@ def backfill(load: Load[Table], values: Mapping[str, str], joins: str = "", of: 
     """Give each stored row `o` these values. `of` is a copy of the table with more columns to join on."""
     row = {quote(name): values.get(name, quote("o", name)) for name in load.layout.names}
     rows, _ = load.engine.scratch(f"SELECT {aliased(row)} FROM {of or load.name} AS o {joins}")
-    load.engine.replace(load.name, ", ".join(row), f"SELECT * FROM {rows}")
+    load.writer.replace(load.site, load.layout.names, rows)

@@ -64,7 +64,7 @@ class Seen:
         self._keys, self._columns = staged.keys, {name: alias for alias, name in staged.fields.items()}
         self._bare_name = f"hopcat_seen_{signature(group, feed.record.key)}"
         self.name = engine.table("", self._bare_name)
-        possible = engine.has_tokens and feed.unique and not engine.dry
+        possible = engine.has_tokens and feed.unique
         self.followers = [table for table in readers if possible and _can_follow(table, feed)]
         types = [(name, value.type) for name, value in feed.values.items()]
         self._signature = signature(types, list(feed.hashes), sorted(feed.unique))

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
+from types import MappingProxyType
 
 from msgspec import structs
 
@@ -17,11 +19,13 @@ from hopcat_core.models.queries import query_fields
 from hopcat_core.models.vault import VaultTable
 from hopcat_core.project.connections import parse_url
 from hopcat_core.sources import DELIVERY, Rows
+from hopcat_core.sources.files import file_mode
 from hopcat_core.warehouse.deliveries.content import ContentGate
 from hopcat_core.warehouse.deliveries.feed import Feed, HubKey, hub_keys
 from hopcat_core.warehouse.deliveries.seen import Seen, Staged, identity_of
 from hopcat_core.warehouse.engines import Engine
-from hopcat_core.warehouse.journal.state import States
+from hopcat_core.warehouse.journal.state import Profile, States
+from hopcat_core.warehouse.options import UpdateOptions
 from hopcat_core.warehouse.sql.clauses import aliased, numbered
 from hopcat_core.warehouse.sql.values import Value, is_text
 
@@ -35,43 +39,61 @@ class _Wanted:
 
 
 class Stage:
+    """`live` has the sources' layouts as the gate saw them."""
+
     def __init__(
         self,
         engine: Engine,
         models: ModelSet,
         session: sources.Session,
         states: States,
-        gate: ContentGate | None = None,
+        live: Mapping[str, Layout] = MappingProxyType({}),
     ) -> None:
-        self._gate = gate
-        self.engine, self.models, self.session, self.states = engine, models, session, states
+        self.engine, self.models, self.session, self.states, self.live = engine, models, session, states, live
+        self.gate: ContentGate | None = None
+        self._layouts = Layouts(models)
         self._feeds: dict[tuple[str, str], Feed | HopcatError] = {}
         self._seen: list[Seen] = []
+        self.outline = cache(self._outline)
+
+    def columns_read(self, table: Table, source: str) -> list[Column]:
+        """SQL may read any field that is still there. Other tables read those that they name."""
+        layout = self.models.contracts.layout(source)
+        if isinstance(table, VaultTable):
+            return list(filter(None, map(layout.column, self._layouts.source_fields(table).get(source, ()))))
+        columns = list(layout.columns)
+        if all(query.is_whole_contract for query in table.queries):
+            named = [layout.column(name) for name in query_fields(table)]
+            columns = [column for column in columns if column in named] if named and all(named) else columns
+        there = self.live.get(self.models.contracts.record(source).key)
+        return [column for column in columns if not there or there.column(column.physical)]
+
+    def _outline(self, table: Table, source: str) -> Feed:
+        """What a table will get of a source, without its rows."""
+        record, columns = self.models.contracts.record(source), self.columns_read(table, source)
+        if table.queries and (in_place := self._in_place(record, columns)):
+            return in_place
+        if file_mode(record) == "each":
+            columns.append(Column(DELIVERY, types.TEXT))
+        _, values = _as_staged(self.engine, columns, record.name)
+        return Feed(record, "", dict(zip((column.name for column in columns), values, strict=True)))
 
     def fill(
-        self,
-        tables: Iterable[tuple[Table, Sequence[str]]],
-        layouts: Layouts,
-        live: Mapping[str, Layout],
-        definition: Callable[[Table], str],
+        self, tables: Iterable[Table], options: UpdateOptions, definition: Callable[[Table], str]
     ) -> None:
-        """Stage these sources of these tables. One that fails is an error only for those that read it."""
+        """Stage the sources of these tables. One that fails is an error only for those that read it."""
         wanted: dict[str, _Wanted] = {}
-        for table, names in tables:
-            for name in names:
+        for table in tables if options.load else ():
+            for name in self.models.read_by(table, options.source_group):
                 record = self.models.contracts.record(name)
-                each = wanted.setdefault(record.key, _Wanted(record))
-                fields = each.readers.setdefault(table, set())
+                source = wanted.setdefault(record.key, _Wanted(record))
+                source.readers.setdefault(table, set()).update(c.name for c in self.columns_read(table, name))
                 if isinstance(table, VaultTable):
-                    fields.update(layouts.source_fields(table).get(name, ()))
-                    keys = (key for source, key in hub_keys(table) if source == name)
-                    each.hashes.setdefault(table, []).extend((table.rules.recipe, key) for key in keys)
-                else:
-                    columns, there = _query_reads(self.models, table, name), live.get(record.key)
-                    fields.update(c.name for c in columns if not there or there.column(c.physical))
+                    keys = (key for contract, key in hub_keys(table) if contract == name)
+                    source.hashes.setdefault(table, []).extend((table.rules.recipe, key) for key in keys)
         with self.engine.transaction(snapshot=True):
-            for each in wanted.values():
-                self._attempt(each, definition)
+            for source in wanted.values():
+                self._attempt(source, definition)
 
     def _attempt(self, wanted: _Wanted, definition: Callable[[Table], str]) -> None:
         """A bad value fails the tables that read its field. The source is then read again for the others."""
@@ -97,9 +119,13 @@ class Stage:
         """The seen rows that the table will have taken in once it has loaded."""
         return {each.name: each.version for each in self._seen if table in each.followers}
 
+    def profiles(self, table: Table) -> dict[str, Profile]:
+        """What the content gate is to compare the table's next deliveries with."""
+        return self.gate.profiles.get(table.id, {}) if self.gate else {}
+
     def finish(self) -> None:
         for copy in self._seen:
-            if not (self._gate and copy.feed.record.key in self._gate.doubts):
+            if not (self.gate and copy.feed.record.key in self.gate.doubts):
                 copy.advance()
 
     def _stage(self, wanted: _Wanted, definition: Callable[[Table], str]) -> None:
@@ -135,8 +161,8 @@ class Stage:
             feed = replace(staged, table=name, count=count)
             self._feeds |= {(table.id, record.key): feed for table in waiting}
             copy.changes = copy.changes if in_step else whole
-        if self._gate:
-            self._gate.inspect(raw, {table: self._feed_of(table, record) for table in readers})
+        if self.gate:
+            self.gate.inspect(raw, {table: self._feed_of(table, record) for table in readers})
         if raw.extracted:
             engine.release(raw.table)
         if copy.worthwhile:
@@ -199,11 +225,11 @@ class Stage:
         unique = frozenset(names.get(name, "") for name in layout.primary_key)
         return Feed(record, relation, values, unique=frozenset() if "" in unique else unique)
 
+    def _read(self, record: Record, columns: Sequence[Column]) -> Rows:
+        return sources.read(self.session, record, [column.name for column in columns])
+
     def _extracted(self, record: Record, columns: Sequence[Column]) -> Feed:
-        if self.engine.dry:
-            rows = Rows(tuple(columns), iter(()))
-        else:
-            rows = sources.read(self.session, record, [column.name for column in columns])
+        rows = self._read(record, columns)
         if rows.deliveries and rows.columns[-1].name != DELIVERY:
             rows = replace(rows, columns=(*rows.columns, Column(DELIVERY, types.TEXT)))
         table, values = ingest(self.engine, rows, record.name)
@@ -211,26 +237,24 @@ class Stage:
         return Feed(record, table, named, deliveries=rows.deliveries, extracted=True)
 
 
-def _query_reads(models: ModelSet, table: Table, source: str) -> Sequence[Column]:
-    """SQL may read any field. A table that takes a contract as it is reads only those that it names."""
-    layout = models.contracts.layout(source)
-    if not all(query.is_whole_contract for query in table.queries):
-        return layout.columns
-    named = [layout.column(name) for name in query_fields(table)]
-    return [column for column in named if column] if named and all(named) else layout.columns
-
-
 def ingest(engine: Engine, rows: Rows, origin: str) -> tuple[str, list[Value]]:
     """Stage rows. Returns their table, and a value for each column under the alias `s`."""
-    columns, values = [], []
-    for i, column in enumerate(rows.columns):
+    columns, values = _as_staged(engine, rows.columns, origin)
+    return engine.ingest(rows, columns, origin)[0], values
+
+
+def _as_staged(
+    engine: Engine, columns: Sequence[Column], origin: str
+) -> tuple[list[tuple[str, types.DataType]], list[Value]]:
+    """The name and type that each column is staged under, and its value."""
+    staged, values = [], []
+    for i, column in enumerate(columns):
         as_digits = column.type.kind == "decimal" and is_text(engine, column.type)
-        columns.append((f"c{i}", types.TEXT if as_digits else engine.storable(column.type)))
+        staged.append((f"c{i}", types.TEXT if as_digits else engine.storable(column.type)))
         values.append(
-            Value(f"s.c{i}", column.type if as_digits else columns[-1][1], f"{origin}.{column.name}")
+            Value(f"s.c{i}", column.type if as_digits else staged[-1][1], f"{origin}.{column.name}")
         )
-    name = quote(f"rows of {origin}") if engine.dry else engine.ingest(rows, columns, origin)[0]
-    return name, values
+    return staged, values
 
 
 def _label(record: Record, column: Column) -> str:

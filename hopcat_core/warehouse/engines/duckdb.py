@@ -2,8 +2,10 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,7 @@ _BATCH_FUNCTIONS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "hopcat_lower": ("VARCHAR", str.lower),
     "hopcat_sha512": ("BLOB", lambda value: hashlib.sha512(value).hexdigest()),
 }
+_CREATE_VIEW = re.compile(r'^CREATE VIEW (?:"[^"]*"|[^"])+? AS ')
 _WRITES = ("INSERT", "DELETE", "MERGE", "UPDATE", "CREATE")
 
 
@@ -36,11 +39,14 @@ class DuckDB(Engine):
                 stack.enter_context(locked(Path(f"{path}.lock"), f"The warehouse {path}"))
             if write or path.exists():
                 self.session = stack.enter_context(self.connection.connect(write=write))
-                self._lookups = stack.enter_context(self.session.cursor())
-                self._look("SET preserve_insertion_order = false")
-                if write and (schema := self.connection.schema):
-                    self.ensure_schema(schema)
-                    self._look(f"SET search_path = {literal(quote(schema) + ',main')}")
+            else:  # to a reader, a warehouse that does not exist yet is an empty one
+                in_memory = replace(self.connection, database=":memory:")
+                self.session = stack.enter_context(in_memory.connect(write=True))
+            self._lookups = stack.enter_context(self.session.cursor())
+            self._look("SET preserve_insertion_order = false")
+            if write and (schema := self.connection.schema):
+                self.ensure_schema(schema)
+                self._look(f"SET search_path = {literal(quote(schema) + ',main')}")
             if write and self.locks:
                 stack.enter_context(self._sealed(path))
             yield
@@ -80,6 +86,7 @@ class DuckDB(Engine):
     def ingest(
         self, rows: Rows, columns: Sequence[tuple[str, DataType]], origin: str = ""
     ) -> tuple[str, int]:
+        import duckdb
         import pyarrow as pa
 
         from hopcat_core.sources.arrow import arrow_type
@@ -107,7 +114,8 @@ class DuckDB(Engine):
         except LoadError as error:
             raise (failures or [error])[0] from None
         finally:
-            self.session.unregister("hopcat_batches")
+            with suppress(duckdb.TransactionException):  # the rollback takes it away
+                self.session.unregister("hopcat_batches")
 
     def release(self, staged: str) -> None:
         self.quietly(f"DROP TABLE {staged}")  # it would be spilled to disk to make room
@@ -119,8 +127,6 @@ class DuckDB(Engine):
     def stored(self, schema: str, name: str) -> Stored | None:
         import duckdb
 
-        if self.session is None:
-            return None
         table = self.table(schema, name)
         try:  # on a session of its own, since an error would end the load's transaction
             columns = self._lookups.execute(f"DESCRIBE {table}").fetchall() if self._is_table(table) else None
@@ -147,6 +153,14 @@ class DuckDB(Engine):
     def describe(self, query: str) -> Layout:
         return _layout(self._look(f"DESCRIBE SELECT * FROM (\n{query}\n)")[1])
 
+    def view_query(self, schema: str, name: str) -> str | None:
+        schema = literal(schema or self.connection.schema or "main")
+        found = self._look(
+            f"""SELECT sql FROM duckdb_views() WHERE database_name = current_database()
+            AND lower(schema_name) = lower({schema}) AND lower(view_name) = lower({literal(name)})"""
+        )[1]
+        return _CREATE_VIEW.sub("", found[0][0]).rstrip("; \n") if found else None
+
     def token(self, table: str) -> str | None:
         return self._epoch
 
@@ -164,7 +178,7 @@ class DuckDB(Engine):
         return self.sql_type(type_) + " USING COMPRESSION zstd" * (not (self.session and self._look(old)[1]))
 
     def _batch_function(self, name: str, argument: str) -> str:
-        if name not in self._functions and not self.dry:
+        if name not in self._functions:
             import pyarrow as pa
 
             takes, function = _BATCH_FUNCTIONS[name]

@@ -64,8 +64,6 @@ class Engine(ABC):
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.session: Any = None
-        self.dry = False
-        """Statements are logged but not run."""
         self.locks = True
         """Off when this wave already holds the database's lock, for another schema."""
         self.log: list[str] = []
@@ -123,10 +121,11 @@ class Engine(ABC):
         """The number of rows written, and the rows returned."""
 
     def _run(self, sql: str) -> tuple[int, list[tuple[Any, ...]]]:
-        return (1, []) if self.dry else self._look(sql)
+        """A statement of a load. A rehearsal leaves these out."""
+        return self._look(sql)
 
     def _look(self, sql: str) -> tuple[int, list[tuple[Any, ...]]]:
-        """Runs in a dry run too, so it must only read."""
+        """Runs in a rehearsal too, so it must only read."""
         with self._sending(sql) as real:
             return self._send(real)
 
@@ -166,7 +165,7 @@ class Engine(ABC):
             raise LoadError(f"'{self.connection.name}' says: {cause}") from error
 
     def execute(self, sql: str) -> int:
-        """Run a statement of a load. Returns the rows it wrote; a dry run takes it that there are some."""
+        """Run a statement of a load. Returns the number of rows that it wrote."""
         self.log.append(self.shown(sql))
         return self._run(sql)[0]
 
@@ -175,14 +174,12 @@ class Engine(ABC):
         return self._run(sql)[0]
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
-        """None in a dry run."""
         return self._run(sql)[1]
 
     def first(self, sql: str) -> tuple[Any, ...] | None:
         return next(iter(self.rows(f"{sql} LIMIT 1")), None)
 
     def has_rows(self, table: str) -> bool:
-        """Asked in a dry run too."""
         return bool(self._look(f"SELECT 1 FROM {table} LIMIT 1")[1])
 
     def count(self, relation: str) -> int:
@@ -262,6 +259,14 @@ class Engine(ABC):
     def altering(self, table: str) -> AbstractContextManager[None]:
         """Lets a table's columns change although views read them."""
         return nullcontext()
+
+    def blocker(self, table: str, columns: Sequence[str]) -> str:
+        """Why these columns cannot change their type, with the way out; empty if they can."""
+        return ""
+
+    def view_query(self, schema: str, name: str) -> str | None:
+        """The query of a view as the database has it; None if there is no such view."""
+        return None
 
     def define_view(self, view: str, query: str) -> None:
         self.execute(f"CREATE OR REPLACE VIEW {view} AS\n{query}")

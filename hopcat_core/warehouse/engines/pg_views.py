@@ -3,7 +3,7 @@
 The server refuses to change a column that a view reads, or to replace a view by one with other columns.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -96,6 +96,23 @@ def views_above(look: Look, table: str) -> list[View]:
     """Those that read a table or view, at any distance, each after those that it reads."""
     views = (view_named(look, name) for (name,) in look(_ABOVE.format(table=literal(table))))
     return [view for view in views if view]
+
+
+def materialized_above(look: Look, table: str, columns: Sequence[str]) -> list[str]:
+    """The materialized views that read one of these columns, or a view that would have to be dropped."""
+    named = ", ".join(map(literal, columns))
+    views = "".join(
+        f" OR refobjid = to_regclass({literal(name)})"
+        for (name,) in look(_ABOVE.format(table=literal(table)))
+    )
+    found = look(
+        f"""SELECT DISTINCT c.oid::regclass::text FROM pg_depend d
+        JOIN pg_rewrite r ON d.classid = 'pg_rewrite'::regclass AND r.oid = d.objid
+        JOIN pg_class c ON c.oid = r.ev_class AND c.relkind = 'm'
+        WHERE (refobjid, refobjsubid) IN (SELECT attrelid, attnum FROM pg_attribute
+            WHERE attrelid = to_regclass({literal(table)}) AND attname IN ({named})){views} ORDER BY 1"""
+    )
+    return [name for (name,) in found]
 
 
 def refit(look: Look, view: View) -> str:

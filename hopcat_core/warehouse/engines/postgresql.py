@@ -96,7 +96,7 @@ class PostgreSQL(Engine):
         try:
             with super().transaction(snapshot=snapshot):
                 yield
-                if snapshot and not self.dry:
+                if snapshot:
                     pg_reads.refuse_replaced(self._ask, self.connection.name)
         finally:
             self._in_snapshot = False
@@ -196,17 +196,24 @@ class PostgreSQL(Engine):
         """Drop these views, and `also` those, and afterwards create the first again."""
         if names := ", ".join((*also, *(view.name for view in views))):
             self.execute(f"DROP VIEW {names}")
-        try:
-            yield
-        except LoadError as error:
-            if "used by a view or rule" not in str(error):
-                raise
-            raise LoadError(f"{error}. Drop that materialized view, run again, and create it anew.") from None
+        yield
         for view in views:  # a definition may hold anyone's secret, so it is not logged
             self.log.append(f"-- {one_line(view.name)} is created again as it was")
             self._run(f"CREATE VIEW {view.name}{view.options} AS {view.query}")
         for view in views:
             self._run(pg_views.refit(self._ask, view))
+
+    def blocker(self, table: str, columns: Sequence[str]) -> str:
+        if not (views := pg_views.materialized_above(self._ask, table, columns) if columns else []):
+            return ""
+        return (
+            f"A column must change its type, and the materialized view {', '.join(views)} stands on it. "
+            "Drop that materialized view, run again, and create it anew."
+        )
+
+    def view_query(self, schema: str, name: str) -> str | None:
+        view = pg_views.view_named(self._ask, self.table(schema, name))
+        return view.query.strip().removesuffix(";") if view else None
 
     def define_view(self, view: str, query: str) -> None:
         before = pg_views.view_named(self._ask, view)

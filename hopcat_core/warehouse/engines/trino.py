@@ -56,7 +56,7 @@ class Trino(TrinoSql):
 
     @contextmanager
     def open(self, *, write: bool) -> Iterator[None]:
-        self.ledger.dry, self.ledger.locks = self.dry, self.locks
+        self.ledger.locks = self.locks
         with ExitStack() as stack:
             stack.enter_context(self.ledger.open(write=write))
             self.session = stack.enter_context(closing(connect(self.connection)))

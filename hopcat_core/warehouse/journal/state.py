@@ -1,6 +1,8 @@
 """What hopcat remembers of each table, kept in the warehouse so that it commits with the table's rows."""
 
 import hashlib
+import os
+from collections.abc import Callable
 from datetime import datetime
 
 import msgspec
@@ -9,6 +11,8 @@ from hopcat_core.base.sql import literal
 from hopcat_core.warehouse.engines import Engine
 
 STATE_TABLE = "hopcat_state"
+_FORMAT = "format"
+"""The row that holds the format's version. A table's name is always quoted, so none is spelled like it."""
 
 
 def signature(*things: object) -> str:
@@ -78,7 +82,13 @@ class State(msgspec.Struct, omit_defaults=True):
     """The delivery of each contract that it last took in; see `deliveries/content/`."""
     overwritten: list[str] | None = None
     """A dimension's type 1 attributes."""
+    defined: str = ""
+    """Changes with the definition of a view, or of a table that mirrors its query or its satellites."""
     facts: Facts | None = None
+
+    def count_anew(self) -> None:
+        """An empty dimension hands out keys that may have meant other members before."""
+        self.build, self.highest = os.urandom(3).hex(), 0
 
 
 class States:
@@ -91,12 +101,31 @@ class States:
         rows = ledger.rows(f"SELECT table_name, state, token FROM {self._table}") if self._exists else []
         self._rows = {name: (state, token) for name, state, token in rows}
 
-    def create(self, engine: Engine) -> None:
-        if not self._exists:
-            engine.ledger.quietly(
-                f"CREATE TABLE {self._table} (table_name VARCHAR, state VARCHAR, token VARCHAR)"
-            )
-            self._exists = True
+    @property
+    def format(self) -> int:
+        """The version of hopcat's own tables in this warehouse; 0 if there are none."""
+        return int(self._rows[_FORMAT][0]) if _FORMAT in self._rows else int(self._exists)
+
+    def set_format(self, engine: Engine, version: int) -> None:
+        self._exists = True
+        self._write(engine, _FORMAT, str(version), None)
+        self._rows[_FORMAT] = str(version), None
+
+    def lasting(self, table: str) -> str:
+        """A table's state as this wave found it, less what can be worked out again."""
+        return lasting(_decoded(self._rows.get(table, ("{}", None))[0]))
+
+    def memories(self) -> set[str]:
+        """The side tables that were in use when this wave began."""
+        return {_decoded(text).memory for text, _ in self._rows.values()}
+
+    def restore(self, engine: Engine, table: str, text: str) -> None:
+        """Give a table a state that `lasting` gave."""
+        self._write(engine, table, text, None)
+
+    def distrust(self, engine: Engine, table: str) -> None:
+        """Its `facts` no longer hold."""
+        engine.ledger.quietly(f"UPDATE {self._table} SET token = NULL WHERE {_row_of(table)}")
 
     def get(self, engine: Engine, table: str) -> State:
         """`facts` is None unless the table is provably as hopcat left it."""
@@ -105,11 +134,6 @@ class States:
         if state.facts and (token is None or token != engine.token(table)):
             state.facts = None
         return state
-
-    def build_of(self, engine: Engine, table: str) -> str:
-        """As it is now, though the table may have loaded in this wave."""
-        found = engine.ledger.first(f"SELECT state FROM {self._table} WHERE {_row_of(table)}")
-        return _decoded(found[0]).build if found else ""
 
     def hold(self, engine: Engine, table: str) -> bool:
         """Whether the table is still as `get` found it. Other writers now wait for this transaction."""
@@ -129,23 +153,30 @@ class States:
         )
         if row == self._rows.get(table, ("{}", None)) and not state.facts:
             return
+        self._write(engine, table, text, token)
+
+    def _write(self, engine: Engine, table: str, text: str, token: str | None) -> None:
         changes = f"state = {literal(text)}, token = {literal(token)}"
         if not engine.ledger.quietly(f"UPDATE {self._table} SET {changes} WHERE {_row_of(table)}"):
             engine.ledger.quietly(
                 f"INSERT INTO {self._table} VALUES ({literal(table)}, {literal(text)}, {literal(token)})"
             )
 
-    def grow(self, engine: Engine, hub: str, insert: str, load_date: datetime) -> None:
-        """Add rows to a hub from another table's load. They take nothing from what it has seen."""
+    def grow(self, engine: Engine, hub: str, insert: Callable[[], int], load_date: datetime) -> None:
+        """Add rows to a hub from another table's load. Its `facts` go on holding."""
         found = engine.ledger.first(
             f"SELECT state FROM {self._table} WHERE {_row_of(hub)} AND token = {literal(engine.token(hub))}"
         )
         state = _decoded(found[0]) if found and self.hold(engine, hub) else State()
-        added = engine.execute(insert)
+        added = insert()
         if state.facts:
             state.facts.rows += added
             state.facts.latest = max(load_date, state.facts.latest or load_date)
             self.put(engine, hub, state)
+
+
+def lasting(state: State) -> str:
+    return msgspec.json.encode(msgspec.structs.replace(state, facts=None)).decode()
 
 
 def _row_of(table: str) -> str:

@@ -1,13 +1,24 @@
-"""The load of each table kind. A new kind is a model type, a layout, and a module here with a `load`."""
+"""How each table kind loads. A kind's module has a `load`, and may have a `check`.
+
+`check` runs when the plan is made, and refuses what can be refused without a source row.
+"""
 
 import importlib
-from collections.abc import Callable
 from typing import Any
 
 from hopcat_core.models import Table
 from hopcat_core.warehouse.apply.load import Load
+from hopcat_core.warehouse.plan.review import Review
 
 
-def loader(table: Table) -> Callable[[Load[Any]], None]:
-    load: Callable[[Load[Any]], None] = importlib.import_module(f"{__name__}.{table.kind}").load
-    return load
+def check(review: Review[Table]) -> None:
+    if own := getattr(_module(review.table), "check", None):
+        own(review)
+
+
+def load(load: Load[Table]) -> None:
+    _module(load.table).load(load)
+
+
+def _module(table: Table) -> Any:
+    return importlib.import_module(f"{__name__}.{table.kind}")

@@ -11,8 +11,8 @@ from hopcat_core.base.layout import by_name
 from hopcat_core.base.sql import literal
 from hopcat_core.models import Table
 from hopcat_core.models.dimensional import Calendar, CalendarField
-from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.engines import Engine
+from hopcat_core.warehouse.plan.review import Review
 from hopcat_core.warehouse.sql.values import Value
 
 MAX_DAYS = 1_000_000
@@ -32,14 +32,14 @@ _NUMBERS = {
 
 
 def calendar_rows(
-    load: Load[Table], calendar: Calendar, names: Iterable[str]
+    review: Review[Table], calendar: Calendar, names: Iterable[str]
 ) -> tuple[str, dict[str, Value]]:
-    engine, days = load.engine, (calendar.end - calendar.start).days + 1
+    engine, days = review.engine, (calendar.end - calendar.start).days + 1
     if not 0 < days <= MAX_DAYS:
         raise LoadError(f"The calendar must end after it starts, and span at most {MAX_DAYS:,} days.")
     day = engine.plus(literal(datetime.combine(calendar.start, datetime.min.time())), "n", "day")
-    named = _named_fields(engine, calendar, calendar.reference or load.load_date.date())
-    named |= dict.fromkeys(("@now", "@load_ts"), Value(literal(load.load_date), types.TIMESTAMP))
+    named = _named_fields(engine, calendar, calendar.reference or review.load_date.date())
+    named |= dict.fromkeys(("@now", "@load_ts"), Value(literal(review.load_date), types.TIMESTAMP))
     values = {}
     for name in names:
         field = by_name(name, ((each.name, each) for each in calendar.fields))

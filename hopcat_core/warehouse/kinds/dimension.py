@@ -17,13 +17,42 @@ from hopcat_core.base.sql import literal, quote
 from hopcat_core.models import Query
 from hopcat_core.models.dimensional import Dimension
 from hopcat_core.models.layout import member_key
+from hopcat_core.models.queries import query_fields
 from hopcat_core.models.table import OPEN_START
 from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.apply.working import Working
+from hopcat_core.warehouse.kinds.calendar import calendar_rows
 from hopcat_core.warehouse.kinds.dimension_rows import DimensionRows
 from hopcat_core.warehouse.kinds.roles import unknown_key
+from hopcat_core.warehouse.plan.review import Review
+from hopcat_core.warehouse.plan.spelling import refuse_respelled
 from hopcat_core.warehouse.sql.clauses import aliased, layered, over
 from hopcat_core.warehouse.sql.values import Value
+
+
+def check(review: Review[Dimension]) -> None:
+    table = review.table
+    if review.empty:
+        review.state.count_anew()
+    else:
+        _refuse_lost_versions(review)
+    if not isinstance(table.rows, Query):
+        calendar_rows(review, table.rows, query_fields(table))  # raises for a field that it cannot generate
+        return
+    for name, column in zip(table.key, map(review.queries(table.rows).column, table.key), strict=True):
+        if column:
+            refuse_respelled(review, Value("", column.type, f"{name} of its query"), table, name)
+
+
+def _refuse_lost_versions(review: Review[Dimension]) -> None:
+    rules, retired = review.table.rules, review.retired
+    if not all(review.layout.column(name) in retired for name in (rules.valid_from, rules.valid_to)):
+        return
+    if review.engine.first(f"SELECT 1 FROM {review.name} WHERE {review.column(rules.valid_to)} IS NOT NULL"):
+        raise LoadError(
+            "It holds versions, but its model has no type 2 attribute any more. Keep one, or in YAML "
+            "give it `type: 2` and each attribute its own policy."
+        )
 
 
 def load(load: Load[Dimension]) -> None:
@@ -35,14 +64,11 @@ class _DimensionLoad(DimensionRows):
         super().__init__(load)
         previous = [attribute.previous for attribute in load.table.attributes]
         self.previous = Working(load, "pa", previous).only(previous)
-        modelled = {load.stored(column.name).name for column in load.wanted}
-        self.retired = Working(load, "x", (name for name in load.layout.names if name not in modelled))
+        self.retired = Working(load, "x", (column.name for column in load.retired))
         """Columns that the model has dropped. Stored versions keep their values."""
 
     def run(self) -> None:
         load, engine = self.load, self.engine
-        load.count_anew()
-        self.refuse_lost_versions()
         self.begin_versions(self.arriving)
         unknown, stored = self.unknown_member(self.arriving), self.stored()
         before, now = load.state.overwritten, list(self.with_policy("type1").names.values())
@@ -55,12 +81,12 @@ class _DimensionLoad(DimensionRows):
         old = self.of_members(stored, members)
         rows, count = engine.scratch(self.rows(old, self.all_versions(old, new)))
         where = load.within(members, self.table.key)
-        lacks, stale = load.differences(rows, count, where)
+        retired = self.retired.names.values()
+        differences = load.differences(rows, count, where, extra=retired)
         if not (self.table.effective and load.derived):  # then its history is its input's, whenever it loads
-            load.refuse_if_late(bool(lacks or stale))
-        for select in unknown:
-            lacks += engine.execute(f"INSERT INTO {rows} ({load.columns})\n{select}")
-        load.replace(rows, (lacks, stale), where, self.retired.names.values())
+            load.refuse_if_late(differences.exist)
+        load.replace(rows, differences, where, retired)
+        load.append(*unknown)
 
     def all_versions(self, old: str, new: str) -> str:
         """A stored version that the query has withdrawn hands its key to a new version of its member, if
@@ -83,17 +109,6 @@ class _DimensionLoad(DimensionRows):
         return f"""(SELECT {columns}, coalesce(v.kept_since, w.t) AS kept_since
             FROM {heirs} AS v LEFT JOIN {gone} AS w
               ON {self.member("v", "w")} AND v.nth = w.nth AND v.kept_since IS NULL)"""
-
-    def refuse_lost_versions(self) -> None:
-        load, rules = self.load, self.rules
-        retired = {name.casefold() for name in self.retired.names.values()}
-        if not load.empty and retired.issuperset(map(str.casefold, (rules.valid_from, rules.valid_to))):
-            dated = f"SELECT 1 FROM {load.name} WHERE {load.column(rules.valid_to)} IS NOT NULL"
-            if self.engine.first(dated):
-                raise LoadError(
-                    "It holds versions, but its model has no type 2 attribute any more. Keep one, or in YAML "
-                    "give it `type: 2` and each attribute its own policy."
-                )
 
     def begin_versions(self, arriving: str) -> None:
         """Members from before the table had versions keep their keys, each as a first version."""
@@ -118,8 +133,7 @@ class _DimensionLoad(DimensionRows):
         retired = {quote(name): quote("t", name) for name in self.retired.names.values()}
         rest = f"FROM {load.name} AS t LEFT JOIN ({latest}) AS n ON {' AND '.join(same)} WHERE {undated}"
         rows, count = self.engine.scratch(load.select(row | self.validity("1", start, "NULL"), rest, retired))
-        columns = ", ".join((load.columns, *retired))
-        self.engine.replace(load.name, columns, f"SELECT {columns} FROM {rows}", undated)
+        load.writer.replace(load.site, load.layout.names, rows, undated)
         load.notes.append(f"Members that became their own first version: {count}.")
 
     def stored(self) -> str:

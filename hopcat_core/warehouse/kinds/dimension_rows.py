@@ -18,7 +18,6 @@ from hopcat_core.warehouse.apply.working import Working
 from hopcat_core.warehouse.kinds.calendar import calendar_rows
 from hopcat_core.warehouse.kinds.memory import Memory
 from hopcat_core.warehouse.kinds.quarantine import quarantine
-from hopcat_core.warehouse.plan.spelling import refuse_respelled
 from hopcat_core.warehouse.sql.clauses import aliased, layered, numbered, one_per, over, union
 
 Span = Literal["all", "from first", "between", "none"]
@@ -51,8 +50,6 @@ class DimensionRows:
             relation, source = load.query(table.rows, query_fields(table))
         else:
             relation, source = calendar_rows(load, table.rows, query_fields(table))
-        for name in table.key:
-            refuse_respelled(load, source[name], table, name)
         values = self.key.put(source[name] for name in table.key)
         values |= self.attributes.put(source[attribute.source] for attribute in table.attributes)
         values |= {alias: load.null(name) for alias, name in self.surrogate.names.items()}

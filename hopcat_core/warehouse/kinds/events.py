@@ -40,6 +40,8 @@ class _Events:
         self.order = {alias: Value(alias, value.type) for alias, value in self._order_fields()}
         self.in_order = [self.engine.sortable(value.sql, value.type) for value in self.order.values()]
         self.values = ", ".join((*self.grain, *payload.attributes, *payload.source))
+        self._is_whole = payload.feed.record.is_snapshot and not payload.feed.deliveries
+        """Whether the delivery states all that holds now."""
         self.order_attributes = self._order_attributes()
         self.memory = None if self.order_attributes else self._memory()
 
@@ -168,7 +170,7 @@ class _Events:
     def _refuse_restart(self, timeline: str) -> None:
         """A number that comes again with other values may be a line number."""
         table, record = self.payload.table, self.payload.feed.record
-        if order_is_dated(table, record) or self.load.is_confirmed(record):
+        if order_is_dated(table, record) or self._is_whole or self.load.is_confirmed(record):
             return
         shown = ", ".join(as_text(self.engine, value) for value in self.order.values())
         if found := self.engine.first(f"SELECT {shown} FROM {timeline} WHERE corrects_past"):
@@ -183,7 +185,7 @@ class _Events:
     def _corrected(self, timeline: str) -> str:
         """A snapshot that ends in a new event has had its date corrected, if stored events lie beyond it.
         Those are left out, and the new event follows the latest row."""
-        if not self.payload.feed.record.is_snapshot or self.payload.feed.deliveries:
+        if not self._is_whole:
             return timeline
         end = f"max(CASE WHEN dated IS NULL AND nth = last_delivered THEN nth END) {over(self.key)}"
         return f"""(SELECT {self.values}, {", ".join(self.order)}, dated, place,
@@ -258,9 +260,8 @@ class _Events:
             f"""SELECT {aliased({quote(name): sql for name, sql in row.items()})} FROM {ended} AS r
             LEFT JOIN {stored} AS o ON {grain.join("r", "o")} AND r.was = o.was"""
         )
-        columns = ", ".join(map(quote, row))
         where = load.within(self._keys(rows), grain.names.values())
-        self.engine.replace(load.name, columns, f"SELECT {columns} FROM {written}", where)
+        load.writer.replace(load.site, list(row), written, where)
         load.counts.added = self.engine.count(f"{rows} WHERE was IS NULL")
         load.counts.changed = self.engine.count(f"{rows} WHERE was <> moment")
         load.notes.append(f"Late rows put in their place: {self.engine.count(f'{rows} WHERE late')}.")

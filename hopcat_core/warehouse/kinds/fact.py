@@ -7,10 +7,28 @@ Under `replace` it equals its query. Under `append` and `merge` it keeps its row
     customer NULL, NULL, 4.00    customer_key 0, date_key 0, 4.00
 """
 
+from hopcat_core.base.errors import LoadError
 from hopcat_core.models.dimensional import Fact
 from hopcat_core.warehouse.apply.load import Counts, Load
 from hopcat_core.warehouse.kinds import kept_facts
 from hopcat_core.warehouse.kinds.fact_rows import FactRows
+from hopcat_core.warehouse.plan.meaning import GRAIN
+from hopcat_core.warehouse.plan.review import Review
+
+
+def check(review: Review[Fact]) -> None:
+    """A merge must not collapse rows that came another way."""
+    grain = review.table.grain
+    if review.table.mode != "merge" or review.empty or GRAIN in review.state.meaning:
+        return
+    stored = [review.column(name) for name in grain if review.layout.column(name)]
+    if len(stored) == len(grain) and review.engine.first(
+        f"SELECT 1 FROM {review.name} GROUP BY {', '.join(stored)} HAVING count(*) > 1"
+    ):
+        raise LoadError(
+            f"It holds several rows for one ({', '.join(grain)}), which a merge would make one. "
+            "Extend the grain, or load it once with `mode: replace`, which keeps a backup."
+        )
 
 
 def load(load: Load[Fact]) -> None:
@@ -33,15 +51,14 @@ def _replace(load: Load[Fact]) -> None:
         load.append(f"SELECT {load.columns} FROM {rows}")
         return
     differences = load.differences(rows, count)
-    load.refuse_if_late(any(differences))
-    if differences[1]:
+    load.refuse_if_late(differences.exist)
+    if differences.stale:
         identity = table.grain or [column.name for column in load.wanted]
         load.refuse_taking_away(
             rows, identity, "`mode: append` keeps them, as does `mode: merge` with a `grain`."
         )
-    if differences[1] and not load.state.replaced:
+    if differences.stale and not load.state.replaced:
         suffix = f"_backup_{load.load_date:%Y%m%d%H%M%S}"
-        backup = load.engine.table(table.target.schema, table.physical[:40] + suffix)
-        load.engine.execute(f"CREATE TABLE {backup} AS SELECT * FROM {load.name}")
+        backup = load.writer.back_up(table, table.physical[:40] + suffix)
         load.notes.append(f"Its earlier rows are kept in {backup}.")
     load.replace(rows, differences)

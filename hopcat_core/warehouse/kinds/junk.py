@@ -7,15 +7,20 @@ from hopcat_core.models.queries import query_fields
 from hopcat_core.models.vault import Recipe
 from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.apply.working import Working
+from hopcat_core.warehouse.plan.review import Review
 from hopcat_core.warehouse.sql import keys
 from hopcat_core.warehouse.sql.clauses import aliased, union
 from hopcat_core.warehouse.sql.values import as_text
 
 
+def check(review: Review[Junk]) -> None:
+    if review.empty:
+        review.state.count_anew()
+
+
 def load(load: Load[Junk]) -> None:
     table, engine = load.table, load.engine
     fields, key = Working(load, "k", table.fields), load.column(table.surrogate)
-    load.count_anew()
     selects = []
     for query in table.rows:
         relation, source = load.query(query, query_fields(table))

@@ -28,7 +28,6 @@ from hopcat_core.warehouse.kinds.roles import (
     members,
     unknown_key,
 )
-from hopcat_core.warehouse.plan.meaning import GRAIN
 from hopcat_core.warehouse.sql.clauses import aliased, numbered, one_per, over
 from hopcat_core.warehouse.sql.values import Value, as_text
 
@@ -58,7 +57,6 @@ class _KeptFacts:
             if memory:
                 memory.add(arriving)
             return
-        self._refuse_merging_stored_rows()
         held = self.held.now()
         arriving, _ = self.engine.scratch(f"SELECT *, row_number() OVER () AS hopcat_row FROM {arriving}")
         pairs = Pairs(self.engine, held, arriving)
@@ -79,17 +77,6 @@ class _KeptFacts:
         shown = {name: load.column(name) for name in grain}
         load.refuse_conflicts(rows, list(shown.values()), shown, "Mend the query, or extend the grain.")
         return rows
-
-    def _refuse_merging_stored_rows(self) -> None:
-        load, grain = self.load, self.table.grain
-        if self.table.mode != "merge" or GRAIN in load.state.meaning:
-            return
-        columns = ", ".join(map(load.column, grain))
-        if self.engine.first(f"SELECT 1 FROM {load.name} GROUP BY {columns} HAVING count(*) > 1"):
-            raise LoadError(
-                f"It holds several rows for one ({', '.join(grain)}), which a merge would make one. "
-                "Extend the grain, or load it once with `mode: replace`, which keeps a backup."
-            )
 
     # Which rows are the same fact
 
@@ -230,8 +217,7 @@ class _KeptFacts:
         if changed:
             for role in self.table.roles:
                 add_unknown_day(load, role, touched)
-            columns = ", ".join(map(quote, load.layout.names))
-            engine.replace(load.name, columns, f"SELECT {columns} FROM {rows} AS o", where)
+            load.writer.replace(load.site, load.layout.names, rows, where)
             load.counts.changed = changed
         if gained := load.gained:
             load.notes.append(

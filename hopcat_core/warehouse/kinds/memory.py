@@ -8,6 +8,7 @@ table still holds the row that it belongs to.
 """
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from hopcat_core.base.layout import Column
 from hopcat_core.base.sql import quote
@@ -15,54 +16,59 @@ from hopcat_core.models import Table
 from hopcat_core.models.layout import TargetColumn
 from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.journal.state import signature
+from hopcat_core.warehouse.journal.writer import SideTable
 from hopcat_core.warehouse.plan import ddl
 from hopcat_core.warehouse.sql.clauses import aliased
 
 
-class _SideTable(Table):
-    kind, layer = "memory", "bv"
-
-
 class Memory:
-    """`columns` are by working name. The memory starts anew when `about`, or a column's kind, changes."""
+    """`columns` are by working name. The memory starts anew when `about` changes, or a column's kind."""
 
     def __init__(self, load: Load[Table], columns: Mapping[str, Column], about: Iterable[str]) -> None:
-        engine, owner = load.engine, load.table
-        self._engine, self._names = engine, {alias: quote(column.name) for alias, column in columns.items()}
+        owner, self._writer, self._columns = load.table, load.writer, columns
         stem = owner.physical.encode()[:40].decode(errors="ignore")
         digest = signature(owner.id, *map(str.casefold, about))[:6]
-        table = _SideTable(name=f"hopcat_rows_{stem}_{digest}", target=owner.target)
-        self.name = ddl.name_of(engine, table)
-        if load.state.memory not in ("", self.name):
-            engine.execute(f"DROP TABLE IF EXISTS {load.state.memory}")
-        load.state.memory = self.name
-
+        table = SideTable(name=f"hopcat_rows_{stem}_{digest}", target=owner.target)
         wanted = [TargetColumn(column.name, column.type) for column in columns.values()]
-        stored = engine.stored(table.target.schema, table.physical)
-        retyped = ddl.other_kinds(engine, table, wanted, stored.layout) if stored else []
-        if stored and retyped:
-            engine.execute(f"DROP TABLE {self.name}")
-            stored = None
-        elif stored and load.empty:
-            engine.execute(f"DELETE FROM {self.name}")
-        for statement in ddl.plan(engine, table, wanted, stored)[0]:
-            engine.execute(statement)
+        stored = load.engine.stored(table.target.schema, table.physical)
+        if stored and ddl.other_kinds(load.engine, table, wanted, stored.layout):
+            kinds = signature(digest, [column.type.kind for column in wanted])[:6]
+            table = replace(table, name=f"hopcat_rows_{stem}_{kinds}")
+            stored = load.engine.stored(table.target.schema, table.physical)
+        self._site = load.writer.side_table(table, wanted)
+        self.name = load.writer.name(table)
+        if load.state.memory not in ("", self.name):
+            load.writer.retire(load.state.memory)
+        load.state.memory = self.name
+        self._is_empty = stored is None
+        if stored and load.empty:
+            self.replace(f"(SELECT * FROM {self.rows} AS m WHERE FALSE)")
+            self._is_empty = True
 
     @property
     def rows(self) -> str:
         """A relation, under the working names."""
-        return f"(SELECT {aliased(self._names)} FROM {self.name})"
+        names = {alias: quote(column.name) for alias, column in self._columns.items()}
+        return f"(SELECT {aliased(names)} FROM {self.name})"
 
     def add(self, rows: str) -> None:
         """`rows` is a relation with the working names."""
-        self._engine.execute(f"INSERT INTO {self.name} ({self._listed})\n{self._select(rows)}")
+        self._writer.append(self._site, self._names, self._select(rows), fills=self._is_empty)
+        self._is_empty = False
 
     def replace(self, rows: str, where: str = "") -> None:
-        self._engine.replace(self.name, self._listed, self._select(rows), where)
+        if self._is_empty:
+            self.add(rows)
+        else:
+            self._writer.replace(
+                self._site, self._names, self._writer.engine.scratch(self._select(rows))[0], where
+            )
 
     @property
-    def _listed(self) -> str:
-        return ", ".join(self._names.values())
+    def _names(self) -> list[str]:
+        stored = (self._site.layout.column(column.name) for column in self._columns.values())
+        return [column.name for column in stored if column]
 
     def _select(self, rows: str) -> str:
-        return f"SELECT {', '.join(self._names)} FROM {rows} AS remembered"
+        named = dict(zip(map(quote, self._names), self._columns, strict=True))
+        return f"SELECT {aliased(named)} FROM {rows} AS remembered"

@@ -16,6 +16,7 @@ from hopcat_core.models.vault import (
 )
 from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.deliveries.feed import Feed
+from hopcat_core.warehouse.journal.writer import Site
 from hopcat_core.warehouse.kinds.collisions import refuse_key_collisions
 from hopcat_core.warehouse.kinds.new_keys import ghost_row
 from hopcat_core.warehouse.kinds.quarantine import quarantine
@@ -156,15 +157,16 @@ class ParentKey:
         self._add_to(hub, row, f"FROM {one_per(['hk'], key, inferred)} AS n")
 
     def _add_to(self, hub: Hub, row: dict[str, str], source: str) -> None:
-        """The one place where a load writes a table other than its own or the quarantine."""
-        load, name = self.load, self.load.read(hub)[0]
+        """Give the hub the rows that it lacks, during the load of this link or satellite."""
+        load, (name, layout) = self.load, self.load.read(hub)
         row = {hub.rules.load_date: literal(load.load_date), **row}
         if hub.target.cycle_column and load.cycle is not None:
             row[hub.target.cycle_column] = str(load.cycle)
-        columns = {each: load.read_column(hub, each).sql for each in row}
-        known = f"SELECT 1 FROM {name} AS t WHERE t.{columns[hub.hash_key]} = {row[hub.hash_key]}"
-        new = f"SELECT {', '.join(row.values())} {source} WHERE NOT EXISTS ({known})"
+        values = {load.read_column(hub, column).sql: sql for column, sql in row.items()}
+        hash_key = load.read_column(hub, hub.hash_key).sql
+        known = f"SELECT 1 FROM {name} AS t WHERE t.{hash_key} = {row[hub.hash_key]}"
+        new = f"SELECT {aliased(values)} {source} WHERE NOT EXISTS ({known})"
         load.engine.exclusive()
         if load.engine.first(new):
-            insert = f"INSERT INTO {name} ({', '.join(columns.values())})\n{new}"
-            load.states.grow(load.engine, name, insert, load.load_date)
+            names = [column.name for column in map(layout.column, row) if column]
+            load.writer.grow(Site(hub, layout), names, new, load.load_date)

@@ -7,6 +7,7 @@ from hopcat_core.catalog import Record, layout_of
 from hopcat_core.models.vault import Satellite
 from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.apply.working import Working
+from hopcat_core.warehouse.journal.writer import Dated
 from hopcat_core.warehouse.kinds.history import History
 from hopcat_core.warehouse.sql.clauses import numbered, over
 from hopcat_core.warehouse.sql.values import Value, for_sql
@@ -79,11 +80,13 @@ class Payload(History):
         )
         values = ", ".join(load.column(column.name, "n") for column in load.wanted)
         if load.counts.added:  # each key's first new row comes twice: to end the open row, and to go in
-            self.engine.execute(
-                f"""MERGE INTO {load.name} AS t
+            merge = f"""MERGE INTO {load.name} AS t
                 USING (SELECT *, FALSE AS hopcat_ends FROM {rows} UNION ALL
                        SELECT *, TRUE FROM {rows} WHERE {start} = {literal(load.load_date)}) AS n
                 ON n.hopcat_ends AND {" AND ".join(same)} AND t.{end} IS NULL
                 WHEN MATCHED THEN UPDATE SET {end} = n.{start}
                 WHEN NOT MATCHED AND NOT n.hopcat_ends THEN INSERT ({load.columns}) VALUES ({values})"""
+            dated = Dated(
+                load.stored(rules.load_date).name, load.load_date, load.stored(rules.load_end_date).name
             )
+            load.writer.merge(load.site, merge, dated, load.counts.added)

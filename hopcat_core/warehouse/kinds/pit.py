@@ -83,6 +83,6 @@ def _first_day(load: Load[Pit]) -> date | None:
         f"SELECT min({_dated(load, each)}) AS t FROM {load.read(each)[0]}"
         for each in ((table.parent,) if table.start == "parent" else table.satellites)
     )
-    in_a_dry_run = (load.load_date - timedelta(table.horizon_days),)
-    (first,) = load.engine.first(f"SELECT min(t) FROM {firsts} AS f") or in_a_dry_run
+    rehearsed = (load.load_date - timedelta(table.horizon_days),)  # a rehearsal's queries return nothing
+    (first,) = load.engine.first(f"SELECT min(t) FROM {firsts} AS f") or rehearsed
     return first.date() if first else None

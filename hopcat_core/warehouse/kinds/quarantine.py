@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 
 from hopcat_core.base import types
-from hopcat_core.base.sql import literal, quote_all
+from hopcat_core.base.sql import literal
 from hopcat_core.models import Table
 from hopcat_core.models.layout import TargetColumn
 from hopcat_core.warehouse.apply.load import Load
-from hopcat_core.warehouse.plan import ddl
+from hopcat_core.warehouse.journal.writer import SideTable
 from hopcat_core.warehouse.sql.clauses import aliased
 from hopcat_core.warehouse.sql.values import Value, as_text
 
@@ -16,10 +16,6 @@ _TEXTS = (
     "business_key", "parent_hash", "record_source", "row_data",
 )  # fmt: skip
 _COLUMNS = (TargetColumn("load_date", types.TIMESTAMP), *(TargetColumn(name, types.TEXT) for name in _TEXTS))
-
-
-class _Quarantine(Table):
-    kind, layer = "quarantine", "dv"
 
 
 def quarantine(
@@ -44,16 +40,12 @@ def quarantine(
     )
     if not (count := engine.count(rows)):
         return
-    table = _Quarantine(name=name, target=load.table.target)
     engine.exclusive()
-    if not load.counts.quarantined:  # the first rows of this load
-        for statement in ddl.plan(engine, table, _COLUMNS, engine.stored(table.target.schema, name))[0]:
-            engine.execute(statement)
+    site = load.writer.side_table(SideTable(name=name, target=load.table.target), _COLUMNS)
     load.counts.quarantined += count
-    kept = ddl.name_of(engine, table)
-    same = " AND ".join(f"q.{each} = n.{each}" for each in ("child_table", "reason", "row_data"))
-    engine.execute(
-        f"""INSERT INTO {kept} (load_date, {quote_all(row)})
-        SELECT {literal(load.load_date)}, n.* FROM ({diverted}) AS n
-        WHERE NOT EXISTS (SELECT 1 FROM {kept} AS q WHERE {same})"""
+    same = " AND ".join(f"q.{column} = n.{column}" for column in ("child_table", "reason", "row_data"))
+    new = f"""SELECT {literal(load.load_date)} AS load_date, n.* FROM ({diverted}) AS n
+        WHERE NOT EXISTS (SELECT 1 FROM {load.writer.name(site.table)} AS q WHERE {same})"""
+    load.writer.append(
+        site, [column.name for column in map(site.layout.column, ["load_date", *row]) if column], new
     )

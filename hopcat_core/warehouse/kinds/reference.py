@@ -25,7 +25,7 @@ def load(load: Load[Reference]) -> None:
         select = f"SELECT {aliased(values)} FROM {feed.relation}"
         if replacing and feed.record.is_snapshot:  # only the latest file counts
             select += f" WHERE {values['age']} = 0"
-        if replacing and not (table.allow_empty or load.empty or engine.dry or engine.first(select)):
+        if replacing and not (table.allow_empty or load.empty or _has_rows(load, feed, select)):
             load.refuse_empty(feed.record, feed.record.name)
         selects.append(select)
         outranks_others = place < len(table.feeds) - 1 and not (replacing or feed.record.is_snapshot)
@@ -39,10 +39,15 @@ def load(load: Load[Reference]) -> None:
     rows, count = engine.scratch(load.select(row, f"FROM {one_per(key, ['place', 'age'], distinct)} AS n"))
     where = "" if replacing else load.within(distinct, key.names.values())
     differences = load.differences(rows, count, where, ignore=[rules.load_date])
-    load.refuse_if_late(any(differences))
-    if replacing and differences[1]:
+    load.refuse_if_late(differences.exist)
+    if replacing and differences.stale:
         load.refuse_taking_away(rows, list(key.names.values()), "`mode: merge` keeps them.")
     load.replace(rows, differences, where)
+
+
+def _has_rows(load: Load[Reference], feed: Feed, select: str) -> bool:
+    """`select` gives the rows that count, which may be only those of the last file."""
+    return bool(load.engine.first(select) if feed.deliveries else feed.count)
 
 
 def _given_before(load: Load[Reference], columns: Working, feed: Feed, place: int) -> str:

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from hopcat_core.base import types
 from hopcat_core.base.errors import LoadError
-from hopcat_core.base.sql import literal
+from hopcat_core.base.sql import literal, quote
 from hopcat_core.base.types import DataType
 from hopcat_core.models.dimensional import Dimension, Fact, Junk, Ranges, Role
 from hopcat_core.models.layout import member_key
 from hopcat_core.warehouse.apply.load import Load
+from hopcat_core.warehouse.journal.writer import Site
 from hopcat_core.warehouse.sql.clauses import aliased, numbered
 from hopcat_core.warehouse.sql.values import Value, convert
 
@@ -69,11 +70,14 @@ def add_unknown_day(load: Load[Fact], role: Role, rows: str) -> None:
         return
     if not engine.first(f"SELECT 1 FROM {rows} WHERE {load.column(role.column)} = 0"):
         return
-    name, (day, *_), key = members(load, role)
-    row = {value.sql: "0" for value in (day, key) if value.type.kind in ("integer", "decimal")}
-    if row and not engine.first(f"SELECT 1 FROM {name} WHERE {next(iter(row))} = 0"):
-        row[load.read_column(calendar, calendar.rules.load_date).sql] = literal(load.load_date)
-        engine.execute(f"INSERT INTO {name} ({', '.join(row)}) VALUES ({', '.join(row.values())})")
+    name, layout = load.read(calendar)
+    keys = filter(None, map(layout.column, (calendar.key[0], member_key(calendar))))
+    row = {column.name: "0" for column in keys if column.type.kind in ("integer", "decimal")}
+    if row and not engine.first(f"SELECT 1 FROM {name} WHERE {quote(next(iter(row)))} = 0"):
+        if dated := layout.column(calendar.rules.load_date):
+            row[dated.name] = literal(load.load_date)
+        values = aliased({quote(column): sql for column, sql in row.items()})
+        load.writer.append(Site(calendar, layout), list(row), f"SELECT {values}")
 
 
 def _label(ranges: Ranges, number: str) -> str:

@@ -15,8 +15,25 @@ from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.apply.working import backfill
 from hopcat_core.warehouse.kinds import events, sequences
 from hopcat_core.warehouse.kinds.payload import Payload, order_spans_loads
+from hopcat_core.warehouse.plan.review import Review
 from hopcat_core.warehouse.sql.clauses import aliased, numbered, one_per, over
 from hopcat_core.warehouse.sql.values import as_text
+
+
+def check(review: Review[Satellite]) -> None:
+    """Once a source's key has gained a column, the old key would merge rows that are different things."""
+    table, state = review.table, review.state
+    record = review.models.contracts.record(table.feed.source)
+    key = layout_of(record).primary_key
+    theirs, own = ({name.casefold() for name in names} for names in (key, table.grain_fields))
+    if state.had_source_key and theirs > own and not table.order_by:
+        raise LoadError(
+            f"The key of {record.name} is now ({', '.join(key)}), so "
+            f"({', '.join(sorted(own))}) no longer identifies a row. Model it under the new key, in new "
+            "tables. Or, if the added columns only order the states of one thing, name them as "
+            "`order_by`."
+        )
+    state.had_source_key = theirs == own
 
 
 def load(load: Load[Satellite]) -> None:
@@ -27,7 +44,6 @@ def load(load: Load[Satellite]) -> None:
     if not payload.deliveries:
         return
     load.check(feed.relation)
-    _refuse_outgrown_key(payload)
     batch = _batch(payload)
     if order_spans_loads(load.table, feed.record):
         events.load(payload, batch)
@@ -43,20 +59,6 @@ def _end_earlier_rows(payload: Payload) -> None:
     if rules.load_end_date and (end := load.stored(rules.load_end_date).name) in load.gained:
         start, grain = load.column(rules.load_date), payload.grain.stored().values()
         backfill(load, {end: f"lead({start}) {over(grain, start)}"})
-
-
-def _refuse_outgrown_key(payload: Payload) -> None:
-    """Once a source's key has gained a column, the old key would merge rows that are different things."""
-    state, key = payload.load.state, layout_of(payload.feed.record).primary_key
-    theirs, own = ({name.casefold() for name in names} for names in (key, payload.table.grain_fields))
-    if state.had_source_key and theirs > own and not payload.table.order_by:
-        raise LoadError(
-            f"The key of {payload.feed.record.name} is now ({', '.join(key)}), so "
-            f"({', '.join(sorted(own))}) no longer identifies a row. Model it under the new key, in new "
-            "tables. Or, if the added columns only order the states of one thing, name them as "
-            "`order_by`."
-        )
-    state.had_source_key = theirs == own
 
 
 def _batch(payload: Payload) -> str:

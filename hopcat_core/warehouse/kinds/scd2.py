@@ -17,12 +17,17 @@ from hopcat_core.models.vault import Satellite, Status
 from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.apply.working import Working
 from hopcat_core.warehouse.kinds.marks import Marks
+from hopcat_core.warehouse.plan.review import Review
 from hopcat_core.warehouse.sql.clauses import aliased, layered, one_per, over, union
 
 
+def check(review: Review[Scd2]) -> None:
+    _settle_start(review)
+    _settle_retired(review)
+
+
 def load(load: Load[Scd2]) -> None:
-    _keep_retired(load)
-    load.table = replace(load.table, open_start=_open_start(load))
+    _take_settled(load)
     table, hash_key = load.table, load.table.parent.hash_key
     satellites = (each.satellite for each in table.inputs)
     marks = Marks(load, filter(None, (*satellites, table.status, *table.part_statuses, table.hub)))
@@ -40,53 +45,64 @@ def load(load: Load[Scd2]) -> None:
     marks.save()
 
 
-def _open_start(load: Load[Scd2]) -> datetime | None:
-    """When first versions start; None for when their key was first known. A table whose first versions start
-    in 1900 stays so until its model says otherwise."""
-    table, state = load.table, load.state
-    if load.empty or table.open_start is not None:
+def _settle_start(review: Review[Scd2]) -> None:
+    """A table whose first versions start in 1900 stays so until its model says otherwise."""
+    table, state = review.table, review.state
+    if review.empty or table.open_start is not None:
         state.starts_in_1900 = False
-    elif state.starts_in_1900 is None:
-        in_1900 = f"{load.column(table.valid_from)} = {literal(OPEN_START)}"
-        state.starts_in_1900 = bool(load.engine.first(f"SELECT 1 FROM {load.name} WHERE {in_1900}"))
-    if isinstance(table.open_start, datetime):
-        return table.open_start
-    return OPEN_START if state.starts_in_1900 else None
+    elif state.starts_in_1900 is None and review.layout.column(table.valid_from):
+        in_1900 = f"{review.column(table.valid_from)} = {literal(OPEN_START)}"
+        state.starts_in_1900 = bool(review.engine.first(f"SELECT 1 FROM {review.name} WHERE {in_1900}"))
 
 
-def _keep_retired(load: Load[Scd2]) -> None:
+def _settle_retired(review: Review[Scd2]) -> None:
     """A column that has left the model keeps its values and versions. It is still built from its satellite,
     but only from the rows that the table had taken in by then."""
-    modelled, origins = {load.stored(each.name).name for each in load.wanted}, load.state.origins
-    retired = [
-        c for c in load.layout.columns if c.name not in modelled and (c.name in origins or not origins)
-    ]
-    for each in load.table.inputs:
-        origins |= {load.stored(c.name).name: (each.satellite.id, c.source) for c in each.columns}
-    until, load.state.until = load.state.until, {}
-    for column in () if load.empty else retired:
-        inputs, name = list(load.table.inputs), quote(column.name)
-        satellite, source = origins.get(column.name, ("", column.name))  # unknown if something else loaded it
+    state, inputs = review.state, review.table.inputs
+    retired = [column for column in review.retired if column.name in state.origins or not state.origins]
+    for part in inputs:
+        for field in part.columns:
+            stored = review.layout.column(field.name) or field
+            state.origins[stored.name] = part.satellite.id, field.source
+    until, state.until = state.until, {}
+    for column in () if review.empty else retired:
+        origin, source = state.origins.get(column.name, ("", column.name))  # unknown if Hop loaded it
         holders = [
-            i
-            for i, each in enumerate(inputs)
-            if satellite in ("", each.satellite.id) and load.read(each.satellite)[1].column(source)
+            part.satellite
+            for part in inputs
+            if origin in ("", part.satellite.id) and review.read(part.satellite)[1].column(source)
         ]
+        name = quote(column.name)
         if len(holders) == 1:
-            own = inputs[holders[0]]
-            origins[column.name] = own.satellite.id, source
-            taken_in, _ = load.state.marks.get(own.satellite.id, (None, 0))
-            just_before = load.load_date - timedelta(microseconds=1)
-            load.state.until[column.name] = until.get(column.name) or taken_in or just_before
-            inputs[holders[0]] = replace(own, columns=(*own.columns, Field(column.name, source)))
-            load.table = replace(load.table, inputs=tuple(inputs))
-            load.wanted = [*load.wanted, TargetColumn(column.name, column.type, "attribute")]
-        elif load.engine.first(f"SELECT 1 FROM {load.name} WHERE {name} IS NOT NULL"):
+            state.origins[column.name] = holders[0].id, source
+            taken_in, _ = state.marks.get(holders[0].id, (None, 0))
+            just_before = review.load_date - timedelta(microseconds=1)
+            state.until[column.name] = until.get(column.name) or taken_in or just_before
+        elif review.engine.first(f"SELECT 1 FROM {review.name} WHERE {name} IS NOT NULL"):
             raise LoadError(
                 f"Its column {column.name} has left the model, so building versions again would empty it. "
-                f"Map it again, or drop it: `ALTER TABLE {load.name} DROP COLUMN {name}`. "
+                f"Map it again, or drop it: `ALTER TABLE {review.name} DROP COLUMN {name}`. "
                 "Drop the views over it first; the next load makes those of the models again."
             )
+
+
+def _take_settled(load: Load[Scd2]) -> None:
+    """Give the table that is loaded the start and the retired columns that `check` settled on. An
+    `open_start` of None then means when the key was first known."""
+    table, state = load.table, load.state
+    start = OPEN_START if state.starts_in_1900 else None
+    inputs = []
+    for part in table.inputs:
+        origins = ((name, *state.origins[name]) for name in state.until)
+        retired = [Field(name, source) for name, origin, source in origins if origin == part.satellite.id]
+        inputs.append(replace(part, columns=(*part.columns, *retired)))
+    if isinstance(table.open_start, datetime):
+        start = table.open_start
+    load.table = replace(table, inputs=tuple(inputs), open_start=start)
+    load.wanted = [
+        *load.wanted,
+        *(TargetColumn(name, load.stored(name).type, "retired") for name in state.until),
+    ]
 
 
 class _Build:

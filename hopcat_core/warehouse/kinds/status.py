@@ -67,7 +67,7 @@ def load(load: Load[Status]) -> None:
 def _missed(load: Load[Status], history: History, present: str) -> str:
     """For a status table that starts after its satellite: the keys that were gone by then."""
     satellite, grain, engine = load.table.satellite, history.grain, load.engine
-    if not (load.empty and engine.stored(satellite.target.schema, satellite.physical)) or engine.dry:
+    if not (load.empty and engine.stored(satellite.target.schema, satellite.physical)):
         return ""
     keys = {alias: load.read_column(satellite, name).sql for alias, name in grain.names.items()}
     dated = load.read_column(satellite, satellite.rules.load_date).sql

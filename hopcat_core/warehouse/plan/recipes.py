@@ -5,28 +5,28 @@ from dataclasses import asdict
 from hopcat_core.base.errors import LoadError
 from hopcat_core.models import Table
 from hopcat_core.models.vault import Hub, Reference, VaultTable
-from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.journal.state import State
 from hopcat_core.warehouse.plan.meaning import START_ANEW
+from hopcat_core.warehouse.plan.review import Review
 from hopcat_core.warehouse.sql import keys
 from hopcat_core.warehouse.sql.values import Value, convert
 
 _ADVICE = f"Every key would get a new hash. {START_ANEW}"
 
 
-def hold(load: Load[Table]) -> None:
+def hold(review: Review[Table]) -> None:
     """Refuse a load whose recipe differs from the table's, and remember this one."""
-    table = load.table
+    table = review.table
     if not isinstance(table, VaultTable) or isinstance(table, Reference):
         return
-    before, changes = load.state.recipe, differences(table, load.state)
-    load.state.recipe = _settings(table)
-    if load.empty:
+    before, changes = review.state.recipe, differences(table, review.state)
+    review.state.recipe = _settings(table)
+    if review.empty:
         return
     if changes:
         raise LoadError(f"It was loaded with another hash recipe: {'; '.join(changes)}. {_ADVICE}")
     if not before and isinstance(table, Hub):
-        _verify(load, table)
+        _verify(review, table)
 
 
 def differences(table: VaultTable, state: State) -> list[str]:
@@ -43,13 +43,13 @@ def _settings(table: VaultTable) -> dict[str, str]:
     return {name: str(value) for name, value in asdict(table.rules.recipe).items()}
 
 
-def _verify(load: Load[Table], hub: Hub) -> None:
+def _verify(review: Review[Table], hub: Hub) -> None:
     """A hub that something else loaded has no record of its recipe, but its keys can be hashed again."""
-    engine, rules = load.engine, hub.rules
-    feeds = [(feed, each.key) for each in hub.feeds if (feed := load.feed(each.source))]
+    engine, rules = review.engine, hub.rules
+    feeds = [(feed, each.key) for each in hub.feeds if (feed := review.feed(each.source))]
     if not feeds or any(len(column) > 1 for _, key in feeds for column in key):
         return
-    stored = [Value(load.column(field.name), load.stored(field.name).type) for field in hub.key]
+    stored = [Value(review.column(field.name), review.stored(field.name).type) for field in hub.key]
     hashes = [
         keys.ghost_hub_hash(engine, rules.recipe, ghost, len(stored))
         for ghost in (rules.unknown, rules.invalid)
@@ -70,12 +70,12 @@ def _verify(load: Load[Table], hub: Hub) -> None:
                 engine, rules.recipe, [p._replace(value=v) for p, v in zip(parts, as_sent, strict=True)]
             )
         )
-    hash_key = load.column(hub.hash_key)
-    if load.stored(hub.hash_key).type.kind != ("binary" if rules.recipe.form == "binary" else "text"):
+    hash_key = review.column(hub.hash_key)
+    if review.stored(hub.hash_key).type.kind != ("binary" if rules.recipe.form == "binary" else "text"):
         raise LoadError(f"Its hash keys are not stored in the form '{rules.recipe.form}'. {_ADVICE}")
     shown = keys.identity(engine, rules.recipe, stored)
     if found := engine.first(
-        f"SELECT {shown} FROM {load.name} WHERE {hash_key} NOT IN ({', '.join(dict.fromkeys(hashes))})"
+        f"SELECT {shown} FROM {review.name} WHERE {hash_key} NOT IN ({', '.join(dict.fromkeys(hashes))})"
     ):
         raise LoadError(
             f"It was loaded with another hash recipe: ({found[0]}) has another hash there. {_ADVICE}"

@@ -6,12 +6,13 @@ spelled as that type spells it.
 """
 
 from hopcat_core.base.errors import LoadError
-from hopcat_core.base.sql import literal
+from hopcat_core.base.sql import literal, quote
 from hopcat_core.base.types import DataType
 from hopcat_core.models import Table
 from hopcat_core.models.dimensional import Dimension
 from hopcat_core.models.vault import Hub, HubFeed, Link, LinkFeed, Satellite, Status, VaultTable
-from hopcat_core.warehouse.apply.load import Load
+from hopcat_core.warehouse.plan.ddl import name_of
+from hopcat_core.warehouse.plan.review import Review
 from hopcat_core.warehouse.sql import keys
 from hopcat_core.warehouse.sql.values import Value
 
@@ -37,56 +38,60 @@ def _sort_of(type_: DataType) -> str:
     return "text" if type_.kind in ("json", "other") else type_.kind
 
 
-def hold(load: Load[Table]) -> None:
+def hold(review: Review[Table]) -> None:
     """Check each key field that a vault table reads."""
-    table = load.table
+    table = review.table
     if isinstance(table, Hub | Link):
         for mapping in table.feeds:
-            _hold_parent(load, table, mapping)
+            _hold_parent(review, table, mapping)
     elif isinstance(table, Satellite | Status):
         satellite = table.satellite if isinstance(table, Status) else table
-        _hold_parent(load, satellite.parent, satellite.feed)
+        _hold_parent(review, satellite.parent, satellite.feed)
         for field in satellite.driving_key:
-            _hold_field(load, satellite.feed.source, field.source, table, field.name)
+            _hold_field(review, satellite.feed.source, field.source, table, field.name)
 
 
-def _hold_parent(load: Load[Table], parent: Hub | Link, mapping: HubFeed | LinkFeed) -> None:
+def _hold_parent(review: Review[Table], parent: Hub | Link, mapping: HubFeed | LinkFeed) -> None:
     if isinstance(parent, Link) and isinstance(mapping, LinkFeed):
         for end, key in zip(parent.ends, mapping.ends, strict=True):
-            _hold_parent(load, end.hub, HubFeed(mapping.source, key))
+            _hold_parent(review, end.hub, HubFeed(mapping.source, key))
         for column, name in zip(parent.dependents, mapping.dependents, strict=True):
-            _hold_field(load, mapping.source, name, parent, column.name)
+            _hold_field(review, mapping.source, name, parent, column.name)
     elif isinstance(parent, Hub) and isinstance(mapping, HubFeed):
         for column, names in zip(parent.key, mapping.key, strict=True):
             for name in names:
-                _hold_field(load, mapping.source, name, parent, column.name if len(names) == 1 else "")
+                _hold_field(review, mapping.source, name, parent, column.name if len(names) == 1 else "")
 
 
-def _hold_field(load: Load[Table], source: str, field: str, holder: VaultTable, column: str) -> None:
-    if feed := load.feed(source):
+def _hold_field(review: Review[Table], source: str, field: str, holder: VaultTable, column: str) -> None:
+    if feed := review.feed(source):
         part = feed.part(field)
         value = part.value._replace(label=f"{feed.record.name}.{field}")
         hop_type = keys.hop_type_of(part) if holder.rules.recipe.style == "hop" else ""
-        refuse_respelled(load, value, holder, column, hop_type if value.type.kind != "uuid" else "")
+        refuse_respelled(review, value, holder, column, hop_type if value.type.kind != "uuid" else "")
 
 
-def refuse_respelled(load: Load[Table], key: Value, holder: Table, column: str, sort: str = "") -> None:
+def refuse_respelled(review: Review[Table], key: Value, holder: Table, column: str, sort: str = "") -> None:
     """`holder` has the key's earlier values in `column`. That is empty where they are joined with others."""
     sort, label = sort or _sort_of(key.type), key.label.casefold()
-    before, load.state.spellings[label] = load.state.spellings.get(label), sort
-    if load.empty or load.engine.dry or sort in (before, *_AS_GIVEN) or load.is_adopted:
+    before, review.state.spellings[label] = review.state.spellings.get(label), sort
+    if review.empty or sort in (before, *_AS_GIVEN) or review.is_adopted:
         return
-    stored = load.read_column(holder, column) if column else None
+    found = review.engine.stored(holder.target.schema, holder.physical)
+    kept = found.layout.column(column) if found and column else None
+    if column and not kept:  # it holds no earlier keys
+        return
+    stored = Value(quote(kept.name), kept.type) if kept else None
     if before is None:  # the table has no record of it, but its column may tell
-        modelled = next((c.type for c in load.wanted if c.name == column and holder is load.table), None)
+        modelled = next((c.type for c in review.wanted if c.name == column and holder is review.table), None)
         if not (stored and modelled) or stored.type.kind != "text" or _sort_of(modelled) == "text":
             return
         before = "text"
     example = ""
     if stored and before in _AS_GIVEN and stored.type.kind == "text" and sort in _PATTERNS:
-        if not (found := _misspelled(load, holder, stored, _PATTERNS[sort])):
+        if not (odd := _misspelled(review, holder, stored, _PATTERNS[sort])):
             return
-        example = f", such as {literal(found)},"
+        example = f", such as {literal(odd)},"
     raise LoadError(
         f"The key {key.label} was {before} and is now {sort}, which is spelled otherwise. Stored keys"
         f"{example} would count as deleted, and come in again as new. Restore the type, or point the "
@@ -94,18 +99,18 @@ def refuse_respelled(load: Load[Table], key: Value, holder: Table, column: str, 
     )
 
 
-def _misspelled(load: Load[Table], holder: Table, stored: Value, pattern: str) -> str:
+def _misspelled(review: Review[Table], holder: Table, stored: Value, pattern: str) -> str:
     """A stored key that does not match the pattern, other than a ghost row's or the unknown member's."""
     rules = holder.rules if isinstance(holder, VaultTable) else None
     placeholders = [rules.unknown.key, rules.invalid.key] if rules else []
     placeholders += ["?"] if isinstance(holder, Dimension) else []
-    text = load.engine.bytewise(stored.sql)
+    text = review.engine.bytewise(stored.sql)
     if rules and rules.recipe.casing != "none":
         text = f"lower({text})"
     if rules and rules.recipe.trim:
-        text = load.engine.trim(text)
-    found = load.engine.first(
-        f"""SELECT {stored.sql} FROM {load.name if holder is load.table else load.read(holder)[0]}
+        text = review.engine.trim(text)
+    found = review.engine.first(
+        f"""SELECT {stored.sql} FROM {name_of(review.engine, holder)}
         WHERE regexp_replace({text}, {literal(f"^({pattern})$")}, '') <> ''
           AND {stored.sql} NOT IN ({", ".join(map(literal, ["", *placeholders]))})"""
     )

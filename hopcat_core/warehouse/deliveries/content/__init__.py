@@ -52,8 +52,6 @@ class ContentGate:
 
     def inspect(self, whole: Feed, feeds: Mapping[Table, Feed]) -> None:
         """`whole` has every row of a source. `feeds` has what each table gets of it, which may be less."""
-        if self.engine.dry:
-            return
         record = whole.record
         for table, profile in by_count.profiles(self.engine, self.models, whole, feeds).items():
             self.profiles.setdefault(table.id, {})[record.key] = profile

@@ -1,0 +1,44 @@
+"""The numbered migrations of hopcat's own tables in a warehouse. Format n is the result of the first n."""
+
+from collections.abc import Callable
+
+from hopcat_core.base.errors import HopcatError
+from hopcat_core.warehouse.engines import Engine
+from hopcat_core.warehouse.journal.entries import ENTRIES, LOADS
+from hopcat_core.warehouse.journal.state import STATE_TABLE, States
+
+
+def _state(ledger: Engine) -> None:
+    name = ledger.table("", STATE_TABLE)
+    ledger.quietly(f"CREATE TABLE {name} (table_name VARCHAR, state VARCHAR, token VARCHAR)")
+
+
+def _journal(ledger: Engine) -> None:
+    """A journal whose state was dropped describes tables that may be gone too, so it starts anew."""
+    for table, column in ((LOADS, "load"), (ENTRIES, "entry")):
+        name = ledger.table("", table)
+        ledger.quietly(f"DROP TABLE IF EXISTS {name}")
+        ledger.quietly(f"CREATE TABLE {name} (load_id VARCHAR, position BIGINT, {column} VARCHAR)")
+
+
+MIGRATIONS: tuple[Callable[[Engine], None], ...] = (_state, _journal)
+JOURNAL_FORMAT = MIGRATIONS.index(_journal) + 1
+
+
+def refuse_later_format(engine: Engine, states: States) -> None:
+    if states.format > len(MIGRATIONS):
+        raise HopcatError(
+            f"A later hopcat wrote the warehouse '{engine.connection.name}', in format {states.format}. "
+            f"This one knows {len(MIGRATIONS)}. Upgrade."
+        )
+
+
+def migrate(engine: Engine, states: States) -> None:
+    """All at once or not at all."""
+    if missing := MIGRATIONS[states.format :]:
+        with engine.ledger.transaction():
+            for migration in missing:
+                migration(engine.ledger)
+            states.set_format(engine, len(MIGRATIONS))
+    elif not all(engine.ledger.stored("", table) for table in (LOADS, ENTRIES)):  # it was dropped by hand
+        _journal(engine.ledger)

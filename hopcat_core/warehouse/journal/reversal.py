@@ -1,0 +1,82 @@
+"""Reverses one write of a load. Later writes to the table must have been reversed already."""
+
+from hopcat_core.base.errors import LoadError
+from hopcat_core.base.layout import Column, Layout
+from hopcat_core.base.sql import literal, quote, quote_all
+from hopcat_core.base.text import counted
+from hopcat_core.warehouse.engines import Engine
+from hopcat_core.warehouse.journal.entries import Appended, Changed, Copied, Filled, Viewed, Write
+from hopcat_core.warehouse.sql.changes import COUNT
+from hopcat_core.warehouse.sql.clauses import aliased, layered, over
+
+
+def reverse(engine: Engine, write: Write) -> None:
+    """A table that has been dropped since has nothing to reverse."""
+    name, stored = engine.table(*write.place), engine.stored(*write.place)
+    if stored is None:
+        return
+    match write:
+        case Filled():
+            _expect(name, write.added, engine.count(name))
+            engine.execute(f"DELETE FROM {name}")
+        case Appended():
+            _expect(name, write.added, engine.execute(f"DELETE FROM {name} WHERE {appended(write)}"))
+            if end := quote(write.end_column):
+                engine.execute(f"UPDATE {name} SET {end} = NULL WHERE {end} = {literal(write.since)}")
+        case Changed():
+            _swap_back(engine, name, stored.layout, write)
+        case Viewed(query=None):
+            engine.execute(f"DROP VIEW {name}")
+        case Viewed(query=str(query)):
+            engine.define_view(name, query)
+        case Copied():
+            engine.execute(f"DROP TABLE {name}")
+
+
+def appended(write: Appended, alias: str = "") -> str:
+    """The condition that a row is one of those that the write added."""
+    return f"{quote(alias, write.column)} BETWEEN {literal(write.since)} AND {literal(write.until)}"
+
+
+def _expect(name: str, added: int, found: int) -> None:
+    if found != added:
+        raise LoadError(
+            f"{name} has been written to since: the load added {counted(added, 'row')}, and it has "
+            f"{found:,} of those now. Nothing was undone. Put them back as the load left them, or repair the "
+            "table by hand."
+        )
+
+
+def _swap_back(engine: Engine, name: str, layout: Layout, write: Changed) -> None:
+    """Take out the rows that came, and put back those that went. A column may have been widened since."""
+    if (kept := engine.stored(*write.kept)) is None:
+        raise LoadError(f"{engine.table(*write.kept)} held what it takes to undo {name}, and is gone.")
+    shared = [column for column in layout.columns if kept.layout.column(column.name)]
+
+    def then(column: Column) -> str:
+        return engine.cast(quote(column.name) if column in shared else "NULL", column.type)
+
+    values = aliased({quote(column.name): then(column) for column in layout.columns})
+    changes, _ = engine.scratch(
+        f"SELECT {values}, {COUNT} FROM {engine.table(*write.kept)} WHERE hopcat_mark = {literal(write.mark)}"
+    )
+    given = [column for column in shared if column.name in write.columns]
+    key, listed = quote_all(column.name for column in given), quote_all(layout.names)
+    same = " AND ".join(engine.match(quote("t", c.name), quote("c", c.name), c.type) for c in given)
+    came, _ = engine.scratch(
+        f"SELECT {key}, sum({COUNT}) AS {COUNT} FROM {changes} WHERE {COUNT} > 0 GROUP BY {key}"
+    )
+    twins = f"(SELECT t.*, c.{COUNT} FROM {name} AS t JOIN {came} AS c ON {same})"
+    numbered, _ = engine.scratch(
+        f"SELECT * FROM {layered(twins, {'hopcat_nth': f'row_number() {over([key])}'})} AS t"
+    )
+    _expect(name, write.added, engine.count(f"{numbered} WHERE hopcat_nth <= {COUNT}"))
+    (most,) = engine.first(f"SELECT max(-{COUNT}) FROM {changes}") or (0,)
+    rows, _ = engine.scratch(
+        f"""SELECT {listed} FROM {numbered} WHERE hopcat_nth > {COUNT}
+        UNION ALL SELECT {quote_all(layout.names, "c")} FROM {changes} AS c
+        JOIN {engine.numbers(max(int(most or 0), 1))} ON numbers.n < -c.{COUNT}"""
+    )
+    engine.replace(
+        name, listed, f"SELECT {listed} FROM {rows}", f"EXISTS (SELECT 1 FROM {came} AS c WHERE {same})"
+    )

@@ -1,0 +1,72 @@
+"""Has the engine check a model's query, and name its columns, before the tables that it reads are ready.
+
+Each contract, and each table that the plan creates or alters, is stood in for by a CTE without rows:
+
+    WITH "sat_customer" AS (SELECT CAST(NULL AS VARCHAR) AS "name", CAST(NULL AS DATE) AS "born")
+    SELECT * FROM (<the query>) AS q
+
+That needs only read access. The text is described and never run.
+"""
+
+import re
+from collections.abc import Mapping
+
+from hopcat_core import sources
+from hopcat_core.base.layout import Layout
+from hopcat_core.base.sql import quote
+from hopcat_core.base.types import DataType
+from hopcat_core.models import Query, Table
+from hopcat_core.sources import Rows
+from hopcat_core.warehouse.apply.inputs import Inputs
+from hopcat_core.warehouse.deliveries.stage import Stage
+from hopcat_core.warehouse.engines import Engine
+from hopcat_core.warehouse.sql.clauses import aliased
+
+
+def without_rows(engine: Engine, columns: Mapping[str, DataType]) -> str:
+    nulls = {quote(name): engine.cast("NULL", type_) for name, type_ in columns.items()}
+    return f"SELECT {aliased(nulls)} WHERE FALSE"
+
+
+class Outline(Inputs):
+    """`stand_ins` has, by table id, a query without rows for each table that is not yet as it will be."""
+
+    def __init__(self, stage: Stage, stand_ins: Mapping[str, str], session: sources.Session) -> None:
+        """`session` is for queries on other connections. The load's own must not take its snapshot yet."""
+        super().__init__(stage)
+        self._stand_ins, self.session = stand_ins, session
+
+    def _prepared(self, table: Table, query: Query, sql: str) -> str:
+        project, ctes = self.project, dict[str, str]()
+        address = project.connection(query.connection or table.target.connection).address
+        for other in self.stage.models.upstream(table):
+            home = project.connection(other.target.connection)
+            if other.id not in self._stand_ins or home.address != address:
+                continue
+            name = quote(other.physical)
+            if name.casefold() in map(str.casefold, ctes):  # it is another schema's table of that name
+                name = quote(f"{other.physical} {len(ctes)}")
+            ctes[name] = f"{name} AS ({self._stand_ins[other.id]})"
+            pattern = _qualified(other.target.schema or home.schema, other.physical)
+            sql = re.sub(pattern, name.replace("\\", r"\\"), sql)
+        return f"WITH {', '.join(ctes.values())}\nSELECT * FROM (\n{sql}\n) AS q" if ctes else sql
+
+    def _contract_rows(self, table: Table, source: str) -> str:
+        values = self.stage.outline(table, source).values
+        return without_rows(
+            self.engine, {name: self.engine.storable(value.type) for name, value in values.items()}
+        )
+
+    def _fetched(self, engine: Engine, rows: Rows, origin: str) -> str:
+        nulls = (f"{engine.cast('NULL', engine.storable(c.type))} AS {quote(c.name)}" for c in rows.columns)
+        return f"SELECT {', '.join(nulls)}"
+
+
+def _qualified(schema: str, table: str) -> str:
+    """A pattern for a table's name with its schema, and perhaps its database, each quoted or not."""
+    schema, table = (re.escape(name.replace('"', '""')) for name in (schema, table))
+    return rf'(?i)(?<![\w"])(?:"?\w+"?\.)?"?(?:{schema or "main|public"})"?\s*\.\s*"?{table}"?(?![\w"])'
+
+
+def stand_in(engine: Engine, layout: Layout) -> str:
+    return without_rows(engine, {column.name: column.type for column in layout.columns})

@@ -1,0 +1,261 @@
+"""Works out each table's steps from its model, its contracts and what is stored. It only reads."""
+
+from collections.abc import Sequence
+from functools import cache, partial
+
+from hopcat_core import sources
+from hopcat_core.base.errors import HopcatError, LoadError, unknown
+from hopcat_core.base.layout import Column, Layout
+from hopcat_core.base.types import parse_type
+from hopcat_core.models import Query, Table
+from hopcat_core.models.business import Pit, Scd2, SqlTable
+from hopcat_core.models.dimensional import Fact, Ranges
+from hopcat_core.models.layout import Layouts, TargetColumn
+from hopcat_core.models.queries import query_fields
+from hopcat_core.models.secret_sql import fingerprint
+from hopcat_core.warehouse import kinds
+from hopcat_core.warehouse.deliveries.feed import Feed
+from hopcat_core.warehouse.deliveries.stage import Stage
+from hopcat_core.warehouse.engines import Engine, Stored
+from hopcat_core.warehouse.journal.state import State, signature
+from hopcat_core.warehouse.options import Clock, UpdateOptions, adopted_tables
+from hopcat_core.warehouse.plan import ddl, meaning, recipes, spelling
+from hopcat_core.warehouse.plan.outline import Outline, stand_in
+from hopcat_core.warehouse.plan.review import Review
+from hopcat_core.warehouse.plan.steps import (
+    Convert,
+    DefineView,
+    LoadRows,
+    Rebuild,
+    Refuse,
+    Skip,
+    Step,
+    TablePlan,
+    Widen,
+)
+
+
+class Plans(dict[str, TablePlan]):
+    """By table id, in load order, across warehouses."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.stand_ins: dict[str, str] = {}
+        """For `Outline`."""
+
+
+class Planner:
+    """Of one warehouse. `plans` are those of the tables before, which are made from no later one."""
+
+    def __init__(
+        self, stage: Stage, session: sources.Session, options: UpdateOptions, clock: Clock, plans: Plans
+    ) -> None:
+        self.stage, self.engine, self.models, self.states = stage, stage.engine, stage.models, stage.states
+        self.options, self.clock, self.plans = options, clock, plans
+        self.outline = Outline(stage, plans.stand_ins, session)
+        self.layouts = Layouts(self.models, self.outline.describe, self.layout_after)
+        self.definition = cache(self._definition)
+        self._stored: dict[str, Stored | None] = {}
+        self._adopted = adopted_tables(self.models, options)
+
+    def stored(self, table: Table, engine: Engine | None = None) -> Stored | None:
+        """As it was when it was first asked for. `engine` is the session to ask in, if not the planner's."""
+        if table.id not in self._stored:
+            self._stored[table.id] = (engine or self.engine).stored(table.target.schema, table.physical)
+        return self._stored[table.id]
+
+    def layout_after(self, table: Table, engine: Engine | None = None) -> Layout | None:
+        """A table's columns as this warehouse will report them once its plan is applied."""
+        if not self.outline.is_here(table.target.connection):
+            return None
+        if (plan := self.plans.get(table.id)) and plan.layout and table.id in self.plans.stand_ins:
+            as_stored = (
+                Column(c.name, parse_type(self.engine.sql_type(c.type))) for c in plan.layout.columns
+            )
+            return Layout(tuple(as_stored))
+        stored = self.stored(table, engine)
+        return stored.layout if stored else None
+
+    def _definition(self, table: Table) -> str:
+        """Changes whenever the same source rows could give the table other rows."""
+        contracts = self.models.contracts
+        promised = [(contracts.record(n).source.source_indicator, contracts.layout(n)) for n in table.sources]
+        return signature(table, self.layouts.of(table), promised, self.options.ghost_rows)
+
+    def add(self, table: Table) -> None:
+        self.plans[table.id] = plan = self.plan(table)
+        if plan.layout and (plan.ddl or (plan.is_view and plan.changes)):
+            self.plans.stand_ins[table.id] = stand_in(self.engine, plan.layout)
+
+    def plan(self, table: Table) -> TablePlan:
+        for parent in self.models.upstream(table):
+            if (above := self.plans.get(parent.id)) and (obstacle := above.obstacle):
+                return TablePlan(table, (obstacle if isinstance(obstacle, Skip) else Skip(parent.name),))
+        try:
+            is_view = isinstance(table, SqlTable) and table.view and self.engine.has_views
+            if isinstance(table, SqlTable) and is_view and self.outline.lasts(table, table.query):
+                return self._view(table)
+            return self._table(table)
+        except HopcatError as error:
+            return TablePlan(table, (Refuse(str(error)),))
+
+    def comparable(self, table: Table) -> State | None:
+        """The state of a table whose rows mean what its model says. Any other is new, or refused."""
+        plan = self.plans.get(table.id) or self.plan(table)
+        return None if plan.is_empty else plan.state
+
+    def _view(self, table: SqlTable) -> TablePlan:
+        engine, name, stored = self.engine, ddl.name_of(self.engine, table), self.stored(table)
+        if stored and not stored.view:
+            raise LoadError(f"{name} is a table in the warehouse, but a view in the model. Drop the table.")
+        self._allow([] if stored else [f"CREATE VIEW {name}"])
+        wanted, state = self.layouts.of(table), self.states.get(engine, name)
+        layout = Layout(tuple(Column(column.name, column.type) for column in wanted))
+        same = stored and _spelled(engine, stored.layout) == _spelled(engine, layout)
+        steps = () if same and state.defined == view_definition(engine, table) else (DefineView(not stored),)
+        queries = {table.query: self.outline.describe(table, table.query)}
+        return TablePlan(table, steps, wanted, layout, is_view=True, state=state, queries=queries)
+
+    def _table(self, table: Table) -> TablePlan:
+        engine, options, name, found = (
+            self.engine,
+            self.options,
+            ddl.name_of(self.engine, table),
+            self.stored(table),
+        )
+        if found and found.view:
+            raise LoadError(f"{name} is a view in the warehouse, but a table in the model. Drop the view.")
+        self._refuse_missing_inputs(table)
+        stored, wanted, queries = (
+            found.layout if found else None,
+            self.layouts.of(table),
+            self._queries(table),
+        )
+        changes, layout = ddl.changes(engine, table, wanted, stored, convert=options.ddl == "convert")
+        if stored and options.ddl == "skip":
+            changes, layout = [], stored
+            if options.load and (
+                missing := next((c.name for c in wanted if not stored.column(c.name)), None)
+            ):
+                raise LoadError(f"{name} has no column {missing}. Let hopcat add it, with `--ddl apply`.")
+        self._allow([ddl.statement(engine, name, step) for step in changes])
+
+        state = self.states.get(engine, name) if stored else State()
+        if state.facts and state.facts.definition != self.definition(table):
+            state.facts = None
+        is_empty = not (stored and (state.facts.rows if state.facts else engine.has_rows(name)))
+        now = self._meaning(table, wanted, stored, state, is_empty)
+        ddl.refuse_lossy(engine, table, [step for step in changes if isinstance(step, Convert)])
+        if blocker := engine.blocker(name, [step.column for step in changes if isinstance(step, Widen)]):
+            raise LoadError(blocker)
+        steps: list[Step] = list(changes)
+        if options.load:
+            review = Review(
+                engine=engine, models=self.models, options=options, table=table, name=name,
+                load_date=self.clock.of(table.target), wanted=wanted, layout=stored or layout, empty=is_empty,
+                state=state, feed=partial(self._feed, table), queries=queries.__getitem__, read=self._read,
+            )  # fmt: skip
+            recipes.hold(review)
+            spelling.hold(review)
+            kinds.check(review)
+            before, state.defined = state.defined, _mirrored(table)
+            state.meaning, state.owner = now, meaning.owner_of(self.models, table)
+            steps.append(
+                Rebuild() if before and state.defined not in ("", before) and not is_empty else LoadRows()
+            )
+        return TablePlan(table, tuple(steps), wanted, layout, is_empty=is_empty, state=state, queries=queries)
+
+    def _queries(self, table: Table) -> dict[Query, Layout]:
+        described = {query: self.outline.describe(table, query) for query in table.queries}
+        for layout in described.values():
+            if missing := next((name for name in query_fields(table) if not layout.column(name)), None):
+                raise LoadError(f"Its query: {unknown('column', missing, layout.names)}")
+        return described
+
+    def _refuse_missing_inputs(self, table: Table) -> None:
+        """The engine itself says what a query lacks."""
+        inputs: Sequence[Table] = table.parents if isinstance(table, Scd2 | Pit) else ()
+        if isinstance(table, Fact):
+            lookups = (role.dimension for role in table.roles if role.how == "lookup")
+            inputs = [dimension for dimension in lookups if not isinstance(dimension, Ranges)]
+        for parent in inputs if self.options.load else ():
+            self._read(parent)
+
+    def _read(self, table: Table) -> tuple[str, Layout]:
+        layout = self.layout_after(table)
+        if not self.outline.is_here(table.target.connection):
+            layout = Layout(tuple(Column(column.name, column.type) for column in self.layouts.of(table)))
+        if layout is None:
+            raise LoadError(f"It reads {table.name}, which the warehouse does not have yet. Load that first.")
+        return ddl.name_of(self.engine, table), layout
+
+    def _feed(self, table: Table, source: str) -> Feed | None:
+        is_read = source in self.models.read_by(table, self.options.source_group)
+        return self.stage.outline(table, source) if is_read else None
+
+    def _meaning(
+        self,
+        table: Table,
+        wanted: Sequence[TargetColumn],
+        stored: Layout | None,
+        state: State,
+        is_empty: bool,
+    ) -> dict[str, str]:
+        """What the table's rows will mean. Raises if those that it has meant something else."""
+        models = self.models
+        if table.id in self._adopted:
+            state.meaning, state.recipe, state.owner = {}, {}, None
+        now = dict(meaning.settings_of(models, table, self._build_of))
+        if stored:
+            state.columns = state.columns or stored.names
+        if stored and not is_empty:
+            refusal = (
+                meaning.missing_column(models, ddl.name_of(self.engine, table), table, wanted, stored, state)
+                or meaning.other_owner(models, table, state)
+                or meaning.changed_settings(models, table, state.meaning, now)
+            )
+            if refusal:
+                raise refusal
+        return now
+
+    def _build_of(self, dimension: Table) -> str:
+        if not self.outline.is_here(dimension.target.connection):
+            return ""
+        plan = self.plans.get(dimension.id)
+        return (
+            plan.state if plan else self.states.get(self.engine, ddl.name_of(self.engine, dimension))
+        ).build
+
+    def _allow(self, statements: list[str]) -> None:
+        if statements and self.options.ddl in ("fail", "skip"):
+            raise LoadError(f"It needs DDL, which this update may not run: {'; '.join(statements)}")
+
+
+def view_definition(engine: Engine, view: SqlTable) -> str:
+    """Changes with the view's model, and when someone else defines it again."""
+    stored = "" if fingerprint(view.query) else engine.view_query(view.target.schema, view.physical)
+    return signature(view.query.sql, view.query.dialect, fingerprint(view.query), stored)
+
+
+def _spelled(engine: Engine, layout: Layout) -> list[tuple[str, str]]:
+    return [(column.name, engine.sql_type(column.type)) for column in layout.columns]
+
+
+def _mirrored(table: Table) -> str:
+    """The signature of a table's own definition, if it is built again when that changes."""
+    match table:
+        case Scd2():
+            inputs = [(part.satellite.id, part.columns, part.time) for part in table.inputs]
+            statuses = [status.id for status in (table.status, *table.part_statuses) if status]
+            return signature(inputs, statuses, table.open_start, table.open_end, table.business_key)
+        case Pit():
+            satellites = [satellite.id for satellite in table.satellites]
+            return signature(
+                satellites, table.cadence, table.anchor, table.start, table.end, table.horizon_days
+            )
+        case SqlTable():
+            return signature(table.query.written or table.query.sql)
+        case Fact(mode="replace"):
+            roles = [(role.column, role.dimension.id, role.fields, role.how) for role in table.roles]
+            return signature(table.query.written or table.query.sql, table.sources, roles, table.as_of)
+    return ""
