@@ -11,8 +11,14 @@ concurrency:
     granularity: run
 run_queue:
   dequeue_interval_seconds: 1
-run_monitoring: # frees the pool when a run's host is lost
+run_launcher: # the default launcher, with a health check
+  module: hopcat_dagster.launcher
+  class: HeartbeatRunLauncher
+  config:
+    lost_after_seconds: 120
+run_monitoring: # fails a run whose host is lost, which frees the queue
   enabled: true
+  poll_interval_seconds: 20
   max_runtime_seconds: 43200
 compute_logs:
   module: dagster._core.storage.noop_compute_log_manager

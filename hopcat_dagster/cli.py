@@ -1,7 +1,6 @@
 """The commands that need Dagster: `run`, `dev` and `demo`."""
 
 import os
-from datetime import datetime
 from pathlib import Path
 from shlex import quote
 from typing import Any
@@ -10,30 +9,30 @@ import click
 
 from hopcat_core.base.errors import HopcatError
 from hopcat_core.cli.output import Command, current_project, progress, say, show, wants_json
-from hopcat_core.cli.update import Follower, load_date_option, print_wave, question_date, wave_document
+from hopcat_core.cli.update import Follower, guard_options, print_wave, settled, wave_document
 from hopcat_core.project import Project
-from hopcat_core.wave import check_connections
+from hopcat_core.wave import UpdateOptions, check_connections
 from hopcat_core.workspace import load_group, open_project
 
 
-def _run(project: Project, group: str | None, load_date: datetime | None) -> tuple[Follower, dict[str, Any]]:
+def _run(project: Project, group: str | None, options: UpdateOptions) -> tuple[Follower, dict[str, Any]]:
     models = load_group(project, group)
     check_connections(models)
-    question_date(models, load_date)
+    options = settled(models, options)
     with progress("Starting Dagster") as tell:
         from hopcat_dagster.instance import run_in_dagster
 
         follower = Follower(tell)
-        run_id, passed = run_in_dagster(project, models.name, load_date, follower)
+        run_id, passed = run_in_dagster(project, models.name, options, follower)
     return follower, wave_document(follower.events) | {"passed": passed, "run_id": run_id}
 
 
 @click.command(cls=Command)
 @click.argument("group", required=False)
-@load_date_option
-def run(group: str | None, load_date: datetime | None) -> None:
+@guard_options
+def run(group: str | None, **guards: Any) -> None:
     """Harvest, gate, measure and load a group, as a Dagster run that the UI then shows."""
-    follower, document = _run(current_project(), group, load_date)
+    follower, document = _run(current_project(), group, UpdateOptions(**guards))
     show(document, lambda: print_wave(follower.events), ok=document["passed"])
 
 
@@ -65,7 +64,7 @@ def demo(directory: Path, fresh: bool) -> None:
     for number, day in enumerate(play(home), 1):
         say(f"\nDay {number}: {day.title}", fg="cyan", bold=True)
         say(f"{day.story}\n")
-        follower, document = _run(open_project(home), None, day.load_date)
+        follower, document = _run(open_project(home), None, UpdateOptions(load_date=day.load_date))
         days.append({"title": day.title, **document})
         if not wants_json():
             print_wave(follower.events)

@@ -10,8 +10,9 @@ from hopcat_core.wave import Event
 from hopcat_core.workspace import open_project
 from hopcat_dagster import collector
 from hopcat_dagster.assets import wave_assets
+from hopcat_dagster.audit import verify_check
 from hopcat_dagster.graph import Graph
-from hopcat_dagster.jobs import group_jobs, group_schedules, refusing_jobs
+from hopcat_dagster.jobs import project_jobs
 from hopcat_dagster.resources import CatalogResource, DiscoveryResource, OpsResource
 from hopcat_dagster.sensors import announce_drift, project_sensors
 from hopcat_dagster.specs import external_specs
@@ -42,13 +43,15 @@ def build_definitions(
     names = [record.name for record in graph.contracts.values()]
     if odd := keys.keys() - set(names):
         raise ProjectError(f"upstream: {unknown('contract', min(odd), names)}")
-    jobs = {name: group_jobs(group) for name, group in graph.groups.items()}
-    refusing = (job for each in graph.broken.items() for job in refusing_jobs(*each))
+    jobs = project_jobs(graph)
     return dg.Definitions(
-        assets=[*external_specs(graph), wave_assets(graph, on_event)] if graph.contracts or jobs else [],
-        jobs=[announce_drift, *(job for own in jobs.values() for job in own.values()), *refusing],
-        schedules=[each for name, own in jobs.items() for each in group_schedules(graph.groups[name], own)],
-        sensors=project_sensors(graph, [own["wave"] for own in jobs.values()]) if jobs else [],
+        assets=[*external_specs(graph), wave_assets(graph, on_event)]
+        if graph.contracts or graph.groups
+        else [],
+        asset_checks=[verify_check(group) for group in graph.groups.values()],
+        jobs=[announce_drift, *jobs.values()],
+        schedules=graph.schedules,
+        sensors=project_sensors(graph, jobs) if graph.groups else [],
         resources={
             "hopcat_catalog": catalog,
             "hopcat_discovery": discovery or DiscoveryResource(),

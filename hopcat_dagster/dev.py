@@ -17,8 +17,9 @@ from dagster_graphql import DagsterGraphQLClient, DagsterGraphQLClientError
 from hopcat_core.base.errors import HopcatError, ProjectError
 from hopcat_core.base.files import write_atomically
 from hopcat_core.project import Project
-from hopcat_core.workspace import open_project
+from hopcat_dagster.graph import Graph
 from hopcat_dagster.instance import HOME_VARIABLE, clear_orphans, dagster_home, open_instance
+from hopcat_dagster.resources import CatalogResource
 from hopcat_dagster.standalone import LENIENT_VARIABLE, PROJECT_VARIABLE, standalone
 
 LOCATION = "hopcat"
@@ -26,20 +27,27 @@ _WORKSPACE = f"""\
 load_from:
   - python_module: {{module_name: hopcat_dagster.standalone, attribute: defs, location_name: {LOCATION}}}
 """
-_STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)  # a shell starts background jobs with SIGINT ignored
+_STOPS = {"SIGINT", "SIGTERM", "SIGHUP"}  # a shell starts background jobs with SIGINT ignored
 _SUFFIXES = {".yaml", ".yml", ".json", ".sql", ".hdv", ".hbv", ".hdm", ".hsm"}
 
 
-def check_definitions(home: Path) -> None:
+def broken_groups(home: Path) -> dict[str, HopcatError]:
+    """Why each group that cannot run is left out. Raises if nothing would be left to run."""
+    graph = Graph(CatalogResource(project_dir=str(home)), {}, skip_broken=True)
+    if graph.broken and not graph.groups:
+        raise next(iter(graph.broken.values()))
     try:
-        dg.Definitions.validate_loadable(standalone(home))
+        dg.Definitions.validate_loadable(standalone(home, skip_broken=True))
     except dg.DagsterInvalidDefinitionError as error:
         raise ProjectError(f"Dagster refuses the project: {error}") from None
+    return graph.broken
 
 
 def serve(project: Project, host: str, port: int, tell: Callable[[str], None]) -> int:
     """Until it is interrupted. Returns Dagster's exit code."""
-    check_definitions(project.home)
+    left_out = broken_groups(project.home)
+    for name, error in left_out.items():
+        tell(f"The group {name} is left out until it is mended. {error}")
     home = dagster_home(project)
     try:
         only_one = filelock.FileLock(home / "dev.lock", blocking=False).acquire()
@@ -62,8 +70,9 @@ def serve(project: Project, host: str, port: int, tell: Callable[[str], None]) -
     ]
     environment = {"DAGSTER_HOME": str(home), PROJECT_VARIABLE: str(project.home), "PYTHONWARNINGS": "ignore"}
     environment[LENIENT_VARIABLE] = "1"  # each run reads the files anew
-    for each in _STOPS:
-        signal.signal(each, signal.default_int_handler)
+    for stop in signal.Signals:
+        if stop.name in _STOPS:  # Windows has no SIGHUP
+            signal.signal(stop, signal.default_int_handler)
     with only_one, open_instance(home) as instance:
         clear_orphans(instance, home, launched_too=not project.variables.get(HOME_VARIABLE))
         server = subprocess.Popen(command, cwd=home, env=os.environ | environment, start_new_session=True)
@@ -77,7 +86,7 @@ def serve(project: Project, host: str, port: int, tell: Callable[[str], None]) -
                 if not ready and (ready := _answers(host, port)):
                     tell("It is ready.")
                 if next(changes) or stale:
-                    stale = not _reload(project.home, DagsterGraphQLClient(host, port), tell)
+                    stale = not _reload(project.home, left_out, DagsterGraphQLClient(host, port), tell)
                 clear_orphans(instance, home)
         except KeyboardInterrupt:
             return 0
@@ -115,11 +124,17 @@ def _shapes_graph(project: Project) -> Callable[[object, str], bool]:
     return matters
 
 
-def _reload(home: Path, client: DagsterGraphQLClient, tell: Callable[[str], None]) -> bool:
-    """Broken files would take the sensors down, so they are checked first. False to be tried again."""
+def _reload(
+    home: Path, left_out: dict[str, HopcatError], client: DagsterGraphQLClient, tell: Callable[[str], None]
+) -> bool:
+    """A typo takes no group out of the graph. `left_out` is kept up to date. False to be tried again."""
     try:
-        check_definitions(open_project(home).home)
+        broken = broken_groups(home)
+        if newly_broken := broken.keys() - left_out.keys():
+            raise broken[min(newly_broken)]
         client.reload_repository_location(LOCATION)
+        for mended in left_out.keys() - broken.keys():
+            del left_out[mended]
     except HopcatError as error:
         tell(f"The UI keeps the last good graph. {error}")
     except DagsterGraphQLClientError:  # it is still starting

@@ -10,7 +10,8 @@ from hopcat_core.base import markdown
 from hopcat_core.definitions import Definition, OutputOptions
 from hopcat_core.definitions.exchange import import_file
 from hopcat_dagster.graph import slug
-from hopcat_dagster.resources import CatalogResource, plain_errors
+from hopcat_dagster.refusal import plain_errors
+from hopcat_dagster.resources import CatalogResource
 
 Result = dg.MaterializeResult[Any]
 

@@ -15,9 +15,14 @@ from hopcat_core.lineage import Lineage, build_lineage
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.quality import Side, subjects
 from hopcat_dagster.resources import CatalogResource
+from hopcat_dagster.schedules import group_schedules
 
 GATE_CHECK = "schema_gate"
 QUALITY_CHECK = "quality"
+CONTENT_CHECK = "content_gate"
+STATUS_CHECK = "status"
+GROUP_TAG = "hopcat/group"
+OP_NAME = "hopcat"
 
 
 def slug(name: str) -> str:
@@ -28,6 +33,7 @@ def slug(name: str) -> str:
 class GroupAssets:
     models: ModelSet
     slug: str
+    lineage: Lineage
     keys: dict[str, dg.AssetKey] = field(default_factory=dict)
     """By record key or table id, for all that its tables are or read."""
 
@@ -39,9 +45,9 @@ class GroupAssets:
     def drift(self) -> dg.AssetKey:
         return dg.AssetKey([self.slug, "drift"])
 
-    @cached_property
-    def lineage(self) -> Lineage:
-        return build_lineage(self.models)
+    @property
+    def warehouse(self) -> dg.AssetKey:
+        return dg.AssetKey([self.slug, "warehouse"])
 
     @cached_property
     def contracts(self) -> dict[dg.AssetKey, Record]:
@@ -70,15 +76,18 @@ class Graph:
         self._taken: set[str] = set()
         self.groups: dict[str, GroupAssets] = {}
         self.broken: dict[str, HopcatError] = {}
-        """By slug, why a group is left out."""
-        for name in project.config.groups:
-            own = self._key(name).path[0]
+        """By name, why a group is left out."""
+        self.slugs = {name: self._key(name).path[0] for name in project.config.groups}
+        self.schedules: list[dg.ScheduleDefinition] = []
+        for name, own in self.slugs.items():
             try:
-                self.groups[name] = GroupAssets(catalog.models(name), own)
+                self.schedules += group_schedules(project, name, own)
+                models = catalog.models(name)
+                self.groups[name] = GroupAssets(models, own, build_lineage(models))
             except HopcatError as error:
                 if not skip_broken:
                     raise
-                self.broken[own] = error
+                self.broken[name] = error
         records = {
             key: record for group in self.groups.values() for key, record in group.models.sources.items()
         }
@@ -88,6 +97,8 @@ class Graph:
             if each.key not in records
         }
         keys = {key: self._key("contract", record.name) for key, record in sorted(records.items())}
+        self.contract_keys = keys
+        """By record key."""
         self.contracts = {keys[key]: record for key, record in records.items()}
         self.sources: dict[dg.AssetKey, dg.AssetKey] = {}
         """For each contract, the asset of what it describes."""
@@ -114,6 +125,15 @@ class Graph:
         for group in self.groups.values():
             self.owners = dict.fromkeys([*group.contracts, *group.tables], group) | self.owners
         self.external = {key: each for key, each in self.external.items() if key not in self.owners}
+
+    @cached_property
+    def checks(self) -> list[dg.AssetCheckKey]:
+        """Those that show the project's status."""
+        found = {check for group in self.groups.values() for check in group.quality_checks}
+        for key in self.owners:
+            names = (GATE_CHECK, CONTENT_CHECK) if key in self.contracts else (STATUS_CHECK,)
+            found.update(dg.AssetCheckKey(key, name) for name in names)
+        return sorted(found, key=lambda check: (check.asset_key.path, check.name))
 
     def _key(self, *path: str) -> dg.AssetKey:
         """Dagster confuses `a-b` with `a_b`, so names are slugged, and numbered where they then clash."""

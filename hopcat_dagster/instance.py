@@ -5,7 +5,6 @@ import uuid
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from datetime import datetime
 from pathlib import Path
 
 import dagster as dg
@@ -13,9 +12,9 @@ import filelock
 
 from hopcat_core.base.files import locked, write_atomically
 from hopcat_core.project import Project
-from hopcat_core.wave import Event, Finished
-from hopcat_dagster.assets import GROUP_TAG, OP_NAME
-from hopcat_dagster.resources import Refused
+from hopcat_core.wave import Event, Finished, UpdateOptions
+from hopcat_dagster.graph import GROUP_TAG, OP_NAME
+from hopcat_dagster.refusal import Refused
 from hopcat_dagster.standalone import standalone
 
 warnings.filterwarnings("ignore", category=dg.BetaWarning, module="dagster")  # of its own inner calls
@@ -75,7 +74,7 @@ def _kept_open(instance: dg.DagsterInstance, home: Path, run_id: str) -> Iterato
 
 
 def run_in_dagster(
-    project: Project, group: str, load_date: datetime | None, on_event: Callable[[Event], None]
+    project: Project, group: str, options: UpdateOptions, on_event: Callable[[Event], None]
 ) -> tuple[str, bool]:
     """Run a group's wave job in this process. Returns the run's id and whether it succeeded."""
     finished: list[Finished] = []
@@ -90,8 +89,13 @@ def run_in_dagster(
         for j in definitions.jobs or ()
         if j.name.endswith("_wave") and j.tags and j.tags.get(GROUP_TAG) == group
     )
+    wave = {
+        "load_date": options.load_date.isoformat() if options.load_date else "",
+        "allow_load_date": options.allow_load_date,
+        "confirm": list(options.confirm),
+    }
     config = {
-        "ops": {OP_NAME: {"config": {"load_date": load_date.isoformat() if load_date else ""}}},
+        "ops": {OP_NAME: {"config": wave}},
         "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
     }
     home, run_id = dagster_home(project), str(uuid.uuid4())

@@ -1,7 +1,8 @@
 """The three things that assets, jobs and sensors work through. Subclass one to swap it."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from typing import Self
 
 import dagster as dg
 
@@ -11,7 +12,9 @@ from hopcat_core.catalog import Record
 from hopcat_core.models import ModelSet
 from hopcat_core.ops import Ops, open_ops
 from hopcat_core.project import Project
+from hopcat_core.status import ProjectStatus, project_status
 from hopcat_core.workspace import load_group, open_project
+from hopcat_dagster import heartbeat
 
 
 class CatalogResource(dg.ConfigurableResource["CatalogResource"]):
@@ -21,11 +24,29 @@ class CatalogResource(dg.ConfigurableResource["CatalogResource"]):
     catalog: str | None = None
     """A catalog to use in place of each group's."""
 
+    @contextmanager
+    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Self]:
+        """Every step of hopcat's uses this resource, so it is what keeps a monitored run's heartbeat."""
+        instance, run = context.instance, context.run
+        with ExitStack() as stack:
+            if instance and run and instance.run_monitoring_enabled:
+                stack.enter_context(heartbeat.beating(instance, run.run_id))
+            stack.enter_context(super().yield_for_execution(context))
+            yield self
+
     def project(self) -> Project:
         return open_project(self.project_dir)
 
     def models(self, group: str | None = None) -> ModelSet:
         return load_group(self.project(), group, catalog=self.catalog)
+
+    def status(self, ops: Ops, opened: Iterable[ModelSet] = ()) -> ProjectStatus:
+        """Of the groups as `models` reads them. `opened` are those that the caller has just read."""
+        project, groups = self.project(), {models.name: models for models in opened}
+        for name in project.config.groups.keys() - groups.keys():
+            with suppress(HopcatError):  # the status says why it is broken
+                groups[name] = self.models(name)
+        return project_status(project, ops=ops, catalog=self.catalog, opened=groups.values())
 
 
 class DiscoveryResource(dg.ConfigurableResource["DiscoveryResource"]):
@@ -43,19 +64,3 @@ class OpsResource(dg.ConfigurableResource["OpsResource"]):
 
     def open(self, project: Project) -> AbstractContextManager[Ops]:
         return open_ops(project, self.connection, self.history_schema)
-
-
-class Refused(dg.Failure):
-    """One of hopcat's errors. Its message says it all, and trying again would change nothing."""
-
-    def __init__(self, error: HopcatError) -> None:
-        super().__init__(str(error), allow_retries=False)
-        self.error = error
-
-
-@contextmanager
-def plain_errors() -> Iterator[None]:
-    try:
-        yield
-    except HopcatError as error:
-        raise Refused(error) from None

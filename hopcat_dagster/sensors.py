@@ -1,43 +1,46 @@
-"""Sensors that read the history in OPS. They never open a source or the warehouse."""
+"""Sensors that render the project's status. They never open a source or the warehouse."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
 import dagster as dg
 import msgspec
-from msgspec.structs import replace
 
-from hopcat_core.base.errors import HopcatError
-from hopcat_core.catalog import layout_of, open_catalog
-from hopcat_core.exports import notify
-from hopcat_core.gate.release import released, still_held
-from hopcat_core.harvest import HarvestRun, Subject
-from hopcat_core.harvest.compare import contract_fingerprint
+from hopcat_core.base.files import digest
+from hopcat_core.harvest import HarvestRun
 from hopcat_core.ops import Ops, harvests, loads
+from hopcat_core.status import ProjectStatus, alert
 from hopcat_dagster import results
-from hopcat_dagster.graph import Graph
-from hopcat_dagster.jobs import wave_job_name
+from hopcat_dagster.graph import CONTENT_CHECK, GATE_CHECK, QUALITY_CHECK, Graph
+from hopcat_dagster.links import check_page
+from hopcat_dagster.mirror import AssetEvent, Mirror
 from hopcat_dagster.resources import CatalogResource, OpsResource
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EVERY: dict[str, Any] = {"minimum_interval_seconds": 10, "default_status": dg.DefaultSensorStatus.RUNNING}
+_RETRIES = 10
 
 
 class Announcement(dg.Config):
-    text: str
+    alert: str
+    """As JSON."""
 
 
-@dg.op(retry_policy=dg.RetryPolicy(max_retries=10, delay=2, backoff=dg.Backoff.EXPONENTIAL))
+@dg.op(retry_policy=dg.RetryPolicy(max_retries=_RETRIES, delay=2, backoff=dg.Backoff.EXPONENTIAL))
 def post_to_webhook(
     context: dg.OpExecutionContext, config: Announcement, hopcat_catalog: CatalogResource
 ) -> None:
-    context.log.warning(config.text)
-    if not notify.post(hopcat_catalog.project(), config.text):
-        context.log.info("Set `notify: {webhook: URL}` in hopcat.yaml to have this sent to a chat.")
+    news = msgspec.json.decode(config.alert, type=alert.Alert)
+    context.log.warning(str(news))
+    try:
+        if not alert.post(hopcat_catalog.project(), news):
+            context.log.info("Set `notify: {webhook: URL}` in hopcat.yaml to have this sent to a chat.")
+    except alert.RateLimited as error:
+        raise dg.RetryRequested(_RETRIES, seconds_to_wait=error.seconds) from error
 
 
-@dg.job(description="Tells of drift that appeared or cleared. The drift sensor starts it.")
+@dg.job(description="Tells of drift and holds that appeared or cleared. The drift sensor starts it.")
 def announce_drift() -> None:
     post_to_webhook()
 
@@ -49,7 +52,9 @@ class _Cursor(msgspec.Struct):
     """Of the last harvest that was dealt with."""
     loaded_at: datetime | None = None
     """When the last load that was dealt with ended."""
-    known: notify.Known = {}
+    mirrored: str = ""
+    """A digest of the status that was last shown."""
+    announced: alert.Known = {}
 
     @classmethod
     def of(cls, context: dg.SensorEvaluationContext) -> "_Cursor":
@@ -74,56 +79,59 @@ class _Cursor(msgspec.Struct):
         return list({each.group: each for each in ended}.values()) if first_time else ended
 
 
-def project_sensors(graph: Graph, wave_jobs: Sequence[Any]) -> list[dg.SensorDefinition]:
-    project, groups = graph.project, graph.groups
+def project_sensors(graph: Graph, jobs: Mapping[str, Any]) -> list[dg.SensorDefinition]:
+    waves = {name: jobs[f"{group.slug}_wave"] for name, group in graph.groups.items()}
 
-    @dg.sensor(job=announce_drift, description="Announces new and cleared drift, once each.", **_EVERY)
+    @dg.sensor(
+        job=announce_drift, description="Announces drift and holds, when new and when cleared.", **_EVERY
+    )
     def drift_sensor(
         context: dg.SensorEvaluationContext, hopcat_catalog: CatalogResource, hopcat_ops: OpsResource
     ) -> dg.SensorResult:
         cursor, requests = _Cursor.of(context), []
-        with hopcat_ops.open(project) as ops:
-            for run in cursor.new_harvests(ops):
-                if text := notify.news(
-                    cursor.known,
-                    _still_open(hopcat_catalog, run),
-                    (group.lineage for group in groups.values()),
-                ):
-                    config = dg.RunConfig({post_to_webhook.name: Announcement(text=text)})
-                    requests.append(dg.RunRequest(run_key=run.harvest_run_id, run_config=config))
+        with hopcat_ops.open(hopcat_catalog.project()) as ops:
+            status = hopcat_catalog.status(ops)
+        if news := alert.news(cursor.announced, status, lambda key: _explaining_page(graph, status, key)):
+            announcement = Announcement(alert=msgspec.json.encode(news).decode())
+            requests.append(dg.RunRequest(run_config=dg.RunConfig({post_to_webhook.name: announcement})))
         return dg.SensorResult(requests, cursor=str(cursor))
 
-    @dg.sensor(jobs=wave_jobs, description="Runs a wave once the tables that drift held can load.", **_EVERY)
+    @dg.sensor(jobs=list(waves.values()), description="Runs a wave once held tables can load.", **_EVERY)
     def catch_up_sensor(
         context: dg.SensorEvaluationContext, hopcat_catalog: CatalogResource, hopcat_ops: OpsResource
     ) -> dg.SensorResult:
-        requests = []
-        with hopcat_ops.open(project) as ops:
-            for name, group in groups.items():
+        with hopcat_ops.open(hopcat_catalog.project()) as ops:
+            for name in waves:
                 _close_dead_load(context, ops, name)
-                held = still_held(ops, name)
-                try:
-                    free = held and released(hopcat_catalog.models(name), ops, held)
-                except HopcatError as error:  # the repair is not finished
-                    context.log.info(str(error))
-                    continue
-                if free:
-                    requests.append(
-                        dg.RunRequest(held[next(iter(free))].load_id, job_name=wave_job_name(group))
-                    )
-        return dg.SensorResult(requests)
+            groups = hopcat_catalog.status(ops).groups
+        due = {name: group.catch_up for name, group in groups.items() if group.catch_up and name in waves}
+        return dg.SensorResult([dg.RunRequest(key, job_name=waves[name].name) for name, key in due.items()])
 
-    @dg.sensor(description="Adds harvests and updates from the command line to the history.", **_EVERY)
-    def command_line_sensor(context: dg.SensorEvaluationContext, hopcat_ops: OpsResource) -> dg.SensorResult:
+    @dg.sensor(description="Shows what changed outside Dagster: in checks, drift and history.", **_EVERY)
+    def command_line_sensor(
+        context: dg.SensorEvaluationContext, hopcat_catalog: CatalogResource, hopcat_ops: OpsResource
+    ) -> dg.SensorResult:
         cursor = _Cursor.of(context)
-        with hopcat_ops.open(project) as ops:
-            events = [
-                dg.AssetMaterialization(key, "From the command line.", metadata)
-                for key, metadata in _outside_dagster(graph, cursor, ops)
-            ]
+        with hopcat_ops.open(hopcat_catalog.project()) as ops:
+            events: list[AssetEvent] = list(_outside_dagster(graph, cursor, ops))
+            mirror = Mirror(graph, hopcat_catalog, ops, context.instance)
+            if (current := digest(mirror.status)) != cursor.mirrored:  # timelines are slow to read
+                events += mirror.asset_events()
+                cursor.mirrored = current
+            events += list(mirror.check_events(events))
         return dg.SensorResult(asset_events=events, cursor=str(cursor))
 
     return [drift_sensor, catch_up_sensor, command_line_sensor]
+
+
+def _explaining_page(graph: Graph, status: ProjectStatus, record_key: str) -> str:
+    """That of the contract's worst check."""
+    if record_key not in graph.contract_keys:
+        return ""
+    contract = status.contracts[record_key]
+    checks = {GATE_CHECK: contract.schema, CONTENT_CHECK: contract.content, QUALITY_CHECK: contract.quality}
+    name = next(name for name, check in checks.items() if check and check.state == contract.state)
+    return check_page(dg.AssetCheckKey(graph.contract_keys[record_key], name))
 
 
 def _close_dead_load(context: dg.SensorEvaluationContext, ops: Ops, group: str) -> None:
@@ -134,26 +142,16 @@ def _close_dead_load(context: dg.SensorEvaluationContext, ops: Ops, group: str) 
             loads.finish_load(ops, load.load_id, "INTERRUPTED", [])
 
 
-def _still_open(catalog: CatalogResource, run: HarvestRun) -> HarvestRun:
-    """Without the sources whose drift has been accepted since."""
-    project = catalog.project()
-
-    def accepted(subject: Subject) -> bool:
-        record = open_catalog(project, subject.catalog_connection).get(*subject.subject_key.rsplit("/", 1))
-        return not record or contract_fingerprint(record, layout_of(record)) != subject.contract_fingerprint
-
-    return replace(run, subjects=[each for each in run.subjects if each.in_sync or not accepted(each)])
-
-
-def _outside_dagster(
-    graph: Graph, cursor: _Cursor, ops: Ops
-) -> Iterator[tuple[dg.AssetKey, results.Metadata]]:
+def _outside_dagster(graph: Graph, cursor: _Cursor, ops: Ops) -> Iterator[dg.AssetMaterialization]:
     for run in cursor.new_harvests(ops):
         if not run.workflow_execution_id and (group := graph.groups.get(run.resource_group_name)):
-            yield group.harvest, results.of_harvest(run, ops)
-            yield group.drift, results.of_drift(run)
+            note = f"From {run.workflow_name or 'the command line'}."
+            yield dg.AssetMaterialization(group.harvest, note, results.of_harvest(run, ops))
     for load in cursor.new_loads(ops):
         if not load.execution_id and (group := graph.groups.get(load.group)):
             for result in loads.loaded_tables(ops, load.load_id):
                 if result.status == "LOADED" and result.table in group.keys:
-                    yield group.keys[result.table], results.of_table(result, load.load_date)
+                    metadata = results.of_table(result, load.load_date)
+                    yield dg.AssetMaterialization(
+                        group.keys[result.table], "From the command line.", metadata
+                    )

@@ -77,15 +77,17 @@ def statuses(port, job):
 
 
 @contextmanager
-def webhook(failures=0):
-    """Yields its URL and the texts that it has taken. It first answers 503 `failures` times."""
-    taken, answers = [], [503] * failures
+def webhook(failures=0, retry_after=None):
+    """Yields its URL and the texts that it has taken. It first refuses `failures` times."""
+    taken, answers = [], [429 if retry_after else 503] * failures
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             taken.extend([] if answers else [body["text"]])
             self.send_response(answers.pop() if answers else 200)
+            if retry_after:
+                self.send_header("Retry-After", str(retry_after))
             self.end_headers()
 
         def log_message(self, *_):

@@ -6,7 +6,7 @@ from support import VAULT, write
 def shop(home, database, hopcat):
     """`shop(group, more)` writes a small project in `home`, and returns its source database."""
 
-    def make(group="", more="", dialect="sqlite"):
+    def make(group="", more="", dialect="sqlite", warehouse=None):
         crm = database(dialect)
         crm.sql(
             "CREATE TABLE customer (customer_id integer PRIMARY KEY, name varchar(20), email text, fax text)",
@@ -15,9 +15,17 @@ def shop(home, database, hopcat):
             "INSERT INTO orders VALUES (10, 1), (11, 2)",
         )
         settings = f"name: shop\nconnections:\n  crm: {crm.url}\n"
+        if warehouse:
+            settings += f"  warehouse: {warehouse.url}\n"
         settings += f"groups:\n  sales: {{data_vault: [vault.yaml], {group}}}\n"
         write(home, {"hopcat.yaml": settings + more, "vault.yaml": VAULT})
         hopcat(home, "catalog", "discover", "--connection", "crm")
         return crm
 
     return make
+
+
+@pytest.fixture(params=["duckdb", "postgresql"])
+def warehouse(request, database):
+    """A test that gives this to `shop` runs on both engines."""
+    return database(request.param)

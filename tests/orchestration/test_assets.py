@@ -1,8 +1,11 @@
 """Assets, checks and jobs, run in this process."""
 
+import re
+
 import dagster as dg
 import duckdb
 import pytest
+from orchestration.on_call import QUIET, OnCall, failure, key
 from support import write
 
 from hopcat_core.base.errors import ProjectError
@@ -19,12 +22,11 @@ from hopcat_dagster import (
 )
 
 TABLES = {"dv/hub_customer", "dv/hub_order", "dv/lnk_order_customer", "dv/sat_customer"}
-QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 def run(definitions, job="sales_wave", only=None, config=None, op="hopcat"):
     found = definitions.resolve_implicit_global_asset_job_def() if only else definitions.resolve_job_def(job)
-    keys = only and [dg.AssetKey.from_user_string(key) for key in only]
+    keys = only and list(map(key, only))
     run_config = QUIET | ({"ops": {op: {"config": config}}} if config else {})
     return found.execute_in_process(run_config, raise_on_error=False, asset_selection=keys)
 
@@ -41,12 +43,8 @@ def checks(result):
     return {f"{c.asset_key.to_user_string()}:{c.check_name}": c.passed or c.severity.value for c in found}
 
 
-def failure(result):
-    return result.get_step_failure_events()[0].step_failure_data.error.message
-
-
-def parents(definitions, key):
-    node = definitions.resolve_asset_graph().get(dg.AssetKey.from_user_string(key))
+def parents(definitions, asset):
+    node = definitions.resolve_asset_graph().get(key(asset))
     return {each.to_user_string() for each in node.parent_keys}
 
 
@@ -68,8 +66,9 @@ def test_the_graph_is_built_from_files_alone(shop, home):
     assert not (home / "data").exists()
 
 
-def test_a_wave_shows_columns_rows_and_sql(shop, home):
-    shop("quality: {sources: {customer: {not_null: name}}, targets: {sat_customer: {not_null: email}}}")
+def test_a_wave_shows_columns_rows_and_sql(shop, home, warehouse):
+    rules = "quality: {sources: {customer: {not_null: name}}, targets: {sat_customer: {not_null: email}}}"
+    shop(rules, warehouse=warehouse)
     result = run(build_definitions(home), config={"load_date": "2024-03-01"})
     assets = made(result)
     assert result.success
@@ -80,7 +79,7 @@ def test_a_wave_shows_columns_rows_and_sql(shop, home):
         2,
         "2024-03-01 00:00:00",
     )
-    assert 'INSERT INTO "sat_customer"' in satellite["sql"]
+    assert re.search(r'INSERT INTO ("\w+"\.)?"sat_customer"', satellite["sql"])
     columns = {each.name: each.description for each in satellite["dagster/column_schema"].columns}
     assert columns["email"] == "From [customer.email](/assets/contract/customer)"
     assert checks(result) == {
@@ -101,16 +100,20 @@ def test_no_selection_loads_past_the_gate(shop, home, hold, free):
     assert set(made(result)) & TABLES == free
     assert "customer.email" in failure(result)
     assert checks(result) == {"contract/customer:schema_gate": "ERROR", "contract/orders:schema_gate": True}
-    assert {key for key in TABLES if run(definitions, only=[key]).success} == free
+    assert {table for table in TABLES if run(definitions, only=[table]).success} == free
 
 
 def test_bad_quality_stops_a_table_however_it_is_selected(shop, home):
     shop("quality: {sources: {customer: {not_null: email}}}")
     definitions = build_definitions(home)
-    assert "customer fails its quality rules" in failure(run(definitions, only=["dv/sat_customer"]))
+    assert "customer.email" in failure(run(definitions, only=["dv/sat_customer"]))
     alone = run(definitions, only=["contract/customer"])
     assert alone.success
-    assert checks(alone) == {"contract/customer:schema_gate": True, "contract/customer:quality": "ERROR"}
+    assert checks(alone) == {
+        "contract/customer:schema_gate": True,
+        "contract/customer:content_gate": True,
+        "contract/customer:quality": "ERROR",
+    }
 
 
 def test_the_repair_jobs_and_a_baseline(shop, home, hopcat):
@@ -197,9 +200,9 @@ def test_factories(shop, home, hopcat):
     assert run(definitions, only=["suppliers", "dictionary", "dataset/golden"]).success
     names = {record.name for record in CatalogResource(project_dir=str(home)).models().catalog.sources()}
     assert names == {"customer", "orders", "supplier", "planned"}
-    assert checks(run(definitions, only=["dv/sat_customer"])) == {"dv/sat_customer:matches_golden": True}
+    assert checks(run(definitions, only=["dv/sat_customer"]))["dv/sat_customer:matches_golden"] is True
     crm.sql("UPDATE customer SET name = 'Anne' WHERE customer_id = 1")
-    assert checks(run(definitions, only=["dv/sat_customer"])) == {"dv/sat_customer:matches_golden": "ERROR"}
+    assert checks(run(definitions, only=["dv/sat_customer"]))["dv/sat_customer:matches_golden"] == "ERROR"
 
 
 def test_the_accept_job_drops_a_field_in_use_only_when_told_to(shop, home):
@@ -218,7 +221,7 @@ def test_a_harvest_keeps_the_gate_check_true_and_leaves_other_checks_standing(sh
 
     def harvest():
         result = job.execute_in_process(QUIET, instance)
-        contracts = {key for key in made(result) if key.startswith("contract/")}
+        contracts = {asset for asset in made(result) if asset.startswith("contract/")}
         return contracts, checks(result)["contract/customer:schema_gate"]
 
     assert harvest() == ({"contract/customer", "contract/orders"}, True)
@@ -232,3 +235,95 @@ def test_a_harvest_keeps_the_gate_check_true_and_leaves_other_checks_standing(sh
 def test_checks_that_a_held_wave_never_reached_are_warnings(shop, home):
     shop("quality: {targets: {sat_customer: {not_null: name}}}").sql("ALTER TABLE customer DROP COLUMN email")
     assert checks(run(build_definitions(home)))["dv/sat_customer:quality"] == "WARN"
+
+
+def test_a_column_links_to_all_that_it_comes_from_and_reaches_in_every_group(shop, home):
+    marts = "  marts: {dimensional: [marts.yaml], data_vault: [vault.yaml]}\n"
+    shop(more=marts + "  mail: {data_vault: [mail.yaml]}\n")
+    copies = [f"copy_{number}" for number in range(10)]
+    write(home, {
+        "mail.yaml": "hubs: {hub_customer: {key: customer_id, external: true}}\nsatellites:\n" + "".join(
+            f"  {name}: {{parent: hub_customer, source: customer, attributes: email}}\n" for name in copies
+        ),
+        "marts.yaml": """
+            dimensions:
+              dim_customer:
+                sql: SELECT customer_id, lower(email) AS contact
+                  FROM hub_customer JOIN sat_customer USING (customer_hk) WHERE name <> ''
+                key: [customer_id]
+                attributes: [contact]
+        """,
+    })  # fmt: skip
+    graph = build_definitions(home).resolve_asset_graph()
+
+    def links(asset, column):
+        columns = graph.get(key(asset)).metadata["dagster/column_schema"].columns
+        [note] = (known.description for known in columns if known.name == column)
+        return {
+            line.split()[0]: dict(re.findall(r"\[([^]]+)\]\(/assets/([^)]+)\)", line))
+            for line in (note or "").split("\n\n")
+            if line
+        }
+
+    source, satellite = {"customer.email": "contract/customer"}, {"sat_customer.email": "dv/sat_customer"}
+    contact = {"dim_customer.contact": "dm/dim_customer"}
+    mailed = {f"{name}.email": f"dv/{name}" for name in copies}
+    assert links("contract/customer", "email") == {"Reaches": satellite | contact | mailed}
+    assert links("dv/sat_customer", "email") == {"From": source, "Reaches": contact}
+    assert links("dm/dim_customer", "contact") == {"From": satellite | source}
+    assert links("contract/customer", "name")["Reaches"]["dim_customer (rows)"] == "dm/dim_customer"
+    assert links("contract/customer", "fax") == {}
+
+
+def test_descriptions_read_as_plain_text_in_the_asset_list(shop, home):
+    shop()
+    node = build_definitions(home).resolve_asset_graph().get(key("dv/sat_customer"))
+    assert node.description == "Satellite of the model vault."
+    assert node.metadata["lineage"].value.startswith("![lineage](data:image/svg+xml")
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ("wave: 'at five'", "`groups.sales.schedules`: `wave: at five` is not a cron expression"),
+        ("harvest: '0 5 * * *', time_zone: Mars/Base", "`time_zone: Mars/Base` is unknown"),
+    ],
+)
+def test_a_bad_schedule_is_named(shop, home, settings, message):
+    shop(f"schedules: {{{settings}}}")
+    with pytest.raises(ProjectError, match=re.escape(message)):
+        build_definitions(home)
+
+
+def test_a_step_lists_its_assets_no_more_often_for_more_results(shop, home, monkeypatch):
+    """It fails when Dagster renames the method that `assets.py` wraps, or lists assets in another way."""
+    from dagster._core.execution.context.system import StepExecutionContext
+
+    shop()
+    calls, listing = [], StepExecutionContext.get_output_asset_keys
+    monkeypatch.setattr(
+        StepExecutionContext, "get_output_asset_keys", lambda s: calls.append(1) or listing(s)
+    )
+    results = len(made(run(build_definitions(home))))
+    with_patch = len(calls)
+    monkeypatch.setattr("hopcat_dagster.assets._list_outputs_once", lambda context: None)
+    assert run(build_definitions(home)).success
+    assert with_patch <= 2 and len(calls) - with_patch >= results == 8
+
+
+def test_verify_is_a_check_of_the_warehouse(shop, home, hopcat, warehouse):
+    shop(warehouse=warehouse)
+    hopcat(home, "update")
+    dagster = OnCall(home)
+    job = dagster.definitions.resolve_implicit_global_asset_job_def().get_subset(
+        asset_selection=set(), asset_check_selection={dg.AssetCheckKey(key("sales/warehouse"), "verify")}
+    )
+    job.execute_in_process(QUIET, dagster.instance)
+    assert dagster.colour("sales/warehouse:verify") == "green"
+    warehouse.sql("DELETE FROM hub_order WHERE order_id = 10")
+    job.execute_in_process(QUIET, dagster.instance)
+    assert dagster.colour("sales/warehouse:verify") == "red"
+    assert (
+        "(/assets/dv/lnk_order_customer)"
+        in dagster.check("sales/warehouse:verify").metadata["findings"].value
+    )

@@ -1,0 +1,136 @@
+"""The run config of each job, and each of the status's fixes as a launchpad that is filled in."""
+
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+import dagster as dg
+from pydantic import Field
+
+from hopcat_core.base import markdown
+from hopcat_core.status import Fix
+from hopcat_dagster.graph import OP_NAME
+from hopcat_dagster.links import config_lines, launchpad_page, link
+
+
+class WaveConfig(dg.Config):
+    load_date: str = Field("", description="Such as 2024-01-31 or 2024-01-31 23:00. By default now.")
+    allow_load_date: bool = Field(False, description="Take a date in the future, or before the last load's.")
+    confirm: list[str] = Field([], description="Sources whose held delivery is right, and may load.")
+    adopt: list[str] = Field([], description="Tables whose stored rows agree with their changed model.")
+    ddl: Literal["apply", "fail", "skip", "convert"] = Field(
+        "apply", description="What to do when a table needs DDL. `convert` also changes the kind of columns."
+    )
+    source_group: str = Field("", description="Harvest and load only the sources with this group tag.")
+    connection: str = Field("", description="Harvest only the tables on this connection.")
+    baseline: str = Field("", description="A catalog version to compare the sources with.")
+
+
+class AcceptConfig(dg.Config):
+    sources: list[str] = Field(
+        [],
+        description="The contracts to change. By default all that drifted, if none of it needs a decision.",
+    )
+    fields: bool = Field(True, description="Off to accept foreign keys only.")
+    renames: dict[str, str] = Field({}, description="The new column of each `field` or `source.field`.")
+    align_models: bool = Field(False, description="Give the columns of Hop's vault models the new types too.")
+    harvest_run_id: str = Field("", description="By default the latest look at the sources.")
+
+
+class AcknowledgeConfig(dg.Config):
+    findings: list[str] = Field(description="Each as `source.field`, or by its issue id.")
+    comment: str = Field(description="Why they are acceptable. It is kept in the contract.")
+    source: str = Field("", description="The source whose findings are meant, if several have them.")
+    baseline: str = Field("", description="The catalog version that they differ from, if any.")
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One run of a group's job."""
+
+    title: str
+    group: str
+    job: Literal["wave", "harvest", "accept_drift", "acknowledge"]
+    config: Mapping[str, object] = field(default_factory=dict)
+
+    def link(self, slugs: Mapping[str, str]) -> markdown.Markup:
+        op = OP_NAME if self.job in ("wave", "harvest") else self.job
+        return link(self.title, launchpad_page(f"{slugs[self.group]}_{self.job}", op, self.config))
+
+    def sentence(self, slugs: Mapping[str, str]) -> str:
+        """For a log, which has no links."""
+        config = f" with {', '.join(config_lines(self.config))}" if self.config else ""
+        return f"{self.title}: launch {slugs[self.group]}_{self.job}{config}."
+
+
+@dataclass(frozen=True)
+class Way:
+    """One way out: what to make sure of, then the runs to launch in turn."""
+
+    advice: str
+    launches: list[Launch]
+
+
+def ways_out(fixes: Iterable[Fix]) -> list[Way]:
+    """The findings of one rename share a command, which is given once."""
+    distinct: dict[str, Fix] = {}
+    for fix in fixes:
+        distinct.setdefault(fix.command, fix)
+    return [Way(fix.advice, list(_launches(fix))) for fix in distinct.values()]
+
+
+def _launches(fix: Fix) -> Iterator[Launch]:
+    words = shlex.split(fix.command)
+    match fix.action:
+        case "accept" | "rename" | "convert":
+            config: dict[str, object] = {"sources": [fix.source]}
+            if fix.renames:
+                config["renames"] = fix.renames
+            if "--fields" not in words:
+                config["fields"] = False
+            if words[-3:-1] == ["model", "align"]:
+                config["align_models"] = True
+            title = f"Accept the {'rename' if fix.renames else 'change'} in {fix.source}"
+            yield Launch(title, fix.group, "accept_drift", config)
+            if fix.action == "convert":
+                yield _convert(fix.group)
+        case "acknowledge":
+            config = {"source": fix.source, "findings": [fix.issue_id], "comment": ""}
+            if fix.baseline:
+                config["baseline"] = fix.baseline
+            subject = ".".join(filter(None, (fix.source, *fix.issue_id.split("|")[1:2])))
+            yield Launch(f"Acknowledge {subject}", fix.group, "acknowledge", config)
+        case "confirm":
+            yield Launch(
+                f"Confirm the delivery of {fix.source}", fix.group, "wave", {"confirm": [fix.source]}
+            )
+        case "harvest":
+            yield Launch("Harvest again", fix.group, "harvest")
+        case "measure" | "load":
+            yield Launch("Run the wave", fix.group, "wave")
+
+
+def _convert(group: str) -> Launch:
+    return Launch("Convert the stored columns", group, "wave", {"ddl": "convert"})
+
+
+def ways_named_in(errors: Iterable[str], group: str) -> list[Way]:
+    """A load's error names its way out as an option of `hopcat update`. These are the same in Dagster."""
+    text, ways = "\n".join(errors), []
+    if "--ddl convert" in text:
+        ways.append(Way("If the new type is right:", [_convert(group)]))
+    if tables := list(dict.fromkeys(re.findall(r"--adopt ([^`]+)`", text))):
+        adopt = Launch("Adopt the stored rows", group, "wave", {"adopt": tables})
+        ways.append(Way("If the stored rows agree with the model:", [adopt]))
+    return ways
+
+
+def as_markdown(ways: Iterable[Way], slugs: Mapping[str, str]) -> str:
+    """A list with a link to each launchpad."""
+    items = (
+        f"- {markdown.escape(way.advice)} {', then '.join(launch.link(slugs) for launch in way.launches)}"
+        for way in ways
+    )
+    return "\n".join(dict.fromkeys(items))

@@ -1,0 +1,111 @@
+"""Each way out, taken by the link that a check offers, gives the right result."""
+
+import pytest
+from orchestration.on_call import OnCall, failure
+
+from hopcat_dagster import CatalogResource
+
+GATE, SATELLITE = "contract/customer:schema_gate", "dv/sat_customer:status"
+
+
+def contract(home):
+    return CatalogResource(project_dir=str(home)).models("sales").catalog.find("customer")
+
+
+def rebuilt(columns):
+    return (
+        f"CREATE TABLE rebuilt ({columns})",
+        "INSERT INTO rebuilt SELECT * FROM customer",
+        "DROP TABLE customer",
+        "ALTER TABLE rebuilt RENAME TO customer",
+    )
+
+
+def test_a_rename_is_offered_once_and_keeps_history(shop, home, hopcat, warehouse):
+    crm, dagster = shop(warehouse=warehouse), OnCall(home)
+    hopcat(home, "update")
+    crm.sql("ALTER TABLE customer RENAME COLUMN email TO e_mail")
+    hopcat(home, "update", exits=1)  # a look that is no harvest
+    dagster.tick()
+    assert dagster.check(GATE).metadata["fix"].value.count("--rename") == 1
+    assert dagster.follow(GATE, "Accept the rename").success
+    assert dagster.follow(SATELLITE, "Run the wave").success
+    assert warehouse.sql("SELECT name, email FROM sat_customer ORDER BY 1") == [("Ann", "a@x"), ("Bo", None)]
+
+
+def test_an_acknowledgement_needs_a_reason_and_keeps_the_contract(shop, home):
+    shop().sql("ALTER TABLE customer DROP COLUMN fax")
+    dagster = OnCall(home)
+    dagster.launch("sales_wave")
+    assert "Say in `comment` why" in failure(dagster.follow(GATE, "Acknowledge"))
+    assert dagster.follow(GATE, "Acknowledge", comment="Nobody faxes.").success
+    assert dagster.colour(GATE) == "green" and dagster.catch_ups() == ["sales_wave"]
+    assert [known.comment for known in contract(home).validation_acknowledgements] == ["Nobody faxes."]
+    assert "fax" in [field.name for field in contract(home).fields]
+
+
+def test_a_change_of_kind_needs_naming_and_is_converted_from_the_ui(shop, home, hopcat, warehouse):
+    crm = shop(warehouse=warehouse)
+    crm.sql("ALTER TABLE customer DROP email", "ALTER TABLE customer ADD email integer DEFAULT 7")
+    hopcat(home, "harvest")
+    hopcat(home, "apply", "--fields")
+    hopcat(home, "update")
+    crm.sql(*rebuilt("customer_id integer PRIMARY KEY, name varchar(20), fax text, email text"))
+    crm.sql("UPDATE customer SET email = '007' WHERE name = 'Bo'")
+    dagster, before = OnCall(home), contract(home)
+    dagster.launch("sales_wave")
+    assert "customer.email could rewrite history" in failure(dagster.launch("sales_accept_drift"))
+    assert contract(home) == before
+    assert dagster.follow(GATE, "Accept the change").success
+    assert 'launch sales_wave with ddl: "convert"' in failure(dagster.launch("sales_wave"))
+    assert dagster.follow(SATELLITE, "Convert").success
+    stored = warehouse.sql("SELECT name, email FROM sat_customer ORDER BY name, load_date")
+    assert stored == [("Ann", "7"), ("Bo", "7"), ("Bo", "007")]
+
+
+def test_a_changed_key_needs_naming(shop, home):
+    shop().sql(*rebuilt("customer_id integer, name varchar(20) PRIMARY KEY, email text, fax text"))
+    dagster, before = OnCall(home), contract(home)
+    dagster.launch("sales_harvest")
+    assert "The primary key of customer changed" in failure(dagster.launch("sales_accept_drift"))
+    assert contract(home) == before
+    assert dagster.follow(GATE, "Accept the change").success
+    assert [field.name for field in contract(home).fields if field.primary_key_position] == ["name"]
+
+
+def test_the_accept_job_fails_when_a_source_was_unreachable(shop, home):
+    crm, settings = shop(), home / "hopcat.yaml"
+    settings.write_text(settings.read_text().replace(crm.url, f"{crm.url}.moved"))
+    dagster = OnCall(home)
+    assert dagster.launch("sales_harvest").success
+    assert "could not look at customer, orders" in failure(dagster.launch("sales_accept_drift"))
+
+
+def test_the_accept_job_never_writes_an_older_look_over_a_newer(shop, home):
+    crm, dagster = shop(more="  same: {data_vault: [vault.yaml]}\n"), OnCall(home)
+    dagster.launch("sales_harvest")
+    crm.sql("ALTER TABLE customer ADD COLUMN nickname text")
+    dagster.launch("same_harvest")
+    assert dagster.launch("same_accept_drift").success and dagster.launch("sales_accept_drift").success
+    assert "nickname" in [field.name for field in contract(home).fields]
+
+
+def test_a_table_that_another_group_loaded_is_adopted_from_the_ui(shop, home, hopcat):
+    shop()
+    hopcat(home, "update")
+    settings = home / "hopcat.yaml"
+    (home / "moved.yaml").write_text((home / "vault.yaml").read_text())
+    settings.write_text(settings.read_text() + "  other: {data_vault: [moved.yaml]}\n")
+    hopcat(home, "update", "other", "--adopt", "sat_customer")
+    dagster = OnCall(home)
+    assert "launch sales_wave with adopt: " in failure(dagster.launch("sales_wave"))
+    assert dagster.follow(SATELLITE, "Adopt").success
+    assert dagster.colour(SATELLITE) == "green"
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+def test_a_load_date_in_the_future_has_to_be_allowed(shop, home, allowed):
+    shop()
+    result = OnCall(home).launch("sales_wave", {"load_date": "2072-01-02", "allow_load_date": allowed})
+    assert result.success == allowed == (home / "data/warehouse.duckdb").exists()
+    assert allowed or "set allow_load_date: true" in failure(result)
