@@ -33,7 +33,7 @@ from hopcat_dagster.checks import as_result
 from hopcat_dagster.columns import ColumnLinks, column_lineage
 from hopcat_dagster.failure import failure_text
 from hopcat_dagster.graph import GATE_CHECK, GROUP_TAG, OP_NAME, QUALITY_CHECK, Graph, GroupAssets
-from hopcat_dagster.launchpad import WaveConfig
+from hopcat_dagster.launchpad import WaveConfig, in_launchpad_terms
 from hopcat_dagster.mirror import DATA_VERSION, Mirror
 from hopcat_dagster.refusal import plain_errors
 from hopcat_dagster.resources import CatalogResource, DiscoveryResource, OpsResource
@@ -106,7 +106,7 @@ class _Run:
                 self.tell(event)
                 yield from self._translated(self.graph.groups[part.models.name], event)
         except DoubtfulLoadDate as error:
-            stop = HopcatError(f"{error} In the launchpad, set allow_load_date: true.")
+            stop = HopcatError(in_launchpad_terms(str(error)))
         except HopcatError as error:
             stop = error
         yield from self._contracts()

@@ -21,7 +21,7 @@ def verify_check(group: GroupAssets) -> dg.AssetChecksDefinition:
     @dg.asset_check(
         asset=group.warehouse,
         name="verify",
-        description="The stored tables are sound: keys are unique, parents exist, history is in order.",
+        description="Passes when stored keys are unique, parents exist and history is in order.",
         additional_deps=[group.drift],  # in a run that also loads, it goes after the wave
         pool="hopcat",
     )

@@ -95,7 +95,7 @@ class Checks:
     def findings(self, issues: Sequence[Issue], empty: str) -> dg.MarkdownMetadataValue:
         rows = [
             (
-                "ACKNOWLEDGED" if issue.acknowledgement else issue.severity,
+                issue.label,
                 issue.subject,
                 " ".join(filter(None, (issue.message, issue.cause, issue.acknowledgement))),
                 markdown.Markup(", ".join(self._reached(issue))),

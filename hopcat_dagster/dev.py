@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -78,16 +79,19 @@ def serve(project: Project, host: str, port: int, tell: Callable[[str], None]) -
         server = subprocess.Popen(command, cwd=home, env=os.environ | environment, start_new_session=True)
         tell(f"The Dagster UI is starting at http://{host}:{port}. Ctrl-C stops it.")
         try:
+            # With a filter of its own, it would yield nothing for as long as Dagster writes its history.
             changes = watchfiles.watch(
-                project.home, watch_filter=_shapes_graph(project), rust_timeout=2000, yield_on_timeout=True
+                project.home, watch_filter=None, rust_timeout=2000, yield_on_timeout=True
             )
+            shapes_graph = _shapes_graph(project)
             stale = ready = False
             while server.poll() is None:
                 if not ready and (ready := _answers(host, port)):
                     tell("It is ready.")
-                if next(changes) or stale:
+                if any(shapes_graph(Path(path)) for _, path in next(changes)) or stale:
                     stale = not _reload(project.home, left_out, DagsterGraphQLClient(host, port), tell)
                 clear_orphans(instance, home)
+                time.sleep(1)  # changes are gathered meanwhile
         except KeyboardInterrupt:
             return 0
         finally:
@@ -104,12 +108,11 @@ def _answers(host: str, port: int) -> bool:
     return False
 
 
-def _shapes_graph(project: Project) -> Callable[[object, str], bool]:
+def _shapes_graph(project: Project) -> Callable[[Path], bool]:
     """Settings, models and contracts; not what waves publish or sources deliver."""
     catalogs = [project.catalog_folder(name)[1] for name in project.catalog_names]
 
-    def matters(_: object, text: str) -> bool:
-        path = Path(text)
+    def matters(path: Path) -> bool:
         if path.suffix.lower() not in _SUFFIXES and path.name != ".env":
             return False
         if any(map(path.is_relative_to, catalogs)):

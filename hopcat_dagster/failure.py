@@ -10,20 +10,16 @@ _MAX_NAMES = 50
 
 
 def failure_text(graph: Graph, status: ProjectStatus, group: str, wave: Finished) -> str:
-    paragraphs = [f"{group}: {wave.summary}", *wave.reasons]
-    if left := [done.table for done in wave.tables if not done.ok]:
+    """A command that a reason gives is replaced by the launch that does the same."""
+    left = [done.table for done in wave.tables if not done.ok]
+    fixes = (fix for issue in status.groups[group].issues if issue.blocks for fix in issue.fixes)
+    reasons = "\n\n".join(wave.reasons)
+    for way in (*launchpad.ways_out(fixes), *launchpad.ways_named_in(wave.reasons, group)):
+        launches = ", then ".join(launch.sentence(graph.slugs) for launch in way.launches)
+        for spelled in (f"run `{way.command}`", f"`{way.command}`"):
+            reasons = reasons.replace(spelled, launches)
+    paragraphs = [f"{group}: {wave.summary}", launchpad.in_launchpad_terms(reasons)]
+    if left:
         names = first_few([table.name for table in left], _MAX_NAMES)
-        paragraphs.append(f"Not loaded: {names}. The check `status` of each says why.")
-    tables = status.groups[group].tables
-    held = (tables[table.id] for table in left if table.id in tables and tables[table.id].state == "HELD")
-    ways = [
-        *launchpad.ways_out(fix for table in held for fix in table.fixes),
-        *launchpad.ways_named_in(wave.reasons, group),
-    ]
-    lines = (
-        " ".join(filter(None, ("-", way.advice, *(launch.sentence(graph.slugs) for launch in way.launches))))
-        for way in ways
-    )
-    if ways:
-        paragraphs.append("\n".join(("What to do in Dagster (the checks link to these launchpads):", *lines)))
-    return "\n\n".join(paragraphs)
+        paragraphs.append(f"Not loaded: {names}. The check `status` of each links to its ways out.")
+    return "\n\n".join(filter(None, paragraphs))

@@ -1,6 +1,7 @@
 """The one lasting Dagster history that `hopcat run` and `hopcat dev` share."""
 
 import sqlite3
+import sys
 import uuid
 import warnings
 from collections.abc import Callable, Iterator
@@ -80,7 +81,10 @@ def run_in_dagster(
     finished: list[Finished] = []
 
     def listen(event: Event) -> None:
-        finished.extend([event] if isinstance(event, Finished) else [])
+        if isinstance(event, Finished):
+            finished.append(event)
+            if not event.passed:  # the run is about to fail by design, and Dagster would log a stack for it
+                sys.tracebacklimit = 0
         on_event(event)
 
     definitions = standalone(project.home, listen, skip_broken=True)
@@ -112,5 +116,6 @@ def run_in_dagster(
                 raise refusal.error from None
             return run_id, False
         finally:
+            vars(sys).pop("tracebacklimit", None)
             lock.unlink(missing_ok=True)
     return run_id, True

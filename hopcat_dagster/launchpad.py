@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -13,6 +14,14 @@ from hopcat_core.base import markdown
 from hopcat_core.status import Fix
 from hopcat_dagster.graph import OP_NAME
 from hopcat_dagster.links import config_lines, launchpad_page, link
+
+_SETTINGS = {
+    "omit --rename": "leave out renames",
+    "`--ddl convert`": "ddl: convert",
+    "`--ddl apply`": "ddl: apply",
+    "--allow-load-date": "allow_load_date: true",
+}
+_UPDATE = re.compile(r"`(hopcat update [^`]*--(?:adopt|confirm|ddl) [^`]+)`")
 
 
 class WaveConfig(dg.Config):
@@ -36,6 +45,9 @@ class AcceptConfig(dg.Config):
     fields: bool = Field(True, description="Off to accept foreign keys only.")
     renames: dict[str, str] = Field({}, description="The new column of each `field` or `source.field`.")
     align_models: bool = Field(False, description="Give the columns of Hop's vault models the new types too.")
+    filtered_rows: dict[str, str] = Field(
+        {}, description="For a contract, the id of a row policy to accept. Nothing else is accepted with it."
+    )
     harvest_run_id: str = Field("", description="By default the latest look at the sources.")
 
 
@@ -62,7 +74,7 @@ class Launch:
     def sentence(self, slugs: Mapping[str, str]) -> str:
         """For a log, which has no links."""
         config = f" with {', '.join(config_lines(self.config))}" if self.config else ""
-        return f"{self.title}: launch {slugs[self.group]}_{self.job}{config}."
+        return f"launch {slugs[self.group]}_{self.job}{config}"
 
 
 @dataclass(frozen=True)
@@ -71,6 +83,8 @@ class Way:
 
     advice: str
     launches: list[Launch]
+    command: str
+    """The same in a terminal."""
 
 
 def ways_out(fixes: Iterable[Fix]) -> list[Way]:
@@ -78,7 +92,15 @@ def ways_out(fixes: Iterable[Fix]) -> list[Way]:
     distinct: dict[str, Fix] = {}
     for fix in fixes:
         distinct.setdefault(fix.command, fix)
-    return [Way(fix.advice, list(_launches(fix))) for fix in distinct.values()]
+    return [
+        Way(in_launchpad_terms(fix.advice), list(_launches(fix)), fix.command) for fix in distinct.values()
+    ]
+
+
+def in_launchpad_terms(text: str) -> str:
+    for option, setting in _SETTINGS.items():
+        text = text.replace(option, setting)
+    return text
 
 
 def _launches(fix: Fix) -> Iterator[Launch]:
@@ -95,35 +117,41 @@ def _launches(fix: Fix) -> Iterator[Launch]:
             title = f"Accept the {'rename' if fix.renames else 'change'} in {fix.source}"
             yield Launch(title, fix.group, "accept_drift", config)
             if fix.action == "convert":
-                yield _convert(fix.group)
+                yield _update(fix.group, "--ddl", "convert")
         case "acknowledge":
             config = {"source": fix.source, "findings": [fix.issue_id], "comment": ""}
             if fix.baseline:
                 config["baseline"] = fix.baseline
             subject = ".".join(filter(None, (fix.source, *fix.issue_id.split("|")[1:2])))
             yield Launch(f"Acknowledge {subject}", fix.group, "acknowledge", config)
+        case "edit":
+            config = {"filtered_rows": {fix.source: words[words.index("--filtered-rows") + 1]}}
+            yield Launch(f"Accept the row policy of {fix.source}", fix.group, "accept_drift", config)
         case "confirm":
-            yield Launch(
-                f"Confirm the delivery of {fix.source}", fix.group, "wave", {"confirm": [fix.source]}
-            )
+            yield _update(fix.group, "--confirm", fix.source)
         case "harvest":
             yield Launch("Harvest again", fix.group, "harvest")
         case "measure" | "load":
             yield Launch("Run the wave", fix.group, "wave")
 
 
-def _convert(group: str) -> Launch:
-    return Launch("Convert the stored columns", group, "wave", {"ddl": "convert"})
+def _update(group: str, option: str, value: str) -> Launch:
+    """The wave with one option of `hopcat update`."""
+    if option == "--ddl":
+        return Launch("Convert the stored columns", group, "wave", {"ddl": value})
+    if option == "--adopt":
+        return Launch(f"Adopt the stored rows of {value}", group, "wave", {"adopt": [value]})
+    return Launch(f"Confirm the delivery of {value}", group, "wave", {"confirm": [value]})
 
 
 def ways_named_in(errors: Iterable[str], group: str) -> list[Way]:
-    """A load's error names its way out as an option of `hopcat update`. These are the same in Dagster."""
-    text, ways = "\n".join(errors), []
-    if "--ddl convert" in text:
-        ways.append(Way("If the new type is right:", [_convert(group)]))
-    if tables := list(dict.fromkeys(re.findall(r"--adopt ([^`]+)`", text))):
-        adopt = Launch("Adopt the stored rows", group, "wave", {"adopt": tables})
-        ways.append(Way("If the stored rows agree with the model:", [adopt]))
+    """A load's error gives its way out as a command, such as `hopcat update --adopt sat_customer`."""
+    ways = []
+    for command in dict.fromkeys(_UPDATE.findall("\n".join(errors))):
+        with suppress(ValueError):  # an error may quote data that only looks like a command
+            *_, option, value = shlex.split(command)
+            if option in ("--adopt", "--confirm", "--ddl"):
+                ways.append(Way("If that is right:", [_update(group, option, value)], command))
     return ways
 
 

@@ -18,11 +18,13 @@ def check_page(check: dg.AssetCheckKey) -> str:
 
 
 def launchpad_page(job: str, op: str, config: Mapping[str, object]) -> str:
-    """The job's launchpad with this config filled in. `/guess` finds the job in any code location."""
-    if not config:
-        return f"/guess/{job}/playground"
+    """The job's launchpad with this config filled in. `/guess` finds the job in any code location.
+
+    An empty config is given too. Else the launchpad would show the last one, which may confirm a delivery.
+    """
     lines = "".join(f"      {line}\n" for line in config_lines(config))
-    return f"/guess/{job}/playground/setup?config=" + quote(f"ops:\n  {op}:\n    config:\n{lines}", safe="")
+    text = f"ops:\n  {op}:\n    config:\n{lines}" if config else "{}"
+    return f"/guess/{job}/playground/setup?config={quote(text, safe='')}"
 
 
 def config_lines(config: Mapping[str, object]) -> list[str]:

@@ -1,6 +1,6 @@
 """The steps that change contracts: accept drift, acknowledge it, and tag a version."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 import dagster as dg
@@ -10,6 +10,7 @@ from hopcat_core import gate
 from hopcat_core.base import markdown
 from hopcat_core.base.errors import HopcatError, ProjectError
 from hopcat_core.catalog.versions import tag_version
+from hopcat_core.definitions import Definition, edit_contracts
 from hopcat_core.harvest import HarvestOptions, HarvestRun, apply_harvest, harvest
 from hopcat_core.harvest.apply import Applied, chosen
 from hopcat_core.models import ModelSet
@@ -41,21 +42,18 @@ def repair_ops(graph: Graph) -> tuple[dg.OpDefinition, dg.OpDefinition]:
         with plain_errors(), hopcat_ops.open(hopcat_catalog.project()) as ops:
             models = hopcat_catalog.models(context.job_def.tags[GROUP_TAG])
             try:
-                if config.harvest_run_id:
-                    run = harvests.read_run(ops, harvests.find_run(ops, config.harvest_run_id))
+                if config.filtered_rows:
+                    lines = list(_accept_row_filters(models, config.filtered_rows))
                 else:
-                    options = HarvestOptions(baseline="", workflow_name=context.job_name)
-                    run = _latest_harvest(models, ops) or harvest(
-                        models, options, ops=ops, discover=hopcat_discovery.discover
-                    )
-                applied = _accept(models, run, config)
+                    run = _harvest_to_accept(models, config.harvest_run_id, ops, hopcat_discovery)
+                    lines = list(_diff_lines(_accept(models, run, config)))
                 if config.align_models:
                     from hopcat_core.hop.align import align_models
 
                     align_models(hopcat_catalog.models(models.name), write=True)
             finally:
                 Mirror(graph, hopcat_catalog, ops, context.instance).report()
-        diff = markdown.code_block("\n".join(_diff_lines(applied)) or "No contract changed.", "diff")
+        diff = markdown.code_block("\n".join(lines) or "No contract changed.", "diff")
         return dg.Output(None, metadata={"changes": dg.MetadataValue.md(diff)})
 
     @dg.op
@@ -83,8 +81,18 @@ def repair_ops(graph: Graph) -> tuple[dg.OpDefinition, dg.OpDefinition]:
     return accept_drift, acknowledge
 
 
-def _latest_harvest(models: ModelSet, ops: Ops) -> HarvestRun | None:
-    """The group's, unless it is too old to accept: since then, another group or a load has looked again."""
+def _accept_row_filters(models: ModelSet, filters: Mapping[str, str]) -> Iterator[str]:
+    for name, filter_id in filters.items():
+        record = models.contracts.record(name)
+        catalog = models.contracts.holder(record).name
+        edit_contracts(models.project, [record.name], Definition(filtered_rows=filter_id), catalog=catalog)
+        yield f"+ {record.key} accepts the row filter {filter_id}"
+
+
+def _harvest_to_accept(models: ModelSet, run_id: str, ops: Ops, discovery: DiscoveryResource) -> HarvestRun:
+    """By default the group's latest. If another group or a load has looked since then, a new one."""
+    if run_id:
+        return harvests.read_run(ops, harvests.find_run(ops, run_id))
     sources = {(models.contracts.holder(record).name, key) for key, record in models.sources.items()}
     looks = harvests.latest_looks(ops, sources).values()
     for latest in harvests.list_runs(ops, models.name, limit=1):
@@ -93,7 +101,8 @@ def _latest_harvest(models: ModelSet, ops: Ops) -> HarvestRun | None:
         current = all(look.harvest_run_id == run.harvest_run_id for look in looks)
         if current and seen >= models.sources.keys() and run.expected_baseline == WORKING:
             return run
-    return None
+    options = HarvestOptions(baseline="", workflow_name="the accept job")
+    return harvest(models, options, ops=ops, discover=discovery.discover)
 
 
 def _accept(models: ModelSet, run: HarvestRun, config: AcceptConfig) -> list[Applied]:

@@ -22,10 +22,10 @@ from hopcat_dagster.links import link
 UNUSED = "unused_sources"
 _ICONS = {"postgresql": "postgres"}
 _CHECKS = {
-    GATE_CHECK: "The source's drift allows a load, in every group that reads it.",
-    CONTENT_CHECK: "Its delivery deletes or empties no more than its contract allows.",
-    QUALITY_CHECK: "Its rows meet the quality rules of every group.",
-    STATUS_CHECK: "Nothing holds the table, and its last load went well.",
+    GATE_CHECK: "Passes when the source matches its contract, for every group that reads it.",
+    CONTENT_CHECK: "Passes unless a delivery is held for deleting or emptying too much.",
+    QUALITY_CHECK: "Passes when the rows meet the quality rules of every group.",
+    STATUS_CHECK: "Passes when nothing holds the table, and its last load went well.",
 }
 
 

@@ -85,9 +85,9 @@ class OnCall:
 
     def follow(self, check, title, **typed):
         """Launch from the check's one link whose text starts with `title`, after typing into its config."""
-        pattern = rf"\[{title}[^]]*\]\(/guess/(\w+)/playground(?:/setup\?config=([^)]*))?\)"
+        pattern = rf"\[{title}[^]]*\]\(/guess/(\w+)/playground/setup\?config=([^)]*)\)"
         [(job, config)] = re.findall(pattern, self.check(check).description)
-        if not config:
+        if not (run_config := yaml.safe_load(unquote(config))):
             return self.launch(job)
-        [(op, settings)] = yaml.safe_load(unquote(config))["ops"].items()
+        [(op, settings)] = run_config["ops"].items()
         return self.launch(job, settings["config"] | typed, op)

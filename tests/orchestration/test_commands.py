@@ -32,6 +32,8 @@ def test_a_wave_repeats_without_new_rows_and_stops_at_drift(shop, home, hopcat, 
     assert files(home / "catalog") == catalog
     with dg.DagsterInstance.from_config(str(home / "data/dagster")) as instance:
         assert [run.status.value for run in instance.get_runs()] == ["FAILURE", "SUCCESS", "SUCCESS"]
+        failed = instance.all_logs(instance.get_runs()[0].run_id, dg.DagsterEventType.RUN_FAILURE)
+        assert failed[0].dagster_event.job_failure_data.error.stack == []
 
 
 @pytest.mark.parametrize("command", ["run", "update", "harvest", "gate"])

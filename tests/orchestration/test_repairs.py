@@ -2,6 +2,7 @@
 
 import pytest
 from orchestration.on_call import OnCall, failure
+from sources.helpers import login
 
 from hopcat_dagster import CatalogResource
 
@@ -108,4 +109,34 @@ def test_a_load_date_in_the_future_has_to_be_allowed(shop, home, allowed):
     shop()
     result = OnCall(home).launch("sales_wave", {"load_date": "2072-01-02", "allow_load_date": allowed})
     assert result.success == allowed == (home / "data/warehouse.duckdb").exists()
-    assert allowed or "set allow_load_date: true" in failure(result)
+    assert allowed or "allow_load_date: true" in failure(result)
+
+
+def test_a_delivery_that_deletes_too_much_is_confirmed_from_the_ui(shop, home, hopcat, warehouse):
+    crm, model = shop(warehouse=warehouse), home / "vault.yaml"
+    model.write_text(model.read_text().replace("[name, email]", "[name, email]\n    track_status: true"))
+    hopcat(home, "catalog", "set", "customer", "--delivery-type", "FULL_SNAPSHOT")
+    crm.sql(f"INSERT INTO customer (customer_id) VALUES {', '.join(f'({n})' for n in range(3, 51))}")
+    hopcat(home, "update")
+    crm.sql("DELETE FROM customer WHERE customer_id > 10")
+    dagster, content = OnCall(home), "contract/customer:content_gate"
+    assert 'launch sales_wave with confirm: ["customer"]' in failure(dagster.launch("sales_wave"))
+    assert dagster.colour(content) == dagster.colour("dv/sts_customer:status") == "red"
+    assert "40 of" in dagster.check(content).description and dagster.catch_ups() == []
+    assert dagster.follow(content, "Confirm").success
+    assert dagster.colour(content) == "green"
+    assert warehouse.sql("SELECT count(*) FROM sts_customer WHERE record_status = 'DELETED'") == [(40,)]
+
+
+def test_a_row_policy_is_accepted_from_the_ui(shop, home):
+    crm, settings = shop(dialect="postgresql"), home / "hopcat.yaml"
+    crm.sql(
+        "ALTER TABLE orders ENABLE ROW LEVEL SECURITY", "CREATE POLICY low ON orders USING (order_id < 11)"
+    )
+    with login(crm, "SELECT ON ALL TABLES IN SCHEMA public") as reader:
+        settings.write_text(settings.read_text().replace(crm.url, reader))
+        dagster = OnCall(home)
+        assert not dagster.launch("sales_wave").success
+        assert dagster.follow("contract/orders:schema_gate", "Accept the row policy").success
+        assert dagster.colour("contract/orders:schema_gate") == "green"
+        assert dagster.catch_ups() == ["sales_wave"]
