@@ -10,6 +10,7 @@ from hopcat_core.base.errors import HopcatError
 from hopcat_dagster.graph import GATE_CHECK, GROUP_TAG, OP_NAME, Graph, GroupAssets
 from hopcat_dagster.refusal import plain_errors
 from hopcat_dagster.repairs import repair_ops, tag_catalog
+from hopcat_dagster.undo import undo_op
 
 
 def project_jobs(graph: Graph) -> dict[str, Any]:
@@ -18,6 +19,7 @@ def project_jobs(graph: Graph) -> dict[str, Any]:
     steps = {
         "accept_drift": (accept_drift, "Write what the sources now have into the contracts."),
         "acknowledge": (acknowledge, "Let a finding pass, with a reason, and keep the contract as it is."),
+        "undo": (undo_op(graph), "Take back the latest load, in every layer."),
         "tag_version": (tag_catalog, "Freeze the group's contracts under a tag."),
     }
     jobs: list[Any] = []

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from hopcat_core.base import markdown
 from hopcat_core.status import Fix
-from hopcat_dagster.graph import OP_NAME
+from hopcat_dagster.graph import OP_NAME, slug
 from hopcat_dagster.links import config_lines, launchpad_page, link
 
 _SETTINGS = {
@@ -44,6 +44,9 @@ class AcceptConfig(dg.Config):
     )
     fields: bool = Field(True, description="Off to accept foreign keys only.")
     renames: dict[str, str] = Field({}, description="The new column of each `field` or `source.field`.")
+    drops: list[str] = Field(
+        [], description="Each `field` or `source.field` that is gone, and was not renamed."
+    )
     align_models: bool = Field(False, description="Give the columns of Hop's vault models the new types too.")
     filtered_rows: dict[str, str] = Field(
         {}, description="For a contract, the id of a row policy to accept. Nothing else is accepted with it."
@@ -69,12 +72,16 @@ class Launch:
 
     def link(self, slugs: Mapping[str, str]) -> markdown.Markup:
         op = OP_NAME if self.job in ("wave", "harvest") else self.job
-        return link(self.title, launchpad_page(f"{slugs[self.group]}_{self.job}", op, self.config))
+        return link(self.title, launchpad_page(self._job_name(slugs), op, self.config))
 
     def sentence(self, slugs: Mapping[str, str]) -> str:
         """For a log, which has no links."""
         config = f" with {', '.join(config_lines(self.config))}" if self.config else ""
-        return f"launch {slugs[self.group]}_{self.job}{config}"
+        return f"launch {self._job_name(slugs)}{config}"
+
+    def _job_name(self, slugs: Mapping[str, str]) -> str:
+        """The status may know a group that is newer than the definitions."""
+        return f"{slugs.get(self.group) or slug(self.group)}_{self.job}"
 
 
 @dataclass(frozen=True)

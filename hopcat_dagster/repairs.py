@@ -8,7 +8,7 @@ from pydantic import Field
 
 from hopcat_core import gate
 from hopcat_core.base import markdown
-from hopcat_core.base.errors import HopcatError, ProjectError
+from hopcat_core.base.errors import HopcatError, ProjectError, SourceError
 from hopcat_core.catalog.versions import tag_version
 from hopcat_core.definitions import Definition, edit_contracts
 from hopcat_core.harvest import HarvestOptions, HarvestRun, apply_harvest, harvest
@@ -118,14 +118,23 @@ def _accept(models: ModelSet, run: HarvestRun, config: AcceptConfig) -> list[App
             "Launch the harvest job when that is mended, or name the other contracts in `sources`."
         )
     accept = partial(
-        apply_harvest, models.project, run, sources, fields=config.fields, renames=config.renames
+        apply_harvest,
+        models.project,
+        run,
+        sources,
+        fields=config.fields,
+        renames=config.renames,
+        drops=config.drops,
     )
     if not sources and (doubts := list(_doubts(run, accept(dry_run=True), config))):
         raise ProjectError(
             f"No contract was changed. {' '.join(doubts)} To accept that all the same, name the contract in "
             "`sources`. Its check schema_gate links to a launchpad for each way out."
         )
-    return accept()
+    try:
+        return accept()
+    except SourceError as question:  # whether a field was renamed or dropped
+        raise HopcatError(f"{question} In the launchpad, answer with `renames` or `drops`.") from None
 
 
 def _doubts(run: HarvestRun, planned: Sequence[Applied], config: AcceptConfig) -> Iterator[str]:
@@ -134,7 +143,9 @@ def _doubts(run: HarvestRun, planned: Sequence[Applied], config: AcceptConfig) -
         name = source_name(applied.subject_key)
         if applied.breaks:
             yield f"{name}: {applied.note} If a column was renamed, give `renames`."
-        takes_fields = (config.fields or config.renames) and (applied.added or applied.removed)
+        takes_fields = (config.fields or config.renames or config.drops) and (
+            applied.added or applied.removed
+        )
         for change in changes[applied.subject_key] if takes_fields else ():
             if change.change_kind == "PRIMARY_KEY_CHANGED":
                 yield f"The primary key of {name} changed: {change.summary}."

@@ -211,7 +211,12 @@ def test_the_accept_job_drops_a_field_in_use_only_when_told_to(shop, home):
     run(definitions, "sales_harvest")
     assert "email still feeds sat_customer" in failure(run(definitions, "sales_accept_drift"))
     assert "email" in [field.name for field in catalog.find("customer").fields]
-    assert run(definitions, "sales_accept_drift", config={"sources": ["customer"]}, op="accept_drift").success
+    assert run(
+        definitions,
+        "sales_accept_drift",
+        config={"sources": ["customer"], "drops": ["email"]},
+        op="accept_drift",
+    ).success
     assert "email" not in [field.name for field in catalog.find("customer").fields]
 
 

@@ -140,3 +140,23 @@ def test_a_row_policy_is_accepted_from_the_ui(shop, home):
         assert dagster.follow("contract/orders:schema_gate", "Accept the row policy").success
         assert dagster.colour("contract/orders:schema_gate") == "green"
         assert dagster.catch_ups() == ["sales_wave"]
+
+
+def test_a_possible_rename_is_dropped_only_when_told(shop, home):
+    shop().sql("ALTER TABLE customer RENAME COLUMN email TO mail")
+    dagster, named = OnCall(home), {"sources": ["customer"]}
+    assert "`renames` or `drops`" in failure(dagster.launch("sales_accept_drift", named, "accept_drift"))
+    assert dagster.launch("sales_accept_drift", named | {"drops": ["email"]}, "accept_drift").success
+    assert [field.name for field in contract(home).fields] == ["customer_id", "name", "mail", "fax"]
+
+
+def test_the_undo_job_takes_a_load_back_and_no_sensor_loads_it_again(shop, home, hopcat, warehouse):
+    crm, dagster = shop(warehouse=warehouse), OnCall(home)
+    hopcat(home, "update")
+    crm.sql("INSERT INTO customer VALUES (3, 'Cy', NULL, NULL)")
+    dagster.launch("sales_wave")
+    assert dagster.launch("sales_undo", {"dry_run": True}, "undo").success
+    assert warehouse.sql("SELECT count(*) FROM sat_customer") == [(3,)]
+    assert dagster.launch("sales_undo").success
+    assert warehouse.sql("SELECT count(*) FROM sat_customer") == [(2,)]
+    assert dagster.catch_ups() == []
