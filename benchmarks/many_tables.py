@@ -70,7 +70,7 @@ build_definitions(sys.argv[1]).get_repository_def().load_all_definitions()
 """
 COMMANDS = (
     "catalog discover --connection crm", "model check", "harvest", "gate", "lineage thing_1.field_0",
-    "update", "update", "run", "status", "export site", "export openlineage", "export drawio",
+    "plan", "update", "update", "plan", "run", "status", "export site", "export openlineage", "export drawio",
 )  # fmt: skip
 
 
