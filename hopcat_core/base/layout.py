@@ -1,6 +1,7 @@
 """The shape of a table or file: what a contract promises and what discovery finds."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import TypeVar
 
 import msgspec
@@ -39,7 +40,7 @@ class ForeignKey(msgspec.Struct, frozen=True):
     parent_columns: tuple[str, ...]
 
 
-class Layout(msgspec.Struct, frozen=True):
+class Layout(msgspec.Struct, frozen=True, dict=True):
     columns: tuple[Column, ...]
     foreign_keys: tuple[ForeignKey, ...] = ()
 
@@ -58,7 +59,15 @@ class Layout(msgspec.Struct, frozen=True):
         return all(column.nullable is None for column in self.columns)
 
     def column(self, name: str) -> Column | None:
-        return by_name(name, ((column.name, column) for column in self.columns))
+        """As `by_name` finds it."""
+        return self._exactly_named.get(name) or by_name(name, self._exactly_named.items())
+
+    @cached_property
+    def _exactly_named(self) -> dict[str, Column]:
+        named: dict[str, Column] = {}
+        for column in self.columns:
+            named.setdefault(column.name, column)
+        return named
 
 
 def by_name(name: str, items: Iterable[tuple[str, T]]) -> T | None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 
 from msgspec import structs
 
@@ -21,11 +22,12 @@ from hopcat_core.warehouse.sql.values import Value, for_sql
 class Inputs:
     def __init__(self, stage: Stage) -> None:
         self.stage, self.engine, self.project = stage, stage.engine, stage.models.project
-        self.session = stage.session
+        self.session, self.connection = stage.session, cache(self.project.connection)
+        self.is_here = cache(self._is_here)
         self._queries: dict[tuple[Query, str], tuple[str, Layout]] = {}
 
-    def is_here(self, connection: str) -> bool:
-        return self.project.connection(connection).place == self.engine.connection.place
+    def _is_here(self, connection: str) -> bool:
+        return self.connection(connection).place == self.engine.connection.place
 
     def lasts(self, table: Table, query: Query) -> bool:
         """Whether the query can be a view's. It must still work after the wave.

@@ -51,7 +51,7 @@ class Stage:
     ) -> None:
         self.engine, self.models, self.session, self.states, self.live = engine, models, session, states, live
         self.gate: ContentGate | None = None
-        self._layouts = Layouts(models)
+        self.layouts = Layouts(models)
         self._feeds: dict[tuple[str, str], Feed | HopcatError] = {}
         self._seen: list[Seen] = []
         self.outline = cache(self._outline)
@@ -60,7 +60,7 @@ class Stage:
         """SQL may read any field that is still there. Other tables read those that they name."""
         layout = self.models.contracts.layout(source)
         if isinstance(table, VaultTable):
-            return list(filter(None, map(layout.column, self._layouts.source_fields(table).get(source, ()))))
+            return list(filter(None, map(layout.column, self.layouts.source_fields(table).get(source, ()))))
         columns = list(layout.columns)
         if all(query.is_whole_contract for query in table.queries):
             named = [layout.column(name) for name in query_fields(table)]

@@ -140,6 +140,21 @@ class DuckDB(Engine):
             return Stored(_layout(columns), view=True)
         return Stored(_layout(columns, [row[0] for row in columns if row[3] == "PRI"]))
 
+    def survey(self) -> dict[str, Stored]:
+        """The tables without a primary key, whose columns say all there is to say."""
+        found = self._look(
+            """SELECT schema_name, table_name, list([column_name, data_type] ORDER BY column_index)
+            FROM duckdb_columns() WHERE database_name = current_database()
+              AND table_oid IN (SELECT table_oid FROM duckdb_tables() WHERE NOT has_primary_key)
+            GROUP BY ALL"""
+        )[1]
+        tables = {quote(schema, name): Stored(_layout(columns)) for schema, name, columns in found}
+        if not self.connection.schema:
+            tables |= {
+                quote(name): tables[quote(schema, name)] for schema, name, _ in found if schema == "main"
+            }
+        return tables
+
     def _is_table(self, table: str) -> bool:
         """Asked first, because DESCRIBE takes a name that is no table for a file's."""
         import duckdb

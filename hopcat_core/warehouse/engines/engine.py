@@ -222,6 +222,10 @@ class Engine(ABC):
     @abstractmethod
     def stored(self, schema: str, name: str) -> Stored | None: ...
 
+    def survey(self) -> dict[str, Stored]:
+        """Many tables at once by SQL name, where that is quicker than `stored`. Any may be left out."""
+        return {}
+
     @abstractmethod
     def describe(self, query: str) -> Layout:
         """The columns that a query would return."""

@@ -37,10 +37,10 @@ class Outline(Inputs):
         self._stand_ins, self.session = stand_ins, session
 
     def _prepared(self, table: Table, query: Query, sql: str) -> str:
-        project, ctes = self.project, dict[str, str]()
-        address = project.connection(query.connection or table.target.connection).address
+        ctes: dict[str, str] = {}
+        address = self.connection(query.connection or table.target.connection).address
         for other in self.stage.models.upstream(table):
-            home = project.connection(other.target.connection)
+            home = self.connection(other.target.connection)
             if other.id not in self._stand_ins or home.address != address:
                 continue
             name = quote(other.physical)

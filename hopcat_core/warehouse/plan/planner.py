@@ -54,25 +54,27 @@ class Planner:
         self.options, self.clock, self.plans = options, clock, plans
         self.outline = Outline(stage, plans.stand_ins, session)
         self.layouts = Layouts(self.models, self.outline.describe, self.layout_after)
+        stage.layouts = self.layouts  # each table's columns are worked out once
         self.definition = cache(self._definition)
         self._stored: dict[str, Stored | None] = {}
+        self._altered: dict[str, Layout] = {}
+        self._surveyed = self.engine.survey()
         self._adopted = adopted_tables(self.models, options)
 
     def stored(self, table: Table, engine: Engine | None = None) -> Stored | None:
         """As it was when it was first asked for. `engine` is the session to ask in, if not the planner's."""
         if table.id not in self._stored:
-            self._stored[table.id] = (engine or self.engine).stored(table.target.schema, table.physical)
+            place = table.target.schema, table.physical
+            surveyed = self._surveyed.get(self.engine.table(*place))
+            self._stored[table.id] = surveyed or (engine or self.engine).stored(*place)
         return self._stored[table.id]
 
     def layout_after(self, table: Table, engine: Engine | None = None) -> Layout | None:
         """A table's columns as this warehouse will report them once its plan is applied."""
         if not self.outline.is_here(table.target.connection):
             return None
-        if (plan := self.plans.get(table.id)) and plan.layout and table.id in self.plans.stand_ins:
-            as_stored = (
-                Column(c.name, parse_type(self.engine.sql_type(c.type))) for c in plan.layout.columns
-            )
-            return Layout(tuple(as_stored))
+        if table.id in self._altered:
+            return self._altered[table.id]
         stored = self.stored(table, engine)
         return stored.layout if stored else None
 
@@ -86,6 +88,10 @@ class Planner:
         self.plans[table.id] = plan = self.plan(table)
         if plan.layout and (plan.ddl or (plan.is_view and plan.changes)):
             self.plans.stand_ins[table.id] = stand_in(self.engine, plan.layout)
+            spelled = _spelled(self.engine, plan.layout)
+            self._altered[table.id] = Layout(
+                tuple(Column(name, parse_type(type_)) for name, type_ in spelled)
+            )
 
     def plan(self, table: Table) -> TablePlan:
         for parent in self.models.upstream(table):
