@@ -28,7 +28,7 @@ def publish(
     lineage = build_lineage(models)
     changed: list[Record] = []
     for model in loaded:
-        catalog, namespace = to or models.catalog_of(model), table_namespace(models.project, model)
+        catalog, namespace = to or models.published_in(model), table_namespace(models.project, model)
         tables = [_table(models.project, model, t, layouts[t.id]) for t in model.tables if t.id in layouts]
         with catalog.lock():
             stale = list(_stale(catalog.records(namespace), model))

@@ -19,7 +19,7 @@ from hopcat_core.base.errors import HopcatError, ProjectError
 from hopcat_core.base.layout import Layout
 from hopcat_core.base.names import spelling
 from hopcat_core.catalog import open_catalog
-from hopcat_core.gate import GateOptions, GateReport, check, gate
+from hopcat_core.gate import GateOptions, GateReport, check_for_load, gate
 from hopcat_core.gate.holds import first_causes, held_tables, standing_errors, stopped_tables
 from hopcat_core.gate.report import by_fix
 from hopcat_core.gate.words import explained
@@ -201,7 +201,7 @@ class Wave:
 
     def _check(self, live: Mapping[str, Layout], tables: list[Table]) -> Checked:
         left_out = {table.name for table in self.models.tables if table.managed} - {t.name for t in tables}
-        problems = [problem for problem in check(self.models, live, tables) if problem.table not in left_out]
+        problems = [problem for problem in check_for_load(self.models, live) if problem.table not in left_out]
         return Checked(problems, not any(p.severity == "error" or self.options.strict for p in problems))
 
     def _load(

@@ -1,7 +1,9 @@
 """Opens a project and its groups. Past this point, nothing knows whether a file was YAML or Hop's."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,8 +12,8 @@ from msgspec import structs
 
 from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.base.names import spelling
-from hopcat_core.base.yamlfile import read_yaml
-from hopcat_core.catalog import Record, open_catalog
+from hopcat_core.base.yamlfile import Document, read_yaml
+from hopcat_core.catalog import Record, open_catalog, registered_models
 from hopcat_core.models import Layer, Model, ModelSet, Table
 from hopcat_core.models.modelset import Contracts, model_path
 from hopcat_core.models.scope import Scope
@@ -20,8 +22,9 @@ from hopcat_core.models.yaml import yaml_layer, yaml_reader
 from hopcat_core.models.yaml.reader import Reader
 from hopcat_core.project import Project
 from hopcat_core.project.config import Group, ProjectConfig
+from hopcat_core.project.environments import names_of, within
 from hopcat_core.project.project import CONFIG_FILE
-from hopcat_core.project.variables import Variables
+from hopcat_core.project.variables import Variables, chosen_environment
 
 if TYPE_CHECKING:
     from hopcat_core.hop.models import Library
@@ -31,26 +34,53 @@ HOP_LAYERS: dict[str, Layer] = {".hdv": "dv", ".hbv": "bv", ".hdm": "dm"}
 YAML_SUFFIXES = (".yaml", ".yml")
 
 
-def open_project(directory: str | Path | None = None) -> Project:
-    """The project in `directory`, by default the working directory, or in the nearest folder above it."""
+def open_project(directory: str | Path | None = None, environment: str | None = None) -> Project:
+    """The project in `directory`, by default the working directory, or in the nearest folder above it.
+
+    The environment is by default that of HOPCAT_ENV, else the project's `default_environment`.
+    """
     start = Path(directory or ".").resolve()
     for home in (start, *start.parents):
-        is_hop, has_config = (home / HOP_CONFIG_FILE).is_file(), (home / CONFIG_FILE).is_file()
-        if is_hop or has_config:
+        if (home / HOP_CONFIG_FILE).is_file() or (home / CONFIG_FILE).is_file():
             break
     else:
         raise ProjectError(
             f"There is no {CONFIG_FILE} in or above {start}. `hopcat init DIR` starts a project."
         )
-    document = read_yaml(home / CONFIG_FILE, ProjectConfig) if has_config else None
-    if is_hop:
+    document = _settings(home)
+    default = document.value.default_environment if document else ""
+    project = _open(home, document, environment or chosen_environment(home) or default)
+    if project.config.environments:
+        from hopcat_core import isolation
+
+        isolation.refuse_unknown_connections(project, _open(home, document, ""))
+        isolation.refuse_shared_history(project, _other_environments(project))
+    return project
+
+
+def _settings(home: Path) -> Document[ProjectConfig] | None:
+    return read_yaml(home / CONFIG_FILE, ProjectConfig) if (home / CONFIG_FILE).is_file() else None
+
+
+def _open(home: Path, document: Document[ProjectConfig] | None, name: str) -> Project:
+    if (home / HOP_CONFIG_FILE).is_file():
         from hopcat_core.hop.project import read_hop_project
 
-        return read_hop_project(home, document)
+        return read_hop_project(home, document, name)
     assert document is not None
     if not document.value.name.strip():
         raise document.error("the key 'name' is missing. It names the project in the catalog.")
-    return Project(home, document.value, Variables(home, document.value.variables))
+    config, environment = within(document.value, name)
+    return Project(home, config, Variables(home, config.variables, environment), environment)
+
+
+def _other_environments(project: Project) -> list[Project]:
+    document, others = _settings(project.home), []
+    for name in names_of(project.config):
+        if name != project.environment.name:
+            with suppress(ProjectError):  # its files need not be on this machine
+                others.append(_open(project.home, document, name))
+    return others
 
 
 def load_group(
@@ -76,6 +106,13 @@ def load_group(
     models = load_models(project, name, group, catalog=catalog)
     if not paths:
         _refuse_unknown_tables(models)
+    if project.config.environments:
+        from hopcat_core import isolation
+
+        others = _other_environments(project)
+        isolation.refuse_shared_warehouse(
+            models, others, partial(load_models, name=name, group=group, catalog=catalog)
+        )
     return models
 
 
@@ -153,8 +190,7 @@ class _Shelf:
     def published(self, model: str, scope: Scope) -> None:
         """Offer the tables of a model outside the group, which the registry knows from its last load."""
         project = self.project
-        catalogs = (open_catalog(project, name) for name in project.catalog_names)
-        records = (each for c in catalogs for each in c.records(project.namespace("models-registry")))
+        records = (record for name in project.catalog_names for record in registered_models(project, name))
         origins = (each.origin for each in records if each.name.casefold() == model.casefold())
         for path in {project.path(o.model_filename) for o in origins if o and o.model_filename}:
             self.offer(path, layer_of(path), scope)

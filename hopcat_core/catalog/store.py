@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import msgspec
 
@@ -118,6 +119,27 @@ def _unfit(part: str) -> bool:
 
 def open_catalog(project: Project, name: str | None = None) -> Catalog:
     return Catalog(*project.catalog_folder(name), project.namespace("sources"))
+
+
+def published_catalog(project: Project, name: str | None = None) -> Catalog:
+    """Where this environment keeps what its runs publish for a catalog: in it, or else below its data."""
+    catalog = open_catalog(project, name)
+    if project.environment.publishes:
+        return catalog
+    folder = project.data / "published" / quote(catalog.name, safe="").replace(".", "%2E")
+    return Catalog(catalog.name, folder, catalog.source_namespace)
+
+
+def registered_models(project: Project, name: str | None = None) -> list[Record]:
+    """The models that a load has registered for a catalog, in this environment or the one that publishes."""
+    catalogs = {
+        found.root: found for found in (published_catalog(project, name), open_catalog(project, name))
+    }
+    return [
+        record
+        for found in catalogs.values()
+        for record in found.records(project.namespace("models-registry"))
+    ]
 
 
 def catalog_options(project: Project, catalog: Catalog) -> tuple[str, ...]:

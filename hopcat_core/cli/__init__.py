@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 
 from hopcat_core.base.errors import HopcatError
+from hopcat_core.cli.environment import environment_option
 
 COMMANDS = {
     "demo": ("hopcat_dagster.cli", "Write the example project and play a few days of it."),
@@ -66,7 +67,11 @@ class _Hopcat(click.Group):
             fail(str(error), 1)
 
 
-@click.group(cls=_Hopcat, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(
+    cls=_Hopcat,
+    params=[environment_option()],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
 @click.option(
     "-C",
     "directory",

@@ -13,15 +13,16 @@ from hopcat_core.base.files import as_json
 from hopcat_core.base.report import COLOURS, Section
 from hopcat_core.base.secrets import redact
 from hopcat_core.base.text import padded
+from hopcat_core.cli.environment import environment_option
 from hopcat_core.project import Project
 from hopcat_core.workspace import open_project
 
-_JSON = "hopcat.json"
+_JSON, _ENVIRONMENT = "hopcat.json", "hopcat.environment"
 _CONTROL = {code: repr(chr(code))[1:-1] for code in (*range(32), *range(127, 160))}
 
 
 class Command(click.Command):
-    """A command that takes `--json`."""
+    """A command that takes `--json` and `--env`."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -35,6 +36,7 @@ class Command(click.Command):
                 help="Print one JSON document.",
             )
         )
+        self.params.append(environment_option())
 
 
 class Group(click.Group):
@@ -42,7 +44,17 @@ class Group(click.Group):
 
 
 def current_project() -> Project:
-    return open_project(click.get_current_context().find_root().obj)
+    context = click.get_current_context()
+    project = open_project(context.find_root().obj)
+    context.meta[_ENVIRONMENT] = project.environment
+    return project
+
+
+def _advice(text: str) -> str:
+    """With the commands that it suggests made to run in this command's environment."""
+    context = click.get_current_context(silent=True)
+    environment = context.meta.get(_ENVIRONMENT) if context else None
+    return str(environment.advice(text)) if environment else text
 
 
 def typed_path(project: Project, text: str) -> str:
@@ -71,7 +83,7 @@ def show(data: object, render: Callable[[], object], *, ok: bool = True) -> None
 
 def say(text: str = "", **style: Any) -> None:
     """A line for people; on stderr when stdout is kept for JSON."""
-    lines = (line.translate(_CONTROL) for line in text.split("\n"))
+    lines = (line.translate(_CONTROL) for line in _advice(text).split("\n"))
     click.secho("\n".join(lines), err=wants_json(), **style)
 
 
@@ -116,7 +128,7 @@ def progress(text: str) -> Iterator[Callable[[str], None]]:
 
 
 def fail(message: str, exit_code: int) -> NoReturn:
-    message = redact(message)
+    message = _advice(redact(message))
     if wants_json():
         click.echo(msgspec.json.encode({"error": message}).decode())
     click.echo(f"{click.style('Error:', fg='red', bold=True)} {message}", err=True)

@@ -43,7 +43,7 @@ def _print_project(whole: "ProjectStatus", everything: bool) -> None:
             contracts = (whole.contracts[key] for key in group.contracts)
             rows += [(f"  {found.name}", found.state, found.reason) for found in contracts]
             rows += [(f"  {found.name}", found.state, found.reason) for found in group.tables.values()]
-    table((whole.project, "status", ""), rows)
+    table((whole.title, "status", ""), rows)
     issues = {issue.id: issue for group in whole.groups.values() for issue in group.issues}
     _print_issues(issues.values(), with_groups=True)
     _print_ready(whole, *whole.groups)
@@ -58,7 +58,7 @@ def _print_group(whole: "ProjectStatus", trip: "Journey", everything: bool) -> N
         for name, state, moments, detail in lines:
             latest = max(filter(None, moments), default=None)
             rows.append((name, state, latest and f"{latest.astimezone():%Y-%m-%d %H:%M}", detail))
-    table((f"{trip.project} · {trip.group}", "status", "last run", ""), rows)
+    table((f"{whole.title} · {trip.group}", "status", "last run", ""), rows)
     _print_issues(whole.groups[trip.group].issues, with_groups=len(whole.groups) > 1)
     _print_ready(whole, trip.group)
 

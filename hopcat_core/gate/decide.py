@@ -264,11 +264,12 @@ def _weighed(
     models: ModelSet, settings: GateSettings, found: Sequence[Finding], records: Mapping[str, Record]
 ) -> tuple[list[Finding], list[Finding]]:
     """The findings that stand, at the group's severities, and those that are acknowledged."""
-    standing, acknowledged, done = [], [], set()
+    standing, acknowledged, done, here = [], [], set(), models.project.environment
     for finding in found:
         if (identity := (finding.source, finding.issue_id or str(finding))) in done:
             continue
         done.add(identity)
+        finding = replace(finding, advice=here.advice(finding.advice), fix=here.command(finding.fix))
         sizes_only = finding.kind == "FIELD_TYPE_CHANGED" and finding.severity != "BLOCKING"
         if sizes_only and finding.direction != "changes kind" and not models.group.detailed_type_checking:
             continue

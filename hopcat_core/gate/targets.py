@@ -75,7 +75,7 @@ def lineage_drift(judge: Judge) -> Iterator[Finding]:
     models = judge.models
     for model in models.models:
         records = lineage_records(models, judge.lineage, model)
-        published = _tables(models.catalog_of(model).records(records[0].namespace))
+        published = _tables(models.published_in(model).records(records[0].namespace))
         for kind, table, detail in _table_changes(published, _tables(records)) if published else ():
             severity: Severity = "INFO" if kind.endswith("ADDED") else "WARNING"
             yield Finding(

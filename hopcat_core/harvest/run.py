@@ -11,7 +11,7 @@ from hopcat_core.base.errors import HopcatError, ProjectError, unknown
 from hopcat_core.base.files import write_atomically
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.types import parse_type
-from hopcat_core.catalog import Catalog, Record, with_layout
+from hopcat_core.catalog import Catalog, Record, published_catalog, with_layout
 from hopcat_core.catalog.record import PhysicalTable
 from hopcat_core.catalog.versions import read_version
 from hopcat_core.harvest.compare import Comparison, connection_of
@@ -98,7 +98,7 @@ def harvest(
             with given_or_open(ops, project, *place) as history:
                 run = harvests.store_run(history, run, baseline, comparison.seen, create=settings.auto_create)
                 if settings.publish:
-                    _publish(project, models.catalog, history)
+                    _publish(project, published_catalog(project, models.catalog.name), history)
         except HopcatError as error:
             if settings.fail_on_persist_error:
                 raise

@@ -10,7 +10,7 @@ from typing import Literal
 from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.base.layout import by_name
 from hopcat_core.base.sql import quote
-from hopcat_core.catalog import open_catalog
+from hopcat_core.catalog import registered_models
 from hopcat_core.hop.node import Node
 from hopcat_core.hop.reader import HopReader
 from hopcat_core.hop.vault import VaultReader
@@ -184,6 +184,6 @@ class BusinessReader(HopReader):
                 yield path.with_suffix("")
         yield self.path(model)
         yield project.path(model)
-        for record in open_catalog(project, self.catalog()).records(project.namespace("models-registry")):
+        for record in registered_models(project, self.catalog()):
             if record.name.casefold() == name and record.origin and record.origin.model_filename:
                 yield project.path(record.origin.model_filename).with_suffix("")

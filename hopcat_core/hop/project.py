@@ -16,16 +16,23 @@ from hopcat_core.hop.connections import HopVariables, connection_settings
 from hopcat_core.hop.node import Node, json_node, metadata_nodes
 from hopcat_core.project import Project
 from hopcat_core.project.config import Group, ProjectConfig
+from hopcat_core.project.environments import within
 
 T = TypeVar("T")
 _USUAL_CATALOG, _USUAL_FOLDER = "local-catalog", "${PROJECT_HOME}/catalog-data"
 
 
-def read_hop_project(home: Path, document: Document[ProjectConfig] | None) -> Project:
-    own = document.value if document else ProjectConfig()
-    settings = json_node(Project(home, own, HopVariables(home, own.variables)), home / "project-config.json")
+def read_hop_project(
+    home: Path, document: Document[ProjectConfig] | None, environment_name: str = ""
+) -> Project:
+    own, environment = within(document.value if document else ProjectConfig(), environment_name)
+
+    def project_of(config: ProjectConfig, variables: Mapping[str, str]) -> Project:
+        return Project(home, config, HopVariables(home, variables, environment), environment)
+
+    settings = json_node(project_of(own, own.variables), home / "project-config.json")
     variables = _variables(settings) | own.variables
-    project = Project(home, own, HopVariables(home, variables))
+    project = project_of(own, variables)
     connections = {n: connection_settings(n, each) for n, each in metadata_nodes(project, "rdbms").items()}
     groups = {n: _group(each) for n, each in metadata_nodes(project, "resource-definition-group").items()}
     changed = {
@@ -42,7 +49,7 @@ def read_hop_project(home: Path, document: Document[ProjectConfig] | None) -> Pr
         catalogs=catalogs,
         groups=_overridden(groups, changed),
     )
-    return Project(home, config, HopVariables(home, config.variables))
+    return project_of(config, config.variables)
 
 
 def _variables(settings: Node) -> dict[str, str]:

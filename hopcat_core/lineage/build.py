@@ -162,7 +162,9 @@ class _Builder(Layouts):
         model = self.models.model_of(table)
         if model is None or isinstance(table, SqlTable | Pit) or getattr(table, "mode", "") == "replace":
             return
-        published = self.models.catalog_of(model).get(table_namespace(self.models.project, model), table.name)
+        published = self.models.published_in(model).get(
+            table_namespace(self.models.project, model), table.name
+        )
         if published is None or all(spelling(field.name, node.columns) for field in published.fields):
             return
         satellites = [self.table(part.satellite) for part in table.inputs] if isinstance(table, Scd2) else []

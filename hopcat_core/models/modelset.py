@@ -11,7 +11,7 @@ from msgspec import structs
 
 from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.base.layout import Layout, by_name
-from hopcat_core.catalog import Catalog, Record, layout_of, open_catalog
+from hopcat_core.catalog import Catalog, Record, layout_of, open_catalog, published_catalog
 from hopcat_core.models import sqltext
 from hopcat_core.models.dimensional import Ranges
 from hopcat_core.models.table import LAYERS, Model, Query, Table
@@ -89,8 +89,12 @@ class ModelSet:
         return self.contracts.catalogs[0]
 
     def catalog_of(self, model: Model) -> Catalog:
-        """Where a model is published."""
+        """A model's catalog, where people add rules and notes to its published records."""
         return open_catalog(self.project, model.catalog)
+
+    def published_in(self, model: Model) -> Catalog:
+        """Where this environment's loads publish a model."""
+        return published_catalog(self.project, model.catalog)
 
     @cached_property
     def _defined(self) -> dict[str, tuple[Table, Model]]:

@@ -211,13 +211,15 @@ def read_run(ops: Ops, summary: RunSummary, subject_key: str | None = None) -> H
     )
 
 
-def latest_looks(ops: Ops, wanted: Set[tuple[str, str]]) -> dict[tuple[str, str], Look]:
+def latest_looks(
+    ops: Ops, wanted: Set[tuple[str, str]], runs: int | None = _RECENT_RUNS
+) -> dict[tuple[str, str], Look]:
     """The latest look at each wanted source that has one, by catalog and record key.
 
-    Hop and hopcat 0.1.0 store a harvest without its looks, so the recent harvests are searched too.
+    Hop and hopcat 0.1.0 store a harvest without its looks, so the last `runs` harvests are searched too.
     """
     found = {source: look for source, look in stored_looks(ops).items() if source in wanted}
-    for summary in list_runs(ops, limit=_RECENT_RUNS):
+    for summary in list_runs(ops, limit=runs):
         if not (moment := summary.finished_at):
             continue
         behind = {source for source in wanted if source not in found or found[source].looked_at < moment}

@@ -12,10 +12,10 @@ from hopcat_core.base.errors import HopcatError, ProjectError
 from hopcat_core.base.files import lock_timeout, locked
 from hopcat_core.base.sql import quote, quote_all
 from hopcat_core.base.text import one_line
-from hopcat_core.catalog import open_catalog
+from hopcat_core.catalog import published_catalog
 from hopcat_core.project import OPS, Connection, Project
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 ColumnType = int | Literal["text", "int", "float", "bool", "ts"]
 """A number is the length of a text; longer text is cut to fit. A `ts` is stored in UTC, without a zone."""
 _SQL_TYPES = {
@@ -74,7 +74,7 @@ def open_ops(
     connection = connection or project.variables.get("SCHEMA_HARVEST_DATABASE")
     schema = schema or project.variables.get("SCHEMA_HARVEST_SCHEMA")
     if not connection:
-        published = open_catalog(project).get(project.namespace("operations"), "schema_harvest_run")
+        published = published_catalog(project).get(project.namespace("operations"), "schema_harvest_run")
         if published and (table := published.physical_table):
             connection, schema = table.database_meta_name, schema or table.schema_name
     found = project.connection(connection or OPS)
@@ -115,7 +115,7 @@ class Ops:
             if not self._sqlite:
                 path = f"; SET search_path = {quote(self.schema)}" if self.schema else ""
                 self.execute(f"SET lock_timeout = {max(1, round(lock_timeout() * 1000))}{path}")
-            if any(row["version"] > FORMAT_VERSION for row in self.select(_FORMAT)):
+            if self._format() > FORMAT_VERSION:
                 self.close()
                 raise OpsError(f"A later hopcat wrote the history in '{self.connection.name}'. Upgrade.")
         return self._session
@@ -199,10 +199,14 @@ class Ops:
             raise OpsError(f"{error} It is locked by {who}. Try again when that ends.") from error
 
     def create(self, *tables: OpsTable) -> None:
-        """Create those that are missing. One that is there, perhaps made by Hop, is left as it is."""
-        if all(map(self.exists, tables)):
+        """Create those that are missing. One that is there, perhaps made by Hop, is left as it is.
+
+        Every write starts here, so this is also where an older history is migrated.
+        """
+        if all(map(self.exists, tables)) and self._format() == FORMAT_VERSION:
             return
         with self.transaction():
+            self._migrate()
             if self.schema and self.execute("SELECT current_schema()") == [(None,)]:
                 self.execute(f"CREATE SCHEMA {quote(self.schema)}")
             for table in (_FORMAT, *tables):
@@ -217,6 +221,18 @@ class Ops:
                     self.execute(f"CREATE INDEX {name} ON {table.name} ({quote_all(indexed)})")
                 if table is _FORMAT:
                     self.insert(_FORMAT, [(FORMAT_VERSION,)])
+
+    def _format(self) -> int:
+        return max((int(row["version"]) for row in self.select(_FORMAT)), default=FORMAT_VERSION)
+
+    def _migrate(self) -> None:
+        if (stored := self._format()) < FORMAT_VERSION:
+            from hopcat_core.ops.formats import MIGRATIONS  # they use the modules that use this one
+
+            self.delete(_FORMAT, "TRUE")
+            self.insert(_FORMAT, [(FORMAT_VERSION,)])  # first, since a migration creates tables too
+            for version in range(stored + 1, FORMAT_VERSION + 1):
+                MIGRATIONS[version](self)
 
     def insert(self, table: OpsTable, rows: Iterable[Sequence[object]]) -> None:
         """Rows with their values in the order of the table's columns."""

@@ -87,6 +87,17 @@ class KeepUndo(Settings):
         return bool(self.days or self.loads)
 
 
+class EnvironmentSettings(Settings):
+    """What one environment overrides, by name."""
+
+    variables: dict[str, str] = {}
+    connections: dict[str, str | ConnectionSettings] = {}
+    environment: list[str] = []
+    """Hop environment files, in place of the project's."""
+    publish: bool = False
+    """Its loads publish layouts and lineage to the catalog. Those of the others go to their data folder."""
+
+
 class ProjectConfig(Settings):
     name: str = ""
     """The project part of catalog namespaces."""
@@ -95,6 +106,9 @@ class ProjectConfig(Settings):
     environment: list[str] = []
     """Hop environment files to take variables from."""
     connections: dict[str, str | ConnectionSettings] = {}
+    environments: dict[str, EnvironmentSettings] = {}
+    default_environment: str = ""
+    """The one that a command runs in without --env or HOPCAT_ENV."""
     catalogs: dict[str, str] = {}
     """Catalog folders by name. The first is the default."""
     groups: dict[str, Group] = {}

@@ -1,6 +1,6 @@
 """An opened project."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from hopcat_core.base.errors import ProjectError, unknown
@@ -14,12 +14,13 @@ from hopcat_core.project.config import (
     UnusableConnection,
 )
 from hopcat_core.project.connections import Connection, parse_url
+from hopcat_core.project.environments import Environment
 from hopcat_core.project.variables import Variables
 
 WAREHOUSE = "warehouse"
 OPS = "ops"
 CONFIG_FILE = "hopcat.yaml"
-_DEFAULT_CONNECTIONS = {WAREHOUSE: "duckdb:///data/warehouse.duckdb", OPS: "sqlite:///data/ops.sqlite"}
+_DEFAULT_CONNECTIONS = {WAREHOUSE: "duckdb:///{}/warehouse.duckdb", OPS: "sqlite:///{}/ops.sqlite"}
 _DEFAULT_CATALOGS = {"local-catalog": "catalog"}
 
 
@@ -28,6 +29,8 @@ class Project:
     home: Path
     config: ProjectConfig
     variables: Variables
+    environment: Environment = field(default_factory=Environment)
+    """`config` and `variables` are as it overrides them."""
 
     @property
     def name(self) -> str:
@@ -35,8 +38,14 @@ class Project:
 
     @property
     def data(self) -> Path:
-        """The folder for what is worth a backup."""
-        return self.home / "data"
+        """The folder for what is worth a backup. Each environment has its own."""
+        name = self.environment.name
+        return self.home / "data" / "environments" / name if name else self.home / "data"
+
+    @property
+    def dagster_home(self) -> Path:
+        given = self.variables.get("HOPCAT_DAGSTER_HOME")
+        return self.path(given) if given else self.data / "dagster"
 
     @property
     def work(self) -> Path:
@@ -69,7 +78,9 @@ class Project:
 
     def _connection_settings(self, name: str) -> tuple[str, ConnectionSettings]:
         name = self.variables.expand(name, "a connection name")
-        known = [*self.config.connections.items(), *_DEFAULT_CONNECTIONS.items()]
+        data = self.data.relative_to(self.home).as_posix()
+        defaults = ((key, url.format(data)) for key, url in _DEFAULT_CONNECTIONS.items())
+        known = [*self.config.connections.items(), *defaults]
         found = by_name(name.casefold(), ((each.casefold(), (each, value)) for each, value in known))
         if found is None:
             message = unknown("connection", name, dict(known))

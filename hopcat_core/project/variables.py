@@ -1,20 +1,23 @@
 """`${VAR}` in project files."""
 
+import copy
 import os
 import re
 from collections import ChainMap
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.secrets import remember
+from hopcat_core.project.environments import ENVIRONMENT_VARIABLE, Environment
 
 REFERENCE = re.compile(r"\$\{([^${}]+)\}|%%([\w.]+)%%")
 MAX_LENGTH = 1_000_000
 MAX_DEPTH = 20
 _WORD = re.compile(r"(?:\w|\$\{[^${}]+\}|%%[\w.]+%%)+")
 _SECRET_NAME = re.compile(r"(?i)passw|secret|token|access_?key|api_?key|webhook")
+_UNNAMED = Environment()
 
 
 class _Text(NamedTuple):
@@ -23,18 +26,41 @@ class _Text(NamedTuple):
     """With `${NAME}` in the place of each secret."""
 
 
+def _read(path: Path) -> dict[str, str]:
+    if not path.is_file():
+        return {}
+    from dotenv import dotenv_values
+
+    found = dotenv_values(path, interpolate=False, encoding="utf-8-sig")
+    return {name: value for name, value in found.items() if value is not None}
+
+
+def chosen_environment(home: Path) -> str:
+    """What HOPCAT_ENV says, in the process or else in `.env`."""
+    return os.environ.get(ENVIRONMENT_VARIABLE) or _read(home / ".env").get(ENVIRONMENT_VARIABLE, "")
+
+
 class Variables:
-    """Values from the environment, else `.env`, else the project. Only the project's may hold variables."""
+    """Values from the process, `.env.NAME`, the environment NAME, `.env` and the project, in that order.
 
-    def __init__(self, home: Path, declared: Mapping[str, str]) -> None:
-        dotenv: dict[str, str] = {}
-        if (home / ".env").is_file():
-            from dotenv import dotenv_values
+    Only the values in hopcat.yaml may hold variables.
+    """
 
-            found = dotenv_values(home / ".env", interpolate=False, encoding="utf-8-sig")
-            dotenv = {name: value for name, value in found.items() if value is not None}
-        self._literal = ChainMap({"PROJECT_HOME": str(home)}, os.environ, dotenv)
+    def __init__(self, home: Path, declared: Mapping[str, str], environment: Environment = _UNNAMED) -> None:
+        own = _read(home / f".env.{environment.name}") if environment.name else {}
+        common = {
+            name: value for name, value in _read(home / ".env").items() if name not in environment.variables
+        }
+        fixed = {"PROJECT_HOME": str(home), ENVIRONMENT_VARIABLE: environment.name}
+        self._literal = ChainMap(fixed, os.environ, own, common)
         self._declared = dict(declared)
+        self._lenient = False
+
+    def lenient(self) -> Self:
+        """The same, except that an unset `${NAME}` reads as `NAME`. Only for comparing settings."""
+        twin = copy.copy(self)
+        twin._lenient = True
+        return twin
 
     def get(self, name: str) -> str | None:
         value = self._value(name, (), {})
@@ -83,6 +109,8 @@ class Variables:
         for match in REFERENCE.finditer(text):
             name = match[1] or match[2]
             value = self._value(name, trail, done)
+            if value is None and match[1] and self._lenient:
+                value = _Text(name, name)
             if value is None and match[1]:
                 raise ProjectError(
                     f"The variable {name} is not set{where and ', and ' + where + ' needs it'}. "

@@ -35,7 +35,7 @@ def held_tables(models: ModelSet, failing: Iterable[Finding]) -> dict[str, Held[
     def held(finding: Finding, why: str) -> Held[Finding]:
         advice, command = (ERROR_ADVICE, "quality") if finding.severity == "ERROR" else (ADVICE, "update")
         remedy = f"{advice} `{shlex.join(('hopcat', command, models.name))}`"
-        return Held(finding, what_broke(finding), why, remedy)
+        return Held(finding, what_broke(finding), why, models.project.environment.advice(remedy))
 
     first: dict[str, Finding] = {}
     for finding in failing:

@@ -24,7 +24,7 @@ from hopcat_core.starter.editing import flow
 from hopcat_core.starter.schemas import schema_line, write_schemas
 from hopcat_core.workspace import HOP_CONFIG_FILE
 
-_IGNORED = ("/data/", "/work/", ".env", ".lock", ".lock.holder")
+_IGNORED = ("/data/", "/work/", ".env", ".env.*", ".lock", ".lock.holder")
 _PASSWORDS = (r"^([\w+]+://[^:/]*:)(.+)(?=@[^@]*$)", r"(?i)([?&]password=)([^&]+)")
 _FILE_URL = re.compile(r"(?i)((?:sqlite|duckdb)[\w+]*:///)([^?]+)(.*)", re.DOTALL)
 _DEFAULTS = """\

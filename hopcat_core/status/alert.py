@@ -38,7 +38,7 @@ def news(known: Known, status: ProjectStatus, page: Callable[[str], str] = lambd
             cleared += (Line(f"Cleared: {name}. No group reads it now.") for name in known.pop(key).values())
     new.sort(key=lambda pair: not pair[0].blocks)
     lines = [Line(_announcement(issue), path) for issue, path in new] + cleared
-    title = f"{status.project}: {len(new)} new, {len(cleared)} cleared"
+    title = f"{status.title}: {len(new)} new, {len(cleared)} cleared"
     return Alert(title, lines) if lines else None
 
 

@@ -1,6 +1,5 @@
 """The gate's findings as issues: one for each change, whichever groups see it."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
@@ -104,7 +103,7 @@ def _fixes(group: Judged, finding: Finding) -> Iterator[Fix]:
     frees_tables = finding.kind != "MAPPING_BROKEN"  # a table cannot load without a field that it stores
     if finding.issue_id and frees_tables and action not in ("acknowledge", "harvest"):
         arguments = ("--source", source, "--acknowledge", finding.issue_id, "--comment", "WHY")
-        command = shlex.join(("hopcat", "gate", group.name, *arguments))
+        command = group.command("gate", *arguments)
         advice = "Or keep the contract as it is, and say why that is acceptable:"
         yield Fix("acknowledge", group.name, command, advice, source, issue_id=finding.issue_id)
 

@@ -60,7 +60,10 @@ class Judged:
     def fix(self, action: Action, advice: str = "", *arguments: str, source: str = "") -> Fix:
         """A fix that is one command on the whole group."""
         command = {"harvest": "harvest", "measure": "quality"}.get(action, "update")
-        return Fix(action, self.name, shlex.join(("hopcat", command, self.name, *arguments)), advice, source)
+        return Fix(action, self.name, self.command(command, *arguments), advice, source)
+
+    def command(self, name: str, *arguments: str) -> str:
+        return self.models.project.environment.command(shlex.join(("hopcat", name, self.name, *arguments)))
 
     def harvest_of(self, key: str) -> str:
         return self.history.looks[key].harvest_run_id if key in self.history.looks else ""

@@ -73,7 +73,9 @@ def project_status(
     found |= {name: _broken(name, error) for name, error in broken.items()}
     content = [issue for group in found.values() for issue in group.issues if issue.kind == "CONTENT"]
     contracts = _contracts(judged, [*drift, *content], source_quality)
-    return ProjectStatus(project.name, {name: found[name] for name in names}, contracts, unreadable)
+    return ProjectStatus(
+        project.name, {name: found[name] for name in names}, contracts, unreadable, project.environment.name
+    )
 
 
 def _broken(name: str, error: HopcatError) -> GroupStatus:

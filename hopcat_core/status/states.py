@@ -195,6 +195,11 @@ class ProjectStatus(msgspec.Struct, frozen=True):
     """By record key, those that a group reads."""
     unreadable: str = ""
     """Why the history cannot be read. Everything then shows as if it had never run."""
+    environment: str = ""
+
+    @property
+    def title(self) -> str:
+        return f"{self.project} ({self.environment})" if self.environment else self.project
 
     def verdict(self, change: Change) -> str:
         """What a harvested change amounts to today: BLOCKING, WARNING, INFO, ACKNOWLEDGED or CLOSED.

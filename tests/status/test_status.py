@@ -87,6 +87,7 @@ def test_a_refresh_shows_at_once_and_a_contract_from_elsewhere_is_not_checked(sh
     shop.sql("ALTER TABLE orders ADD COLUMN note text")
     before = (shop.home / "data/ops.sqlite").read_bytes()
     shop("catalog", "refresh", "orders")
+    assert shop.contract("orders").state == "OK"
     (shop.home / "data/ops.sqlite").write_bytes(before)  # as if a colleague had refreshed it
     assert shop.contract("orders").state == "NOT CHECKED"
 
@@ -149,6 +150,7 @@ def test_history_without_the_newer_tables_is_read_whole(shop, cause):
     shop("update", "sales", exits=1)
     before = shop.states("sales"), shop.contract("customer").reason
     ops_sql(shop, *(f"DROP TABLE hopcat_{name}" for name in ("look", "load_hold", "rule_outcome")))
+    ops_sql(shop, "UPDATE hopcat_format SET version = 1")
     assert (shop.states("sales"), shop.contract("customer").reason) == before
     shop("update", "sales", exits=1)
 
