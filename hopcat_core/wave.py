@@ -28,7 +28,7 @@ from hopcat_core.harvest import HarvestOptions, HarvestRun, harvest
 from hopcat_core.harvest.run import Discover
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.models.check import Problem
-from hopcat_core.ops import Ops, given_or_open, loads
+from hopcat_core.ops import Ops, given_or_open, loads, looks
 from hopcat_core.ops.loads import HeldBy, LoadedTable
 from hopcat_core.publish import publish
 from hopcat_core.quality import QualityReport, Side, measure, subjects
@@ -110,7 +110,7 @@ class Wave:
         yield run
         yield from self.chain(tables, run)
 
-    def update(self, run: HarvestRun | None = None, *, quality: bool = True) -> Iterator[Event]:
+    def update(self, run: HarvestRun | None = None) -> Iterator[Event]:
         """The wave without a harvest of its own. It gates on `run`, else on the live sources."""
         yield from self.chain(self.guard(), run)
 
@@ -127,7 +127,11 @@ class Wave:
 
     def harvest(self, options: HarvestOptions) -> HarvestRun:
         given = replace(options, workflow_execution_id=self.options.execution_id)
-        return harvest(self.models, given, ops=self.ops, discover=self.discover)
+        run = harvest(self.models, given, ops=self.ops, discover=self.discover)
+        if not run.sequence:  # the status follows a wave even where no history of harvests is kept
+            with suppress(HopcatError), given_or_open(self.ops, self.models.project) as ops:
+                looks.store_looks(ops, looks.of_harvest(run, self.models.sources, stored=False))
+        return run
 
     def chain(self, tables: list[Table], run: HarvestRun | None) -> Iterator[Event]:
         """All that follows the guards and the harvest."""
@@ -194,10 +198,11 @@ class Wave:
         return gate(self.models, options, harvest=run, tables=tables, ops=self.ops, discover=self.discover)
 
     def _measure(self, side: Side, tables: list[Table], load_id: str = "") -> QualityReport:
-        return measure(
-            self.models, side, tables=tables, ops=self.ops, load_id=load_id,
-            execution_id=self.options.execution_id, record=not self.options.dry_run,
-        )  # fmt: skip
+        with given_or_open(self.ops, self.models.project) as ops:
+            return measure(
+                self.models, side, tables=tables, ops=ops, load_id=load_id,
+                execution_id=self.options.execution_id, record=not self.options.dry_run,
+            )  # fmt: skip
 
     def _check(self, live: Mapping[str, Layout], tables: list[Table]) -> Checked:
         left_out = {table.name for table in self.models.tables if table.managed} - {t.name for t in tables}

@@ -18,8 +18,9 @@ from dagster_graphql import DagsterGraphQLClient, DagsterGraphQLClientError
 from hopcat_core.base.errors import HopcatError, ProjectError
 from hopcat_core.base.files import write_atomically
 from hopcat_core.project import Project
+from hopcat_core.project.project import DAGSTER_HOME_VARIABLE
 from hopcat_dagster.graph import Graph
-from hopcat_dagster.instance import HOME_VARIABLE, clear_orphans, dagster_home, open_instance
+from hopcat_dagster.instance import clear_orphans, dagster_home, open_instance
 from hopcat_dagster.resources import CatalogResource
 from hopcat_dagster.standalone import LENIENT_VARIABLE, PROJECT_VARIABLE, standalone
 
@@ -75,7 +76,7 @@ def serve(project: Project, host: str, port: int, tell: Callable[[str], None]) -
         if stop.name in _STOPS:  # Windows has no SIGHUP
             signal.signal(stop, signal.default_int_handler)
     with only_one, open_instance(home) as instance:
-        clear_orphans(instance, home, launched_too=not project.variables.get(HOME_VARIABLE))
+        clear_orphans(instance, home, launched_too=not project.variables.get(DAGSTER_HOME_VARIABLE))
         server = subprocess.Popen(command, cwd=home, env=os.environ | environment, start_new_session=True)
         tell(f"The Dagster UI is starting at http://{host}:{port}. Ctrl-C stops it.")
         try:
@@ -113,7 +114,7 @@ def _shapes_graph(project: Project) -> Callable[[Path], bool]:
     catalogs = [project.catalog_folder(name)[1] for name in project.catalog_names]
 
     def matters(path: Path) -> bool:
-        if path.suffix.lower() not in _SUFFIXES and path.name != ".env":
+        if path.suffix.lower() not in _SUFFIXES and not path.name.startswith(".env"):
             return False
         if any(map(path.is_relative_to, catalogs)):
             return "sources" in path.parts and "catalog-versions" not in path.parts
@@ -122,7 +123,7 @@ def _shapes_graph(project: Project) -> Callable[[Path], bool]:
                 project.home.name,
                 "environments",
             )
-        return not any(map(path.is_relative_to, (project.data, project.work)))
+        return not any(map(path.is_relative_to, (project.home / "data", project.work)))
 
     return matters
 

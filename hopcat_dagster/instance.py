@@ -19,14 +19,13 @@ from hopcat_dagster.refusal import Refused
 from hopcat_dagster.standalone import standalone
 
 warnings.filterwarnings("ignore", category=dg.BetaWarning, module="dagster")  # of its own inner calls
-HOME_VARIABLE = "HOPCAT_DAGSTER_HOME"
 _LOCK_TAG = "hopcat/lock"
 _ACTIVE = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING]
 
 
 def dagster_home(project: Project) -> Path:
     """Set up on first use. Its `dagster.yaml` is then the user's to edit."""
-    home = project.path(project.variables.get(HOME_VARIABLE) or "data/dagster")
+    home = project.dagster_home
     if not (home / "dagster.yaml").exists():
         write_atomically(home / "dagster.yaml", Path(__file__).with_name("dagster.yaml").read_bytes())
     return home

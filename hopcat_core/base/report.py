@@ -39,7 +39,7 @@ pre { background: #8882; padding: .75rem; overflow-x: auto }
 COLOURS = {
     **dict.fromkeys(("OK", "PASS", "SUCCESS", "LOADED"), "green"),
     **dict.fromkeys(
-        ("WARNING", "PARTIAL", "HELD", "PARTLY HELD", "SKIPPED", "READY", "INTERRUPTED"), "yellow"
+        ("WARNING", "PARTIAL", "HELD", "PARTLY HELD", "SKIPPED", "READY", "UNDONE", "INTERRUPTED"), "yellow"
     ),
     **dict.fromkeys(("BLOCKING", "CRITICAL_BLOCKED", "ERROR", "FAILED", "UNAVAILABLE", "BROKEN"), "red"),
 }

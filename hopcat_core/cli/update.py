@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from datetime import datetime
 from pathlib import Path
 from typing import Any, get_args
 
@@ -35,7 +34,7 @@ from hopcat_core.wave import (
 )
 from hopcat_core.workspace import load_group
 
-load_date_option = click.option(
+_load_date = click.option(
     "--load-date",
     metavar="T",
     callback=lambda _, __, text: None if text is None else parse_moment(text),
@@ -54,7 +53,7 @@ def guard_options(command: F) -> F:
         metavar="SOURCE",
         help="Load its delivery, however much it deletes or empties.",
     )
-    return load_date_option(allow(confirm(command)))
+    return _load_date(allow(confirm(command)))
 
 
 def settled(models: ModelSet, options: UpdateOptions, ops: Ops | None = None) -> UpdateOptions:
@@ -68,10 +67,6 @@ def settled(models: ModelSet, options: UpdateOptions, ops: Ops | None = None) ->
         click.confirm("Load with it?", abort=True, err=True)
         return replace(options, allow_load_date=True)
     return options
-
-
-def question_date(models: ModelSet, load_date: datetime | None) -> None:
-    settled(models, UpdateOptions(load_date=load_date))
 
 
 @click.command(cls=Command)

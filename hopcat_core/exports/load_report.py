@@ -20,10 +20,6 @@ def load_section(tables: Iterable[TableDone]) -> Section:
     return Section("", "", headers, rows)
 
 
-def summary(finished: Finished) -> str:
-    return finished.summary
-
-
 def _notes(finished: Finished) -> list[Section]:
     """Each message once, with all the tables that have it."""
     names: dict[str, list[str]] = {}

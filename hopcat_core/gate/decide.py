@@ -127,8 +127,6 @@ def gate(
             judge.run_id = harvest.harvest_run_id
         elif harvest.sequence:
             judge.run_id = harvest.harvest_run_id
-        else:
-            taken = looks.of_harvest(harvest, records, stored=False)
         seen = {key: look for key, look in compare.as_discovered(harvest).items() if key in records}
         found = compare.from_harvest(judge, comparison, records, harvest, settings)
     else:

@@ -173,13 +173,12 @@ def store(
     summary = ", ".join(f"{count} {level}" for level, count in levels.items())
     alerts = [(id_, moment, _MODES[report.fail_on], not report.passed, summary)] if levels else []
     with ops.transaction():
-        ops.create(*TABLES, OUTCOME)
+        ops.create(*TABLES)
         ops.insert(RUN, [run])
         ops.insert(SUBJECT, subjects)
         ops.insert(FIELD, fields)
         ops.insert(FINDING, found)
         ops.insert(ALERT, alerts)
-        _store_outcomes(ops, report, _scope(group, side))
 
 
 def _scope(group: str, side: str) -> str:
@@ -187,7 +186,10 @@ def _scope(group: str, side: str) -> str:
     return "" if side == "source" else group
 
 
-def _store_outcomes(ops: Ops, report: QualityReport, scope: str) -> None:
+def store_outcomes(ops: Ops, report: QualityReport, group: str, side: str) -> None:
+    """Each takes the place of its rule's last. The caller holds a transaction."""
+    ops.create(OUTCOME)
+    scope = _scope(group, side)
     findings = {(finding.subject_key, finding.rule): finding for finding in reversed(report.findings)}
     rows = []
     for subject in report.subjects:

@@ -20,6 +20,7 @@ from hopcat_core.project.variables import Variables
 WAREHOUSE = "warehouse"
 OPS = "ops"
 CONFIG_FILE = "hopcat.yaml"
+DAGSTER_HOME_VARIABLE = "HOPCAT_DAGSTER_HOME"
 _DEFAULT_CONNECTIONS = {WAREHOUSE: "duckdb:///{}/warehouse.duckdb", OPS: "sqlite:///{}/ops.sqlite"}
 _DEFAULT_CATALOGS = {"local-catalog": "catalog"}
 
@@ -44,7 +45,7 @@ class Project:
 
     @property
     def dagster_home(self) -> Path:
-        given = self.variables.get("HOPCAT_DAGSTER_HOME")
+        given = self.variables.get(DAGSTER_HOME_VARIABLE)
         return self.path(given) if given else self.data / "dagster"
 
     @property

@@ -32,6 +32,7 @@ def measure(
 
     `tables` narrows it to those tables or their sources, and `only` to names or patterns. `rule_sets` are
     added to every subject. Without `pushdown`, rows are read even where their database could count them.
+    Where the group keeps no history, a given `ops` still gets each rule's latest outcome, for the status.
     """
     settings, started = models.group.quality, now()
     fail_on = fail_on or (settings.fail_on.sources if side == "source" else settings.fail_on.targets)
@@ -69,9 +70,11 @@ def measure(
     report = QualityReport(
         str(uuid.uuid4()), started, lifecycle, fail_on, not failing, measured, findings, held, reasons
     )
-    if record and settings.history:
-        with history.opened(models.project, settings, ops) as store:
-            history.store(
-                store, report, group=models.name, side=side, load_id=load_id, execution_id=execution_id
-            )
+    if record and (settings.history or ops):
+        with history.opened(models.project, settings, ops) as store, store.transaction():
+            if settings.history:
+                history.store(
+                    store, report, group=models.name, side=side, load_id=load_id, execution_id=execution_id
+                )
+            history.store_outcomes(store, report, models.name, side)
     return report

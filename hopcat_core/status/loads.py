@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Literal
 
-from hopcat_core.ops.loads import PREPARED, Load, LoadedTable
+from hopcat_core.ops.loads import PREPARED, UNDONE, Load, LoadedTable
 from hopcat_core.status.states import Check, State
 
 Outcome = Literal["SUCCESS", "PARTIAL", "HELD", "FAILED"]
@@ -35,6 +35,7 @@ def load_state(status: str, results: Sequence[LoadedTable]) -> State:
     known: dict[str, State] = {
         "SUCCESS": "OK",
         "HELD": "HELD",
+        UNDONE: "UNDONE",
         "RUNNING": "RUNNING",
         "INTERRUPTED": "INTERRUPTED",
     }
@@ -47,6 +48,8 @@ def load_check(load: Load | None, results: Sequence[LoadedTable]) -> Check:
     as_of = f"as of {load.load_date:%Y-%m-%d %H:%M}"
     if load.status == "RUNNING":
         reason = f"A load {as_of} has started and not ended."
+    elif load.status == UNDONE:
+        reason = f"The load {as_of} was taken back."
     elif load.status == "INTERRUPTED" or (load.status == "FAILED" and outcome(results) != "FAILED"):
         reason = f"The load {as_of} stopped short of its end."
     else:

@@ -106,7 +106,8 @@ def _group(group: Judged, shared: Sequence[Issue], unreadable: str) -> GroupStat
             )
         )  # fmt: skip
     holding = [history.tried[table.id][0] for table in tables.values() if table.state == "READY"]
-    due = holding and load.state != "RUNNING"
+    undone = any(table.state == "UNDONE" for table in tables.values())  # a wave would load it again
+    due = holding and load.state != "RUNNING" and not undone
     return GroupStatus(
         name=group.name,
         state=state,

@@ -13,7 +13,7 @@ from hopcat_core.quality import Side
 
 State = Literal[
     "BROKEN", "FAILED", "BLOCKING", "HELD", "PARTLY HELD", "INTERRUPTED", "SKIPPED", "WARNING", "READY",
-    "RUNNING", "NOT CHECKED", "NOT MEASURED", "NEVER RUN", "OK",
+    "UNDONE", "RUNNING", "NOT CHECKED", "NOT MEASURED", "NEVER RUN", "OK",
 ]  # fmt: skip
 """Worst first. `docs/status.md` says what each means."""
 WORST_FIRST: tuple[State, ...] = get_args(State)

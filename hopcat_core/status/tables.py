@@ -9,7 +9,7 @@ from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.text import counted
 from hopcat_core.catalog import Record
 from hopcat_core.models import Table
-from hopcat_core.ops.loads import HeldBy, Load, LoadedTable
+from hopcat_core.ops.loads import UNDONE, HeldBy, Load, LoadedTable
 from hopcat_core.status.drift import drift_id
 from hopcat_core.status.group import Judged
 from hopcat_core.status.quality import rule_id
@@ -67,6 +67,11 @@ class Tables:
         held_by: HeldBy = result.held_by or ("drift" if result.status == "HELD" else "")  # as 0.1.0 left it
         if result.status == "LOADED":
             return "OK", f"It is loaded as of {load.load_date:%Y-%m-%d %H:%M}.", {}
+        if result.status == UNDONE:
+            before = group.history.loaded.get(table.id)
+            since = f" It is as of {before[0].load_date:%Y-%m-%d %H:%M} again." if before else ""
+            fixes = [group.fix("load", "To read those changes again:")]
+            return "UNDONE", f"Its last load was taken back.{since}", {"fixes": fixes}
         if not held_by:
             failed = result.status == "FAILED"
             more = {"cause": result.message, "fixes": [group.fix("load", "When the cause is mended:")]}
@@ -86,10 +91,8 @@ class Tables:
 
     def _released(self, table: Table, held_by: HeldBy, load: Load, result: LoadedTable) -> bool:
         """Whether history shows that the cause is gone, and is not merely silent about it."""
-        if held_by == "quality":
-            return self.group.models.group.quality.history
         if held_by != "drift":
-            return held_by == "model"
+            return held_by in ("quality", "model")
         looks = self.group.history.looks.values()
         on_record = result.held_by or load.harvest_run_id or any(o.looked_at > load.started_at for o in looks)
         return bool(on_record) and table.id not in self._unchecked

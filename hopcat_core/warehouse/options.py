@@ -46,7 +46,7 @@ class UpdateOptions:
 def update_command(models: ModelSet, *options: str) -> str:
     """For a message, in backticks. It names the group where the project has several."""
     group = [models.name] if len(models.project.config.groups) > 1 else []
-    return f"`{shlex.join(['hopcat', 'update', *group, *options])}`"
+    return models.project.environment.advice(f"`{shlex.join(['hopcat', 'update', *group, *options])}`")
 
 
 def adopted_tables(models: ModelSet, options: UpdateOptions) -> set[str]:

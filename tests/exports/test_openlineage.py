@@ -7,8 +7,6 @@ import pytest
 from bookshop import BUSINESS, CONFIG, bookshop, create_sources
 from openlineage.client import facet_v2 as standard
 
-from hopcat_core.base.errors import HopcatError
-from hopcat_core.exports import notify
 from hopcat_core.exports.openlineage import observed
 from hopcat_core.wave import Finished, update
 
@@ -76,13 +74,6 @@ def test_http(home, hopcat, server, answer, exits):
     summary = hopcat(home, "export", "openlineage", "--layer", "bv", "--json", exits=exits)
     assert (summary["httpPosted"], summary["httpFailed"]) == (2 - 2 * exits, 2 * exits)
     assert [headers["Authorization"] for headers, _ in server.posts] == ["Bearer k3y"] * 2
-
-
-def test_a_webhook_that_redirects_has_not_taken_the_message(home, server):
-    project = bookshop(home, {"hopcat.yaml": CONFIG + f"notify: {{webhook: '{server.url}'}}"}).project
-    server.answer = 302
-    with pytest.raises(HopcatError, match=r"did not take the message.*302"):
-        notify.post(project, "Drift")
 
 
 @pytest.mark.parametrize("answer", [201, 500])

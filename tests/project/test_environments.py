@@ -99,6 +99,16 @@ def test_a_suggested_command_runs_in_the_environment_that_it_is_for(shop):
     assert "`hopcat harvest --env dev`" in shop("history", "show", "--env", "dev", exits=2)
 
 
+def test_a_plan_is_made_against_the_environment_and_writes_nothing(shop, tmp_path):
+    shop("update", "care", "--env", "prod")
+    shop.edit("care.yaml", "attributes: [name]", "attributes: [name, email]")
+    before = tracked(shop.home)
+    shop("plan", "care", "--env", "prod", "--report", tmp_path / "plan.md")
+    assert "email" in (text := (tmp_path / "plan.md").read_text()) and "hub" not in text
+    assert "hub_caller" in shop("plan", "care", "--env", "dev")
+    assert tracked(shop.home) == before and not (shop.home / "data/environments/dev").exists()
+
+
 def test_the_option_goes_before_the_others_and_outside_quotes():
     advice = Environment("prod").advice(
         "If hopcat is right: `hopcat update 'a --b' --confirm c`, not `hopcat.yaml`."
@@ -128,14 +138,16 @@ def test_where_a_variable_comes_from(home, monkeypatch):
 
 
 EDW = "postgresql://u:${UNSET_PASSWORD}@localhost/edw"
+SAME_EDW = {"url": "postgresql://v@127.0.0.1:5432/edw", "schema": "public"}
+DEV_FILE = "duckdb:///data/environments/dev/warehouse.duckdb"
 
 
 @pytest.mark.parametrize(
     ("top", "prod", "message"),
     [
         ({"warehouse": EDW}, {}, "and the project without --env would share a warehouse"),
-        ({"warehouse": EDW}, {"warehouse": {"url": "postgresql://v@127.0.0.1:5432/edw", "schema": "public"}}, "share a warehouse"),
-        ({}, {"warehouse": "duckdb:///data/environments/dev/warehouse.duckdb"}, "'prod' and the environment 'dev' would share"),
+        ({"warehouse": EDW}, {"warehouse": SAME_EDW}, "share a warehouse"),
+        ({}, {"warehouse": DEV_FILE}, "'prod' and the environment 'dev' would share"),
         ({"ops": "sqlite:///data/ops.sqlite"}, {}, "would share their history"),
         ({}, {"crn": "sqlite:///live.sqlite"}, "Did you mean 'crm'"),
     ],

@@ -39,6 +39,7 @@ class Slack(BaseHTTPRequestHandler):
 
     def answer(self, code, text, retry_after=None):
         self.send_response(code)
+        self.send_header("Location", "/elsewhere")
         if retry_after:
             self.send_header("Retry-After", retry_after)
         self.end_headers()
@@ -75,9 +76,10 @@ def test_a_long_wait_is_left_to_the_caller(slack, as_date):
     assert (refusal.value.seconds, len(slack.attempts)) == (pytest.approx(600, abs=30), 1)
 
 
-def test_a_refusal_is_not_tried_again_and_keeps_the_url_secret(slack):
-    slack.refusals.append((404, "no_service"))
-    with pytest.raises(HopcatError, match="404") as refusal:
+@pytest.mark.parametrize("code", [404, 302])
+def test_a_refusal_is_not_tried_again_and_keeps_the_url_secret(slack, code):
+    slack.refusals.append((code, "no_service"))
+    with pytest.raises(HopcatError, match=f"did not take the message.*{code}") as refusal:
         post(slack.project, Alert("Drift", [Line("One")]))
     assert "T0/key" not in str(refusal.value) and len(slack.attempts) == 1
 

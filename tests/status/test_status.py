@@ -7,6 +7,7 @@ import pytest
 
 from hopcat_core.ops import loads, now, open_ops
 from hopcat_core.ops.loads import LoadedTable
+from hopcat_core.wave import run_wave
 
 HELD = ["sat_customer", "name_history"]
 
@@ -196,3 +197,28 @@ def test_a_held_delivery_shows_until_it_is_confirmed(shop):
     assert "39" in contract.reason
     shop.follow(status.groups["care"].tables["hub_caller"].fixes[0].command)
     assert (shop.contract("customer").content, set(shop.states("care").values())) == (None, {"OK"})
+
+
+def test_an_undone_load_is_not_caught_up(shop):
+    shop("update", "sales", "--load-date", "2024-01-01")
+    shop.sql("ALTER TABLE customer DROP COLUMN email", "INSERT INTO orders VALUES (2, 20)")
+    shop("update", "sales", "--load-date", "2024-01-02", exits=1)
+    shop("undo", "sales", "--yes")
+    shop.sql("ALTER TABLE customer ADD COLUMN email text")
+    shop("harvest", "sales")
+    group = shop.status().groups["sales"]
+    table = group.tables["sat_order"]
+    assert (table.state, table.row_count, group.load.state, group.catch_up) == ("UNDONE", 1, "UNDONE", "")
+    assert table.reason == "Its last load was taken back. It is as of 2024-01-01 00:00 again."
+    shop.follow(table.fixes[0].command)
+    assert set(shop.states("sales").values()) == {"OK"}
+
+
+def test_a_wave_shows_even_where_no_history_is_kept(shop):
+    shop.edit("hopcat.yaml", "quality: {", "harvest: {history: false}\n    quality: {history: false, ")
+    shop.sql("ALTER TABLE orders DROP COLUMN amount", "UPDATE customer SET name = NULL")
+    assert not list(run_wave(shop.models("sales")))[-1].passed
+    assert (shop.contract("orders").schema.state, shop.contract("customer").quality.state) == (
+        "BLOCKING",
+    ) * 2
+    assert shop("history", "runs", "--json") == []
