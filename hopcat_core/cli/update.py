@@ -208,8 +208,8 @@ def _print_tables(finished: Finished) -> None:
     section = load_section(done for done in finished.tables if done.is_news)
     if section.rows:
         say()
-        rows = (row[:-1] if row[2] == "LOADED" else (*row[:3], *[None] * 5) for row in section.rows)
-        table(section.headers[:-1], rows)
+        rows = (row if row[2] == "LOADED" else (*row[:3], *[None] * 5) for row in section.rows)
+        table(section.headers, rows)
     told = set[str]()
     for done in finished.tables:
         result = done.result
