@@ -62,6 +62,12 @@ class File:
         file: IO[bytes] = self.store.open_input_file(self.path) if self.store else Path(self.path).open("rb")  # noqa: SIM115
         return file
 
+    def open_for_arrow(self) -> "pa.NativeFile":
+        """Arrow reads ahead in threads. One that holds a Python file as the program ends aborts it."""
+        import pyarrow as pa
+
+        return self.store.open_input_file(self.path) if self.store else pa.OSFile(os.fsencode(self.path))
+
     def version(self) -> object:
         if self.store:
             info = self.store.get_file_info(self.path)

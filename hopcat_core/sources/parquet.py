@@ -41,7 +41,7 @@ def read(session: Session, record: Record, columns: Sequence[Column]) -> Rows:
         wanted = carried(wanted, (found or own for own, found in zip(wanted, live, strict=True)))
 
     def batches(file: File) -> Iterator[pa.RecordBatch]:
-        with file.open() as stream:
+        with file.open_for_arrow() as stream:
             parquet, live = _open(stream), bound[file.name]
             names = [f"{column.name}." for column in live if column]
             tops = [top for top in parquet.schema_arrow.names if any(n.startswith(f"{top}.") for n in names)]

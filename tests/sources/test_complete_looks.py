@@ -75,13 +75,16 @@ def test_harmless_changes_stop_no_postgresql_read(crm):
 
 MYSQL = (
     "CREATE TABLE earlier AS SELECT 1 AS id",
-    *(f"CREATE TABLE {name} (id int)" for name in ("t", "spare", "u", "u2", "w", "w2", "x", "low")),
+    *(f"CREATE TABLE {name} (id int)" for name in ("t", "spare", "u", "u2", "w", "w2", "low")),
+    "CREATE TABLE x (m int)",
     "CREATE TABLE p (id int) PARTITION BY RANGE (id) "
     "(PARTITION p1 VALUES LESS THAN (10), PARTITION p2 VALUES LESS THAN (20))",
     "CREATE VIEW inner_u AS SELECT * FROM u",
     "CREATE VIEW v AS SELECT * FROM inner_u",
     "CREATE VIEW wv AS SELECT * FROM w",
-    *map(FILL.format, "tuwxp"),
+    "CREATE TABLE y (n int)",
+    "CREATE VIEW yv AS SELECT * FROM y",
+    *map(FILL.format, "tuwxyp"),
 )
 
 
@@ -99,7 +102,7 @@ def test_what_mysql_swaps_after_the_snapshot_is_read_whole_or_not_at_all(crm, ho
     assert read_after(project, records, "p", exchange) == ALL_ROWS
     with pytest.raises(SourceError, match="Run again"):
         read_after(project, records, "x", lambda: db.sql("TRUNCATE x", FILL.format("x")))
-    assert read_after(project, records, "v", lambda: db.sql("DELETE FROM u")) == ALL_ROWS  # one snapshot
+    assert read_after(project, records, "yv", lambda: db.sql("DELETE FROM y")) == ALL_ROWS  # one snapshot
     with login(db, "SELECT ON earlier", "SELECT, SHOW VIEW ON wv") as url:  # it cannot see the table
         assert read_after(crm_project(home, url), records, "wv", swap("w", "w2")) == ALL_ROWS
 

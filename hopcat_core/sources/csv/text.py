@@ -207,7 +207,7 @@ def cells(file: File, header: Header) -> "Iterator[pa.RecordBatch]":
         ),
     )  # fmt: skip
     try:
-        with file.open() as stream, arrow_csv.open_csv(stream, *options) as reader:
+        with file.open_for_arrow() as stream, arrow_csv.open_csv(stream, *options) as reader:
             for batch in reader:
                 named = len(header.names)
                 if any(blank_as_null(extra).null_count < len(batch) for extra in batch.columns[named:]):

@@ -128,7 +128,7 @@ def read(session: Session, record: Record, columns: Sequence[Column], limit: int
     refuse_filtered(record, [table])
     live = bind(record.name, columns, table.layout().columns, layout_of(record).columns)
     live = [database.for_field(found, own) for found, own in zip(live, columns, strict=True)]
-    speller, alias = speller_for(database), database.quote("t")
+    speller, alias = speller_for(database), database.quote("hopcat_source")
     with database.explained(record.name):
         values = [speller.column(name, table, found, alias) or database.expression(found) for found in live]
     named = (f"{value} AS {database.quote(f'c{place}')}" for place, value in enumerate(values))

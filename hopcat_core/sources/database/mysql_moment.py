@@ -17,6 +17,10 @@ SELECT table_schema, table_name, create_time, table_type = 'VIEW' OR NULL, creat
 FROM information_schema.tables WHERE {}
 """
 _VIEW = "SELECT view_definition FROM information_schema.views WHERE table_schema = %s AND table_name = %s"
+_COLUMNS = """
+SELECT table_schema, table_name, sum(crc32(column_name)) FROM information_schema.columns
+WHERE table_schema = %s GROUP BY table_schema, table_name
+"""
 _UNEXPLAINED = (1142, 1143, 1345, 1356)
 _IDENTIFIER = re.compile(r"`((?:[^`]|``)+)`|([\w$]+)")
 
@@ -31,6 +35,15 @@ class Moment:
         if self._second in self._created.values():  # a swap within this second would not show
             time.sleep(1.02 - fraction)
             self._second, _ = self._list()
+        self._twins = set() if "MariaDB" in database.db.get_server_info() else self._find_twins()
+
+    def _find_twins(self) -> set[Name]:
+        """In MySQL a table takes its creation time along, so two alike from one second can swap unseen."""
+        alike: dict[tuple[str | None, str], list[Name]] = {}
+        for name in self._schemas:
+            for schema, table, columns in self._database.query(_COLUMNS, name):
+                alike.setdefault((self._created.get((schema, table)), columns), []).append((schema, table))
+        return {name for names in alike.values() if len(names) > 1 for name in names}
 
     def _list(self) -> tuple[str, float]:
         """Note the creation times. Returns the server's second, and how much of it has passed."""
@@ -76,4 +89,4 @@ class Moment:
             return False
         if schema in self._schemas and self._created.get((schema, table)) != created:
             return True
-        return created >= self._second
+        return created >= self._second or (schema, table) in self._twins
