@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.catalog import Record, layout_of
-from hopcat_core.sources.renames import could_become, likely_renames
+from hopcat_core.sources.renames import could_become, likely_renames, named_alike
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Answers:
         def fits(own: Column, column: Column) -> bool:
             if own.field_id is not None and column.field_id is not None:  # a rename keeps the id
                 return False
-            return is_csv or not own.exact or could_become(own, column)
+            return is_csv or not own.exact or could_become(own, column) or named_alike(own, column)
 
         lost = [
             own

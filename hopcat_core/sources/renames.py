@@ -6,12 +6,17 @@ from collections.abc import Callable, Mapping, Sequence
 from hopcat_core.base.layout import Column
 from hopcat_core.base.types import direction
 
+_ALIKE = 0.75
 _MAX_NAME_GUESSES = 2500
 """Pairs of removed and added names to compare for likeness, which takes quadratic time."""
 
 
 def could_become(field: Column, column: Column) -> bool:
     return direction(field.type, column.type) != "changes kind"
+
+
+def named_alike(field: Column, column: Column) -> bool:
+    return bool(difflib.get_close_matches(field.physical.casefold(), [column.name.casefold()], cutoff=_ALIKE))
 
 
 def likely_renames(
@@ -36,7 +41,7 @@ def likely_renames(
             for name, column in free.items()
             if same_type(field, column) or could_become(field, column)
         }
-        if nearest := difflib.get_close_matches(field.physical.casefold(), alike, n=1, cutoff=0.75):
+        if nearest := difflib.get_close_matches(field.physical.casefold(), alike, n=1, cutoff=_ALIKE):
             found[field.name] = free.pop(alike[nearest[0]]).name
     for field in lost:
         name = in_place.get(before[field.name], "")

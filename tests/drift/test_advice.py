@@ -68,6 +68,14 @@ def test_a_column_that_was_really_replaced_is_accepted_on_request(home, database
     assert list(hopcat(home, "catalog", "read", "c", "--json")[0]) == ["id", "name", "phone"]
 
 
+def test_a_like_name_is_asked_about_whatever_its_type(home, database, hopcat):
+    db = database("sqlite")
+    db.sql(*CUSTOMERS)
+    start(home, hopcat, db.url)
+    db.sql("ALTER TABLE c DROP email", "ALTER TABLE c ADD e_mail blob")
+    assert "--rename email=e_mail" in hopcat(home, "catalog", "refresh", exits=1)
+
+
 @pytest.mark.parametrize("earlier", [{}, {"in/1.csv": "id,total\n1,5\n"}])
 def test_a_renamed_csv_column_keeps_its_field_and_type(home, hopcat, earlier):
     files = {**earlier, "in/2.csv": "id,total\n2,7\n"}
@@ -121,6 +129,15 @@ def test_the_gate_says_where_a_new_column_would_go(home, database, hopcat):
     )
     foreseen = [(reach["name"],) for reach in findings["ssn"]["impact"] if "ssn" in reach["columns"]]
     assert sorted(foreseen) == got_it == [("everything",), ("history",), ("ref_c",), ("sat_c",)]
+
+
+def test_a_mariadb_enum_needs_no_ddl(home, database, hopcat):
+    db = database("mysql")
+    db.sql("CREATE TABLE c (id int PRIMARY KEY, tier enum('a','b'), tags set('x'), doc json, born year)")
+    files = {"b.yaml": "scd2: {history: {satellites: [sat_c]}}"}
+    start(home, hopcat, db.url, files=files, business_vault=["b.yaml"])
+    hopcat(home, "update")
+    assert hopcat(home, "gate", "--target-databases", "--target-models", "--json")["findings"] == []
 
 
 @pytest.mark.parametrize(
