@@ -64,10 +64,12 @@ class ColumnLinks:
         """Everything that a column comes from and everything that it reaches, nearest first."""
         if (start := self._numbers.get((asset, column))) is None:
             return ""
-        directions = (("From", self._sources), ("Reaches", self._targets))
-        return "\n\n".join(
-            f"{lead} {self._walk(start, steps)}" for lead, steps in directions if start in steps
-        )
+        parts = []
+        if start in self._sources:
+            parts.append(f"From {self._walk(start, self._sources)}")
+        if start in self._targets:
+            parts.append(f"Reaches {self._walk(start, self._targets)}")
+        return "\n\n".join(parts)
 
     def _walk(self, start: int, steps: _Steps) -> str:
         found, seen = [start], {start}

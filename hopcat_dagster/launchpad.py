@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Literal
 
 import dagster as dg
@@ -119,7 +120,7 @@ def _launches(fix: Fix) -> Iterator[Launch]:
                 config["renames"] = fix.renames
             if "--fields" not in words:
                 config["fields"] = False
-            if words[-3:-1] == ["model", "align"]:
+            if ("model", "align") in pairwise(words):
                 config["align_models"] = True
             title = f"Accept the {'rename' if fix.renames else 'change'} in {fix.source}"
             yield Launch(title, fix.group, "accept_drift", config)

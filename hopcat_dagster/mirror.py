@@ -103,6 +103,13 @@ class Mirror:
                 metadata["changes"] = dg.MetadataValue.md("\n\n".join(parts))
         return dg.AssetMaterialization(group.drift, metadata=metadata)
 
+    def _undone(self, group: GroupAssets) -> Iterator[dg.AssetMaterialization]:
+        """Else such a table would go on showing the rows of the load that was taken back."""
+        for table in self.status.groups[group.models.name].tables.values():
+            if table.state == "UNDONE" and table.id in group.keys:
+                metadata: Metadata = {"dagster/row_count": table.row_count or 0, "note": table.reason}
+                yield dg.AssetMaterialization(group.keys[table.id], metadata=metadata)
+
     def warehouse(self, group: GroupAssets) -> dg.AssetObservation:
         status = self.status.groups[group.models.name]
         metadata: Metadata = {"state": status.state, "reason": status.reason}
@@ -121,7 +128,7 @@ class Mirror:
         return list(wanted.values())
 
     def asset_events(self, leaving: Iterable[dg.AssetKey] = ()) -> list[AssetEvent]:
-        """For the sources, contracts, drift and warehouses that have a state. It reads every timeline."""
+        """For all but checks and loads. It is slow, since it reads the timeline of every contract."""
         graph, status, left = self.graph, self.status, set(leaving)
         if status.unreadable:
             return []
@@ -138,6 +145,7 @@ class Mirror:
         materializations = [
             *self.contracts(key for key in looks if key not in left),
             *(self.drift(group) for group in groups if group.drift not in left),
+            *(event for group in groups for event in self._undone(group)),
         ]
         found = {graph.sources[key]: look for key, look in looks.items() if look.state == "OK"}
         observations = [

@@ -119,3 +119,14 @@ def test_a_group_that_breaks_shows_why_and_leaves_the_other_alone(shop, home, ho
     )
     assert "mail.yaml" in dagster.check("dv/sat_contact:status").description
     assert dagster.catch_ups() == []
+
+
+def test_checks_show_what_a_run_found_when_history_is_off(shop, home):
+    rules = "quality: {history: false, sources: {customer: {not_null: email}}}"
+    crm, dagster = shop(f"harvest: {{history: false}}, {rules}"), OnCall(home)
+    dagster.launch("sales_wave")
+    assert (dagster.colour(GATE), dagster.colour("contract/customer:quality")) == ("green", "red")
+    crm.sql("ALTER TABLE customer DROP COLUMN email")
+    dagster.launch("sales_harvest")
+    dagster.tick()
+    assert dagster.colour(GATE) == "red" and "customer.email" in dagster.metadata("sales/drift")["changes"]

@@ -159,4 +159,5 @@ def test_the_undo_job_takes_a_load_back_and_no_sensor_loads_it_again(shop, home,
     assert warehouse.sql("SELECT count(*) FROM sat_customer") == [(3,)]
     assert dagster.launch("sales_undo").success
     assert warehouse.sql("SELECT count(*) FROM sat_customer") == [(2,)]
-    assert dagster.catch_ups() == []
+    assert dagster.metadata("dv/sat_customer")["dagster/row_count"] == 2
+    assert dagster.colour(SATELLITE) == "amber" and dagster.catch_ups() == []
