@@ -1,0 +1,140 @@
+"""SCD2, PIT and SQL tables. Each is worked out anew from its inputs in every load."""
+
+from datetime import datetime, time, timedelta
+from itertools import pairwise
+
+from histories.plain.table import END, QueryTable, Table, grouped, picked
+from histories.plain.vault import Hub
+
+
+class Scd2(Table):
+    def __init__(self, name, wave):
+        super().__init__(name, wave)
+        self.taken = {}
+        """Each column that it ever had, with its satellite and attribute."""
+        self.left = {}
+        """For each column that left the model, the last load date that filled it."""
+
+    @property
+    def time(self):
+        return self.settings.get("time", "load_date")
+
+    def inputs(self):
+        parent = self.wave.tables[next(iter(self.settings["satellites"]))].parent
+        return [
+            *self.settings["satellites"],
+            *self.settings["status"],
+            *[parent.name][: isinstance(parent, Hub)],
+        ]
+
+    def load(self):
+        now = {
+            column: (satellite, attribute)
+            for satellite, columns in self.settings["satellites"].items()
+            for column, attribute in columns.items()
+        }
+        self.left = {
+            column: self.left.get(column, self.loaded_at) for column in self.taken if column not in now
+        }
+        self.taken = self.taken | now
+        satellites = [self.wave.tables[name] for name in self.settings["satellites"]]
+        parent, grain = satellites[0].parent, satellites[0].grain()
+        business_key = parent.settings["key"] if isinstance(parent, Hub) else []
+        self.keep_columns(*grain, *business_key, "valid_from", "valid_to", *self.taken)
+        parents = grouped(parent.rows, [parent.hash_key])
+        self.rows = [
+            version | dict(zip(grain, key, strict=True)) | picked(parents.get(key[:1], [{}])[0], business_key)
+            for key in {key for satellite in satellites for key in satellite.histories()}
+            for version in self._versions(key)
+        ]
+
+    def _versions(self, key):
+        tables = [self.wave.tables[name] for name in (*self.settings["satellites"], *self.settings["status"])]
+        changes = []
+        for moment in sorted({row[self.time] for table in tables for row in table.histories().get(key, [])}):
+            state, last = self._state(key, moment), changes[-1][1] if changes else None
+            if (state and last and picked(last, state) == state) or state is last is None:
+                continue
+            changes.append((moment, state))
+        if changes and "open_start" in self.settings:
+            changes[0] = (datetime.fromisoformat(self.settings["open_start"]), changes[0][1])
+        return [
+            state | {"valid_from": start, "valid_to": end}
+            for (start, state), (end, _) in pairwise([*changes, (END, None)])
+            if state
+        ]
+
+    def _state(self, key, moment):
+        """The columns' values at a moment; None while the key is unknown or deleted."""
+        rows = {
+            name: self.wave.tables[name].at(key, moment, self.time) for name in self.settings["satellites"]
+        }
+        if not any(rows.values()):
+            return None
+        for position, name in enumerate(self.settings["status"]):
+            status = self.wave.tables[name]
+            if (status.at(key, moment) or {}).get("record_status") == "DELETED":
+                if position == 0:
+                    return None
+                rows[status.satellite.name] = None
+        return {
+            column: (rows[name] or {}).get(attribute)
+            for column, (name, attribute) in self.taken.items()
+            if not rows[name] or rows[name]["load_date"].replace(microsecond=0) <= self.left.get(column, END)
+        }
+
+
+class Pit(Table):
+    def satellites(self):
+        return [self.wave.tables[name] for name in self.settings["satellites"]]
+
+    def inputs(self):
+        return [*self.settings["satellites"], self.satellites()[0].parent.name]
+
+    def problem(self):
+        multi_active = any("driving_key" in satellite.settings for satellite in self.satellites())
+        return "one pointer cannot reach several rows" if multi_active else None
+
+    def load(self):
+        satellites = self.satellites()
+        parent = satellites[0].parent
+        self.keep_columns(parent.hash_key, "snapshot_date", *(f"{table.name}_ldts" for table in satellites))
+        self.rows = [
+            {parent.hash_key: hash_, "snapshot_date": moment}
+            | {
+                f"{table.name}_ldts": (table.at((hash_,), moment) or {}).get("load_date")
+                for table in satellites
+            }
+            for moment in self._snapshots()
+            for (hash_,) in grouped(parent.rows, [parent.hash_key])
+        ]
+
+    def _snapshots(self):
+        start = self.settings.get("start", "satellites")
+        tables = {"satellites": self.satellites(), "parent": [self.satellites()[0].parent]}.get(start)
+        dates = (
+            [row["load_date"] for t in tables for row in t.rows]
+            if tables
+            else [datetime.fromisoformat(start)]
+        )
+        first = min(dates, default=END).date()
+        last = self.wave.moment.date() - timedelta(self.settings.get("horizon_days", 1))
+        at_start = self.settings.get("anchor") == "start"
+        days = [first + timedelta(number) for number in range((last - first).days + 1)]
+        if self.settings.get("cadence") == "weekly":
+            days = [day for day in days if day.isoweekday() == (1 if at_start else 7)]
+        return [datetime.combine(day, time() if at_start else time(23, 59, 59)) for day in days]
+
+
+class SqlTable(QueryTable):
+    mirrors = True
+
+    def load(self):
+        before, self.rows = self.rows, self.query_rows()
+        self.refuse_loss(*([tuple(row.values()) for row in rows] for rows in (before, self.rows)))
+        self.keep_columns(*(name for row in [*self.rows, *self.stored()][:1] for name in row))
+
+    def compare(self):
+        if self.settings.get("materialize") == "view" and self.made:
+            self.load()  # a view follows its inputs, whether or not it is loaded
+        super().compare()

@@ -1,0 +1,95 @@
+"""Satellites with `order_by`."""
+
+from collections import Counter
+from itertools import groupby, pairwise
+
+from histories.plain.satellites import Satellite
+from histories.plain.table import Disagreement, Refused, grouped, picked, same
+
+
+class OrderedSatellite(Satellite):
+    """With `order_by`, a key's rows are those that one load of all its events would give.
+
+    The rules leave open which microsecond a late row gets, so that is taken from the real table.
+    """
+
+    def __init__(self, name, wave):
+        super().__init__(name, wave)
+        self.events = {}
+        """By grain, in their order. A correction follows the event that it corrects."""
+
+    def latest(self, groups):
+        [field] = self.settings["order_by"]
+        last = {key: max(rows, key=lambda row: row[field]) for key, rows in groups.items()}
+        return {
+            key: row
+            for key, row in last.items()
+            if all(e["order"] <= row[field] for e in self.events.get(key, []))
+        }
+
+    def take(self, key, rows):
+        known = self.events.get(key, [])
+        new = self._new_events(key, rows, known)
+        self.events = self.events | {key: sorted([*known, *new], key=lambda event: event["place"])}
+        if known and any(event["place"] < known[-1]["place"] for event in new):
+            self._take_late(key)
+            return
+        latest = self.histories().get(key, [])[-1:]
+        changes = [next(run) for _, run in groupby([*latest, *new], self.compared)]
+        for position, event in enumerate(changes[len(latest) :]):
+            self.append(key, picked(event, self.settings["attributes"]), position)
+
+    def _new_events(self, key, rows, known):
+        """An event has an `order` in the source, and a `place` in the history. Mostly they are the same."""
+        [field] = self.settings["order_by"]
+        new = []
+        for (order,), alike in sorted(grouped(rows, [field]).items()):
+            event = self.chosen(key, alike) | {"order": order, "place": order, "came": self.wave.moment}
+            if corrected := next((old for old in reversed(known) if old["order"] == order), None):
+                # An attribute that the model gained corrects only the latest event.
+                had = event if corrected is known[-1] else picked(event, corrected)
+                if self.compared(corrected) == self.compared(had):
+                    continue
+                unsure = (
+                    corrected is not known[-1] and field == "seq" and self.source not in self.wave.confirmed
+                )
+                if unsure and self.wave.results[self.name].status == "FAILED":
+                    raise Refused("this may be refused, since the numbers may have started anew")
+                event["place"] = corrected["place"]
+            elif (
+                known and self.wave.sources[self.source].snapshot and order == max(row[field] for row in rows)
+            ):
+                event["place"] = max(order, known[-1]["place"])  # if it is earlier, its date was corrected
+            new.append(event)
+        return new
+
+    def _take_late(self, key):
+        if self.wave.results[self.name].status != "LOADED":
+            return
+        old = self.histories().get(key, [])
+        stored = sorted(grouped(self.stored(), self.grain()).get(key, []), key=lambda row: row["load_date"])
+        same(
+            self.name,
+            ["place", *self.tracked()],
+            [(place, *row) for place, (row, _) in enumerate(groupby(self.events[key], self.compared))],
+            [(place, *self.compared(row)) for place, row in enumerate(stored)],
+        )
+
+        def to_the_second(rows):
+            return Counter((row["load_date"].replace(microsecond=0), self.compared(row)) for row in rows)
+
+        if to_the_second(old) - to_the_second(stored) or len(grouped(stored, ["load_date"])) < len(stored):
+            raise Disagreement(
+                f"{self.name} lost or moved a row, or has two of one date\n  {old}\n  {stored}"
+            )
+        self.rows = [*(row for row in self.rows if row not in old), *stored]
+
+    def forget(self, moment):
+        """A day that brought late events cannot be deleted by its date, so that is not tried."""
+        for events in self.events.values():
+            if any(one["came"] >= moment > other["came"] for one, other in pairwise(events)):
+                return False
+        if not super().forget(moment):
+            return False
+        self.events = {key: [e for e in events if e["came"] < moment] for key, events in self.events.items()}
+        return True

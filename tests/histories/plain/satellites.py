@@ -1,0 +1,187 @@
+"""Satellites and status tables."""
+
+from contextlib import suppress
+from datetime import timedelta
+from itertools import pairwise
+
+from histories.plain.table import Refused, Table, grouped, picked, values
+from histories.plain.vault import Link, Orphan
+
+MICROSECOND = timedelta(microseconds=1)
+
+
+class Dated(Table):
+    """Each value of its grain has a history, in the order of the load dates."""
+
+    @property
+    def parent(self):
+        return self.wave.tables[self.settings["parent"]]
+
+    @property
+    def source(self):
+        return self.settings["source"]
+
+    def inputs(self):
+        return [self.settings["parent"]]
+
+    def grain(self):
+        return [self.parent.hash_key, *self.settings.get("driving_key", [])]
+
+    def key_fields(self):
+        parent_key = self.parent.key_fields() if isinstance(self.parent, Link) else self.settings["key"]
+        return [*parent_key, *self.settings.get("driving_key", [])]
+
+    def histories(self, time="load_date"):
+        return grouped(sorted(self.rows, key=lambda row: (row[time], row["load_date"])), self.grain())
+
+    def at(self, key, moment, time="load_date"):
+        """The row that holds at a moment, if any."""
+        earlier = [row for row in self.histories(time).get(key, []) if row[time] <= moment]
+        return earlier[-1] if earlier else None
+
+    def delivered(self):
+        """The delivered rows by grain, and those that are bound for quarantine."""
+        placed, orphans = [], []
+        for row in self.wave.delivered[self.source]:
+            try:
+                placed.append(row | {self.parent.hash_key: self._parent_hash(row)})
+            except Orphan:
+                orphans.append(row)
+        groups = grouped(placed, self.grain())
+        for key, rows in list(groups.items()):
+            if key[0] == self.parent.ghost() and len(rows) > 1:  # the unknown row has one history
+                orphans += groups.pop(key)
+        return groups, orphans
+
+    def _parent_hash(self, row, policy=None):
+        link = isinstance(self.parent, Link)
+        policy = policy or (self.parent if link else self).settings["orphans"]
+        parts = values(row, self.parent.key_fields() if link else self.settings["key"])
+        if all(part is None for part in parts) and (policy == "pass" or (link and policy != "fail")):
+            raise Orphan
+        return (
+            self.parent.resolve(row, policy)[self.parent.hash_key]
+            if link
+            else self.parent.resolve(parts, policy)
+        )
+
+    def append(self, key, row, position=0):
+        if not isinstance(self.parent, Link):
+            self.parent.point_at(key[0])
+        moment = self.wave.moment + position * MICROSECOND
+        self.rows = [*self.rows, row | dict(zip(self.grain(), key, strict=True)) | {"load_date": moment}]
+
+    def refuse_dated_back(self, before):
+        if self.rows != before and any(row["load_date"] >= self.wave.moment for row in before):
+            raise Refused("changed data at or before the latest load date")
+
+
+class Satellite(Dated):
+    def fields(self):
+        return {
+            self.source: [
+                *self.key_fields(),
+                *self.settings["attributes"],
+                *self.settings.get("order_by", []),
+            ]
+        }
+
+    def tracked(self):
+        return [
+            name for name in self.settings["attributes"] if name not in self.settings.get("untracked", [])
+        ]
+
+    def compared(self, row):
+        """The values whose change makes a row."""
+        empty_is_null = self.wave.vault_settings.get("empty_is_null")
+        return tuple(
+            None if value == "" and empty_is_null else value for value in values(row, self.tracked())
+        )
+
+    def chosen(self, key, rows):
+        """The attributes of rows that must compare equal. Which of them is stored is open."""
+        if len(set(map(self.compared, rows))) > 1:
+            raise Refused(f"different rows for one key: {rows}")
+        names = self.settings["attributes"]
+        stored = grouped(self.stored(), self.grain()).get(key, [])
+        fresh = [values(row, names) for row in stored if row["load_date"] >= self.wave.moment]
+        return picked(next((row for row in rows if values(row, names) in fresh), rows[0]), names)
+
+    def doubts(self):
+        histories, latest = self.histories(), self.latest(self.delivered()[0])
+        pairs = [(histories[key][-1], row) for key, row in latest.items() if key in histories]
+        return [self.source] if self.empties_too_many(self.source, pairs, self.settings["attributes"]) else []
+
+    def latest(self, groups):
+        """The delivered row that would be each key's latest."""
+        return {key: rows[0] for key, rows in groups.items()}
+
+    def load(self):
+        self.keep_columns(*self.grain(), *self.settings["attributes"], "load_date")
+        before, (groups, orphans) = self.rows, self.delivered()
+        for row in orphans:
+            self.wave.quarantine(self, picked(row, self.fields()[self.source]))
+        for key, rows in groups.items():
+            self.take(key, rows)
+        self.refuse_dated_back(before)
+        if "columns" in self.wave.vault_settings:
+            self.keep_columns("load_end_date")
+            self.end_date()
+
+    def take(self, key, rows):
+        row, history = self.chosen(key, rows), self.histories().get(key)
+        if not history or self.compared(history[-1]) != self.compared(row):
+            self.append(key, row)
+
+    def end_date(self):
+        self.rows = [
+            row | {"load_end_date": following.get("load_date")}
+            for history in self.histories().values()
+            for row, following in pairwise([*history, {}])
+        ]
+
+    def forget(self, moment):
+        """Take away the rows from a moment on. Returns whether there were any."""
+        before, self.rows = self.rows, [row for row in self.rows if row["load_date"] < moment]
+        if len(before) == len(self.rows):
+            return False
+        self.loaded_at = None
+        self.end_date()
+        return True
+
+
+class Status(Dated):
+    """Its settings are those of its satellite."""
+
+    @property
+    def satellite(self):
+        return self.wave.tables[f"sat_{self.name[4:]}"]
+
+    def fields(self):
+        return {self.source: self.key_fields()}
+
+    def in_snapshot(self):
+        """The keys that the source still has, whatever the orphan policy makes of their rows."""
+        keys = set(self.delivered()[0])
+        for row in self.wave.delivered[self.source]:
+            with suppress(Orphan):
+                keys.add((self._parent_hash(row, "pass"), *values(row, self.grain()[1:])))
+        return keys
+
+    def doubts(self):
+        live = {key for key, rows in self.histories().items() if rows[-1]["record_status"] == "ACTIVE"}
+        lost = live - self.in_snapshot() if self.wave.delivered[self.source] else []
+        return [self.source] if self.deletes_too_many(self.source, len(lost), len(live)) else []
+
+    def load(self):
+        options, before = self.settings["track_status"], self.rows
+        self.keep_columns(*self.grain(), "record_status", "load_date")
+        histories, (present, _) = self.histories(), self.delivered()
+        self.refuse_empty_snapshot(self.source, present, options.get("allow_empty"))
+        gone = (histories.keys() | self.satellite.histories().keys()) - self.in_snapshot()
+        for key in present.keys() | gone:
+            status, last = "ACTIVE" if key in present else "DELETED", histories.get(key, [{}])[-1]
+            again = options.get("every_load") and key in present and last.get("load_date") != self.wave.moment
+            if again or last.get("record_status") != status:
+                self.append(key, {"record_status": status})
+        self.refuse_dated_back(before)

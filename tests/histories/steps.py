@@ -1,0 +1,143 @@
+"""What can happen in a history. Each step does the same thing to the real project and to the plain model.
+
+A step must make sense after any other, since `shrink.py` leaves steps out.
+"""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from histories.plain.table import Disagreement
+from histories.sources import COLUMNS
+
+
+@dataclass(frozen=True)
+class Deliver:
+    source: str
+    rows: list[dict]
+
+    def __str__(self):
+        rows = [
+            ", ".join(str(v) if isinstance(v, datetime) else repr(v) for v in r.values()) for r in self.rows
+        ]
+        return "\n    ".join(
+            [f"{self.source}({', '.join(COLUMNS[self.source])}) holds", *(rows or ["no rows"])]
+        )
+
+    def run(self, real, plain):
+        real.fill(self.source, self.rows)
+        plain.up_to_date = False
+        plain.delivered[self.source] = plain.sources[self.source].as_read(self.rows)
+
+
+@dataclass(frozen=True)
+class Load:
+    moment: datetime
+    command: str = "update"
+    only: tuple[str, ...] = ()
+    confirm: tuple[str, ...] = ()
+
+    def __str__(self):
+        options = [*(f"--table {name}" for name in self.only), *(f"--confirm {s}" for s in self.confirm)]
+        return " ".join([f"hopcat {self.command} --load-date '{self.moment}'", *options])
+
+    def run(self, real, plain):
+        only = tuple(name for name in self.only if name in plain.tables) if plain.all_made() else ()
+        load = replace(self, only=only)
+        plain.load(load, real.load(load), real.stored())
+
+
+@dataclass(frozen=True)
+class Confirm:
+    moment: datetime
+
+    def __str__(self):
+        return (
+            f"if the content gate held a source: hopcat update --load-date '{self.moment}' --confirm SOURCE"
+        )
+
+    def run(self, real, plain):
+        if plain.doubted:
+            Load(self.moment, confirm=tuple(plain.doubted)).run(real, plain)
+
+
+@dataclass(frozen=True)
+class Verify:
+    def __str__(self):
+        return "hopcat verify, with --sources if the last step loaded every table"
+
+    def run(self, real, plain):
+        findings = [] if plain.damaged else real.verify(sources=plain.up_to_date)
+        findings = [
+            f for f in findings if f.check != "orphan" or not plain.has_orphans(f.table.split(".")[-1])
+        ]
+        if findings:
+            raise Disagreement("\n  ".join([f"verify finds: {findings[0].check}", *map(str, findings)]))
+
+
+@dataclass(frozen=True)
+class Edit:
+    table: str
+    settings: dict
+
+    def __str__(self):
+        return f"{self.table} becomes {self.settings}"
+
+    def run(self, real, plain):
+        if self.table in real.tables:
+            real.write_models(real.tables | {self.table: self.settings})
+            plain.define(real.tables)
+
+
+@dataclass(frozen=True)
+class DeleteDay:
+    source: str
+    moment: datetime
+
+    def __str__(self):
+        return f"the rows from {self.moment} on are deleted by hand from the satellites of {self.source}"
+
+    def run(self, real, plain):
+        for satellite in plain.satellites_of(self.source):
+            if satellite.forget(self.moment):
+                real.delete_rows(satellite.name, self.moment, "load_end_date" in satellite.columns)
+                plain.damaged = True
+
+
+@dataclass(frozen=True)
+class RenameColumn:
+    """Breaking drift. A second time, the column gets its name back."""
+
+    source: str
+    field: str
+
+    def __str__(self):
+        return f"the column of {self.source}.{self.field} is renamed"
+
+    def run(self, real, plain):
+        real.alter(self.source, f"renamed {self.field}")
+        plain.broken ^= {(self.source, self.field)}
+        plain.up_to_date = False
+
+
+@dataclass(frozen=True)
+class HarmlessDrift:
+    source: str
+    change: str
+
+    def __str__(self):
+        return f"{self.source} is {self.change}"
+
+    def run(self, real, plain):
+        if self.change not in real.changes[self.source]:
+            real.alter(self.source, self.change)
+
+
+@dataclass(frozen=True)
+class Accept:
+    def __str__(self):
+        return "hopcat harvest && hopcat apply --fields, with --rename for each renamed column"
+
+    def run(self, real, plain):
+        accepted = {(source, field) for source, field in plain.broken if source in plain.read_sources()}
+        real.accept(accepted)
+        plain.broken -= accepted
