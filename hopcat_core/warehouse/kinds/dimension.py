@@ -26,7 +26,7 @@ from hopcat_core.warehouse.kinds.dimension_rows import DimensionRows
 from hopcat_core.warehouse.kinds.roles import unknown_key
 from hopcat_core.warehouse.plan.review import Review
 from hopcat_core.warehouse.plan.spelling import refuse_respelled
-from hopcat_core.warehouse.sql.clauses import aliased, layered, over
+from hopcat_core.warehouse.sql.clauses import aliased, layered, one_per, over
 from hopcat_core.warehouse.sql.values import Value
 
 
@@ -92,7 +92,9 @@ class _DimensionLoad(DimensionRows):
         """A stored version that the query has withdrawn hands its key to a new version of its member, if
         there is one. A key is never given to another member."""
         load, engine = self.load, self.engine
-        if self.span == "none" or not self.table.versioned or load.empty:
+        if not self.table.versioned:
+            return self.versions(self.timeline(self.before_their_rows(old, new), new))
+        if self.span == "none" or load.empty:
             return self.versions(self.timeline(old, new))
         withdrawn, count = engine.scratch(f"SELECT * FROM {self.withdrawn(old)} AS w")
         if not count:
@@ -109,6 +111,29 @@ class _DimensionLoad(DimensionRows):
         return f"""(SELECT {columns}, coalesce(v.kept_since, w.t) AS kept_since
             FROM {heirs} AS v LEFT JOIN {gone} AS w
               ON {self.member("v", "w")} AND v.nth = w.nth AND v.kept_since IS NULL)"""
+
+    def before_their_rows(self, old: str, new: str) -> str:
+        """Members without versions, as they were before the rows that they are made from again.
+
+        A type 3 value that came from those rows is not the one before them. One that they do not explain is:
+        it was loaded before any row was remembered.
+        """
+        type3, rows = self.with_policy("type3"), new if self.span == "all" else self.remembered
+        if not (self.table.effective and type3.names and rows):
+            return old
+        values = self.key.each("o.{}") | self.surrogate.each("o.{}") | self.attributes.each("o.{}")
+        values |= self.previous.each("o.{}") | {"t": "o.t"}
+        explained = {}
+        for a in type3:
+            test = "TRUE" if self.span == "all" else f"o.p{a} IS NULL OR o.p{a} = r.{a}"
+            explained[a] = f"max(CASE WHEN {test} THEN 1 ELSE 0 END)"
+            values[a] = f"CASE WHEN e.{a} = 1 THEN f.{a} ELSE o.{a} END"
+            values[f"p{a}"] = f"CASE WHEN e.{a} = 1 THEN NULL ELSE o.p{a} END"
+        by_member = f"""SELECT {self.key.of("o")}, {aliased(explained)}
+            FROM {old} AS o JOIN {rows} AS r ON {self.member("o", "r")} GROUP BY {self.key.of("o")}"""
+        return f"""(SELECT {aliased(values)} FROM {old} AS o
+            LEFT JOIN ({by_member}) AS e ON {self.member("o", "e")}
+            LEFT JOIN {one_per(self.key, ["t"], new)} AS f ON {self.member("o", "f")})"""
 
     def begin_versions(self, arriving: str) -> None:
         """Members from before the table had versions keep their keys, each as a first version."""

@@ -38,6 +38,8 @@ class DimensionRows:
         self.member = self.key.join if len(table.key) == 1 else self.key.match
         self.now = literal(max(load.load_date, load.extent[1] or load.load_date))
         self._order: dict[str, Column] = {}
+        self.remembered = ""
+        """The rows that were remembered of the members with news, once `news` has found those."""
 
     def with_policy(self, policy: str) -> Working:
         return self.attributes.only(attribute.policy == policy for attribute in self.table.attributes)
@@ -134,7 +136,8 @@ class DimensionRows:
             return members, 0, ""
         rows = self.of_members(arriving, members)
         if memory:
-            rows = self._with_remembered(rows, self.of_members(known, members))
+            self.remembered = self.of_members(known, members)
+            rows = self._with_remembered(rows, self.remembered)
             memory.replace(rows, self.load.within(members, self.table.key))
         return members, count, rows
 

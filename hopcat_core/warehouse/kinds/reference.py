@@ -5,6 +5,7 @@ from hopcat_core.models.vault import Reference
 from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.apply.working import Working
 from hopcat_core.warehouse.deliveries.feed import Feed
+from hopcat_core.warehouse.kinds.quarantine import quarantine
 from hopcat_core.warehouse.sql.clauses import aliased, one_per, union
 
 
@@ -22,10 +23,13 @@ def load(load: Load[Reference]) -> None:
         load.check(feed.relation)
         if feed.deliveries:
             values["age"] = feed.place_among(reversed(feed.deliveries))
-        select = f"SELECT {aliased(values)} FROM {feed.relation}"
+        keyless = " AND ".join(f"{feed.value(name).sql} IS NULL" for name in each.fields[: len(table.key)])
+        given = {name: feed.value(name) for name in each.fields}
+        quarantine(load, rules.quarantine_table, f"{feed.relation} WHERE {keyless}", given, "NULL_KEY", {})
+        select = f"SELECT {aliased(values)} FROM {feed.relation} WHERE NOT ({keyless})"
         if replacing and feed.record.is_snapshot:  # only the latest file counts
-            select += f" WHERE {values['age']} = 0"
-        if replacing and not (table.allow_empty or load.empty or _has_rows(load, feed, select)):
+            select += f" AND {values['age']} = 0"
+        if replacing and not (table.allow_empty or load.empty or engine.first(select)):
             load.refuse_empty(feed.record, feed.record.name)
         selects.append(select)
         outranks_others = place < len(table.feeds) - 1 and not (replacing or feed.record.is_snapshot)
@@ -43,11 +47,6 @@ def load(load: Load[Reference]) -> None:
     if replacing and differences.stale:
         load.refuse_taking_away(rows, list(key.names.values()), "`mode: merge` keeps them.")
     load.replace(rows, differences, where)
-
-
-def _has_rows(load: Load[Reference], feed: Feed, select: str) -> bool:
-    """`select` gives the rows that count, which may be only those of the last file."""
-    return bool(load.engine.first(select) if feed.deliveries else feed.count)
 
 
 def _given_before(load: Load[Reference], columns: Working, feed: Feed, place: int) -> str:

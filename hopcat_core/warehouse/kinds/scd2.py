@@ -76,6 +76,8 @@ def _settle_retired(review: Review[Scd2]) -> None:
         if len(holders) == 1:
             state.origins[column.name] = holders[0].id, source
             taken_in, _ = state.marks.get(holders[0].id, (None, 0))
+            if taken_in:  # a late event may yet move those rows by microseconds
+                taken_in += timedelta(microseconds=999 - taken_in.microsecond % 1000)
             just_before = review.load_date - timedelta(microseconds=1)
             state.until[column.name] = until.get(column.name) or taken_in or just_before
         elif review.engine.first(f"SELECT 1 FROM {review.name} WHERE {name} IS NOT NULL"):
