@@ -1,7 +1,7 @@
 """A seed's history: where things are, a model, and the steps that follow. It is plain data."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from random import Random
 
@@ -16,6 +16,7 @@ from histories.steps import (
     HarmlessDrift,
     Load,
     RenameColumn,
+    Undo,
     Verify,
 )
 from lab import day
@@ -63,9 +64,16 @@ def random_history(seed):
     person_key = ["id", "region"] if rng.random() < 0.3 else ["id"]
     model = RandomModel(rng, {name: random_source(rng, name, person_key) for name in COLUMNS}, person_key)
     tables = dict(model.tables)
-    return History(
-        *places, large, hold, model.sources, model.vault_settings, tables, list(_steps(rng, model))
-    )
+    steps = list(_with_plans_and_undos(rng, list(_steps(rng, model))))
+    return History(*places, large, hold, model.sources, model.vault_settings, tables, steps)
+
+
+def _with_plans_and_undos(rng, steps):
+    for step in steps:
+        is_load = isinstance(step, Load)
+        yield replace(step, planned=True) if is_load and rng.random() < 0.25 else step
+        if is_load and rng.random() < 0.12:
+            yield rng.choice([Undo(1, again=True), Undo(1, again=True), Undo(1), Undo(2), Undo(3)])
 
 
 def _steps(rng, model):

@@ -10,6 +10,8 @@ from hopcat_core import load_group, open_project
 from hopcat_core.base.sql import literal
 from hopcat_core.definitions import Definition, discover_tables
 from hopcat_core.harvest import apply_harvest, harvest
+from hopcat_core.plan import plan
+from hopcat_core.undo import undo
 from hopcat_core.verify import verify
 from hopcat_core.wave import UpdateOptions, run_wave, update
 
@@ -21,6 +23,12 @@ LAYERS = {
 TYPES = {"since": "timestamp", "sold": "timestamp", "gift": "boolean"}
 
 
+OF_THE_MODELS = "table_schema IN ('main', 'public') AND table_name NOT LIKE 'hopcat%'"
+COLUMN_TYPES = f"""SELECT table_name, column_name, data_type, character_maximum_length
+    FROM information_schema.columns JOIN information_schema.tables USING (table_schema, table_name)
+    WHERE {OF_THE_MODELS} AND table_type = 'BASE TABLE'"""
+
+
 class Real:
     def __init__(self, history, home, warehouse, source_database):
         self.history, self.home = history, home
@@ -28,6 +36,10 @@ class Real:
         self.sources = {name: history.sources[name] for name in sources_of(history.tables)}
         self.rows = {name: [] for name in COLUMNS}
         self.changes = {name: set() for name in COLUMNS}
+        self.stored = {}
+        """The rows of each table and view in the warehouse, but for hopcat's own."""
+        self.loads = []
+        """Those that may be undone, oldest first."""
         self.pending = [
             "CREATE SCHEMA src",
             "CREATE TABLE src.copies (n integer)",
@@ -121,25 +133,47 @@ class Real:
         for name, content in files.items():
             (self.home / f"{name}.yaml").write_text(json.dumps(content, default=str))
 
-    def load(self, load):
-        """Each table's result."""
+    def _models(self):
         self._flush()
-        options = UpdateOptions(
-            load_date=load.moment, tables=load.only, publish=load.command == "run", confirm=load.confirm
-        )
+        return load_group(open_project(self.home))
+
+    def _options(self, load):
+        publish = load.command == "run"
+        return UpdateOptions(load_date=load.moment, tables=load.only, confirm=load.confirm, publish=publish)
+
+    def load(self, load):
+        """The load's id, and each table's result."""
         command = run_wave if load.command == "run" else update
-        *_, finished = command(load_group(open_project(self.home)), options)
-        return {done.table.name: done.result for done in finished.tables}
+        *_, finished = command(self._models(), self._options(load))
+        self._look()
+        return finished.load_id, {done.table.name: done.result for done in finished.tables}
+
+    def plan(self, load):
+        return plan(self._models(), self._options(load))
+
+    def undo(self, to):
+        undo(self._models(), to)
+        self._look()
 
     def verify(self, sources):
-        return verify(load_group(open_project(self.home)), sources=sources).findings
+        return verify(self._models(), sources=sources).findings
 
     def delete_rows(self, satellite, moment, end_dated):
         reopen = f"UPDATE {satellite} SET load_end_date = NULL WHERE load_end_date >= '{moment}'"
-        self.warehouse.sql(f"DELETE FROM {satellite} WHERE load_date >= '{moment}'", *[reopen][:end_dated])
+        self.warehouse.sql(
+            f"DELETE FROM {satellite} WHERE load_date >= '{moment}'", *([reopen] if end_dated else [])
+        )
+        self._look()
 
-    def stored(self):
-        """The rows of each table and view in the warehouse, but for hopcat's own."""
+    def columns(self):
+        """The types of each base table's columns."""
+        tables = {}
+        if self.stored or self.loads:
+            for table, column, *type_ in self.warehouse.sql(COLUMN_TYPES):
+                tables.setdefault(table, {})[column] = type_
+        return tables
+
+    def _look(self):
         with closing(self.warehouse.connection.connect()) as session:
 
             def rows(query):
@@ -147,8 +181,7 @@ class Real:
                 names = [column[0] for column in cursor.description]
                 return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
 
-            listed = rows(
-                "SELECT table_name FROM information_schema.tables WHERE table_schema IN ('main', 'public')"
-            )
-            names = [row["table_name"] for row in listed if not row["table_name"].startswith("hopcat_")]
-            return {name: rows(f'SELECT * FROM "{name}"') for name in names}
+            listed = rows(f"SELECT table_name FROM information_schema.tables WHERE {OF_THE_MODELS}")
+            self.stored = {
+                name: rows(f'SELECT * FROM "{name}"') for name in (r["table_name"] for r in listed)
+            }

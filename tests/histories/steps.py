@@ -6,6 +6,7 @@ A step must make sense after any other, since `shrink.py` leaves steps out.
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+from histories.checks import check_plan, check_same_rows
 from histories.plain.table import Disagreement
 from histories.sources import COLUMNS
 
@@ -35,15 +36,58 @@ class Load:
     command: str = "update"
     only: tuple[str, ...] = ()
     confirm: tuple[str, ...] = ()
+    planned: bool = False
 
     def __str__(self):
         options = [*(f"--table {name}" for name in self.only), *(f"--confirm {s}" for s in self.confirm)]
-        return " ".join([f"hopcat {self.command} --load-date '{self.moment}'", *options])
+        command = " ".join([f"hopcat {self.command} --load-date '{self.moment}'", *options])
+        return f"hopcat plan; {command}" if self.planned else command
 
     def run(self, real, plain):
         only = tuple(name for name in self.only if name in plain.tables) if plain.all_made() else ()
         load = replace(self, only=only)
-        plain.load(load, real.load(load), real.stored())
+        plan, columns = (real.plan(load), real.columns()) if self.planned else (None, None)
+        before = real.stored, plain.state()
+        load_id, results = real.load(load)
+        real.loads.append(Done(load, load_id, *before))
+        plain.load(load, results, real.stored)
+        if plan:
+            check_plan(plan, results, plain.foreseeable, columns, real.columns())
+
+
+@dataclass(frozen=True)
+class Done:
+    """A load that can be undone, with the real rows and the plain model's state before it."""
+
+    load: Load
+    load_id: str
+    stored: dict
+    state: tuple
+
+
+@dataclass(frozen=True)
+class Undo:
+    loads: int
+    again: bool = False
+    """Only straight after a load: it is run again, and must give the rows that it gave."""
+
+    def __str__(self):
+        return f"hopcat undo, of {self.loads} load(s)" + ("; the load is run again" if self.again else "")
+
+    def run(self, real, plain):
+        kept, undone = real.loads[: -self.loads], real.loads[-self.loads :]
+        only_the_latest = len(undone) == 1 and plain.up_to_date
+        if not (kept or only_the_latest) or not undone:
+            return
+        loaded, repeatable = real.stored, self.again and plain.up_to_date
+        real.undo(kept[-1].load_id if kept else "")
+        real.loads = kept
+        plain.restore(undone[0].state)
+        plain.up_to_date, plain.doubted = False, []
+        check_same_rows("undo", undone[0].stored, real.stored)
+        if repeatable:
+            undone[0].load.run(real, plain)
+            check_same_rows("loading again", loaded, real.stored)
 
 
 @dataclass(frozen=True)
@@ -100,7 +144,7 @@ class DeleteDay:
         for satellite in plain.satellites_of(self.source):
             if satellite.forget(self.moment):
                 real.delete_rows(satellite.name, self.moment, "load_end_date" in satellite.columns)
-                plain.damaged = True
+                plain.damaged, plain.up_to_date, real.loads = True, False, []
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Facts and bridges."""
 
 from histories.plain.dimensions import EffectiveDimension
-from histories.plain.table import QueryTable, Refused, grouped, picked, values
+from histories.plain.table import QueryTable, Refused, RefusedModel, grouped, picked, values
 
 
 class Fact(QueryTable):
@@ -39,14 +39,10 @@ class Fact(QueryTable):
     def load(self):
         unit = getattr(self.settings.get("sql"), "factor", None)
         if self.rows and self.mode != "replace" and unit != self.unit:
-            raise Refused("the SQL gives a stored column another meaning")
+            raise RefusedModel("the SQL gives a stored column another meaning")
         self.unit = unit
-        as_of = self.settings.get("as_of")
-        versioned = as_of and self.wave.definitions["dim_person"]["type"] == 2
-        if versioned and any(row[as_of] is None for row in self.query_rows()):
-            raise Refused("no moment to choose a version by")
         self.keep_columns(*self.copied(), *(column for column, _, _ in self.roles()))
-        delivered = [self._row(picked(row, self.used())) for row in self.query_rows()]
+        delivered = [self._row(self._given(row)) for row in self.query_rows()]
         keys = [column for column, _, _ in self.roles()] if self.settings["section"] == "bridges" else []
         grain = self.settings.get("grain", keys)
         if grain and self.mode != "replace":  # exact repeats collapse
@@ -79,6 +75,17 @@ class Fact(QueryTable):
                 unmatched.remove(again)
             rows.append(self._repointed(again | row | {"given": again["given"]}) if again else row)
         return [*rows, *unmatched]
+
+    def _given(self, row):
+        """The values that make a query's row the fact that it is. `as_of` is one if it chooses a version."""
+        fields = [field for _, _, fields in self.roles() for field in fields]
+        as_of = self.settings.get("as_of")
+        if as_of and self.wave.definitions["dim_person"]["type"] == 2:
+            member = [row[field] for _, name, own in self.roles() if name == "dim_person" for field in own]
+            if row[as_of] is None and any(part is not None for part in member):
+                raise Refused("no moment to choose a version by")
+            fields.append(as_of)
+        return picked(row, [*self.copied(), *fields])
 
     def _row(self, given):
         row = picked(given, self.copied()) | {"given": given}

@@ -14,6 +14,10 @@ class Refused(Exception):
     """The table's load breaks a rule, so it must fail and stay as it was."""
 
 
+class RefusedModel(Refused):
+    """A refusal that needs no source rows, so a plan must foresee it."""
+
+
 class Disagreement(AssertionError):
     """The warehouse is not what the plain model says."""
 
@@ -36,7 +40,7 @@ class Table:
         self.loaded_at = None
         self.made = False
         self.took = {}
-        """The delivery of each source that it last took in."""
+        """What it read of the last delivery of each source that it took in."""
 
     def inputs(self):
         """The names of the tables that it is made from."""
@@ -182,7 +186,7 @@ def same(name, columns, expected, stored):
 
 
 def _filled(rows, name):
-    return sum(row[name] not in (None, "") for row in rows)
+    return sum(row.get(name) not in (None, "") for row in rows)
 
 
 def _shown(row):

@@ -145,7 +145,8 @@ class Reference(Table):
         return dict.fromkeys(self.settings["sources"], self.names())
 
     def delivered(self, source):
-        return grouped(self.wave.delivered[source], self.settings["key"])
+        groups = grouped(self.wave.delivered[source], self.settings["key"])
+        return {key: rows for key, rows in groups.items() if any(part is not None for part in key)}
 
     def doubts(self):
         source, *others = self.settings["sources"]
@@ -167,6 +168,9 @@ class Reference(Table):
             snapshot = self.wave.sources[source].snapshot
             if self.mirrors and snapshot:
                 self.refuse_empty_snapshot(source, self.delivered(source), self.settings.get("allow_empty"))
+            for row in self.wave.delivered[source]:
+                if values(row, self.settings["key"]) not in self.delivered(source):
+                    self.wave.quarantine(self, picked(row, names))
             for key, alike in self.delivered(source).items():
                 rows.setdefault(key, picked(the_one(alike, names), names) | {"record_source": source})
             if not self.mirrors and not snapshot:

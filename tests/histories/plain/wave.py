@@ -11,7 +11,7 @@ from histories.plain.dimensions import Calendar, Dimension, EffectiveDimension, 
 from histories.plain.events import OrderedSatellite
 from histories.plain.facts import Fact
 from histories.plain.satellites import Dated, Satellite, Status
-from histories.plain.table import Disagreement, Refused
+from histories.plain.table import Disagreement, Refused, RefusedModel, picked
 from histories.plain.vault import Hub, Link, Reference
 
 KINDS = {
@@ -31,6 +31,8 @@ class Wave:
         """The (source, field) pairs whose column is not where the contract says."""
         self.doubted = []
         """The sources that the content gate held in the last load."""
+        self.foreseeable = set()
+        """The tables that the last load stopped for a reason that needs no source rows."""
         self.damaged = False
         """Rows were deleted by hand, and no load of every table has followed."""
         self.quarantined = frozenset()
@@ -126,6 +128,7 @@ class Wave:
         for table in chosen:
             if table.name not in stopped and table.problem():
                 stop(everything if self.hold == "wave" else [table], "SKIPPED", table.problem())
+        self.foreseeable = {table.name for table in chosen if table.name in stopped}
         free = [table for table in chosen if table.name not in stopped]
         statuses = [table for table in everything if isinstance(table, Status) and table.satellite in free]
         doubted = {source for table in [*free, *statuses] if table.rows for source in self._doubts(table)}
@@ -148,26 +151,42 @@ class Wave:
                 table.load()
             except Refused as refusal:
                 undo.append(True)
+                self.foreseeable |= {table.name} if isinstance(refusal, RefusedModel) else set()
                 return "FAILED", str(refusal)
             date_is_used = table.loaded_at == self.moment and table.fields() and vars(table) != before
             if date_is_used and self.results[table.name].status == "FAILED":
                 undo.append(True)
                 return "FAILED", "changed data at a load date that was used before may be refused"
         table.loaded_at, table.made = self.moment, True
-        news = {name: rows for name, rows in self.delivered.items() if rows or self.sources[name].snapshot}
+        news = {
+            source: [picked(row, fields) for row in self.delivered[source]]
+            for source, fields in table.fields().items()
+            if self.delivered[source] or self.sources[source].snapshot
+        }
         table.took = table.took | news
         return "LOADED", "it breaks no rule"
 
     @contextmanager
     def _trial(self):
         """Whatever happens inside is taken back if the yielded list gets an entry."""
-        quarantined, states = self.quarantined, [(table, dict(vars(table))) for table in self.tables.values()]
-        undo = []
+        state, undo = self.state(), []
         yield undo
         if undo:
-            self.quarantined = quarantined
-            for table, state in states:
-                table.__dict__ = state
+            self.restore(state)
+
+    def state(self):
+        return (
+            self.quarantined,
+            self.damaged,
+            {name: dict(vars(table)) for name, table in self.tables.items()},
+        )
+
+    def restore(self, state):
+        """The tables go back to an earlier `state()`. Their models stay as they are now."""
+        self.quarantined, self.damaged, tables = state
+        for name, table in self.tables.items():
+            earlier = tables.get(name) or vars(type(table)(name, self))
+            table.__dict__ = earlier | {"settings": table.settings}
 
 
 def _quarantined(table, row):
