@@ -39,13 +39,13 @@ class Dated(Table):
         earlier = [row for row in self.histories(time).get(key, []) if row[time] <= moment]
         return earlier[-1] if earlier else None
 
-    def delivered(self):
-        """The delivered rows by grain, and those that are bound for quarantine."""
+    def delivered(self, aside=Orphan):
+        """The delivered rows by grain, and those that are set aside."""
         placed, orphans = [], []
         for row in self.wave.delivered[self.source]:
             try:
                 placed.append(row | {self.parent.hash_key: self._parent_hash(row)})
-            except Orphan:
+            except aside:
                 orphans.append(row)
         groups = grouped(placed, self.grain())
         for key, rows in list(groups.items()):
@@ -56,7 +56,7 @@ class Dated(Table):
     def _parent_hash(self, row, policy=None):
         link = isinstance(self.parent, Link)
         policy = policy or (self.parent if link else self).settings["orphans"]
-        parts = values(row, self.parent.key_fields() if link else self.settings["key"])
+        parts = values(row, self.parent.hub_fields() if link else self.settings["key"])
         if all(part is None for part in parts) and (policy == "pass" or (link and policy != "fail")):
             raise Orphan
         return (
@@ -108,7 +108,7 @@ class Satellite(Dated):
         return picked(next((row for row in rows if values(row, names) in fresh), rows[0]), names)
 
     def doubts(self):
-        histories, latest = self.histories(), self.latest(self.delivered()[0])
+        histories, latest = self.histories(), self.latest(self.delivered((Orphan, Refused))[0])
         pairs = [(histories[key][-1], row) for key, row in latest.items() if key in histories]
         return [self.source] if self.empties_too_many(self.source, pairs, self.settings["attributes"]) else []
 
@@ -162,7 +162,7 @@ class Status(Dated):
 
     def in_snapshot(self):
         """The keys that the source still has, whatever the orphan policy makes of their rows."""
-        keys = set(self.delivered()[0])
+        keys = set(self.delivered((Orphan, Refused))[0])
         for row in self.wave.delivered[self.source]:
             with suppress(Orphan):
                 keys.add((self._parent_hash(row, "pass"), *values(row, self.grain()[1:])))
@@ -177,7 +177,8 @@ class Status(Dated):
         options, before = self.settings["track_status"], self.rows
         self.keep_columns(*self.grain(), "record_status", "load_date")
         histories, (present, _) = self.histories(), self.delivered()
-        self.refuse_empty_snapshot(self.source, present, options.get("allow_empty"))
+        if self.rows or self.satellite.rows:
+            self.refuse_empty_snapshot(self.source, present, options.get("allow_empty"))
         gone = (histories.keys() | self.satellite.histories().keys()) - self.in_snapshot()
         for key in present.keys() | gone:
             status, last = "ACTIVE" if key in present else "DELETED", histories.get(key, [{}])[-1]

@@ -107,7 +107,7 @@ class Table:
 
     def refuse_empty_snapshot(self, source, rows, allowed):
         allowed = allowed or source in self.wave.confirmed
-        if self.rows and not rows and not allowed:
+        if not rows and not allowed:
             raise Refused("the snapshot is empty")
 
     def refuse_loss(self, stored, delivered):

@@ -97,9 +97,11 @@ class Link(Keyed):
     def inputs(self):
         return list(self.settings["hubs"].values())
 
+    def hub_fields(self):
+        return [field for fields in self.settings["sources"]["orders"].values() for field in fields]
+
     def key_fields(self):
-        ends = [field for fields in self.settings["sources"]["orders"].values() for field in fields]
-        return [*ends, *self.settings["dependent_keys"]]
+        return [*self.hub_fields(), *self.settings["dependent_keys"]]
 
     def fields(self):
         return {"orders": self.key_fields()}
@@ -166,7 +168,7 @@ class Reference(Table):
         rows = {}
         for source in sources:
             snapshot = self.wave.sources[source].snapshot
-            if self.mirrors and snapshot:
+            if self.mirrors and snapshot and self.rows:
                 self.refuse_empty_snapshot(source, self.delivered(source), self.settings.get("allow_empty"))
             for row in self.wave.delivered[source]:
                 if values(row, self.settings["key"]) not in self.delivered(source):
