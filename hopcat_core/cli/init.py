@@ -17,7 +17,11 @@ from hopcat_core.starter import init_project
     "--source", "sources", multiple=True, metavar="NAME=URL", help="A database to draft a vault from."
 )
 @click.option("--schema", "schemas", multiple=True, help="A schema of the sources, if not their default.")
-@click.option("--delivery-type", default="", help="FULL_SNAPSHOT if a row that is missing has been deleted.")
+@click.option(
+    "--delivery-type",
+    default="FULL_SNAPSHOT",
+    help="CHANGES_ONLY if the tables hold only recent changes, so that a missing row is not a deleted one.",
+)
 @click.option("--name", default="", help="The project's name. By default the folder's.")
 def init(
     directory: Path, sources: tuple[str, ...], schemas: tuple[str, ...], delivery_type: str, name: str

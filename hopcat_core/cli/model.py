@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from hopcat_core import starter
-from hopcat_core.base.text import counted
+from hopcat_core.base.text import counted, first_few
 from hopcat_core.cli.output import Group, current_project, progress, say, show, typed_path
 from hopcat_core.gate import check_group
 from hopcat_core.hop.align import align_models
@@ -47,6 +47,11 @@ def print_generated(result: starter.Generated) -> None:
     say(f"Drafted {result.path} in the group {result.group}: {made}.")
     for reason in result.skipped:
         say(f"  skipped  {reason}", fg="yellow")
+    if changes := result.without_deletions:
+        say(
+            f"No deletions are tracked for {first_few(changes, 5)}: their contracts say CHANGES_ONLY. For a table "
+            "that is whole, run `hopcat catalog set NAME --delivery-type FULL_SNAPSHOT`, and draft again."
+        )
 
 
 @model.command()

@@ -41,6 +41,8 @@ class Generated:
     satellites: list[str]
     skipped: list[str]
     """Each says what was left out, and why."""
+    without_deletions: list[str]
+    """The database tables whose contracts say that they hold only changes, so that no deletion is tracked."""
 
 
 def generate_model(
@@ -96,7 +98,12 @@ def generate_model(
         else:
             write_atomically(path, before)
         raise
-    return Generated(listing.path, name, [*draft.hubs], [*draft.links], [*draft.satellites], draft.skipped)
+    drafted = {satellite["source"] for satellite in draft.satellites.values()}
+    tables = (record for record in catalog.sources() if record.source.source_type == "DATABASE")
+    changes = [record.name for record in tables if record.name in drafted and not record.is_snapshot]
+    return Generated(
+        listing.path, name, [*draft.hubs], [*draft.links], [*draft.satellites], draft.skipped, changes
+    )
 
 
 class NothingToDraft(ProjectError):

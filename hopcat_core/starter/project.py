@@ -50,7 +50,7 @@ def init_project(
     *,
     name: str = "",
     schemas: Sequence[str] = (),
-    delivery_type: str = "",
+    delivery_type: str = "FULL_SNAPSHOT",
 ) -> Started:
     """With each (name, URL) in `sources`, also its contracts, a drafted vault and a group."""
     home = directory.resolve()
@@ -78,11 +78,6 @@ def init_project(
             model = generate_model(project) if contracts else None
         except NothingToDraft as error:
             notes.append(str(error))
-        if model and not delivery_type:
-            notes.append(
-                "Deleted rows go unnoticed. If the tables are whole, say so before the first load: "
-                "`hopcat catalog set '*' --delivery-type FULL_SNAPSHOT && hopcat model generate`."
-            )
         write_schemas(project)
         ignored = _text(home / ".gitignore")
         ignored += "".join(f"{each}\n" for each in _IGNORED if each not in ignored.splitlines())
