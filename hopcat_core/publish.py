@@ -10,7 +10,6 @@ from hopcat_core.catalog.record import Origin, PhysicalTable, Property, now_ms
 from hopcat_core.lineage import build_lineage
 from hopcat_core.lineage.records import lineage_records, table_namespace, table_type
 from hopcat_core.models import Model, ModelSet, Table
-from hopcat_core.models.layout import primary_key
 from hopcat_core.project import Project
 
 _MODEL_TYPES = {"dv": "DATA_VAULT_MODEL", "bv": "BUSINESS_VAULT_MODEL", "dm": "DIMENSIONAL_MODEL"}
@@ -111,7 +110,7 @@ def _table(project: Project, model: Model, table: Table, layout: Layout) -> Reco
         ),
         tags=[f"{model.layer.upper()} {'BRIDGE' if bridge else table_type(table)}", model.name],
     )
-    places = {name.casefold(): i for i, name in enumerate(primary_key(table), 1)}
+    places = {name.casefold(): i for i, name in enumerate(table.primary_key, 1)}
     columns = (Column(c.name, c.type, key_position=places.get(c.name.casefold(), 0)) for c in layout.columns)
     return with_layout(record, Layout(tuple(columns)))
 

@@ -49,8 +49,8 @@ def print_generated(result: starter.Generated) -> None:
         say(f"  skipped  {reason}", fg="yellow")
     if changes := result.without_deletions:
         say(
-            f"No deletions are tracked for {first_few(changes, 5)}: their contracts say CHANGES_ONLY. For a table "
-            "that is whole, run `hopcat catalog set NAME --delivery-type FULL_SNAPSHOT`, and draft again."
+            f"No deletions are tracked for {first_few(changes, 5)}: their contracts say CHANGES_ONLY. For a "
+            "whole table, run `hopcat catalog set NAME --delivery-type FULL_SNAPSHOT` and draft again."
         )
 
 

@@ -13,7 +13,10 @@ from hopcat_core.base.report import Report, Section
 from hopcat_core.base.text import csv_cell
 from hopcat_core.hop.metadata import read_metadata
 from hopcat_core.models import ModelSet, Table
-from hopcat_core.models.dimensional import Dimension, Fact, Junk, Ranges
+from hopcat_core.models.kinds.dimension import Dimension
+from hopcat_core.models.kinds.fact import Fact
+from hopcat_core.models.kinds.junk import Junk
+from hopcat_core.models.kinds.ranges import Ranges
 
 HEADERS = ("Business", "Level 1", "Level 2", "Level 3", "Fact", "Grain", "Model", "Model file", "Table type")
 _LEVELS = ("domain", "level1", "level2", "level3")

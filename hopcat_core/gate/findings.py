@@ -13,7 +13,7 @@ from hopcat_core.catalog import layout_of, row_filter
 from hopcat_core.catalog.record import DERIVED
 from hopcat_core.catalog.store import catalog_options
 from hopcat_core.models import ModelSet, Table
-from hopcat_core.models.business import SqlTable
+from hopcat_core.models.kinds.sql import SqlTable
 from hopcat_core.ops.harvest_run import WORKING, Change, HarvestRun, Subject, source_name
 from hopcat_core.project.controls import Severity
 

@@ -10,7 +10,7 @@ from hopcat_core.gate.findings import Finding, Judge
 from hopcat_core.lineage import Reach
 from hopcat_core.lineage.records import lineage_records
 from hopcat_core.models import Table
-from hopcat_core.models.check import is_narrower
+from hopcat_core.models.mappings import is_narrower
 from hopcat_core.project.controls import Severity
 
 

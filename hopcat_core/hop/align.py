@@ -9,8 +9,8 @@ from hopcat_core.catalog.hop_types import HOP_TYPES, to_hop
 from hopcat_core.hop.node import Node
 from hopcat_core.hop.writing import editing, set_texts
 from hopcat_core.models import ModelSet, Table
-from hopcat_core.models.check import family, is_narrower
 from hopcat_core.models.layout import Layouts
+from hopcat_core.models.mappings import family, is_narrower
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,12 @@ from hopcat_core.catalog import registered_models
 from hopcat_core.hop.node import Node
 from hopcat_core.hop.reader import HopReader
 from hopcat_core.hop.vault import VaultReader
-from hopcat_core.models.business import Pit, Scd2, Scd2Input, SqlTable
+from hopcat_core.models.kinds.pit import Pit
+from hopcat_core.models.kinds.satellite import Satellite
+from hopcat_core.models.kinds.scd2 import Scd2, Scd2Input
+from hopcat_core.models.kinds.sql import SqlTable
 from hopcat_core.models.table import OPEN_END, OPEN_START, Field, Table
 from hopcat_core.models.templates import Templates
-from hopcat_core.models.vault import Satellite
 
 _CADENCES: dict[str, Literal["daily", "weekly", "monthly"]] = {
     "DAILY": "daily", "WEEKLY": "weekly", "MONTHLY": "monthly",

@@ -10,20 +10,11 @@ from hopcat_core.hop.node import Node
 from hopcat_core.hop.reader import HopReader
 from hopcat_core.hop.vault import ALGORITHMS
 from hopcat_core.models import sqltext
-from hopcat_core.models.dimensional import (
-    Attribute,
-    Band,
-    Calendar,
-    CalendarField,
-    Dimension,
-    DimensionRules,
-    Fact,
-    FactKind,
-    Junk,
-    Policy,
-    Ranges,
-    Role,
-)
+from hopcat_core.models.kinds.calendar import Calendar, CalendarField
+from hopcat_core.models.kinds.dimension import Attribute, Dimension, DimensionRules, Policy
+from hopcat_core.models.kinds.fact import Fact, FactKind, Role
+from hopcat_core.models.kinds.junk import Junk
+from hopcat_core.models.kinds.ranges import Band, Ranges
 from hopcat_core.models.secret_sql import with_real_sql
 from hopcat_core.models.table import OPEN_END, Query, Table
 

@@ -11,23 +11,21 @@ from hopcat_core.base.types import DataType
 from hopcat_core.catalog.hop_types import HOP_TYPES, from_hop
 from hopcat_core.hop.node import Node
 from hopcat_core.hop.reader import HopReader
+from hopcat_core.models.kinds.hub import Hub
+from hopcat_core.models.kinds.link import Link, LinkEnd
+from hopcat_core.models.kinds.reference import Reference, ReferenceFeed
+from hopcat_core.models.kinds.satellite import Satellite
+from hopcat_core.models.kinds.status import Status
 from hopcat_core.models.table import Field, Table
 from hopcat_core.models.vault import (
     DIGEST_BYTES,
     Algorithm,
     Ghost,
-    Hub,
     HubFeed,
     KeyFields,
-    Link,
-    LinkEnd,
     LinkFeed,
     OrphanPolicy,
     Recipe,
-    Reference,
-    ReferenceFeed,
-    Satellite,
-    Status,
     VaultRules,
 )
 

@@ -11,11 +11,11 @@ from hopcat_core.catalog.record import DERIVED
 from hopcat_core.lineage.graph import ROWS, SAME_NAME, UNKNOWN_TYPE, Edge, How, Lineage, Node, Ref
 from hopcat_core.lineage.records import table_namespace
 from hopcat_core.models import ModelSet, Query, Table, sqltext
-from hopcat_core.models.business import Pit, Scd2, SqlTable
-from hopcat_core.models.dimensional import Fact
-from hopcat_core.models.layout import Input, Layouts, TargetColumn, grain, row_inputs
+from hopcat_core.models.kinds.fact import Fact
+from hopcat_core.models.kinds.scd2 import Scd2
+from hopcat_core.models.kinds.sql import SqlTable
+from hopcat_core.models.layout import Input, Layouts, TargetColumn
 from hopcat_core.models.source_model import TableFeed
-from hopcat_core.models.vault import Link, Satellite, Status
 
 if TYPE_CHECKING:
     from hopcat_core.lineage.sql import Relation, Trace
@@ -50,14 +50,14 @@ class _Builder(Layouts):
                 place = (stored.database_meta_name or "").casefold(), (stored.table_name or "").casefold()
                 self._physical.setdefault(place, []).append(record)
 
-    def _column(self, table: Table, input_: Input) -> Column:
+    def input_column(self, table: Table, input_: Input) -> Column:
         """A field that is gone keeps its edges, so that the gate can say what read it."""
         if isinstance(input_.owner, Query):
             trace = self._trace(table, input_.owner)
             found = trace.result.find(input_.column) if trace else None
             return Column(found.name, found.type) if found else Column(input_.column, UNKNOWN_TYPE)
         try:
-            return super()._column(table, input_)
+            return super().input_column(table, input_)
         except ProjectError:
             return Column(input_.column, UNKNOWN_TYPE)
 
@@ -142,9 +142,9 @@ class _Builder(Layouts):
                     self._connect(source, Ref(node.id, column.name), how)
                     if decides and source != rows:
                         self._connect(source, rows, "rows")
-        for source, column_name in _parent_keys(table):
-            self._connect(source, Ref(node.id, column_name), "key")
-        for each in (*row_inputs(table), *_other_row_inputs(table)):
+        for column_name, parent_table in table.references:
+            self._connect(Ref(parent_table.id, parent_table.hash_key), Ref(node.id, column_name), "key")
+        for each in (*table.row_inputs, *table.joined_on):
             for source, _ in self._origins(table, each):
                 if source != rows:
                     self._connect(source, rows, "rows")
@@ -160,7 +160,7 @@ class _Builder(Layouts):
     def _add_retired(self, table: Table, node: Node) -> None:
         """The columns that the table still had when it was last published, but that its model lacks."""
         model = self.models.model_of(table)
-        if model is None or isinstance(table, SqlTable | Pit) or getattr(table, "mode", "") == "replace":
+        if model is None or table.mirrors:
             return
         published = self.models.published_in(model).get(
             table_namespace(self.models.project, model), table.name
@@ -264,18 +264,3 @@ def _in_schema(records: Iterable[Record], schema: str) -> Record | None:
         if not own or not schema or own.casefold() == schema.casefold():
             return record
     return None
-
-
-def _parent_keys(table: Table) -> list[tuple[Ref, str]]:
-    """Each parent's hash key, with the column that must go on matching it."""
-    match table:
-        case Link():
-            return [(Ref(end.hub.id, end.hub.hash_key), end.column) for end in table.ends]
-        case Satellite(parent=parent) | Status(satellite=Satellite(parent=parent)):
-            return [(Ref(parent.id, parent.hash_key), parent.hash_key)]
-    return []
-
-
-def _other_row_inputs(table: Table) -> list[Input]:
-    satellites = table.satellites if isinstance(table, Pit) else ()
-    return [Input(each, name) for each in satellites for name in grain(each)]

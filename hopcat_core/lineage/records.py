@@ -12,8 +12,8 @@ from hopcat_core.catalog.hop_types import HOP_TYPES, to_hop
 from hopcat_core.catalog.record import Origin, Property, now_ms
 from hopcat_core.lineage.graph import Edge, Lineage, Node, Ref
 from hopcat_core.models import Model, ModelSet, Table
+from hopcat_core.models.kinds.link import Link
 from hopcat_core.models.layout import TargetColumn
-from hopcat_core.models.vault import Link
 from hopcat_core.project import Project
 
 _KINDS = {

@@ -3,23 +3,24 @@
 from typing import TYPE_CHECKING
 
 from hopcat_core.models import sqltext
-from hopcat_core.models.business import SqlTable
-from hopcat_core.models.modelset import ModelSet
+from hopcat_core.models.kinds.sql import SqlTable
 from hopcat_core.models.table import Query, Table
 
 if TYPE_CHECKING:
     from sqlglot import exp
     from sqlglot.optimizer.scope import Scope
 
+    from hopcat_core.models.modelset import ModelSet
 
-def written_sql(models: ModelSet, table: Table) -> list[str]:
+
+def written_sql(models: "ModelSet", table: Table) -> list[str]:
     """The SQL of the table and of the SQL tables behind it, before variables are filled in."""
     behind = [other for other in models.upstream(table) if isinstance(other, SqlTable)]
     own = [query.written or query.sql for query in table.queries]
     return own + [sql for other in behind for sql in written_sql(models, other)]
 
 
-def formula(models: ModelSet, table: Table, query: Query, column: str) -> str:
+def formula(models: "ModelSet", table: Table, query: Query, column: str) -> str:
     """How the query computes a column, followed through subqueries, CTEs and the models' SQL tables.
 
     For `SELECT cents / 100 AS amount FROM (SELECT s.price AS cents FROM sales AS s)` it is `price / 100`.
@@ -35,7 +36,7 @@ def formula(models: ModelSet, table: Table, query: Query, column: str) -> str:
 
 
 class _Formulas:
-    def __init__(self, models: ModelSet, table: Table, dialect: str) -> None:
+    def __init__(self, models: "ModelSet", table: Table, dialect: str) -> None:
         self.models, self.table, self.dialect = models, table, sqltext.sqlglot_dialect(dialect)
         self._open: set[tuple[int, str]] = set()
         """What is being followed, since a recursive CTE reads itself."""

@@ -13,9 +13,10 @@ from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.base.layout import Layout, by_name
 from hopcat_core.catalog import Catalog, Record, layout_of, open_catalog, published_catalog
 from hopcat_core.models import sqltext
-from hopcat_core.models.dimensional import Ranges
+from hopcat_core.models.kinds.hub import Hub
+from hopcat_core.models.kinds.reference import Reference
 from hopcat_core.models.table import LAYERS, Model, Query, Table
-from hopcat_core.models.vault import Hub, Reference, VaultTable
+from hopcat_core.models.vault import VaultTable
 from hopcat_core.project import Project
 from hopcat_core.project.config import Group
 
@@ -102,7 +103,7 @@ class ModelSet:
         found: dict[str, tuple[Table, Model]] = {}
         for model in self.models:
             for table in sorted(model.tables, key=lambda each: each.rank):
-                if isinstance(table, Ranges):
+                if not table.is_stored:
                     continue
                 first, owner = found.get(table.id, (None, model))
                 if first is None or not first.managed:
@@ -154,6 +155,14 @@ class ModelSet:
     def model_of(self, table: Table) -> Model | None:
         """None for a table of a model outside the group."""
         return self._defined[table.id][1] if table.id in self._defined else None
+
+    @cached_property
+    def _trackers(self) -> dict[str, Table]:
+        return {table.tracks.id: table for table in self.tables if table.tracks}
+
+    def tracker_of(self, satellite: Table) -> Table | None:
+        """The group's table that records a satellite's deletions."""
+        return self._trackers.get(satellite.id)
 
     def table(self, name: str) -> Table:
         known = [(each, table) for table in self.tables for each in (table.name, table.physical, table.id)]

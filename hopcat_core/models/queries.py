@@ -2,26 +2,9 @@
 
 from hopcat_core.catalog import Record
 from hopcat_core.models import sqltext
-from hopcat_core.models.business import SqlTable
-from hopcat_core.models.dimensional import Dimension, Fact, Junk, Role
+from hopcat_core.models.kinds.sql import SqlTable
 from hopcat_core.models.modelset import ModelSet
 from hopcat_core.models.table import Query, Table
-
-
-def query_fields(table: Table) -> list[str]:
-    """The columns that a dimension or fact takes from its query."""
-    match table:
-        case Dimension():
-            sources = (attribute.source for attribute in table.attributes)
-            names = [*table.key, *sources, *table.order_by, table.effective, table.surrogate_source]
-        case Junk():
-            names = [*table.fields, table.surrogate_source]
-        case Fact():
-            names = [name for c in table.columns for name in (c.fields if isinstance(c, Role) else [c])]
-            names.append(table.as_of)
-        case _:
-            names = []
-    return list(dict.fromkeys(filter(None, names)))
 
 
 def contract_fields(models: ModelSet, table: Table, source: str) -> list[str]:
@@ -34,7 +17,7 @@ def contract_fields(models: ModelSet, table: Table, source: str) -> list[str]:
         if tree is None or (tree.is_star and isinstance(table, SqlTable)):
             return names
         read.update(column.name.casefold() for column in tree.find_all(exp.Column))
-        read.update(map(str.casefold, query_fields(table) if tree.is_star else ()))
+        read.update(map(str.casefold, table.query_fields if tree.is_star else ()))
     return [name for name in names if name.casefold() in read]
 
 

@@ -1,15 +1,28 @@
 """What all table kinds share."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 from hopcat_core.base.types import DataType
 from hopcat_core.project import WAREHOUSE
 
+if TYPE_CHECKING:
+    from hopcat_core.models.kinds.hub import Hub
+    from hopcat_core.models.kinds.link import Link
+    from hopcat_core.models.layout import Input, Layouts, TargetColumn
+    from hopcat_core.models.modelset import ModelSet
+
+Severity = Literal["error", "warning"]
+Findings = Iterator[tuple[Severity, str]]
+Meaning = Iterator[tuple[str, str]]
+"""Settings by their stored name. A name may be followed by a colon and what it is about."""
+BuildOf = Callable[["Table"], str]
+"""Gives what changes whenever a dimension counts its keys anew."""
 Layer = Literal["dv", "bv", "dm"]
 LAYERS: dict[Layer, str] = {"dv": "data_vault", "bv": "business_vault", "dm": "dimensional"}
 """In load order, each with the name of its list in a group."""
@@ -74,10 +87,15 @@ class Query:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Table:
+    """The members from `primary_key` on are what a kind overrides to say what it is."""
+
     kind: ClassVar[str]
     layer: ClassVar[Layer]
     rank: ClassVar[int] = 0
     """Within a model, kinds of lower rank load first."""
+    is_stored: ClassVar[bool] = True
+    counts_cycles: ClassVar[bool] = True
+    """Whether it gets its model's column for the number of the run."""
 
     name: str
     physical_name: str = ""
@@ -109,6 +127,66 @@ class Table:
     def queries(self) -> tuple[Query, ...]:
         return ()
 
+    @property
+    def primary_key(self) -> tuple[str, ...]:
+        """The columns that identify a stored row; empty where nothing promises that."""
+        return ()
+
+    def lay_out(self, layouts: "Layouts") -> Iterator["TargetColumn"]:
+        """Its columns, each with what it is made from. Ask `Layouts.of` for them."""
+        yield from ()
+
+    @property
+    def columns_after_cycle(self) -> int:
+        return 0
+
+    @property
+    def row_inputs(self) -> list["Input"]:
+        """What it reads to decide its rows, without storing it."""
+        return []
+
+    @property
+    def joined_on(self) -> list["Input"]:
+        """Other tables' columns that it is joined on, for lineage."""
+        return []
+
+    @property
+    def references(self) -> list[tuple[str, "Hub | Link"]]:
+        """Each of its columns that points at a hub or link."""
+        return []
+
+    @property
+    def tracks(self) -> "Table | None":
+        """The table whose deletions it records."""
+        return None
+
+    @property
+    def query_fields(self) -> list[str]:
+        """The columns that it takes from its queries by name."""
+        return []
+
+    @property
+    def mirrors(self) -> bool:
+        """Whether it equals what it is made from, and so keeps nothing that has gone there."""
+        return False
+
+    @property
+    def recipe_of_rows(self) -> tuple[object, ...]:
+        """The settings whose change builds its rows again."""
+        return ()
+
+    def faults(self, models: "ModelSet") -> Findings:
+        """For the model check. After an error here, its columns are not worked out."""
+        yield from ()
+
+    def misfits(self, models: "ModelSet") -> Findings:
+        """For the model check: where it does not fit its contracts, or the tables around it."""
+        yield from ()
+
+    def meaning(self, models: "ModelSet", build_of: BuildOf) -> Meaning:
+        """The settings that its stored rows depend on. A load refuses a change in them."""
+        yield from ()
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Model:
@@ -127,3 +205,18 @@ class Model:
         yield from self.tables
         for table in self.tables:
             yield from table.parents
+
+
+def repeated(names: Iterable[str]) -> list[str]:
+    """Whatever their case."""
+    return [name for name, count in Counter(map(str.casefold, names)).items() if count > 1]
+
+
+def named_once(*names: str) -> list[str]:
+    """Without the empty ones and repeats."""
+    return list(dict.fromkeys(filter(None, names)))
+
+
+def listed(names: Sequence[str]) -> str:
+    """As the value of a setting in `Table.meaning`."""
+    return ", ".join(names).casefold() or "none"

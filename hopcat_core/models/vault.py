@@ -1,14 +1,22 @@
-"""Raw Data Vault tables."""
+"""What the raw Data Vault's table kinds share: hash recipes, ghost rows and where keys come from."""
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
 
-from hopcat_core.models.table import Field, Table
+from hopcat_core.base.types import DataType
+from hopcat_core.models.layout import ColumnRole, Input, Layouts, TargetColumn
+from hopcat_core.models.spec import TableSpec
+from hopcat_core.models.table import Findings, Table
+
+if TYPE_CHECKING:
+    from hopcat_core.models.modelset import ModelSet
 
 Algorithm = Literal["md5", "sha1", "sha256", "sha512"]
 OrphanPolicy = Literal["pass", "infer", "sentinel", "quarantine", "fail"]
 KeyFields = tuple[tuple[str, ...], ...]
 """For each column of a hub's key, its source fields. Several fields make a composite column."""
+KeyMap = dict[str, list[str]]
 
 DIGEST_BYTES: dict[Algorithm, int] = {"md5": 16, "sha1": 20, "sha256": 32, "sha512": 64}
 
@@ -30,6 +38,13 @@ class Recipe:
     suffix: str = ""
     composed: bool = False
     """Hash a composite key's stored value instead of its parts."""
+
+    @property
+    def hash_type(self) -> DataType:
+        size = DIGEST_BYTES[self.algorithm]
+        if self.form == "binary":
+            return DataType("binary", size)
+        return DataType("text", 2 * size if self.form == "hex" else 4 * size - 1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,39 +74,10 @@ class VaultRules:
     quarantine_table: str = "dv_orphan_quarantine"
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class VaultTable(Table):
-    layer = "dv"
-
-    rules: VaultRules = VaultRules()
-    """The model's rules, with this table's own name for the record source column."""
-
-
 @dataclass(frozen=True)
 class HubFeed:
     source: str
     key: KeyFields
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Hub(VaultTable):
-    kind, rank = "hub", 1
-
-    hash_key: str
-    key: tuple[Field, ...]
-    """Each field's `source` is unused: `feeds` map them."""
-    feeds: tuple[HubFeed, ...]
-    allow_inferred: bool = True
-
-    @property
-    def sources(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(feed.source for feed in self.feeds))
-
-
-@dataclass(frozen=True)
-class LinkEnd:
-    hub: Hub
-    column: str
 
 
 @dataclass(frozen=True)
@@ -101,112 +87,66 @@ class LinkFeed:
     dependents: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Link(VaultTable):
-    kind, rank = "link", 2
-
-    hash_key: str
-    ends: tuple[LinkEnd, ...]
-    dependents: tuple[Field, ...] = ()
-    feeds: tuple[LinkFeed, ...]
-    orphans: OrphanPolicy = "pass"
-
-    @property
-    def sources(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(feed.source for feed in self.feeds))
-
-    @property
-    def parents(self) -> tuple[Table, ...]:
-        return tuple(end.hub for end in self.ends)
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Satellite(VaultTable):
-    kind, rank = "satellite", 3
-
-    parent: Hub | Link
-    feed: HubFeed | LinkFeed
-    """The source, and where the parent's key is in it."""
-    attributes: tuple[Field, ...]
-    driving_key: tuple[Field, ...] = ()
-    """Makes it multi-active: each value has a history of its own."""
-    order_by: tuple[str, ...] = ()
-    order_restarts: bool | None = False
-    """`order_by` orders rows only within one delivery, as a line number does. None for Hop's satellites, in
-    which a later load comes later: there, only an order that starts with a date holds across loads."""
-    store_record_source: bool = True
-    orphans: OrphanPolicy = "pass"
-
-    @property
-    def policy(self) -> OrphanPolicy:
-        """The orphan policy that its rows load under. A link's satellites go by the link's."""
-        return self.parent.orphans if isinstance(self.parent, Link) else self.orphans
-
-    @property
-    def driving_fields(self) -> tuple[str, ...]:
-        return tuple(field.source for field in self.driving_key)
-
-    @property
-    def grain_fields(self) -> tuple[str, ...]:
-        """The source fields of its parent's key and its driving key."""
-        return key_fields(self.feed) + self.driving_fields
-
-    @property
-    def sources(self) -> tuple[str, ...]:
-        return (self.feed.source,)
-
-    @property
-    def parents(self) -> tuple[Table, ...]:
-        return (self.parent,)
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Status(VaultTable):
-    """Whether each key of a satellite is in its source's latest snapshot."""
-
-    kind, rank = "status", 4
-
-    satellite: Satellite
-    column: str = "record_status"
-    active: str = "ACTIVE"
-    deleted: str = "DELETED"
-    every_load: bool = False
-    allow_empty: bool = False
-
-    @property
-    def sources(self) -> tuple[str, ...]:
-        return self.satellite.sources
-
-    @property
-    def parents(self) -> tuple[Table, ...]:
-        return (self.satellite.parent,)
-
-
-@dataclass(frozen=True)
-class ReferenceFeed:
-    source: str
-    fields: tuple[str, ...]
-    """The source field of each key column, then of each attribute."""
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Reference(VaultTable):
-    kind = "reference"
-
-    key: tuple[Field, ...]
-    attributes: tuple[Field, ...]
-    feeds: tuple[ReferenceFeed, ...]
-    mode: Literal["replace", "merge"] = "replace"
-    """`merge` keeps the keys that the sources lack."""
-    allow_empty: bool = False
-
-    @property
-    def sources(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(feed.source for feed in self.feeds))
-
-
 def key_fields(feed: HubFeed | LinkFeed) -> tuple[str, ...]:
     """Every source field that goes into the feed's hash key."""
     if isinstance(feed, HubFeed):
         return tuple(field for column in feed.key for field in column)
     return (*(field for end in feed.ends for column in end for field in column), *feed.dependents)
+
+
+class KeyInput(NamedTuple):
+    """A source field that is part of a key, and where its earlier values are stored."""
+
+    source: str
+    field: str
+    holder: "VaultTable"
+    column: str
+    """Empty where it is stored joined with other fields."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class VaultTable(Table):
+    layer = "dv"
+    takes_files_one_by_one: ClassVar[bool] = False
+    """Whether its rows depend on a folder being read as one delivery or as several."""
+
+    rules: VaultRules = VaultRules()
+    """The model's rules, with this table's own name for the record source column."""
+
+    @property
+    def hub_keys(self) -> list[tuple[str, KeyFields]]:
+        """The source and fields of every hub key that it hashes."""
+        return []
+
+    def key_inputs(self) -> Iterator[KeyInput]:
+        yield from ()
+
+    def hash_column(
+        self, layouts: Layouts, name: str, role: ColumnRole, feeds: Sequence[HubFeed | LinkFeed]
+    ) -> TargetColumn:
+        inputs = (Input(feed.source, field, "hash") for feed in feeds for field in key_fields(feed))
+        return layouts.made(self, name, role, inputs, self.rules.recipe.hash_type)
+
+    def record_source_column(self, layouts: Layouts) -> TargetColumn:
+        records = {name: layouts.models.contracts.record(name) for name in self.sources if self.managed}
+        inputs = [Input(n, f) for n, record in records.items() if (f := record.source.source_indicator_field)]
+        text = DataType("text", self.rules.record_source_length)
+        return layouts.made(self, self.rules.record_source, "technical", inputs, text)
+
+    def misfits(self, models: "ModelSet") -> Findings:
+        recipe = self.rules.recipe
+        if recipe.style == "safe" and not (recipe.delimiter and recipe.null):
+            yield "error", "The safe hash style needs a delimiter and a placeholder."
+        for parent in self.parents:
+            if isinstance(parent, VaultTable) and parent.rules.recipe != recipe:
+                theirs = asdict(parent.rules.recipe)
+                odd = ", ".join(key for key, value in asdict(recipe).items() if value != theirs[key])
+                yield (
+                    "error",
+                    f"Its keys would not match those of {parent.name}: the hash settings differ in {odd}.",
+                )
+
+
+class VaultTableSpec(TableSpec):
+    types: dict[str, str] = {}
+    """SQL types of columns that should not take their source field's."""

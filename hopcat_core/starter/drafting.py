@@ -18,8 +18,9 @@ from hopcat_core.hop.hsm import read_source_model
 from hopcat_core.models import ModelSet
 from hopcat_core.models.generate import Draft, draft_vault
 from hopcat_core.models.generate_keys import Entity, from_contracts, from_relationships
+from hopcat_core.models.kinds.hub import Hub
 from hopcat_core.models.source_model import Relationship
-from hopcat_core.models.vault import Hub, Recipe, key_fields
+from hopcat_core.models.vault import Recipe, key_fields
 from hopcat_core.project import WAREHOUSE, Project
 from hopcat_core.sources.derived import Definitions, feed_records, field_origins
 from hopcat_core.starter.editing import flow

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from hopcat_core.base.sql import literal
-from hopcat_core.models.business import Pit, Scd2, Scd2Input
-from hopcat_core.models.layout import grain, primary_key
-from hopcat_core.models.vault import Status
+from hopcat_core.models.kinds.pit import Pit
+from hopcat_core.models.kinds.scd2 import Scd2, Scd2Input
+from hopcat_core.models.kinds.status import Status
 from hopcat_core.verify.subject import (
     Rule,
     Subject,
@@ -22,7 +22,7 @@ _LAST_MOMENT = literal(datetime.max.replace(microsecond=0))
 
 def scd2_rules(subject: Subject, table: Scd2, *, current: bool) -> Iterator[Rule]:
     """With `current`, it must also have taken in its satellites' latest rows."""
-    key = grain(table.inputs[0].satellite)
+    key = table.inputs[0].satellite.grain
     start, end = subject.column(table.valid_from), subject.column(table.valid_to)
     example, open_end = subject.values([*key, table.valid_from, table.valid_to]), literal(table.open_end)
     yield no_nulls(subject, [key[0], table.valid_from, table.valid_to], subject.rebuild)
@@ -48,7 +48,7 @@ def scd2_rules(subject: Subject, table: Scd2, *, current: bool) -> Iterator[Rule
 
 def _open_versions(subject: Subject, table: Scd2) -> Iterator[Rule]:
     """Each key that is not deleted has an open version, and no other does."""
-    key = grain(table.inputs[0].satellite)
+    key = table.inputs[0].satellite.grain
     is_open = f"{subject.column(table.valid_to)} = {literal(table.open_end)}"
     joined, deleted = (
         _status_at(subject, table, table.status, _LAST_MOMENT) if table.status else ("", "FALSE")
@@ -58,7 +58,7 @@ def _open_versions(subject: Subject, table: Scd2) -> Iterator[Rule]:
     yield Rule(rows, subject.values(key), "extra row", problem, subject.rebuild)
     for input_ in table.inputs:
         satellite = subject.other(input_.satellite)
-        own = satellite.values(grain(input_.satellite))
+        own = satellite.values(input_.satellite.grain)
         if table.status:
             joined, deleted = _status_at(satellite, table, table.status, _LAST_MOMENT, list(own))
         live = f"{satellite.name} AS t {joined} WHERE NOT {deleted}"
@@ -87,17 +87,17 @@ def _status_at(
 ) -> tuple[str, str]:
     """A join for the rows `t` of `subject`, and the condition that their key was deleted at that moment."""
     stored, dated = subject.other(status), status.rules.load_date
-    history = spans(stored, grain(status.satellite), dated, dated, [stored.value(status.column)])
-    joined = _as_of(subject, key or list(grain(table.inputs[0].satellite)), history, "d", moment)
+    history = spans(stored, status.satellite.grain, dated, dated, [stored.value(status.column)])
+    joined = _as_of(subject, key or list(table.inputs[0].satellite.grain), history, "d", moment)
     return joined, f"coalesce(d.c0 = {literal(status.deleted)}, FALSE)"
 
 
 def _differing(subject: Subject, table: Scd2, input_: Scd2Input, moment: str) -> Rule:
     """Versions whose values are not those of one satellite's row at that moment."""
-    satellite, key = subject.other(input_.satellite), list(grain(table.inputs[0].satellite))
+    satellite, key = subject.other(input_.satellite), list(table.inputs[0].satellite.grain)
     fields = [field for field in input_.columns if subject.has(field.name) and satellite.has(field.source)]
     values = [subject.compared(field.name, satellite.value(field.source)) for field in fields]
-    history = spans(satellite, grain(input_.satellite), input_.time, input_.satellite.rules.load_date, values)
+    history = spans(satellite, input_.satellite.grain, input_.time, input_.satellite.rules.load_date, values)
     joins = _as_of(subject, key, history, "s", moment)
     expected = [f"s.c{i}" for i in range(len(fields))]
     for status in table.part_statuses:
@@ -121,7 +121,7 @@ def _differing(subject: Subject, table: Scd2, input_: Scd2Input, moment: str) ->
 
 
 def pit_rules(subject: Subject, table: Pit) -> Iterator[Rule]:
-    hash_key, snapshot = key = primary_key(table)
+    hash_key, snapshot = key = table.primary_key
     yield no_nulls(subject, key, subject.rebuild)
     yield unique(subject, key, subject.rebuild)
     parent = subject.other(table.parent)

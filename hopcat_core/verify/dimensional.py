@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 from hopcat_core.base import types
 from hopcat_core.base.sql import literal
-from hopcat_core.models.dimensional import Dimension, Fact, Junk, Ranges, Role
-from hopcat_core.models.layout import member_key, primary_key
+from hopcat_core.models.kinds.dimension import Dimension
+from hopcat_core.models.kinds.fact import Fact, Role
+from hopcat_core.models.kinds.junk import Junk
+from hopcat_core.models.kinds.ranges import Ranges
 from hopcat_core.verify.subject import Rule, Subject, no_nulls, not_in_future, unique, with_neighbour
 from hopcat_core.warehouse.kinds.roles import unknown_key
 from hopcat_core.warehouse.sql.values import Value, convert
@@ -18,7 +20,7 @@ def dimension_rules(subject: Subject, table: Dimension) -> Iterator[Rule]:
     yield not_in_future(subject, rules.load_date)
     if table.surrogate and not table.surrogate_source:
         yield no_nulls(subject, [table.surrogate], _MEND)
-    yield unique(subject, primary_key(table), _MEND)
+    yield unique(subject, table.primary_key, _MEND)
     if not table.versioned:
         if table.surrogate:
             yield unique(subject, table.key, _MEND)
@@ -62,7 +64,7 @@ def _dangling(subject: Subject, table: Fact, role: Role, dimension: Dimension | 
     a fact had before it gained the role.
     """
     engine, stored, key = subject.engine, subject.other(dimension), subject.value(role.column)
-    member = stored.value(member_key(dimension), "d")
+    member = stored.value(dimension.member_key, "d")
     targets, conditions = [member], []
     if role.how == "copy" and isinstance(dimension, Dimension) and len(dimension.key) == 1:
         targets.append(stored.value(dimension.key[0], "d"))

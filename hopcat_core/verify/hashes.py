@@ -4,7 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from hopcat_core.base import types
 from hopcat_core.base.sql import literal
-from hopcat_core.models.vault import Hub, HubFeed, Link, Recipe
+from hopcat_core.models.kinds.hub import Hub
+from hopcat_core.models.kinds.link import Link
+from hopcat_core.models.vault import HubFeed, Recipe
 from hopcat_core.verify.subject import Rule, Subject
 from hopcat_core.warehouse.deliveries.feed import Feed
 from hopcat_core.warehouse.kinds.new_keys import ghost_row

@@ -6,9 +6,11 @@ from datetime import datetime
 from hopcat_core.base import types
 from hopcat_core.base.sql import literal
 from hopcat_core.models import Query, Table, sqltext
-from hopcat_core.models.business import SqlTable
-from hopcat_core.models.dimensional import Dimension, Fact, Junk, Ranges
-from hopcat_core.models.layout import member_key
+from hopcat_core.models.kinds.dimension import Dimension
+from hopcat_core.models.kinds.fact import Fact
+from hopcat_core.models.kinds.junk import Junk
+from hopcat_core.models.kinds.ranges import Ranges
+from hopcat_core.models.kinds.sql import SqlTable
 from hopcat_core.verify.subject import Rule, Subject, by_place, lacking, listed, same
 from hopcat_core.warehouse.apply.inputs import Inputs
 from hopcat_core.warehouse.kinds.roles import unknown_key
@@ -145,7 +147,7 @@ class _Members:
         self.single = isinstance(dimension, Dimension) and len(dimension.key) == 1
         natural = stored.values(dimension.key if isinstance(dimension, Dimension) else dimension.fields)
         self.natural = list(by_place(natural, alias).values())
-        self.key = stored.value(member_key(dimension))
+        self.key = stored.value(dimension.member_key)
         first = f"min({self.key.sql}) {over(value.sql for value in natural.values())}"
         columns = {"sk": self.key.sql, "meant": first}
         self.moment = ""

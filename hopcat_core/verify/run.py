@@ -6,8 +6,11 @@ from functools import cache
 
 from hopcat_core.base.errors import HopcatError, ProjectError
 from hopcat_core.models import ModelSet, Table
-from hopcat_core.models.business import Pit, Scd2
-from hopcat_core.models.dimensional import Dimension, Fact, Junk
+from hopcat_core.models.kinds.dimension import Dimension
+from hopcat_core.models.kinds.fact import Fact
+from hopcat_core.models.kinds.junk import Junk
+from hopcat_core.models.kinds.pit import Pit
+from hopcat_core.models.kinds.scd2 import Scd2
 from hopcat_core.models.vault import VaultTable
 from hopcat_core.sources import Session, discover
 from hopcat_core.verify import business, dimensional, queries, sources, vault

@@ -4,20 +4,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from hopcat_core.base.sql import literal
-from hopcat_core.models.layout import grain
-from hopcat_core.models.vault import (
-    Hub,
-    HubFeed,
-    KeyFields,
-    Link,
-    LinkFeed,
-    OrphanPolicy,
-    Reference,
-    Satellite,
-    Status,
-    VaultTable,
-    key_fields,
-)
+from hopcat_core.models.kinds.hub import Hub
+from hopcat_core.models.kinds.link import Link
+from hopcat_core.models.kinds.reference import Reference
+from hopcat_core.models.kinds.satellite import Satellite
+from hopcat_core.models.kinds.status import Status
+from hopcat_core.models.vault import HubFeed, KeyFields, LinkFeed, OrphanPolicy, VaultTable, key_fields
 from hopcat_core.sources import DELIVERY
 from hopcat_core.verify.hashes import not_ghost
 from hopcat_core.verify.subject import Rule, Subject, by_place, lacking, listed
@@ -138,7 +130,7 @@ def _in_last_delivery(feed: Feed) -> str:
 
 def _latest(subject: Subject, satellite: Satellite, load_date: str, condition: str = "TRUE") -> str:
     """Each key's latest stored row, as `t`."""
-    key = [subject.compared(name).sql for name in grain(satellite)]
+    key = [subject.compared(name).sql for name in satellite.grain]
     back = f"rank() {over(key, f'{subject.column(load_date)} DESC')} AS hopcat_back"
     return f"(SELECT t.*, {back} FROM {subject.name} AS t) AS t WHERE hopcat_back = 1 AND {condition}"
 
@@ -149,7 +141,7 @@ def _grain(
     """A source row's values for the satellite's grain, and the rows that are loaded."""
     keyed = _keyed(subject, table, satellite.parent, feed, satellite.feed)
     values = [keyed.hash, *(feed.value(field.source) for field in satellite.driving_key)]
-    return dict(zip(grain(satellite), values, strict=True)), keyed.rows
+    return dict(zip(satellite.grain, values, strict=True)), keyed.rows
 
 
 def _satellite(subject: Subject, table: Satellite, feed: Feed) -> Rule:

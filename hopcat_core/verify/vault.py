@@ -5,8 +5,12 @@ from collections.abc import Iterator, Sequence
 from hopcat_core.base.layout import by_name
 from hopcat_core.base.sql import literal
 from hopcat_core.models import ModelSet
-from hopcat_core.models.layout import grain
-from hopcat_core.models.vault import Hub, HubFeed, Link, LinkFeed, Reference, Satellite, Status, VaultTable
+from hopcat_core.models.kinds.hub import Hub
+from hopcat_core.models.kinds.link import Link
+from hopcat_core.models.kinds.reference import Reference
+from hopcat_core.models.kinds.satellite import Satellite
+from hopcat_core.models.kinds.status import Status
+from hopcat_core.models.vault import HubFeed, LinkFeed, VaultTable
 from hopcat_core.verify.hashes import hash_rules
 from hopcat_core.verify.subject import Rule, Subject, no_nulls, not_in_future, unique, with_neighbour
 from hopcat_core.warehouse.kinds.payload import order_spans_loads
@@ -95,7 +99,7 @@ def _history(subject: Subject, table: Satellite | Status, satellite: Satellite) 
     yield no_nulls(subject, [parent.hash_key, load_date])
     yield unique(
         subject,
-        [*grain(satellite), load_date],
+        [*satellite.grain, load_date],
         "The key then has no single latest row. Keep the right one of them, and delete the others.",
         f"{subject.column(parent.hash_key)} IS NOT NULL",
     )
@@ -158,10 +162,10 @@ def _record_source(models: ModelSet, source: str) -> str:
 def _end_dates(subject: Subject, table: Satellite) -> Iterator[Rule]:
     start, end = table.rules.load_date, table.rules.load_end_date
     if end and subject.has(end):
-        rows = with_neighbour(subject, grain(table), start, hopcat_next=f"lead({subject.column(start)})")
+        rows = with_neighbour(subject, table.grain, start, hopcat_next=f"lead({subject.column(start)})")
         yield Rule(
             f"{rows} WHERE {subject.column(end)} IS DISTINCT FROM hopcat_next",
-            subject.values([*grain(table), start, end]),
+            subject.values([*table.grain, start, end]),
             "gap or overlap",
             f"Rows whose {end} is not the {start} of their key's next row",
             f"Set it to that {start}, and to NULL in each key's latest row.",
@@ -178,16 +182,16 @@ def _order(subject: Subject, table: Satellite) -> Iterator[Rule]:
     names = [name for field in table.order_by if (name := by_name(field, stored))]
     if len(names) < len(table.order_by) or not order_spans_loads(table, record):
         return
-    in_time = over(map(subject.column, grain(table)), dated := subject.column(table.rules.load_date))
+    in_time = over(map(subject.column, table.grain), dated := subject.column(table.rules.load_date))
     order = (subject.engine.sortable(value.sql, value.type) for value in subject.values(names).values())
     steps = (f"WHEN {now} <> lag({now}) {in_time} THEN {now} < lag({now}) {in_time}" for now in order)
     early = f"CASE {' '.join(steps)} END"
     if record.is_snapshot:
-        row = map(subject.column, (*grain(table), *(name for _, name in stored)))
+        row = map(subject.column, (*table.grain, *(name for _, name in stored)))
         early += f" AND row_number() {over(row, dated)} > 1"
     yield Rule(
         f"(SELECT t.*, {early} AS hopcat_early FROM {subject.name} AS t) AS t WHERE hopcat_early",
-        subject.values([*grain(table), *names]),
+        subject.values([*table.grain, *names]),
         "out of order",
         f"Rows that were stored after one with a later {', '.join(names)}",
         "The key's latest row may not be its latest state. Delete these keys' rows, and deliver all their "

@@ -14,7 +14,6 @@ from support import write
 
 from hopcat_core import load_group, open_project
 from hopcat_core.base.sql import quote, quote_all
-from hopcat_core.models.layout import primary_key
 
 WAVES = {"initial": "2024-01-01", "2024-02": "2024-02-01", "2024-03": "2024-03-01"}
 UPSERTED = ("customer_demo", "customer_contact", "customer_address", "customer_prefs")
@@ -237,7 +236,7 @@ def test_a_warehouse_that_hop_loaded_is_continued_without_a_duplicate(retail):
     with kept_open(retail.vault):
         assert_reconciles(retail, ["initial", "2024-02"])
         for table in load_group(open_project(retail.home)).tables:
-            if key := primary_key(table):
+            if key := table.primary_key:
                 repeats = f"(SELECT 1 FROM {table.physical} GROUP BY {quote_all(key)} HAVING count(*) > 1) q"
                 assert retail.count(repeats) == 0, table.name
 

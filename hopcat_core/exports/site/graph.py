@@ -5,7 +5,7 @@ from typing import Any
 from hopcat_core.base.secrets import redact
 from hopcat_core.lineage import ROWS, Node, Ref, build_lineage
 from hopcat_core.models import ModelSet, Table
-from hopcat_core.models.dimensional import Fact
+from hopcat_core.models.kinds.fact import Fact
 
 
 def graph_part(models: ModelSet) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from msgspec import structs
 from hopcat_core.base.errors import ProjectError, SourceError, SourceGone
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.catalog import Record, layout_of
-from hopcat_core.models.check import family
+from hopcat_core.models.mappings import family
 from hopcat_core.models.source_model import Feed, Origin, QueryFeed, TableFeed
 from hopcat_core.project import Project
 from hopcat_core.sources import database

@@ -12,9 +12,10 @@ from hopcat_core.base.text import counted
 from hopcat_core.base.types import TIMESTAMP
 from hopcat_core.catalog import Record
 from hopcat_core.models import Query
-from hopcat_core.models.layout import primary_key
+from hopcat_core.models.kinds.fact import Fact
+from hopcat_core.models.kinds.reference import Reference
 from hopcat_core.models.queries import change_feeds
-from hopcat_core.models.vault import Hub, Link, Satellite, Status
+from hopcat_core.models.vault import VaultTable
 from hopcat_core.warehouse.journal.writer import Dated, Site, Writer
 from hopcat_core.warehouse.options import update_command
 from hopcat_core.warehouse.plan.review import Review, T
@@ -214,8 +215,10 @@ class Load(Review[T]):
     def dated(self) -> Dated | None:
         """How the rows of this load can be told from all earlier ones, where they can."""
         latest = self.extent[1]
-        if not isinstance(self.table, Hub | Link | Satellite | Status) or (
-            latest and latest >= self.load_date
+        if (
+            not isinstance(self.table, VaultTable)
+            or isinstance(self.table, Reference)
+            or (latest and latest >= self.load_date)
         ):
             return None
         return Dated(self.stored(self.table.rules.load_date).name, self.load_date)
@@ -256,7 +259,9 @@ class Load(Review[T]):
 
     def _changed(self, rows: str, differences: Differences, where: str) -> int:
         """How many of the rows that the table lacks take the place of one with the same key."""
-        key = ", ".join(map(self.column, getattr(self.table, "grain", ()) or primary_key(self.table)))
+        key = ", ".join(
+            map(self.column, self.table.grain if isinstance(self.table, Fact) else self.table.primary_key)
+        )
         if not (key and differences.lacks and differences.stale):
             return 0
         new_keys = f"(SELECT {key} FROM {rows} EXCEPT ALL SELECT {key} FROM {self._within(where)}) AS x"

@@ -12,7 +12,7 @@ from hopcat_core.base.sql import quote
 from hopcat_core.base.types import DataType
 from hopcat_core.catalog import Record
 from hopcat_core.models import Query, Table
-from hopcat_core.models.business import SqlTable
+from hopcat_core.models.kinds.sql import SqlTable
 from hopcat_core.sources import Rows
 from hopcat_core.warehouse.apply.inputs import Inputs
 from hopcat_core.warehouse.apply.load import Counts

@@ -11,9 +11,9 @@ from hopcat_core.base.errors import LoadError
 from hopcat_core.base.layout import Layout
 from hopcat_core.base.sql import literal
 from hopcat_core.models import Table, Target
-from hopcat_core.models.business import SqlTable
+from hopcat_core.models.kinds.satellite import Satellite
+from hopcat_core.models.kinds.sql import SqlTable
 from hopcat_core.models.layout import TargetColumn
-from hopcat_core.models.vault import Satellite
 from hopcat_core.warehouse import kinds
 from hopcat_core.warehouse.apply.inputs import Inputs
 from hopcat_core.warehouse.apply.load import Counts, Load
@@ -191,7 +191,7 @@ class Applier(Filler):
         if (before := self.states.lasting(name)) != lasting(plan.state):
             entry.state = before
         entry.references = [
-            Reference(column, place_of(parent), parent.hash_key) for column, parent in ddl.references(table)
+            Reference(column, place_of(parent), parent.hash_key) for column, parent in table.references
         ]
         if not entry.references:
             entry.reads = [place_of(parent) for parent in self.models.upstream(table)]

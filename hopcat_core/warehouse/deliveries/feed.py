@@ -10,8 +10,7 @@ from hopcat_core.base.sql import literal
 from hopcat_core.base.types import DataType
 from hopcat_core.catalog import Record, layout_of
 from hopcat_core.catalog.hop_types import HOP_TYPES, hop_size
-from hopcat_core.models import Table
-from hopcat_core.models.vault import Hub, HubFeed, KeyFields, Link, LinkFeed, Recipe, Satellite, Status
+from hopcat_core.models.vault import KeyFields, Recipe
 from hopcat_core.sources import DELIVERY
 from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.sql import keys
@@ -135,17 +134,3 @@ class Feed:
         return Value(
             literal(name), DataType("text", len(name)), f"The source indicator of {self.record.name}"
         )
-
-
-def hub_keys(table: Table) -> list[tuple[str, KeyFields]]:
-    """The source and fields of every hub key that a table hashes."""
-    feeds: tuple[HubFeed | LinkFeed, ...] = ()
-    if isinstance(table, Hub | Link):
-        feeds = table.feeds
-    elif isinstance(table, Satellite | Status):
-        feeds = ((table.satellite if isinstance(table, Status) else table).feed,)
-    return [
-        (feed.source, key)
-        for feed in feeds
-        for key in ([feed.key] if isinstance(feed, HubFeed) else feed.ends)
-    ]

@@ -11,11 +11,15 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from hopcat_core.base.layout import Layout
+from hopcat_core.base.signature import signature
 from hopcat_core.models import Table
-from hopcat_core.models.vault import Hub, Link, Satellite, key_fields
+from hopcat_core.models.kinds.hub import Hub
+from hopcat_core.models.kinds.link import Link
+from hopcat_core.models.kinds.satellite import Satellite
+from hopcat_core.models.vault import key_fields
 from hopcat_core.warehouse.deliveries.feed import Feed, HubKey
 from hopcat_core.warehouse.engines import Engine
-from hopcat_core.warehouse.journal.state import Facts, State, States, signature
+from hopcat_core.warehouse.journal.state import Facts, State, States
 from hopcat_core.warehouse.plan.ddl import name_of
 from hopcat_core.warehouse.sql.clauses import aliased
 

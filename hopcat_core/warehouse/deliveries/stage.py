@@ -15,13 +15,12 @@ from hopcat_core.base.sql import quote
 from hopcat_core.catalog import Record, layout_of
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.models.layout import Layouts
-from hopcat_core.models.queries import query_fields
 from hopcat_core.models.vault import VaultTable
 from hopcat_core.project.connections import parse_url
 from hopcat_core.sources import DELIVERY, Rows
 from hopcat_core.sources.files import file_mode
 from hopcat_core.warehouse.deliveries.content import ContentGate
-from hopcat_core.warehouse.deliveries.feed import Feed, HubKey, hub_keys
+from hopcat_core.warehouse.deliveries.feed import Feed, HubKey
 from hopcat_core.warehouse.deliveries.seen import Seen, Staged, identity_of
 from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.journal.state import Profile, States
@@ -63,7 +62,7 @@ class Stage:
             return list(filter(None, map(layout.column, self.layouts.source_fields(table).get(source, ()))))
         columns = list(layout.columns)
         if all(query.is_whole_contract for query in table.queries):
-            named = [layout.column(name) for name in query_fields(table)]
+            named = [layout.column(name) for name in table.query_fields]
             columns = [column for column in columns if column in named] if named and all(named) else columns
         there = self.live.get(self.models.contracts.record(source).key)
         return [column for column in columns if not there or there.column(column.physical)]
@@ -89,7 +88,7 @@ class Stage:
                 source = wanted.setdefault(record.key, _Wanted(record))
                 source.readers.setdefault(table, set()).update(c.name for c in self.columns_read(table, name))
                 if isinstance(table, VaultTable):
-                    keys = (key for contract, key in hub_keys(table) if contract == name)
+                    keys = (key for contract, key in table.hub_keys if contract == name)
                     source.hashes.setdefault(table, []).extend((table.rules.recipe, key) for key in keys)
         with self.engine.transaction(snapshot=True):
             for source in wanted.values():

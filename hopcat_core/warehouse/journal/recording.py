@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from hopcat_core.base.layout import Column
+from hopcat_core.base.signature import signature
 from hopcat_core.base.sql import literal, quote, quote_all
 from hopcat_core.models import Table
 from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.journal.entries import Appended, Changed, Copied, Entry, Filled, Place, Viewed
-from hopcat_core.warehouse.journal.state import States, signature
+from hopcat_core.warehouse.journal.state import States
 from hopcat_core.warehouse.journal.writer import Dated, Site, Writer
 from hopcat_core.warehouse.sql.changes import COUNT, signed_differences, totals
 from hopcat_core.warehouse.sql.clauses import aliased

@@ -1,6 +1,5 @@
 """What hopcat remembers of each table, kept in the warehouse so that it commits with the table's rows."""
 
-import hashlib
 import os
 from collections.abc import Callable
 from datetime import datetime
@@ -13,11 +12,6 @@ from hopcat_core.warehouse.engines import Engine
 STATE_TABLE = "hopcat_state"
 _FORMAT = "format"
 """The row that holds the format's version. A table's name is always quoted, so none is spelled like it."""
-
-
-def signature(*things: object) -> str:
-    """Changes when any of them does. Only state that can be worked out again may depend on it."""
-    return hashlib.sha256(repr(things).encode()).hexdigest()[:16]
 
 
 class Facts(msgspec.Struct, omit_defaults=True):

@@ -10,7 +10,7 @@ from hopcat_core.base.errors import LoadError, unknown
 from hopcat_core.base.layout import by_name
 from hopcat_core.base.sql import literal
 from hopcat_core.models import Table
-from hopcat_core.models.dimensional import Calendar, CalendarField
+from hopcat_core.models.kinds.calendar import Calendar, CalendarField
 from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.plan.review import Review
 from hopcat_core.warehouse.sql.values import Value

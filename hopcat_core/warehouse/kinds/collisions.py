@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 
 from hopcat_core.base.errors import LoadError
-from hopcat_core.models.vault import Hub, KeyFields, Link, VaultTable
+from hopcat_core.models.kinds.hub import Hub
+from hopcat_core.models.kinds.link import Link
+from hopcat_core.models.vault import KeyFields, VaultTable
 from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.deliveries.feed import Feed
 from hopcat_core.warehouse.sql import keys

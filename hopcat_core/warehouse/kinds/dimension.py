@@ -15,9 +15,7 @@ from hopcat_core.base import types
 from hopcat_core.base.errors import LoadError
 from hopcat_core.base.sql import literal, quote
 from hopcat_core.models import Query
-from hopcat_core.models.dimensional import Dimension
-from hopcat_core.models.layout import member_key
-from hopcat_core.models.queries import query_fields
+from hopcat_core.models.kinds.dimension import Dimension
 from hopcat_core.models.table import OPEN_START
 from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.apply.working import Working
@@ -37,7 +35,7 @@ def check(review: Review[Dimension]) -> None:
     else:
         _refuse_lost_versions(review)
     if not isinstance(table.rows, Query):
-        calendar_rows(review, table.rows, query_fields(table))  # raises for a field that it cannot generate
+        calendar_rows(review, table.rows, table.query_fields)  # raises for a field that it cannot generate
         return
     for name, column in zip(table.key, map(review.queries(table.rows).column, table.key), strict=True):
         if column:
@@ -146,7 +144,7 @@ class _DimensionLoad(DimensionRows):
         start = load.column(rules.load_date, "t")
         if table.effective:  # it was loaded from its member's latest row
             start = f"coalesce(n.t, {start})"
-        name = member_key(table)
+        name = table.member_key
         is_unknown = f"{load.column(name, 't')} = {unknown_key(load.stored(name).type)}"
         start = f"CASE WHEN {is_unknown} THEN {literal(OPEN_START)} ELSE {start} END"
         row = {each.name: load.column(each.name, "t") for each in load.wanted}
@@ -257,7 +255,7 @@ class _DimensionLoad(DimensionRows):
         """Its row, if the table should have one and does not."""
         load, table = self.load, self.table
         by_own_key = len(table.key) == 1 and isinstance(table.rows, Query)
-        name = member_key(table)
+        name = table.member_key
         if not (table.surrogate or by_own_key) or (key := unknown_key(load.stored(name).type)) == "NULL":
             return []
         taken = [f"{load.name} WHERE {load.column(name)} = {key}"] * (not load.empty)

@@ -9,9 +9,9 @@ from hopcat_core.base.errors import LoadError
 from hopcat_core.base.layout import Column
 from hopcat_core.base.sql import literal
 from hopcat_core.models import Query
-from hopcat_core.models.business import Scd2
-from hopcat_core.models.dimensional import Dimension
-from hopcat_core.models.queries import change_feeds, keeps_every_row, query_fields
+from hopcat_core.models.kinds.dimension import Dimension
+from hopcat_core.models.kinds.scd2 import Scd2
+from hopcat_core.models.queries import change_feeds, keeps_every_row
 from hopcat_core.models.vault import VaultRules
 from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.apply.working import Working
@@ -49,9 +49,9 @@ class DimensionRows:
         """One row of the query for each member and start."""
         load, table, engine = self.load, self.table, self.engine
         if isinstance(table.rows, Query):
-            relation, source = load.query(table.rows, query_fields(table))
+            relation, source = load.query(table.rows, table.query_fields)
         else:
-            relation, source = calendar_rows(load, table.rows, query_fields(table))
+            relation, source = calendar_rows(load, table.rows, table.query_fields)
         values = self.key.put(source[name] for name in table.key)
         values |= self.attributes.put(source[attribute.source] for attribute in table.attributes)
         values |= {alias: load.null(name) for alias, name in self.surrogate.names.items()}

@@ -8,11 +8,10 @@ Under `replace` it equals its query. Under `append` and `merge` it keeps its row
 """
 
 from hopcat_core.base.errors import LoadError
-from hopcat_core.models.dimensional import Fact
+from hopcat_core.models.kinds.fact import GRAIN, Fact
 from hopcat_core.warehouse.apply.load import Counts, Load
 from hopcat_core.warehouse.kinds import kept_facts
 from hopcat_core.warehouse.kinds.fact_rows import FactRows
-from hopcat_core.warehouse.plan.meaning import GRAIN
 from hopcat_core.warehouse.plan.review import Review
 
 

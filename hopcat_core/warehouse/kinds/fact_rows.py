@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 
 from hopcat_core.base.errors import LoadError
-from hopcat_core.models.dimensional import Fact, Role
-from hopcat_core.models.queries import query_fields
+from hopcat_core.models.kinds.fact import Fact, Role
 from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.kinds.roles import RoleKey, add_unknown_day, is_versioned, role_key
 from hopcat_core.warehouse.sql.clauses import numbered
@@ -15,7 +14,7 @@ class FactRows:
     def __init__(self, load: Load[Fact]) -> None:
         self.load, self.table, self.engine = load, load.table, load.engine
         table = load.table
-        self._relation, self._source = load.query(table.query, query_fields(table))
+        self._relation, self._source = load.query(table.query, table.query_fields)
         fields = [name for role in table.roles if role.how != "copy" for name in role.fields]
         if any(map(is_versioned, table.roles)):
             fields.append(table.as_of)

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 from hopcat_core.base.layout import Column
 from hopcat_core.base.sql import quote, quote_all
-from hopcat_core.models.dimensional import Fact, Role
+from hopcat_core.models.kinds.fact import Fact, Role
 from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.apply.working import Working
 from hopcat_core.warehouse.kinds.fact_rows import FactRows

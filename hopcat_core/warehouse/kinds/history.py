@@ -6,8 +6,8 @@ from itertools import dropwhile
 from hopcat_core.base.errors import LoadError
 from hopcat_core.base.sql import literal
 from hopcat_core.base.text import first_few
-from hopcat_core.models.layout import grain
-from hopcat_core.models.vault import Satellite, Status
+from hopcat_core.models.kinds.satellite import Satellite
+from hopcat_core.models.kinds.status import Status
 from hopcat_core.sources.earlier import name_order
 from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.apply.working import Working
@@ -21,7 +21,7 @@ class History:
         feed = load.feed(satellite.feed.source)
         assert feed is not None
         self.load, self.feed, self.rules = load, feed, load.table.rules
-        self.grain = Working(load, "g", grain(satellite))
+        self.grain = Working(load, "g", satellite.grain)
         self.source = Working(load, "rs", [self.rules.record_source] * satellite.store_record_source)
         """The record source column, or none."""
         self.parent = parent_key(load, satellite, feed)

@@ -1,6 +1,7 @@
 """A hub gets each key once, from the first source that delivers it."""
 
-from hopcat_core.models.vault import Hub, key_fields
+from hopcat_core.models.kinds.hub import Hub
+from hopcat_core.models.vault import key_fields
 from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.apply.working import Working
 from hopcat_core.warehouse.kinds.collisions import refuse_key_collisions

@@ -2,8 +2,7 @@
 
 from hopcat_core.base.errors import LoadError
 from hopcat_core.base.sql import literal
-from hopcat_core.models.dimensional import Junk
-from hopcat_core.models.queries import query_fields
+from hopcat_core.models.kinds.junk import Junk
 from hopcat_core.models.vault import Recipe
 from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.apply.working import Working
@@ -23,7 +22,7 @@ def load(load: Load[Junk]) -> None:
     fields, key = Working(load, "k", table.fields), load.column(table.surrogate)
     selects = []
     for query in table.rows:
-        relation, source = load.query(query, query_fields(table))
+        relation, source = load.query(query, table.query_fields)
         values = fields.put(source[name] for name in table.fields)
         if table.surrogate_source:
             values["sk"] = load.put(table.surrogate, source[table.surrogate_source])

@@ -16,7 +16,7 @@ from collections.abc import Iterator, Sequence
 from hopcat_core.base.errors import LoadError
 from hopcat_core.base.sql import literal, quote
 from hopcat_core.base.text import counted
-from hopcat_core.models.dimensional import Fact, Role
+from hopcat_core.models.kinds.fact import Fact, Role
 from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.kinds.fact_rows import FactRows
 from hopcat_core.warehouse.kinds.held_facts import HeldFacts

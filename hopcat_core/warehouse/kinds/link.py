@@ -1,6 +1,7 @@
 """A link gets each combination of hub keys once."""
 
-from hopcat_core.models.vault import Link, key_fields
+from hopcat_core.models.kinds.link import Link
+from hopcat_core.models.vault import key_fields
 from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.apply.working import Working
 from hopcat_core.warehouse.kinds.collisions import refuse_collisions

@@ -7,11 +7,11 @@ rows have since been deleted, edited or joined by a late one, the whole table is
 from collections.abc import Iterable
 from datetime import datetime
 
+from hopcat_core.base.signature import signature
 from hopcat_core.base.sql import literal, quote
 from hopcat_core.models import Table
 from hopcat_core.models.vault import VaultTable
 from hopcat_core.warehouse.apply.load import Load
-from hopcat_core.warehouse.journal.state import signature
 
 
 class Marks:

@@ -11,11 +11,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from hopcat_core.base.layout import Column
+from hopcat_core.base.signature import signature
 from hopcat_core.base.sql import quote
 from hopcat_core.models import Table
 from hopcat_core.models.layout import TargetColumn
 from hopcat_core.warehouse.apply.load import Load
-from hopcat_core.warehouse.journal.state import signature
 from hopcat_core.warehouse.journal.writer import SideTable
 from hopcat_core.warehouse.plan import ddl
 from hopcat_core.warehouse.sql.clauses import aliased

@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from hopcat_core.base.layout import Layout
 from hopcat_core.base.sql import literal
-from hopcat_core.models.vault import Ghost, Hub, Link
+from hopcat_core.models.kinds.hub import Hub
+from hopcat_core.models.kinds.link import Link
+from hopcat_core.models.vault import Ghost
 from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.apply.working import Working
 from hopcat_core.warehouse.engines import Engine

@@ -4,16 +4,10 @@ from dataclasses import dataclass, field
 
 from hopcat_core.base.errors import LoadError
 from hopcat_core.base.sql import literal
-from hopcat_core.models.vault import (
-    Hub,
-    HubFeed,
-    KeyFields,
-    Link,
-    LinkFeed,
-    OrphanPolicy,
-    Satellite,
-    VaultTable,
-)
+from hopcat_core.models.kinds.hub import Hub
+from hopcat_core.models.kinds.link import Link
+from hopcat_core.models.kinds.satellite import Satellite
+from hopcat_core.models.vault import HubFeed, KeyFields, LinkFeed, OrphanPolicy, VaultTable
 from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.deliveries.feed import Feed
 from hopcat_core.warehouse.journal.writer import Site

@@ -4,7 +4,7 @@ from functools import cached_property
 
 from hopcat_core.base.sql import literal
 from hopcat_core.catalog import Record, layout_of
-from hopcat_core.models.vault import Satellite
+from hopcat_core.models.kinds.satellite import Satellite
 from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.apply.working import Working
 from hopcat_core.warehouse.journal.writer import Dated

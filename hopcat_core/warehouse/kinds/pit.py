@@ -3,7 +3,7 @@
 from datetime import date, datetime, timedelta
 
 from hopcat_core.base.sql import literal
-from hopcat_core.models.business import Pit
+from hopcat_core.models.kinds.pit import Pit
 from hopcat_core.models.vault import VaultTable
 from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.engines import Engine

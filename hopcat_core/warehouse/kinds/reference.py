@@ -1,7 +1,7 @@
 """A reference table holds its sources' rows as they are now. The first source that has a key wins."""
 
 from hopcat_core.base.sql import literal
-from hopcat_core.models.vault import Reference
+from hopcat_core.models.kinds.reference import Reference
 from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.apply.working import Working
 from hopcat_core.warehouse.deliveries.feed import Feed

@@ -8,8 +8,10 @@ from hopcat_core.base import types
 from hopcat_core.base.errors import LoadError
 from hopcat_core.base.sql import literal, quote
 from hopcat_core.base.types import DataType
-from hopcat_core.models.dimensional import Dimension, Fact, Junk, Ranges, Role
-from hopcat_core.models.layout import member_key
+from hopcat_core.models.kinds.dimension import Dimension
+from hopcat_core.models.kinds.fact import Fact, Role
+from hopcat_core.models.kinds.junk import Junk
+from hopcat_core.models.kinds.ranges import Ranges
 from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.journal.writer import Site
 from hopcat_core.warehouse.sql.clauses import aliased, numbered
@@ -71,7 +73,7 @@ def add_unknown_day(load: Load[Fact], role: Role, rows: str) -> None:
     if not engine.first(f"SELECT 1 FROM {rows} WHERE {load.column(role.column)} = 0"):
         return
     name, layout = load.read(calendar)
-    keys = filter(None, map(layout.column, (calendar.key[0], member_key(calendar))))
+    keys = filter(None, map(layout.column, (calendar.key[0], calendar.member_key)))
     row = {column.name: "0" for column in keys if column.type.kind in ("integer", "decimal")}
     if row and not engine.first(f"SELECT 1 FROM {name} WHERE {quote(next(iter(row)))} = 0"):
         if dated := layout.column(calendar.rules.load_date):
@@ -99,7 +101,7 @@ def members(load: Load[Fact], role: Role) -> tuple[str, list[Value], Value]:
     dimension = role.dimension
     assert not isinstance(dimension, Ranges)
     natural = dimension.key if isinstance(dimension, Dimension) else dimension.fields
-    key = load.read_column(dimension, member_key(dimension))
+    key = load.read_column(dimension, dimension.member_key)
     return load.read(dimension)[0], [load.read_column(dimension, name) for name in natural], key
 
 

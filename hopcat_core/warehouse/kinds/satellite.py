@@ -10,7 +10,8 @@ Where a delivery can hold several rows for one key, `sequences.py` and `events.p
 from hopcat_core.base.errors import LoadError
 from hopcat_core.base.sql import literal
 from hopcat_core.catalog import layout_of
-from hopcat_core.models.vault import Satellite, key_fields
+from hopcat_core.models.kinds.satellite import Satellite
+from hopcat_core.models.vault import key_fields
 from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.apply.working import backfill
 from hopcat_core.warehouse.kinds import events, sequences

@@ -10,10 +10,11 @@ from datetime import datetime, timedelta
 
 from hopcat_core.base.errors import LoadError
 from hopcat_core.base.sql import literal, quote
-from hopcat_core.models.business import Scd2, Scd2Input
-from hopcat_core.models.layout import TargetColumn, grain
+from hopcat_core.models.kinds.satellite import Satellite
+from hopcat_core.models.kinds.scd2 import Scd2, Scd2Input
+from hopcat_core.models.kinds.status import Status
+from hopcat_core.models.layout import TargetColumn
 from hopcat_core.models.table import OPEN_START, Field
-from hopcat_core.models.vault import Satellite, Status
 from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.apply.working import Working
 from hopcat_core.warehouse.kinds.marks import Marks
@@ -112,7 +113,7 @@ class _Build:
 
     def __init__(self, load: Load[Scd2], scope: str) -> None:
         self.load, self.table, self.scope = load, load.table, scope
-        self.grain = Working(load, "g", grain(self.table.inputs[0].satellite))
+        self.grain = Working(load, "g", self.table.inputs[0].satellite.grain)
         self.attributes = Working(load, "a", (c.name for each in self.table.inputs for c in each.columns))
         self.in_time = over(self.grain.grouping(), "t")
         until = load.state.until
@@ -122,7 +123,7 @@ class _Build:
     def events(self, of: Satellite | Status, time: str, values: dict[str, str]) -> str:
         """One row for each grain and moment `t`: the one loaded last."""
         load, engine = self.load, self.load.engine
-        own = grain(of.satellite if isinstance(of, Status) else of)
+        own = (of.satellite if isinstance(of, Status) else of).grain
         values = self.grain.put(load.read_column(of, name) for name in own) | values
         values["t"] = load.put(self.table.valid_from, load.read_column(of, time))
         values["loaded"] = load.read_column(of, of.rules.load_date).sql

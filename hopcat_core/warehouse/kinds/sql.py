@@ -1,6 +1,6 @@
 """A SQL table equals its query. A view needs no load."""
 
-from hopcat_core.models.business import SqlTable
+from hopcat_core.models.kinds.sql import SqlTable
 from hopcat_core.warehouse.apply.load import Load
 
 

@@ -2,7 +2,7 @@
 
 from hopcat_core.base.errors import LoadError
 from hopcat_core.base.sql import literal, quote
-from hopcat_core.models.vault import Status
+from hopcat_core.models.kinds.status import Status
 from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.kinds.history import History
 from hopcat_core.warehouse.sql.clauses import aliased, over

@@ -7,8 +7,7 @@ from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.sql import quote, quote_all
 from hopcat_core.base.types import TEXT, DataType, common_type, direction, holds
 from hopcat_core.models import ModelSet, Table
-from hopcat_core.models.layout import TargetColumn, primary_key
-from hopcat_core.models.vault import Hub, Link, Satellite, Status
+from hopcat_core.models.layout import TargetColumn
 from hopcat_core.project import Connection
 from hopcat_core.warehouse.engines import Engine, engine_for
 from hopcat_core.warehouse.plan.steps import AddColumn, Convert, Create, Ddl, Widen
@@ -136,22 +135,12 @@ def constraints(engine: Engine, table: Table) -> list[str]:
     name, statements = name_of(engine, table), []
     if not engine.has_constraints:
         return []
-    if table.target.primary_keys and (key := primary_key(table)):
+    if table.target.primary_keys and (key := table.primary_key):
         statements.append(f"ALTER TABLE {name} ADD PRIMARY KEY ({quote_all(key)})")
-    for column, parent in references(table) if table.target.foreign_keys else ():
+    for column, parent in table.references if table.target.foreign_keys else ():
         stored = engine.stored(parent.target.schema, parent.physical)
         if stored and len(stored.layout.primary_key) == 1:
             statements.append(
                 f"ALTER TABLE {name} ADD FOREIGN KEY ({quote(column)}) REFERENCES {name_of(engine, parent)}"
             )
     return statements
-
-
-def references(table: Table) -> list[tuple[str, Hub | Link]]:
-    """Each column of a vault table that points at a hub or link."""
-    if isinstance(table, Link):
-        return [(end.column, end.hub) for end in table.ends]
-    if isinstance(table, Satellite | Status):
-        parent = (table.satellite if isinstance(table, Status) else table).parent
-        return [(parent.hash_key, parent)]
-    return []

@@ -3,26 +3,25 @@
 A table that mirrors its query or its satellites is built again instead, so it has nothing to hold here.
 """
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 
 from hopcat_core.base.errors import LoadError
 from hopcat_core.base.layout import Layout
 from hopcat_core.base.sql import quote
 from hopcat_core.models import ModelSet, Table
-from hopcat_core.models.dimensional import Dimension, Fact, Junk, Ranges, Role
-from hopcat_core.models.formulas import formula, written_sql
+from hopcat_core.models.kinds.dimension import EFFECTIVE, Dimension
+from hopcat_core.models.kinds.fact import GRAIN, SQL
+from hopcat_core.models.kinds.hub import Hub
+from hopcat_core.models.kinds.junk import Junk
+from hopcat_core.models.kinds.link import Link
 from hopcat_core.models.layout import TargetColumn
-from hopcat_core.models.queries import query_fields
-from hopcat_core.models.secret_sql import fingerprint
-from hopcat_core.models.table import LAYERS
-from hopcat_core.models.vault import Hub, Link, Satellite, Status, VaultTable, key_fields
+from hopcat_core.models.table import LAYERS, BuildOf
+from hopcat_core.models.vault import VaultTable
 from hopcat_core.sources.files import file_mode
-from hopcat_core.warehouse.journal.state import State, signature
+from hopcat_core.warehouse.journal.state import State
 from hopcat_core.warehouse.options import update_command
 
 START_ANEW = "Restore the model, or start anew: drop the table, or give it a new name."
-GRAIN, EFFECTIVE, SQL = "grain", "effective", "sql"
 
 # The keys are stored. One may be followed by a colon and what it is about, for the braces.
 _LABELS = {
@@ -41,84 +40,15 @@ _LABELS = {
     GRAIN: "grain",
     EFFECTIVE: "start of versions",
 }
-_Settings = Iterator[tuple[str, str]]
 
 
-def settings_of(models: ModelSet, table: Table, build_of: Callable[[Table], str]) -> _Settings:
-    """What the table's rows depend on. `build_of` gives a dimension's `State.build`."""
-    match table:
-        case Hub():
-            yield "key", _listed([field.name for field in table.key])
-            for source, column in ((feed.source, c) for feed in table.feeds for c in feed.key if len(c) > 1):
-                yield f"joined:{_listed(sorted(column))} of {source}", _listed(column)
-        case Link():
-            yield "key", _key(table)
-            count = Counter(feed.source for feed in table.feeds)
-            yield from (
-                (f"fields:{f.source}", _listed(key_fields(f))) for f in table.feeds if count[f.source] == 1
-            )
-        case Satellite() | Status():
-            satellite = table.satellite if isinstance(table, Status) else table
-            feed = satellite.feed
-            yield "parent", _key(satellite.parent)
-            yield f"fields:{feed.source}", _listed(key_fields(feed))
-            yield "driving", _listed([field.name for field in satellite.driving_key])
-            yield (
-                "files",
-                "each by itself" if file_mode(models.contracts.record(feed.source)) == "each" else "as one",
-            )
-            if isinstance(table, Status):
-                yield "labels", f"{table.active}, {table.deleted}"
-        case Dimension():
-            yield "key", _listed(sorted(table.key))
-            yield "surrogate", _surrogate(table)
-            if table.versioned:
-                yield EFFECTIVE, table.effective.casefold() or "the load date"
-        case Junk():
-            yield "surrogate", _surrogate(table)
-        case Fact() if table.mode != "replace":
-            yield from _of_kept_facts(table, build_of)
-            yield SQL, signature(written_sql(models, table))
-            if secrets := fingerprint(table.query):
-                yield f"secrets:{signature(table.query.sql)}", secrets
-            for name in query_fields(table):
-                yield f"formula:{name.casefold()}", formula(models, table, table.query, name)
-
-
-def _of_kept_facts(fact: Fact, build_of: Callable[[Table], str]) -> _Settings:
-    if fact.mode == "merge":
-        yield GRAIN, _listed(sorted(fact.grain))
-    for role in fact.roles:
-        if role.how == "lookup" and not isinstance(role.dimension, Ranges):
-            how = _surrogate(role.dimension)
-            built = f" by {role.dimension.id}, build {build_of(role.dimension) or 0}" * (how == "counted")
-            yield f"members:{role.column}", how + built
-        if (made_of := _made_of(role)) and (not fact.grain or role.column in fact.grain):
-            yield f"made:{role.column}", made_of
-
-
-def _made_of(role: Role) -> str:
-    if isinstance(ranges := role.dimension, Ranges):
-        return ", ".join((*(f"{b.label} {b.lower}..{b.upper}" for b in ranges.bands), ranges.fallback))
-    return _listed(sorted(role.dimension.fields)) if isinstance(role.dimension, Junk) else ""
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(names).casefold() or "none"
-
-
-def _key(table: Hub | Link) -> str:
-    if isinstance(table, Hub):
-        return table.hash_key.casefold()
-    return _listed([*(end.hub.hash_key for end in table.ends), *(field.name for field in table.dependents)])
-
-
-def _surrogate(table: Dimension | Junk) -> str:
-    if table.surrogate_source:
-        return f"taken from {table.surrogate_source.casefold()}"
-    if isinstance(table, Junk) and table.hash_column == table.surrogate:
-        return table.algorithm
-    return "counted" if table.surrogate else "none"
+def settings_of(models: ModelSet, table: Table, build_of: BuildOf) -> dict[str, str]:
+    """What the table's rows depend on."""
+    settings = dict(table.meaning(models, build_of))
+    if isinstance(table, VaultTable) and table.takes_files_one_by_one:
+        by_file = file_mode(models.contracts.record(table.sources[0])) == "each"
+        settings["files"] = "each by itself" if by_file else "as one"
+    return settings
 
 
 def _adopt(models: ModelSet, table: Table) -> str:
@@ -183,7 +113,11 @@ def _essential(table: Table, wanted: Sequence[TargetColumn], stored: Layout, sta
     keys = [each.name for each in wanted if each.role in ("hash key", "parent key", "key")]
     match table:
         case VaultTable():
-            return [*keys, table.rules.load_date, *([table.column] if isinstance(table, Status) else [])]
+            return [
+                *keys,
+                table.rules.load_date,
+                *(c.name for c in wanted if table.tracks and c.role == "attribute"),
+            ]
         case Dimension(rules=rules):
             validity = [rules.version, rules.valid_from, rules.valid_to, rules.current]
             had_versions = EFFECTIVE in state.meaning or any(map(stored.column, validity))

@@ -6,18 +6,21 @@ from functools import cache, partial
 from hopcat_core import sources
 from hopcat_core.base.errors import HopcatError, LoadError, unknown
 from hopcat_core.base.layout import Column, Layout
+from hopcat_core.base.signature import signature
 from hopcat_core.base.types import parse_type
 from hopcat_core.models import Query, Table
-from hopcat_core.models.business import Pit, Scd2, SqlTable
-from hopcat_core.models.dimensional import Fact, Ranges
+from hopcat_core.models.kinds.fact import Fact
+from hopcat_core.models.kinds.pit import Pit
+from hopcat_core.models.kinds.ranges import Ranges
+from hopcat_core.models.kinds.scd2 import Scd2
+from hopcat_core.models.kinds.sql import SqlTable
 from hopcat_core.models.layout import Layouts, TargetColumn
-from hopcat_core.models.queries import query_fields
 from hopcat_core.models.secret_sql import fingerprint
 from hopcat_core.warehouse import kinds
 from hopcat_core.warehouse.deliveries.feed import Feed
 from hopcat_core.warehouse.deliveries.stage import Stage
 from hopcat_core.warehouse.engines import Engine, Stored
-from hopcat_core.warehouse.journal.state import State, signature
+from hopcat_core.warehouse.journal.state import State
 from hopcat_core.warehouse.options import Clock, UpdateOptions, adopted_tables
 from hopcat_core.warehouse.plan import ddl, meaning, recipes, spelling
 from hopcat_core.warehouse.plan.outline import Outline, stand_in
@@ -164,7 +167,10 @@ class Planner:
             recipes.hold(review)
             spelling.hold(review)
             kinds.check(review)
-            before, state.defined = state.defined, _mirrored(table)
+            before, state.defined = (
+                state.defined,
+                signature(*table.recipe_of_rows) if table.recipe_of_rows else "",
+            )
             state.meaning, state.owner = now, meaning.owner_of(self.models, table)
             steps.append(
                 Rebuild() if before and state.defined not in ("", before) and not is_empty else LoadRows()
@@ -174,7 +180,7 @@ class Planner:
     def _queries(self, table: Table) -> dict[Query, Layout]:
         described = {query: self.outline.describe(table, query) for query in table.queries}
         for layout in described.values():
-            if missing := next((name for name in query_fields(table) if not layout.column(name)), None):
+            if missing := next((name for name in table.query_fields if not layout.column(name)), None):
                 raise LoadError(f"Its query: {unknown('column', missing, layout.names)}")
         return described
 
@@ -211,7 +217,7 @@ class Planner:
         models = self.models
         if table.id in self._adopted:
             state.meaning, state.recipe, state.owner = {}, {}, None
-        now = dict(meaning.settings_of(models, table, self._build_of))
+        now = meaning.settings_of(models, table, self._build_of)
         if stored:
             state.columns = state.columns or stored.names
         if stored and not is_empty:
@@ -245,23 +251,3 @@ def view_definition(engine: Engine, view: SqlTable) -> str:
 
 def _spelled(engine: Engine, layout: Layout) -> list[tuple[str, str]]:
     return [(column.name, engine.sql_type(column.type)) for column in layout.columns]
-
-
-def _mirrored(table: Table) -> str:
-    """The signature of a table's own definition, if it is built again when that changes."""
-    match table:
-        case Scd2():
-            inputs = [(part.satellite.id, part.columns, part.time) for part in table.inputs]
-            statuses = [status.id for status in (table.status, *table.part_statuses) if status]
-            return signature(inputs, statuses, table.open_start, table.open_end, table.business_key)
-        case Pit():
-            satellites = [satellite.id for satellite in table.satellites]
-            return signature(
-                satellites, table.cadence, table.anchor, table.start, table.end, table.horizon_days
-            )
-        case SqlTable():
-            return signature(table.query.written or table.query.sql)
-        case Fact(mode="replace"):
-            roles = [(role.column, role.dimension.id, role.fields, role.how) for role in table.roles]
-            return signature(table.query.written or table.query.sql, table.sources, roles, table.as_of)
-    return ""

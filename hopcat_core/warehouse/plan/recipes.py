@@ -4,7 +4,9 @@ from dataclasses import asdict
 
 from hopcat_core.base.errors import LoadError
 from hopcat_core.models import Table
-from hopcat_core.models.vault import Hub, Reference, VaultTable
+from hopcat_core.models.kinds.hub import Hub
+from hopcat_core.models.kinds.reference import Reference
+from hopcat_core.models.vault import VaultTable
 from hopcat_core.warehouse.journal.state import State
 from hopcat_core.warehouse.plan.meaning import START_ANEW
 from hopcat_core.warehouse.plan.review import Review

@@ -9,8 +9,8 @@ from hopcat_core.base.errors import LoadError
 from hopcat_core.base.sql import literal, quote
 from hopcat_core.base.types import DataType
 from hopcat_core.models import Table
-from hopcat_core.models.dimensional import Dimension
-from hopcat_core.models.vault import Hub, HubFeed, Link, LinkFeed, Satellite, Status, VaultTable
+from hopcat_core.models.kinds.dimension import Dimension
+from hopcat_core.models.vault import VaultTable
 from hopcat_core.warehouse.plan.ddl import name_of
 from hopcat_core.warehouse.plan.review import Review
 from hopcat_core.warehouse.sql import keys
@@ -40,35 +40,14 @@ def _sort_of(type_: DataType) -> str:
 
 def hold(review: Review[Table]) -> None:
     """Check each key field that a vault table reads."""
-    table = review.table
-    if isinstance(table, Hub | Link):
-        for mapping in table.feeds:
-            _hold_parent(review, table, mapping)
-    elif isinstance(table, Satellite | Status):
-        satellite = table.satellite if isinstance(table, Status) else table
-        _hold_parent(review, satellite.parent, satellite.feed)
-        for field in satellite.driving_key:
-            _hold_field(review, satellite.feed.source, field.source, table, field.name)
-
-
-def _hold_parent(review: Review[Table], parent: Hub | Link, mapping: HubFeed | LinkFeed) -> None:
-    if isinstance(parent, Link) and isinstance(mapping, LinkFeed):
-        for end, key in zip(parent.ends, mapping.ends, strict=True):
-            _hold_parent(review, end.hub, HubFeed(mapping.source, key))
-        for column, name in zip(parent.dependents, mapping.dependents, strict=True):
-            _hold_field(review, mapping.source, name, parent, column.name)
-    elif isinstance(parent, Hub) and isinstance(mapping, HubFeed):
-        for column, names in zip(parent.key, mapping.key, strict=True):
-            for name in names:
-                _hold_field(review, mapping.source, name, parent, column.name if len(names) == 1 else "")
-
-
-def _hold_field(review: Review[Table], source: str, field: str, holder: VaultTable, column: str) -> None:
-    if feed := review.feed(source):
-        part = feed.part(field)
-        value = part.value._replace(label=f"{feed.record.name}.{field}")
-        hop_type = keys.hop_type_of(part) if holder.rules.recipe.style == "hop" else ""
-        refuse_respelled(review, value, holder, column, hop_type if value.type.kind != "uuid" else "")
+    for source, field, holder, column in (
+        review.table.key_inputs() if isinstance(review.table, VaultTable) else ()
+    ):
+        if feed := review.feed(source):
+            part = feed.part(field)
+            value = part.value._replace(label=f"{feed.record.name}.{field}")
+            as_hop_spells = holder.rules.recipe.style == "hop" and value.type.kind != "uuid"
+            refuse_respelled(review, value, holder, column, keys.hop_type_of(part) if as_hop_spells else "")
 
 
 def refuse_respelled(review: Review[Table], key: Value, holder: Table, column: str, sort: str = "") -> None:

@@ -8,7 +8,6 @@ from hopcat_core.base import types
 from hopcat_core.base.errors import LoadError
 from hopcat_core.base.sql import literal
 from hopcat_core.catalog.hop_types import HOP_TYPES, to_hop
-from hopcat_core.models.layout import hash_type
 from hopcat_core.models.vault import DIGEST_BYTES, Ghost, Recipe
 from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.sql.values import Value, as_text, java_text
@@ -226,4 +225,4 @@ def ghost_hub_hash(engine: Engine, recipe: Recipe, ghost: Ghost, key_columns: in
 
 def hash_part(engine: Engine, recipe: Recipe, sql: str) -> Part:
     """A hub's key as a part of a link's."""
-    return Part(Value(sql, engine.storable(hash_type(recipe))), is_hash=True)
+    return Part(Value(sql, engine.storable(recipe.hash_type)), is_hash=True)

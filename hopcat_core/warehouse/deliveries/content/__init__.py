@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from hopcat_core.catalog import content_limits
 from hopcat_core.holds import Held
 from hopcat_core.models import ModelSet, Table
-from hopcat_core.models.vault import Satellite, Status
 from hopcat_core.warehouse.deliveries.content import by_count, by_key
 from hopcat_core.warehouse.deliveries.content.loss import Loss
 from hopcat_core.warehouse.deliveries.feed import Feed
@@ -48,7 +47,6 @@ class ContentGate:
         """By record key."""
         self.profiles: dict[str, dict[str, Profile]] = {}
         """By table id and record key: what a table's state is to say once it has loaded."""
-        self._statuses = {table.satellite.id: table for table in models.tables if isinstance(table, Status)}
 
     def inspect(self, whole: Feed, feeds: Mapping[Table, Feed]) -> None:
         """`whole` has every row of a source. `feeds` has what each table gets of it, which may be less."""
@@ -68,7 +66,7 @@ class ContentGate:
         tables = dict(feeds)
         picked = {table.id for table in feeds}
         for table in feeds:  # a satellite that is picked alone must not take in a snapshot that is cut off
-            status = self._statuses.get(table.id) if isinstance(table, Satellite) else None
+            status = self.models.tracker_of(table)
             if status and status.id not in picked:
                 tables[status] = whole
         for table, feed in tables.items():

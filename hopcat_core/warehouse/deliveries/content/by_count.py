@@ -4,12 +4,11 @@ from collections.abc import Iterator, Mapping
 
 from hopcat_core.catalog import content_limits, layout_of
 from hopcat_core.models import ModelSet, Table
-from hopcat_core.models.business import SqlTable
-from hopcat_core.models.dimensional import Fact
+from hopcat_core.models.kinds.reference import Reference
 from hopcat_core.models.queries import contract_fields
-from hopcat_core.models.vault import Reference
+from hopcat_core.models.vault import VaultTable
 from hopcat_core.warehouse.deliveries.content.loss import Loss, count_where, has_value
-from hopcat_core.warehouse.deliveries.feed import Feed, hub_keys
+from hopcat_core.warehouse.deliveries.feed import Feed
 from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.journal.state import Profile
 
@@ -47,9 +46,8 @@ def _watched(models: ModelSet, table: Table, whole: Feed) -> list[str]:
         names = [name for feed in table.feeds if feed.source in own for name in feed.fields]
         names = names if len(table.feeds) > 1 else []
     else:
-        names = [
-            name for source, key in hub_keys(table) if source in own for column in key for name in column
-        ]
+        assert isinstance(table, VaultTable)
+        names = [name for source, key in table.hub_keys if source in own for column in key for name in column]
     columns = filter(None, map(layout_of(record).column, names))
     return [
         column.name
@@ -65,9 +63,8 @@ def _mirrors(table: Table, whole: Feed) -> bool:
     if not whole.record.is_snapshot:
         return False
     if isinstance(table, Reference):
-        return table.mode == "replace" and len(table.feeds) > 1
-    replaces = isinstance(table, SqlTable) or (isinstance(table, Fact) and table.mode == "replace")
-    return replaces and not whole.deliveries
+        return table.mirrors and len(table.feeds) > 1
+    return table.mirrors and not whole.deliveries
 
 
 def losses(table: Table, whole: Feed, before: Profile, now: Profile) -> Iterator[Loss]:

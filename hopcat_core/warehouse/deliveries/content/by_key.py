@@ -11,8 +11,12 @@ from hopcat_core.base.layout import Layout
 from hopcat_core.base.sql import literal, quote
 from hopcat_core.catalog import content_limits
 from hopcat_core.models import Table
-from hopcat_core.models.layout import grain
-from hopcat_core.models.vault import Hub, HubFeed, KeyFields, Link, LinkFeed, Reference, Satellite, Status
+from hopcat_core.models.kinds.hub import Hub
+from hopcat_core.models.kinds.link import Link
+from hopcat_core.models.kinds.reference import Reference
+from hopcat_core.models.kinds.satellite import Satellite
+from hopcat_core.models.kinds.status import Status
+from hopcat_core.models.vault import HubFeed, KeyFields, LinkFeed
 from hopcat_core.warehouse.deliveries.content.loss import Loss, count_where, has_value
 from hopcat_core.warehouse.deliveries.feed import Feed
 from hopcat_core.warehouse.engines import Engine
@@ -37,7 +41,7 @@ def losses(engine: Engine, table: Table, state: State, feed: Feed, whole: Feed) 
     if stored is None or (feed.deliveries and not files):
         return
     comparison = _Comparison(engine, table, stored.layout, files)
-    if feed.record.is_snapshot and (isinstance(table, Status) or getattr(table, "mode", "") == "replace"):
+    if feed.record.is_snapshot and (isinstance(table, Status) or table.mirrors):
         yield from comparison.deleted(feed)
     if not isinstance(table, Status) and (fields := comparison.often_empty(feed)):
         limits = content_limits(feed.record)
@@ -58,7 +62,7 @@ class _Comparison:
             self.stored_key = numbered("k", (as_text(engine, self._stored(name)) for name in key))
         else:
             satellite = table.satellite if isinstance(table, Status) else table
-            hash_key, *driving = map(self._stored, grain(satellite))
+            hash_key, *driving = map(self._stored, satellite.grain)
             self.attributes = {field.name: field.source for field in satellite.attributes}
             self.stored_key = numbered("k", (hash_key.sql, *(as_text(engine, value) for value in driving)))
 

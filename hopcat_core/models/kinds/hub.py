@@ -1,0 +1,143 @@
+"""A hub holds each business key once."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from hopcat_core.base import types
+from hopcat_core.base.errors import ProjectError
+from hopcat_core.models.layout import Input, Layouts, TargetColumn, Transform, moment_column
+from hopcat_core.models.spec import entries, fields, only_known, stem
+from hopcat_core.models.table import (
+    BuildOf,
+    Field,
+    Findings,
+    Meaning,
+    listed,
+)
+from hopcat_core.models.vault import (
+    HubFeed,
+    KeyFields,
+    KeyInput,
+    KeyMap,
+    VaultTable,
+    VaultTableSpec,
+    key_fields,
+)
+
+if TYPE_CHECKING:
+    from hopcat_core.models.modelset import ModelSet
+    from hopcat_core.models.yaml.vault import VaultReader
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Hub(VaultTable):
+    kind, rank = "hub", 1
+
+    hash_key: str
+    key: tuple[Field, ...]
+    """Each field's `source` is unused: `feeds` map them."""
+    feeds: tuple[HubFeed, ...]
+    allow_inferred: bool = True
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(feed.source for feed in self.feeds))
+
+    @property
+    def primary_key(self) -> tuple[str, ...]:
+        return (self.hash_key,)
+
+    @property
+    def columns_after_cycle(self) -> int:
+        return 1 if self.rules.inferred_flag else 0
+
+    @property
+    def hub_keys(self) -> list[tuple[str, KeyFields]]:
+        return [(feed.source, feed.key) for feed in self.feeds]
+
+    def key_inputs(self) -> Iterator[KeyInput]:
+        for feed in self.feeds:
+            yield from self.key_inputs_in(feed)
+
+    def key_inputs_in(self, feed: HubFeed) -> Iterator[KeyInput]:
+        for column, names in zip(self.key, feed.key, strict=True):
+            yield from (
+                KeyInput(feed.source, name, self, column.name if len(names) == 1 else "") for name in names
+            )
+
+    def lay_out(self, layouts: Layouts) -> Iterator[TargetColumn]:
+        yield self.hash_column(layouts, self.hash_key, "hash key", self.feeds)
+        for i, field in enumerate(self.key):
+            composite = any(len(feed.key[i]) > 1 for feed in self.feeds)
+            how: Transform = "derive" if composite else "copy"
+            inputs = (Input(feed.source, part, how) for feed in self.feeds for part in feed.key[i])
+            yield layouts.made(
+                self, field.name, "key", inputs, field.type or (types.TEXT if composite else None)
+            )
+        yield self.record_source_column(
+            layouts,
+        )
+        yield moment_column(self.rules.load_date)
+        if self.rules.inferred_flag:
+            yield TargetColumn(self.rules.inferred_flag, types.BOOLEAN)
+
+    def faults(self, models: "ModelSet") -> Findings:
+        if not self.key:
+            yield "error", "It needs a key."
+        if not self.feeds:
+            yield "error", "It needs a source."
+        recipe, parts = self.rules.recipe, max((len(key_fields(feed)) for feed in self.feeds), default=0)
+        if recipe.style == "hop" and not recipe.delimiter and parts > 1:
+            yield "warning", "With no key delimiter, (1, 23) and (12, 3) hash alike. Such keys stop the load."
+
+    def refuses_inferred(self) -> Findings:
+        """For a link or satellite whose orphan policy is `infer`."""
+        if not (self.managed and self.allow_inferred):
+            yield "error", f"Its orphan policy infers keys, but {self.name} takes no inferred rows."
+
+    @property
+    def key_meaning(self) -> str:
+        return self.hash_key.casefold()
+
+    def meaning(self, models: "ModelSet", build_of: BuildOf) -> Meaning:
+        yield "key", listed([field.name for field in self.key])
+        for source, column in ((feed.source, c) for feed in self.feeds for c in feed.key if len(c) > 1):
+            yield f"joined:{listed(sorted(column))} of {source}", listed(column)
+
+
+class HubSpec(VaultTableSpec, kw_only=True):
+    key: list[str]
+    sources: list[str | KeyMap] | KeyMap = []
+    """Contracts, each with its key fields if their names differ."""
+    hash_key: str = ""
+    allow_inferred: bool = True
+
+
+def read_hub(reader: "VaultReader", name: str, spec: HubSpec) -> Hub:
+    only_known("column", spec.types, spec.key)
+    feeds = tuple(HubFeed(s, _key(name, spec.key, mapped or spec.key)) for s, mapped in entries(spec.sources))
+    return Hub(
+        **reader.vault_common(name, spec, [feed.source for feed in feeds], "hubs", name, "sources"),
+        hash_key=spec.hash_key or f"{stem(name, 'hub_')}_hk",
+        key=fields(list(spec.key), spec.types),
+        feeds=feeds,
+        allow_inferred=spec.allow_inferred,
+    )
+
+
+def _key(hub: str, columns: list[str], mapped: list[str]) -> KeyFields:
+    if len(mapped) == len(columns) > 0:
+        return tuple((each,) for each in mapped)
+    if len(columns) == 1:
+        return (tuple(mapped),)
+    raise ProjectError(f"{hub} has {len(columns)} key columns, but {len(mapped)} fields are given for them.")
+
+
+def hub_key(hub: Hub, source: str, mapped: list[str] | None) -> KeyFields:
+    """The fields given; else those that the hub reads in this source; else the hub's own names."""
+    names = [each.name for each in hub.key]
+    own = [] if mapped else [feed.key for feed in hub.feeds if feed.source == source]
+    if len(own) > 1:
+        raise ProjectError(f"{hub.name} reads several keys from {source}. Say which one is meant here.")
+    return own[0] if own else _key(hub.name, names, mapped or names)
