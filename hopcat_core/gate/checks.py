@@ -25,15 +25,12 @@ def check_for_load(models: ModelSet, live: Mapping[str, Layout]) -> list[Problem
     return sorted(problems, key=lambda problem: problem.severity)
 
 
-def check(
-    models: ModelSet, live: Mapping[str, Layout], tables: Iterable[Table] | None = None
-) -> list[Problem]:
-    """As `check_for_load`, with a preview of each file's first rows; with `tables`, only of theirs."""
+def check(models: ModelSet, live: Mapping[str, Layout]) -> list[Problem]:
+    """As `check_for_load`, with a preview of each file's first rows."""
     problems = check_for_load(models, live)
     if not any(problem.severity == "error" and not problem.table for problem in problems):
         broken = {problem.table for problem in problems if problem.severity == "error"}
-        chosen = models.tables if tables is None else tables
-        problems += _previews(models, live, [t for t in chosen if t.managed and t.name not in broken])
+        problems += _previews(models, live, [t for t in models.tables if t.managed and t.name not in broken])
     return sorted(problems, key=lambda problem: problem.severity)
 
 

@@ -179,3 +179,30 @@ def test_the_advice_on_a_bad_cell_reads_it(home, hopcat, first, later, choice, e
     write(home, {"c.csv": f"id,v\n1,{later}\n"})
     hopcat(home, *offered(hopcat(home, "catalog", "read", "c", "--json", exits=1)["error"])[choice])
     assert str(hopcat(home, "catalog", "read", "c", "--json")[0]["v"]) == expected
+
+
+@pytest.mark.parametrize(
+    ("bad", "failing"),
+    [
+        (b"0,x,a", {"sat_c"}),
+        (b"0,1,caf\xe9", {"hub_c", "sat_c", "sat_v"}),
+        (b"0", {"hub_c", "sat_c", "sat_v"}),
+    ],
+)
+def test_the_place_of_a_bad_row_does_not_matter(home, hopcat, bad, failing):
+    vault = """
+        hubs: {hub_c: {key: [id], sources: [c]}, hub_d: {key: [id], sources: [d]}}
+        satellites:
+          sat_c: {parent: hub_c, source: c, attributes: [n]}
+          sat_v: {parent: hub_c, source: c, attributes: [v]}
+    """
+    files = {"v.yaml": vault, "c.csv": "id,n,v\n1,1,a\n", "d.csv": "id\n1\n"}
+    start(home, hopcat, "sqlite:///none", "--csv", home / "c.csv", files=files)
+    hopcat(home, "catalog", "discover", "--csv", home / "d.csv")
+    rows = [b"%d,1,a" % number for number in range(1, 3000)]
+    for place in (9, 10, 2900):
+        (home / "c.csv").write_bytes(b"\n".join([b"id,n,v", *rows[:place], bad, *rows[place:]]))
+        tables = hopcat(home, "update", "--json", exits=1)["tables"]
+        assert {
+            table["table"] for table in tables if table["status"] in ("FAILED", "SKIPPED", "HELD")
+        } == failing
