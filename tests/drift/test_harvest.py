@@ -134,7 +134,7 @@ def test_damaged_history_and_a_later_format_are_refused(shop, history):
     shop("harvest")
     history.sql("UPDATE schema_harvest_change SET severity = NULL")
     assert "damaged" in shop("gate", "--mode", "harvest-run", exits=1)
-    history.sql("UPDATE hopcat_format SET version = 2")
+    history.sql("UPDATE hopcat_format SET version = version + 1")
     assert "Upgrade" in shop("history", exits=1)
 
 
