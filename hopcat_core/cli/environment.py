@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import click
 
-from hopcat_core.project.environments import ENVIRONMENT_VARIABLE
+from hopcat_core.base.environment import ENVIRONMENT_VARIABLE
 
 
 def environment_option() -> click.Option:

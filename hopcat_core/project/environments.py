@@ -9,7 +9,6 @@ from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.base.names import spelling
 from hopcat_core.project.config import ProjectConfig
 
-ENVIRONMENT_VARIABLE = "HOPCAT_ENV"
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 _QUOTED = "'[^']*'"
 _BEFORE_OPTIONS = re.compile(rf"(?:^|(?<=&& ))hopcat(?: (?:{_QUOTED}|[^\s'&-])(?:{_QUOTED}|[^\s'])*)+")

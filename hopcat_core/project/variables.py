@@ -8,9 +8,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from hopcat_core.base.environment import ENVIRONMENT_VARIABLE
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.secrets import remember
-from hopcat_core.project.environments import ENVIRONMENT_VARIABLE, Environment
+from hopcat_core.project.environments import Environment
 
 REFERENCE = re.compile(r"\$\{([^${}]+)\}|%%([\w.]+)%%")
 MAX_LENGTH = 1_000_000
