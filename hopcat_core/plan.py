@@ -50,6 +50,7 @@ class PlannedTable(msgspec.Struct, frozen=True):
 
 class Plan(msgspec.Struct, frozen=True):
     group: str
+    environment: str
     passed: bool
     """False when `update` would fail."""
     reasons: list[str]
@@ -70,7 +71,13 @@ class Plan(msgspec.Struct, frozen=True):
             for parent in models.upstream(table):
                 children.setdefault(parent.id, []).append(table)
         tables = [_planned(done, children, rows) for done in finished.tables]
-        return cls(models.name, finished.passed, finished.reasons, warnings, tables)
+        return cls(
+            models.name, models.project.environment.name, finished.passed, finished.reasons, warnings, tables
+        )
+
+    @property
+    def subject(self) -> str:
+        return f"{self.group} in {self.environment}" if self.environment else self.group
 
     @property
     def summary(self) -> str:
@@ -78,10 +85,10 @@ class Plan(msgspec.Struct, frozen=True):
         stopped = sum(table.status != "PLANNED" for table in self.tables)
         total = counted(len(self.tables), "table")
         if not self.passed:
-            return f"An update of {self.group} would fail: {stopped:,} of {total} would not load."
+            return f"An update of {self.subject} would fail: {stopped:,} of {total} would not load."
         if changing:
-            return f"An update of {self.group} would change {changing:,} of its {total}."
-        return f"Nothing to change: an update of {self.group} would load its {total} as they are defined."
+            return f"An update of {self.subject} would change {changing:,} of its {total}."
+        return f"Nothing to change: an update of {self.subject} would load its {total} as they are defined."
 
     def sections(self) -> list[Section]:
         """Those that have something to say."""
@@ -123,7 +130,7 @@ class Plan(msgspec.Struct, frozen=True):
         return [section for section in found if section.rows or section.code]
 
     def report(self) -> Report:
-        return Report(f"Plan for {self.group}", [Section(text=self.summary), *self.sections()])
+        return Report(f"Plan for {self.subject}", [Section(text=self.summary), *self.sections()])
 
 
 def _planned(done: TableDone, children: dict[str, list[Table]], rows: bool) -> PlannedTable:

@@ -37,6 +37,7 @@ class UndoneTable(msgspec.Struct, frozen=True):
 
 class Undo(msgspec.Struct, frozen=True):
     group: str
+    environment: str
     loads: list[UndoneLoad]
     """Newest first."""
     tables: list[UndoneTable]
@@ -48,8 +49,9 @@ class Undo(msgspec.Struct, frozen=True):
     def summary(self) -> str:
         if not self.loads:
             return f"No load of {self.group} came after that one."
+        where = f" in {self.environment}" if self.environment else ""
         named = first_few([f"{load.load_id[:8]} of {when(load.load_date)}" for load in self.loads], 5)
-        what = f"{counted(len(self.loads), 'load')} of {self.group} ({named})"
+        what = f"{counted(len(self.loads), 'load')} of {self.group}{where} ({named})"
         return (
             f"{'Took' if self.done else 'This takes'} back {what}, in {counted(len(self.tables), 'table')}."
         )
@@ -90,7 +92,7 @@ class _Undoing:
         self.loads = self._after(to, in_order) if to else self._latest(own, in_order)
         for undoer in undoers:
             for load in self._left_in(undoer):
-                undoer.refuse_if_needed(load)
+                undoer.refuse_if_needed(load, models.project.environment)
 
     def _latest(self, own: Sequence[JournalLoad], in_order: Sequence[JournalLoad]) -> list[JournalLoad]:
         """Those of an undo that was stopped, else the latest."""
@@ -108,9 +110,10 @@ class _Undoing:
         starts |= {load.load_id: load.started_at for load in in_order}
         matches = [load_id for load_id in starts if load_id.startswith(to.lower())]
         if len(matches) != 1:
+            listing = self.models.project.environment.advice("`hopcat history loads`")
             raise ProjectError(
                 f"{'Several loads' if matches else 'No load'} of {self.models.name} has an id that "
-                f"starts with '{to}'. `hopcat history loads` lists them."
+                f"starts with '{to}'. {listing} lists them."
             )
         kept = {load.load_id for load in in_order}
         for load in recorded:
@@ -165,7 +168,14 @@ class _Undoing:
                 views |= {name} if isinstance(write, Viewed) else set()
         tables = [UndoneTable(name, removed[name], restored[name], name in views) for name in removed]
         undone = [UndoneLoad(load.load_id, load.load_date) for load in self.loads]
-        return Undo(self.models.name, undone, tables, list(self._lost(entries)), done)
+        return Undo(
+            self.models.name,
+            self.models.project.environment.name,
+            undone,
+            tables,
+            list(self._lost(entries)),
+            done,
+        )
 
     def _lost(self, entries: Sequence[Entry]) -> Iterator[str]:
         """A source gives what it holds now. Only files that are still there can be taken in as before."""

@@ -1,5 +1,6 @@
 """Takes loads back in one warehouse, and lets go of those that are too old for that."""
 
+import shlex
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cache, cached_property
@@ -7,6 +8,7 @@ from functools import cache, cached_property
 from hopcat_core.base.errors import LoadError
 from hopcat_core.base.sql import quote
 from hopcat_core.project.config import KeepUndo
+from hopcat_core.project.environments import Environment
 from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.journal import formats
 from hopcat_core.warehouse.journal.entries import ENTRIES, Appended, Entry, Journal, JournalLoad, Place, Write
@@ -32,16 +34,17 @@ class Undoer:
     def _writes(self, load: JournalLoad) -> list[Write]:
         return [write for entry in self.entries(load.load_id) for write in entry.writes]
 
-    def refuse_if_needed(self, load: JournalLoad) -> None:
+    def refuse_if_needed(self, load: JournalLoad, environment: Environment) -> None:
         """Raise if a later load of another group stands on the rows of this one."""
         writes = self._writes(load)
         for other in reversed(self._others_after(load)):
             for entry in (entry for entry in self.entries(other.load_id) if entry.writes):
                 if write := next((write for write in writes if self._needs(entry, write)), None):
+                    command = environment.advice(f"`hopcat undo {shlex.quote(other.group)}`")
                     raise LoadError(
                         f"The load {other.load_id[:8]} of the group {other.group} made {entry.table} from "
                         f"rows that {load.load_id[:8]} gave {write.place[1]}. Nothing was undone. Take that "
-                        f"load back first: `hopcat undo {other.group}`."
+                        f"load back first: {command}."
                     )
 
     def _needs(self, entry: Entry, write: Write) -> bool:
