@@ -114,7 +114,8 @@ class _Run:
         yield from self._harvests_and_drift(mirror)
         yield from (as_result(mirror.checks.evaluation(check)) for check in self.checks)
         for name in self.unfinished:  # so that the run's own page has the links
-            yield mirror.warehouse(self.graph.groups[name])
+            state = mirror.warehouse(self.graph.groups[name])
+            yield dg.AssetObservation(state.asset_key, metadata=state.metadata)
         mirror.report(leaving=self.selected)
         failures = [
             failure_text(self.graph, mirror.status, name, wave) for name, wave in self.unfinished.items()

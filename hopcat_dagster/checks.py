@@ -5,12 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 import dagster as dg
 
 from hopcat_core.base import markdown
-from hopcat_core.base.report import Section
 from hopcat_core.status import Check, Issue, ProjectStatus, State, TableStatus, worst
 from hopcat_dagster import launchpad
 from hopcat_dagster.graph import CONTENT_CHECK, GATE_CHECK, QUALITY_CHECK, STATUS_CHECK, Graph
 from hopcat_dagster.links import check_page, link
-from hopcat_dagster.results import MAX_ROWS, Metadata, table_value
+from hopcat_dagster.results import MAX_ROWS, Metadata
 
 NO_VERDICT: tuple[State, ...] = ("NEVER RUN", "NOT CHECKED", "NOT MEASURED")
 _ERRORS: tuple[State, ...] = ("BROKEN", "FAILED", "BLOCKING", "HELD")
@@ -93,16 +92,16 @@ class Checks:
         return f"**What to do**\n\n{launchpad.as_markdown(ways, self.graph.slugs)}" if ways else ""
 
     def findings(self, issues: Sequence[Issue], empty: str) -> dg.MarkdownMetadataValue:
-        rows = [
-            (
-                issue.label,
-                issue.subject,
-                " ".join(filter(None, (issue.message, issue.cause, issue.acknowledgement))),
-                markdown.Markup(", ".join(self._reached(issue))),
-            )
-            for issue in issues
-        ]
-        return table_value(Section(headers=("Severity", "Subject", "Finding", "Reaches"), rows=rows), empty)
+        """As paragraphs: the UI's cell is too narrow for a table of sentences."""
+        paragraphs = []
+        for issue in issues[:MAX_ROWS]:
+            text = " ".join(filter(None, (issue.message, issue.cause, issue.acknowledgement)))
+            paragraphs.append(f"**{issue.label}** {markdown.escape(text)}")
+            if issue.reaches:
+                paragraphs.append(f"→ {', '.join(self._reached(issue))}")
+        if len(issues) > MAX_ROWS:
+            paragraphs.append(f"The first {MAX_ROWS} of {len(issues):,}.")
+        return dg.MetadataValue.md("\n\n".join(paragraphs) or empty)
 
     def _reached(self, issue: Issue) -> Iterator[str]:
         for reach in issue.reaches:

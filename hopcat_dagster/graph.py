@@ -111,14 +111,14 @@ class Graph:
         self.own_sources = set(places.values())
 
         tables: dict[tuple[str, str], dg.AssetKey] = {}
-        self.external: dict[dg.AssetKey, tuple[GroupAssets, Table]] = {}
+        self.external: dict[dg.AssetKey, Table] = {}
         for group in self.groups.values():
             group.keys = {key: keys[key] for key in group.models.sources}
             for table in (each for own in group.models.tables for each in (*group.models.upstream(own), own)):
                 stored = table.target.connection.casefold(), table.id
                 if stored not in tables:
                     tables[stored] = self._key(table.layer, table.physical)
-                    self.external[tables[stored]] = group, table
+                    self.external[tables[stored]] = table
                 group.keys[table.id] = tables[stored]
         self.owners: dict[dg.AssetKey, GroupAssets] = {}
         """The first group that has each contract or loads each table."""

@@ -30,7 +30,7 @@ from hopcat_dagster.results import Metadata, table_value
 from hopcat_dagster.shown import shown_checks
 
 DATA_VERSION = "dagster/data_version"
-AssetEvent = dg.AssetMaterialization | dg.AssetObservation | dg.AssetCheckEvaluation
+AssetEvent = dg.AssetMaterialization | dg.AssetCheckEvaluation
 _OUTCOMES = {"ACKNOWLEDGED": "acknowledged", "CLOSED": "contract changed"}
 _EPISODES = 20
 
@@ -110,12 +110,15 @@ class Mirror:
                 metadata: Metadata = {"dagster/row_count": table.row_count or 0, "note": table.reason}
                 yield dg.AssetMaterialization(group.keys[table.id], metadata=metadata)
 
-    def warehouse(self, group: GroupAssets) -> dg.AssetObservation:
+    def warehouse(self, group: GroupAssets) -> dg.AssetMaterialization:
+        """Each load gives a new one, which rightly blanks the check `verify`."""
         status = self.status.groups[group.models.name]
         metadata: Metadata = {"state": status.state, "reason": status.reason}
         if advice := self.checks.what_to_do(status.issues):
             metadata["fix"] = dg.MetadataValue.md(advice)
-        return dg.AssetObservation(group.warehouse, metadata=metadata)
+        if status.last_load:
+            metadata["last load"] = status.last_load.load_id
+        return dg.AssetMaterialization(group.warehouse, metadata=metadata)
 
     def unshown(self, events: Iterable[dg.AssetMaterialization]) -> list[dg.AssetMaterialization]:
         """Those that differ from their asset's last. A needless one would blank the asset's checks."""
@@ -127,7 +130,7 @@ class Mirror:
                 del wanted[key]
         return list(wanted.values())
 
-    def asset_events(self, leaving: Iterable[dg.AssetKey] = ()) -> list[AssetEvent]:
+    def asset_events(self, leaving: Iterable[dg.AssetKey] = ()) -> list[dg.AssetMaterialization]:
         """For all but checks and loads. It is slow, since it reads the timeline of every contract."""
         graph, status, left = self.graph, self.status, set(leaving)
         if status.unreadable:
@@ -142,26 +145,19 @@ class Mirror:
             for name, group in graph.groups.items()
             if name in status.groups and not looks.keys().isdisjoint(group.contracts)
         ]
-        materializations = [
-            *self.contracts(key for key in looks if key not in left),
-            *(self.drift(group) for group in groups if group.drift not in left),
-            *(event for group in groups for event in self._undone(group)),
-        ]
         found = {graph.sources[key]: look for key, look in looks.items() if look.state == "OK"}
-        observations = [
-            *(
-                dg.AssetObservation(source, metadata={"found at (UTC)": when(look.when)})
-                for source, look in found.items()
-                if source in graph.own_sources
-            ),
-            *map(self.warehouse, groups),
+        # The UI counts an external asset as missing until it is materialized. An observation does not do.
+        events = [
+            dg.AssetMaterialization(source, metadata={"found at (UTC)": when(look.when)})
+            for source, look in found.items()
+            if source in graph.own_sources
         ]
-        return [*self.unshown(materializations), *filter(self._is_new, observations)]
-
-    def _is_new(self, observation: dg.AssetObservation) -> bool:
-        records = self.instance.fetch_observations(observation.asset_key, limit=1).records
-        last = records[0].asset_observation if records else None
-        return not last or last.metadata != observation.metadata
+        events += self.contracts(key for key in looks if key not in left)
+        for group in groups:
+            events += self._undone(group)
+            events += [] if group.drift in left else [self.drift(group)]
+            events.append(self.warehouse(group))
+        return self.unshown(events)
 
     def check_events(
         self, pending: Iterable[AssetEvent] = (), *, every_table: bool = True

@@ -20,6 +20,8 @@ from hopcat_dagster.graph import CONTENT_CHECK, GATE_CHECK, QUALITY_CHECK, STATU
 from hopcat_dagster.links import link
 
 UNUSED = "unused_sources"
+EXTERNAL = "external_tables"
+"""In a group of their own, since the UI counts them as missing."""
 _ICONS = {"postgresql": "postgres"}
 _CHECKS = {
     GATE_CHECK: "Passes when the source matches its contract, for every group that reads it.",
@@ -40,9 +42,9 @@ def external_specs(graph: Graph) -> Iterator[dg.AssetSpec]:
                 group_name=_group_name(graph, contract),
                 kinds={_source_icon(graph.project, record)},
             )
-    for key, (group, table) in graph.external.items():
+    for key, table in graph.external.items():
         yield dg.AssetSpec(
-            key, description="Loaded by something else.", group_name=group.slug, kinds={table.kind}
+            key, description="Loaded by something else.", group_name=EXTERNAL, kinds={table.kind}
         )
     for group in graph.groups.values():
         yield dg.AssetSpec(

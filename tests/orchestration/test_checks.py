@@ -83,14 +83,13 @@ def test_each_held_table_says_what_changed_why_it_is_held_and_what_to_do(shop, h
     assert (data.error.cause.stack, data.error.cause.cause, data.error.cause.context) == ([], None, None)
 
 
-def test_sources_that_were_found_are_observed(shop, home):
-    shop().sql("DROP TABLE orders")
+def test_no_asset_of_a_loaded_group_counts_as_missing(shop, home):
+    shop()
     dagster = OnCall(home)
-    dagster.launch("sales_harvest")
-    seen = [
-        dagster.instance.fetch_observations(key(f"source/{n}"), 9).records for n in ("customer", "orders")
-    ]
-    assert list(map(len, seen)) == [1, 0]
+    dagster.launch("sales_wave")
+    assets = dagster.definitions.resolve_asset_graph().get_all_asset_keys()
+    assert key("source/customer") in assets
+    assert all(map(dagster.instance.get_latest_materialization_event, assets))
 
 
 def test_checks_that_a_dead_run_never_answered_are_shown_again(shop, home):

@@ -48,6 +48,9 @@ def test_drift_is_announced_held_accepted_and_caught_up(home, tmp_path, browser,
         page.goto("about:blank")  # an open page polls, which slows the runs
         eventually(lambda: statuses(port, MATERIALIZE) == ["SUCCESS"])
 
+        nodes = graphql(port, "{assetNodes {staleStatus}}")["assetNodes"]
+        assert {node["staleStatus"] for node in nodes} == {"FRESH"}
+
         (home / "models/mail.yaml").write_text("hubs: {hub_contact: {key: customer_id, sources: [customer]}}")
         eventually(lambda: "dv/hub_contact" in asset_keys(port))
 
