@@ -98,11 +98,13 @@ def _unmatched(
     delivered: str,
     stored: str,
     last_of: tuple[Sequence[str], Sequence[str]] | None = None,
+    may_be_null: str = "FALSE",
 ) -> tuple[str, dict[str, Value]]:
     """The `delivered` rows for which no row of `stored` has the `expected` values, shown by their source key.
 
     The first expected value is the hash key. `last_of` keeps only the last source row, in an order, of
-    those that agree on the first so many values.
+    those that agree on the first so many values. In a stored row that `may_be_null`, NULL matches any of
+    the further values.
     """
     key = {name: feed.value(name) for name in key_fields(mapping)}
     wanted = numbered("w", (subject.compared(name, value).sql for name, value in expected.items()))
@@ -112,7 +114,11 @@ def _unmatched(
     if ranks:
         rows = one_per(list(wanted)[: len(grouping)], [f"{rank} DESC NULLS LAST" for rank in ranks], rows)
     held = dict(zip(wanted, (subject.compared(name).sql for name in expected), strict=True))
-    equal = ["n.w0 = o.w0", *(f"n.{name} IS NOT DISTINCT FROM o.{name}" for name in list(wanted)[1:])]
+    equal = ["n.w0 = o.w0"]
+    for place, name in enumerate(list(wanted)[1:], 1):
+        unfilled = f" OR (o.lenient AND o.{name} IS NULL)" if place >= len(grouping) else ""
+        equal.append(f"(n.{name} IS NOT DISTINCT FROM o.{name}{unfilled})")
+    held["lenient"] = may_be_null
     joined = f"LEFT JOIN (SELECT {aliased(held)} FROM {stored}) AS o ON {' AND '.join(equal)}"
     columns = ", ".join(value.sql for value in by_place(key, "n").values())
     return f"(SELECT DISTINCT {columns} FROM {rows} AS n {joined} WHERE o.w0 IS NULL) AS t", by_place(key)
@@ -128,11 +134,11 @@ def _in_last_delivery(feed: Feed) -> str:
     return f"{_place(feed)} = {max(len(feed.deliveries) - 1, 0)}"
 
 
-def _latest(subject: Subject, satellite: Satellite, load_date: str, condition: str = "TRUE") -> str:
-    """Each key's latest stored row, as `t`."""
+def _ranked(subject: Subject, satellite: Satellite, load_date: str) -> str:
+    """The stored rows as `t`. `hopcat_back` is 1 in each key's latest."""
     key = [subject.compared(name).sql for name in satellite.grain]
     back = f"rank() {over(key, f'{subject.column(load_date)} DESC')} AS hopcat_back"
-    return f"(SELECT t.*, {back} FROM {subject.name} AS t) AS t WHERE hopcat_back = 1 AND {condition}"
+    return f"(SELECT t.*, {back} FROM {subject.name} AS t) AS t"
 
 
 def _grain(
@@ -153,8 +159,11 @@ def _satellite(subject: Subject, table: Satellite, feed: Feed) -> Rule:
     fields = for_sql(engine, feed.relation, map(feed.value, table.order_by))
     events = [engine.sortable(value.sql, value.type) for value in fields]
     order = events + files if late else files + events
-    stored = subject.where("TRUE") if late else _latest(subject, table, table.rules.load_date)
-    rows = _unmatched(subject, feed, table.feed, expected, loaded, stored, (list(key), order))
+    stored = _ranked(subject, table, table.rules.load_date) + ("" if late else " WHERE hopcat_back = 1")
+    # An attribute that the model has gained stays NULL in the rows before a key's latest.
+    rows = _unmatched(
+        subject, feed, table.feed, expected, loaded, stored, (list(key), order), "hopcat_back > 1"
+    )
     return Rule(
         *rows, "different row", f"Keys whose state in {table.feed.source} it does not have", subject.catch_up
     )
@@ -165,7 +174,7 @@ def _status(subject: Subject, table: Status, feed: Feed) -> Iterator[Rule]:
     key, loaded = _grain(subject, table, satellite, feed)
     present = f"{loaded} AND {_in_last_delivery(feed)}"
     is_active = f"{subject.column(table.column)} = {literal(table.active)}"
-    active = _latest(subject, satellite, table.rules.load_date, is_active)
+    active = f"{_ranked(subject, satellite, table.rules.load_date)} WHERE hopcat_back = 1 AND {is_active}"
     rows = _unmatched(subject, feed, satellite.feed, key, present, active)
     yield Rule(*rows, "wrong status", f"Keys that are in {source}, but not {table.active}", subject.catch_up)
     real = not_ghost(subject, satellite.parent, subject.column(satellite.parent.hash_key))
@@ -185,7 +194,12 @@ def _reference(subject: Subject, table: Reference, feed_of: Callable[[str], Feed
             subject.compared(name, feed.value(field))
             for name, field in zip(stored, mapping.fields, strict=True)
         )
-        rows = f"{feed.relation} WHERE {_in_last_delivery(feed) if table.mode == 'replace' else 'TRUE'}"
+        keyed = " OR ".join(
+            f"{feed.value(name).sql} IS NOT NULL" for name in mapping.fields[: len(table.key)]
+        )
+        rows = f"{feed.relation} WHERE ({keyed})"  # a row without a key is quarantined
+        if table.mode == "replace":
+            rows += f" AND {_in_last_delivery(feed)}"
         origin = {
             "place": str(place),
             "delivery": _place(feed),

@@ -150,7 +150,7 @@ def test_a_late_row_that_the_load_rightly_passed_over_is_no_difference(home, dat
     )
     lab.load(1)
     lab.fill("first", [])
-    lab.fill("second", [(1, 3, "late"), (2, 1, "new")])
+    lab.fill("second", [(1, 3, "late"), (2, 1, "new"), (None, 1, "keyless")])
     lab.load(2)
     assert findings(home, sources=True) == {}
     lab.fill("second", [(2, 2, "newer"), (3, 1, "unloaded")])
@@ -170,3 +170,15 @@ def test_a_query_is_compared_although_a_field_that_it_does_not_read_is_gone(home
     lab.load(1)
     lab.source.sql("ALTER TABLE src.s DROP unread", "INSERT INTO src.s VALUES (2)")
     assert findings(home, sources=True) == {"t": {"missing row"}}
+
+
+def test_an_earlier_event_may_lack_an_attribute_that_came_later(home, database):
+    lab = Lab(home, database("duckdb"))
+    lab.table("s", "id int, seq int, b text", [(1, 4, "x"), (1, 5, "y")], delivery_type="FULL_SNAPSHOT")
+    vault = "hubs: {hub: {key: id, sources: s}}\nsatellites: {sat: {parent: hub, source: s, order_by: seq}}"
+    lab.models(vault.replace("seq}", "seq, attributes: seq}"))
+    lab.load(1)
+    lab.models(vault)
+    lab.fill("s", [(1, 4, "x")])
+    lab.load(2)
+    assert findings(home, sources=True) == {}
