@@ -1,4 +1,4 @@
-"""A wave that is killed at any moment, and run again, ends like one that was not."""
+"""A wave or an undo that is killed at any moment, and run again, ends like one that was not."""
 
 import os
 import random
@@ -9,6 +9,7 @@ import time
 
 import pytest
 from lab import Lab, day
+from warehouse.every_kind import content
 
 from hopcat_core import open_project
 from hopcat_core.ops import loads, open_ops
@@ -19,11 +20,15 @@ import sys
 from datetime import datetime
 import duckdb, psycopg, sqlglot, pyarrow.compute
 from hopcat_core import load_group, open_project
+from hopcat_core.undo import undo
 from hopcat_core.warehouse.deliveries import seen
 from hopcat_core.wave import UpdateOptions, run_wave
 seen.MIN_ROWS = 1
 models = load_group(open_project(sys.argv[1]))
 print(flush=True)
+if sys.argv[2] == "undo":
+    undo(models, sys.argv[3])
+    sys.exit(print("Finished"))
 for event in run_wave(models, UpdateOptions(load_date=datetime.fromisoformat(sys.argv[2]))):
     print(type(event).__name__, flush=True)
 sys.exit(not event.passed)
@@ -45,9 +50,9 @@ MODELS = (
 )
 
 
-def wave(lab, number, kill_after=None):
-    """Returns the seconds that it took and the events that it got to."""
-    command = [sys.executable, "-c", WAVE, lab.home, day(number).isoformat()]
+def run(lab, arguments, kill_after=None):
+    """A wave of that load date, or an undo to that load. Returns its seconds and the events it got to."""
+    command = [sys.executable, "-c", WAVE, lab.home, *arguments]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         process.stdout.readline()
         start = time.monotonic()
@@ -60,10 +65,16 @@ def wave(lab, number, kill_after=None):
 
 
 def everything(lab):
-    tables = {name: lab.bag(f"SELECT * FROM {name}") for name in lab.names() if "hopcat_s" not in name}
+    tables = content(lab)
     files = (path for path in (lab.home / "catalog").rglob("*") if path.is_file() and path.name != ".lock")
     records = {path.relative_to(lab.home): re.sub(r"\d{13}", "", path.read_text()) for path in files}
     return tables, records, [name for name in lab.names() if "hopcat_s" in name]
+
+
+def history(lab):
+    """Its loads, newest first."""
+    with open_ops(open_project(lab.home)) as ops:
+        return loads.latest_loads(ops, limit=None)
 
 
 @pytest.mark.parametrize("dialect", ["duckdb", "postgresql"])
@@ -85,13 +96,21 @@ def test_killed_waves(tmp_path, database, dialect):
             if number % 4 == 1:  # first loads too
                 lab.reset()
             lab.fill("s", rows)
-        seconds, _ = wave(unbroken, number)
-        _, events = wave(broken, number, kill_after=pick.uniform(0, seconds))
+        before, earlier = content(unbroken), [history(lab)[:1] for lab in labs]
+        load_date = [day(number).isoformat()]
+        seconds, _ = run(unbroken, load_date)
+        _, events = run(broken, load_date, kill_after=pick.uniform(0, seconds))
         killed += "Finished" not in events
-        wave(broken, number)
+        run(broken, load_date)
         assert everything(broken) == everything(unbroken)
-        with open_ops(open_project(broken.home)) as ops:
-            statuses = [load.status for load in loads.latest_loads(ops, limit=None)]
-        assert statuses[0] == "SUCCESS" and set(statuses) <= {"SUCCESS", "INTERRUPTED"}
+        statuses = [load.status for load in history(broken)]
+        assert statuses[0] == "SUCCESS" and set(statuses) <= {"SUCCESS", "INTERRUPTED", "UNDONE"}
         if "Started" in events and events.count("TableDone") < 10:
             assert statuses[1] == "INTERRUPTED"
+        if number % 4 == 2:  # the killed wave goes too, and the next wave follows an undo
+            unbroken_undo, broken_undo = (["undo", load.load_id] for (load,) in earlier)
+            seconds, _ = run(unbroken, unbroken_undo)
+            run(broken, broken_undo, kill_after=pick.uniform(0, seconds))
+            run(broken, broken_undo)
+            assert content(broken) == content(unbroken) == before
+            assert history(broken)[0].status == "UNDONE"

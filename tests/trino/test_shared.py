@@ -16,6 +16,7 @@ from warehouse.test_changed_models import (
     test_an_end_date_that_comes_later_is_given_to_the_earlier_rows,
     test_status_tracking_that_starts_later_finds_the_keys_that_are_gone,
 )
+from warehouse.test_content_gate import test_a_file_that_is_cut_off_is_held_until_it_is_whole
 from warehouse.test_ddl import (
     test_names_stay_text,
 )

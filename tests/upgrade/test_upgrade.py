@@ -78,8 +78,15 @@ def results(warehouse, queries):
 def test_it_goes_on_loading(dialect, home, database, hopcat, monkeypatch):
     warehouse = restore("shop", dialect, home, database, monkeypatch)
     tables = [table.physical for table in load_group(open_project(home)).tables]
+    everything = [f"SELECT * FROM {name}" for name in tables]
+    released = results(warehouse, everything)
+    hopcat(home, "plan", "--rows")
     hopcat(home, "update", "--load-date=2024-01-04")
-    upgraded = results(warehouse, (f"SELECT * FROM {name}" for name in tables if name != "pit_customer"))
+    assert warehouse.sql("SELECT state FROM hopcat_state WHERE table_name = 'format'") == [("2",)]
+    upgraded = results(warehouse, everything)
+    assert [query for query in everything if upgraded[query] != released[query]] == [
+        "SELECT * FROM pit_customer"
+    ]
 
     shop.deliver(home, 5)
     hopcat(home, "update", "--load-date=2024-01-05")
@@ -88,8 +95,13 @@ def test_it_goes_on_loading(dialect, home, database, hopcat, monkeypatch):
     verified = hopcat(home, "verify", "--sources", "--json")
     assert verified["checked"] == tables and verified["notes"] == []
 
-    untouched = restore("shop", dialect, home.with_name("untouched"), database, monkeypatch)
-    assert upgraded == results(untouched, upgraded), "a load of unchanged sources changed rows"
+    for before in (upgraded, released):
+        hopcat(home, "undo", "--yes")
+        assert results(warehouse, everything) == before
+    assert "can be undone" in hopcat(home, "undo", "--yes", exits=1)  # 0.1.0 kept no journal
+    hopcat(home, "update", "--load-date=2024-01-05")
+    for query, rows in results(warehouse, AFTER_DAY_5).items():
+        assert rows == Counter(AFTER_DAY_5[query]), query
 
 
 def test_its_history_catalog_and_data_sets_open(home, database, hopcat, monkeypatch):

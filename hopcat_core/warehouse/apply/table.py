@@ -52,8 +52,8 @@ class Filler:
     def alter(self, engine: Engine, plan: TablePlan) -> None:
         name, steps = ddl.name_of(engine, plan.table), plan.ddl
         with engine.altering(name) if any(isinstance(step, Widen) for step in steps) else nullcontext():
-            for step in steps:
-                engine.execute(ddl.statement(engine, name, step))
+            for statement in ddl.statements(engine, name, steps):
+                engine.execute(statement)
 
     def constrain(self, engine: Engine, plan: TablePlan) -> None:
         """A new table gets its keys after its first rows, which is faster."""

@@ -79,6 +79,10 @@ class Engine(ABC):
         """The session that keeps hopcat's state. It commits when this one does."""
         return self
 
+    def own_name(self, name: str) -> str:
+        """The name of a ledger table that this warehouse shares with no other."""
+        return name
+
     # Sessions
 
     @abstractmethod
@@ -259,6 +263,11 @@ class Engine(ABC):
         known = f"SELECT 1 FROM information_schema.schemata WHERE schema_name = {literal(schema)}"
         if schema and not (self.session and self._look(known)[1]):
             self.execute(f"CREATE SCHEMA IF NOT EXISTS {quote(schema)}")
+
+    def widening(self, table: str, column: str, old: DataType, new: DataType) -> list[str]:
+        """The statements that change a column's type."""
+        change = f"ALTER TABLE {table} ALTER COLUMN {quote(column)} SET DATA TYPE {self.sql_type(new)}"
+        return [f"{change} USING {self.cast(quote(column), new)}" if self.converts_on_request else change]
 
     def altering(self, table: str) -> AbstractContextManager[None]:
         """Lets a table's columns change although views read them."""

@@ -10,6 +10,7 @@ from typing import Any
 
 from hopcat_core.base import types
 from hopcat_core.base.errors import LoadError, ProjectError
+from hopcat_core.base.files import digest
 from hopcat_core.base.layout import Layout
 from hopcat_core.base.sql import literal, quote
 from hopcat_core.base.types import DataType
@@ -30,7 +31,6 @@ _WRITE = re.compile(
     rf"(?:INSERT INTO|MERGE INTO|DELETE FROM|UPDATE|ALTER TABLE|CREATE TABLE(?: IF NOT EXISTS)?) ({_NAME})"
 )
 _TOKEN = re.compile(rf"'[^']*'|--[^\n]*|{_NAME}")
-_WIDEN = re.compile(rf"ALTER TABLE ({_NAME}) ALTER COLUMN ({_PART}) SET DATA TYPE (.+)")
 
 
 class Trino(TrinoSql):
@@ -53,6 +53,10 @@ class Trino(TrinoSql):
                 "catalog: trino://user@host:8080/catalog/schema?iceberg_catalog=${ICEBERG_CATALOG_URI}"
             )
         return PostgreSQL(parse_url(name, url, Variables(Path(), {}), Path()))
+
+    def own_name(self, name: str) -> str:
+        """Every schema of the Iceberg catalog has its ledger in that one database."""
+        return f"{name}_{digest((self._catalog_name, self._schema))[:12]}"
 
     @contextmanager
     def open(self, *, write: bool) -> Iterator[None]:
@@ -98,17 +102,17 @@ class Trino(TrinoSql):
         drafts = {self.table(*table): quote(*draft.name) for table, draft in catalog.drafts.items()}
         return _TOKEN.sub(lambda token: drafts.get(token[0], token[0]), sql)
 
-    def execute(self, sql: str) -> int:
-        try:
-            return super().execute(sql)
-        except LoadError as error:
-            if not ((widening := _WIDEN.fullmatch(sql)) and "Cannot change column type" in str(error)):
-                raise
-        table, column, type_ = widening.groups()  # Iceberg widens few types in place
-        self.execute(f"ALTER TABLE {table} ADD COLUMN hopcat_wider {type_}")
-        self.execute(f"UPDATE {table} SET hopcat_wider = CAST({column} AS {type_})")
-        self.execute(f"ALTER TABLE {table} DROP COLUMN {column}")
-        return self.execute(f"ALTER TABLE {table} RENAME COLUMN hopcat_wider TO {column}")
+    def widening(self, table: str, column: str, old: DataType, new: DataType) -> list[str]:
+        """Iceberg widens only numbers in place, within their kind and scale. Any other column is copied."""
+        is_number = old.kind == new.kind and new.kind in ("integer", "float", "decimal")
+        if is_number and old.scale == new.scale and types.holds(new, old):
+            return super().widening(table, column, old, new)
+        return [
+            f"ALTER TABLE {table} ADD COLUMN hopcat_wider {self.sql_type(new)}",
+            f"UPDATE {table} SET hopcat_wider = {self.cast(quote(column), new)}",
+            f"ALTER TABLE {table} DROP COLUMN {quote(column)}",
+            f"ALTER TABLE {table} RENAME COLUMN hopcat_wider TO {quote(column)}",
+        ]
 
     def scratch(self, query: str) -> tuple[str, int]:
         """Kept until the wave ends, as a stage is."""

@@ -12,7 +12,6 @@ import msgspec
 from hopcat_core.base.sql import literal
 from hopcat_core.warehouse.engines import Engine
 
-LOADS, ENTRIES = "hopcat_journal_load", "hopcat_journal"
 Place = tuple[str, str]
 """A table's schema, as its model gives it, and its bare name."""
 
@@ -97,12 +96,21 @@ class JournalLoad(msgspec.Struct, omit_defaults=True):
     """An undo has reversed it, but was stopped before it had told OPS."""
 
 
+def journal_tables(engine: Engine) -> tuple[str, str]:
+    """The bare names of the ledger's tables of loads and of entries."""
+    return engine.own_name("hopcat_journal_load"), engine.own_name("hopcat_journal")
+
+
+def has_journal(engine: Engine) -> bool:
+    return all(engine.ledger.stored("", table) for table in journal_tables(engine))
+
+
 class Journal:
     """Of one warehouse. It is in the ledger, so an entry commits with its table."""
 
     def __init__(self, engine: Engine) -> None:
         self.engine, self._ledger = engine, engine.ledger
-        self._loads, self._entries = (self._ledger.table("", name) for name in (LOADS, ENTRIES))
+        self._loads, self._entries = (self._ledger.table("", name) for name in journal_tables(engine))
 
     def loads(self) -> list[JournalLoad]:
         """Of all groups, oldest first."""

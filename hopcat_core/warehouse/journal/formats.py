@@ -4,18 +4,20 @@ from collections.abc import Callable
 
 from hopcat_core.base.errors import HopcatError
 from hopcat_core.warehouse.engines import Engine
-from hopcat_core.warehouse.journal.entries import ENTRIES, LOADS
+from hopcat_core.warehouse.journal.entries import has_journal, journal_tables
 from hopcat_core.warehouse.journal.state import STATE_TABLE, States
 
 
-def _state(ledger: Engine) -> None:
+def _state(engine: Engine) -> None:
+    ledger = engine.ledger
     name = ledger.table("", STATE_TABLE)
     ledger.quietly(f"CREATE TABLE {name} (table_name VARCHAR, state VARCHAR, token VARCHAR)")
 
 
-def _journal(ledger: Engine) -> None:
+def _journal(engine: Engine) -> None:
     """A journal whose state was dropped describes tables that may be gone too, so it starts anew."""
-    for table, column in ((LOADS, "load"), (ENTRIES, "entry")):
+    ledger = engine.ledger
+    for table, column in zip(journal_tables(engine), ("load", "entry"), strict=True):
         name = ledger.table("", table)
         ledger.quietly(f"DROP TABLE IF EXISTS {name}")
         ledger.quietly(f"CREATE TABLE {name} (load_id VARCHAR, position BIGINT, {column} VARCHAR)")
@@ -38,7 +40,7 @@ def migrate(engine: Engine, states: States) -> None:
     if missing := MIGRATIONS[states.format :]:
         with engine.ledger.transaction():
             for migration in missing:
-                migration(engine.ledger)
+                migration(engine)
             states.set_format(engine, len(MIGRATIONS))
-    elif not all(engine.ledger.stored("", table) for table in (LOADS, ENTRIES)):  # it was dropped by hand
-        _journal(engine.ledger)
+    elif not has_journal(engine):  # it was dropped by hand, or another warehouse made the ledger
+        _journal(engine)

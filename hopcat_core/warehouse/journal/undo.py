@@ -11,7 +11,15 @@ from hopcat_core.project.config import KeepUndo
 from hopcat_core.project.environments import Environment
 from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.journal import formats
-from hopcat_core.warehouse.journal.entries import ENTRIES, Appended, Entry, Journal, JournalLoad, Place, Write
+from hopcat_core.warehouse.journal.entries import (
+    Appended,
+    Entry,
+    Journal,
+    JournalLoad,
+    Place,
+    Write,
+    has_journal,
+)
 from hopcat_core.warehouse.journal.reversal import appended, reverse
 from hopcat_core.warehouse.journal.state import States
 
@@ -24,8 +32,8 @@ class Undoer:
     @cached_property
     def loads(self) -> list[JournalLoad]:
         """Of all groups, oldest first."""
-        has_journal = self.states.format >= formats.JOURNAL_FORMAT and self.engine.ledger.stored("", ENTRIES)
-        return self.journal.loads() if has_journal else []
+        is_kept = self.states.format >= formats.JOURNAL_FORMAT and has_journal(self.engine)
+        return self.journal.loads() if is_kept else []
 
     def _others_after(self, load: JournalLoad) -> list[JournalLoad]:
         later = self.loads[self.loads.index(load) + 1 :]

@@ -92,8 +92,8 @@ class Writer:
         return self._side_tables[table.id]
 
     def _prepare(self, site: Site, steps: Sequence[Ddl]) -> None:
-        for step in steps:
-            self.engine.execute(ddl.statement(self.engine, self.name(site.table), step))
+        for statement in ddl.statements(self.engine, self.name(site.table), steps):
+            self.engine.execute(statement)
 
     def retire(self, name: str) -> None:
         """The side table of that SQL name is no longer needed."""

@@ -1,6 +1,6 @@
 """The DDL that brings a table up to its model. Unless asked for more, it only creates, adds and widens."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.layout import Column, Layout
@@ -63,7 +63,7 @@ def widening_sql(models: ModelSet, table: Table, column: str, old: DataType, new
     return (
         ""
         if engine.sql_type(old) == engine.sql_type(new)
-        else statement(engine, name_of(engine, table), Widen(column, old, new))
+        else "; ".join(engine.widening(name_of(engine, table), column, old, new))
     )
 
 
@@ -97,22 +97,23 @@ def changes(
     return steps, Layout(tuple(after.values()))
 
 
-def statement(engine: Engine, name: str, step: Ddl) -> str:
-    """A step as SQL, for the table of that SQL name."""
+def statements(engine: Engine, name: str, steps: Iterable[Ddl]) -> list[str]:
+    """Steps as SQL, for the table of that SQL name."""
+    return [statement for step in steps for statement in _spelled(engine, name, step)]
+
+
+def _spelled(engine: Engine, name: str, step: Ddl) -> list[str]:
     match step:
         case Create(columns, hashes):
             definitions = ",\n  ".join(
                 f"{quote(c.name)} {engine.hash_type(c.type) if c.name in hashes else engine.sql_type(c.type)}"
                 for c in columns
             )
-            return f"CREATE TABLE {name} (\n  {definitions}\n)"
+            return [f"CREATE TABLE {name} (\n  {definitions}\n)"]
         case AddColumn(column, type_):
-            return f"ALTER TABLE {name} ADD COLUMN {quote(column)} {engine.sql_type(type_)}"
-        case Widen(column, _, new):
-            change = f"ALTER TABLE {name} ALTER COLUMN {quote(column)} SET DATA TYPE {engine.sql_type(new)}"
-            return (
-                f"{change} USING {engine.cast(quote(column), new)}" if engine.converts_on_request else change
-            )
+            return [f"ALTER TABLE {name} ADD COLUMN {quote(column)} {engine.sql_type(type_)}"]
+        case Widen(column, old, new):
+            return engine.widening(name, column, old, new)
 
 
 def _from_sql(column: TargetColumn) -> bool:

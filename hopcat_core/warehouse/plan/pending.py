@@ -17,7 +17,7 @@ def pending_ddl(models: ModelSet) -> dict[str, list[str]]:
         for plan in update.plans.values():
             table, engine = plan.table, update.engine_of(plan.table)
             name = ddl.name_of(engine, table)
-            lines = [ddl.statement(engine, name, step) for step in plan.ddl]
+            lines = ddl.statements(engine, name, plan.ddl)
             lines += [
                 f"CREATE VIEW {name} -- as its query gives" for step in plan.steps if step == DefineView(True)
             ]

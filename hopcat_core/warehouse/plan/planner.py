@@ -147,7 +147,7 @@ class Planner:
                 missing := next((c.name for c in wanted if not stored.column(c.name)), None)
             ):
                 raise LoadError(f"{name} has no column {missing}. Let hopcat add it, with `--ddl apply`.")
-        self._allow([ddl.statement(engine, name, step) for step in changes])
+        self._allow(ddl.statements(engine, name, changes))
 
         state = self.states.get(engine, name) if stored else State()
         if state.facts and state.facts.definition != self.definition(table):
