@@ -92,6 +92,12 @@ def test_columns_widen_beyond_what_iceberg_does_in_place(lab):
     assert rows == [(1, Decimal("1.5")), (2**40, Decimal("123456.789"))]
 
 
+def test_null_matches_null_in_a_column_that_has_no_value(database):
+    source(lake := database("trino"), "SELECT 1 AS k, CAST(NULL AS bigint) AS n")
+    with (engine := engine_for(lake.connection)).open(write=False):
+        assert engine.count("s AS a JOIN s AS b ON a.k = b.k AND a.n IS NOT DISTINCT FROM b.n") == 1
+
+
 def test_replace_finds_old_rows_of_any_type(database):
     row = "X'00ff', nan(), CAST(NULL AS varchar), ARRAY[1], TIMESTAMP '2024-01-01 00:00:00.000001 UTC'"
     rows = ", ".join(f"({key}, {row})" for key in (1, 1, 2))

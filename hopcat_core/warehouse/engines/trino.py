@@ -64,6 +64,8 @@ class Trino(TrinoSql):
         with ExitStack() as stack:
             stack.enter_context(self.ledger.open(write=write))
             self.session = stack.enter_context(closing(connect(self.connection)))
+            # With it, a join on IS NOT DISTINCT FROM finds nothing where one side's column is all NULL.
+            self._look("SET SESSION enable_dynamic_filtering = false")
             if write:
                 self.execute(f"CREATE SCHEMA IF NOT EXISTS {quote(self._schema)}")
                 aside = stack.enter_context(self.ledger.worker())
