@@ -2,6 +2,7 @@
 
 import json
 from contextlib import closing
+from pathlib import Path
 
 from histories.random_models import sources_of
 from histories.sources import COLUMNS, TEXTS
@@ -168,12 +169,14 @@ class Real:
     def columns(self):
         """The types of each base table's columns."""
         tables = {}
-        if self.stored or self.loads:
+        if self.stored:
             for table, column, *type_ in self.warehouse.sql(COLUMN_TYPES):
                 tables.setdefault(table, {})[column] = type_
         return tables
 
     def _look(self):
+        if self.history.warehouse == "duckdb" and not Path(self.warehouse.connection.database).exists():
+            return  # a wave that loads nothing makes no file
         with closing(self.warehouse.connection.connect()) as session:
 
             def rows(query):
