@@ -1,25 +1,24 @@
-"""What an engine supplies: types, bulk ingest, transactions and a few functions.
+"""What an engine supplies: sessions, transactions, bulk ingest and its catalog. `dialect.py` has its SQL.
 
-Loads are written once, in the SQL that all engines share. The defaults here are the standard spelling.
+Loads are written once, in the SQL that all engines share.
 """
 
 import itertools
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 from msgspec import structs
 
-from hopcat_core.base import types
 from hopcat_core.base.errors import HopcatError, LoadError
 from hopcat_core.base.layout import Layout
 from hopcat_core.base.sql import literal, quote
 from hopcat_core.base.types import DataType
-from hopcat_core.models.vault import Algorithm
 from hopcat_core.project import Connection
 from hopcat_core.sources import Rows
+from hopcat_core.warehouse.engines.dialect import Dialect
 
 _serial = itertools.count()
 
@@ -48,10 +47,9 @@ class Concealed(NamedTuple):
         )
 
 
-class Engine(ABC):
+class Engine(Dialect):
     workers: ClassVar[int] = 1
     """How many tables it gains from loading side by side."""
-    max_digits: ClassVar[int | None] = 38
     has_views: ClassVar[bool] = True
     has_constraints: ClassVar[bool] = False
     converts_on_request: ClassVar[bool] = False
@@ -93,7 +91,7 @@ class Engine(ABC):
         """Another session under this one's lock."""
         return nullcontext(self)
 
-    def cancel(self) -> None:  # noqa: B027
+    def cancel(self) -> None:
         """Stop the running statement, from another thread."""
 
     @contextmanager
@@ -115,7 +113,7 @@ class Engine(ABC):
     def _begin(self, snapshot: bool) -> None:
         self._run("BEGIN")
 
-    def exclusive(self) -> None:  # noqa: B027
+    def exclusive(self) -> None:
         """Until this transaction ends, no other worker passes here."""
 
     # Statements
@@ -206,7 +204,7 @@ class Engine(ABC):
     ) -> tuple[str, int]:
         """Stage Arrow batches under these column names and types. `origin` names them in a message."""
 
-    def release(self, staged: str) -> None:  # noqa: B027
+    def release(self, staged: str) -> None:
         """Nothing reads this staged table any more."""
 
     def replace(self, table: str, columns: str, query: str, where: str = "") -> None:
@@ -284,12 +282,12 @@ class Engine(ABC):
     def define_view(self, view: str, query: str) -> None:
         self.execute(f"CREATE OR REPLACE VIEW {view} AS\n{query}")
 
-    def analyze(self, table: str) -> None:  # noqa: B027
+    def analyze(self, table: str) -> None:
         """Tell the planner about a table that has just been filled."""
 
     # Noticing other writers
 
-    def watch(self, table: str) -> None:  # noqa: B027
+    def watch(self, table: str) -> None:
         """Make `token` work for this table."""
 
     def token(self, table: str) -> str | None:
@@ -299,123 +297,3 @@ class Engine(ABC):
     def keep(self, staged: str, name: str, without: Sequence[str]) -> None:
         """Turn a staged table, less some columns, into a lasting one of that bare name."""
         raise NotImplementedError
-
-    # Types
-
-    def storable(self, type_: DataType, *, native: bool = False) -> DataType:
-        """The type of the column that stores such values. `native` keeps types that hopcat does not know."""
-        match type_.kind:
-            case "integer":
-                wide = (types.SMALLINT, types.INTEGER, types.BIGINT)
-                return next((each for each in wide if types.holds(each, type_)), DataType("decimal", 20))
-            case "decimal" if self.max_digits and type_.size is None:
-                return DataType("decimal", self.max_digits, 20)
-            case "decimal" if self.max_digits and type_.size and type_.size > self.max_digits:
-                return DataType("decimal", self.max_digits, min(type_.scale, 20))
-            case "decimal" if type_.size and not 0 <= type_.scale <= type_.size:
-                return self.storable(types.DECIMAL)
-            case "time" | "timestamp":
-                return types.TEXT if type_.kind == "time" and type_.zoned else replace(type_, size=6)
-            case "binary":
-                return types.BLOB
-            case "json" | "other" if not native or type_.name.strip('"').lower() in ("null", "unknown"):
-                return types.TEXT
-            case "text" if not 0 < (type_.size or 0) <= 10_000_000:
-                return types.TEXT
-        return replace(type_, unsigned=False, fixed=False)
-
-    def sql_type(self, type_: DataType) -> str:
-        if type_.kind == "float":
-            return "REAL" if type_.size == 32 else "DOUBLE PRECISION"
-        return type_.name or ("VARCHAR" if type_ == types.TEXT else str(type_).upper())
-
-    def hash_type(self, type_: DataType) -> str:
-        """The definition of a column of hash keys."""
-        return self.sql_type(type_)
-
-    def cast(self, sql: str, type_: DataType) -> str:
-        return f"CAST({sql} AS {self.sql_type(type_)})"
-
-    # Functions. Each takes and returns SQL.
-
-    def match(self, a: str, b: str, type_: DataType) -> str:
-        """Equality in which NULL matches NULL, and which a join can hash on."""
-        return f"{a} IS NOT DISTINCT FROM {b}"
-
-    def bytewise(self, text: str) -> str:
-        """Text that sorts by its bytes, whatever the database's locale."""
-        return text
-
-    def sortable(self, value: str, type_: DataType) -> str:
-        return self.bytewise(value) if type_.kind == "text" else value
-
-    @abstractmethod
-    def let(self, value: str, body: Callable[[str], str]) -> str:
-        """`body` of a value that is computed once."""
-
-    @abstractmethod
-    def digest(self, algorithm: Algorithm, value: str, *, binary: bool = False) -> str:
-        """The lower-case hexadecimal digest of text as UTF-8, or of bytes."""
-
-    @abstractmethod
-    def row_hash(self, columns: Sequence[tuple[str, DataType]]) -> str:
-        """A cheap 64-bit hash of a row's values, NULLs included, whose `sum` cannot overflow.
-
-        It is not linear in the values, so the sum also changes when two rows exchange one. It may differ
-        between versions of the engine.
-        """
-
-    @abstractmethod
-    def case(self, text: str, upper: bool) -> str:
-        """Unicode's full case mapping, under no locale: `ß` becomes `SS`."""
-
-    @abstractmethod
-    def trim(self, text: str) -> str:
-        """Without the characters up to U+0020 at either end."""
-
-    @abstractmethod
-    def hex(self, value: str, *, binary: bool) -> str:
-        """Bytes, or text as UTF-8, in lower-case hexadecimal."""
-
-    @abstractmethod
-    def unhex(self, text: str) -> str: ...
-
-    @abstractmethod
-    def hex_byte(self, pair: str) -> str:
-        """The number that two hexadecimal digits spell."""
-
-    def float_text(self, number: str) -> str:
-        """The shortest digits that read back as this float, plain or with an exponent."""
-        return f"CAST({number} AS VARCHAR)"
-
-    @abstractmethod
-    def timestamp_text(self, moment: str) -> str:
-        """`2024-01-31 23:59:59.000000`"""
-
-    def at_zone(self, moment: str, zone: str) -> str:
-        """The wall-clock time of a zoned timestamp."""
-        return f"({moment} AT TIME ZONE {literal(zone)})"
-
-    def plus(self, moment: str, amount: str, unit: str) -> str:
-        """`unit` is microsecond, day or month."""
-        return f"({moment} + ({amount}) * INTERVAL '1 {unit}')"
-
-    def day_count(self, later: str, earlier: str) -> str:
-        return f"(CAST({later} AS DATE) - CAST({earlier} AS DATE))"
-
-    def date_part(self, part: str, day: str) -> str:
-        """`part` is year, quarter, month, day, doy, week (ISO), isoyear or isodow."""
-        return f"CAST(EXTRACT({part} FROM {day}) AS INTEGER)"
-
-    def numbers(self, count: int) -> str:
-        """A relation whose column `n` runs from 0 to `count` - 1."""
-        return f"generate_series(0, {count - 1}) AS numbers (n)"
-
-    def joined(self, text: str) -> str:
-        """The aggregate of the distinct values, sorted and joined by comma and space."""
-        text = self.bytewise(self.cast(text, types.TEXT))
-        return f"string_agg(DISTINCT {text}, ', ' ORDER BY {text})"
-
-    @abstractmethod
-    def json_object(self, pairs: Sequence[tuple[str, str]]) -> str:
-        """Named values as JSON text."""

@@ -1,0 +1,135 @@
+"""How an engine spells types and functions. The defaults here are the standard spelling."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import ClassVar
+
+from hopcat_core.base import types
+from hopcat_core.base.sql import literal
+from hopcat_core.base.types import DataType
+from hopcat_core.models.vault import Algorithm
+
+
+class Dialect(ABC):
+    max_digits: ClassVar[int | None] = 38
+
+    # Types
+
+    def storable(self, type_: DataType, *, native: bool = False) -> DataType:
+        """The type of the column that stores such values. `native` keeps types that hopcat does not know."""
+        match type_.kind:
+            case "integer":
+                wide = (types.SMALLINT, types.INTEGER, types.BIGINT)
+                return next((each for each in wide if types.holds(each, type_)), DataType("decimal", 20))
+            case "decimal" if self.max_digits and type_.size is None:
+                return DataType("decimal", self.max_digits, 20)
+            case "decimal" if self.max_digits and type_.size and type_.size > self.max_digits:
+                return DataType("decimal", self.max_digits, min(type_.scale, 20))
+            case "decimal" if type_.size and not 0 <= type_.scale <= type_.size:
+                return self.storable(types.DECIMAL)
+            case "time" | "timestamp":
+                return types.TEXT if type_.kind == "time" and type_.zoned else replace(type_, size=6)
+            case "binary":
+                return types.BLOB
+            case "json" | "other" if not native or type_.name.strip('"').lower() in ("null", "unknown"):
+                return types.TEXT
+            case "text" if not 0 < (type_.size or 0) <= 10_000_000:
+                return types.TEXT
+        return replace(type_, unsigned=False, fixed=False)
+
+    def sql_type(self, type_: DataType) -> str:
+        if type_.kind == "float":
+            return "REAL" if type_.size == 32 else "DOUBLE PRECISION"
+        return type_.name or ("VARCHAR" if type_ == types.TEXT else str(type_).upper())
+
+    def hash_type(self, type_: DataType) -> str:
+        """The definition of a column of hash keys."""
+        return self.sql_type(type_)
+
+    def cast(self, sql: str, type_: DataType) -> str:
+        return f"CAST({sql} AS {self.sql_type(type_)})"
+
+    # Functions. Each takes and returns SQL.
+
+    def match(self, a: str, b: str, type_: DataType) -> str:
+        """Equality in which NULL matches NULL, and which a join can hash on."""
+        return f"{a} IS NOT DISTINCT FROM {b}"
+
+    def bytewise(self, text: str) -> str:
+        """Text that sorts by its bytes, whatever the database's locale."""
+        return text
+
+    def sortable(self, value: str, type_: DataType) -> str:
+        return self.bytewise(value) if type_.kind == "text" else value
+
+    @abstractmethod
+    def let(self, value: str, body: Callable[[str], str]) -> str:
+        """`body` of a value that is computed once."""
+
+    @abstractmethod
+    def digest(self, algorithm: Algorithm, value: str, *, binary: bool = False) -> str:
+        """The lower-case hexadecimal digest of text as UTF-8, or of bytes."""
+
+    @abstractmethod
+    def row_hash(self, columns: Sequence[tuple[str, DataType]]) -> str:
+        """A cheap 64-bit hash of a row's values, NULLs included, whose `sum` cannot overflow.
+
+        It is not linear in the values, so the sum also changes when two rows exchange one. It may differ
+        between versions of the engine.
+        """
+
+    @abstractmethod
+    def case(self, text: str, upper: bool) -> str:
+        """Unicode's full case mapping, under no locale: `ß` becomes `SS`."""
+
+    @abstractmethod
+    def trim(self, text: str) -> str:
+        """Without the characters up to U+0020 at either end."""
+
+    @abstractmethod
+    def hex(self, value: str, *, binary: bool) -> str:
+        """Bytes, or text as UTF-8, in lower-case hexadecimal."""
+
+    @abstractmethod
+    def unhex(self, text: str) -> str: ...
+
+    @abstractmethod
+    def hex_byte(self, pair: str) -> str:
+        """The number that two hexadecimal digits spell."""
+
+    def float_text(self, number: str) -> str:
+        """The shortest digits that read back as this float, plain or with an exponent."""
+        return f"CAST({number} AS VARCHAR)"
+
+    @abstractmethod
+    def timestamp_text(self, moment: str) -> str:
+        """`2024-01-31 23:59:59.000000`"""
+
+    def at_zone(self, moment: str, zone: str) -> str:
+        """The wall-clock time of a zoned timestamp."""
+        return f"({moment} AT TIME ZONE {literal(zone)})"
+
+    def plus(self, moment: str, amount: str, unit: str) -> str:
+        """`unit` is microsecond, day or month."""
+        return f"({moment} + ({amount}) * INTERVAL '1 {unit}')"
+
+    def day_count(self, later: str, earlier: str) -> str:
+        return f"(CAST({later} AS DATE) - CAST({earlier} AS DATE))"
+
+    def date_part(self, part: str, day: str) -> str:
+        """`part` is year, quarter, month, day, doy, week (ISO), isoyear or isodow."""
+        return f"CAST(EXTRACT({part} FROM {day}) AS INTEGER)"
+
+    def numbers(self, count: int) -> str:
+        """A relation whose column `n` runs from 0 to `count` - 1."""
+        return f"generate_series(0, {count - 1}) AS numbers (n)"
+
+    def joined(self, text: str) -> str:
+        """The aggregate of the distinct values, sorted and joined by comma and space."""
+        text = self.bytewise(self.cast(text, types.TEXT))
+        return f"string_agg(DISTINCT {text}, ', ' ORDER BY {text})"
+
+    @abstractmethod
+    def json_object(self, pairs: Sequence[tuple[str, str]]) -> str:
+        """Named values as JSON text."""
