@@ -1,7 +1,7 @@
 """Facts and bridges."""
 
 from histories.plain.dimensions import EffectiveDimension
-from histories.plain.table import QueryTable, Refused, RefusedModel, grouped, picked, values
+from histories.plain.table import QueryTable, Refused, grouped, picked, values
 
 
 class Fact(QueryTable):
@@ -36,11 +36,15 @@ class Fact(QueryTable):
     def mirrors(self):
         return self.mode == "replace"
 
+    def _unit(self):
+        return getattr(self.settings.get("sql"), "factor", None)
+
+    def refusal(self):
+        changed = self.rows and self.mode != "replace" and self._unit() != self.unit
+        return "the SQL gives a stored column another meaning" if changed else None
+
     def load(self):
-        unit = getattr(self.settings.get("sql"), "factor", None)
-        if self.rows and self.mode != "replace" and unit != self.unit:
-            raise RefusedModel("the SQL gives a stored column another meaning")
-        self.unit = unit
+        self.unit = self._unit()
         self.keep_columns(*self.copied(), *(column for column, _, _ in self.roles()))
         delivered = [self._row(self._given(row)) for row in self.query_rows()]
         keys = [column for column, _, _ in self.roles()] if self.settings["section"] == "bridges" else []

@@ -14,10 +14,6 @@ class Refused(Exception):
     """The table's load breaks a rule, so it must fail and stay as it was."""
 
 
-class RefusedModel(Refused):
-    """A refusal that needs no source rows, so a plan must foresee it."""
-
-
 class Disagreement(AssertionError):
     """The warehouse is not what the plain model says."""
 
@@ -53,6 +49,10 @@ class Table:
     def problem(self):
         """Why the model check refuses it, if it does."""
         return
+
+    def refusal(self):
+        """Why its stored rows do not suit its model, if they do not. This needs no source rows."""
+        return None
 
     def doubts(self):
         """The sources whose delivery would delete or empty too much of it.

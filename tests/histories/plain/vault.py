@@ -177,6 +177,8 @@ class Reference(Table):
                 rows.setdefault(key, picked(the_one(alike, names), names) | {"record_source": source})
             if not self.mirrors and not snapshot:
                 rows = {key: row for key, row in stored.items() if row["record_source"] == source} | rows
+        if self.wave.enforces_keys and any(None in key for key in rows):
+            raise Refused("a primary key has no NULL part")
         if self.mirrors:
             self.refuse_loss(stored.keys(), rows.keys())
         self.rows = list((rows if self.mirrors else stored | rows).values())

@@ -11,7 +11,7 @@ from histories.plain.dimensions import Calendar, Dimension, EffectiveDimension, 
 from histories.plain.events import OrderedSatellite
 from histories.plain.facts import Fact
 from histories.plain.satellites import Dated, Satellite, Status
-from histories.plain.table import Disagreement, Refused, RefusedModel, picked
+from histories.plain.table import Disagreement, Refused, picked
 from histories.plain.vault import Hub, Link, Reference
 
 KINDS = {
@@ -27,6 +27,7 @@ class Wave:
     def __init__(self, history):
         self.sources, self.vault_settings, self.hold = history.sources, history.vault_settings, history.hold
         self.delivered = {name: [] for name in history.sources}
+        self.enforces_keys = history.warehouse == "postgresql" and "primary_keys" in history.vault_settings
         self.broken = set()
         """The (source, field) pairs whose column is not where the contract says."""
         self.doubted = []
@@ -82,7 +83,10 @@ class Wave:
         chosen = [table for name, table in self.tables.items() if not load.only or name in load.only]
         outcomes = self._stopped(chosen)
         for table in chosen:
-            if table.name not in outcomes:
+            if table.name not in outcomes and table.refusal():
+                outcomes[table.name] = "FAILED", table.refusal()
+                self.foreseeable.add(table.name)
+            elif table.name not in outcomes:
                 failed = [name for name in table.inputs() if outcomes.get(name, ("LOADED",))[0] != "LOADED"]
                 outcomes[table.name] = (
                     ("SKIPPED", f"it is made from {failed}") if failed else self._load(table)
@@ -151,7 +155,6 @@ class Wave:
                 table.load()
             except Refused as refusal:
                 undo.append(True)
-                self.foreseeable |= {table.name} if isinstance(refusal, RefusedModel) else set()
                 return "FAILED", str(refusal)
             date_is_used = table.loaded_at == self.moment and table.fields() and vars(table) != before
             if date_is_used and self.results[table.name].status == "FAILED":
