@@ -52,7 +52,7 @@ class Table:
 
     def refusal(self):
         """Why its stored rows do not suit its model, if they do not. This needs no source rows."""
-        return None
+        return
 
     def doubts(self):
         """The sources whose delivery would delete or empty too much of it.
