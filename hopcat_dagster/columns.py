@@ -16,7 +16,7 @@ from hopcat_core.lineage import Ref
 from hopcat_core.models import Table
 from hopcat_core.models.layout import TargetColumn
 from hopcat_dagster.graph import Graph, GroupAssets
-from hopcat_dagster.links import link
+from hopcat_dagster.links import asset_page, link
 
 _Steps = dict[int, list[int]]
 
@@ -25,26 +25,33 @@ class ColumnLinks:
     """The groups' column graphs, joined where they share a contract or a table."""
 
     def __init__(self, graph: Graph) -> None:
-        self._numbers: dict[tuple[object, str], int] = {}
-        """By asset and column. Walks over numbers are several times as fast as over keys."""
+        self._numbers: dict[dg.AssetKey | str, dict[str, int]] = defaultdict(dict)
+        """By asset, then by column. Walks over numbers are several times as fast as over keys."""
         self._links: list[str] = []
         self._sources: _Steps = defaultdict(list)
         self._targets: _Steps = defaultdict(list)
         for group in graph.groups.values():
-            lineage, numbers = group.lineage, dict[Ref, int]()
-            for edge in lineage.edges:
-                for ref in edge[:2]:
-                    if ref not in numbers:
-                        numbers[ref] = self._number(ref, lineage.label(ref), group.keys.get(ref.node))
-                self._sources[numbers[edge.target]].append(numbers[edge.source])
-                self._targets[numbers[edge.source]].append(numbers[edge.target])
+            self._add(group)
 
-    def _number(self, ref: Ref, label: str, asset: dg.AssetKey | None) -> int:
-        """A table that only SQL names has no asset, so it is listed without a link."""
-        number = self._numbers.setdefault((asset or ref.node, ref.column), len(self._links))
-        if number == len(self._links):
-            self._links.append(link(label, asset) if asset else markdown.escape(label))
-        return number
+    def _add(self, group: GroupAssets) -> None:
+        """A table that only SQL names has no asset, so its columns are listed without a link."""
+        lineage = group.lineage
+        numbers = {node: self._numbers[group.keys.get(node, node)] for node in lineage.nodes}
+        pages = {node: asset_page(key) for node, key in group.keys.items()}
+
+        def number(ref: Ref) -> int:
+            known = numbers[ref.node]
+            if ref.column not in known:
+                known[ref.column], label = len(self._links), lineage.label(ref)
+                self._links.append(
+                    link(label, pages[ref.node]) if ref.node in pages else markdown.escape(label)
+                )
+            return known[ref.column]
+
+        for edge in lineage.edges:
+            source, target = number(edge.source), number(edge.target)
+            self._sources[target].append(source)
+            self._targets[source].append(target)
 
     def schema(
         self,
@@ -52,18 +59,16 @@ class ColumnLinks:
         columns: Iterable[Column | TargetColumn],
         descriptions: Mapping[str, str | None] = {},
     ) -> dg.TableSchema:
-        described = []
+        numbers, described = self._numbers.get(asset, {}), []
         for column in columns:
-            note = self._note(asset, column.name)
+            note = self._note(numbers[column.name]) if column.name in numbers else ""
             if description := descriptions.get(column.name):
                 note = f"{markdown.escape(description)}\n\n{note}".strip()
             described.append(dg.TableColumn(column.name, str(column.type), note or None))
         return dg.TableSchema(described)
 
-    def _note(self, asset: dg.AssetKey, column: str) -> str:
+    def _note(self, start: int) -> str:
         """Everything that a column comes from and everything that it reaches, nearest first."""
-        if (start := self._numbers.get((asset, column))) is None:
-            return ""
         parts = []
         if start in self._sources:
             parts.append(f"From {self._walk(start, self._sources)}")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import get_args
 
@@ -73,6 +73,7 @@ class Graph:
     ) -> None:
         """`upstream` has, by contract name, an asset that takes the place of its source's."""
         self.project = project = catalog.project()
+        self.dialect = cache(project.dialect)
         self._taken: set[str] = set()
         self.groups: dict[str, GroupAssets] = {}
         self.broken: dict[str, HopcatError] = {}

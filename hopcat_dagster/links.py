@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from functools import lru_cache
 from urllib.parse import quote
 
 import dagster as dg
@@ -33,7 +32,6 @@ def config_lines(config: Mapping[str, object]) -> list[str]:
     return [f"{name}: {json.dumps(value, ensure_ascii=False)}" for name, value in config.items()]
 
 
-@lru_cache(maxsize=2**12)
 def link(text: str, target: dg.AssetKey | str) -> markdown.Markup:
     """To an asset's page, or to an address from this module."""
     address = target if isinstance(target, str) else asset_page(target)

@@ -14,9 +14,8 @@ from hopcat_core.catalog import Record, layout_of
 from hopcat_core.definitions.definition import location_of
 from hopcat_core.lineage.picture import picture_markdown
 from hopcat_core.models import Table
-from hopcat_core.project import Project
 from hopcat_dagster.columns import ColumnLinks
-from hopcat_dagster.graph import CONTENT_CHECK, GATE_CHECK, QUALITY_CHECK, STATUS_CHECK, Graph, GroupAssets
+from hopcat_dagster.graph import CONTENT_CHECK, GATE_CHECK, QUALITY_CHECK, STATUS_CHECK, Graph
 from hopcat_dagster.links import link
 
 UNUSED = "unused_sources"
@@ -40,7 +39,7 @@ def external_specs(graph: Graph) -> Iterator[dg.AssetSpec]:
                 source,
                 description=markdown.escape(redact(location_of(record))),
                 group_name=_group_name(graph, contract),
-                kinds={_source_icon(graph.project, record)},
+                kinds={_source_icon(graph, record)},
             )
     for key, table in graph.external.items():
         yield dg.AssetSpec(
@@ -67,7 +66,7 @@ def wave_specs(graph: Graph, links: ColumnLinks) -> Iterator[dg.AssetSpec]:
         for key, (description, deps) in about.items():
             yield dg.AssetSpec(key, deps=deps, description=description, group_name=group.slug, skippable=True)
         yield from (
-            _table(group, links, key, table)
+            _table(graph, links, key, table)
             for key, table in group.tables.items()
             if graph.owners[key] is group
         )
@@ -82,15 +81,15 @@ def _group_name(graph: Graph, key: dg.AssetKey) -> str:
     return graph.owners[key].slug if key in graph.owners else UNUSED
 
 
-def _source_icon(project: Project, record: Record) -> str:
+def _source_icon(graph: Graph, record: Record) -> str:
     if record.source.source_type == "DATABASE" and record.physical_table:
-        return _engine_icon(project, record.physical_table.database_meta_name or "")
+        return _engine_icon(graph, record.physical_table.database_meta_name or "")
     return record.source.source_type.lower()
 
 
-def _engine_icon(project: Project, connection: str) -> str:
+def _engine_icon(graph: Graph, connection: str) -> str:
     try:
-        dialect = project.dialect(connection)
+        dialect = graph.dialect(connection)
     except HopcatError:  # an icon is no reason to fail; the run reports it
         return "sql"
     return _ICONS.get(dialect, dialect)
@@ -128,7 +127,8 @@ def _path(path: Path, home: Path) -> dg.PathMetadataValue:
     return dg.MetadataValue.path(path.relative_to(home) if path.is_relative_to(home) else path)
 
 
-def _table(group: GroupAssets, links: ColumnLinks, key: dg.AssetKey, table: Table) -> dg.AssetSpec:
+def _table(graph: Graph, links: ColumnLinks, key: dg.AssetKey, table: Table) -> dg.AssetSpec:
+    group = graph.owners[key]
     models, model = group.models, group.models.model_of(table)
     assert model is not None
     metadata: dict[str, Any] = {
@@ -148,7 +148,7 @@ def _table(group: GroupAssets, links: ColumnLinks, key: dg.AssetKey, table: Tabl
         ),
         description=markdown.escape(about),
         group_name=group.slug,
-        kinds={table.kind, _engine_icon(models.project, table.target.connection)},
+        kinds={table.kind, _engine_icon(graph, table.target.connection)},
         metadata=metadata,
         skippable=True,
     )
