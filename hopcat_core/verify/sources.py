@@ -34,7 +34,8 @@ def rules(subject: Subject, table: VaultTable, feed_of: Callable[[str], Feed]) -
         case Hub() | Link():
             for mapping in table.feeds:
                 feed = feed_of(mapping.source)
-                keyed = _keyed(subject, table, table, feed, mapping)
+                policy = table.orphans if isinstance(table, Link) else "pass"
+                keyed = _keyed(subject, table, table, feed, mapping, policy)
                 hash_ = {table.hash_key: keyed.hash}
                 rows = _unmatched(subject, feed, mapping, hash_, keyed.rows, subject.where("TRUE"))
                 yield Rule(*rows, "missing row", f"Keys of {mapping.source} that it lacks", subject.catch_up)
@@ -47,14 +48,18 @@ def rules(subject: Subject, table: VaultTable, feed_of: Callable[[str], Feed]) -
 
 
 def _keyed(
-    subject: Subject, table: VaultTable, parent: Hub | Link, feed: Feed, mapping: HubFeed | LinkFeed
+    subject: Subject,
+    table: VaultTable,
+    parent: Hub | Link,
+    feed: Feed,
+    mapping: HubFeed | LinkFeed,
+    policy: OrphanPolicy,
 ) -> _Keyed:
     """The key that `table` gives the source's rows in `parent`, which may be that table itself."""
     engine, recipe = subject.engine, table.rules.recipe
-    satellite = table.satellite if isinstance(table, Status) else table
     joins: list[str] = []
 
-    def is_kept(hub: Hub, fields: KeyFields, policy: OrphanPolicy) -> str:
+    def is_kept(hub: Hub, fields: KeyFields) -> str:
         """The condition that the orphan policy lets a row keep its key in that hub."""
         hash_ = feed.hashes[recipe, fields]
         present = [hash_]
@@ -70,17 +75,15 @@ def _keyed(
     if isinstance(parent, Hub):
         assert isinstance(mapping, HubFeed)
         hash_ = feed.hashes[recipe, mapping.key]
-        conditions = [
-            is_kept(parent, mapping.key, satellite.orphans if isinstance(satellite, Satellite) else "pass")
-        ]
+        conditions = [is_kept(parent, mapping.key)]
     else:
         assert isinstance(mapping, LinkFeed)
         parts, conditions = [], ["TRUE"]
         for end, fields in zip(parent.ends, mapping.ends, strict=True):
-            kept, own = is_kept(end.hub, fields, parent.orphans), feed.hashes[recipe, fields]
+            kept, own = is_kept(end.hub, fields), feed.hashes[recipe, fields]
             unknown = ghost_row(engine, end.hub, subject.layout, table.rules.unknown)[end.hub.hash_key]
             parts.append(keys.hash_part(engine, recipe, f"CASE WHEN {kept} THEN {own} ELSE {unknown} END"))
-            if parent.orphans == "quarantine":
+            if policy == "quarantine":
                 conditions.append(kept)
         if table is not parent:  # a satellite sets aside a row that has no key at all
             keyed = (f"{feed.hashes[recipe, fields]} IS NOT NULL" for fields in mapping.ends)
@@ -142,10 +145,10 @@ def _ranked(subject: Subject, satellite: Satellite, load_date: str) -> str:
 
 
 def _grain(
-    subject: Subject, table: VaultTable, satellite: Satellite, feed: Feed
+    subject: Subject, table: VaultTable, satellite: Satellite, feed: Feed, policy: OrphanPolicy
 ) -> tuple[dict[str, Value], str]:
     """A source row's values for the satellite's grain, and the rows that are loaded."""
-    keyed = _keyed(subject, table, satellite.parent, feed, satellite.feed)
+    keyed = _keyed(subject, table, satellite.parent, feed, satellite.feed, policy)
     values = [keyed.hash, *(feed.value(field.source) for field in satellite.driving_key)]
     return dict(zip(satellite.grain, values, strict=True)), keyed.rows
 
@@ -153,7 +156,7 @@ def _grain(
 def _satellite(subject: Subject, table: Satellite, feed: Feed) -> Rule:
     """Where the order holds across loads, the source's last event may be late, and so not the latest row."""
     engine = subject.engine
-    key, loaded = _grain(subject, table, table, feed)
+    key, loaded = _grain(subject, table, table, feed, table.policy)
     expected = key | {field.name: feed.value(field.source) for field in table.attributes if field.tracked}
     late, files = order_spans_loads(table, feed.record), [_place(feed)] if feed.deliveries else []
     fields = for_sql(engine, feed.relation, map(feed.value, table.order_by))
@@ -171,17 +174,21 @@ def _satellite(subject: Subject, table: Satellite, feed: Feed) -> Rule:
 
 def _status(subject: Subject, table: Status, feed: Feed) -> Iterator[Rule]:
     satellite, source = table.satellite, table.satellite.feed.source
-    key, loaded = _grain(subject, table, satellite, feed)
+    key, loaded = _grain(subject, table, satellite, feed, satellite.policy)
     present = f"{loaded} AND {_in_last_delivery(feed)}"
     is_active = f"{subject.column(table.column)} = {literal(table.active)}"
     active = f"{_ranked(subject, satellite, table.rules.load_date)} WHERE hopcat_back = 1 AND {is_active}"
     rows = _unmatched(subject, feed, satellite.feed, key, present, active)
     yield Rule(*rows, "wrong status", f"Keys that are in {source}, but not {table.active}", subject.catch_up)
     real = not_ghost(subject, satellite.parent, subject.column(satellite.parent.hash_key))
-    stored = {name: subject.compared(name) for name in key}
-    delivered = {name: subject.compared(name, value) for name, value in key.items()}
-    gone = lacking(stored, f"{active} AND {real}", delivered, present)
-    yield Rule(*gone, "wrong status", f"Keys that are {table.active}, but not in {source}", subject.catch_up)
+    gone, stored = f"{active} AND {real}", {name: subject.compared(name) for name in key}
+    policies: tuple[OrphanPolicy, ...] = (satellite.policy, "pass")  # an orphan is still in its source
+    for policy in dict.fromkeys(policies):
+        key, loaded = _grain(subject, table, satellite, feed, policy)
+        delivered = {name: subject.compared(name, value) for name, value in key.items()}
+        gone, stored = lacking(stored, gone, delivered, f"{loaded} AND {_in_last_delivery(feed)}")
+    problem = f"Keys that are {table.active}, but not in {source}"
+    yield Rule(gone, stored, "wrong status", problem, subject.catch_up)
 
 
 def _reference(subject: Subject, table: Reference, feed_of: Callable[[str], Feed]) -> Iterator[Rule]:

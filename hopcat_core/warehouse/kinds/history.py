@@ -25,8 +25,8 @@ class History:
         self.source = Working(load, "rs", [self.rules.record_source] * satellite.store_record_source)
         """The record source column, or none."""
         self.parent = parent_key(load, satellite, feed)
-        hash_ = keys.hash_part(load.engine, self.rules.recipe, self.parent.hash).value
-        self.values = self.grain.put([hash_, *(feed.value(each.source) for each in satellite.driving_key)])
+        self._driving_key = [feed.value(each.source) for each in satellite.driving_key]
+        self.values = self.grain_with(self.parent.hash)
         self.values |= self.source.put([feed.record_source] * satellite.store_record_source)
         self.place = "0"
         """A row's place among `deliveries`."""
@@ -36,6 +36,11 @@ class History:
         )
         """Whether `deliveries` are files of which it has taken in no part."""
         self.deliveries = self._new_deliveries(taken) if feed.deliveries else [feed.record.name]
+
+    def grain_with(self, parent_hash: str) -> dict[str, str]:
+        """A delivered row's grain, under its working names."""
+        hash_ = keys.hash_part(self.load.engine, self.rules.recipe, parent_hash).value
+        return self.grain.put([hash_, *self._driving_key])
 
     def _new_deliveries(self, taken: Mapping[str, str]) -> list[str]:
         """The files that the table has yet to take in."""

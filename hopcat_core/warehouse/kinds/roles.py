@@ -44,16 +44,15 @@ def role_key(load: Load[Fact], role: Role, alias: str, source: Mapping[str, Valu
     day = day_number(load, value)
     if (days := role.calendar) is None:
         return RoleKey(day)
-    inside = f"{day.sql} BETWEEN {days.start:%Y%m%d} AND {days.end:%Y%m%d}"
-    if value.type.kind == "integer":  # 20240231 is inside, but no day
-        name, (key, *_), _ = members(load, role)
-        join = f"LEFT JOIN (SELECT DISTINCT {key.sql} AS k0 FROM {name}) AS {alias} ON {alias}.k0 = {day.sql}"
-        return RoleKey(
-            day._replace(sql=f"coalesce({alias}.k0, 0)"), join, f"{alias}.k0 IS NULL AND {day.sql} <> 0"
-        )
-    return RoleKey(
-        day._replace(sql=f"CASE WHEN {inside} THEN {day.sql} ELSE 0 END"), missed=f"NOT ({inside})"
-    )
+    name, (key, *_), _ = members(load, role)
+    if key.type.kind not in ("integer", "decimal"):
+        inside = f"{day.sql} BETWEEN {days.start:%Y%m%d} AND {days.end:%Y%m%d}"
+        found = day._replace(sql=f"CASE WHEN {inside} THEN {day.sql} ELSE 0 END")
+        return RoleKey(found, missed=f"NOT ({inside})")
+    # By the table, which keeps the days that its model no longer spans.
+    join = f"LEFT JOIN (SELECT DISTINCT {key.sql} AS k0 FROM {name}) AS {alias} ON {alias}.k0 = {day.sql}"
+    found = day._replace(sql=f"CASE WHEN {alias}.k0 IS NULL THEN 0 ELSE {day.sql} END")
+    return RoleKey(found, join, f"{alias}.k0 IS NULL AND {day.sql} <> 0")
 
 
 def day_number(load: Load[Fact], value: Value) -> Value:

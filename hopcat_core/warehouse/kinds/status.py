@@ -4,6 +4,7 @@ from hopcat_core.base.errors import LoadError
 from hopcat_core.base.sql import literal, quote
 from hopcat_core.models.kinds.status import Status
 from hopcat_core.warehouse.apply.load import Load
+from hopcat_core.warehouse.deliveries.parent_hash import parent_hash
 from hopcat_core.warehouse.kinds.history import History
 from hopcat_core.warehouse.sql.clauses import aliased, over
 
@@ -26,10 +27,11 @@ def load(load: Load[Status]) -> None:
     )
     stored = history.stored(load.name, {"status": load.column(table.column)} | history.source.stored())
     latest, _ = engine.scratch(f"SELECT * FROM {stored} AS c WHERE back = 1")
+    may_go = _not_set_aside(load, history)
 
     delivered = {step for (step,) in engine.rows(f"SELECT DISTINCT step FROM {present}")}
     empty = [name for i, name in enumerate(snapshots) if i not in delivered]
-    missed = _missed(load, history, present)
+    missed = _missed(load, history, present, may_go)
     anyone = f"SELECT 1 FROM {missed}" if missed else f"SELECT 1 FROM {latest} WHERE status = {active}"
     if empty and not table.allow_empty and (delivered or engine.first(anyone)):
         load.refuse_empty(feed.record, empty[0])
@@ -49,7 +51,8 @@ def load(load: Load[Status]) -> None:
     }
     grid = f"""SELECT {aliased(values)}
         FROM (SELECT {grain} FROM {present}
-              UNION SELECT {aliased(grouped)} FROM {latest} WHERE status = {active}) AS k
+              UNION SELECT {aliased(grouped)} FROM {latest} AS k
+              WHERE status = {active} AND {may_go}) AS k
         CROSS JOIN {engine.numbers(len(snapshots))}
         LEFT JOIN {present} AS p ON {grain.join("k", "p")} AND p.step = numbers.n
         LEFT JOIN {latest} AS c ON {grain.join("k", "c")}"""
@@ -64,7 +67,18 @@ def load(load: Load[Status]) -> None:
     load.append(new, *[load.select(row, f"FROM {missed}")] * bool(missed))
 
 
-def _missed(load: Load[Status], history: History, present: str) -> str:
+def _not_set_aside(load: Load[Status], history: History) -> str:
+    """The condition that the stored key `k` is not an orphan of the last snapshot, and so may go."""
+    satellite = load.table.satellite
+    if satellite.policy not in ("quarantine", "sentinel"):
+        return "TRUE"
+    as_given = history.grain_with(parent_hash(load.engine, satellite, history.feed, "pass"))
+    last = f"{history.feed.relation} WHERE {history.place} = {len(history.deliveries) - 1}"
+    given, _ = load.engine.scratch(f"SELECT {aliased(as_given)} FROM {last}")
+    return f"NOT EXISTS (SELECT 1 FROM {given} AS o WHERE {history.grain.join('k', 'o')})"
+
+
+def _missed(load: Load[Status], history: History, present: str, may_go: str) -> str:
     """For a status table that starts after its satellite: the keys that were gone by then."""
     satellite, grain, engine = load.table.satellite, history.grain, load.engine
     if not (load.empty and engine.stored(satellite.target.schema, satellite.physical)):
@@ -75,5 +89,5 @@ def _missed(load: Load[Status], history: History, present: str) -> str:
     sources = history.source.each(f"min({quote(source.name)})" if source else "NULL")
     earlier = f"""SELECT {aliased(keys | sources)} FROM {load.read(satellite)[0]}
         WHERE {dated} < {literal(load.load_date)} GROUP BY {", ".join(keys.values())}"""
-    absent = f"LEFT JOIN {present} AS p ON {grain.join('k', 'p')} WHERE p.g0 IS NULL"
+    absent = f"LEFT JOIN {present} AS p ON {grain.join('k', 'p')} WHERE p.g0 IS NULL AND {may_go}"
     return engine.scratch(f"SELECT k.* FROM ({earlier}) AS k {absent}")[0]

@@ -11,18 +11,15 @@ from hopcat_core.base.layout import Layout
 from hopcat_core.base.sql import literal, quote
 from hopcat_core.catalog import content_limits
 from hopcat_core.models import Table
-from hopcat_core.models.kinds.hub import Hub
-from hopcat_core.models.kinds.link import Link
 from hopcat_core.models.kinds.reference import Reference
 from hopcat_core.models.kinds.satellite import Satellite
 from hopcat_core.models.kinds.status import Status
-from hopcat_core.models.vault import HubFeed, KeyFields, LinkFeed
 from hopcat_core.warehouse.deliveries.content.loss import Loss, count_where, has_value
 from hopcat_core.warehouse.deliveries.feed import Feed
+from hopcat_core.warehouse.deliveries.parent_hash import parent_hash
 from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.journal.state import State
 from hopcat_core.warehouse.plan import ddl
-from hopcat_core.warehouse.sql import keys
 from hopcat_core.warehouse.sql.clauses import aliased, layered, numbered, over, union
 from hopcat_core.warehouse.sql.values import Value, as_text
 
@@ -84,7 +81,7 @@ class _Comparison:
         else:
             satellite = table.satellite if isinstance(table, Status) else table
             driving = (as_text(engine, feed.value(name)) for name in satellite.driving_fields)
-            key = [_parent_hash(engine, satellite, feed), *driving]
+            key = [parent_hash(engine, satellite, feed, satellite.policy), *driving]
         columns = numbered("k", key) | {"step": feed.place_among(self.files) if self.files else "0"}
         marks = {name: f"CASE WHEN {condition} THEN 1 ELSE 0 END" for name, condition in flags.items()}
         rows = f"(SELECT {aliased(columns | marks)} FROM {feed.relation} WHERE {where})"
@@ -157,30 +154,3 @@ class _Comparison:
 
     def _file(self, step: int) -> str:
         return self.files[step] if self.files else ""
-
-
-def _parent_hash(engine: Engine, satellite: Satellite, feed: Feed) -> str:
-    """The hash key under which the satellite has stored a row, found without writing anything."""
-    parent, mapping, recipe = satellite.parent, satellite.feed, satellite.rules.recipe
-    if isinstance(mapping, HubFeed):
-        return feed.hash(engine, recipe, mapping.key)
-    assert isinstance(parent, Link) and isinstance(mapping, LinkFeed)
-    ends = (
-        _end_hash(engine, parent, end.hub, feed, key)
-        for end, key in zip(parent.ends, mapping.ends, strict=True)
-    )
-    parts = [*(keys.hash_part(engine, recipe, end) for end in ends), *map(feed.part, mapping.dependents)]
-    return keys.hash_key(engine, recipe, parts)
-
-
-def _end_hash(engine: Engine, link: Link, hub: Hub, feed: Feed, key: KeyFields) -> str:
-    rules = link.rules
-    hash_ = feed.hash(engine, rules.recipe, key)
-    usable = [f"{hash_} IS NOT NULL"]
-    if link.orphans != "pass":
-        usable += [f"{feed.value(name).sql} IS NOT NULL" for column in key for name in column]
-    stored = engine.stored(hub.target.schema, hub.physical) if link.orphans == "sentinel" else None
-    if stored and (column := stored.layout.column(hub.hash_key)):
-        usable.append(f"{hash_} IN (SELECT {quote(column.name)} FROM {ddl.name_of(engine, hub)})")
-    unknown = keys.ghost_hub_hash(engine, rules.recipe, rules.unknown, len(hub.key))
-    return f"CASE WHEN {' AND '.join(usable)} THEN {hash_} ELSE {unknown} END"
