@@ -64,5 +64,5 @@ def check_load_date(
     if last and given < last:
         raise DoubtfulLoadDate(
             f"The load date {options.load_date} is before the last load's, {last}. "
-            "Changes would be dated back."
+            "Changes would be dated back. If that load was a mistake, undo it first."
         )

@@ -88,6 +88,11 @@ class Plan(msgspec.Struct, frozen=True):
             return f"An update of {self.subject} would fail: {stopped:,} of {total} would not load."
         if changing:
             return f"An update of {self.subject} would change {changing:,} of its {total}."
+        if any(table.rows is not None for table in self.tables):
+            return (
+                f"No definition changes: an update of {self.subject} would load its {total}. "
+                "Rows are counted for the Raw Data Vault only."
+            )
         return f"Nothing to change: an update of {self.subject} would load its {total} as they are defined."
 
     def sections(self) -> list[Section]:

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from itertools import takewhile
 
 import msgspec
 
@@ -44,6 +45,8 @@ class Undo(msgspec.Struct, frozen=True):
     lost: list[str]
     """In words, the deliveries that the next load may not get again."""
     done: bool
+    passed_over: int = 0
+    """How many later waves were stopped before they wrote anything."""
 
     @property
     def summary(self) -> str:
@@ -52,9 +55,12 @@ class Undo(msgspec.Struct, frozen=True):
         where = f" in {self.environment}" if self.environment else ""
         named = first_few([f"{load.load_id[:8]} of {when(load.load_date)}" for load in self.loads], 5)
         what = f"{counted(len(self.loads), 'load')} of {self.group}{where} ({named})"
-        return (
+        text = (
             f"{'Took' if self.done else 'This takes'} back {what}, in {counted(len(self.tables), 'table')}."
         )
+        if self.passed_over:
+            text += f" The {counted(self.passed_over, 'wave')} since then wrote nothing."
+        return text if self.tables else f"{text} To go further back, undo again."
 
 
 def foresee_undo(models: ModelSet, to: str = "", *, ops: Ops | None = None) -> Undo:
@@ -167,6 +173,9 @@ class _Undoing:
                 restored[name] += getattr(write, "removed", 0)
                 views |= {name} if isinstance(write, Viewed) else set()
         tables = [UndoneTable(name, removed[name], restored[name], name in views) for name in removed]
+        recorded = loads.latest_loads(self.ops, self.models.name, limit=None) if self.loads else []
+        chosen = {load.load_id for load in self.loads}
+        later = takewhile(lambda load: load.load_id not in chosen, recorded)
         undone = [UndoneLoad(load.load_id, load.load_date) for load in self.loads]
         return Undo(
             self.models.name,
@@ -175,6 +184,7 @@ class _Undoing:
             tables,
             list(self._lost(entries)),
             done,
+            sum(load.status != loads.UNDONE and not self._wrote(load) for load in later),
         )
 
     def _lost(self, entries: Sequence[Entry]) -> Iterator[str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Literal
+from typing import Any, Literal
 
 import dagster as dg
 from pydantic import Field
@@ -22,6 +22,7 @@ _SETTINGS = {
     "`--ddl apply`": "ddl: apply",
     "--allow-load-date": "allow_load_date: true",
 }
+_CONFIG = {"--adopt": "adopt", "--confirm": "confirm", "--ddl": "ddl", "--load-date": "load_date"}
 _UPDATE = re.compile(r"`(hopcat update [^`]*--(?:adopt|confirm|ddl) [^`]+)`")
 
 
@@ -125,7 +126,7 @@ def _launches(fix: Fix) -> Iterator[Launch]:
             title = f"Accept the {'rename' if fix.renames else 'change'} in {fix.source}"
             yield Launch(title, fix.group, "accept_drift", config)
             if fix.action == "convert":
-                yield _update(fix.group, "--ddl", "convert")
+                yield _update(fix.group, ("--ddl", "convert"))
         case "acknowledge":
             config = {"source": fix.source, "findings": [fix.issue_id], "comment": ""}
             if fix.baseline:
@@ -136,20 +137,26 @@ def _launches(fix: Fix) -> Iterator[Launch]:
             config = {"filtered_rows": {fix.source: words[words.index("--filtered-rows") + 1]}}
             yield Launch(f"Accept the row policy of {fix.source}", fix.group, "accept_drift", config)
         case "confirm":
-            yield _update(fix.group, "--confirm", fix.source)
+            yield _update(fix.group, ("--confirm", fix.source))
         case "harvest":
             yield Launch("Harvest again", fix.group, "harvest")
         case "measure" | "load":
             yield Launch("Run the wave", fix.group, "wave")
 
 
-def _update(group: str, option: str, value: str) -> Launch:
-    """The wave with one option of `hopcat update`."""
-    if option == "--ddl":
-        return Launch("Convert the stored columns", group, "wave", {"ddl": value})
-    if option == "--adopt":
-        return Launch(f"Adopt the stored rows of {value}", group, "wave", {"adopt": [value]})
-    return Launch(f"Confirm the delivery of {value}", group, "wave", {"confirm": [value]})
+def _update(group: str, *options: tuple[str, str]) -> Launch:
+    """The wave with options of `hopcat update`. The first gives it its title."""
+    config: dict[str, Any] = {}
+    for option, value in options:
+        key = _CONFIG[option]
+        config[key] = [*config.get(key, ()), value] if key in ("adopt", "confirm") else value
+    option, value = options[0]
+    titles = {
+        "--ddl": "Convert the stored columns",
+        "--adopt": f"Adopt the stored rows of {value}",
+        "--confirm": f"Confirm the delivery of {value}",
+    }
+    return Launch(titles[option], group, "wave", config)
 
 
 def ways_named_in(errors: Iterable[str], group: str) -> list[Way]:
@@ -157,9 +164,9 @@ def ways_named_in(errors: Iterable[str], group: str) -> list[Way]:
     ways = []
     for command in dict.fromkeys(_UPDATE.findall("\n".join(errors))):
         with suppress(ValueError):  # an error may quote data that only looks like a command
-            *_, option, value = shlex.split(command)
-            if option in ("--adopt", "--confirm", "--ddl"):
-                ways.append(Way("If that is right:", [_update(group, option, value)], command))
+            options = [pair for pair in pairwise(shlex.split(command)) if pair[0] in _CONFIG]
+            if options and options[0][0] != "--load-date":
+                ways.append(Way("If that is right:", [_update(group, *options)], command))
     return ways
 
 

@@ -246,6 +246,8 @@ def refresh(
         )
 
     def render() -> None:
+        if not results:
+            say("There is no contract yet. Run `hopcat catalog discover`.")
         done = (result for result in results if not result.error)
         if rows := [(r.name, *map(", ".join, (r.added, r.removed, r.changed))) for r in done]:
             table(("contract", "added", "removed", "changed"), rows)

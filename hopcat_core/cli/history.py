@@ -156,13 +156,14 @@ def list_loads(project: Project, ops: Ops, group: str | None, name: str | None, 
             (x, loads.loaded_tables(ops, x.load_id)) for x in loads.latest_loads(ops, group, limit=limit)
         ]
     rows = [
-        (when(load.started_at), load.group, when(load.load_date),
+        (load.load_id[:8], when(load.started_at), load.group, when(load.load_date),
          tables[0].status if name else load_state(load.status, tables), len(tables),
          sum(t.rows_added for t in tables), sum(t.rows_changed for t in tables),
          sum(t.rows_removed for t in tables), next((t.message for t in tables if t.message), ""))
         for load, tables in found
     ]  # fmt: skip
-    headers = ("Started", "Group", "Load date", "Status", "Tables", "Added", "Changed", "Removed", "Message")
+    counts = ("Tables", "Added", "Changed", "Removed")
+    headers = ("Load", "Started", "Group", "Load date", "Status", *counts, "Message")
     document = [msgspec.structs.asdict(load) | {"tables": tables} for load, tables in found]
     show(document, lambda: table(headers, rows) if rows else say("No load yet."))
 

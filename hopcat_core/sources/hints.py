@@ -35,4 +35,6 @@ def hint(source: str, field: Column, text: str) -> str:
         masks = (mark.join((*order, "y" * len(year))) + clock for order in (("dd", "MM"), ("MM", "dd")))
         choices = " or ".join(command("--format", mask) for mask in masks)
         return f"The day or the month may come first: say which with {choices}."
+    if kind == "text":
+        return f"Correct the value. If the field holds bytes, say so with {command('--type', 'binary')}."
     return f"Correct the value, or give the field another type or format, as in {command('--type', 'text')}."

@@ -77,7 +77,9 @@ class _Audit:
             raise _Elsewhere(f"{table.name} is in another database")
         if (layout := self.inputs.stored(table)) is None:
             raise Behind(f"{table.name} is not in the warehouse yet")
-        return Subject(self.engine, self.models, table, name_of(self.engine, table), layout, self.subject)
+        name = name_of(self.engine, table)
+        filled = self.stage.states.get(self.engine, name).columns
+        return Subject(self.engine, self.models, table, name, layout, self.subject, filled)
 
     def run(self, table: Table) -> None:
         try:

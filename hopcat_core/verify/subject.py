@@ -1,6 +1,6 @@
 """A stored table under audit, and the rules that tables of several kinds share."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -45,6 +45,8 @@ class Subject:
     layout: Layout
     other: Callable[[Table], "Subject"]
     """Another table, which this one is made from."""
+    filled: Sequence[str] = ()
+    """The columns that its last load filled, if hopcat knows them."""
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -68,6 +70,8 @@ class Subject:
     def value(self, column: str, alias: str = "t") -> Value:
         if (stored := self.layout.column(column)) is None:
             raise Behind(f"{self.table.name} has no column {column} yet")
+        if self.filled and stored.name not in self.filled:
+            raise Behind(f"no load has filled {self.table.name}.{column} yet")
         return Value(quote(alias, stored.name), stored.type)
 
     def column(self, name: str, alias: str = "t") -> str:

@@ -1,6 +1,7 @@
 """What one update may be asked to do, and its load date."""
 
 import shlex
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal
@@ -43,10 +44,31 @@ class UpdateOptions:
     """The orchestrator's id for this run."""
 
 
-def update_command(models: ModelSet, *options: str) -> str:
-    """For a message, in backticks. It names the group where the project has several."""
+def update_command(models: ModelSet, *options: str, given: UpdateOptions | None = None) -> str:
+    """For a message, in backticks. It names the group where the project has several.
+
+    `given` are the options of the run that it is to repeat.
+    """
     group = [models.name] if len(models.project.config.groups) > 1 else []
-    return models.project.environment.advice(f"`{shlex.join(['hopcat', 'update', *group, *options])}`")
+    words = ["hopcat", "update", *group, *options, *(_repeated(given) if given else ())]
+    return models.project.environment.advice(f"`{shlex.join(words)}`")
+
+
+def _repeated(options: UpdateOptions) -> Iterator[str]:
+    """Those that say what is loaded, under which date, and what has been agreed to so far."""
+    values = {
+        "--confirm": options.confirm,
+        "--adopt": options.adopt,
+        "--ddl": ["convert"] * (options.ddl == "convert"),
+        "--layer": options.layers,
+        "--model": options.models,
+        "--table": () if options.execution_id else options.tables,  # an orchestrator names every table
+        "--source-group": [options.source_group] * bool(options.source_group),
+        "--load-date": [options.load_date.isoformat()] if options.load_date else [],
+    }
+    for flag, own in values.items():
+        for value in own:
+            yield from (flag, value)
 
 
 def adopted_tables(models: ModelSet, options: UpdateOptions) -> set[str]:

@@ -269,3 +269,43 @@ def test_versions_that_start_in_1900_stay_so_until_the_model_says_otherwise(lab)
         (1, 1, day(1)),
         (2, 2, day(2)),
     ]
+
+
+def test_a_mirror_of_snapshot_files_has_the_last_one(lab):
+    folder(lab, {"1.csv": "id,v\n1,10\n2,20\n", "2.csv": "id,v\n1,11\n"}, **SNAPSHOT)
+    lab.models(dm="facts: {f: {source: s, mode: replace, degenerate: id, measures: v}}")
+    lab.load(1)
+    assert lab.rows("SELECT id, v FROM f") == [(1, 11)]
+
+
+def test_a_fact_keeps_a_day_that_its_calendar_no_longer_spans(lab):
+    def models(start):
+        fact = "f: {source: s, mode: append, dimensions: {date_key: {dimension: d, key: sold}}, measures: v}"
+        lab.models(
+            dm=f"dimensions: {{d: {{calendar: {{start: {start}, end: 2024-01-09}}}}}}\nfacts: {{{fact}}}"
+        )
+
+    lab.table("s", "sold date, v integer", [(day(1).date(), 5)])
+    models("2024-01-01")
+    lab.load(1)
+    models("2024-01-05")
+    lab.load(2)
+    assert lab.rows("SELECT * FROM f")[0][:2] == (20240101, 5)
+
+
+def test_a_row_that_is_now_set_aside_is_not_deleted(lab):
+    def models(policy):
+        lab.models(
+            f"""
+            hubs: {{hub_s: {{key: id, sources: known}}}}
+            satellites: {{sat_s: {{parent: hub_s, source: s, track_status: true, orphans: {policy}}}}}
+            """
+        )
+
+    lab.table("known", "id integer", [(1,), (2,)])
+    lab.table("s", "id integer, v text", [(1, "a"), (2, "b"), (3, "orphan")], **SNAPSHOT)
+    models("pass")
+    lab.load(1)
+    models("quarantine")
+    deliver(lab, "s", [(1, "a"), (3, "orphan")], start=2)
+    assert lab.bag("SELECT record_status FROM sts_s") == {("ACTIVE",): 3, ("DELETED",): 1}

@@ -106,3 +106,26 @@ def test_a_pit_cannot_point_at_a_multi_active_satellite(lab, hopcat):
         "pits: {pit: {satellites: sat_s}}",
     )
     assert "sat_s has a driving key" in hopcat(lab.home, "model", "check", exits=1)
+
+
+@pytest.mark.parametrize(
+    ("type_", "before", "after", "is_kept"),
+    [
+        ("integer", [7, 10], ["7", "007", "100"], True),
+        ("integer", [7], ["00007"], False),
+        ("numeric(5, 2)", ["1.50"], ["1.50"], False),
+        ("timestamp", ["2024-01-01 10:00"], ["2024-01-01 10:00"], False),
+    ],
+)
+def test_a_key_that_becomes_text_stays_one_key_or_is_refused(lab, type_, before, after, is_kept):
+    lab.table("s", f"id {type_}", [(value,) for value in before])
+    lab.models("hubs: {hub_s: {key: id, sources: s}}")
+    lab.load(1)
+    lab.table("s", "id text", [(value,) for value in after])
+    if is_kept:
+        assert lab.load(2, ddl="convert") == {"hub_s": 2}
+        return
+    message = lab.failure(2, "hub_s", ddl="convert")
+    assert "would count as a new key" in message
+    assert "--adopt hub_s --ddl convert --load-date 2024-01-02T00:00:00`" in message
+    assert lab.load(2, ddl="convert", adopt=("hub_s",)) == {"hub_s": 1}

@@ -9,6 +9,7 @@ from warehouse import every_kind
 from warehouse.every_kind import content
 
 from hopcat_core import load_group, open_project
+from hopcat_core.base.errors import LoadError
 from hopcat_core.definitions.definition import Definition
 from hopcat_core.definitions.discover import discover_source
 from hopcat_core.ops import loads
@@ -188,3 +189,71 @@ def test_another_group_that_stands_on_the_rows_is_named(lab, hopcat, customer, i
         hopcat(lab.home, *message.split("`")[1].split()[1:], "--yes")
     hopcat(lab.home, "undo", "all", "--yes")
     assert lab.rows("SELECT id FROM hub_s") == [(1,)]
+
+
+@on_duckdb
+def test_the_advice_reaches_past_a_later_load_of_the_other_group(lab, hopcat):
+    simple(lab, "a")
+    lab.table("t", "id integer, w text", [(1, "x")])
+    write(lab.home, {"other.yaml": VAULT.replace("sat_s", "sat_t").replace(": s}", ": t}")})
+    settings = (lab.home / "hopcat.yaml").read_text()
+    write(
+        lab.home, {"hopcat.yaml": settings.replace("groups: {", "groups: {other: {data_vault: other.yaml}, ")}
+    )
+    hopcat(lab.home, "update", "other")
+    lab.fill("s", [(1, "a"), (2, "b")])
+    lab.fill("t", [(2, "y")])
+    for group in ("all", "other", "other"):
+        hopcat(lab.home, "update", group)
+    _, *advised = hopcat(lab.home, "undo", "all", "--yes", exits=1).split("`")[1].split()
+    assert advised[-1] in hopcat(lab.home, "history", "loads")
+    hopcat(lab.home, *advised, "--yes")
+    hopcat(lab.home, "undo", "all", "--yes")
+    assert lab.rows("SELECT id FROM hub_s") == [(1,)]
+
+
+def overwritten(lab, *values):
+    lab.table("s", "id integer, v text")
+    lab.models(dm="dimensions: {d: {source: s, key: id, attributes: {v: type1}}}")
+    for number, value in enumerate(values, 1):
+        lab.fill("s", [(1, value)])
+        load(lab, number)
+
+
+@on_duckdb
+def test_a_renamed_column_stops_it_until_it_has_its_name_again(lab):
+    overwritten(lab, "a", "b")
+    lab.warehouse.sql("ALTER TABLE d RENAME v TO w")
+    with pytest.raises(LoadError, match="no column v any more"):
+        take_back(lab)
+    lab.warehouse.sql("ALTER TABLE d RENAME w TO v")
+    take_back(lab)
+    assert lab.rows("SELECT v FROM d WHERE id = 1") == [("a",)]
+
+
+@on_duckdb
+def test_text_does_not_go_back_into_a_column_of_numbers(lab):
+    overwritten(lab, "007", "8")
+    lab.table("s", "id integer, v integer", [(1, 8)])
+    lab.load(3, ddl="convert")
+    take_back(lab)
+    with pytest.raises(LoadError, match="was text and is now integer"):
+        take_back(lab)
+
+
+@on_duckdb
+def test_verify_asks_for_a_load_where_an_undone_one_left_columns(lab, hopcat):
+    overwritten(lab, "a")
+    lab.models(dm="dimensions: {d: {source: s, key: id, attributes: {v: type2}}}")
+    load(lab, 2)
+    take_back(lab)
+    assert "no load has filled" in hopcat(lab.home, "verify")
+
+
+@on_duckdb
+def test_it_says_that_a_held_wave_is_passed_over(lab, hopcat):
+    simple(lab, "a")
+    lab.source.sql("ALTER TABLE src.s DROP COLUMN v")
+    lab.models(VAULT, group="gate: {hold: wave}")
+    hopcat(lab.home, "update", exits=1)
+    assert "The 1 wave since then wrote nothing." in hopcat(lab.home, "undo", "--yes")

@@ -38,7 +38,8 @@ def test_the_first_source_with_a_key_is_its_record_source(lab):
         "SELECT * FROM lnk_order_customer"
     )
     assert set(lab.load(1).values()) == set(lab.load(2).values()) == {0}
-    assert lab.names() == ["hopcat_state", "hub_customer", "hub_order", "lnk_order_customer", "sat_customer"]
+    own = ["hopcat_journal", "hopcat_journal_load", "hopcat_state"]
+    assert lab.names() == [*own, "hub_customer", "hub_order", "lnk_order_customer", "sat_customer"]
 
 
 def test_new_keys_at_an_old_load_date_are_refused(lab):

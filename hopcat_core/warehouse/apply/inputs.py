@@ -116,7 +116,10 @@ class Inputs:
             for name, value in planned.items()
         )
         typed = zip(planned, for_sql(self.engine, feed.relation, values), strict=True)
-        return f"SELECT {aliased({quote(name): value.sql for name, value in typed})} FROM {feed.relation}"
+        rows = feed.relation
+        if table.mirrors and feed.record.is_snapshot and feed.deliveries:  # each file is the whole source
+            rows += f" WHERE {feed.place_among(list(feed.deliveries)[-1:])} = 0"
+        return f"SELECT {aliased({quote(name): value.sql for name, value in typed})} FROM {rows}"
 
     def describe(self, table: Table, query: Query) -> Layout:
         return self._described(table, query)[1]

@@ -106,7 +106,7 @@ class Load(Review[T]):
         elif loss and stored.type.kind != declared.kind:
             if declared.kind == "text":  # '01234' is not the number 1234
                 loss = f"{as_text(self.engine, Value(sql, stored.type))} <> {as_text(self.engine, value)}"
-            command = update_command(self.models, "--ddl", "convert")
+            command = update_command(self.models, "--ddl", "convert", given=self.options)
             fix = f"{command} makes it {declared}, here and in the tables made from it."
         if loss:
             needs = f"{self.table.name}.{name}, which is {stored.type}. {fix}"
@@ -158,7 +158,7 @@ class Load(Review[T]):
         if changes if isinstance(changes, bool) else self.engine.first(f"SELECT 1 FROM ({changes}) AS x"):
             advice = "Use a later load date."
             if latest > datetime.now():
-                advice += " If that date was a mistake, correct it in the rows that have it."
+                advice += " If that date was a mistake, `hopcat undo` takes its load back."
             raise LoadError(
                 f"The data has changed, but the load date {self.load_date} is not after the table's latest, "
                 f"{latest}. {advice}"
@@ -168,9 +168,10 @@ class Load(Review[T]):
         """`what` is the source, or its file."""
         if self.is_confirmed(record):
             return
+        command = update_command(self.models, "--confirm", record.name, given=self.options)
         raise LoadError(
             f"{what} is empty or has no keys, which would delete everything. If that is meant, run "
-            f"{update_command(self.models, '--confirm', record.name)}. To allow it for good, add "
+            f"{command}. To allow it for good, add "
             f"`tables: {{{self.table.name}: {{allow_empty: true}}}}` to hopcat.yaml."
         )
 

@@ -80,6 +80,8 @@ def statements(planner: Planner, plans: Sequence[TablePlan]) -> Iterator[tuple[T
     stage = _UnreadStage(engine, planner.models, planner.stage.session, planner.states, planner.stage.live)
     stage.fill([plan.table for plan in plans], planner.options, planner.definition)
     filler = Filler(planner, stage, _DescribedInputs(stage, planner))
+    unread = {source for plan in plans for source in plan.table.sources}  # each would look empty
+    filler.options = replace(filler.options, confirm=tuple(unread))
     for plan in map(_spare, plans):
         if not plan.is_view:
             filler.alter(engine, plan)

@@ -26,7 +26,7 @@ from hopcat_core.warehouse.deliveries.content import ContentGate, Doubt
 from hopcat_core.warehouse.deliveries.stage import Stage
 from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.journal.entries import JournalLoad
-from hopcat_core.warehouse.options import Clock, UpdateOptions, confirmed_sources
+from hopcat_core.warehouse.options import Clock, UpdateOptions
 from hopcat_core.warehouse.plan.planner import Planner, Plans
 from hopcat_core.warehouse.plan.steps import Refuse, Skip
 from hopcat_core.warehouse.sessions import Home, open_homes
@@ -74,9 +74,10 @@ class Update:
 
     def _stage(self, tables: Sequence[Table], hold: Hold | None) -> dict[str, TableDone]:
         """Take in the deliveries of these tables. Returns the tables that their content holds."""
-        doubts, confirmed = dict[str, Doubt](), confirmed_sources(self.models, self.options)
+        doubts: dict[str, Doubt] = {}
         for home, planner in self._planners.items():
-            planner.stage.gate = gate = ContentGate(home.engine, self.models, confirmed, planner.comparable)
+            gate = ContentGate(home.engine, self.models, self.options, planner.comparable)
+            planner.stage.gate = gate
             planner.stage.fill(self._own(home, tables), self.options, planner.definition)
             doubts |= gate.doubts
         return self._held(tables, doubts, hold or self.models.group.gate.hold)

@@ -1,5 +1,7 @@
 """Reverses one write of a load. Later writes to the table must have been reversed already."""
 
+from collections.abc import Iterable
+
 from hopcat_core.base.errors import LoadError
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.sql import literal, quote, quote_all
@@ -8,6 +10,7 @@ from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.journal.entries import Appended, Changed, Copied, Filled, Viewed, Write
 from hopcat_core.warehouse.sql.changes import COUNT
 from hopcat_core.warehouse.sql.clauses import aliased, layered, over
+from hopcat_core.warehouse.sql.values import Value, convert
 
 
 def reverse(engine: Engine, write: Write) -> None:
@@ -20,6 +23,7 @@ def reverse(engine: Engine, write: Write) -> None:
             _expect(name, write.added, engine.count(name))
             engine.execute(f"DELETE FROM {name}")
         case Appended():
+            _expect_columns(name, stored.layout, filter(None, (write.column, write.end_column)))
             _expect(name, write.added, engine.execute(f"DELETE FROM {name} WHERE {appended(write)}"))
             if end := quote(write.end_column):
                 engine.execute(f"UPDATE {name} SET {end} = NULL WHERE {end} = {literal(write.since)}")
@@ -47,19 +51,45 @@ def _expect(name: str, added: int, found: int) -> None:
         )
 
 
+def _expect_columns(name: str, layout: Layout, written: Iterable[str]) -> None:
+    if gone := next((column for column in written if not layout.column(column)), None):
+        raise LoadError(
+            f"{name} has no column {gone} any more, which the load wrote. Nothing was undone. Give the "
+            "column its name back, or add it again, and repeat the undo."
+        )
+
+
+def _refuse_converted(engine: Engine, name: str, rows: str, before: Column, now: Column) -> None:
+    """The text 007 cannot go back into a column that holds numbers now."""
+    if now.type.kind in (before.type.kind, "text"):
+        return
+    value = Value(quote(before.name), before.type)
+    loss = "TRUE" if before.type.kind == "text" else convert(engine, value, now.type)[1]
+    if loss and engine.first(
+        f"SELECT 1 FROM {rows} AND {COUNT} < 0 AND {value.sql} IS NOT NULL AND ({loss})"
+    ):
+        raise LoadError(
+            f"{name}.{now.name} was {before.type} and is now {now.type}, so its earlier values cannot come "
+            "back as they were. Nothing was undone. Loads from before that change cannot be taken back."
+        )
+
+
 def _swap_back(engine: Engine, name: str, layout: Layout, write: Changed) -> None:
     """Take out the rows that came, and put back those that went. A column may have been widened since."""
     if (kept := engine.stored(*write.kept)) is None:
         raise LoadError(f"{engine.table(*write.kept)} held what it takes to undo {name}, and is gone.")
+    _expect_columns(name, layout, write.columns)
+    marked = f"{engine.table(*write.kept)} WHERE hopcat_mark = {literal(write.mark)}"
+    for column in layout.columns:
+        if before := kept.layout.column(column.name):
+            _refuse_converted(engine, name, marked, before, column)
     shared = [column for column in layout.columns if kept.layout.column(column.name)]
 
     def then(column: Column) -> str:
         return engine.cast(quote(column.name) if column in shared else "NULL", column.type)
 
     values = aliased({quote(column.name): then(column) for column in layout.columns})
-    changes, _ = engine.scratch(
-        f"SELECT {values}, {COUNT} FROM {engine.table(*write.kept)} WHERE hopcat_mark = {literal(write.mark)}"
-    )
+    changes, _ = engine.scratch(f"SELECT {values}, {COUNT} FROM {marked}")
     given = [column for column in shared if column.name in write.columns]
     key, listed = quote_all(column.name for column in given), quote_all(layout.names)
     same = " AND ".join(engine.match(quote("t", c.name), quote("c", c.name), c.type) for c in given)

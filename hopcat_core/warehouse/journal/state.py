@@ -40,6 +40,8 @@ class State(msgspec.Struct, omit_defaults=True):
     """The settings that its rows depend on; see `plan/meaning.py`."""
     spellings: dict[str, str] = {}
     """The sort of value that each key field held; see `plan/spelling.py`."""
+    became_text: dict[str, str] = {}
+    """From a hub's plan to its load: the sort of each key field that is text only now."""
     columns: list[str] = []
     """Those that its last load filled."""
     owner: tuple[str, str] | None = None

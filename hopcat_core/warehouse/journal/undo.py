@@ -48,12 +48,20 @@ class Undoer:
         for other in reversed(self._others_after(load)):
             for entry in (entry for entry in self.entries(other.load_id) if entry.writes):
                 if write := next((write for write in writes if self._needs(entry, write)), None):
-                    command = environment.advice(f"`hopcat undo {shlex.quote(other.group)}`")
+                    command = environment.advice(self._undo_command(other))
                     raise LoadError(
                         f"The load {other.load_id[:8]} of the group {other.group} made {entry.table} from "
                         f"rows that {load.load_id[:8]} gave {write.place[1]}. Nothing was undone. Take that "
                         f"load back first: {command}."
                     )
+
+    def _undo_command(self, load: JournalLoad) -> str:
+        """What takes it back, with the loads of its group that came after."""
+        own = [other for other in self.loads if other.group == load.group and not other.undone]
+        command, place = f"hopcat undo {shlex.quote(load.group)}", own.index(load)
+        if load == own[-1]:
+            return f"`{command}`"
+        return f"`{command} --to {own[place - 1].load_id[:8]}`" if place else f"`{command}`, {len(own)} times"
 
     def _needs(self, entry: Entry, write: Write) -> bool:
         engine, place = self.engine, _folded(write.place)

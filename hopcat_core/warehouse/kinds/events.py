@@ -175,7 +175,7 @@ class _Events:
         shown = ", ".join(as_text(self.engine, value) for value in self.order.values())
         if found := self.engine.first(f"SELECT {shown} FROM {timeline} WHERE corrects_past"):
             where = ", ".join(f"{n} = {literal(v)}" for n, v in zip(table.order_by, found, strict=True))
-            confirm = update_command(self.load.models, "--confirm", record.name)
+            confirm = update_command(self.load.models, "--confirm", record.name, given=self.load.options)
             raise LoadError(
                 f"{record.name} gives a key other values at {where} than it did before. If that order starts "
                 f"anew in each delivery, add `tables: {{{table.name}: {{order_restarts: true}}}}` to "

@@ -66,8 +66,9 @@ class History:
             again = f"put back {first_few(gone, 3)}, and {again}"
         return LoadError(
             f"{self.feed.record.name}: {late} is new or has changed, but comes before {later}, which is "
-            f"already loaded. To go on without it, move it out of the folder. To have it in the history, "
-            f"{again}, and dates them at that load. Rename it only if it really is the newest."
+            "already loaded. To go on without it, move it out of the folder. To have it in the history, undo "
+            f"the loads back to that of {later}, and load again. If they are too old to undo, {again}, and "
+            "dates them all at that load. Rename it only if it really is the newest."
         )
 
     def stored(self, relation: str, columns: dict[str, str], rank: str = "row_number") -> str:

@@ -6,6 +6,7 @@ from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.apply.working import Working
 from hopcat_core.warehouse.kinds.collisions import refuse_key_collisions
 from hopcat_core.warehouse.kinds.new_keys import Arrivals, append_new_keys
+from hopcat_core.warehouse.kinds.respelled import refuse_respelled_keys
 
 
 def load(load: Load[Hub]) -> None:
@@ -20,5 +21,7 @@ def load(load: Load[Hub]) -> None:
         load.check(feed.relation)
         rows = f"{feed.relation} WHERE {hash_} IS NOT NULL"
         arrivals.append(Arrivals(values, rows, feed.count, feed.is_unique(recipe, key_fields(each))))
-    refuse_key_collisions(load, hub, [(feed, each.key) for feed, each in feeds])
+    keyed = [(feed, each.key) for feed, each in feeds]
+    refuse_respelled_keys(load, keyed)
+    refuse_key_collisions(load, hub, keyed)
     append_new_keys(load, key, arrivals)

@@ -19,7 +19,6 @@ from hopcat_core.models.table import LAYERS, BuildOf
 from hopcat_core.models.vault import VaultTable
 from hopcat_core.sources.files import file_mode
 from hopcat_core.warehouse.journal.state import State
-from hopcat_core.warehouse.options import update_command
 
 START_ANEW = "Restore the model, or start anew: drop the table, or give it a new name."
 
@@ -51,13 +50,8 @@ def settings_of(models: ModelSet, table: Table, build_of: BuildOf) -> dict[str, 
     return settings
 
 
-def _adopt(models: ModelSet, table: Table) -> str:
-    return update_command(models, "--adopt", table.id)
-
-
-def changed_settings(
-    models: ModelSet, table: Table, before: dict[str, str], now: dict[str, str]
-) -> LoadError | None:
+def changed_settings(before: dict[str, str], now: dict[str, str], adopt: str) -> LoadError | None:
+    """`adopt` is the command that goes on regardless, here and below."""
     before = dict(before)
     if before.pop(SQL, None) == now.get(SQL):  # a formula then differs only by a variable, such as the day
         before = {key: old for key, old in before.items() if not key.startswith("formula:")}
@@ -71,7 +65,7 @@ def changed_settings(
         return None
     return LoadError(
         f"Its stored rows would change their meaning: {'; '.join(changes)}. {START_ANEW} "
-        f"If its rows do agree with the model, {_adopt(models, table)} goes on with them."
+        f"If its rows do agree with the model, {adopt} goes on with them."
     )
 
 
@@ -81,7 +75,7 @@ def owner_of(models: ModelSet, table: Table) -> tuple[str, str] | None:
     return (models.name, models.project.portable(model.path)) if model else None
 
 
-def other_owner(models: ModelSet, table: Table, state: State) -> LoadError | None:
+def other_owner(models: ModelSet, table: Table, state: State, adopt: str) -> LoadError | None:
     project, now = models.project, owner_of(models, table)
     if not (now and state.owner) or any(a == b for a, b in zip(now, state.owner, strict=True)):
         return None
@@ -91,12 +85,12 @@ def other_owner(models: ModelSet, table: Table, state: State) -> LoadError | Non
         return None
     return LoadError(
         f"The group {name} loads it from {path}, and two definitions would undo each other. Give one "
-        f"another name. If it has moved here, {_adopt(models, table)} takes it over."
+        f"another name. If it has moved here, {adopt} takes it over."
     )
 
 
 def missing_column(
-    models: ModelSet, name: str, table: Table, wanted: Sequence[TargetColumn], stored: Layout, state: State
+    name: str, table: Table, wanted: Sequence[TargetColumn], stored: Layout, state: State, adopt: str
 ) -> LoadError | None:
     """The refusal to add, to the table of that SQL name, a column without which a row means nothing."""
     essential = _essential(table, wanted, stored, state)
@@ -105,7 +99,7 @@ def missing_column(
     return LoadError(
         f"{name} has no column {missing}, and its rows would mean nothing without a value there. If that is "
         f"a new name, run `ALTER TABLE {name} RENAME COLUMN … TO {quote(missing)}`, and then "
-        f"{_adopt(models, table)}. {START_ANEW}"
+        f"{adopt}. {START_ANEW}"
     )
 
 

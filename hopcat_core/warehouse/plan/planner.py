@@ -21,7 +21,7 @@ from hopcat_core.warehouse.deliveries.feed import Feed
 from hopcat_core.warehouse.deliveries.stage import Stage
 from hopcat_core.warehouse.engines import Engine, Stored
 from hopcat_core.warehouse.journal.state import State
-from hopcat_core.warehouse.options import Clock, UpdateOptions, adopted_tables
+from hopcat_core.warehouse.options import Clock, UpdateOptions, adopted_tables, update_command
 from hopcat_core.warehouse.plan import ddl, meaning, recipes, spelling
 from hopcat_core.warehouse.plan.outline import Outline, stand_in
 from hopcat_core.warehouse.plan.review import Review
@@ -221,10 +221,11 @@ class Planner:
         if stored:
             state.columns = state.columns or stored.names
         if stored and not is_empty:
+            adopt = update_command(models, "--adopt", table.id, given=self.options)
             refusal = (
-                meaning.missing_column(models, ddl.name_of(self.engine, table), table, wanted, stored, state)
-                or meaning.other_owner(models, table, state)
-                or meaning.changed_settings(models, table, state.meaning, now)
+                meaning.missing_column(ddl.name_of(self.engine, table), table, wanted, stored, state, adopt)
+                or meaning.other_owner(models, table, state, adopt)
+                or meaning.changed_settings(state.meaning, now, adopt)
             )
             if refusal:
                 raise refusal

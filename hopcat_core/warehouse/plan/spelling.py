@@ -2,7 +2,7 @@
 
 Keys are compared and hashed as text. The text `A0EE…` and the uuid `a0ee…` are one key to the source, but
 two here, and so are `007` and 7. A key may go from text to another type only if every stored key is already
-spelled as that type spells it.
+spelled as that type spells it. The other way round takes source rows to tell; see `kinds/respelled.py`.
 """
 
 from hopcat_core.base.errors import LoadError
@@ -10,6 +10,7 @@ from hopcat_core.base.sql import literal, quote
 from hopcat_core.base.types import DataType
 from hopcat_core.models import Table
 from hopcat_core.models.kinds.dimension import Dimension
+from hopcat_core.models.kinds.hub import Hub
 from hopcat_core.models.vault import VaultTable
 from hopcat_core.warehouse.plan.ddl import name_of
 from hopcat_core.warehouse.plan.review import Review
@@ -54,6 +55,8 @@ def refuse_respelled(review: Review[Table], key: Value, holder: Table, column: s
     """`holder` has the key's earlier values in `column`. That is empty where they are joined with others."""
     sort, label = sort or _sort_of(key.type), key.label.casefold()
     before, review.state.spellings[label] = review.state.spellings.get(label), sort
+    if before and before not in _AS_GIVEN and sort in _AS_GIVEN and isinstance(review.table, Hub):
+        review.state.became_text[label] = before
     if review.empty or sort in (before, *_AS_GIVEN) or review.is_adopted:
         return
     found = review.engine.stored(holder.target.schema, holder.physical)

@@ -16,7 +16,7 @@ from hopcat_core.warehouse.deliveries.content.loss import Loss
 from hopcat_core.warehouse.deliveries.feed import Feed
 from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.journal.state import Profile, State
-from hopcat_core.warehouse.options import update_command
+from hopcat_core.warehouse.options import UpdateOptions, confirmed_sources, update_command
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,14 @@ class ContentGate:
     """`state_of` gives a table's state, or None if its stored rows cannot be compared with its model's."""
 
     def __init__(
-        self, engine: Engine, models: ModelSet, confirmed: set[str], state_of: Callable[[Table], State | None]
+        self,
+        engine: Engine,
+        models: ModelSet,
+        options: UpdateOptions,
+        state_of: Callable[[Table], State | None],
     ) -> None:
-        self.engine, self.models, self._confirmed, self._state_of = engine, models, confirmed, state_of
+        self.engine, self.models, self._options, self._state_of = engine, models, options, state_of
+        self._confirmed = confirmed_sources(models, options)
         self.doubts: dict[str, Doubt] = {}
         """By record key."""
         self.profiles: dict[str, dict[str, Profile]] = {}
@@ -59,7 +64,7 @@ class ContentGate:
         for loss in filter(lambda loss: loss.exceeds(content_limits(record)), self._losses(whole, feeds)):
             worst[loss.field] = max(loss, worst.get(loss.field, loss), key=lambda loss: loss.lost)
         if worst:
-            command = update_command(self.models, "--confirm", record.name)
+            command = update_command(self.models, "--confirm", record.name, given=self._options)
             self.doubts[record.key] = Doubt(record.name, tuple(worst.values()), command)
 
     def _losses(self, whole: Feed, feeds: Mapping[Table, Feed]) -> Iterator[Loss]:
