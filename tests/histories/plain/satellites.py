@@ -170,7 +170,8 @@ class Status(Dated):
 
     def doubts(self):
         live = {key for key, rows in self.histories().items() if rows[-1]["record_status"] == "ACTIVE"}
-        lost = live - self.in_snapshot() if self.wave.delivered[self.source] else []
+        is_meant = self.settings["track_status"].get("allow_empty") and not self.wave.delivered[self.source]
+        lost = [] if is_meant else live - self.in_snapshot()
         return [self.source] if self.deletes_too_many(self.source, len(lost), len(live)) else []
 
     def load(self):

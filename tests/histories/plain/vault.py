@@ -155,7 +155,8 @@ class Reference(Table):
         if others:
             return super().doubts()
         stored, delivered = grouped(self.rows, self.settings["key"]), self.delivered(source)
-        deletes = self.mirrors and delivered and self.wave.sources[source].snapshot
+        is_meant = self.settings.get("allow_empty") and not delivered
+        deletes = self.mirrors and not is_meant and self.wave.sources[source].snapshot
         lost = len(stored.keys() - delivered.keys()) if deletes else 0
         pairs = [(stored[key][0], rows[0]) for key, rows in delivered.items() if key in stored]
         emptied = self.empties_too_many(source, pairs, self.settings["attributes"])
