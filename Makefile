@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 BENCH ?= loads harvest
 
-.PHONY: demo ui test test-trino lint bench clean
+.PHONY: demo ui test test-slow test-trino lint bench clean
 
 $(READY): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -19,7 +19,10 @@ ui: $(READY)
 	$(BIN)/hopcat -C demo dev
 
 test: $(READY)
-	$(BIN)/pytest -n 4 --dist worksteal
+	$(BIN)/pytest -n 4 --dist worksteal -m "not slow"
+
+test-slow: $(READY)
+	$(BIN)/pytest -n 3 --dist worksteal -m slow
 
 # Starts a cluster, and stops it again. TESTS=tests/trino/test_demo.py runs a part.
 TESTS ?= tests/trino

@@ -6,14 +6,18 @@ import os
 import resource
 import shutil
 import uuid
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
+import duckdb
 import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 from support import chromium, needs
 
+from hopcat_core.base.sql import literal, quote
 from hopcat_core.cli import cli
 from hopcat_core.project.connections import parse_url
 from hopcat_core.project.variables import Variables
@@ -41,15 +45,43 @@ class Database:
 
     def results(self, *statements):
         """The rows of each."""
-        session, found = self.connection.connect(write=True), []
-        try:
-            cursor = session if self.connection.dialect == "duckdb" else session.cursor()
+        found = []
+        with self._cursor() as cursor:
             for statement in statements:
                 cursor.execute(statement)
                 found.append([tuple(row) for row in cursor.fetchall()] if cursor.description else [])
-            return found
+        return found
+
+    @contextmanager
+    def _cursor(self):
+        connection = self.connection
+        with ExitStack() as stack:
+            if connection.dialect != "duckdb":
+                yield stack.enter_context(closing(connection.connect(write=True))).cursor()
+                return
+            try:
+                cursor = stack.enter_context(attached(connection.database))
+            except (duckdb.ResourceInUseException, duckdb.IOException):  # share it, or wait for it
+                cursor = stack.enter_context(connection.connect(write=True))
+            yield cursor
+
+
+@cache
+def spare_duckdb():
+    return duckdb.connect(config={"threads": 1})
+
+
+@contextmanager
+def attached(path):
+    """A session on a DuckDB file, in a tenth of the time that it takes to start an instance for it."""
+    name = quote(Path(path).stem)
+    with spare_duckdb().cursor() as other:
+        other.execute(f"ATTACH {literal(str(path))} AS {name}")
+        try:
+            with other.cursor() as cursor:
+                yield cursor.execute(f"USE {name}; SET TimeZone = 'UTC'")
         finally:
-            session.close()
+            other.execute(f"DETACH {name}")
 
 
 @pytest.fixture

@@ -69,6 +69,7 @@ TYPES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dialect", TYPES)
 def test_random_schema_changes_come_back_exactly(tmp_path, database, dialect):
     db = database(dialect)

@@ -77,6 +77,7 @@ def history(lab):
         return loads.latest_loads(ops, limit=None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dialect", ["duckdb", "postgresql"])
 def test_killed_waves(tmp_path, database, dialect):
     labs = []

@@ -143,6 +143,7 @@ def assert_reconciles(retail, waves):
     assert sorted(sql(tracked)) == sorted(events.items())
 
 
+@pytest.mark.slow
 def test_three_waves_reconcile_and_a_rerun_changes_nothing(retail):
     for number, (wave, load_date) in enumerate(WAVES.items(), 1):
         retail.deliver(wave)
@@ -212,6 +213,7 @@ def leave_as_hop_would(retail):
     shutil.rmtree(retail.home / "data")
 
 
+@pytest.mark.slow
 def test_a_warehouse_that_hop_loaded_is_continued_without_a_duplicate(retail):
     retail.deliver("initial")
     retail.update("2024-01-01")

@@ -19,6 +19,7 @@ def files(home):
     return {path: path.read_bytes() for path in home.rglob("*") if path.is_file()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dialect", ["sqlite", "postgresql"])
 def test_a_wave_repeats_without_new_rows_and_stops_at_drift(shop, home, hopcat, dialect):
     crm = shop(dialect=dialect)
@@ -96,6 +97,7 @@ def test_runs_whose_process_died_are_cleared(tmp_path):
         assert failed() == {"dead.lock", "launched"}
 
 
+@pytest.mark.slow
 def test_the_demo(home, hopcat):
     days = hopcat(home, "demo", ".", "--json")["days"]
     assert [day["passed"] for day in days] == [True, True, False, True]

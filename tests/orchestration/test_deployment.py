@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 import dagster as dg
+import pytest
 import yaml
 from servers import asset_keys, eventually, free_port, graphql, running, statuses
 
@@ -15,6 +16,7 @@ LAUNCH = """mutation {launchRun(executionParams: {selector: {
     jobName: "sales_wave"}}) {__typename}}"""
 
 
+@pytest.mark.slow
 def test_a_wave_through_separate_processes_and_a_lost_host(shop, home, database, tmp_path, monkeypatch):
     shop()
     warehouse, ops, history = (database("postgresql") for _ in range(3))

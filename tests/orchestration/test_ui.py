@@ -5,6 +5,7 @@ import re
 import sqlite3
 from contextlib import closing
 
+import pytest
 from playwright.sync_api import expect
 from servers import asset_keys, eventually, free_port, graphql, running, statuses, webhook
 
@@ -21,6 +22,7 @@ def materializations(port):
     return {key: count for key, count in counts.items() if key[:3] in ("dv/", "bv/", "dm/")}
 
 
+@pytest.mark.slow
 def test_drift_is_announced_held_accepted_and_caught_up(home, tmp_path, browser, hopcat):
     page = browser.new_page(viewport={"width": 1600, "height": 1000})
     page.set_default_timeout(WAIT)

@@ -309,3 +309,11 @@ def test_a_row_that_is_now_set_aside_is_not_deleted(lab):
     models("quarantine")
     deliver(lab, "s", [(1, "a"), (3, "orphan")], start=2)
     assert lab.bag("SELECT record_status FROM sts_s") == {("ACTIVE",): 3, ("DELETED",): 1}
+
+
+def test_a_snapshot_file_that_is_cut_off_does_not_empty_its_mirror(lab):
+    folder(lab, {"1.csv": "id,v\n" + "".join(f"{i},1\n" for i in range(50))}, **SNAPSHOT)
+    lab.models(dm="facts: {f: {source: s, mode: replace, degenerate: id, measures: v}}")
+    lab.load(1)
+    write(lab.home, {"in/2.csv": "id,v\n1,1\n"})
+    assert lab.attempt(2)["f"].status == "HELD"

@@ -64,7 +64,7 @@ def _mirrors(table: Table, whole: Feed) -> bool:
         return False
     if isinstance(table, Reference):
         return table.mirrors and len(table.feeds) > 1
-    return table.mirrors and not whole.deliveries
+    return table.mirrors
 
 
 def losses(table: Table, whole: Feed, before: Profile, now: Profile) -> Iterator[Loss]:
