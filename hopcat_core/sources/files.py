@@ -328,4 +328,5 @@ def read_files(
                         f"{file.label} arrived while its folder was read. Run again when it is complete."
                     )
 
-    return Rows(columns, batches(), digests)
+    latest = next((file.name for file in files), "") if file_mode(record) == "latest" else ""
+    return Rows(columns, batches(), digests, latest)

@@ -64,6 +64,8 @@ class Rows:
     deliveries: dict[str, str] = field(default_factory=dict)
     """Name and content digest of each file, in order, where every file is a delivery of its own. A last
     column, `DELIVERY`, then holds that name."""
+    latest: str = ""
+    """The file's name, where only the latest counts."""
 
 
 class Session(ExitStack):

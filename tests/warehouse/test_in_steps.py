@@ -110,9 +110,9 @@ def test_a_snapshot_whose_date_is_corrected_is_the_current_state(lab, key):
     assert history(lab) == list("ABCDB")
 
 
-def folder(lab, files, **settings):
+def folder(lab, files, mode="each", **settings):
     write(lab.home, {f"in/{name}": text for name, text in files.items()})
-    settings = Definition(name="s", source_type="CSV", path=str(lab.home / "in"), files="each", **settings)
+    settings = Definition(name="s", source_type="CSV", path=str(lab.home / "in"), files=mode, **settings)
     discover_source(open_project(lab.home), settings)
 
 
@@ -317,3 +317,31 @@ def test_a_snapshot_file_that_is_cut_off_does_not_empty_its_mirror(lab):
     lab.load(1)
     write(lab.home, {"in/2.csv": "id,v\n1,1\n"})
     assert lab.attempt(2)["f"].status == "HELD"
+
+
+@pytest.mark.parametrize("is_archived", [False, True])
+def test_an_equal_sale_in_a_new_file_is_another_sale(lab, is_archived):
+    sale = "id,sold,v\n1,2024-01-02,10\n"
+    folder(lab, {"1.csv": sale})
+    fact = "f: {source: s, mode: append, dimensions: {date_key: {dimension: d, key: sold}}, measures: v}"
+    lab.models(
+        dm=f"dimensions: {{d: {{calendar: {{start: 2024-01-01, end: 2024-01-09}}}}}}\nfacts: {{{fact}}}"
+    )
+    lab.load(1)
+    if is_archived:
+        (lab.home / "in/1.csv").unlink()
+    write(lab.home, {"in/2.csv": sale})
+    assert [lab.load(number)["f"] for number in (2, 3)] == [1, 0]
+    assert [row[:2] for row in lab.rows("SELECT * FROM f")] == [(20240102, 10)] * 2
+
+
+def test_an_older_file_does_not_stand_in_for_the_latest_unasked(lab):
+    folder(lab, {"9.csv": "id,v\n1,old\n", "10.csv": "id,v\n1,new\n"}, "latest")
+    lab.models(vault())
+    lab.load(1)
+    (lab.home / "in/10.csv").unlink()
+    result = lab.attempt(2)["sat_s"]
+    assert result.status == "HELD" and "back from 10.csv to the older file 9.csv" in result.message
+    lab.load(2, confirm=("s",))
+    lab.load(3)
+    assert history(lab) == ["new", "old"]

@@ -32,6 +32,8 @@ class Feed:
     """Fields that no two rows share and none has a NULL in; empty if none are known."""
     deliveries: dict[str, str] = field(default_factory=dict)
     """Where each file is a delivery: their names, in order, and digests."""
+    latest: str = ""
+    """Where only the latest file counts: its name."""
     before: str = ""
     """Where `table` holds only new and changed rows: those keys' rows as last seen."""
     extracted: bool = False

@@ -233,7 +233,7 @@ class Stage:
             rows = replace(rows, columns=(*rows.columns, Column(DELIVERY, types.TEXT)))
         table, values = ingest(self.engine, rows, record.name)
         named = dict(zip((column.name for column in rows.columns), values, strict=True))
-        return Feed(record, table, named, deliveries=rows.deliveries, extracted=True)
+        return Feed(record, table, named, deliveries=rows.deliveries, latest=rows.latest, extracted=True)
 
 
 def ingest(engine: Engine, rows: Rows, origin: str) -> tuple[str, list[Value]]:

@@ -26,11 +26,13 @@ class Facts(msgspec.Struct, omit_defaults=True):
     """Those seen rows cover every key of this table."""
 
 
-class Profile(msgspec.Struct):
+class Profile(msgspec.Struct, omit_defaults=True):
     """How many rows a delivery had, and how many had a value in each field."""
 
     rows: int
     filled: dict[str, int]
+    file: str = ""
+    """Where only the latest file counts: its name."""
 
 
 class State(msgspec.Struct, omit_defaults=True):

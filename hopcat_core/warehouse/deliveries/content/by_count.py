@@ -7,7 +7,8 @@ from hopcat_core.models import ModelSet, Table
 from hopcat_core.models.kinds.reference import Reference
 from hopcat_core.models.queries import contract_fields
 from hopcat_core.models.vault import VaultTable
-from hopcat_core.warehouse.deliveries.content.loss import Loss, count_where, has_value
+from hopcat_core.sources.earlier import name_order
+from hopcat_core.warehouse.deliveries.content.loss import Loss, StepBack, count_where, has_value
 from hopcat_core.warehouse.deliveries.feed import Feed
 from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.journal.state import Profile
@@ -21,8 +22,8 @@ def profiles(
     watched = {
         table: fields
         for table, feed in feeds.items()
-        if feed.count >= few or _mirrors(table, whole)
-        if (fields := _watched(models, table, whole)) or _mirrors(table, whole)
+        if feed.count >= few or _mirrors(table, whole) or whole.latest
+        if (fields := _watched(models, table, whole)) or _mirrors(table, whole) or whole.latest
     }
     if not watched:
         return {}
@@ -33,7 +34,10 @@ def profiles(
     if not rows and not whole.record.is_snapshot:  # no news
         return {}
     found = dict(zip(names, filled, strict=True))
-    return {table: Profile(rows, {name: found[name] for name in fields}) for table, fields in watched.items()}
+    return {
+        table: Profile(rows, {name: found[name] for name in fields}, whole.latest)
+        for table, fields in watched.items()
+    }
 
 
 def _watched(models: ModelSet, table: Table, whole: Feed) -> list[str]:
@@ -68,6 +72,8 @@ def _mirrors(table: Table, whole: Feed) -> bool:
 
 
 def losses(table: Table, whole: Feed, before: Profile, now: Profile) -> Iterator[Loss]:
+    if now.file and name_order(now.file) < name_order(before.file):
+        yield StepBack(table.name, 0, 0, file=now.file, loaded=before.file)
     if _mirrors(table, whole) and (now.rows or not getattr(table, "allow_empty", False)):
         yield Loss(table.name, before.rows - now.rows, before.rows)
     for name, filled in now.filled.items():

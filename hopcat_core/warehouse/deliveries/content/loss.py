@@ -29,6 +29,19 @@ class Loss:
         return f"{words} (in {self.file})" if self.file else words
 
 
+@dataclass(frozen=True)
+class StepBack(Loss):
+    """The latest file has left its folder, so an older one stands in for it."""
+
+    loaded: str = ""
+
+    def exceeds(self, limits: ContentLimits) -> bool:
+        return True
+
+    def __str__(self) -> str:
+        return f"take {self.table} back from {self.loaded} to the older file {self.file}"
+
+
 def has_value(value: Value) -> str:
     """The condition that a value is neither NULL nor empty text."""
     return f"nullif({value.sql}, '') IS NOT NULL" if value.type.kind == "text" else f"{value.sql} IS NOT NULL"
