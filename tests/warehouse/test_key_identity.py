@@ -129,3 +129,13 @@ def test_a_key_that_becomes_text_stays_one_key_or_is_refused(lab, type_, before,
     assert "would count as a new key" in message
     assert "--adopt hub_s --ddl convert --load-date 2024-01-02T00:00:00`" in message
     assert lab.load(2, ddl="convert", adopt=("hub_s",)) == {"hub_s": 1}
+
+
+def test_a_member_whose_key_becomes_text_is_not_doubled(lab):
+    lab.table("s", "id integer", [(7,)])
+    lab.models(**MODELS["dimension"])
+    lab.load(1)
+    lab.table("s", "id text", [("00007",)])
+    assert "(00007) would count as a new key" in lab.failure(2, "t", ddl="convert")
+    lab.fill("s", [("7",), ("x",)])
+    assert lab.load(2, ddl="convert") == {"t": 1}

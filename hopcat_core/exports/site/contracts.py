@@ -11,6 +11,7 @@ from hopcat_core.base.layout import Column, ForeignKey
 from hopcat_core.base.secrets import redact
 from hopcat_core.catalog import Record, layout_of
 from hopcat_core.models import ModelSet
+from hopcat_core.sources.files import as_glob
 
 
 class _Reference(msgspec.Struct):
@@ -110,7 +111,7 @@ def _place(record: Record) -> tuple[str | None, ...]:
     if table := record.physical_table:
         return table.database_meta_name, table.schema_name, table.table_name
     if file := record.physical_file:
-        return file.folder, file.include_file_mask
+        return file.folder, file.include_file_mask and as_glob(file.include_file_mask)
     if iceberg := record.physical_iceberg_table:
         return iceberg.namespace, iceberg.table_name
     return ()

@@ -43,7 +43,7 @@ class State(msgspec.Struct, omit_defaults=True):
     spellings: dict[str, str] = {}
     """The sort of value that each key field held; see `plan/spelling.py`."""
     became_text: dict[str, str] = {}
-    """From a hub's plan to its load: the sort of each key field that is text only now."""
+    """From a table's plan to its load: the sort of each key field that is text only now."""
     columns: list[str] = []
     """Those that its last load filled."""
     owner: tuple[str, str] | None = None

@@ -18,6 +18,7 @@ def check(review: Review[Table]) -> None:
 
 def load(load: Load[Table]) -> None:
     _module(load.table).load(load)
+    load.state.became_text = {}
 
 
 def _module(table: Table) -> Any:

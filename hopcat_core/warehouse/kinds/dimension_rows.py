@@ -18,6 +18,7 @@ from hopcat_core.warehouse.apply.working import Working
 from hopcat_core.warehouse.kinds.calendar import calendar_rows
 from hopcat_core.warehouse.kinds.memory import Memory
 from hopcat_core.warehouse.kinds.quarantine import quarantine
+from hopcat_core.warehouse.kinds.respelled import Keys, refuse_respelled_keys
 from hopcat_core.warehouse.sql.clauses import aliased, layered, numbered, one_per, over, union
 
 Span = Literal["all", "from first", "between", "none"]
@@ -59,6 +60,9 @@ class DimensionRows:
         if table.surrogate_source:
             values |= self.surrogate.put([source[table.surrogate_source]])
         load.check(relation)
+        delivered = Keys(relation, [source[name] for name in table.key])
+        stored = Keys(load.name, [load.read_column(table, name) for name in table.key])
+        refuse_respelled_keys(load, [f"{name} of its query" for name in table.key], delivered, stored)
 
         keyless = " AND ".join(f"{source[name].sql} IS NULL" for name in table.key)
         quarantine(load, VaultRules.quarantine_table, f"{relation} WHERE {keyless}", source, "NULL_KEY", {})

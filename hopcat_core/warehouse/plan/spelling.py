@@ -10,7 +10,6 @@ from hopcat_core.base.sql import literal, quote
 from hopcat_core.base.types import DataType
 from hopcat_core.models import Table
 from hopcat_core.models.kinds.dimension import Dimension
-from hopcat_core.models.kinds.hub import Hub
 from hopcat_core.models.vault import VaultTable
 from hopcat_core.warehouse.plan.ddl import name_of
 from hopcat_core.warehouse.plan.review import Review
@@ -55,7 +54,7 @@ def refuse_respelled(review: Review[Table], key: Value, holder: Table, column: s
     """`holder` has the key's earlier values in `column`. That is empty where they are joined with others."""
     sort, label = sort or _sort_of(key.type), key.label.casefold()
     before, review.state.spellings[label] = review.state.spellings.get(label), sort
-    if before and before not in _AS_GIVEN and sort in _AS_GIVEN and isinstance(review.table, Hub):
+    if before and before not in _AS_GIVEN and sort in _AS_GIVEN:
         review.state.became_text[label] = before
     if review.empty or sort in (before, *_AS_GIVEN) or review.is_adopted:
         return
