@@ -345,3 +345,20 @@ def test_an_older_file_does_not_stand_in_for_the_latest_unasked(lab):
     lab.load(2, confirm=("s",))
     lab.load(3)
     assert history(lab) == ["new", "old"]
+
+
+def test_a_row_stays_in_quarantine_once_when_one_of_its_parents_arrives(lab):
+    lab.table("known", "id integer", [(1,)])
+    lab.table("s", "buyer integer, payer integer", [(2, None)])
+    lab.models(
+        """
+        hubs: {hub_p: {key: id, sources: known}}
+        links:
+          lnk:
+            hubs: {buyer: hub_p, payer: hub_p}
+            sources: {s: {buyer: buyer, payer: payer}}
+            orphans: quarantine
+        """
+    )
+    deliver(lab, "known", [(1,)], [(2,)])
+    assert lab.rows("SELECT reason FROM dv_orphan_quarantine") == [("NULL_KEY",)]

@@ -34,7 +34,11 @@ def link_key(load: Load[VaultTable], link: Link, feed: Feed, mapping: LinkFeed) 
     if link is not load.table:  # a satellite's row needs some key
         keyless = " AND ".join(f"{feed.hashes[recipe, fields]} IS NULL" for fields in mapping.ends)
         key.divert(link, mapping.ends[0], keyless, "NULL_KEY")
-    for end, fields in zip(link.ends, mapping.ends, strict=True):
+    ends = list(zip(link.ends, mapping.ends, strict=True))
+    if link.orphans == "quarantine":  # first, so that a row keeps its reason when a parent arrives
+        for end, fields in ends:
+            key.divert(end.hub, fields, key.lacks_a_part(fields), "NULL_KEY")
+    for end, fields in ends:
         key.parts.append(keys.hash_part(engine, recipe, key.resolve(end.hub, fields, optional=True)))
     key.parts += map(feed.part, mapping.dependents)
     key.hash = keys.hash_key(engine, recipe, key.parts)
@@ -68,7 +72,7 @@ class ParentKey:
         parts = [feed.value(name) for name in names]
         null, missing = f"{hash_} IS NULL", "FALSE"
         if policy != "pass":
-            null = f"({' OR '.join((null, *(f'{part.sql} IS NULL' for part in parts)))})"
+            null = self.lacks_a_part(fields)
             missing = self._missing(hub, hash_, null)
         elif feed.unique.issuperset(names) and all(part.type.kind != "text" for part in parts):
             return hash_  # never NULL
@@ -82,7 +86,8 @@ class ParentKey:
                 )
             return hash_
         if policy == "quarantine" or (policy == "pass" and not optional):
-            self.divert(hub, fields, null, "NULL_KEY")
+            if not optional:  # `link_key` has done it for a link
+                self.divert(hub, fields, null, "NULL_KEY")
             if policy == "quarantine":
                 self.divert(hub, fields, missing, "MISSING_PARENT")
             return hash_
@@ -98,6 +103,12 @@ class ParentKey:
         if hub.managed and engine.first(f"SELECT 1 FROM {self.rows} AND ({replaced})"):
             self._add_to(hub, unknown, "")
         return f"CASE WHEN {replaced} THEN {unknown[hub.hash_key]} ELSE {hash_} END"
+
+    def lacks_a_part(self, fields: KeyFields) -> str:
+        """The condition that a row has no key, or only a part of one."""
+        hash_ = self.feed.hashes[self.load.table.rules.recipe, fields]
+        parts = (self.feed.value(name).sql for column in fields for name in column)
+        return f"({' OR '.join(f'{value} IS NULL' for value in (hash_, *parts))})"
 
     def _missing(self, hub: Hub, hash_: str, null: str) -> str:
         """The condition that a row's key is not in the hub."""
