@@ -362,3 +362,19 @@ def test_a_row_stays_in_quarantine_once_when_one_of_its_parents_arrives(lab):
     )
     deliver(lab, "known", [(1,)], [(2,)])
     assert lab.rows("SELECT reason FROM dv_orphan_quarantine") == [("NULL_KEY",)]
+
+
+def test_events_that_empty_a_field_are_held_though_the_earlier_ones_come_again(lab):
+    earlier = [(key, 1, "x") for key in range(30)]
+    lab.table("s", "id integer, seq integer, v text")
+    lab.models(vault("order_by: seq"))
+    deliver(lab, "s", earlier)
+    lab.fill("s", [*earlier, *((key, 2, None) for key in range(30))])
+    assert "empty v in 30 of the 30 rows" in lab.attempt(2)["sat_s"].message
+
+
+@pytest.mark.parametrize("lab", ["postgresql"], indirect=True)
+def test_a_driving_key_of_null_is_named_where_it_cannot_be_in_the_primary_key(lab):
+    lab.table("s", "id integer, line integer, v text", [(1, None, "x")])
+    lab.models(vault("driving_key: line", "primary_keys: true\n"))
+    assert "line is NULL in some rows" in lab.failure(1, "sat_s")

@@ -59,6 +59,8 @@ class Filler:
         """A new table gets its keys after its first rows, which is faster."""
         if any(isinstance(step, Create) for step in plan.steps):
             for statement in ddl.constraints(engine, plan.table):
+                if "PRIMARY KEY" in statement:
+                    ddl.refuse_null_key(engine, plan.table)
                 if "REFERENCES" in statement:  # it locks the parent, and links name theirs in any order
                     engine.exclusive()
                 engine.execute(statement)

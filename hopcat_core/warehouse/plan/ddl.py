@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from hopcat_core.base.errors import ProjectError
+from hopcat_core.base.errors import LoadError, ProjectError
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.sql import quote, quote_all
 from hopcat_core.base.types import TEXT, DataType, common_type, direction, holds
@@ -129,6 +129,16 @@ def _widened(engine: Engine, stored: DataType, wanted: DataType) -> DataType | N
         return None
     wider = engine.storable(common_type(stored, wanted))
     return wider if holds(wider, stored) and engine.sql_type(wider) != engine.sql_type(stored) else None
+
+
+def refuse_null_key(engine: Engine, table: Table) -> None:
+    """A driving key or a part of a reference's key may be NULL, but not in a primary key."""
+    for column in table.primary_key if len(table.primary_key) > 1 else ():
+        if engine.first(f"SELECT 1 FROM {name_of(engine, table)} WHERE {quote(column)} IS NULL"):
+            raise LoadError(
+                f"{column} is NULL in some rows, so it cannot be part of a primary key. Mend the source, "
+                "or take `primary_keys` out of the model."
+            )
 
 
 def constraints(engine: Engine, table: Table) -> list[str]:

@@ -20,12 +20,7 @@ class OrderedSatellite(Satellite):
 
     def latest(self, groups):
         [field] = self.settings["order_by"]
-        last = {key: max(rows, key=lambda row: row[field]) for key, rows in groups.items()}
-        return {
-            key: row
-            for key, row in last.items()
-            if all(e["order"] <= row[field] for e in self.events.get(key, []))
-        }
+        return {key: max(rows, key=lambda row: row[field]) for key, rows in groups.items()}
 
     def take(self, key, rows):
         known = self.events.get(key, [])

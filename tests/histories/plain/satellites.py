@@ -113,7 +113,7 @@ class Satellite(Dated):
         return [self.source] if self.empties_too_many(self.source, pairs, self.settings["attributes"]) else []
 
     def latest(self, groups):
-        """The delivered row that would be each key's latest."""
+        """Each key's last delivered row."""
         return {key: rows[0] for key, rows in groups.items()}
 
     def load(self):
@@ -122,6 +122,8 @@ class Satellite(Dated):
         for row in orphans:
             self.wave.quarantine(self, picked(row, self.fields()[self.source]))
         for key, rows in groups.items():
+            if self.wave.enforces_keys and None in key:
+                raise Refused("NULL in the primary key")
             self.take(key, rows)
         self.refuse_dated_back(before)
         if "columns" in self.wave.vault_settings:
@@ -182,6 +184,8 @@ class Status(Dated):
             self.refuse_empty_snapshot(self.source, present, options.get("allow_empty"))
         gone = (histories.keys() | self.satellite.histories().keys()) - self.in_snapshot()
         for key in present.keys() | gone:
+            if self.wave.enforces_keys and None in key:
+                raise Refused("NULL in the primary key")
             status, last = "ACTIVE" if key in present else "DELETED", histories.get(key, [{}])[-1]
             again = options.get("every_load") and key in present and last.get("load_date") != self.wave.moment
             if again or last.get("record_status") != status:

@@ -21,7 +21,7 @@ from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.journal.state import State
 from hopcat_core.warehouse.plan import ddl
 from hopcat_core.warehouse.sql.clauses import aliased, layered, numbered, over, union
-from hopcat_core.warehouse.sql.values import Value, as_text
+from hopcat_core.warehouse.sql.values import Value, as_text, for_sql
 
 
 def applies(table: Table, feed: Feed) -> bool:
@@ -74,7 +74,7 @@ class _Comparison:
         return f"coalesce(max(CASE WHEN {condition} THEN {dated} END) = max({dated}), FALSE)"
 
     def _delivered(self, feed: Feed, flags: Mapping[str, str] = {}, where: str = "TRUE") -> str:
-        """One row for each key and step. A flag is 1 if any of its rows meets the condition."""
+        """One row for each key and step. A flag is 1 if any of its last rows meets the condition."""
         engine, table = self.engine, self.table
         if isinstance(table, Reference):
             key = [as_text(engine, feed.value(name)) for name in table.feeds[0].fields[: len(table.key)]]
@@ -84,7 +84,13 @@ class _Comparison:
             key = [parent_hash(engine, satellite, feed, satellite.policy), *driving]
         columns = numbered("k", key) | {"step": feed.place_among(self.files) if self.files else "0"}
         marks = {name: f"CASE WHEN {condition} THEN 1 ELSE 0 END" for name, condition in flags.items()}
-        rows = f"(SELECT {aliased(columns | marks)} FROM {feed.relation} WHERE {where})"
+        fields = table.order_by if flags and isinstance(table, Satellite) else ()
+        events = for_sql(engine, feed.relation, map(feed.value, fields))
+        order = numbered("o", (engine.sortable(value.sql, value.type) for value in events))
+        rows = f"(SELECT {aliased(columns | marks | order)} FROM {feed.relation} WHERE {where})"
+        if order:
+            place = f"rank() {over(columns, *(f'{each} DESC NULLS LAST' for each in order))}"
+            rows = f"(SELECT * FROM {layered(rows, {'place': place})} AS d WHERE place = 1)"
         selected = ", ".join((*columns, *(f"max({name}) AS {name}" for name in flags)))
         return f"(SELECT {selected} FROM {rows} AS d WHERE step IS NOT NULL GROUP BY {', '.join(columns)})"
 
