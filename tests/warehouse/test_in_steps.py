@@ -378,3 +378,14 @@ def test_a_driving_key_of_null_is_named_where_it_cannot_be_in_the_primary_key(la
     lab.table("s", "id integer, line integer, v text", [(1, None, "x")])
     lab.models(vault("driving_key: line", "primary_keys: true\n"))
     assert "line is NULL in some rows" in lab.failure(1, "sat_s")
+
+
+@pytest.mark.parametrize("grain", ["", "grain: id, "])
+def test_a_fact_that_was_away_when_a_column_was_added_is_not_doubled(lab, grain):
+    fact = "facts: {{f: {{source: s, mode: append, {}degenerate: [{}]}}}}"
+    lab.table("s", "id integer, v text")
+    lab.models(dm=fact.format(grain, "id"))
+    deliver(lab, "s", [(1, "a")])
+    lab.models(dm=fact.format(grain, "id, v"))
+    deliver(lab, "s", [(2, "b")], [(1, "a")], start=2)
+    assert lab.rows("SELECT id, v FROM f") == [(1, "a"), (2, "b")]

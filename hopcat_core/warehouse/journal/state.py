@@ -69,7 +69,7 @@ class State(msgspec.Struct, omit_defaults=True):
     memory: str = ""
     """The SQL name of its side table; see `kinds/memory.py`."""
     since: dict[str, datetime] = {}
-    """For a column that a satellite gained: the load date before which its rows have no value there."""
+    """For a column that a satellite or fact gained: the load date before which rows have no value there."""
     until: dict[str, datetime] = {}
     """For a column that left an SCD2: the last load date that it takes values from."""
     starts_in_1900: bool | None = None

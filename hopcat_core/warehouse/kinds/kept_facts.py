@@ -11,8 +11,9 @@ its grain or, without a grain, with all its values. A member counts by its natur
 does not make a new fact.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from datetime import datetime
 
 from hopcat_core.base.errors import LoadError
 from hopcat_core.base.sql import literal, quote
@@ -75,6 +76,7 @@ class _KeptFacts:
         load, memory = self.load, self.held.memory
         arriving = self._arriving()
         if load.empty:
+            load.state.since = {}
             load.append(f"SELECT {load.columns} FROM {arriving}")
             if memory:
                 memory.add(arriving)
@@ -85,7 +87,11 @@ class _KeptFacts:
         pairs.add(self._by_origin(), "FALSE" if self.news else "hopcat_known")
         if not self.news and self.engine.first(f"SELECT 1 FROM {held} WHERE NOT hopcat_known"):
             self._pair_strangers(pairs)
+        if not (self.news or self.grain):
+            self._pair_unfilled(pairs)
         self._refuse_unasked(pairs)
+        if load.gained and self.engine.first(f"SELECT 1 FROM {pairs.unpaired_old} AS o"):
+            load.state.since |= dict.fromkeys(load.gained, load.load_date)
         self._write(self._outcome(pairs), pairs.unpaired_new)
 
     def _arriving(self) -> str:
@@ -117,11 +123,25 @@ class _KeptFacts:
         else:
             yield self._stored(name, alias)
 
-    def _by_origin(self) -> Identity:
+    def _by_origin(self, without: Collection[str] = ()) -> Identity:
         if self.grain:
             return Identity([value for name in self.grain for value in self._meant(name)])
-        copied = (self._stored(name) for name in self.identifying if name.casefold() not in self.roles)
-        return Identity([*copied, *self.origins.values()])
+        copied = (name for name in self.identifying if name.casefold() not in self.roles)
+        return Identity([*(self._stored(n) for n in copied if n not in without), *self.origins.values()])
+
+    def _added_at(self, name: str) -> datetime | None:
+        """When the column was added, if the query did not return every stored row then."""
+        return self.load.state.since.get(self.load.stored(name).name)
+
+    def _pair_unfilled(self, pairs: Pairs) -> None:
+        """A row that the query did not return when a column was added gets its value when it comes again."""
+        copied = (name for name in self.identifying if name.casefold() not in self.roles)
+        added = {name: moment for name in copied if (moment := self._added_at(name))}
+        for first in sorted(set(added.values()), reverse=True):
+            lacking = [name for name, moment in added.items() if moment >= first]
+            unfilled = (f"{self.load.column(name)} IS NULL" for name in lacking)
+            if (identity := self._by_origin(without=lacking)).values:
+                pairs.add(identity, " AND ".join(("hopcat_known", *unfilled)))
 
     def _pair_strangers(self, pairs: Pairs) -> None:
         """Rows without an origin go by their stored keys: the same, then those of the same member, and last
@@ -186,6 +206,8 @@ class _KeptFacts:
         differs = ["FALSE"]
         for name in self.held.filled.names.values():
             known = "o.hopcat_known" if name.casefold() in self.roles else "TRUE"
+            if self._added_at(name):
+                known += f" AND {self.load.column(name, 'o')} IS NOT NULL"
             values = zip(self._meant(name, "o"), self._meant(name, "n"), strict=True)
             differs += [f"({known} AND {old.sql} IS DISTINCT FROM {new.sql})" for old, new in values]
         shown = ", ".join(as_text(engine, self._stored(name, "n")) for name in self.grain)
