@@ -31,7 +31,7 @@ def load(load: Load[Status]) -> None:
 
     delivered = {step for (step,) in engine.rows(f"SELECT DISTINCT step FROM {present}")}
     empty = [name for i, name in enumerate(snapshots) if i not in delivered]
-    missed = _missed(load, history, present, may_go)
+    missed = _missed(load, history, present)
     anyone = f"SELECT 1 FROM {missed}" if missed else f"SELECT 1 FROM {latest} WHERE status = {active}"
     if empty and not table.allow_empty and (delivered or engine.first(anyone)):
         load.refuse_empty(feed.record, empty[0])
@@ -64,7 +64,7 @@ def load(load: Load[Status]) -> None:
     new = load.select(row, f"FROM ({grid}) AS n WHERE {wanted}")
     load.refuse_if_late(new)
     row |= {table.column: deleted, table.rules.load_date: literal(load.load_date)}
-    load.append(new, *[load.select(row, f"FROM {missed}")] * bool(missed))
+    load.append(new, *[load.select(row, f"FROM {missed} AS k WHERE {may_go}")] * bool(missed))
 
 
 def _not_set_aside(load: Load[Status], history: History) -> str:
@@ -78,7 +78,7 @@ def _not_set_aside(load: Load[Status], history: History) -> str:
     return f"NOT EXISTS (SELECT 1 FROM {given} AS o WHERE {history.grain.join('k', 'o')})"
 
 
-def _missed(load: Load[Status], history: History, present: str, may_go: str) -> str:
+def _missed(load: Load[Status], history: History, present: str) -> str:
     """For a status table that starts after its satellite: the keys that were gone by then."""
     satellite, grain, engine = load.table.satellite, history.grain, load.engine
     if not (load.empty and engine.stored(satellite.target.schema, satellite.physical)):
@@ -89,5 +89,5 @@ def _missed(load: Load[Status], history: History, present: str, may_go: str) -> 
     sources = history.source.each(f"min({quote(source.name)})" if source else "NULL")
     earlier = f"""SELECT {aliased(keys | sources)} FROM {load.read(satellite)[0]}
         WHERE {dated} < {literal(load.load_date)} GROUP BY {", ".join(keys.values())}"""
-    absent = f"LEFT JOIN {present} AS p ON {grain.join('k', 'p')} WHERE p.g0 IS NULL AND {may_go}"
+    absent = f"LEFT JOIN {present} AS p ON {grain.join('k', 'p')} WHERE p.g0 IS NULL"
     return engine.scratch(f"SELECT k.* FROM ({earlier}) AS k {absent}")[0]
