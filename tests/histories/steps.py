@@ -114,6 +114,7 @@ class Verify:
         findings = [
             f for f in findings if f.check != "orphan" or not plain.has_orphans(f.table.split(".")[-1])
         ]
+        findings = [f for f in findings if f.check != "wrong pointer" or not plain.tables["pit"].is_behind()]
         if findings:
             raise Disagreement("\n  ".join([f"verify finds: {findings[0].check}", *map(str, findings)]))
 

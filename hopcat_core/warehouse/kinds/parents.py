@@ -100,7 +100,8 @@ class ParentKey:
             self.divert(hub, fields, replaced, "MISSING_PARENT")
             return hash_
         unknown = ghost_row(engine, hub, load.read(hub)[1], rules.unknown)
-        if hub.managed and engine.first(f"SELECT 1 FROM {self.rows} AND ({replaced})"):
+        points_at_hub = not optional or isinstance(load.table, Link)  # a link's satellite points at the link
+        if points_at_hub and hub.managed and engine.first(f"SELECT 1 FROM {self.rows} AND ({replaced})"):
             self._add_to(hub, unknown, "")
         return f"CASE WHEN {replaced} THEN {unknown[hub.hash_key]} ELSE {hash_} END"
 

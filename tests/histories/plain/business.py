@@ -95,6 +95,16 @@ class Pit(Table):
         multi_active = any("driving_key" in satellite.settings for satellite in self.satellites())
         return "one pointer cannot reach several rows" if multi_active else None
 
+    def is_behind(self):
+        """Whether a satellite has been loaded without it, and so has another row as of some snapshot."""
+        satellites = [self.wave.tables[name] for name in self.settings["satellites"]]
+        return any(
+            row[f"{satellite.name}_ldts"]
+            != (satellite.at(values(row, satellite.grain()), row["snapshot_date"]) or {}).get("load_date")
+            for row in self.rows
+            for satellite in satellites
+        )
+
     def load(self):
         satellites = self.satellites()
         parent = satellites[0].parent
