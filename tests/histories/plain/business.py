@@ -97,24 +97,24 @@ class Pit(Table):
 
     def is_behind(self):
         """Whether a satellite has been loaded without it, and so has another row as of some snapshot."""
-        satellites = [self.wave.tables[name] for name in self.settings["satellites"]]
         return any(
-            row[f"{satellite.name}_ldts"]
-            != (satellite.at(values(row, satellite.grain()), row["snapshot_date"]) or {}).get("load_date")
+            row[name] != pointer
             for row in self.rows
-            for satellite in satellites
+            for name, pointer in self._pointers(row[self._hash_key()], row["snapshot_date"]).items()
         )
+
+    def _hash_key(self):
+        return self.satellites()[0].parent.hash_key
+
+    def _pointers(self, hash_, moment):
+        return {f"{t.name}_ldts": (t.at((hash_,), moment) or {}).get("load_date") for t in self.satellites()}
 
     def load(self):
         satellites = self.satellites()
         parent = satellites[0].parent
         self.keep_columns(parent.hash_key, "snapshot_date", *(f"{table.name}_ldts" for table in satellites))
         self.rows = [
-            {parent.hash_key: hash_, "snapshot_date": moment}
-            | {
-                f"{table.name}_ldts": (table.at((hash_,), moment) or {}).get("load_date")
-                for table in satellites
-            }
+            {parent.hash_key: hash_, "snapshot_date": moment} | self._pointers(hash_, moment)
             for moment in self._snapshots()
             for (hash_,) in grouped(parent.rows, [parent.hash_key])
         ]
