@@ -95,3 +95,9 @@ def smallest(history, error, failure_of):
         return bool(failure) and headline(failure[1]) == headline(error)
 
     return shrunk(history, fails_alike)
+
+
+@pytest.mark.parametrize("seed", [173, 636, 1799, 1804, 1845])
+def test_histories_that_reach_rare_cases(failure_of, seed):
+    """Orphans in a status table, a PIT that is behind, and the unknown row in a hub and in the gate."""
+    assert failure_of(random_history(seed)) is None
