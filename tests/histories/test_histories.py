@@ -97,7 +97,7 @@ def smallest(history, error, failure_of):
     return shrunk(history, fails_alike)
 
 
-@pytest.mark.parametrize("seed", [173, 636, 1799, 1804, 1845])
+@pytest.mark.parametrize("seed", [173, 636, 1799, 1804, 1845, 1881])
 def test_histories_that_reach_rare_cases(failure_of, seed):
-    """Orphans in a status table, a PIT that is behind, and the unknown row in a hub and in the gate."""
+    """Orphans and missed keys in a status table, a PIT that is behind, the unknown row, a gained column."""
     assert failure_of(random_history(seed)) is None

@@ -147,6 +147,7 @@ class _Events:
         marked = layered(
             both,
             {"nth": self._rank()},
+            {"last_known": f"max(CASE WHEN dated IS NOT NULL THEN nth END) {over(self.key)}"},
             {
                 "is_new": f"dated IS NULL AND NOT ({follows_known} AND {self._same_as_before(twins)})",
                 "corrects_past": f"{follows_known} AND lag(back) {twins} > 1",
@@ -163,7 +164,8 @@ class _Events:
         for alias, name in tracked.names.items():
             same = tracked.only(other == alias for other in tracked).same("{}", f"lag({{}}) {window}")
             if since := self.load.state.since.get(self.load.stored(name).name):
-                same = f"({same} OR (lag(back) {window} > 1 AND lag(dated) {window} < {literal(since)}))"
+                is_past = f"(lag(back) {window} > 1 OR nth < last_known)"
+                same = f"({same} OR ({is_past} AND lag(dated) {window} < {literal(since)}))"
             conditions.append(same)
         return " AND ".join(conditions)
 

@@ -31,8 +31,9 @@ def load(load: Load[Status]) -> None:
 
     delivered = {step for (step,) in engine.rows(f"SELECT DISTINCT step FROM {present}")}
     empty = [name for i, name in enumerate(snapshots) if i not in delivered]
-    missed = _missed(load, history, present)
-    anyone = f"SELECT 1 FROM {missed}" if missed else f"SELECT 1 FROM {latest} WHERE status = {active}"
+    missed = _missed(load, history, present, latest)
+    anyone = f"SELECT 1 FROM {latest} WHERE status = {active}"
+    anyone += f" UNION ALL SELECT 1 FROM {missed}" if missed else ""
     if empty and not table.allow_empty and (delivered or engine.first(anyone)):
         load.refuse_empty(feed.record, empty[0])
 
@@ -78,16 +79,18 @@ def _not_set_aside(load: Load[Status], history: History) -> str:
     return f"NOT EXISTS (SELECT 1 FROM {given} AS o WHERE {history.grain.join('k', 'o')})"
 
 
-def _missed(load: Load[Status], history: History, present: str) -> str:
-    """For a status table that starts after its satellite: the keys that were gone by then."""
+def _missed(load: Load[Status], history: History, present: str, latest: str) -> str:
+    """The keys that came and went while the satellite was loaded without its status table."""
     satellite, grain, engine = load.table.satellite, history.grain, load.engine
-    if not (load.empty and engine.stored(satellite.target.schema, satellite.physical)):
+    if not engine.stored(satellite.target.schema, satellite.physical):
         return ""
     keys = {alias: load.read_column(satellite, name).sql for alias, name in grain.names.items()}
     dated = load.read_column(satellite, satellite.rules.load_date).sql
     source = load.read(satellite)[1].column(satellite.rules.record_source)
     sources = history.source.each(f"min({quote(source.name)})" if source else "NULL")
+    since = f"AND {dated} >= {literal(load.extent[1])}" if load.extent[1] else ""
     earlier = f"""SELECT {aliased(keys | sources)} FROM {load.read(satellite)[0]}
-        WHERE {dated} < {literal(load.load_date)} GROUP BY {", ".join(keys.values())}"""
-    absent = f"LEFT JOIN {present} AS p ON {grain.join('k', 'p')} WHERE p.g0 IS NULL"
+        WHERE {dated} < {literal(load.load_date)} {since} GROUP BY {", ".join(keys.values())}"""
+    absent = f"""LEFT JOIN {present} AS p ON {grain.join("k", "p")}
+        LEFT JOIN {latest} AS c ON {grain.join("k", "c")} WHERE p.g0 IS NULL AND c.g0 IS NULL"""
     return engine.scratch(f"SELECT k.* FROM ({earlier}) AS k {absent}")[0]

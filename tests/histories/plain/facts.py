@@ -74,11 +74,17 @@ class Fact(QueryTable):
         moment = self.settings.get("as_of") if "grain" in self.settings else None  # it may be corrected
         for row in sorted(kept, key=lambda row: -len(row["given"])):
             given = {name: value for name, value in row["given"].items() if name != moment}
-            again = next((new for new in unmatched if picked(new["given"], given) == given), None)
+            alike = (new for new in unmatched if picked(new["given"], given) == given)
+            again = next((new for new in alike if self._days(new) == self._days(row) or not moment), None)
             if again:
                 unmatched.remove(again)
             rows.append(self._repointed(again | row | {"given": again["given"]}) if again else row)
         return [*rows, *unmatched]
+
+    def _days(self, row):
+        """A corrected `as_of` must not move the row to another day of its calendar."""
+        moments = (row["given"].get(fields[0]) for _, name, fields in self.roles() if name == "dim_date")
+        return [moment and moment.date() for moment in moments]
 
     def _given(self, row):
         """The values that make a query's row the fact that it is. `as_of` is one if it chooses a version."""
