@@ -63,11 +63,22 @@ class OrderedSatellite(Satellite):
             return
         old = self.histories().get(key, [])
         stored = sorted(grouped(self.stored(), self.grain()).get(key, []), key=lambda row: row["load_date"])
+        retired = set(self.columns) - {
+            *self.grain(),
+            *self.settings["attributes"],
+            "load_date",
+            "load_end_date",
+        }
+        versions = stored[:1] + [  # less those that only an attribute which has since left set apart
+            row
+            for before, row in pairwise(stored)
+            if self.compared(before) != self.compared(row) or picked(before, retired) == picked(row, retired)
+        ]
         same(
             self.name,
             ["place", *self.tracked()],
             [(place, *row) for place, (row, _) in enumerate(groupby(self.events[key], self.compared))],
-            [(place, *self.compared(row)) for place, row in enumerate(stored)],
+            [(place, *self.compared(row)) for place, row in enumerate(versions)],
         )
 
         def to_the_second(rows):
