@@ -32,10 +32,11 @@ class Lake:
         return [tuple(row) for row in results[-1]]
 
     def names(self):
-        """Of its tables, hidden drafts included."""
+        """Of its tables, hidden drafts included, less those in which the journal keeps rows."""
         query = "SELECT table_name FROM iceberg_tables WHERE starts_with(table_namespace, %s) ORDER BY 1"
         with psycopg.connect(self.catalog_url) as catalog:
-            return [name for (name,) in catalog.execute(query, [self.schema])]
+            names = [name for (name,) in catalog.execute(query, [self.schema])]
+        return [name for name in names if not name.startswith("hopcat_undo_")]
 
 
 @pytest.fixture
