@@ -32,11 +32,10 @@ class Lake:
         return [tuple(row) for row in results[-1]]
 
     def names(self):
-        """Of its tables, hidden drafts included, less those in which the journal keeps rows."""
+        """Of its tables, hidden drafts included."""
         query = "SELECT table_name FROM iceberg_tables WHERE starts_with(table_namespace, %s) ORDER BY 1"
         with psycopg.connect(self.catalog_url) as catalog:
-            names = [name for (name,) in catalog.execute(query, [self.schema])]
-        return [name for name in names if not name.startswith("hopcat_undo_")]
+            return [name for (name,) in catalog.execute(query, [self.schema])]
 
 
 @pytest.fixture
