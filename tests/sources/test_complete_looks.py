@@ -64,7 +64,15 @@ def test_what_postgresql_swaps_after_the_snapshot_is_not_read(crm, name, change)
     assert sorted(rows(project, records[name])) == ALL_ROWS
 
 
-def test_harmless_changes_stop_no_postgresql_read(crm):
+@pytest.fixture
+def long_transaction(database):
+    """It keeps every later transaction of the server above the horizon of new snapshots."""
+    with database("postgresql").connection.connect(write=True) as session:
+        session.execute("BEGIN; SELECT pg_current_xact_id()")
+        yield
+
+
+def test_harmless_changes_stop_no_postgresql_read(long_transaction, crm):
     db, project, records = crm("postgresql", *POSTGRES, "BEGIN; ALTER TABLE p DETACH PARTITION p1; ROLLBACK")
     changes = (
         "CREATE TABLE p3 PARTITION OF p DEFAULT; INSERT INTO p VALUES (99); CREATE INDEX ON p (id)",

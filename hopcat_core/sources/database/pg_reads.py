@@ -58,9 +58,13 @@ WHERE k.conrelid = to_regclass({table}) AND k.contype = 'f'
 """
 
 # The session's locks list all that it read. Catalog tables show the snapshot's moment, and functions such as
-# pg_identify_object the present. A catalog row whose xmax is younger than the snapshot has changed since.
-_REPLACED = """
-WITH horizon AS (SELECT age(pg_snapshot_xmin(pg_current_snapshot())::xid) AS age)
+# pg_identify_object the present. A catalog row whose xmax is younger than the snapshot has changed since,
+# unless that transaction was rolled back.
+_CHANGED = """CASE WHEN age(xmax) <= horizon.age
+    THEN pg_xact_status((horizon.id + horizon.age - age(xmax))::text::xid8) <> 'aborted' END"""
+_REPLACED = f"""
+WITH horizon AS (SELECT x::text::bigint AS id, age(x::xid) AS age
+                 FROM pg_snapshot_xmin(pg_current_snapshot()) x)
 SELECT now.identity
 FROM (SELECT DISTINCT relation AS oid FROM pg_locks
       WHERE pid = pg_backend_pid() AND locktype = 'relation' AND relation >= 16384) l
@@ -74,8 +78,8 @@ WHERE now.type IN ('table', 'view', 'materialized view', 'foreign table') AND CA
       OR (now.schema, now.name) <> (quote_ident(n.nspname), quote_ident(c.relname))
          AND c.relpersistence <> 't'
       OR NOT c.relispartition AND pg_partition_root(l.oid) <> l.oid
-      OR EXISTS (SELECT FROM pg_inherits WHERE inhparent = l.oid AND age(xmax) <= horizon.age)
-      OR EXISTS (SELECT FROM pg_rewrite WHERE ev_class = l.oid AND age(xmax) <= horizon.age)
+      OR EXISTS (SELECT FROM pg_inherits WHERE inhparent = l.oid AND {_CHANGED})
+      OR EXISTS (SELECT FROM pg_rewrite WHERE ev_class = l.oid AND {_CHANGED})
       OR EXISTS (SELECT FROM pg_attribute a WHERE attrelid = l.oid AND age(xmax) <= horizon.age
                  AND (pg_identify_object_as_address('pg_class'::regclass, l.oid, attnum)).object_names[3]
                      IS DISTINCT FROM attname::text)
