@@ -49,6 +49,10 @@ class LoadError(HopcatError):
     """A table was left as it was, because loading it would break a load rule."""
 
 
+class Transient(LoadError):
+    """A failure that says nothing about the rows: a lost connection, a timeout, no memory or disk left."""
+
+
 def unknown(what: str, name: str, known: Iterable[str]) -> str:
     """The message for a name that does not exist, with the nearest one that does."""
     names = {each.casefold(): each for each in known}

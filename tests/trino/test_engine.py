@@ -12,7 +12,6 @@ from lab import day
 
 from hopcat_core import open_project, sources
 from hopcat_core.base.errors import HopcatError, LoadError
-from hopcat_core.base.sql import quote_all
 from hopcat_core.definitions import Definition, discover_source, discover_tables
 from hopcat_core.warehouse.engines import engine_for
 
@@ -103,7 +102,7 @@ def test_replace_finds_old_rows_of_any_type(database):
     rows = ", ".join(f"({key}, {row})" for key in (1, 1, 2))
     source(lake := database("trino"), f"SELECT * FROM (VALUES {rows}) AS v (k, a, b, c, d, e)")
     with (engine := engine_for(lake.connection)).open(write=True), engine.transaction():
-        engine.replace(engine.table("", "s"), quote_all("Kabcde"), f"SELECT 3, {row}", "t.k = 1")
+        engine.replace(engine.table("", "s"), list("Kabcde"), f"SELECT 3, {row}", "t.k = 1")
     assert sorted(lake.sql("SELECT k FROM s")) == [(2,), (3,)]
 
 

@@ -6,6 +6,7 @@ from contextlib import closing
 from typing import Any
 
 from hopcat_core.base.layout import Column, ForeignKey
+from hopcat_core.base.sql import quote
 from hopcat_core.base.types import parse_type
 from hopcat_core.sources.database.session import Batches, Database, Name, Table
 
@@ -18,6 +19,13 @@ SELECT schema_name, table_name, constraint_column_names, referenced_table, refer
 FROM duckdb_constraints()
 WHERE database_name = current_database() AND constraint_type IN ('PRIMARY KEY', 'FOREIGN KEY')
 """
+
+
+def selected(column: Column) -> str:
+    """As text where Arrow would not hold the values whole."""
+    type_ = column.type
+    as_text = type_.kind == "other" or column.native == "HUGEINT" or (type_.kind == "time" and type_.zoned)
+    return f"{quote(column.name)}::VARCHAR" if as_text else quote(column.name)
 
 
 class Dialect(Database):
@@ -44,11 +52,7 @@ class Dialect(Database):
         return [Column(name, parse_type(native), None, 0, native) for name, native, *_ in rows]
 
     def expression(self, column: Column) -> str:
-        type_ = column.type
-        as_text = (
-            type_.kind == "other" or column.native == "HUGEINT" or (type_.kind == "time" and type_.zoned)
-        )
-        return self.quote(column.name) + "::VARCHAR" * as_text
+        return selected(column)
 
     def batches(self, sql: str, tables: Mapping[Name, Table]) -> Batches:
         from hopcat_core.sources.arrow import BATCH_ROWS

@@ -8,7 +8,7 @@ from typing import Any
 from hopcat_core.base.errors import Forbidden, ProjectError, SourceError, SourceGone, Unreachable, require
 from hopcat_core.base.layout import Column
 from hopcat_core.base.secrets import remember
-from hopcat_core.base.sql import literal
+from hopcat_core.base.sql import literal, quote
 from hopcat_core.base.types import DataType, parse_type
 from hopcat_core.project import Connection
 from hopcat_core.project.url_options import for_trino
@@ -75,6 +75,17 @@ def is_plain(type_: DataType) -> bool:
     return type_.kind not in ("json", "other")
 
 
+def selected(column: Column) -> str:
+    """As text where the client would not give the values whole."""
+    name, type_ = quote(column.name), column.type
+    if column.native.startswith(("array", "map", "row")):
+        return f"CASE WHEN {name} IS NOT NULL THEN json_format(CAST({name} AS JSON)) END"
+    if type_.kind == "timestamp" and type_.zoned:
+        return f"to_iso8601({name} AT TIME ZONE 'UTC')"
+    as_it_is = type_.kind == "json" or (is_plain(type_) and type_.kind != "uuid")
+    return name if as_it_is else f"CAST({name} AS VARCHAR)"
+
+
 class Dialect(Database):
     one_stream = True  # Trino abandons a result that is left unread for a while
 
@@ -111,16 +122,7 @@ class Dialect(Database):
         return describe(self.db, sql)
 
     def expression(self, column: Column) -> str:
-        name, type_ = self.quote(column.name), column.type
-        if column.native.startswith(("array", "map", "row")):
-            return f"CASE WHEN {name} IS NOT NULL THEN json_format(CAST({name} AS JSON)) END"
-        if type_.kind == "timestamp" and type_.zoned:
-            return f"to_iso8601({name} AT TIME ZONE 'UTC')"
-        return (
-            name
-            if type_.kind == "json" or (is_plain(type_) and type_.kind != "uuid")
-            else f"CAST({name} AS VARCHAR)"
-        )
+        return selected(column)
 
     def batches(self, sql: str, tables: Mapping[Name, Table]) -> Batches:
         with closing(self.db.cursor()) as cursor:

@@ -30,8 +30,6 @@ class _Transcript(Engine):
     """Comes before an engine's own class. Statements are logged and not run: a write counts as one row, and a
     query finds none. Looking up a table still asks the database."""
 
-    has_tokens = False
-
     def _run(self, sql: str) -> tuple[int, list[tuple[Any, ...]]]:
         return 1, []
 

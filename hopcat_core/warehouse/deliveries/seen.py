@@ -68,8 +68,7 @@ class Seen:
         self._keys, self._columns = staged.keys, {name: alias for alias, name in staged.fields.items()}
         self._bare_name = f"hopcat_seen_{signature(group, feed.record.key)}"
         self.name = engine.table("", self._bare_name)
-        possible = engine.has_tokens and feed.unique
-        self.followers = [table for table in readers if possible and _can_follow(table, feed)]
+        self.followers = [table for table in readers if feed.unique and _can_follow(table, feed)]
         types = [(name, value.type) for name, value in feed.values.items()]
         self._signature = signature(types, list(feed.hashes), sorted(feed.unique))
         self._stored_version, self._next_version = "", os.urandom(8).hex()
@@ -117,7 +116,7 @@ class Seen:
         """The last seen rows of the keys that changed, in the columns of the staged ones."""
         feed, first = replace(self.feed, hashes={}), self._columns[min(self.feed.unique)]
         hashes = {alias: feed.hash(self.engine, *key) for alias, key in self._keys.items()}
-        return f"""(SELECT s.*, {aliased(hashes)} FROM {self.name} AS s
+        return f"""(SELECT {", ".join(self._columns.values())}, {aliased(hashes)} FROM {self.name} AS s
             WHERE s.{first} IN (SELECT {first} FROM {self.changes[0]})) AS s"""
 
     def advance(self) -> None:
@@ -129,12 +128,10 @@ class Seen:
         with engine.transaction():
             if self._stored_version:
                 key = [self._columns[name] for name in sorted(self.feed.unique)]
-                same = " AND ".join(f"s.{column} = t.{column}" for column in key)
-                engine.quietly(
-                    f"DELETE FROM {self.name} AS t WHERE EXISTS (SELECT 1 FROM {staged} AS s WHERE {same})"
-                )
-                engine.quietly(f"INSERT INTO {self.name} SELECT {', '.join(columns)} FROM {staged}")
+                engine.delete_where(self.name, staged, {column: column for column in key})
+                listed = ", ".join(columns)
+                engine.quietly(f"INSERT INTO {self.name} ({listed}) SELECT {listed} FROM {staged}")
             else:
-                engine.keep(staged, self._bare_name, list(self._keys))
+                engine.keep(staged, self._bare_name, list(columns))
             facts = Facts(self._signature, seen={self.name: self.version})
             self.states.put(engine, self.name, State(facts=facts))

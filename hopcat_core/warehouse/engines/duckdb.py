@@ -16,6 +16,8 @@ from hopcat_core.base.sql import literal, quote
 from hopcat_core.base.types import DataType, parse_type
 from hopcat_core.models.vault import Algorithm
 from hopcat_core.sources import Rows
+from hopcat_core.sources.database.duckdb import selected
+from hopcat_core.sources.database.session import Batches
 from hopcat_core.warehouse.engines.engine import Engine, Stored
 
 _BATCH_FUNCTIONS: dict[str, tuple[str, Callable[[Any], str]]] = {
@@ -78,6 +80,22 @@ class DuckDB(Engine):
     def _send(self, sql: str) -> tuple[int, list[tuple[Any, ...]]]:
         rows = self.session.execute(sql).fetchall()
         return (rows[0][0] if rows and sql.startswith(_WRITES) else 0), rows
+
+    def _is_transient(self, error: Exception) -> bool:
+        import duckdb
+
+        kinds = (
+            duckdb.OutOfMemoryException, duckdb.InterruptException, duckdb.IOException,
+            duckdb.ConnectionException, duckdb.FatalException,
+        )  # fmt: skip
+        return isinstance(error, kinds) or "Failed to commit" in str(error)
+
+    def _batches(self, query: str, columns: Sequence[Column]) -> Batches:
+        from hopcat_core.sources.arrow import BATCH_ROWS
+
+        result = self.session.sql(f"SELECT {', '.join(map(selected, columns))} FROM (\n{query}\n)")
+        with result.to_arrow_reader(BATCH_ROWS) as reader:
+            yield from reader
 
     def stage(self, query: str) -> tuple[str, int]:
         name = self._name("stage")
@@ -178,11 +196,6 @@ class DuckDB(Engine):
 
     def token(self, table: str) -> str | None:
         return self._epoch
-
-    def keep(self, staged: str, name: str, without: Sequence[str]) -> None:
-        self.execute(
-            f"CREATE OR REPLACE TABLE {name} AS SELECT * EXCLUDE ({', '.join(without)}) FROM {staged}"
-        )
 
     def sql_type(self, type_: DataType) -> str:
         return "VARCHAR" if type_.kind == "text" else super().sql_type(type_)

@@ -5,22 +5,29 @@ Loads are written once, in the SQL that all engines share.
 
 import itertools
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from msgspec import structs
 
-from hopcat_core.base.errors import HopcatError, LoadError
-from hopcat_core.base.layout import Layout
-from hopcat_core.base.sql import literal, quote
+from hopcat_core.base.errors import HopcatError, LoadError, Transient
+from hopcat_core.base.layout import Column, Layout
+from hopcat_core.base.sql import literal, quote, quote_all
 from hopcat_core.base.types import DataType
 from hopcat_core.project import Connection
 from hopcat_core.sources import Rows
+from hopcat_core.sources.database.session import Batches
 from hopcat_core.warehouse.engines.dialect import Dialect
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 _serial = itertools.count()
+
+Pairs = Mapping[str, str]
+"""Columns of a table, each with the column of another relation that it must equal. Both are SQL."""
 
 
 @dataclass(frozen=True)
@@ -39,9 +46,9 @@ class Concealed(NamedTuple):
     secrets: str
     """Their names."""
 
-    def refusal(self, connection: str, kind: str) -> LoadError:
+    def refusal(self, connection: str, kind: str, error: type[LoadError] = LoadError) -> LoadError:
         """In place of the database's own message, which may quote any part of the SQL."""
-        return LoadError(
+        return error(
             f"'{connection}' refuses its query ({kind}). The message is not shown, since it may quote the "
             f"value of {self.secrets}. To see it, run the SQL of `hopcat update --dry-run` with that value."
         )
@@ -54,8 +61,6 @@ class Engine(Dialect):
     has_constraints: ClassVar[bool] = False
     converts_on_request: ClassVar[bool] = False
     """Whether a column changes kind only if the ALTER says how."""
-    has_tokens: ClassVar[bool] = True
-    """Whether `watch`, `token` and `keep` work."""
     stages_unwritten: ClassVar[bool] = True
     """Whether `stage` and `ingest` work in a session that was not opened to write."""
 
@@ -154,7 +159,7 @@ class Engine(Dialect):
             if not used:
                 raise
             kind = type(error.__cause__).__name__
-            raise next(iter(used.values())).refusal(self.connection.name, kind) from None
+            raise next(iter(used.values())).refusal(self.connection.name, kind, type(error)) from None
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -164,7 +169,11 @@ class Engine(Dialect):
             raise
         except Exception as error:  # each driver has errors of its own
             cause = " ".join(str(error).partition("\nLINE ")[0].split())
-            raise LoadError(f"'{self.connection.name}' says: {cause}") from error
+            kind = Transient if self._is_transient(error) else LoadError
+            raise kind(f"'{self.connection.name}' says: {cause}") from error
+
+    @abstractmethod
+    def _is_transient(self, error: Exception) -> bool: ...
 
     def execute(self, sql: str) -> int:
         """Run a statement of a load. Returns the number of rows that it wrote."""
@@ -187,6 +196,21 @@ class Engine(Dialect):
     def count(self, relation: str) -> int:
         return int((self.first(f"SELECT count(*) FROM {relation}") or [0])[0])
 
+    def batches(self, query: str) -> "Iterator[pa.RecordBatch]":
+        """A query's rows in bounded memory, under the names and types that `describe` gives its columns.
+
+        This session can run no other statement until the batches are read or closed.
+        """
+        from hopcat_core.sources.convert import carried, converted
+
+        columns = self.describe(query).columns
+        with self._sending(query) as sql, closing(self._batches(sql, columns)) as raw:
+            yield from converted(f"'{self.connection.name}'", raw, carried(columns, columns))
+
+    @abstractmethod
+    def _batches(self, query: str, columns: Sequence[Column]) -> Batches:
+        """In any Arrow types that convert to those of the columns without loss."""
+
     def scratch(self, query: str) -> tuple[str, int]:
         """Keep a query's rows until the transaction ends. Returns the table and its row count."""
         name = self._name("work")
@@ -207,10 +231,29 @@ class Engine(Dialect):
     def release(self, staged: str) -> None:
         """Nothing reads this staged table any more."""
 
-    def replace(self, table: str, columns: str, query: str, where: str = "") -> None:
+    def replace(self, table: str, columns: Sequence[str], query: str, where: str = "") -> None:
         """Swap the rows of `table` (as `t`) that meet `where`, by default all, for those of `query`."""
         self.execute(f"DELETE FROM {table} AS t{where and ' WHERE ' + where}")
-        self.execute(f"INSERT INTO {table} ({columns})\n{query}")
+        self.execute(f"INSERT INTO {table} ({quote_all(columns)})\n{query}")
+
+    def update_where(self, table: str, assignments: Mapping[str, str], keys: str, pairs: Pairs) -> int:
+        """Set columns on each row of `table` (as `t`) that matches a row of the relation `keys` (as `k`).
+
+        NULL matches nothing, and no two rows of `keys` may match the same row. Returns how many were set.
+
+            update_where(copy, {"gone_in": "k.delivery"}, staged, {"id": "id"})
+        """
+        changes = ", ".join(f"{column} = {value}" for column, value in assignments.items())
+        return self.execute(
+            f"MERGE INTO {table} AS t USING {keys} AS k ON {equal(pairs)}\n"
+            f"WHEN MATCHED THEN UPDATE SET {changes}"
+        )
+
+    def delete_where(self, table: str, keys: str, pairs: Pairs) -> int:
+        """Delete each row of `table` that matches any row of the relation `keys`. NULL matches nothing."""
+        return self.execute(
+            f"DELETE FROM {table} AS t WHERE EXISTS (SELECT 1 FROM {keys} AS k WHERE {equal(pairs)})"
+        )
 
     def _name(self, purpose: str) -> str:
         return f"hopcat_{purpose}_{next(_serial)}"
@@ -285,15 +328,39 @@ class Engine(Dialect):
     def analyze(self, table: str) -> None:
         """Tell the planner about a table that has just been filled."""
 
+    def drop(self, table: str) -> None:
+        """Drop a table if it is there. Unlike a DROP statement, every engine can roll this back."""
+        self.execute(f"DROP TABLE IF EXISTS {table}")
+
+    def keep(self, staged: str, name: str, columns: Sequence[str]) -> str:
+        """Make a lasting table of that bare name, in place of any other, with at least these staged columns.
+
+        Call it in a transaction. Once that commits, the staged rows are read from the relation returned.
+        A server's crash may empty the table, unless it is given to `make_durable`.
+        """
+        self.drop(table := self.table("", name))
+        self.execute(f"CREATE TABLE {table} AS SELECT {', '.join(columns)} FROM {staged} AS s")
+        return staged
+
+    def make_durable(self, table: str) -> None:
+        """Make a table from `keep` outlive a crash of the server."""
+
+    def index(self, table: str, columns: Sequence[str], where: str = "") -> None:
+        """Make the rows that meet `where` quick to find by these columns, if the engine has indexes."""
+
     # Noticing other writers
 
     def watch(self, table: str) -> None:
         """Make `token` work for this table."""
 
+    @abstractmethod
     def token(self, table: str) -> str | None:
-        """Stays the same only while nothing but hopcat changes the table. None if that cannot be known."""
-        return None
+        """Stays the same only while nothing but hopcat changes the table. None if that cannot be known.
 
-    def keep(self, staged: str, name: str, without: Sequence[str]) -> None:
-        """Turn a staged table, less some columns, into a lasting one of that bare name."""
-        raise NotImplementedError
+        hopcat's own writes may change it too, so take it last in the transaction that writes the table.
+        """
+
+
+def equal(pairs: Pairs) -> str:
+    """The condition that the rows `t` and `k` match."""
+    return " AND ".join(f"t.{own} = k.{other}" for own, other in pairs.items())

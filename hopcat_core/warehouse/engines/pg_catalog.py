@@ -23,6 +23,12 @@ SELECT CAST(CAST(oid AS regclass) AS text) FROM pg_class
 WHERE relname ~ '^hopcat_stage_[0-9]+$' AND relkind = 'r' AND relpersistence = 'u'
   AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = current_schema())"""
 
+UNLOGGED = "SELECT 1 FROM pg_class WHERE oid = to_regclass({table}) AND relpersistence = 'u'"
+
+HAS_INDEX = """
+SELECT 1 FROM pg_index JOIN pg_class c ON c.oid = indexrelid
+WHERE indrelid = to_regclass({table}) AND c.relname = {name}"""
+
 LOCK_HOLDER = """
 SELECT application_name FROM pg_locks l JOIN pg_stat_activity USING (pid)
 WHERE locktype = 'advisory' AND granted AND objid = {lock}

@@ -1,14 +1,14 @@
 """PostgreSQL 15 or later."""
 
-import io
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hopcat_core.base import types
-from hopcat_core.base.errors import BadValue, HopcatError, LoadError
+from hopcat_core.base.errors import HopcatError, LoadError
 from hopcat_core.base.files import lock_timeout, this_process
 from hopcat_core.base.layout import Column, Layout
+from hopcat_core.base.signature import signature
 from hopcat_core.base.sql import literal, quote
 from hopcat_core.base.text import one_line
 from hopcat_core.base.types import DataType, parse_type
@@ -16,11 +16,9 @@ from hopcat_core.models.vault import Algorithm
 from hopcat_core.project import Connection
 from hopcat_core.sources import Rows
 from hopcat_core.sources.database import pg_reads
-from hopcat_core.warehouse.engines import pg_catalog, pg_views
+from hopcat_core.sources.database.session import Batches
+from hopcat_core.warehouse.engines import pg_catalog, pg_copy, pg_views
 from hopcat_core.warehouse.engines.engine import Engine, Stored
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 _WAVE_LOCK = 0x686F7063
 _WORKER_LOCK = _WAVE_LOCK + 1
@@ -114,6 +112,10 @@ class PostgreSQL(Engine):
             cursor = self.session.execute(sql)
         return max(cursor.rowcount, 0), cursor.fetchall() if cursor.description else []
 
+    def _is_transient(self, error: Exception) -> bool:
+        state = getattr(error, "sqlstate", None) or ""
+        return bool(self.session.closed) or state.startswith(("08", "40", "53", "55P03", "57", "58"))
+
     @contextmanager
     def _alone(self) -> Iterator[None]:
         """Within a snapshot, one source's failure leaves the others readable."""
@@ -151,26 +153,17 @@ class PostgreSQL(Engine):
     def ingest(
         self, rows: Rows, columns: Sequence[tuple[str, DataType]], origin: str = ""
     ) -> tuple[str, int]:
-        from pyarrow import csv
-
-        name, count = self._name("stage"), 0
+        name = self._name("stage")
         self.execute(
             f"CREATE {self._staged} TABLE {name} ({', '.join(f'{n} {self.sql_type(t)}' for n, t in columns)})"
         )
-        with (
-            self._errors(),
-            self._alone(),
-            self.session.cursor().copy(f"COPY {name} FROM STDIN (FORMAT csv)") as copy,
-        ):
-            for batch in rows.batches:
-                text = io.BytesIO()
-                csv.write_csv(_bytes_as_hex(batch), text, csv.WriteOptions(include_header=False))
-                if b"\0" in (data := text.getvalue()):
-                    raise _nul_in(batch, rows.columns, origin, count)
-                copy.write(data)
-                count += batch.num_rows
+        with self._errors(), self._alone():
+            count = pg_copy.copy_in(self.session, name, rows, origin)
         self._sample(name)
         return name, count
+
+    def _batches(self, query: str, columns: Sequence[Column]) -> Batches:
+        return pg_copy.copy_out(self.session, query, columns)
 
     def stored(self, schema: str, name: str) -> Stored | None:
         found = self._look(pg_catalog.COLUMNS.format(table=literal(self.table(schema, name))))[1]
@@ -247,9 +240,21 @@ class PostgreSQL(Engine):
         found = self._look(pg_catalog.TOKEN.format(table=literal(table)))[1]
         return found[0][0] if found else None
 
-    def keep(self, staged: str, name: str, without: Sequence[str]) -> None:
-        self.execute(f"ALTER TABLE {staged} {', '.join(f'DROP COLUMN {column}' for column in without)}")
-        self.execute(f"DROP TABLE IF EXISTS {self.table('', name)}; ALTER TABLE {staged} RENAME TO {name}")
+    def keep(self, staged: str, name: str, columns: Sequence[str]) -> str:
+        """The staged table itself, which is unlogged."""
+        self.drop(table := self.table("", name))
+        self.execute(f"ALTER TABLE {staged} RENAME TO {quote(name)}")
+        return table
+
+    def make_durable(self, table: str) -> None:
+        if self._ask(pg_catalog.UNLOGGED.format(table=literal(table))):
+            self._run(f"ALTER TABLE {table} SET LOGGED")
+
+    def index(self, table: str, columns: Sequence[str], where: str = "") -> None:
+        name = f"hopcat_index_{signature(table, list(columns), where)}"
+        if not self._ask(pg_catalog.HAS_INDEX.format(table=literal(table), name=literal(name))):
+            partial = f" WHERE {where}" if where else ""
+            self._run(f"CREATE INDEX {name} ON {table} ({', '.join(columns)}){partial}")
 
     def sql_type(self, type_: DataType) -> str:
         special = {"binary": "BYTEA", "json": "JSONB"}
@@ -311,41 +316,3 @@ class PostgreSQL(Engine):
 
 def _utf8(text: str) -> str:
     return f"convert_to({text}, 'UTF8')"
-
-
-def _nul_in(batch: "pa.RecordBatch", columns: Sequence[Column], origin: str, before: int) -> BadValue:
-    """The error for a batch with a NUL in some text. `before` rows came in earlier batches."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    cells = list(zip(columns, batch.columns, strict=True))
-    places = (
-        (column, pc.index(pc.match_substring(values.cast(pa.large_string()), "\0"), True).as_py())
-        for column, values in cells
-        if column.type.kind != "binary"
-    )
-    column, row = next((column, row) for column, row in places if row >= 0)
-    key = ", ".join(f"{c.name} = {str(values[row])!r}" for c, values in cells if c.key_position)
-    place = f"where {key}" if key else f"in row {before + row + 1}"
-    return BadValue(
-        f"{origin}.{column.name} holds a NUL character {place}, and PostgreSQL cannot store that in text. "
-        "Mend the value in the source, or take the field out of the model.",
-        column.name,
-    )
-
-
-def _bytes_as_hex(batch: "pa.RecordBatch") -> "pa.RecordBatch":
-    """Binary columns as COPY reads them, converted a buffer at a time."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    for i, column in enumerate(batch.columns):
-        if pa.types.is_binary(column.type) or pa.types.is_large_binary(column.type):
-            valid, offsets, data = pa.concat_arrays([column.cast(pa.large_binary())]).buffers()
-            starts = pa.Array.from_buffers(pa.int64(), len(column) + 1, [None, offsets])
-            digits = pa.py_buffer(data.hex() if data else b"")
-            text = pa.Array.from_buffers(
-                pa.large_string(), len(column), [valid, pc.add(starts, starts).buffers()[1], digits]
-            )
-            batch = batch.set_column(i, batch.schema.names[i], pc.binary_replace_slice(text, 0, 0, "\\x"))
-    return batch

@@ -1,6 +1,5 @@
 """Trino, with Iceberg tables whose catalog is a PostgreSQL database."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
@@ -11,37 +10,34 @@ from typing import Any
 from hopcat_core.base import types
 from hopcat_core.base.errors import LoadError, ProjectError
 from hopcat_core.base.files import digest
-from hopcat_core.base.layout import Layout
-from hopcat_core.base.sql import literal, quote
+from hopcat_core.base.layout import Column, Layout
+from hopcat_core.base.sql import literal, quote, quote_all
 from hopcat_core.base.types import DataType
 from hopcat_core.project import Connection
 from hopcat_core.project.connections import parse_url
 from hopcat_core.project.variables import Variables
 from hopcat_core.sources import Rows
-from hopcat_core.sources.database.session import Name
-from hopcat_core.sources.database.trino import connect, describe, home_of, is_plain
-from hopcat_core.warehouse.engines.engine import Engine, Stored
+from hopcat_core.sources.database.session import Batches, Name, fetched
+from hopcat_core.sources.database.trino import connect, describe, home_of, is_plain, selected
+from hopcat_core.warehouse.engines.engine import Engine, Pairs, Stored, equal
 from hopcat_core.warehouse.engines.iceberg_catalog import IcebergCatalog, temporary
 from hopcat_core.warehouse.engines.postgresql import PostgreSQL
 from hopcat_core.warehouse.engines.trino_sql import TrinoSql
 
-_PART = r'"(?:[^"]|"")*"'
-_NAME = rf"{_PART}(?:\.{_PART})*"
-_WRITE = re.compile(
-    rf"(?:INSERT INTO|MERGE INTO|DELETE FROM|UPDATE|ALTER TABLE|CREATE TABLE(?: IF NOT EXISTS)?) ({_NAME})"
-)
-_TOKEN = re.compile(rf"'[^']*'|--[^\n]*|{_NAME}")
+_TRANSIENT = ("INSUFFICIENT_RESOURCES", "INTERNAL_ERROR", "EXTERNAL")
+_STOPPED = ("USER_CANCELED", "ABANDONED_QUERY", "ADMINISTRATIVELY_KILLED", "ADMINISTRATIVELY_PREEMPTED")
 
 
 class Trino(TrinoSql):
     has_views = False
-    has_tokens = stages_unwritten = False
+    stages_unwritten = False
 
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection)
         self._catalog_name, self._schema = home_of(connection)
-        self._catalog: IcebergCatalog | None = None
+        self._writes = False
         self._names: dict[str, Name] = {}
+        """The SQL names that `table` has handed out. In a transaction, each stands for its draft."""
         self._layouts: dict[str, Layout] = {}
 
     @cached_property
@@ -66,21 +62,22 @@ class Trino(TrinoSql):
             self.session = stack.enter_context(closing(connect(self.connection)))
             # With it, a join on IS NOT DISTINCT FROM finds nothing where one side's column is all NULL.
             self._look("SET SESSION enable_dynamic_filtering = false")
+            self._writes = write
+            aside = stack.enter_context(self.ledger.worker()) if write else self.ledger
+            self._catalog = IcebergCatalog(self.ledger, aside, self._catalog_name, self._schema)
             if write:
                 self.execute(f"CREATE SCHEMA IF NOT EXISTS {quote(self._schema)}")
-                aside = stack.enter_context(self.ledger.worker())
-                self._catalog = IcebergCatalog(self.ledger, aside, self._catalog_name, self._schema)
                 self._sweep()
                 stack.callback(self._sweep)
             yield
 
     def _sweep(self) -> None:
         with suppress(LoadError):  # the next wave drops them otherwise
-            for name in self._catalog.sweep() if self._catalog else ():
+            for name in self._catalog.sweep():
                 self._look(f"DROP TABLE IF EXISTS {quote(*name)}")
 
     def transaction(self, *, snapshot: bool = False) -> Any:
-        return self._catalog.transaction() if self._catalog and not snapshot else nullcontext()
+        return self._catalog.transaction() if self._writes and not snapshot else nullcontext()
 
     def _send(self, sql: str) -> tuple[int, list[tuple[Any, ...]]]:
         from trino.exceptions import TrinoQueryError
@@ -95,14 +92,49 @@ class Trino(TrinoSql):
             raise
         return max(cursor.rowcount, 0), list(map(tuple, rows))
 
+    def _is_transient(self, error: Exception) -> bool:
+        from trino.exceptions import HttpError, OperationalError
+
+        cause = error.__cause__ or error
+        if hasattr(cause, "error_name"):
+            return getattr(cause, "error_type", "") in _TRANSIENT or cause.error_name in _STOPPED
+        return isinstance(error, OperationalError | HttpError | OSError)
+
     def _drafted(self, sql: str) -> str:
-        """The statement with its draft in place of each table that this transaction writes."""
-        if (catalog := self._catalog) is None:
-            return sql
-        if written := _WRITE.match(sql):
-            catalog.draft(self._names[written[1]])
-        drafts = {self.table(*table): quote(*draft.name) for table, draft in catalog.drafts.items()}
-        return _TOKEN.sub(lambda token: drafts.get(token[0], token[0]), sql)
+        """In a transaction, the statement with a draft in place of each table."""
+        if self._writes and self._catalog.in_transaction:
+            for table in sorted((table for table in self._names if table in sql), key=len, reverse=True):
+                sql = sql.replace(table, quote(*self._catalog.draft(self._names[table])))
+        return sql
+
+    def _batches(self, query: str, columns: Sequence[Column]) -> Batches:
+        sql = f"SELECT {', '.join(map(selected, columns))} FROM (\n{query}\n)"
+        with closing(self.session.cursor()) as cursor:
+            yield from fetched(cursor.execute(self._drafted(sql)))
+
+    def drop(self, table: str) -> None:
+        if self._writes and self._catalog.in_transaction:
+            self.log.append(f"DROP TABLE IF EXISTS {table}")
+            self._catalog.drop(self._named(table))
+        else:
+            super().drop(table)
+
+    def _named(self, table: str) -> Name:
+        """Also for a name that an earlier wave stored."""
+        if table not in self._names:
+            _, schema, name = (part.replace('""', '"') for part in table[1:-1].split('"."'))
+            self.table(schema, name)
+        return self._names[table]
+
+    def token(self, table: str) -> str | None:
+        """Iceberg writes new metadata for every change."""
+        return self._catalog.location(self._named(table))
+
+    def delete_where(self, table: str, keys: str, pairs: Pairs) -> int:
+        distinct = f"(SELECT DISTINCT {', '.join(dict.fromkeys(pairs.values()))} FROM {keys})"
+        return self.execute(
+            f"MERGE INTO {table} AS t USING {distinct} AS k ON {equal(pairs)} WHEN MATCHED THEN DELETE"
+        )
 
     def widening(self, table: str, column: str, old: DataType, new: DataType) -> list[str]:
         """Iceberg widens only numbers in place, within their kind and scale. Any other column is copied."""
@@ -126,7 +158,6 @@ class Trino(TrinoSql):
     def ingest(
         self, rows: Rows, columns: Sequence[tuple[str, DataType]], origin: str = ""
     ) -> tuple[str, int]:
-        assert self._catalog
         name = temporary("stage")
         carried = (f"{n} {self.sql_type(types.TEXT if t.kind == 'uuid' else t)}" for n, t in columns)
         self.execute(f"CREATE TABLE {name} ({', '.join(carried)})")
@@ -134,25 +165,27 @@ class Trino(TrinoSql):
             count = self._catalog.append((self._schema, name), rows, [each for each, _ in columns])
         return f"(SELECT {', '.join(f'{self.cast(n, t)} AS {n}' for n, t in columns)} FROM {name})", count
 
-    def replace(self, table: str, columns: str, query: str, where: str = "") -> None:
+    def replace(self, table: str, columns: Sequence[str], query: str, where: str = "") -> None:
+        listed = quote_all(columns)
         if not where:
             self.execute(f"DELETE FROM {table}")
-            self.execute(f"INSERT INTO {table} ({columns})\n{query}")
+            self.execute(f"INSERT INTO {table} ({listed})\n{query}")
             return
         # Trino's DELETE takes no alias, so the old rows are found by their values.
         stored = self.stored(*self._names[table])
         assert stored
-        kinds = {quote(each.name): each.type for each in stored.layout.columns}
-        names = re.findall(_PART, columns)
-        same = " AND ".join(self.match(f"t.{name}", f"n.{name}", kinds[name.lower()]) for name in names)
+        kinds = {column.name: column.type for column in stored.layout.columns}
+        same = " AND ".join(
+            self.match(quote("t", name), quote("n", name), kinds[name.lower()]) for name in columns
+        )
         self.execute(
             f"""MERGE INTO {table} AS t
-            USING (SELECT DISTINCT {columns}, TRUE AS hopcat_old FROM {table} AS t WHERE {where}
+            USING (SELECT DISTINCT {listed}, TRUE AS hopcat_old FROM {table} AS t WHERE {where}
                    UNION ALL SELECT *, FALSE FROM ({query})) AS n
             ON n.hopcat_old AND {same}
             WHEN MATCHED THEN DELETE
             WHEN NOT MATCHED AND NOT n.hopcat_old THEN
-              INSERT ({columns}) VALUES ({", ".join(f"n.{name}" for name in names)})"""
+              INSERT ({listed}) VALUES ({quote_all(columns, "n")})"""
         )
 
     def table(self, schema: str, name: str) -> str:
@@ -162,11 +195,10 @@ class Trino(TrinoSql):
 
     def stored(self, schema: str, name: str) -> Stored | None:
         table = self.table(schema, name)
-        if (catalog := self._catalog) is None:
+        if not self._writes:
             layout = self._layout(table)
             return Stored(layout) if layout else None
-        draft = catalog.drafts.get(self._names[table])
-        if (location := catalog.location(draft.name if draft else self._names[table])) is None:
+        if (location := self.token(table)) is None:
             return None
         if location not in self._layouts:
             self._layouts[location] = self.describe(f"TABLE {table}")
@@ -201,7 +233,7 @@ class Trino(TrinoSql):
             return None
         if snapshot or branch not in ("", "main"):
             version = snapshot if snapshot.isdigit() else literal(snapshot or branch)
-            return self._source(f"{self.table(namespace, name)} FOR VERSION AS OF {version}")
+            return self._source(f"{quote(self._catalog_name, namespace, name)} FOR VERSION AS OF {version}")
         return self._pinned(self._catalog_name, namespace, name)
 
     def _pinned(self, catalog: str, schema: str, name: str) -> tuple[str, Layout] | None:

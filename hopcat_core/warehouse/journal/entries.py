@@ -155,7 +155,7 @@ class Journal:
                 self._ledger.quietly(f"DELETE FROM {table} WHERE {_of(load.load_id)}")
         for name in kept:
             if not engine.has_rows(name):
-                engine.quietly(f"DROP TABLE {name}")
+                engine.drop(name)
 
 
 def _of(load_id: str) -> str:

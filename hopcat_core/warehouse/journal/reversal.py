@@ -34,7 +34,7 @@ def reverse(engine: Engine, write: Write) -> None:
         case Viewed(query=str(query)):
             engine.define_view(name, query)
         case Copied():
-            engine.execute(f"DROP TABLE {name}")
+            engine.drop(name)
 
 
 def appended(write: Appended, alias: str = "") -> str:
@@ -108,5 +108,5 @@ def _swap_back(engine: Engine, name: str, layout: Layout, write: Changed) -> Non
         JOIN {engine.numbers(max(int(most or 0), 1))} ON numbers.n < -c.{COUNT}"""
     )
     engine.replace(
-        name, listed, f"SELECT {listed} FROM {rows}", f"EXISTS (SELECT 1 FROM {came} AS c WHERE {same})"
+        name, layout.names, f"SELECT {listed} FROM {rows}", f"EXISTS (SELECT 1 FROM {came} AS c WHERE {same})"
     )

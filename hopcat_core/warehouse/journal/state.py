@@ -135,11 +135,8 @@ class States:
 
     def hold(self, engine: Engine, table: str) -> bool:
         """Whether the table is still as `get` found it. Other writers now wait for this transaction."""
-        return bool(
-            engine.ledger.quietly(
-                f"UPDATE {self._table} SET token = token WHERE {_row_of(table)} AND token IS NOT NULL"
-            )
-        )
+        unchanged = f"{_row_of(table)} AND token = {literal(engine.token(table))}"
+        return bool(engine.ledger.quietly(f"UPDATE {self._table} SET token = token WHERE {unchanged}"))
 
     def put(self, engine: Engine, table: str, state: State) -> None:
         """Call it last in the transaction that wrote the table."""

@@ -111,7 +111,7 @@ class Undoer:
         for load in self._with_foundations(expired):
             for name in (name for entry in self.entries(load.load_id) for name in entry.retired):
                 if name not in in_use:
-                    self.engine.quietly(f"DROP TABLE IF EXISTS {name}")
+                    self.engine.drop(name)
             self.forget(load)
 
     def _with_foundations(self, expired: Sequence[JournalLoad]) -> list[JournalLoad]:

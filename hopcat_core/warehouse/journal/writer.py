@@ -70,8 +70,7 @@ class Writer:
     ) -> None:
         """Swap the rows (as `t`) that meet `where`, by default all, for those of the scratch table `rows`.
         `changes` are their signed differences in all columns, if the caller has them."""
-        listed = quote_all(columns)
-        self.engine.replace(self.name(site.table), listed, f"SELECT {listed} FROM {rows}", where)
+        self.engine.replace(self.name(site.table), columns, f"SELECT {quote_all(columns)} FROM {rows}", where)
 
     def define_view(self, view: Table, query: str) -> None:
         self.engine.define_view(self.name(view), query)
@@ -97,4 +96,4 @@ class Writer:
 
     def retire(self, name: str) -> None:
         """The side table of that SQL name is no longer needed."""
-        self.engine.execute(f"DROP TABLE IF EXISTS {name}")
+        self.engine.drop(name)
