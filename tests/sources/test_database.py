@@ -277,3 +277,12 @@ def test_any_other_dialect_goes_through_the_inspector(crm, home):
     with sources.Session(project) as session:
         query = tables.read_query(session, project.connection("crm"), "SELECT '5% :x' AS p, 1 AS n")
         assert tuples(query.batches) == [("5% :x", 1)]
+
+
+def test_the_row_end_of_a_system_versioned_table_is_no_part_of_its_key(crm):
+    period = ", ".join(
+        f"{edge}_ timestamp(6) GENERATED ALWAYS AS ROW {edge} INVISIBLE" for edge in ("start", "end")
+    )
+    create = f"CREATE TABLE t (id int PRIMARY KEY, {period}, PERIOD FOR SYSTEM_TIME (start_, end_))"
+    _, project, records = crm("mysql", f"{create} WITH SYSTEM VERSIONING")
+    assert look(project, records["t"]).layout.primary_key == ("id",)

@@ -3,20 +3,24 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache
 from itertools import groupby
+from typing import TYPE_CHECKING, Any
 
 from hopcat_core.base.errors import Forbidden, SourceError, SourceGone, Unreachable, require
 from hopcat_core.base.layout import Column, ForeignKey
 from hopcat_core.base.types import DataType, parse_type
 from hopcat_core.project import Connection
 from hopcat_core.sources.database.mysql_moment import Moment
-from hopcat_core.sources.database.session import Batches, Database, Name, Table, fetched
+from hopcat_core.sources.database.session import Batches, Database, Name, Table
+
+if TYPE_CHECKING:
+    from hopcat_core.sources.database.mysql_result import Result
 
 _COLUMNS = """
-SELECT table_schema, table_name, column_name, column_type, is_nullable, privileges
+SELECT table_schema, table_name, column_name, column_type, is_nullable, privileges, character_set_name,
+       generation_expression = 'ROW END' OR NULL
 FROM information_schema.columns WHERE {} ORDER BY ordinal_position
 """
 # Unlike table_constraints, these two show keys to a login that has only SELECT.
@@ -30,6 +34,8 @@ SELECT table_schema, table_name, constraint_name, referenced_table_schema, refer
 FROM information_schema.key_column_usage WHERE {} AND referenced_table_name IS NOT NULL
 """
 _BEGIN = "START TRANSACTION WITH CONSISTENT SNAPSHOT"
+_PATIENCE = "SET SESSION net_write_timeout = 3600"
+"""Rows are taken only as fast as the warehouse loads them."""
 _DEFINITION_CHANGED = 1412
 _DENIED = (1044, 1142, 1143)
 _GONE = (1049, 1054, 1146)
@@ -51,7 +57,6 @@ def _type(native: str) -> DataType:
 
 
 class Dialect(Database):
-    one_stream = True
     first_match = " LIMIT 1"
 
     def __init__(self, connection: Connection, *, snapshot: bool = True) -> None:
@@ -59,6 +64,23 @@ class Dialect(Database):
         super().__init__(connection)
         self._snapshot = snapshot
         self._moment: Moment | None = None
+        self._result: Result | None = None
+        self.charsets: dict[tuple[Name, str], str | None] = {}
+        """Of each column that `tables` has given."""
+
+    @property
+    def is_mariadb(self) -> bool:
+        return "MariaDB" in self.db.get_server_info()
+
+    def _free(self) -> None:
+        """A connection has one result at a time."""
+        if result := self._result:
+            self._result = None
+            result.release()
+
+    def query(self, sql: str, *parameters: object) -> list[Any]:
+        self._free()
+        return super().query(sql, *parameters)
 
     def begin(self) -> list[str]:
         self.db.decoders = {}  # Arrow parses the text faster, and a zero date stays visible
@@ -78,12 +100,17 @@ class Dialect(Database):
         if names and len(names) == 1:
             where += f" AND lower(table_name) = lower({self.db.escape(names[0])})"
         tables: dict[Name, Table] = defaultdict(Table)
-        for schema, table, name, native, nullable, privileges in self.query(_COLUMNS.format(where)):
+        row_ends = set()  # MariaDB adds that of a system-versioned table to its key
+        for schema, table, name, *described in self.query(_COLUMNS.format(where)):
+            native, nullable, privileges, charset, is_row_end = described
+            if is_row_end:
+                row_ends.add((schema, table, name))
+            self.charsets[(schema, table), name] = charset
             found = tables[schema, table]
             column = Column(name, _type(native), nullable == "YES", 0, native)
             (found.columns if "select" in privileges else found.hidden).append(column)
         for schema, table, name in self.query(_PRIMARY_KEYS.format(where)):
-            if (schema, table) in tables:
+            if (schema, table) in tables and (schema, table, name) not in row_ends:
                 tables[schema, table].primary_key = (*tables[schema, table].primary_key, name)
         parts = sorted(self.query(_FOREIGN_KEYS.format(where)), key=lambda row: (row[:5], int(row[5])))
         for (schema, table, name, parent_schema, parent), rows in groupby(parts, key=lambda row: row[:5]):
@@ -105,6 +132,7 @@ class Dialect(Database):
         return False
 
     def describe(self, sql: str) -> list[Column]:
+        self._free()
         cursor = self.db.cursor()
         cursor.execute(f"{sql} LIMIT 0")
         tests = ", ".join(f"charset(max({self.quote(each[0])}))" for each in cursor.description)
@@ -131,19 +159,20 @@ class Dialect(Database):
         return column.type.kind == "text"  # even a binary collation ignores trailing spaces
 
     def batches(self, sql: str, tables: Mapping[Name, Table]) -> Batches:
+        from hopcat_core.sources.database.mysql_result import Result
+
         if self._moment is None:  # no rows are read yet, so the snapshot can still move
             self._moment = Moment(self, {self._database, *(schema for schema, _ in tables)})
+            self.query(_PATIENCE)
             self.query(_BEGIN)
-        self.query(
-            f"SELECT 1 FROM DUAL WHERE FALSE AND EXISTS ({sql})"
-        )  # no swap can follow: it locks the names
-        with ExitStack() as stack:
-            db = self.db
-            if not self._moment.covers(sql, self._database):
-                db = stack.enter_context(Dialect(self.connection, snapshot=False)).db
-            cursor = stack.enter_context(db.cursor(require("pymysql.cursors", "mysql").SSCursor))
-            cursor.execute(sql)
-            yield from fetched(cursor)
+        self.query(f"SELECT 1 FROM DUAL WHERE FALSE AND EXISTS ({sql})")  # locks the names against a swap
+        if self._moment.covers(sql, self._database):
+            self._result = Result(self.db, sql)
+            yield from self._result.batches()
+        else:
+            with Dialect(self.connection, snapshot=False) as own:
+                own.query(_PATIENCE)
+                yield from Result(own.db, sql).batches()
 
     def advice(self, error: Exception) -> str:
         changed = error.args[:1] == (_DEFINITION_CHANGED,)

@@ -59,7 +59,9 @@ class Moment:
         where = "lower(table_schema) IN %s AND lower(table_name) IN %s"
         while waiting:
             found = _IDENTIFIER.findall(waiting.pop().lower())
-            words = sorted({quoted.replace("``", "`") or bare for quoted, bare in found})
+            words = sorted(
+                {quoted.replace("``", "`") or bare for quoted, bare in found if not bare.isdigit()}
+            )
             for schema, table, created, is_view, options in query(
                 _TABLES.format(where), [default_schema.lower(), *words], words
             ):

@@ -1,26 +1,21 @@
 """PostgreSQL: layouts from `pg_catalog`, rows through ADBC."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
-from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from hopcat_core.base.errors import Forbidden, SourceError, SourceGone, Unreachable, require
-from hopcat_core.base.files import lock_timeout
+from hopcat_core.base.errors import Forbidden, SourceError, SourceGone, Unreachable
 from hopcat_core.base.layout import Column, ForeignKey
 from hopcat_core.base.sql import literal
 from hopcat_core.base.types import TEXT, DataType, parse_type
 from hopcat_core.project import Connection
-from hopcat_core.sources.database import pg_reads
+from hopcat_core.sources.database import pg_reads, pg_versions
+from hopcat_core.sources.database.pg_reader import BEGIN, Reader, patience
 from hopcat_core.sources.database.session import Batches, Database, Name, Reference, Table
 
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-_BEGIN = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 _COLUMNS = """
 WITH RECURSIVE domains(id, base, modifier, required) AS (
     SELECT oid, typbasetype, typtypmod, typnotnull FROM pg_type WHERE typtype = 'd'
@@ -71,15 +66,19 @@ class _Comparison(NamedTuple):
 
 
 class Dialect(Database):
-    """This session only holds the snapshot. Each read joins it, so reads can overlap or fail alone."""
+    """This session holds the snapshot. Each read joins it, so reads can overlap or fail alone."""
 
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection)
         self.snapshot = ""
         self._comparisons: dict[Name, dict[tuple[str, str], _Comparison]] = {}
+        self._ids: dict[Name, int] = {}
+        self._facts: dict[int, pg_versions.Facts] = {}
+        self._idle: dict[bool, list[Reader]] = {False: [], True: []}
+        """Readers that can take another query, by whether row security is on in them."""
 
     def begin(self) -> list[str]:
-        self.db.execute(f"{_BEGIN}; SET LOCAL lock_timeout = {lock_timeout() * 1000:.0f}")
+        self.db.execute(f"{BEGIN}; {patience()}")
         return self.query("SELECT current_schemas(false)::text[]")[0][0] or ["public"]
 
     def tables(self, schemas: Sequence[str], names: Sequence[str] | None) -> dict[Name, Table]:
@@ -102,7 +101,28 @@ class Dialect(Database):
                 tables[id_].foreign_keys.append(
                     ForeignKey(name, columns, schema, parent, tuple(parent_columns))
                 )
+        self._ids |= {row[1:3]: id_ for id_, row in found.items()}
         return {(found[id_][1], found[id_][2]): table for id_, table in tables.items()}
+
+    def changes(self, name: Name, old: str | None, premises: Mapping[str, object]) -> pg_versions.Changes:
+        """As `pg_versions.changes`, for a table that `tables` has given. It takes one round trip."""
+        if self._ids[name] not in self._facts:
+            ids = ",".join(str(id_) for id_ in self._ids.values() if id_ not in self._facts)
+            self._facts |= pg_versions.facts_of(self.query, f"'{{{ids}}}'::oid[]")
+        return pg_versions.changes(self._scan, self.quote(*name), old, premises, self._facts[self._ids[name]])
+
+    def _scan(self, sql: str) -> list[Any]:
+        """The rows of a query on a table. It leaves no lock, and its failure leaves the snapshot usable."""
+        undo = "ROLLBACK TO scan; RELEASE scan"
+        try:
+            cursor = self.db.execute(f"SAVEPOINT scan; SET LOCAL row_security = off; {sql}; {undo}")
+        except Exception:
+            with suppress(Exception):  # the connection may be lost
+                self.db.execute(undo)
+            raise
+        while not cursor.description:
+            cursor.nextset()
+        return list(cursor.fetchall())
 
     def describe(self, sql: str) -> list[Column]:
         with self.db.transaction(force_rollback=True):  # frees the locks, and survives an error
@@ -149,24 +169,18 @@ class Dialect(Database):
         return f'{sql}::text COLLATE "default"'
 
     def batches(self, sql: str, tables: Mapping[Name, Table]) -> Batches:
-        """With `row_security` off, a policy that the snapshot did not show is an error, not a filter."""
-        driver = require("adbc_driver_postgresql", "postgres")
-        adbc = require("adbc_driver_manager", "postgres")
         self.snapshot = self.snapshot or self.query("SELECT pg_export_snapshot()")[0][0]
         secured = any(table.row_filters is not None for table in tables.values())
-        with driver.connect(self.connection.libpq()) as server, adbc.AdbcConnection(server) as session:
-            for command in (
-                f"SET row_security = {'on' if secured else 'off'}",
-                self.connection.on_connect,
-                f"{_BEGIN}; SET TRANSACTION SNAPSHOT {literal(self.snapshot)}",
-                f"SET LOCAL lock_timeout = {lock_timeout() * 1000:.0f}",
-            ):
-                if command:
-                    with closing(adbc.AdbcStatement(session)) as statement:
-                        statement.set_sql_query(command)
-                        statement.execute_update()
-            yield from _stream(session, sql)
-            pg_reads.refuse_replaced(partial(_rows, session), self.connection.name)
+        try:
+            reader = self._idle[secured].pop()
+        except IndexError:
+            reader = Reader(self.connection, self.snapshot, row_security=secured)
+        try:
+            yield from reader.read(sql)
+        except BaseException:
+            reader.close()
+            raise
+        self._idle[secured].append(reader)
         if secured:
             self._refuse_other_policies(tables)
 
@@ -195,16 +209,8 @@ class Dialect(Database):
             return Unreachable
         return {"42501": Forbidden, "42P01": SourceGone}.get(state, SourceError)
 
-
-def _stream(session: Any, sql: str) -> "Iterator[pa.RecordBatch]":
-    import pyarrow as pa
-
-    with closing(require("adbc_driver_manager", "postgres").AdbcStatement(session)) as statement:
-        statement.set_sql_query(sql)
-        handle, _ = statement.execute_query()
-        with pa.RecordBatchReader._import_from_c(handle.address) as reader:
-            yield from reader
-
-
-def _rows(session: Any, sql: str) -> list[Any]:
-    return [tuple(row.values()) for batch in _stream(session, sql) for row in batch.to_pylist()]
+    def __exit__(self, *_: object) -> None:
+        for reader in (*self._idle[False], *self._idle[True]):
+            with suppress(Exception):  # its connection may be lost
+                reader.close()
+        super().__exit__()

@@ -1,0 +1,71 @@
+"""A connection that joins a PostgreSQL snapshot, and reads queries as Arrow through ADBC."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from typing import TYPE_CHECKING, Any
+
+from hopcat_core.base.errors import require
+from hopcat_core.base.files import lock_timeout
+from hopcat_core.base.sql import literal
+from hopcat_core.project import Connection
+from hopcat_core.sources.database import pg_reads
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+BEGIN = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+
+
+def patience() -> str:
+    """Settings for a transaction that waits for no lock for ever, and idles while other tables are read."""
+    return (
+        f"SET LOCAL lock_timeout = {lock_timeout() * 1000:.0f}; "
+        "SET LOCAL idle_in_transaction_session_timeout = 0"
+    )
+
+
+class Reader(ExitStack):
+    """It can read one query after another, as long as each is read to its end."""
+
+    def __init__(self, connection: Connection, snapshot: str, *, row_security: bool) -> None:
+        """With `row_security` off, a policy that the snapshot did not show is an error, not a filter."""
+        super().__init__()
+        self._name = connection.name
+        self._adbc = require("adbc_driver_manager", "postgres")
+        try:
+            server = self.enter_context(
+                require("adbc_driver_postgresql", "postgres").connect(connection.libpq())
+            )
+            self._session = self.enter_context(self._adbc.AdbcConnection(server))
+            self._run(f"SET row_security = {'on' if row_security else 'off'}")
+            if connection.on_connect:
+                self._run(connection.on_connect)
+            self._run(
+                f"{BEGIN}; SET TRANSACTION SNAPSHOT {literal(snapshot)}; {patience()}; SAVEPOINT unlocked"
+            )
+        except BaseException:
+            self.close()
+            raise
+
+    def read(self, sql: str) -> "Iterator[pa.RecordBatch]":
+        """All rows of a query, or an error. After the last, no table is left locked."""
+        yield from self._stream(sql)
+        pg_reads.refuse_replaced(self._rows, self._name)
+        self._run("ROLLBACK TO unlocked")
+
+    def _run(self, command: str) -> None:
+        with closing(self._adbc.AdbcStatement(self._session)) as statement:
+            statement.set_sql_query(command)
+            statement.execute_update()
+
+    def _stream(self, sql: str) -> "Iterator[pa.RecordBatch]":
+        import pyarrow as pa
+
+        with closing(self._adbc.AdbcStatement(self._session)) as statement:
+            statement.set_sql_query(sql)
+            handle, _ = statement.execute_query()
+            with pa.RecordBatchReader._import_from_c(handle.address) as reader:
+                yield from reader
+
+    def _rows(self, sql: str) -> list[Any]:
+        return [tuple(row.values()) for batch in self._stream(sql) for row in batch.to_pylist()]
