@@ -18,7 +18,6 @@ import duckdb
 
 from hopcat_core import open_project
 from hopcat_core.definitions import Definition, discover_source
-from hopcat_core.sources.database.trino import connect
 
 VAULT = "hubs: {hub_s: {key: id, sources: s}}\nsatellites: {sat_s: {parent: hub_s, source: s}}"
 ROWS = """

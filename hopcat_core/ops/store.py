@@ -14,6 +14,7 @@ from hopcat_core.base.sql import quote, quote_all
 from hopcat_core.base.text import one_line
 from hopcat_core.catalog import published_catalog
 from hopcat_core.project import OPS, Connection, Project
+from hopcat_core.project.sessions import Cause, SqlSession, open_session
 
 FORMAT_VERSION = 2
 ColumnType = int | Literal["text", "int", "float", "bool", "ts"]
@@ -100,7 +101,7 @@ class Ops:
         self.connection = connection
         self._sqlite = connection.dialect == "sqlite"
         self.schema = "" if self._sqlite else schema
-        self._session: Any = None
+        self._session: SqlSession | None = None
         self._tables: set[str] = set()
         self._writing = False
 
@@ -109,9 +110,14 @@ class Ops:
             self._session.close()
             self._session = None
 
-    def _open(self) -> Any:
+    def _open(self) -> SqlSession:
         if self._session is None:
-            self._session = self.connection.connect(write=True)
+            with ExitStack() as unless_fit:
+                session = unless_fit.enter_context(closing(open_session(self.connection, write=True)))
+                with session.explained(self._error):
+                    session.require_own("the history")
+                unless_fit.pop_all()
+            self._session = session
             if not self._sqlite:
                 path = f"; SET search_path = {quote(self.schema)}" if self.schema else ""
                 self.execute(f"SET lock_timeout = {max(1, round(lock_timeout() * 1000))}{path}")
@@ -120,24 +126,17 @@ class Ops:
                 raise OpsError(f"A later hopcat wrote the history in '{self.connection.name}'. Upgrade.")
         return self._session
 
-    @contextmanager
-    def _cursor(self) -> Iterator[Any]:
-        session = self._open()
-        try:
-            yield session.cursor()
-        except session.Error as error:
-            where = f"'{self.connection.name}' ({self.connection.address})"
-            raise OpsError(f"Cannot use the history in {where}: {one_line(error)}.") from error
+    def _error(self, cause: Cause, message: str, error: Exception) -> OpsError:
+        where = f"'{self.connection.name}' ({self.connection.address})"
+        return OpsError(f"Cannot use the history in {where}: {one_line(message)}.")
 
     def execute(self, sql: str, *values: object) -> list[tuple[Any, ...]]:
         """Run one statement; returns its rows, if any."""
-        with self._cursor() as cursor:
-            if values:
-                marked = sql if self._sqlite else sql.replace("%", "%%").replace("?", "%s")
-                cursor.execute(marked, [self._stored(value) for value in values])
-            else:
-                cursor.execute(sql)
-            return list(cursor.fetchall()) if cursor.description else []
+        if values and not self._sqlite:
+            sql = sql.replace("%", "%%").replace("?", "%s")
+        session = self._open()
+        with session.explained(self._error):
+            return session.rows(sql, *map(self._stored, values))
 
     def _stored(self, value: object) -> object:
         if not isinstance(value, datetime):
@@ -166,7 +165,7 @@ class Ops:
             yield
             return
         with ExitStack() as stack:
-            session = self._open()
+            self._open()
             if self._sqlite:
                 stack.enter_context(locked(Path(self.connection.database + ".lock"), "The history"))
             self.execute("BEGIN IMMEDIATE" if self._sqlite else "BEGIN")
@@ -179,8 +178,8 @@ class Ops:
             except BaseException:
                 self._tables = set()
                 try:
-                    session.rollback()
-                except session.Error:  # the connection is gone, and the server has rolled back
+                    self.execute("ROLLBACK")
+                except OpsError:  # it has been rolled back already, perhaps because the connection is gone
                     self.close()
                 raise
             finally:
@@ -240,15 +239,16 @@ class Ops:
         types = list(table.columns.values())
         if "ts" in types:
             rows = ([self._stored(value) for value in row] for row in rows)
-        with self.transaction(), self._cursor() as cursor:
+        session = self._open()
+        with self.transaction(), session.explained(self._error):
             if self._sqlite:  # it holds text of any length, and is twice as fast with many rows at once
                 row_marks, waiting = marks(types), iter(rows)
                 while some := list(islice(waiting, 100)):
                     sql = f"INSERT INTO {target} VALUES {', '.join([row_marks] * len(some))}"
-                    cursor.execute(sql, list(chain.from_iterable(some)))
+                    session.run(sql, *chain.from_iterable(some))
                 return
             limits = [type_ if isinstance(type_, int) else None for type_ in types]
-            with cursor.copy(f"COPY {target} FROM STDIN") as copy:
+            with session.driver.cursor().copy(f"COPY {target} FROM STDIN") as copy:
                 for row in rows:
                     pairs = zip(row, limits, strict=True)
                     copy.write_row([v[:n].replace("\0", " ") if type(v) is str else v for v, n in pairs])

@@ -12,7 +12,7 @@ from hopcat_core.base.names import flag
 
 Options = tuple[tuple[str, str], ...]
 
-_OWN_DRIVERS = ("sqlite", "duckdb", "postgresql", "mysql", "trino")
+OWN_DRIVERS = ("sqlite", "duckdb", "postgresql", "mysql", "trino")
 _PATHS = {
     "postgresql": ("sslrootcert", "sslcert", "sslkey", "sslcrl", "sslcrldir", "passfile"),
     "mysql": ("ssl_ca", "ssl_capath", "ssl_cert", "ssl_key", "read_default_file"),
@@ -42,7 +42,7 @@ _TRINO_JSON = ("session_properties", "roles", "http_headers", "extra_credential"
 
 def normalized(where: str, dialect: str, options: Iterable[tuple[str, str]], home: Path) -> Options:
     """Each option once, and each file's path from the project. Other dialects take them as they are."""
-    if dialect not in _OWN_DRIVERS:
+    if dialect not in OWN_DRIVERS:
         return tuple(options)
     found: dict[str, str] = {}
     hosts: list[tuple[str, str]] = []

@@ -16,7 +16,6 @@ from support import crm_project
 from hopcat_core.base.errors import HopcatError, ProjectError, Unreachable
 from hopcat_core.project.connections import parse_url
 from hopcat_core.project.variables import Variables
-from hopcat_core.sources.database.trino import connect
 
 
 def connection(url, home=Path("/")):
@@ -131,7 +130,7 @@ def test_trinos_options_are_sent_or_refused():
     with HTTPServer(("127.0.0.1", 0), Coordinator) as server:
         threading.Thread(target=server.handle_request, daemon=True).start()
         url = f"trino://me@127.0.0.1:{server.server_port}/lake"
-        connect(connection(url + '?roles={"lake":"reader"}&session_properties={"query_max_run_time":"1h"}'))
+        connection(url + '?roles={"lake":"reader"}&session_properties={"query_max_run_time":"1h"}').connect()
     assert "reader" in sent["X-Trino-Role"]
     assert sent["X-Trino-Session"] == "query_max_run_time=1h"
     for options, message in (
@@ -139,7 +138,7 @@ def test_trinos_options_are_sent_or_refused():
         ("access_token=a-test-token&http_scheme=http", "needs https"),
     ):
         with pytest.raises(ProjectError, match=message):
-            connect(connection(f"{url}?{options}"))
+            connection(f"{url}?{options}").connect()
 
 
 def certificate(folder, name):

@@ -12,7 +12,6 @@ from lab import Lab
 
 from hopcat_core.project.connections import parse_url
 from hopcat_core.project.variables import Variables
-from hopcat_core.sources.database.trino import connect
 
 collect_ignore_glob = [] if "HOPCAT_TEST_TRINO" in os.environ else ["*.py"]
 
@@ -27,7 +26,7 @@ class Lake:
         (self.catalog_url,) = parse_qs(urlsplit(self.url).query)["iceberg_catalog"]
 
     def sql(self, *statements):
-        with closing(connect(self.connection)) as session:
+        with closing(self.connection.connect()) as session:
             results = [session.cursor().execute(statement).fetchall() for statement in statements]
         return [tuple(row) for row in results[-1]]
 

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from typing import Any
 
 from hopcat_core.base.layout import Column, ForeignKey
 from hopcat_core.base.sql import quote
 from hopcat_core.base.types import parse_type
+from hopcat_core.project.sessions import open_session
 from hopcat_core.sources.database.session import Batches, Database, Name, Table
 
 _COLUMNS = """
@@ -29,9 +29,6 @@ def selected(column: Column) -> str:
 
 
 class Dialect(Database):
-    def query(self, sql: str, *parameters: object) -> list[Any]:
-        return list(self.db.execute(sql).fetchall())
-
     def begin(self) -> list[str]:
         return [self.query("SELECT current_schema()")[0][0]]
 
@@ -57,5 +54,5 @@ class Dialect(Database):
     def batches(self, sql: str, tables: Mapping[Name, Table]) -> Batches:
         from hopcat_core.sources.arrow import BATCH_ROWS
 
-        with closing(self.connect()) as session:
-            yield from session.sql(sql).to_arrow_reader(BATCH_ROWS)
+        with closing(open_session(self.connection)) as session:
+            yield from session.driver.sql(sql).to_arrow_reader(BATCH_ROWS)

@@ -8,7 +8,6 @@ import sqlalchemy
 from sqlalchemy.engine.reflection import ObjectKind
 
 from hopcat_core.base import types
-from hopcat_core.base.errors import SourceError, Unreachable
 from hopcat_core.base.layout import Column, ForeignKey
 from hopcat_core.sources.database.other_types import ZONED, column_type, selected
 from hopcat_core.sources.database.session import Batches, Database, Name, Table, fetched
@@ -21,16 +20,7 @@ _ORACLE_ZONED = re.compile(r"DB_TYPE_TIMESTAMP_L?TZ")
 class Dialect(Database):
     one_stream = True
 
-    def connect(self) -> Any:
-        engine = self.connection.sqlalchemy_engine()
-        try:
-            return engine.connect().execution_options(no_parameters=True)
-        except sqlalchemy.exc.DBAPIError as error:
-            raise self.connection.failure(error) from None
-
     def begin(self) -> list[str]:
-        if self.connection.on_connect:
-            self.db.exec_driver_sql(self.connection.on_connect)
         return [self.db.dialect.default_schema_name or ""]
 
     def quote(self, *parts: str) -> str:
@@ -95,9 +85,6 @@ class Dialect(Database):
     def batches(self, sql: str, tables: Mapping[Name, Table]) -> Batches:
         with self.db.exec_driver_sql(sql, execution_options={"stream_results": True}) as result:
             yield from fetched(result)
-
-    def error_kind(self, error: Exception) -> type[SourceError]:
-        return Unreachable if getattr(error, "connection_invalidated", False) else SourceError
 
 
 def _foreign_key(found: Any) -> ForeignKey:

@@ -3,22 +3,28 @@
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
-from hopcat_core.base.errors import HopcatError, SourceError
+from hopcat_core.base.errors import Forbidden, HopcatError, SourceError, SourceGone, Unreachable
 from hopcat_core.base.layout import Column, ForeignKey, Layout, by_name
 from hopcat_core.base.sql import quote
 from hopcat_core.base.text import one_line
 from hopcat_core.project import Connection
+from hopcat_core.project.sessions import Cause, SqlSession, open_session
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 _BULK_VALUES = 2_000_000
+_ERRORS: dict[Cause, type[SourceError]] = {
+    Cause.DENIED: Forbidden,
+    Cause.GONE: SourceGone,
+    Cause.LOST: Unreachable,
+}
 
 Batches = Generator["pa.RecordBatch", None, None]
 Name = tuple[str, str]
@@ -63,6 +69,8 @@ class Reference(NamedTuple):
 
 
 class Database(ABC):
+    session: SqlSession
+    """Open inside a `with`."""
     one_stream = False
     """True where a new statement would cut short the result that is being read."""
     first_match = ""
@@ -70,7 +78,6 @@ class Database(ABC):
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
-        self.db: Any = None
         self._reads = ExitStack()
 
     @abstractmethod
@@ -85,8 +92,10 @@ class Database(ABC):
     def describe(self, sql: str) -> list[Column]:
         """The columns of a query."""
 
-    def connect(self) -> Any:
-        return self.connection.connect()
+    @property
+    def db(self) -> Any:
+        """The driver's own connection."""
+        return self.session.driver
 
     def quote(self, *parts: str) -> str:
         return quote(*parts)
@@ -123,9 +132,6 @@ class Database(ABC):
         """Whether a table or column that the catalog does not show is only kept from this login."""
         return False
 
-    def error_kind(self, error: Exception) -> type[SourceError]:
-        return SourceError
-
     def advice(self, error: Exception) -> str:
         """What to do about a driver's error, where the dialect knows."""
         return ""
@@ -134,9 +140,7 @@ class Database(ABC):
         return f"{sql} LIMIT {limit:d}"
 
     def query(self, sql: str, *parameters: object) -> list[Any]:
-        cursor = self.db.cursor()
-        cursor.execute(sql, *([parameters] if parameters else []))
-        return list(cursor.fetchall()) if cursor.description else []
+        return self.session.rows(sql, *parameters)
 
     @abstractmethod
     def batches(self, sql: str, tables: Mapping[Name, Table]) -> Batches:
@@ -148,19 +152,15 @@ class Database(ABC):
         self._reads.callback(batches.close)
         return closing(batches)
 
-    @contextmanager
-    def explained(self, what: str) -> Iterator[None]:
-        try:
-            yield
-        except HopcatError:
-            raise
-        except Exception as error:  # each driver has errors of its own
-            cause = one_line(str(error).partition("\nQuery was:")[0])
-            message = f"Cannot read {what} on '{self.connection.name}': {cause}. {self.advice(error)}".strip()
-            raise self.error_kind(error)(message) from None
+    def explained(self, what: str) -> AbstractContextManager[None]:
+        def as_error(cause: Cause, message: str, error: Exception) -> SourceError:
+            text = f"Cannot read {what} on '{self.connection.name}': {one_line(message)}."
+            return _ERRORS.get(cause, SourceError)(f"{text} {self.advice(error)}".strip())
+
+        return self.session.explained(as_error)
 
     def __enter__(self) -> "Database":
-        self.db = self.connect()
+        self.session = open_session(self.connection)
         try:
             with self.explained("the tables"):
                 found = self.begin()
@@ -173,8 +173,7 @@ class Database(ABC):
     def __exit__(self, *_: object) -> None:
         with suppress(Exception):  # a dropped connection has already been reported
             self._reads.close()
-        with suppress(Exception):
-            self.db.close()
+        self.session.close()
 
 
 def fetched(cursor: Any) -> "Iterator[pa.RecordBatch]":

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from hopcat_core.base import types
-from hopcat_core.base.errors import SourceError, Unreachable
+from hopcat_core.base.errors import SourceError
 from hopcat_core.base.layout import Column, ForeignKey
 from hopcat_core.base.names import spelling
 from hopcat_core.base.types import DataType
@@ -131,6 +131,3 @@ class Dialect(Database):
 
     def enforced(self, column: Column) -> Column:
         return replace(column, type=types.DOUBLE if column.type.kind == "float" else types.TEXT)
-
-    def error_kind(self, error: Exception) -> type[SourceError]:
-        return Unreachable if "locked" in str(error) else SourceError

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from copy import copy, deepcopy
 from dataclasses import replace
-from typing import Any
 
 from hopcat_core.base.errors import HopcatError
 from hopcat_core.base.layout import Column, Layout
@@ -13,6 +12,7 @@ from hopcat_core.base.types import DataType
 from hopcat_core.catalog import Record
 from hopcat_core.models import Query, Table
 from hopcat_core.models.kinds.sql import SqlTable
+from hopcat_core.project.sessions import Result
 from hopcat_core.sources import Rows
 from hopcat_core.warehouse.apply.inputs import Inputs
 from hopcat_core.warehouse.apply.load import Counts
@@ -30,8 +30,8 @@ class _Transcript(Engine):
     """Comes before an engine's own class. Statements are logged and not run: a write counts as one row, and a
     query finds none. Looking up a table still asks the database."""
 
-    def _run(self, sql: str) -> tuple[int, list[tuple[Any, ...]]]:
-        return 1, []
+    def _run(self, sql: str) -> Result:
+        return Result(1, [])
 
     def transaction(self, *, snapshot: bool = False) -> AbstractContextManager[None]:  # type: ignore[override]
         return nullcontext()

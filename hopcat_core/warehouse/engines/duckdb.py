@@ -15,6 +15,7 @@ from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.sql import literal, quote
 from hopcat_core.base.types import DataType, parse_type
 from hopcat_core.models.vault import Algorithm
+from hopcat_core.project.sessions import open_session
 from hopcat_core.sources import Rows
 from hopcat_core.sources.database.duckdb import selected
 from hopcat_core.sources.database.session import Batches
@@ -26,7 +27,6 @@ _BATCH_FUNCTIONS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "hopcat_sha512": ("BLOB", lambda value: hashlib.sha512(value).hexdigest()),
 }
 _CREATE_VIEW = re.compile(r'^CREATE VIEW (?:"[^"]*"|[^"])+? AS ')
-_WRITES = ("INSERT", "DELETE", "MERGE", "UPDATE", "CREATE")
 
 
 class DuckDB(Engine):
@@ -40,11 +40,11 @@ class DuckDB(Engine):
             if write and self.locks:
                 stack.enter_context(locked(Path(f"{path}.lock"), f"The warehouse {path}"))
             if write or path.exists():
-                self.session = stack.enter_context(self.connection.connect(write=write))
+                self.session = open_session(self.connection, write=write)
             else:  # to a reader, a warehouse that does not exist yet is an empty one
-                in_memory = replace(self.connection, database=":memory:")
-                self.session = stack.enter_context(in_memory.connect(write=True))
-            self._lookups = stack.enter_context(self.session.cursor())
+                self.session = open_session(replace(self.connection, database=":memory:"), write=True)
+            stack.callback(self.session.close)
+            self._lookups = stack.enter_context(self.session.driver.cursor())
             self._look("SET preserve_insertion_order = false")
             if write and (schema := self.connection.schema):
                 self.ensure_schema(schema)
@@ -63,7 +63,7 @@ class DuckDB(Engine):
             return f"{stat.st_ino} {stat.st_size} {stat.st_mtime_ns} {Path(f'{path}.wal').exists()}"
 
         def alone() -> bool:  # this process may hold other sessions on the file
-            return bool(self._look("FROM duckdb_connection_count()")[1] == [(2,)])
+            return bool(self._ask("FROM duckdb_connection_count()") == [(2,)])
 
         epoch, _, left = (seal.read_text() if seal.exists() else "").partition("\n")
         self._epoch = epoch if left == mark() and alone() else os.urandom(8).hex()
@@ -74,26 +74,10 @@ class DuckDB(Engine):
             if alone():
                 write_atomically(seal, f"{self._epoch}\n{mark()}")
 
-    def cancel(self) -> None:
-        self.session.interrupt()
-
-    def _send(self, sql: str) -> tuple[int, list[tuple[Any, ...]]]:
-        rows = self.session.execute(sql).fetchall()
-        return (rows[0][0] if rows and sql.startswith(_WRITES) else 0), rows
-
-    def _is_transient(self, error: Exception) -> bool:
-        import duckdb
-
-        kinds = (
-            duckdb.OutOfMemoryException, duckdb.InterruptException, duckdb.IOException,
-            duckdb.ConnectionException, duckdb.FatalException,
-        )  # fmt: skip
-        return isinstance(error, kinds) or "Failed to commit" in str(error)
-
     def _batches(self, query: str, columns: Sequence[Column]) -> Batches:
         from hopcat_core.sources.arrow import BATCH_ROWS
 
-        result = self.session.sql(f"SELECT {', '.join(map(selected, columns))} FROM (\n{query}\n)")
+        result = self.session.driver.sql(f"SELECT {', '.join(map(selected, columns))} FROM (\n{query}\n)")
         with result.to_arrow_reader(BATCH_ROWS) as reader:
             yield from reader
 
@@ -123,7 +107,7 @@ class DuckDB(Engine):
                 raise
 
         # As a capsule, the stream is read without importing pyarrow.dataset and pandas.
-        self.session.register(
+        self.session.driver.register(
             "hopcat_batches", pa.RecordBatchReader.from_batches(schema, batches()).__arrow_c_stream__()
         )
         try:
@@ -133,7 +117,7 @@ class DuckDB(Engine):
             raise (failures or [error])[0] from None
         finally:
             with suppress(duckdb.TransactionException):  # the rollback takes it away
-                self.session.unregister("hopcat_batches")
+                self.session.driver.unregister("hopcat_batches")
 
     def release(self, staged: str) -> None:
         self.quietly(f"DROP TABLE {staged}")  # it would be spilled to disk to make room
@@ -160,12 +144,12 @@ class DuckDB(Engine):
 
     def survey(self) -> dict[str, Stored]:
         """The tables without a primary key, whose columns say all there is to say."""
-        found = self._look(
+        found = self._ask(
             """SELECT schema_name, table_name, list([column_name, data_type] ORDER BY column_index)
             FROM duckdb_columns() WHERE database_name = current_database()
               AND table_oid IN (SELECT table_oid FROM duckdb_tables() WHERE NOT has_primary_key)
             GROUP BY ALL"""
-        )[1]
+        )
         tables = {quote(schema, name): Stored(_layout(columns)) for schema, name, columns in found}
         if not self.connection.schema:
             tables |= {
@@ -184,14 +168,14 @@ class DuckDB(Engine):
         return True
 
     def describe(self, query: str) -> Layout:
-        return _layout(self._look(f"DESCRIBE SELECT * FROM (\n{query}\n)")[1])
+        return _layout(self._ask(f"DESCRIBE SELECT * FROM (\n{query}\n)"))
 
     def view_query(self, schema: str, name: str) -> str | None:
         schema = literal(schema or self.connection.schema or "main")
-        found = self._look(
+        found = self._ask(
             f"""SELECT sql FROM duckdb_views() WHERE database_name = current_database()
             AND lower(schema_name) = lower({schema}) AND lower(view_name) = lower({literal(name)})"""
-        )[1]
+        )
         return _CREATE_VIEW.sub("", found[0][0]).rstrip("; \n") if found else None
 
     def token(self, table: str) -> str | None:
@@ -203,14 +187,14 @@ class DuckDB(Engine):
     def hash_type(self, type_: DataType) -> str:
         """DuckDB's own choice packs hashes a little tighter, but takes twice as long to write them."""
         old = "FROM duckdb_databases() WHERE tags['storage_version'] < 'v1.2'"  # such files lack zstd
-        return self.sql_type(type_) + " USING COMPRESSION zstd" * (not (self.session and self._look(old)[1]))
+        return self.sql_type(type_) + ("" if self._ask(old) else " USING COMPRESSION zstd")
 
     def _batch_function(self, name: str, argument: str) -> str:
         if name not in self._functions:
             import pyarrow as pa
 
             takes, function = _BATCH_FUNCTIONS[name]
-            self.session.create_function(
+            self.session.driver.create_function(
                 name,
                 lambda values: pa.array(map(function, values.to_pylist()), pa.string()),
                 [takes],

@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from msgspec import structs
 
-from hopcat_core.base.errors import HopcatError, LoadError, Transient
+from hopcat_core.base.errors import LoadError, Transient
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.sql import literal, quote, quote_all
 from hopcat_core.base.types import DataType
 from hopcat_core.project import Connection
+from hopcat_core.project.sessions import Cause, Result, SqlSession
 from hopcat_core.sources import Rows
 from hopcat_core.sources.database.session import Batches
 from hopcat_core.warehouse.engines.dialect import Dialect
@@ -55,6 +56,8 @@ class Concealed(NamedTuple):
 
 
 class Engine(Dialect):
+    session: SqlSession
+    """Open inside `open`."""
     workers: ClassVar[int] = 1
     """How many tables it gains from loading side by side."""
     has_views: ClassVar[bool] = True
@@ -66,7 +69,6 @@ class Engine(Dialect):
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
-        self.session: Any = None
         self.locks = True
         """Off when this wave already holds the database's lock, for another schema."""
         self.log: list[str] = []
@@ -98,6 +100,7 @@ class Engine(Dialect):
 
     def cancel(self) -> None:
         """Stop the running statement, from another thread."""
+        self.session.cancel()
 
     @contextmanager
     def transaction(self, *, snapshot: bool = False) -> Iterator[None]:
@@ -123,18 +126,20 @@ class Engine(Dialect):
 
     # Statements
 
-    @abstractmethod
-    def _send(self, sql: str) -> tuple[int, list[tuple[Any, ...]]]:
-        """The number of rows written, and the rows returned."""
+    def _send(self, sql: str) -> Result:
+        return self.session.run(sql)
 
-    def _run(self, sql: str) -> tuple[int, list[tuple[Any, ...]]]:
+    def _run(self, sql: str) -> Result:
         """A statement of a load. A rehearsal leaves these out."""
         return self._look(sql)
 
-    def _look(self, sql: str) -> tuple[int, list[tuple[Any, ...]]]:
+    def _look(self, sql: str) -> Result:
         """Runs in a rehearsal too, so it must only read."""
         with self._sending(sql) as real:
             return self._send(real)
+
+    def _ask(self, sql: str) -> list[tuple[Any, ...]]:
+        return self._look(sql).rows
 
     def conceal(self, sql: Concealed) -> str:
         """A mark to write in statements. The log gets the shown SQL for it, and the database the real."""
@@ -158,40 +163,33 @@ class Engine(Dialect):
         except LoadError as error:
             if not used:
                 raise
-            kind = type(error.__cause__).__name__
+            kind = type(error.__context__).__name__
             raise next(iter(used.values())).refusal(self.connection.name, kind, type(error)) from None
 
-    @contextmanager
-    def _errors(self) -> Iterator[None]:
-        try:
-            yield
-        except HopcatError:
-            raise
-        except Exception as error:  # each driver has errors of its own
-            cause = " ".join(str(error).partition("\nLINE ")[0].split())
-            kind = Transient if self._is_transient(error) else LoadError
-            raise kind(f"'{self.connection.name}' says: {cause}") from error
+    def _errors(self) -> AbstractContextManager[None]:
+        def as_error(cause: Cause, message: str, error: Exception) -> LoadError:
+            kind = Transient if cause in (Cause.LOST, Cause.BUSY) else LoadError
+            return kind(f"'{self.connection.name}' says: {message}")
 
-    @abstractmethod
-    def _is_transient(self, error: Exception) -> bool: ...
+        return self.session.explained(as_error)
 
     def execute(self, sql: str) -> int:
         """Run a statement of a load. Returns the number of rows that it wrote."""
         self.log.append(self.shown(sql))
-        return self._run(sql)[0]
+        return self._run(sql).written
 
     def quietly(self, sql: str) -> int:
         """Run a statement that is bookkeeping, and so is not shown as part of a load."""
-        return self._run(sql)[0]
+        return self._run(sql).written
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
-        return self._run(sql)[1]
+        return self._run(sql).rows
 
     def first(self, sql: str) -> tuple[Any, ...] | None:
         return next(iter(self.rows(f"{sql} LIMIT 1")), None)
 
     def has_rows(self, table: str) -> bool:
-        return bool(self._look(f"SELECT 1 FROM {table} LIMIT 1")[1])
+        return bool(self._ask(f"SELECT 1 FROM {table} LIMIT 1"))
 
     def count(self, relation: str) -> int:
         return int((self.first(f"SELECT count(*) FROM {relation}") or [0])[0])
@@ -302,7 +300,7 @@ class Engine(Dialect):
 
     def ensure_schema(self, schema: str) -> None:
         known = f"SELECT 1 FROM information_schema.schemata WHERE schema_name = {literal(schema)}"
-        if schema and not (self.session and self._look(known)[1]):
+        if schema and not self._ask(known):
             self.execute(f"CREATE SCHEMA IF NOT EXISTS {quote(schema)}")
 
     def widening(self, table: str, column: str, old: DataType, new: DataType) -> list[str]:

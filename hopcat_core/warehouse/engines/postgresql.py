@@ -1,8 +1,7 @@
 """PostgreSQL 15 or later."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import Any
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 
 from hopcat_core.base import types
 from hopcat_core.base.errors import HopcatError, LoadError
@@ -14,6 +13,8 @@ from hopcat_core.base.text import one_line
 from hopcat_core.base.types import DataType, parse_type
 from hopcat_core.models.vault import Algorithm
 from hopcat_core.project import Connection
+from hopcat_core.project.sessions import Result
+from hopcat_core.project.sessions.postgresql import Session
 from hopcat_core.sources import Rows
 from hopcat_core.sources.database import pg_reads
 from hopcat_core.sources.database.session import Batches
@@ -30,26 +31,28 @@ class PostgreSQL(Engine):
     workers = 4
     max_digits = None
     has_constraints = converts_on_request = True
+    session: Session
     _in_snapshot = _writes = False
 
-    @contextmanager
-    def _connected(self, write: bool) -> Iterator[None]:
+    def _set_up(self, write: bool) -> None:
         self._writes = write
-        with self.connection.connect(write=write) as self.session:
-            self._look(
-                "SET jit = off; SET temp_buffers = '128MB'; SET client_min_messages = error; "
-                "SET client_connection_check_interval = '1s'; "  # so that a dead wave's locks are freed
-                "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; "  # also if its host is gone
-                f"SET lock_timeout = {max(1, round(lock_timeout() * 1000))}; "
-                "SELECT set_config('work_mem', '256MB', false) "
-                "WHERE pg_size_bytes(current_setting('work_mem')) < 2^28; "
-                f"SET application_name = {literal(this_process())}"
-            )
-            yield
+        with self._errors():
+            self.session.require_own("a warehouse")
+        self._look(
+            "SET jit = off; SET temp_buffers = '128MB'; SET client_min_messages = error; "
+            "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; "  # notices a host that is gone
+            f"SET lock_timeout = {max(1, round(lock_timeout() * 1000))}; "
+            "SELECT set_config('work_mem', '256MB', false) "
+            "WHERE pg_size_bytes(current_setting('work_mem')) < 2^28; "
+            f"SET application_name = {literal(this_process())}"
+        )
+        with suppress(LoadError):  # it frees a dead wave's locks sooner, and a server on Windows refuses it
+            self._look("SET client_connection_check_interval = '1s'")
 
     @contextmanager
     def open(self, *, write: bool) -> Iterator[None]:
-        with self._connected(write):
+        with closing(Session.open(self.connection, write=write)) as self.session:
+            self._set_up(write)
             if write:
                 if self.locks:
                     self._lock()
@@ -67,7 +70,7 @@ class PostgreSQL(Engine):
         try:
             self._look(f"SELECT pg_advisory_lock({_WAVE_LOCK}), pg_advisory_xact_lock({_WORKER_LOCK})")
         except LoadError:
-            holders = self._look(pg_catalog.LOCK_HOLDER.format(lock=_WAVE_LOCK))[1]
+            holders = self._ask(pg_catalog.LOCK_HOLDER.format(lock=_WAVE_LOCK))
             raise HopcatError(
                 f"The warehouse '{self.connection.name}' is still being loaded by "
                 f"{holders[0][0] if holders else 'another wave'} after {lock_timeout():g} s. "
@@ -75,18 +78,18 @@ class PostgreSQL(Engine):
             ) from None
 
     def _drop_staged(self) -> None:
-        if left := [name for (name,) in self._look(pg_catalog.STAGED)[1]]:
+        if left := [name for (name,) in self._ask(pg_catalog.STAGED)]:
             self._look(f"DROP TABLE {', '.join(left)}")
 
     @contextmanager
     def worker(self) -> Iterator[Engine]:
         other = PostgreSQL(self.connection)
-        with other._connected(write=True):
+        with self._errors():
+            other.session = self.session.another()
+        with closing(other.session):
+            other._set_up(write=True)
             other._look(f"SELECT pg_advisory_lock_shared({_WORKER_LOCK})")
             yield other
-
-    def cancel(self) -> None:
-        self.session.cancel_safe()
 
     @contextmanager
     def transaction(self, *, snapshot: bool = False) -> Iterator[None]:
@@ -107,29 +110,13 @@ class PostgreSQL(Engine):
     def exclusive(self) -> None:
         self._run(f"SELECT pg_advisory_xact_lock({_SHARED_TABLE_LOCK})")
 
-    def _send(self, sql: str) -> tuple[int, list[tuple[Any, ...]]]:
+    def _send(self, sql: str) -> Result:
         with self._alone():
-            cursor = self.session.execute(sql)
-        return max(cursor.rowcount, 0), cursor.fetchall() if cursor.description else []
+            return super()._send(sql)
 
-    def _is_transient(self, error: Exception) -> bool:
-        state = getattr(error, "sqlstate", None) or ""
-        return bool(self.session.closed) or state.startswith(("08", "40", "53", "55P03", "57", "58"))
-
-    @contextmanager
-    def _alone(self) -> Iterator[None]:
+    def _alone(self) -> AbstractContextManager[object]:
         """Within a snapshot, one source's failure leaves the others readable."""
-        if not self._in_snapshot or self.session.info.transaction_status.name != "INTRANS":
-            yield
-            return
-        self.session.execute("SAVEPOINT hopcat")
-        try:
-            yield
-        except Exception:
-            self.session.execute("ROLLBACK TO hopcat")
-            raise
-        if self.session.info.transaction_status.name == "INTRANS":
-            self.session.execute("RELEASE hopcat")
+        return self.session.recoverable() if self._in_snapshot else nullcontext()
 
     def _sample(self, name: str) -> None:
         self._run(f"SET default_statistics_target = 5; ANALYZE {name}; RESET default_statistics_target")
@@ -158,15 +145,15 @@ class PostgreSQL(Engine):
             f"CREATE {self._staged} TABLE {name} ({', '.join(f'{n} {self.sql_type(t)}' for n, t in columns)})"
         )
         with self._errors(), self._alone():
-            count = pg_copy.copy_in(self.session, name, rows, origin)
+            count = pg_copy.copy_in(self.session.driver, name, rows, origin)
         self._sample(name)
         return name, count
 
     def _batches(self, query: str, columns: Sequence[Column]) -> Batches:
-        return pg_copy.copy_out(self.session, query, columns)
+        return pg_copy.copy_out(self.session.driver, query, columns)
 
     def stored(self, schema: str, name: str) -> Stored | None:
-        found = self._look(pg_catalog.COLUMNS.format(table=literal(self.table(schema, name))))[1]
+        found = self._ask(pg_catalog.COLUMNS.format(table=literal(self.table(schema, name))))
         columns = tuple(
             Column(n, parse_type(type_), key_position=at or 0, native=type_) for n, type_, at, _ in found
         )
@@ -174,12 +161,12 @@ class PostgreSQL(Engine):
 
     def describe(self, query: str) -> Layout:
         with self._sending(f"SELECT * FROM (\n{query}\n) AS q LIMIT 0") as sql:
-            result = self.session.execute(sql).pgresult
+            result = self.session.driver.execute(sql).pgresult
         places = range(result.nfields)
-        names = self._look(
+        [names] = self._ask(
             f"SELECT {', '.join(f'format_type({result.ftype(i)}, {result.fmod(i)})' for i in places)}"
         )
-        return Layout(tuple(Column(result.fname(i).decode(), parse_type(names[1][0][i])) for i in places))
+        return Layout(tuple(Column(result.fname(i).decode(), parse_type(names[i])) for i in places))
 
     def altering(self, table: str) -> AbstractContextManager[None]:
         return self._without(pg_views.views_above(self._ask, table))
@@ -226,18 +213,15 @@ class PostgreSQL(Engine):
         found = super().source_table(connection, schema, name)
         return None if found is None or pg_reads.needs_own_session(self._ask, found[0]) else found
 
-    def _ask(self, sql: str) -> list[tuple[Any, ...]]:
-        return self._look(sql)[1]
-
     def analyze(self, table: str) -> None:
         self._run(f"ANALYZE {table}")
 
     def watch(self, table: str) -> None:
-        if self.token(table) is None and self._look(pg_catalog.OWNS.format(table=literal(table)))[1]:
+        if self.token(table) is None and self._ask(pg_catalog.OWNS.format(table=literal(table))):
             self._run(pg_catalog.WATCH.format(table=table, name=literal(table)))
 
     def token(self, table: str) -> str | None:
-        found = self._look(pg_catalog.TOKEN.format(table=literal(table)))[1]
+        found = self._ask(pg_catalog.TOKEN.format(table=literal(table)))
         return found[0][0] if found else None
 
     def keep(self, staged: str, name: str, columns: Sequence[str]) -> str:
@@ -281,7 +265,7 @@ class PostgreSQL(Engine):
         return f"md5({data})" if algorithm == "md5" else f"encode({algorithm}({data}), 'hex')"
 
     def _is_utf8(self) -> bool:
-        return bool(self.session.info.parameter_status("server_encoding") == "UTF8")
+        return bool(self.session.driver.info.parameter_status("server_encoding") == "UTF8")
 
     def row_hash(self, columns: Sequence[tuple[str, DataType]]) -> str:
         """By its text: the hash of a record is linear, and that of a numeric ignores its sign."""

@@ -15,17 +15,16 @@ from hopcat_core.base.sql import literal, quote, quote_all
 from hopcat_core.base.types import DataType
 from hopcat_core.project import Connection
 from hopcat_core.project.connections import parse_url
+from hopcat_core.project.sessions import Cause, Result, open_session
+from hopcat_core.project.sessions.trino import home_of
 from hopcat_core.project.variables import Variables
 from hopcat_core.sources import Rows
 from hopcat_core.sources.database.session import Batches, Name, fetched
-from hopcat_core.sources.database.trino import connect, describe, home_of, is_plain, selected
+from hopcat_core.sources.database.trino import describe, is_plain, selected
 from hopcat_core.warehouse.engines.engine import Engine, Pairs, Stored, equal
 from hopcat_core.warehouse.engines.iceberg_catalog import IcebergCatalog, temporary
 from hopcat_core.warehouse.engines.postgresql import PostgreSQL
 from hopcat_core.warehouse.engines.trino_sql import TrinoSql
-
-_TRANSIENT = ("INSUFFICIENT_RESOURCES", "INTERNAL_ERROR", "EXTERNAL")
-_STOPPED = ("USER_CANCELED", "ABANDONED_QUERY", "ADMINISTRATIVELY_KILLED", "ADMINISTRATIVELY_PREEMPTED")
 
 
 class Trino(TrinoSql):
@@ -59,7 +58,7 @@ class Trino(TrinoSql):
         self.ledger.locks = self.locks
         with ExitStack() as stack:
             stack.enter_context(self.ledger.open(write=write))
-            self.session = stack.enter_context(closing(connect(self.connection)))
+            self.session = stack.enter_context(closing(open_session(self.connection)))
             # With it, a join on IS NOT DISTINCT FROM finds nothing where one side's column is all NULL.
             self._look("SET SESSION enable_dynamic_filtering = false")
             self._writes = write
@@ -79,26 +78,8 @@ class Trino(TrinoSql):
     def transaction(self, *, snapshot: bool = False) -> Any:
         return self._catalog.transaction() if self._writes and not snapshot else nullcontext()
 
-    def _send(self, sql: str) -> tuple[int, list[tuple[Any, ...]]]:
-        from trino.exceptions import TrinoQueryError
-
-        cursor = self.session.cursor()
-        try:
-            rows = cursor.execute(self._drafted(sql)).fetchall()
-        except TrinoQueryError as error:
-            raise RuntimeError(error.message) from error
-        except KeyboardInterrupt:
-            cursor.cancel()
-            raise
-        return max(cursor.rowcount, 0), list(map(tuple, rows))
-
-    def _is_transient(self, error: Exception) -> bool:
-        from trino.exceptions import HttpError, OperationalError
-
-        cause = error.__cause__ or error
-        if hasattr(cause, "error_name"):
-            return getattr(cause, "error_type", "") in _TRANSIENT or cause.error_name in _STOPPED
-        return isinstance(error, OperationalError | HttpError | OSError)
+    def _send(self, sql: str) -> Result:
+        return super()._send(self._drafted(sql))
 
     def _drafted(self, sql: str) -> str:
         """In a transaction, the statement with a draft in place of each table."""
@@ -109,7 +90,7 @@ class Trino(TrinoSql):
 
     def _batches(self, query: str, columns: Sequence[Column]) -> Batches:
         sql = f"SELECT {', '.join(map(selected, columns))} FROM (\n{query}\n)"
-        with closing(self.session.cursor()) as cursor:
+        with closing(self.session.driver.cursor()) as cursor:
             yield from fetched(cursor.execute(self._drafted(sql)))
 
     def drop(self, table: str) -> None:
@@ -206,13 +187,13 @@ class Trino(TrinoSql):
 
     def describe(self, query: str) -> Layout:
         with self._sending(query) as sql:
-            return Layout(tuple(describe(self.session, self._drafted(sql))))
+            return Layout(tuple(describe(self.session.driver, self._drafted(sql))))
 
     def _layout(self, relation: str) -> Layout | None:
         try:
             return self.describe(f"SELECT * FROM {relation}")
         except LoadError as error:
-            if getattr(error.__cause__, "error_name", "") in ("TABLE_NOT_FOUND", "SCHEMA_NOT_FOUND"):
+            if error.__context__ and self.session.cause(error.__context__) is Cause.GONE:
                 return None
             raise
 
@@ -241,7 +222,7 @@ class Trino(TrinoSql):
         if live := self._source(quote(catalog, schema, name)):
             refs = quote(catalog, schema, f"{name}$refs")
             with suppress(LoadError):  # it is not an Iceberg table
-                found = self._look(f"SELECT snapshot_id FROM {refs} WHERE name = 'main'")[1]
+                found = self._ask(f"SELECT snapshot_id FROM {refs} WHERE name = 'main'")
                 pinned = self._source(f"{live[0]} FOR VERSION AS OF {found[0][0]}") if found else None
                 return pinned if pinned and pinned[1] == live[1] else live
         return live
