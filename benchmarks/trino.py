@@ -48,7 +48,10 @@ def measure(home: Path, rows: int) -> tuple[float, float]:
     duckdb.sql(ROWS.format(rows)).write_parquet(str(home / "s.parquet"))
     project = open_project(home)
     discover_source(project, Definition(source_type="PARQUET", path=str(home / "s.parquet")))
-    with closing(connect(project.connection("warehouse"))) as session, tempfile.TemporaryFile("w+") as output:
+    with (
+        closing(project.connection("warehouse").connect()) as session,
+        tempfile.TemporaryFile("w+") as output,
+    ):
         cursor, tasks, start = session.cursor(), {}, time.perf_counter()
         update = subprocess.Popen([sys.executable, "-c", UPDATE, "-C", home, "update"], stdout=output)
         while update.poll() is None:  # workers soon forget their tasks

@@ -41,7 +41,7 @@ def verify(models: ModelSet, *, sources: bool = False, tables: Sequence[Table] |
     for own in by_place.values():
         engine = engine_for(models.project.connection(own[0].target.connection))
         with ExitStack() as stack:
-            stack.enter_context(engine.open(write=sources and not engine.stages_unwritten))
+            stack.enter_context(engine.open(write=sources and not engine.can.stages_unwritten))
             audit = _Audit(engine, models, stack.enter_context(Session(models.project)), own, sources)
             for table in own:
                 audit.run(table)

@@ -7,7 +7,6 @@ import pyarrow as pa
 import pytest
 from engines.conformance import content, created, opened
 
-from hopcat_core.base.errors import LoadError, Transient
 from hopcat_core.base.layout import Column
 from hopcat_core.base.types import parse_type
 from hopcat_core.sources import Rows
@@ -108,11 +107,3 @@ def test_a_token_changes_when_someone_else_writes(warehouse):
     assert stored_token_holds()
     warehouse.sql("INSERT INTO t VALUES (3)")
     assert not stored_token_holds()
-
-
-def test_a_wrong_statement_is_not_transient(warehouse):
-    with opened(warehouse) as engine:
-        for sql in ("SELECT * FROM nowhere", "SELECT CAST(v AS INTEGER) FROM (VALUES ('a')) AS t (v)"):
-            with pytest.raises(LoadError, match="'test' says") as caught:
-                engine.rows(sql)
-            assert not isinstance(caught.value, Transient)

@@ -111,7 +111,7 @@ class Update:
         sql, counts, held = dict[str, list[str]](), dict[str, Counts | str](), dict[str, TableDone]()
         vault = [table for table in tables if table.layer == "dv"]
         if "rows" in self.options.preview and vault:
-            if not all(self.engine_of(table).stages_unwritten for table in vault):
+            if not all(self.engine_of(table).can.stages_unwritten for table in vault):
                 raise ProjectError("This warehouse has no temporary tables, so a plan cannot count rows.")
             held = self._stage(vault, hold)
         for home, planner in self._planners.items():
@@ -145,7 +145,7 @@ class Update:
             self._appliers[home] = applier = Applier(self._planners[home], record)
             applier.begin(self._own(home, tables))
         vault = [table for table in tables if table.layer == "dv"]
-        if len(self._appliers) == 1 and len(vault) > 1 and home.engine.workers > 1:
+        if len(self._appliers) == 1 and len(vault) > 1 and home.engine.can.workers > 1:
             yield from self._side_by_side(home.engine, vault)
             tables = tables[len(vault) :]
         for table in tables:
@@ -175,7 +175,7 @@ class Update:
             finally:
                 idle.put(engine)
 
-        with ExitStack() as sessions, ThreadPoolExecutor(home.workers) as pool:
+        with ExitStack() as sessions, ThreadPoolExecutor(home.can.workers) as pool:
             try:
                 for table in tables:
                     parents = [futures[each.id] for each in self.models.upstream(table) if each.id in futures]

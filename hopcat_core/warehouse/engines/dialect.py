@@ -1,31 +1,80 @@
-"""How an engine spells types and functions. The defaults here are the standard spelling."""
+"""What an engine can do, and how it spells names, values, types and functions.
+
+The defaults here are the standard spelling.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from decimal import Decimal
 from typing import ClassVar
 
+from hopcat_core.base import sql as standard
 from hopcat_core.base import types
-from hopcat_core.base.sql import literal
 from hopcat_core.base.types import DataType
 from hopcat_core.models.vault import Algorithm
 
 
+@dataclass(frozen=True, kw_only=True)
+class Abilities:
+    """Where engines differ in what they can do. Loads ask this, and never for an engine's name."""
+
+    workers: int = 1
+    """How many tables it gains from loading side by side."""
+    views: bool = True
+    """Without them, a model's view is stored as a table."""
+    constraints: bool = False
+    """Whether its tables get the primary and foreign keys that a model asks for."""
+    stages_unwritten: bool = True
+    """Whether `stage` and `ingest` work in a session that was not opened to write."""
+    converts_on_request: bool = False
+    """Whether a column changes kind only if the ALTER says how."""
+    max_digits: int | None = 38
+    """Of a decimal; None for no limit."""
+
+
 class Dialect(ABC):
-    max_digits: ClassVar[int | None] = 38
+    can: ClassVar[Abilities] = Abilities()
+
+    # Names and values
+
+    true: ClassVar[str] = "TRUE"
+    false: ClassVar[str] = "FALSE"
+
+    def quote(self, *parts: str | None) -> str:
+        """A dotted, quoted name. Empty parts are left out."""
+        return standard.quote(*parts)
+
+    def quote_all(self, names: Iterable[str], alias: str = "") -> str:
+        return ", ".join(self.quote(alias, name) for name in names)
+
+    def literal(self, value: str | int | float | Decimal | date | None) -> str:
+        if isinstance(value, bool):
+            return self.true if value else self.false
+        return standard.literal(value)
+
+    def concat(self, *texts: str) -> str:
+        """The texts, or the bytes, one after another. It is NULL if any of them is."""
+        return f"({' || '.join(texts)})"
+
+    def concat_with(self, separator: str, texts: Iterable[str]) -> str:
+        """As `concat`, with the SQL `separator` between each two."""
+        return self.concat(*[part for text in texts for part in (separator, text)][1:])
 
     # Types
 
     def storable(self, type_: DataType, *, native: bool = False) -> DataType:
         """The type of the column that stores such values. `native` keeps types that hopcat does not know."""
+        most = self.can.max_digits
         match type_.kind:
             case "integer":
                 wide = (types.SMALLINT, types.INTEGER, types.BIGINT)
-                return next((each for each in wide if types.holds(each, type_)), DataType("decimal", 20))
-            case "decimal" if self.max_digits and type_.size is None:
-                return DataType("decimal", self.max_digits, 20)
-            case "decimal" if self.max_digits and type_.size and type_.size > self.max_digits:
-                return DataType("decimal", self.max_digits, min(type_.scale, 20))
+                return next((wider for wider in wide if types.holds(wider, type_)), DataType("decimal", 20))
+            case "decimal" if most and type_.size is None:
+                return DataType("decimal", most, 20)
+            case "decimal" if most and type_.size and type_.size > most:
+                return DataType("decimal", most, min(type_.scale, 20))
             case "decimal" if type_.size and not 0 <= type_.scale <= type_.size:
                 return self.storable(types.DECIMAL)
             case "time" | "timestamp":
@@ -108,7 +157,7 @@ class Dialect(ABC):
 
     def at_zone(self, moment: str, zone: str) -> str:
         """The wall-clock time of a zoned timestamp."""
-        return f"({moment} AT TIME ZONE {literal(zone)})"
+        return f"({moment} AT TIME ZONE {self.literal(zone)})"
 
     def plus(self, moment: str, amount: str, unit: str) -> str:
         """`unit` is microsecond, day or month."""

@@ -8,13 +8,12 @@ from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import structs
 
 from hopcat_core.base.errors import LoadError, Transient
 from hopcat_core.base.layout import Column, Layout
-from hopcat_core.base.sql import literal, quote, quote_all
 from hopcat_core.base.types import DataType
 from hopcat_core.project import Connection
 from hopcat_core.project.sessions import Cause, Result, SqlSession
@@ -58,14 +57,6 @@ class Concealed(NamedTuple):
 class Engine(Dialect):
     session: SqlSession
     """Open inside `open`."""
-    workers: ClassVar[int] = 1
-    """How many tables it gains from loading side by side."""
-    has_views: ClassVar[bool] = True
-    has_constraints: ClassVar[bool] = False
-    converts_on_request: ClassVar[bool] = False
-    """Whether a column changes kind only if the ALTER says how."""
-    stages_unwritten: ClassVar[bool] = True
-    """Whether `stage` and `ingest` work in a session that was not opened to write."""
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
@@ -232,7 +223,7 @@ class Engine(Dialect):
     def replace(self, table: str, columns: Sequence[str], query: str, where: str = "") -> None:
         """Swap the rows of `table` (as `t`) that meet `where`, by default all, for those of `query`."""
         self.execute(f"DELETE FROM {table} AS t{where and ' WHERE ' + where}")
-        self.execute(f"INSERT INTO {table} ({quote_all(columns)})\n{query}")
+        self.execute(f"INSERT INTO {table} ({self.quote_all(columns)})\n{query}")
 
     def update_where(self, table: str, assignments: Mapping[str, str], keys: str, pairs: Pairs) -> int:
         """Set columns on each row of `table` (as `t`) that matches a row of the relation `keys` (as `k`).
@@ -260,10 +251,11 @@ class Engine(Dialect):
 
     def table(self, schema: str, name: str) -> str:
         """Its SQL name. Unqualified, it could mean a table further down the search path."""
-        return quote(schema or self.connection.schema, name)
+        return self.quote(schema or self.connection.schema, name)
 
     @abstractmethod
-    def stored(self, schema: str, name: str) -> Stored | None: ...
+    def stored(self, schema: str, name: str) -> Stored | None:
+        """On some engines it does not show what the running transaction did to the table's columns."""
 
     def survey(self) -> dict[str, Stored]:
         """Many tables at once by SQL name, where that is quicker than `stored`. Any may be left out."""
@@ -299,14 +291,16 @@ class Engine(Dialect):
         return None
 
     def ensure_schema(self, schema: str) -> None:
-        known = f"SELECT 1 FROM information_schema.schemata WHERE schema_name = {literal(schema)}"
+        known = f"SELECT 1 FROM information_schema.schemata WHERE schema_name = {self.literal(schema)}"
         if schema and not self._ask(known):
-            self.execute(f"CREATE SCHEMA IF NOT EXISTS {quote(schema)}")
+            self.execute(f"CREATE SCHEMA IF NOT EXISTS {self.quote(schema)}")
 
     def widening(self, table: str, column: str, old: DataType, new: DataType) -> list[str]:
         """The statements that change a column's type."""
-        change = f"ALTER TABLE {table} ALTER COLUMN {quote(column)} SET DATA TYPE {self.sql_type(new)}"
-        return [f"{change} USING {self.cast(quote(column), new)}" if self.converts_on_request else change]
+        change = f"ALTER TABLE {table} ALTER COLUMN {self.quote(column)} SET DATA TYPE {self.sql_type(new)}"
+        return [
+            f"{change} USING {self.cast(self.quote(column), new)}" if self.can.converts_on_request else change
+        ]
 
     def altering(self, table: str) -> AbstractContextManager[None]:
         """Lets a table's columns change although views read them."""

@@ -19,6 +19,7 @@ from hopcat_core.sources import Rows
 from hopcat_core.sources.database import pg_reads
 from hopcat_core.sources.database.session import Batches
 from hopcat_core.warehouse.engines import pg_catalog, pg_copy, pg_views
+from hopcat_core.warehouse.engines.dialect import Abilities
 from hopcat_core.warehouse.engines.engine import Engine, Stored
 
 _WAVE_LOCK = 0x686F7063
@@ -28,9 +29,7 @@ _BLANKS = "E'" + "".join(f"\\x{code:02x}" for code in range(1, 33)) + "'"
 
 
 class PostgreSQL(Engine):
-    workers = 4
-    max_digits = None
-    has_constraints = converts_on_request = True
+    can = Abilities(workers=4, constraints=True, converts_on_request=True, max_digits=None)
     session: Session
     _in_snapshot = _writes = False
 

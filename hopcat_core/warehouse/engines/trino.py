@@ -21,6 +21,7 @@ from hopcat_core.project.variables import Variables
 from hopcat_core.sources import Rows
 from hopcat_core.sources.database.session import Batches, Name, fetched
 from hopcat_core.sources.database.trino import describe, is_plain, selected
+from hopcat_core.warehouse.engines.dialect import Abilities
 from hopcat_core.warehouse.engines.engine import Engine, Pairs, Stored, equal
 from hopcat_core.warehouse.engines.iceberg_catalog import IcebergCatalog, temporary
 from hopcat_core.warehouse.engines.postgresql import PostgreSQL
@@ -28,8 +29,7 @@ from hopcat_core.warehouse.engines.trino_sql import TrinoSql
 
 
 class Trino(TrinoSql):
-    has_views = False
-    stages_unwritten = False
+    can = Abilities(views=False, stages_unwritten=False)
 
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection)

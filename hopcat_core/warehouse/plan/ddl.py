@@ -144,7 +144,7 @@ def refuse_null_key(engine: Engine, table: Table) -> None:
 def constraints(engine: Engine, table: Table) -> list[str]:
     """The keys that the model asks for. They are built after a new table's first load, which is faster."""
     name, statements = name_of(engine, table), []
-    if not engine.has_constraints:
+    if not engine.can.constraints:
         return []
     if table.target.primary_keys and (key := table.primary_key):
         statements.append(f"ALTER TABLE {name} ADD PRIMARY KEY ({quote_all(key)})")

@@ -101,7 +101,7 @@ class Planner:
             if (above := self.plans.get(parent.id)) and (obstacle := above.obstacle):
                 return TablePlan(table, (obstacle if isinstance(obstacle, Skip) else Skip(parent.name),))
         try:
-            is_view = isinstance(table, SqlTable) and table.view and self.engine.has_views
+            is_view = isinstance(table, SqlTable) and table.view and self.engine.can.views
             if isinstance(table, SqlTable) and is_view and self.outline.lasts(table, table.query):
                 return self._view(table)
             return self._table(table)

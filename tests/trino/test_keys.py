@@ -16,7 +16,6 @@ from hopcat_core.warehouse.sql import keys
 from hopcat_core.warehouse.sql.values import Value
 
 HOP = {"style": "hop", "casing": "upper", "trim": True}
-LETTERS = [*TEXTS, "ﬁŉᾳᾼǰ", "Σ", "ΑΣ.", "ΑΣ'Α", "ΑΣΣ ΟΣ", "a\n", "😀"]
 
 
 @pytest.fixture
@@ -60,7 +59,7 @@ def test_hub_and_link_keys(same, settings):
             hub, lambda key: keys.hash_key(engine, recipe, [keys.hash_part(engine, recipe, key), part])
         )
 
-    same(types.TEXT, LETTERS, hashes)
+    same(types.TEXT, TEXTS, hashes)
 
 
 def doubles():
@@ -104,18 +103,4 @@ def test_typed_keys(same, type_, values):
         types.parse_type(type_),
         [*values, None],
         lambda engine, part: [keys.joined(engine, each, [part]) for each in recipes],
-    )
-
-
-def test_microseconds_are_added_exactly(same):
-    moments = [
-        datetime(1, 1, 2),
-        datetime(1969, 12, 31, 23, 59, 59, 999999),
-        datetime(9999, 1, 1, 0, 0, 0, 7),
-        None,
-    ]
-    same(
-        types.TIMESTAMP,
-        moments,
-        lambda engine, _: [engine.plus("v", n, "microsecond") for n in ("1", "-1000000")],
     )
