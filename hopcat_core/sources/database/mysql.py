@@ -8,7 +8,7 @@ from functools import cache
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
-from hopcat_core.base.errors import Forbidden, SourceError, SourceGone, Unreachable, require
+from hopcat_core.base.errors import require
 from hopcat_core.base.layout import Column, ForeignKey
 from hopcat_core.base.types import DataType, parse_type
 from hopcat_core.project import Connection
@@ -39,7 +39,6 @@ _PATIENCE = "SET SESSION net_write_timeout = 3600"
 _DEFINITION_CHANGED = 1412
 _DENIED = (1044, 1142, 1143)
 _GONE = (1049, 1054, 1146)
-_DROPPED = (0, 1053, 1927, 1969, 2006, 2013, 2055, 3024)
 _RESULT_TYPES = {
     1: "bigint", 2: "bigint", 3: "bigint", 8: "bigint", 9: "bigint", 13: "bigint", 4: "float", 5: "double",
     7: "timestamp(6)", 10: "date", 11: "time(6)", 12: "datetime(6)", 16: "bit", 245: "json", 255: "geometry",
@@ -177,8 +176,3 @@ class Dialect(Database):
     def advice(self, error: Exception) -> str:
         changed = error.args[:1] == (_DEFINITION_CHANGED,)
         return "It was truncated or rebuilt while its database was being read. Run again." if changed else ""
-
-    def error_kind(self, error: Exception) -> type[SourceError]:
-        code = error.args[0] if error.args else None
-        kinds = ((_DENIED, Forbidden), ((1049, 1146), SourceGone), (_DROPPED, Unreachable))
-        return next((kind for codes, kind in kinds if code in codes), SourceError)

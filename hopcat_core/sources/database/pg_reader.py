@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from hopcat_core.base.errors import require
 from hopcat_core.base.files import lock_timeout
 from hopcat_core.base.sql import literal
-from hopcat_core.project import Connection
+from hopcat_core.project.sessions.postgresql import Session
 from hopcat_core.sources.database import pg_reads
 
 if TYPE_CHECKING:
@@ -17,32 +17,27 @@ BEGIN = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 
 
 def patience() -> str:
-    """Settings for a transaction that waits for no lock for ever, and idles while other tables are read."""
-    return (
-        f"SET LOCAL lock_timeout = {lock_timeout() * 1000:.0f}; "
-        "SET LOCAL idle_in_transaction_session_timeout = 0"
-    )
+    """So that a transaction waits for no lock for ever."""
+    return f"SET LOCAL lock_timeout = {lock_timeout() * 1000:.0f}"
 
 
 class Reader(ExitStack):
     """It can read one query after another, as long as each is read to its end."""
 
-    def __init__(self, connection: Connection, snapshot: str, *, row_security: bool) -> None:
+    def __init__(self, holder: Session, snapshot: str, *, row_security: bool) -> None:
         """With `row_security` off, a policy that the snapshot did not show is an error, not a filter."""
         super().__init__()
-        self._name = connection.name
+        self._name = holder.connection.name
         self._adbc = require("adbc_driver_manager", "postgres")
         try:
             server = self.enter_context(
-                require("adbc_driver_postgresql", "postgres").connect(connection.libpq())
+                require("adbc_driver_postgresql", "postgres").connect(holder.same_server())
             )
             self._session = self.enter_context(self._adbc.AdbcConnection(server))
-            self._run(f"SET row_security = {'on' if row_security else 'off'}")
-            if connection.on_connect:
-                self._run(connection.on_connect)
-            self._run(
-                f"{BEGIN}; SET TRANSACTION SNAPSHOT {literal(snapshot)}; {patience()}; SAVEPOINT unlocked"
-            )
+            joining = f"{BEGIN}; SET TRANSACTION SNAPSHOT {literal(snapshot)}; {patience()}"
+            for command in holder.opening(joining, row_security="on" if row_security else "off"):
+                self._run(command)
+            self._run("SAVEPOINT unlocked")
         except BaseException:
             self.close()
             raise

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from hopcat_core.base.errors import Forbidden, SourceError, SourceGone, Unreachable
+from hopcat_core.base.errors import SourceError
 from hopcat_core.base.layout import Column, ForeignKey
 from hopcat_core.base.sql import literal
 from hopcat_core.base.types import TEXT, DataType, parse_type
 from hopcat_core.project import Connection
+from hopcat_core.project.sessions.postgresql import Session
 from hopcat_core.sources.database import pg_reads, pg_versions
 from hopcat_core.sources.database.pg_reader import BEGIN, Reader, patience
 from hopcat_core.sources.database.session import Batches, Database, Name, Reference, Table
@@ -68,6 +69,8 @@ class _Comparison(NamedTuple):
 class Dialect(Database):
     """This session holds the snapshot. Each read joins it, so reads can overlap or fail alone."""
 
+    session: Session
+
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection)
         self.snapshot = ""
@@ -78,7 +81,7 @@ class Dialect(Database):
         """Readers that can take another query, by whether row security is on in them."""
 
     def begin(self) -> list[str]:
-        self.db.execute(f"{BEGIN}; {patience()}")
+        self.session.begin(f"{BEGIN}; {patience()}")
         return self.query("SELECT current_schemas(false)::text[]")[0][0] or ["public"]
 
     def tables(self, schemas: Sequence[str], names: Sequence[str] | None) -> dict[Name, Table]:
@@ -174,7 +177,7 @@ class Dialect(Database):
         try:
             reader = self._idle[secured].pop()
         except IndexError:
-            reader = Reader(self.connection, self.snapshot, row_security=secured)
+            reader = Reader(self.session, self.snapshot, row_security=secured)
         try:
             yield from reader.read(sql)
         except BaseException:
@@ -202,12 +205,6 @@ class Dialect(Database):
             "If the policy is new, run again: the gate names it. To accept the policies beneath a function "
             "or a model's own query, give the connection `on_connect: SET row_security = on`."
         )
-
-    def error_kind(self, error: Exception) -> type[SourceError]:
-        state = getattr(error, "sqlstate", None) or ""
-        if state.startswith(("08", "57")) or self.db.closed or "connection" in str(error).partition("\n")[0]:
-            return Unreachable
-        return {"42501": Forbidden, "42P01": SourceGone}.get(state, SourceError)
 
     def __exit__(self, *_: object) -> None:
         for reader in (*self._idle[False], *self._idle[True]):
