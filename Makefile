@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 BENCH ?= loads harvest
 
-.PHONY: demo ui test test-slow test-trino lint bench clean
+.PHONY: demo ui test test-slow test-servers test-trino lint bench clean
 
 $(READY): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -19,10 +19,14 @@ ui: $(READY)
 	$(BIN)/hopcat -C demo dev
 
 test: $(READY)
-	$(BIN)/pytest -n 4 --dist worksteal -m "not slow"
+	$(BIN)/pytest -n 4 --dist worksteal -m "not slow and not servers"
 
 test-slow: $(READY)
 	$(BIN)/pytest -n 3 --dist worksteal -m slow
+
+# Starts MySQL, PostgreSQL, PgBouncer and Firebird on loopback. .ci/run installs them.
+test-servers: $(READY)
+	$(BIN)/pytest -n 2 --dist loadfile -m servers tests/setups
 
 # Starts a cluster, and stops it again. TESTS=tests/trino/test_demo.py runs a part.
 TESTS ?= tests/trino

@@ -53,6 +53,15 @@ def running(program, *args, log, env=(), cwd=None):
         print(log.read_text()[-3000:])
 
 
+def certificate(folder, name):
+    """A self-signed one for 127.0.0.1, which is its own authority."""
+    arguments = (
+        f"req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN={name} "
+        f"-addext subjectAltName=IP:127.0.0.1 -keyout {name}.key -out {name}.pem"
+    )
+    subprocess.run(["openssl", *arguments.split()], cwd=folder, check=True, capture_output=True)
+
+
 def graphql(port, query):
     """None while the server is starting."""
     body = json.dumps({"query": query}).encode()

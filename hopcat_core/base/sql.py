@@ -4,6 +4,11 @@ from collections.abc import Iterable
 from datetime import date, datetime
 from decimal import Decimal
 
+from hopcat_core.base.types import DataType
+
+POSTGRESQL_SYSTEM_COLUMNS = frozenset({"tableoid", "ctid", "xmin", "xmax", "cmin", "cmax"})
+"""No table there can have a column of such a name, even in quotes."""
+
 
 def quote(*parts: str | None) -> str:
     """A dotted, quoted name. Empty parts are left out."""
@@ -28,3 +33,12 @@ def literal(value: str | int | float | Decimal | date | None) -> str:
             return f"DATE '{value.isoformat()}'"
         case _:
             return str(value)
+
+
+def finite(moment: str, type_: DataType) -> str:
+    """A date or timestamp with the ends of the years 1 to 9999 for `-infinity` and `infinity`.
+
+    Only PostgreSQL and DuckDB have those values, and Arrow has not.
+    """
+    first, last = "0001-01-01", "9999-12-31" if type_.kind == "date" else "9999-12-31 23:59:59.999999"
+    return f"CASE {moment} WHEN '-infinity' THEN '{first}' WHEN 'infinity' THEN '{last}' ELSE {moment} END"

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hopcat_core.base.names import Names
+from hopcat_core.base.sql import POSTGRESQL_SYSTEM_COLUMNS
 from hopcat_core.models.generate_keys import Entity, Reference
 
 MAX_NAME_BYTES = 54
 """Leaves room, within PostgreSQL's 63, for a prefix, a number and `_hk`."""
-_STANDARD = ("load_date", "record_source")
+_STANDARD = ("load_date", "record_source", *POSTGRESQL_SYSTEM_COLUMNS)
 
 
 @dataclass
@@ -30,7 +31,7 @@ def snake_case(name: str) -> str:
 
 
 def _columns(fields: Iterable[str], reserved: Iterable[str]) -> dict[str, str]:
-    """Each stored name with its source field. One that the vault needs for itself gets a prefix."""
+    """Each stored name with its source field. One that the vault or an engine needs gets a prefix."""
     own = {*_STANDARD, *reserved}
     names = Names(own)
     return {names.claim("source_" * (snake_case(each) in own) + snake_case(each)): each for each in fields}

@@ -136,7 +136,7 @@ def test_postgresql_infinity_can_be_kept_as_text_and_money_is_a_number(home, dat
     source.sql("CREATE TABLE t (until date, price money)", "INSERT INTO t VALUES ('infinity', 1234.5)")
     crm_project(home, source.url)
     hopcat(home, "catalog", "discover", "--connection", "crm")
-    assert "holds 'infinity'" in hopcat(home, "catalog", "read", "t", exits=1)
+    assert hopcat(home, "catalog", "read", "t", "--json")[0]["until"] == "9999-12-31"
     hopcat(home, "catalog", "set", "t", "--field", "until", "--type", "text")
     assert hopcat(home, "catalog", "read", "t", "--json") == [{"until": "infinity", "price": "1234.50"}]
 

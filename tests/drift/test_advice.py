@@ -143,7 +143,7 @@ def test_a_mariadb_enum_needs_no_ddl(home, database, hopcat):
 @pytest.mark.parametrize(
     ("dialect", "type_", "value", "expected"),
     [
-        ("postgresql", "timestamp", "'infinity'", "infinity"),
+        ("postgresql", "timestamp", "'12024-01-01'", "12024-01-01 00:00:00"),
         ("mysql", "time", "'100:00:00'", "100:00:00"),
         ("sqlite", "integer", "'n/a'", "n/a"),
     ],

@@ -3,13 +3,12 @@
 import json
 import os
 import shutil
-import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
-from servers import eventually, free_port, running
+from servers import certificate, eventually, free_port, running
 from sources.helpers import rows
 from support import crm_project
 
@@ -139,15 +138,6 @@ def test_trinos_options_are_sent_or_refused():
     ):
         with pytest.raises(ProjectError, match=message):
             connection(f"{url}?{options}").connect()
-
-
-def certificate(folder, name):
-    """A self-signed one for 127.0.0.1, which is its own authority."""
-    arguments = (
-        f"req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN={name} "
-        f"-addext subjectAltName=IP:127.0.0.1 -keyout {name}.key -out {name}.pem"
-    )
-    subprocess.run(["openssl", *arguments.split()], cwd=folder, check=True, capture_output=True)
 
 
 def test_mysql_checks_the_authority_that_its_url_names(home, database):

@@ -121,7 +121,7 @@ def test_values_arrive_exactly(crm, dialect):
     ("dialect", "type_", "value"),
     [
         ("postgresql", "numeric(5,2)", "NaN"),
-        ("postgresql", "timestamp", "infinity"),
+        ("postgresql", "timestamp", "12024-01-01"),
         ("mysql", "date", "0000-00-00"),
         ("sqlite", "integer", "abc"),
         ("sqlite", "decimal(10,2)", "1.234"),
@@ -133,7 +133,7 @@ def test_a_value_that_would_be_lost_is_refused(crm, dialect, type_, value):
     _, project, records = crm(
         dialect, *lenient, f"CREATE TABLE t (v {type_})", f"INSERT INTO t VALUES ('{value}')"
     )
-    with pytest.raises(SourceError, match=f"t: the column v holds '{value.replace('infinity', '.*')}'"):
+    with pytest.raises(SourceError, match=f"t: the column v holds '{value.replace('12024-01-01', '.*')}'"):
         rows(project, records["t"])
 
 

@@ -4,6 +4,7 @@
 
 The command finds the cluster in HOPCAT_TEST_TRINO and the nodes' process ids in HOPCAT_TEST_TRINO_PIDS.
 HOPCAT_TRINO_HOME names a conda-forge environment with trino-server; micromamba makes it if it is missing.
+With HOPCAT_TRINO_WORKERS=0 the coordinator works alone, which does for all but the test of a lost worker.
 """
 
 import os
@@ -23,6 +24,7 @@ import requests
 import trino
 
 HOME = Path(os.environ.get("HOPCAT_TRINO_HOME", "~/.cache/hopcat/trino")).expanduser()
+WORKERS = int(os.environ.get("HOPCAT_TRINO_WORKERS", "2"))
 SERVER = HOME / "opt/trino-server"
 JVM = [
     "-Xmx2G", "-Xss2M", "-XX:+UseSerialGC", "-Xmn400M", "-XX:+ExitOnOutOfMemoryError",
@@ -47,7 +49,11 @@ memory.heap-headroom-per-node=400MB
 query.remote-task.max-error-duration=20s
 task.concurrency=2
 """
-COORDINATOR = "node-scheduler.include-coordinator=false\nquery.max-history=50\nquery.min-expire-age=2m\n"
+COORDINATOR = f"""
+node-scheduler.include-coordinator={"false" if WORKERS else "true"}
+query.max-history=50
+query.min-expire-age=2m
+"""
 LAKE = """
 connector.name=iceberg
 iceberg.catalog.type=jdbc
@@ -120,7 +126,7 @@ def wait_for_workers(root, port, nodes):
             cursor = trino.dbapi.connect("127.0.0.1", port, "hopcat", max_attempts=1).cursor()
             if cursor.execute(
                 "SELECT count(*) FROM system.runtime.nodes WHERE state = 'active'"
-            ).fetchall() == [[3]]:
+            ).fetchall() == [[len(nodes)]]:
                 return
         time.sleep(1)
     sys.exit("Trino did not start.\n" + "\n".join(log.read_text()[-3000:] for log in root.glob("*/log")))
@@ -143,8 +149,8 @@ def cluster():
         lake = LAKE.format(url=url, port=url.port or 5432, password=url.password or "unused", root=root)
         (root / "catalog/lake.properties").write_text(lake)
         (root / "catalog/memory.properties").write_text("connector.name=memory")
-        ports = free_ports(3)
-        names = ("coordinator", "worker-1", "worker-2")
+        ports = free_ports(1 + WORKERS)
+        names = ("coordinator", *(f"worker-{number + 1}" for number in range(WORKERS)))
         nodes = [stack.enter_context(node(root, *each, ports[0])) for each in zip(names, ports, strict=True)]
         wait_for_workers(root, ports[0], nodes)
         setting = f"iceberg_catalog={quote(catalog, safe='')}"

@@ -3,6 +3,7 @@
 import re
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import duckdb
@@ -15,6 +16,17 @@ from hopcat_core.project.sessions.session import Cause, SqlSession
 
 _IN_USE = re.compile("Could not set lock|File is already open|being used by another process")
 """As DuckDB says it on POSIX, and on Windows."""
+_STORAGE = {"storage_compatibility_version": "v1.4.0"}
+"""A new file gets this format, so that tools which are built on DuckDB 1.4 open it."""
+
+
+def unambiguous(connection: Connection, schema: str, *rest: str) -> tuple[str, ...]:
+    """The parts of a name. DuckDB names a database after its file, and then cannot tell `vault.hub` in
+    vault.duckdb from a table of the schema `vault`, unless the name says both."""
+    database = Path(connection.database).name.lstrip(".").partition(".")[0]
+    if schema.lower() == database.lower() and database.lower() not in ("main", "temp", "system"):
+        return database, schema, *rest
+    return schema, *rest
 
 
 class Session(SqlSession):
@@ -24,6 +36,8 @@ class Session(SqlSession):
         deadline = time.monotonic() + (lock_timeout() if write else connection.timeout)
         while True:
             try:
+                if write and connection.database != ":memory:" and not Path(connection.database).exists():
+                    duckdb.connect(connection.database, config=_STORAGE | config).close()
                 return duckdb.connect(connection.database, read_only=not write, config=config)
             except duckdb.ConnectionException:
                 if write:
@@ -42,8 +56,13 @@ class Session(SqlSession):
     def _set_up(self) -> None:
         self.run("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         with suppress(duckdb.CatalogException):  # a warehouse's schema is made by its first load
-            self.run(f"SET search_path = {literal(quote(self.connection.schema or 'main') + ',main')}")
+            self.use_schema()
         super()._set_up()
+
+    def use_schema(self) -> None:
+        """Look for bare names in the connection's schema first."""
+        schema = quote(*unambiguous(self.connection, self.connection.schema or "main"))
+        self.run(f"SET search_path = {literal(schema + ',main')}")
 
     def _cursor(self) -> Any:
         return self.driver  # what DuckDB calls a cursor is another session

@@ -121,7 +121,7 @@ class Session(SqlSession):
         try:
             yield
         except Exception:
-            self.run("ROLLBACK TO hopcat")
+            self.run("ROLLBACK TO hopcat; RELEASE hopcat")
             raise
         if self._in_transaction():
             self.run("RELEASE hopcat")

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 
 from hopcat_core.base.layout import Column, ForeignKey
-from hopcat_core.base.sql import quote
+from hopcat_core.base.sql import finite, quote
 from hopcat_core.base.types import parse_type
 from hopcat_core.project.sessions import open_session
+from hopcat_core.project.sessions.duckdb import unambiguous
 from hopcat_core.sources.database.session import Batches, Database, Name, Table
 
 _COLUMNS = """
@@ -24,6 +25,8 @@ WHERE database_name = current_database() AND constraint_type IN ('PRIMARY KEY', 
 def selected(column: Column) -> str:
     """As text where Arrow would not hold the values whole."""
     type_ = column.type
+    if type_.kind == "date" or (type_.kind == "timestamp" and type_.size == 6):
+        return finite(quote(column.name), type_)
     as_text = type_.kind == "other" or column.native == "HUGEINT" or (type_.kind == "time" and type_.zoned)
     return f"{quote(column.name)}::VARCHAR" if as_text else quote(column.name)
 
@@ -31,6 +34,9 @@ def selected(column: Column) -> str:
 class Dialect(Database):
     def begin(self) -> list[str]:
         return [self.query("SELECT current_schema()")[0][0]]
+
+    def quote(self, *parts: str) -> str:
+        return quote(*unambiguous(self.connection, *parts)) if len(parts) == 2 else quote(*parts)
 
     def tables(self, schemas: Sequence[str], names: Sequence[str] | None) -> dict[Name, Table]:
         tables: dict[Name, Table] = defaultdict(Table)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from hopcat_core.base.errors import SourceError
 from hopcat_core.base.layout import Column, ForeignKey
-from hopcat_core.base.sql import literal
+from hopcat_core.base.sql import finite, literal
 from hopcat_core.base.types import TEXT, DataType, parse_type
 from hopcat_core.project import Connection
 from hopcat_core.project.sessions.postgresql import Session
@@ -145,6 +145,8 @@ class Dialect(Database):
         type_ = column.type
         if column.native == "money":
             return f"{self.quote(column.name)}::numeric::text"
+        if type_.kind in ("date", "timestamp"):
+            return finite(f"{self.quote(column.name)}::{column.native}", type_)
         as_text = type_.kind in ("decimal", "uuid", "json", "other") or (type_.kind == "time" and type_.zoned)
         as_text |= type_.kind == "text"  # which drops the padding of char(n), as PostgreSQL's comparisons do
         return f"{self.quote(column.name)}::{'text' if as_text else column.native}"

@@ -32,6 +32,8 @@ class Abilities:
     """Whether a column changes kind only if the ALTER says how."""
     max_digits: int | None = 38
     """Of a decimal; None for no limit."""
+    reserved_columns: frozenset[str] = frozenset()
+    """Names that no column can have."""
 
 
 class Dialect(ABC):

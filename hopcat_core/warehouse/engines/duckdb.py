@@ -15,7 +15,7 @@ from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.sql import literal, quote
 from hopcat_core.base.types import DataType, parse_type
 from hopcat_core.models.vault import Algorithm
-from hopcat_core.project.sessions import open_session
+from hopcat_core.project.sessions.duckdb import Session, unambiguous
 from hopcat_core.sources import Rows
 from hopcat_core.sources.database.duckdb import selected
 from hopcat_core.sources.database.session import Batches
@@ -30,6 +30,7 @@ _CREATE_VIEW = re.compile(r'^CREATE VIEW (?:"[^"]*"|[^"])+? AS ')
 
 
 class DuckDB(Engine):
+    session: Session
     _epoch: str | None = None
     _functions: frozenset[str] = frozenset()
 
@@ -40,15 +41,15 @@ class DuckDB(Engine):
             if write and self.locks:
                 stack.enter_context(locked(Path(f"{path}.lock"), f"The warehouse {path}"))
             if write or path.exists():
-                self.session = open_session(self.connection, write=write)
+                self.session = Session.open(self.connection, write=write)
             else:  # to a reader, a warehouse that does not exist yet is an empty one
-                self.session = open_session(replace(self.connection, database=":memory:"), write=True)
+                self.session = Session.open(replace(self.connection, database=":memory:"), write=True)
             stack.callback(self.session.close)
             self._lookups = stack.enter_context(self.session.driver.cursor())
             self._look("SET preserve_insertion_order = false")
             if write and (schema := self.connection.schema):
                 self.ensure_schema(schema)
-                self._look(f"SET search_path = {literal(quote(schema) + ',main')}")
+                self.session.use_schema()
             if write and self.locks:
                 stack.enter_context(self._sealed(path))
             yield
@@ -126,6 +127,12 @@ class DuckDB(Engine):
         # Nobody else can write while the file is open, and one failed read must not undo the others.
         return ExitStack() if snapshot else super().transaction()
 
+    def table(self, schema: str, name: str) -> str:
+        return quote(*unambiguous(self.connection, schema or self.connection.schema, name))
+
+    def _schema_name(self, schema: str) -> str:
+        return quote(*unambiguous(self.connection, schema))
+
     def stored(self, schema: str, name: str) -> Stored | None:
         import duckdb
 
@@ -150,10 +157,10 @@ class DuckDB(Engine):
               AND table_oid IN (SELECT table_oid FROM duckdb_tables() WHERE NOT has_primary_key)
             GROUP BY ALL"""
         )
-        tables = {quote(schema, name): Stored(_layout(columns)) for schema, name, columns in found}
+        tables = {self.table(schema, name): Stored(_layout(columns)) for schema, name, columns in found}
         if not self.connection.schema:
             tables |= {
-                quote(name): tables[quote(schema, name)] for schema, name, _ in found if schema == "main"
+                quote(name): tables[self.table(schema, name)] for schema, name, _ in found if schema == "main"
             }
         return tables
 

@@ -293,7 +293,10 @@ class Engine(Dialect):
     def ensure_schema(self, schema: str) -> None:
         known = f"SELECT 1 FROM information_schema.schemata WHERE schema_name = {self.literal(schema)}"
         if schema and not self._ask(known):
-            self.execute(f"CREATE SCHEMA IF NOT EXISTS {self.quote(schema)}")
+            self.execute(f"CREATE SCHEMA IF NOT EXISTS {self._schema_name(schema)}")
+
+    def _schema_name(self, schema: str) -> str:
+        return self.quote(schema)
 
     def widening(self, table: str, column: str, old: DataType, new: DataType) -> list[str]:
         """The statements that change a column's type."""

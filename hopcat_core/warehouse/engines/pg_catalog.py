@@ -29,6 +29,16 @@ HAS_INDEX = """
 SELECT 1 FROM pg_index JOIN pg_class c ON c.oid = indexrelid
 WHERE indrelid = to_regclass({table}) AND c.relname = {name}"""
 
+PUBLISHES = "SELECT 1 FROM pg_publication WHERE pubupdate OR pubdelete"
+
+# PostgreSQL refuses to update or delete the rows of these tables. Each comes with its schema and name.
+UNIDENTIFIED = """
+SELECT DISTINCT n.nspname, c.relname, n.nspname = current_schema()
+FROM pg_publication p CROSS JOIN pg_get_publication_tables(CAST(p.pubname AS text)) t
+JOIN pg_class c ON c.oid = t.relid JOIN pg_namespace n ON n.oid = c.relnamespace
+WHERE (p.pubupdate OR p.pubdelete) AND c.relreplident = 'd' AND pg_has_role(c.relowner, 'USAGE')
+  AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary)"""
+
 LOCK_HOLDER = """
 SELECT application_name FROM pg_locks l JOIN pg_stat_activity USING (pid)
 WHERE locktype = 'advisory' AND granted AND objid = {lock}

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from hopcat_core.base.errors import BadValue
 from hopcat_core.base.layout import Column
+from hopcat_core.base.sql import finite
 from hopcat_core.sources import Rows
 from hopcat_core.sources.database.session import Batches
 
@@ -34,10 +35,7 @@ def copy_in(driver: Any, table: str, rows: Rows, origin: str) -> int:
 def copy_out(driver: Any, query: str, columns: Sequence[Column]) -> Batches:
     """Binary columns come as bytes, and all others as text."""
     places = [f"c{place}" for place in range(len(columns))]
-    values = ", ".join(
-        f"encode({name}, 'hex')" if column.type.kind == "binary" else name
-        for name, column in zip(places, columns, strict=True)
-    )
+    values = ", ".join(map(_sent, places, columns))
     selected = f"SELECT {values} FROM (\n{query}\n) AS q ({', '.join(places)})"
     with driver.cursor().copy(f"COPY ({selected}) TO STDOUT (FORMAT csv)") as copy:
         lines = bytearray()
@@ -48,6 +46,12 @@ def copy_out(driver: Any, query: str, columns: Sequence[Column]) -> Batches:
                 lines = bytearray()
     if lines:
         yield from _parsed(lines, columns)
+
+
+def _sent(name: str, column: Column) -> str:
+    if column.type.kind in ("date", "timestamp"):
+        return finite(name, column.type)
+    return f"encode({name}, 'hex')" if column.type.kind == "binary" else name
 
 
 def _parsed(lines: bytearray, columns: Sequence[Column]) -> "list[pa.RecordBatch]":

@@ -8,7 +8,7 @@ from hopcat_core.base.errors import HopcatError, LoadError
 from hopcat_core.base.files import lock_timeout, this_process
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.signature import signature
-from hopcat_core.base.sql import literal, quote
+from hopcat_core.base.sql import POSTGRESQL_SYSTEM_COLUMNS, literal, quote
 from hopcat_core.base.text import one_line
 from hopcat_core.base.types import DataType, parse_type
 from hopcat_core.models.vault import Algorithm
@@ -25,13 +25,20 @@ from hopcat_core.warehouse.engines.engine import Engine, Stored
 _WAVE_LOCK = 0x686F7063
 _WORKER_LOCK = _WAVE_LOCK + 1
 _SHARED_TABLE_LOCK = _WAVE_LOCK + 2
+_WRONG_STATE = "55000"
 _BLANKS = "E'" + "".join(f"\\x{code:02x}" for code in range(1, 33)) + "'"
 
 
 class PostgreSQL(Engine):
-    can = Abilities(workers=4, constraints=True, converts_on_request=True, max_digits=None)
+    can = Abilities(
+        workers=4,
+        constraints=True,
+        converts_on_request=True,
+        max_digits=None,
+        reserved_columns=POSTGRESQL_SYSTEM_COLUMNS,
+    )
     session: Session
-    _in_snapshot = _writes = False
+    _in_snapshot = _writes = _publishes = False
 
     def _set_up(self, write: bool) -> None:
         self._writes = write
@@ -57,6 +64,8 @@ class PostgreSQL(Engine):
                     self._lock()
                 self.ensure_schema(self.connection.schema)
                 self._drop_staged()
+                self._publishes = bool(self._ask(pg_catalog.PUBLISHES))
+                self._identify_rows(lambda _, name, is_here: is_here and name.startswith("hopcat_"))
             try:
                 yield
             finally:
@@ -87,6 +96,7 @@ class PostgreSQL(Engine):
             other.session = self.session.another()
         with closing(other.session):
             other._set_up(write=True)
+            other._publishes = self._publishes
             other._look(f"SELECT pg_advisory_lock_shared({_WORKER_LOCK})")
             yield other
 
@@ -112,6 +122,32 @@ class PostgreSQL(Engine):
     def _send(self, sql: str) -> Result:
         with self._alone():
             return super()._send(sql)
+
+    def _run(self, sql: str) -> Result:
+        """A published table gets a replica identity when a statement first fails for want of one."""
+        if not self._publishes:
+            return super()._run(sql)
+        try:
+            with self._errors(), self.session.recoverable():
+                return super()._run(sql)
+        except LoadError as error:
+            message = str(error)
+
+            def is_at_fault(schema: str, name: str, is_here: bool) -> bool:
+                return name in message and quote("" if is_here else schema, name) in sql
+
+            lacks_identity = getattr(error.__context__, "sqlstate", "") == _WRONG_STATE
+            if not (lacks_identity and self._identify_rows(is_at_fault)):
+                raise
+        return super()._run(sql)
+
+    def _identify_rows(self, chosen: Callable[[str, str, bool], bool]) -> bool:
+        """Let subscribers find the chosen tables' rows by all their columns. False if there are none."""
+        lacking = self._ask(pg_catalog.UNIDENTIFIED) if self._publishes else []
+        tables = [quote(schema, name) for schema, name, is_here in lacking if chosen(schema, name, is_here)]
+        for table in tables:
+            self._look(f"ALTER TABLE {table} REPLICA IDENTITY FULL")
+        return bool(tables)
 
     def _alone(self) -> AbstractContextManager[object]:
         """Within a snapshot, one source's failure leaves the others readable."""
@@ -197,13 +233,12 @@ class PostgreSQL(Engine):
     def define_view(self, view: str, query: str) -> None:
         before = pg_views.view_named(self._ask, view)
         with_options = view + (before.options if before else "")  # replacing a view resets them
-        self._run("SAVEPOINT hopcat_view")
         try:
-            super().define_view(with_options, query)
+            with self._errors(), self.session.recoverable():
+                super().define_view(with_options, query)
         except LoadError:  # PostgreSQL replaces a view only if its columns stay
             if before is None:
                 raise
-            self._run("ROLLBACK TO hopcat_view")
             with self._without(pg_views.views_above(self._ask, view), view):
                 super().define_view(with_options, query)
             self._run(pg_views.refit(self._ask, before))
@@ -273,9 +308,10 @@ class PostgreSQL(Engine):
     def case(self, text: str, upper: bool) -> str:
         name = "upper" if upper else "lower"
         ascii_, other = (
-            f'{name}(({text}) COLLATE {quote(each)}) COLLATE "default"' for each in ("C", "und-x-icu")
+            f'{name}(({text}) COLLATE {quote(rules)}) COLLATE "default"' for rules in ("C", "und-x-icu")
         )
-        return f"CASE WHEN octet_length({text}) = length({text}) THEN {ascii_} ELSE {other} END"
+        size = f"octet_length({text if self._is_utf8() else _utf8(text)})"
+        return f"CASE WHEN {size} = length({text}) THEN {ascii_} ELSE {other} END"
 
     def trim(self, text: str) -> str:
         return f"btrim({text}, {_BLANKS})"

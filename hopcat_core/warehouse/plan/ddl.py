@@ -77,6 +77,11 @@ def changes(
 ) -> tuple[list[Ddl], Layout]:
     """The steps that are needed, and the table's columns once they have run."""
     columns = [Column(c.name, engine.storable(c.type, native=_from_sql(c))) for c in wanted]
+    if reserved := next((c.name for c in wanted if c.name in engine.can.reserved_columns), None):
+        raise LoadError(
+            f"'{engine.connection.name}' keeps the column name {reserved} for itself. Give it another "
+            f"name in the model, as in `attributes: [{{source_{reserved}: {reserved}}}]`."
+        )
     if stored is None:
         hashes = frozenset(column.name for column in wanted if _is_hash(table, column))
         return [Create(tuple(columns), hashes)], Layout(tuple(columns))

@@ -177,8 +177,9 @@ def identity(engine: Engine, recipe: Recipe, values: Sequence[Value]) -> str:
     """Text that differs exactly when the parts do, after the recipe's trimming and casing."""
     if recipe.style == "hop":  # Hop does not tell empty text from NULL
         values = [v._replace(sql=f"nullif({v.sql}, '')") if v.type.kind == "text" else v for v in values]
-    plain = Recipe(casing=recipe.casing, trim=recipe.trim, delimiter=",", null="∅")
-    return f"coalesce({joined(engine, plain, [Part(value) for value in values])}, '∅')"
+    null = "~" if "?" in recipe.null else "?"  # ASCII, which a warehouse in any encoding has
+    plain = Recipe(casing=recipe.casing, trim=recipe.trim, delimiter=",", null=null)
+    return f"coalesce({joined(engine, plain, [Part(value) for value in values])}, '{null}')"
 
 
 def can_collide(recipe: Recipe, parts: Sequence[Part]) -> bool:
