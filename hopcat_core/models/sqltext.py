@@ -16,9 +16,17 @@ _VOLATILE = (
 )
 
 
+@cache
 def sqlglot_dialect(name: str) -> str:
-    """sqlglot's name for a connection's dialect."""
-    return _SQLGLOT_DIALECTS.get(name, name)
+    """sqlglot's name for a connection's dialect. One that only SQLAlchemy knows is read as standard SQL."""
+    from importlib.metadata import entry_points
+
+    import sqlglot
+
+    own = _SQLGLOT_DIALECTS.get(name, name)
+    if sqlglot.Dialect.get(own) is None and entry_points(group="sqlalchemy.dialects", name=name):
+        return ""
+    return own
 
 
 @cache

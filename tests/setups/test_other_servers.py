@@ -18,7 +18,7 @@ def test_mysql_loads_with_a_password_and_only_select(mysql, database, home, hopc
     monkeypatch.setenv("HOPCAT_TEST_MYSQL", mysql)
     source, warehouse = database("mysql"), database("duckdb")
     source.sql(
-        *TABLES,
+        *(statement.replace("timestamp", "datetime") for statement in TABLES),
         "CREATE USER reader IDENTIFIED BY 'a-test-password'",
         f"GRANT SELECT ON {source.connection.database}.* TO reader",
         "SET GLOBAL sql_select_limit = 1",
@@ -35,8 +35,7 @@ def test_firebird_loads_and_is_measured(database, home, hopcat):
         assert len(hopcat(home, "catalog", "read", "customer", "--limit", 1, "--json")) == 1
         config = yaml.safe_load((home / "hopcat.yaml").read_text())
         [group] = config["groups"].values()
-        group["quality"] = {
-            "customer": [{"name": "dated", "sql": "SELECT id FROM customer WHERE since IS NULL"}]
-        }
+        rule = {"name": "dated", "sql": "SELECT id FROM customer WHERE since IS NULL"}
+        group["quality"] = {"sources": {"customer": [rule, {"not_null": ["name"]}]}}
         (home / "hopcat.yaml").write_text(yaml.safe_dump(config))
         assert "its query returns 1 row" in hopcat(home, "quality", exits=1)

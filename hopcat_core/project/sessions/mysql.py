@@ -13,7 +13,7 @@ from hopcat_core.project.sessions.session import Cause, SqlSession
 # default for sql_select_limit would cut a result short without a word. Only MariaDB reads the last part.
 _SETTINGS = """
 SET time_zone = '+00:00', sql_select_limit = 18446744073709551615,
-    wait_timeout = greatest(@@wait_timeout, 86400), net_write_timeout = greatest(@@net_write_timeout, 3600)
+    wait_timeout = 86400, net_write_timeout = 3600
     /*M!100300 , idle_transaction_timeout = 0, idle_readonly_transaction_timeout = 0 */
 """
 _CODES = {
