@@ -7,7 +7,8 @@ from pathlib import Path
 
 from hopcat_core import open_project
 from hopcat_core.base.files import as_json
-from hopcat_core.catalog import layout_of, open_catalog, with_layout
+from hopcat_core.catalog import open_catalog
+from hopcat_core.catalog.stored import record_of
 from hopcat_core.definitions import OutputOptions
 from hopcat_core.definitions.exchange import import_file
 
@@ -30,11 +31,8 @@ def measure(home: Path, tables: int) -> dict[str, float]:
         "import again": seconds(lambda: import_file(project, path, OutputOptions())),
         "read": seconds(open_catalog(project).records),
     }
-    records = open_catalog(project).records()
-    layouts = [layout_of(record) for record in records]
+    records = list(map(record_of, open_catalog(project).records()))
     return times | {
-        "layout_of": seconds(lambda: list(map(layout_of, records))),
-        "with_layout": seconds(lambda: list(map(with_layout, records, layouts))),
         "plain writes": seconds(lambda: [(home / r.name).write_bytes(as_json(r)) for r in records]),
     }
 

@@ -25,14 +25,14 @@ class DoubtfulLoadDate(HopcatError):
 
 def check_connections(models: ModelSet) -> None:
     """Raise now for a connection that is unknown or lacks a variable."""
-    records = (record for record in models.sources.values() if record.source.source_type == "DATABASE")
-    names = {record.physical_table.database_meta_name for record in records if record.physical_table}
+
+    names = {contract.table.connection for contract in models.sources.values()} - {""}
     for name in filter(None, names | {table.target.connection for table in models.tables}):
         models.project.connection(name)
 
 
 def check_confirmed(groups: Sequence[ModelSet], confirm: Sequence[str]) -> None:
-    known = [record.name for models in groups for record in models.sources.values()]
+    known = [contract.name for models in groups for contract in models.sources.values()]
     for name in confirm:
         if spelling(name, known) is None:
             raise ProjectError(f"Cannot confirm an {unknown('source', name, known)}")

@@ -15,7 +15,6 @@ import msgspec
 from hopcat_core import sources
 from hopcat_core.base.errors import HopcatError, ProjectError, SourceError
 from hopcat_core.base.text import counted, first_few, when
-from hopcat_core.catalog import layout_of
 from hopcat_core.models import ModelSet
 from hopcat_core.ops import Ops, given_or_open, loads
 from hopcat_core.warehouse.journal.entries import Appended, Changed, Entry, Filled, JournalLoad, Viewed
@@ -195,17 +194,17 @@ class _Undoing:
                 files.setdefault(source, {}).update(entry.files)
         for name, taken in files.items():
             try:
-                record = self.models.contracts.record(name)
+                contract = self.models.contracts[name]
                 with sources.Session(self.models.project) as session:
                     there = (
-                        sources.read(session, record, layout_of(record).names[:1]).deliveries if taken else {}
+                        sources.read(session, contract, contract.layout.names[:1]).deliveries if taken else {}
                     )
             except (ProjectError, SourceError) as error:
                 yield f"{name} cannot be read now, so what it delivered may be gone: {error}"
                 continue
             if gone := [file for file, digest in taken.items() if there.get(file) != digest]:
                 yield f"{name} no longer has {', '.join(gone)} as it was loaded."
-            elif not taken and not record.is_snapshot:
+            elif not taken and not contract.is_snapshot:
                 yield f"{name} delivers only changes. Those that it no longer holds will not come again."
             elif not taken and len(self.loads) > 1:
                 yield f"{name} gives only its present state, and not those of the loads in between."

@@ -329,7 +329,7 @@ def run_parts(
     harvest_options, gate_options = harvest_options or HarvestOptions(), gate_options or GateOptions()
     waves = []
     for part in parts:
-        names = [record.name for record in part.models.sources.values()]
+        names = [contract.name for contract in part.models.sources.values()]
         confirm = tuple(name for name in options.confirm if spelling(name, names))
         wave = Wave(
             part.models,
@@ -363,7 +363,9 @@ def _checks_alone(part: Part, wave: Wave) -> Iterator[Event]:
         yield gate(part.models, wave.gate_options, ops=wave.ops, discover=wave.discover)
     for side in get_args(Side) if part.measure else ():
         wanted = set(part.measure)
-        if names := [subject.record.name for subject in subjects(part.models, side) if subject.key in wanted]:
+        if names := [
+            subject.contract.name for subject in subjects(part.models, side) if subject.key in wanted
+        ]:
             yield measure(part.models, side, only=names, ops=wave.ops, ad_hoc=True)
 
 

@@ -13,7 +13,7 @@ from msgspec import structs
 from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.base.names import spelling
 from hopcat_core.base.yamlfile import Document, read_yaml
-from hopcat_core.catalog import Record, open_catalog, registered_models
+from hopcat_core.catalog import Contract, open_catalog, registered_models
 from hopcat_core.models import Layer, Model, ModelSet, Table
 from hopcat_core.models.modelset import Contracts, model_path
 from hopcat_core.models.scope import Scope
@@ -140,7 +140,7 @@ def load_models(project: Project, name: str, group: Group, *, catalog: str | Non
     return _loaded(name, group, _Shelf(project, catalog or group.catalog))
 
 
-def reloaded(models: ModelSet, proposed: Iterable[Record]) -> ModelSet:
+def reloaded(models: ModelSet, proposed: Iterable[Contract]) -> ModelSet:
     """The same models, read again as if the catalog had these contracts."""
     project = models.project
     catalogs = {open_catalog(project, model.catalog).name for model in models.models}
@@ -161,9 +161,9 @@ def _loaded(name: str, group: Group, shelf: "_Shelf") -> ModelSet:
 class _Shelf:
     """Reads model files. `chosen` is the catalog that overrides those which the models name."""
 
-    def __init__(self, project: Project, chosen: str, proposed: Iterable[Record] = ()) -> None:
+    def __init__(self, project: Project, chosen: str, proposed: Iterable[Contract] = ()) -> None:
         self.project, self.chosen = project, chosen
-        self._proposed = {record.key: record for record in proposed}
+        self._proposed = {contract.key: contract for contract in proposed}
         self.opened = {"": self._contracts_of(chosen)}
         self._library: Library | None = None
 
@@ -190,9 +190,8 @@ class _Shelf:
     def published(self, model: str, scope: Scope) -> None:
         """Offer the tables of a model outside the group, which the registry knows from its last load."""
         project = self.project
-        records = (record for name in project.catalog_names for record in registered_models(project, name))
-        origins = (each.origin for each in records if each.name.casefold() == model.casefold())
-        for path in {project.path(o.model_filename) for o in origins if o and o.model_filename}:
+        known = (entry for name in project.catalog_names for entry in registered_models(project, name))
+        for path in {project.path(file) for name, file in known if name.casefold() == model.casefold()}:
             self.offer(path, layer_of(path), scope)
 
 

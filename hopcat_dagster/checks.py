@@ -72,10 +72,10 @@ class Checks:
         paragraphs = [markdown.escape(f"{table.reason} {table.cause}"), self._ways(ways)]
         check = {"drift": GATE_CHECK, "quality": QUALITY_CHECK, "content": CONTENT_CHECK}.get(table.held_by)
         sources = {fix.source for fix in table.fixes if fix.source}
-        for key, record in self.graph.groups[table.group].contracts.items() if check and sources else ():
-            if record.name in sources:
+        for key, contract in self.graph.groups[table.group].contracts.items() if check and sources else ():
+            if contract.name in sources:
                 page = check_page(dg.AssetCheckKey(key, str(check)))
-                paragraphs.append(link(f"All that is open in {record.name}", page))
+                paragraphs.append(link(f"All that is open in {contract.name}", page))
         return paragraphs
 
     def what_to_do(self, issues: Iterable[Issue]) -> str:

@@ -31,7 +31,7 @@ def discovery_asset(
         project, catalog = hopcat_catalog.project(), hopcat_catalog.catalog
         with plain_errors():
             if definition.connection and not definition.table:
-                records = definitions.discover_tables(
+                contracts = definitions.discover_tables(
                     project,
                     definition.connection,
                     schema=definition.schema,
@@ -40,8 +40,8 @@ def discovery_asset(
                     settings=definition,
                 )
             else:
-                records = [definitions.discover_source(project, definition, catalog=catalog)]
-        return _written([record.key for record in records])
+                contracts = [definitions.discover_source(project, definition, catalog=catalog)]
+        return _written([contract.key for contract in contracts])
 
     asset: dg.AssetsDefinition = dg.asset(name=name, **asset_options)(discover)
     return asset

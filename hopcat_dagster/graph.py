@@ -10,7 +10,7 @@ from typing import get_args
 import dagster as dg
 
 from hopcat_core.base.errors import HopcatError
-from hopcat_core.catalog import Record, open_catalog
+from hopcat_core.catalog import Contract, open_catalog
 from hopcat_core.lineage import Lineage, build_lineage
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.quality import Side, subjects
@@ -50,8 +50,8 @@ class GroupAssets:
         return dg.AssetKey([self.slug, "warehouse"])
 
     @cached_property
-    def contracts(self) -> dict[dg.AssetKey, Record]:
-        return {self.keys[key]: record for key, record in self.models.sources.items()}
+    def contracts(self) -> dict[dg.AssetKey, Contract]:
+        return {self.keys[key]: contract for key, contract in self.models.sources.items()}
 
     @cached_property
     def tables(self) -> dict[dg.AssetKey, Table]:
@@ -89,26 +89,26 @@ class Graph:
                 if not skip_broken:
                     raise
                 self.broken[name] = error
-        records = {
-            key: record for group in self.groups.values() for key, record in group.models.sources.items()
+        contracts = {
+            key: contract for group in self.groups.values() for key, contract in group.models.sources.items()
         }
-        records |= {
+        contracts |= {
             each.key: each
             for each in open_catalog(project, catalog.catalog).sources()
-            if each.key not in records
+            if each.key not in contracts
         }
-        keys = {key: self._key("contract", record.name) for key, record in sorted(records.items())}
+        keys = {key: self._key("contract", contract.name) for key, contract in sorted(contracts.items())}
         self.contract_keys = keys
         """By record key."""
-        self.contracts = {keys[key]: record for key, record in records.items()}
+        self.contracts = {keys[key]: contract for key, contract in contracts.items()}
         self.sources: dict[dg.AssetKey, dg.AssetKey] = {}
         """For each contract, the asset of what it describes."""
         places: dict[tuple[str, ...], dg.AssetKey] = {}
-        for key, record in self.contracts.items():
-            place = _place(record)
-            if record.name not in upstream and place not in places:
+        for key, contract in self.contracts.items():
+            place = _place(contract)
+            if contract.name not in upstream and place not in places:
                 places[place] = self._key("source", place[-1])
-            self.sources[key] = upstream.get(record.name) or places[place]
+            self.sources[key] = upstream.get(contract.name) or places[place]
         self.own_sources = set(places.values())
 
         tables: dict[tuple[str, str], dg.AssetKey] = {}
@@ -162,8 +162,8 @@ class Graph:
             return list(self.groups.values())
 
 
-def _place(record: Record) -> tuple[str, ...]:
+def _place(contract: Contract) -> tuple[str, ...]:
     """Equal for two contracts on one table. The UI shows only a key's last part, so that is its name."""
-    if (table := record.physical_table) and table.table_name and record.source.source_type == "DATABASE":
-        return table.database_meta_name or "", table.schema_name or "", table.table_name
-    return (record.name,)
+    if (at := contract.table).table:
+        return at.connection, at.schema, at.table
+    return (contract.name,)

@@ -14,7 +14,7 @@ import dagster as dg
 from hopcat_core.base import markdown
 from hopcat_core.base.report import Section
 from hopcat_core.base.text import when
-from hopcat_core.catalog import layout_of, open_catalog
+from hopcat_core.catalog import open_catalog
 from hopcat_core.harvest import timeline
 from hopcat_core.harvest.compare import contract_fingerprint
 from hopcat_core.harvest.history import Episode
@@ -59,13 +59,13 @@ class Mirror:
         for key in keys:
             known, group = self.graph.contracts[key], self.graph.owners.get(key)
             name = group.models.contracts.holder(known).name if group else self.catalog.catalog
-            if record := open_catalog(project, name).get(*known.key.rsplit("/", 1)):
-                rows = list(map(self._episode, timeline(self.ops, record.key).episodes[:_EPISODES]))
+            if contract := open_catalog(project, name).get(*known.key.rsplit("/", 1)):
+                rows = list(map(self._episode, timeline(self.ops, contract.key).episodes[:_EPISODES]))
                 section = Section(headers=("Change", "Detail", "First seen", "Outcome"), rows=rows)
                 yield dg.AssetMaterialization(
                     key,
                     metadata={"drift timeline": table_value(section, "No harvest has found drift.")},
-                    tags={DATA_VERSION: contract_fingerprint(record, layout_of(record))},
+                    tags={DATA_VERSION: contract_fingerprint(contract, contract.layout)},
                 )
 
     def _episode(self, episode: Episode) -> tuple[str, ...]:

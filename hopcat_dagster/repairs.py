@@ -83,17 +83,17 @@ def repair_ops(graph: Graph) -> tuple[dg.OpDefinition, dg.OpDefinition]:
 
 def _accept_row_filters(models: ModelSet, filters: Mapping[str, str]) -> Iterator[str]:
     for name, filter_id in filters.items():
-        record = models.contracts.record(name)
-        catalog = models.contracts.holder(record).name
-        edit_contracts(models.project, [record.name], Definition(filtered_rows=filter_id), catalog=catalog)
-        yield f"+ {record.key} accepts the row filter {filter_id}"
+        contract = models.contracts[name]
+        catalog = models.contracts.holder(contract).name
+        edit_contracts(models.project, [contract.name], Definition(filtered_rows=filter_id), catalog=catalog)
+        yield f"+ {contract.key} accepts the row filter {filter_id}"
 
 
 def _harvest_to_accept(models: ModelSet, run_id: str, ops: Ops, discovery: DiscoveryResource) -> HarvestRun:
     """By default the group's latest. If another group or a load has looked since then, a new one."""
     if run_id:
         return harvests.read_run(ops, harvests.find_run(ops, run_id))
-    sources = {(models.contracts.holder(record).name, key) for key, record in models.sources.items()}
+    sources = {(models.contracts.holder(contract).name, key) for key, contract in models.sources.items()}
     looks = harvests.latest_looks(ops, sources).values()
     for latest in harvests.list_runs(ops, models.name, limit=1):
         run = harvests.read_run(ops, latest)
@@ -155,7 +155,7 @@ def _doubts(run: HarvestRun, planned: Sequence[Applied], config: AcceptConfig) -
 
 def _diff_lines(results: Sequence[Applied]) -> Iterator[str]:
     for applied in results:
-        yield f"@@ {applied.subject_key} {applied.note}"
+        yield f"feed_record_ {applied.subject_key} {applied.note}"
         yield from (f"- {line}" for line in applied.removed)
         yield from (f"+ {line}" for line in applied.added)
 

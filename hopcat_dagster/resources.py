@@ -8,7 +8,7 @@ import dagster as dg
 
 from hopcat_core import sources
 from hopcat_core.base.errors import HopcatError
-from hopcat_core.catalog import Record
+from hopcat_core.catalog import Contract
 from hopcat_core.models import ModelSet
 from hopcat_core.ops import Ops, open_ops
 from hopcat_core.project import Project
@@ -52,8 +52,8 @@ class CatalogResource(dg.ConfigurableResource["CatalogResource"]):
 class DiscoveryResource(dg.ConfigurableResource["DiscoveryResource"]):
     """Looks at live sources."""
 
-    def discover(self, project: Project, records: Sequence[Record]) -> Mapping[str, sources.Discovery]:
-        return sources.discover(project, records)
+    def discover(self, project: Project, contracts: Sequence[Contract]) -> Mapping[str, sources.Discovery]:
+        return sources.discover(project, contracts)
 
 
 class OpsResource(dg.ConfigurableResource["OpsResource"]):

@@ -10,8 +10,8 @@ import dagster as dg
 from hopcat_core.base import markdown
 from hopcat_core.base.errors import HopcatError
 from hopcat_core.base.secrets import redact
-from hopcat_core.catalog import Record, layout_of
-from hopcat_core.definitions.definition import location_of
+from hopcat_core.catalog import Contract
+from hopcat_core.catalog.locations import in_words
 from hopcat_core.lineage.picture import picture_markdown
 from hopcat_core.models import Table
 from hopcat_dagster.columns import ColumnLinks
@@ -37,7 +37,7 @@ def external_specs(graph: Graph) -> Iterator[dg.AssetSpec]:
         if source in graph.own_sources:
             yield dg.AssetSpec(
                 source,
-                description=markdown.escape(redact(location_of(record))),
+                description=markdown.escape(redact(in_words(record.location))),
                 group_name=_group_name(graph, contract),
                 kinds={_source_icon(graph, record)},
             )
@@ -53,8 +53,8 @@ def external_specs(graph: Graph) -> Iterator[dg.AssetSpec]:
 
 def wave_specs(graph: Graph, links: ColumnLinks) -> Iterator[dg.AssetSpec]:
     """Each is skippable, since a held table is not materialized."""
-    for key, record in graph.contracts.items():
-        yield _contract(graph, links, key, record)
+    for key, contract in graph.contracts.items():
+        yield _contract(graph, links, key, contract)
     for group in graph.groups.values():
         about = {
             group.harvest: (
@@ -81,10 +81,10 @@ def _group_name(graph: Graph, key: dg.AssetKey) -> str:
     return graph.owners[key].slug if key in graph.owners else UNUSED
 
 
-def _source_icon(graph: Graph, record: Record) -> str:
-    if record.source.source_type == "DATABASE" and record.physical_table:
-        return _engine_icon(graph, record.physical_table.database_meta_name or "")
-    return record.source.source_type.lower()
+def _source_icon(graph: Graph, contract: Contract) -> str:
+    if contract.table.connection:
+        return _engine_icon(graph, contract.table.connection)
+    return contract.kind.lower()
 
 
 def _engine_icon(graph: Graph, connection: str) -> str:
@@ -95,18 +95,17 @@ def _engine_icon(graph: Graph, connection: str) -> str:
     return _ICONS.get(dialect, dialect)
 
 
-def _contract(graph: Graph, links: ColumnLinks, key: dg.AssetKey, record: Record) -> dg.AssetSpec:
+def _contract(graph: Graph, links: ColumnLinks, key: dg.AssetKey, contract: Contract) -> dg.AssetSpec:
     users = [group for group in graph.groups.values() if key in group.contracts]
-    descriptions = {field.name: field.description for field in record.fields}
     reached = [
         (markdown.escape(group.models.name), each.layer.upper(), link(each.name, group.keys[each.table]))
         for group in users
-        for each in group.lineage.impact(record.key)
+        for each in group.lineage.impact(contract.key)
     ]
     metadata: dict[str, Any] = {
-        "dagster/column_schema": links.schema(key, layout_of(record).columns, descriptions),
-        "record": record.key,
-        "delivery": record.source.delivery_type,
+        "dagster/column_schema": links.schema(key, contract.layout.columns, contract.field_descriptions),
+        "record": contract.key,
+        "delivery": contract.delivery_type,
         "used by": dg.MetadataValue.md(
             markdown.table(("Group", "Layer", "Table"), reached) if reached else "Nothing."
         ),
@@ -114,7 +113,7 @@ def _contract(graph: Graph, links: ColumnLinks, key: dg.AssetKey, record: Record
     return dg.AssetSpec(
         key,
         deps=[graph.sources[key]],
-        description=markdown.escape(record.description or f"What {record.name} promises."),
+        description=markdown.escape(contract.description or f"What {contract.name} promises."),
         group_name=_group_name(graph, key),
         kinds={"contract"},
         metadata=metadata,
@@ -140,7 +139,7 @@ def _table(graph: Graph, links: ColumnLinks, key: dg.AssetKey, table: Table) -> 
     if table.queries:
         metadata["query"] = dg.MetadataValue.md(markdown.code_block(redact(table.queries[0].sql), "sql"))
     about = table.description or f"{table.kind.capitalize()} of the model {model.name}."
-    contracts = (models.contracts.record(name).key for name in table.sources)
+    contracts = (models.contracts[name].key for name in table.sources)
     return dg.AssetSpec(
         key,
         deps=list(

@@ -9,8 +9,7 @@ from hopcat_core import load_group
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.sql import quote
 from hopcat_core.base.types import parse_type
-from hopcat_core.catalog import Record, open_catalog, with_layout
-from hopcat_core.catalog.record import DvSource, PhysicalTable
+from hopcat_core.catalog import Contract, InDatabase, open_catalog
 
 CONFIG = """
 name: books
@@ -72,14 +71,12 @@ SOURCES = {
 
 
 def contract(project, name, columns, connection="crm"):
-    record = Record(
+    return Contract(
         namespace=project.namespace("sources"),
         name=name,
-        type="DV_SOURCE",
-        physical_table=PhysicalTable(database_meta_name=connection, table_name=name),
-        dv_source=DvSource(),
+        location=InDatabase(connection, table=name),
+        layout=Layout(tuple(Column(n, parse_type(t)) for n, t in columns.items())),
     )
-    return with_layout(record, Layout(tuple(Column(n, parse_type(t)) for n, t in columns.items())))
 
 
 def bookshop(home, files=(), sources=SOURCES):

@@ -7,7 +7,7 @@ from support import write
 
 from hopcat_core import load_group, open_project
 from hopcat_core.base.sql import literal
-from hopcat_core.definitions.definition import Definition
+from hopcat_core.definitions import Definition
 from hopcat_core.definitions.discover import discover_tables
 from hopcat_core.wave import UpdateOptions, update
 

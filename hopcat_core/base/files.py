@@ -24,10 +24,10 @@ def lock_timeout() -> float:
     return float(os.environ.get("HOPCAT_LOCK_TIMEOUT", "600"))
 
 
-def read_project_file(path: Path) -> bytes:
+def read_project_file(path: Path | str) -> bytes:
     """The bytes of a model, contract or settings file."""
     try:
-        with path.open("rb") as file:
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - a Path costs as much as the read
             if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
                 raise ProjectError(
                     f"{path} is larger than {MAX_FILE_BYTES >> 20} MiB, the limit for a project file."

@@ -1,12 +1,17 @@
-"""The file catalog: contracts and published layouts, in Hop's record format."""
+"""The file catalog: contracts and published layouts.
 
-from hopcat_core.catalog.fields import layout_of, with_layout
-from hopcat_core.catalog.limits import ContentLimits, content_limits
-from hopcat_core.catalog.record import Record
+They are stored in Hop's record format (`record.py`), which only this package and `hop/` know.
+"""
+
+from hopcat_core.catalog.contract import Acknowledgement, Contract, QualityBinding, TextFormat
+from hopcat_core.catalog.deliveries import DeliverySettings
+from hopcat_core.catalog.limits import ContentLimits
+from hopcat_core.catalog.locations import CsvDialect, InDatabase, InFiles, InIceberg, InSourceModel
 from hopcat_core.catalog.store import Catalog, open_catalog, published_catalog, registered_models
 from hopcat_core.catalog.versions import Version, list_versions, read_version, tag_version
 
 __all__ = [
-    "Catalog", "ContentLimits", "Record", "Version", "content_limits", "layout_of", "list_versions",
-    "open_catalog", "published_catalog", "read_version", "registered_models", "tag_version", "with_layout",
+    "Acknowledgement", "Catalog", "ContentLimits", "Contract", "CsvDialect", "DeliverySettings", "InDatabase",
+    "InFiles", "InIceberg", "InSourceModel", "QualityBinding", "TextFormat", "Version", "list_versions",
+    "open_catalog", "published_catalog", "read_version", "registered_models", "tag_version",
 ]  # fmt: skip

@@ -17,13 +17,11 @@ from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.layout import Column, ForeignKey, Layout
 from hopcat_core.base.types import DATE, TIMESTAMP, DataType, parse_type
 from hopcat_core.catalog.hop_types import from_hop, hop_size, to_hop
-from hopcat_core.catalog.record import Field, PhysicalTable, Property, Record
+from hopcat_core.catalog.record import Field, PhysicalTable, Record, with_properties
 
 T = TypeVar("T")
 EXACT_FIELDS = "hopcat.fields"
 FOREIGN_KEYS = "hopcat.foreignKeys"
-KEYLESS = "hopcat.keyless"
-"""Marks a table or view that was discovered without a primary key, so one in its contract is declared."""
 
 
 class Exact(msgspec.Struct, omit_defaults=True, gc=False):
@@ -52,7 +50,7 @@ def with_layout(record: Record, layout: Layout) -> Record:
     """A copy of the record with this layout. A field that stays keeps its description and options."""
     before = {field.name.casefold(): field for field in record.fields} | {f.name: f for f in record.fields}
     fields = [
-        _stamped(_field(c, before.get(c.name) or before.get(c.name.casefold())), layout.foreign_keys)
+        _stamped(field_for(c, before.get(c.name) or before.get(c.name.casefold())), layout.foreign_keys)
         for c in layout.columns
     ]
     exact = {
@@ -79,12 +77,7 @@ def json_property(record: Record, name: str, decode: Callable[[str], T], empty: 
 
 
 def with_json_property(record: Record, name: str, value: object) -> Record:
-    properties = dict(record.custom_properties)
-    if value:
-        properties[name] = Property(type="JSON", value=msgspec.json.encode(value).decode())
-    else:
-        properties.pop(name, None)
-    return replace(record, custom_properties=properties)
+    return with_properties(record, {name: msgspec.json.encode(value).decode() if value else ""}, "JSON")
 
 
 def _column(field: Field, exact: Exact | None) -> Column:
@@ -115,7 +108,8 @@ def _type(
     return from_hop(hop_type, hop_size(length), hop_size(precision), native), False
 
 
-def _field(column: Column, before: Field | None) -> Field:
+def field_for(column: Column, before: Field | None) -> Field:
+    """The field for a column, with all that `before` says besides."""
     field = replace(
         before or Field(name=column.name),
         name=column.name,

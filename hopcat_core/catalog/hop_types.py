@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
+from typing import NamedTuple
 
 from hopcat_core.base import types
 from hopcat_core.base.types import DataType, parse_type
@@ -21,6 +22,27 @@ _PLAIN = {
 _NAMES = {"boolean": "Boolean", "binary": "Binary", "date": "Date", "time": "Date", "timestamp": "Timestamp"}
 _INTEGER_LENGTHS = {8: 2, 16: 4, 24: 8, 32: 9, 64: 18}
 _LARGE_TEXT = 9_999_999
+
+
+class HopSpelling(NamedTuple):
+    """A field's type as Hop describes it."""
+
+    type: str
+    """One of `HOP_TYPES`."""
+    length: int | None
+    precision: int | None
+    native: str
+    """The source's name for the type, or else Hop's."""
+
+    @classmethod
+    def of(cls, type_id: int, length: str | None, precision: str | None, native: str | None) -> "HopSpelling":
+        name = HOP_TYPES[type_id if 0 <= type_id < len(HOP_TYPES) else 0]
+        return cls(name, hop_size(length), hop_size(precision), native or "")
+
+    @property
+    def padded_to(self) -> int | None:
+        """The length to which Hop pads the values of PostgreSQL's char(n); None for any other type."""
+        return self.length if self.native.startswith(("bpchar", "character(")) else None
 
 
 def hop_type_id(name: str) -> int | None:

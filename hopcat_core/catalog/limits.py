@@ -1,16 +1,15 @@
 """How much one delivery of a source may delete or empty before it is held."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
 from hopcat_core.base.errors import ProjectError
-from hopcat_core.catalog.record import Record
 
-LIMITS = {name: f"hopcat.{name}" for name in ("max_deleted", "max_emptied", "min_rows")}
-"""The custom property that holds each setting."""
+LIMITS = ("max_deleted", "max_emptied", "min_rows")
 _SHARE = re.compile(r"(?P<number>[0-9]{0,9}\.?[0-9]{1,20})(?P<percent> ?%)?|[0-9]{1,9}/[1-9][0-9]{0,8}")
 
 
@@ -25,17 +24,22 @@ class ContentLimits:
     min_rows: int = 20
 
 
-def content_limits(record: Record) -> ContentLimits:
-    """The limits that a contract sets, with the defaults for the rest."""
+def read_limits(source: str, texts: Mapping[str, str]) -> ContentLimits:
+    """From the texts of the limits that a contract sets, with the defaults for the rest."""
     own: dict[str, Any] = {}
-    for setting, name in LIMITS.items():
-        if text := record.custom(name):
-            stored = stored_limit(record, setting, text)
-            own[setting] = int(stored) if setting == "min_rows" else Fraction(stored)
+    for setting, text in texts.items():
+        stored = stored_limit(source, setting, text)
+        own[setting] = int(stored) if setting == "min_rows" else Fraction(stored)
     return ContentLimits(**own)
 
 
-def stored_limit(record: Record, setting: str, text: str) -> str:
+def limit_texts(limits: ContentLimits) -> dict[str, str]:
+    """The inverse of `read_limits`."""
+    own = (name for name in LIMITS if getattr(limits, name) != getattr(ContentLimits(), name))
+    return {name: str(getattr(limits, name)) for name in own}
+
+
+def stored_limit(source: str, setting: str, text: str) -> str:
     """A limit as a contract holds it: `50%` becomes `0.5`."""
     text = text.strip()
     if setting == "min_rows":
@@ -49,6 +53,6 @@ def stored_limit(record: Record, setting: str, text: str) -> str:
                 return stored
         expected = "a share from 0 to 1, such as 50%, 0.5 or 1/2"
     raise ProjectError(
-        f"{record.name}: {setting} is '{text}'. Give `hopcat catalog set --{setting.replace('_', '-')}` "
+        f"{source}: {setting} is '{text}'. Give `hopcat catalog set --{setting.replace('_', '-')}` "
         f"{expected}."
     )

@@ -4,6 +4,7 @@ Hop rejects unknown keys, so whatever hopcat adds goes in `custom_properties`.
 """
 
 import time
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import msgspec
@@ -11,12 +12,8 @@ from msgspec import UNSET, UnsetType, field
 from msgspec.structs import replace
 
 from hopcat_core.base.errors import ProjectError
-from hopcat_core.base.layout import by_name
-from hopcat_core.base.secrets import without_passwords
 from hopcat_core.catalog.hop_types import hop_type_id
 
-DERIVED = ("COMPOSITE", "JSON")
-"""The types of source that are made from others."""
 _Position = Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)]
 
 
@@ -196,14 +193,6 @@ class Record(_Hop):
             return self.dv_source.fields
         return (self.physical_table and self.physical_table.fields) or _legacy_fields(self)
 
-    @property
-    def is_snapshot(self) -> bool:
-        return self.source.delivery_type == "FULL_SNAPSHOT"
-
-    def field_name(self, column: str) -> str:
-        """The name of the field that a source column fills; the column's own if there is none."""
-        return by_name(column, ((f.source_stream_name or f.name, f.name) for f in self.fields)) or column
-
     def custom(self, name: str) -> str | None:
         found = self.custom_properties.get(name)
         return found.value if found else None
@@ -230,14 +219,12 @@ def _legacy_fields(record: Record) -> list[Field]:
     ]
 
 
-def without_secrets(record: Record) -> Record:
-    """Hop allows Iceberg's secrets in clear. In a copy that leaves the catalog, variables stand for them."""
-    if (table := record.physical_iceberg_table) is None:
-        return record
-    hidden = {
-        key: f"${{{key.upper()}}}"
-        for key in ("s3_access_key", "s3_secret_key")
-        if (value := getattr(table, key)) and not value.startswith("${")
-    }
-    uri = table.catalog_uri and without_passwords(table.catalog_uri, "${ICEBERG_PASSWORD}")
-    return replace(record, physical_iceberg_table=replace(table, catalog_uri=uri, **hidden))
+def with_properties(record: Record, texts: Mapping[str, str | None], type_: str = "STRING") -> Record:
+    """The record with these custom properties. An empty one is removed."""
+    properties = dict(record.custom_properties)
+    for name, text in texts.items():
+        if text:
+            properties[name] = Property(type=type_, value=text)
+        else:
+            properties.pop(name, None)
+    return replace(record, custom_properties=properties)

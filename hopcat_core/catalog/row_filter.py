@@ -8,9 +8,8 @@ from collections.abc import Iterable
 
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.files import digest
-from hopcat_core.catalog.record import Record
+from hopcat_core.catalog.contract import Contract
 
-FILTERED_ROWS = "hopcat.filtered_rows"
 _MAX_CHARACTERS = 2000
 """A harvest must be able to store the description whole."""
 
@@ -25,14 +24,14 @@ def filter_id(description: str) -> str:
     return digest(description)[:10]
 
 
-def unaccepted(record: Record, description: str) -> bool:
+def unaccepted(contract: Contract, description: str) -> bool:
     """Whether rows are hidden in a way that the contract does not accept."""
-    return bool(description) and record.custom(FILTERED_ROWS) != filter_id(description)
+    return bool(description) and contract.accepted_filter != filter_id(description)
 
 
-def acceptance(record: Record, description: str) -> tuple[str, ...]:
+def acceptance(contract: Contract, description: str) -> tuple[str, ...]:
     """The words of the command that makes the contract accept this filter."""
-    return "hopcat", "catalog", "set", record.name, "--filtered-rows", filter_id(description)
+    return "hopcat", "catalog", "set", contract.name, "--filtered-rows", filter_id(description)
 
 
 def checked_filter_id(text: str) -> str:

@@ -16,7 +16,9 @@ import msgspec
 from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.base.files import as_json, locked, read_project_file, remove_drafts, write_atomically
 from hopcat_core.base.layout import by_name
+from hopcat_core.catalog.contract import Contract
 from hopcat_core.catalog.record import Record
+from hopcat_core.catalog.stored import contract_of, record_of
 from hopcat_core.project import Project
 
 VERSIONS_FOLDER = "catalog-versions"
@@ -31,7 +33,7 @@ class Catalog:
     root: Path
     source_namespace: str
     """Where a source that is named without a namespace is."""
-    proposed: Mapping[str, Record] = field(default_factory=dict)
+    proposed: Mapping[str, Contract] = field(default_factory=dict)
     """By key, records that `find` gives in place of the stored ones."""
 
     def path(self, namespace: str, name: str) -> Path:
@@ -39,22 +41,22 @@ class Catalog:
         text = f"{namespace}/{name}.json".replace("\\", "/").replace("..", "_")
         return self.root.joinpath(*(part for part in text.split("/") if part.strip() not in ("", ".")))
 
-    def get(self, namespace: str, name: str) -> Record | None:
+    def get(self, namespace: str, name: str) -> Contract | None:
         path = self.path(namespace, name)
-        return read_record(path) if os.path.isfile(path) else None  # noqa: PTH113 - no error for a long name
+        return read_contract(path) if os.path.isfile(path) else None  # noqa: PTH113 - no error for a long name
 
-    def records(self, namespace: str = "") -> list[Record]:
+    def records(self, namespace: str = "") -> list[Contract]:
         """The records in a namespace and below it, sorted by key."""
         found = []
         for folder, subfolders, files in os.walk(self.path(namespace, "_").parent):
             subfolders[:] = [each for each in subfolders if each != VERSIONS_FOLDER]
-            found += [read_record(Path(folder, file)) for file in files if file.endswith(".json")]
+            found += [read_contract(f"{folder}/{file}") for file in files if file.endswith(".json")]
         return sorted(found, key=lambda record: record.key)
 
-    def sources(self) -> list[Record]:
-        return [record for record in self.records() if record.type == "DV_SOURCE"]
+    def sources(self) -> list[Contract]:
+        return [record for record in self.records() if record.is_source]
 
-    def find(self, name: str, listing: "Callable[[Catalog], list[Record]]" = sources) -> Record:
+    def find(self, name: str, listing: "Callable[[Catalog], list[Contract]]" = sources) -> Contract:
         """A source by its name, or any record by `namespace/name`.
 
         A caller that looks up many passes a cached `listing`, which is read for a name that has no file.
@@ -82,11 +84,11 @@ class Catalog:
             finally:
                 _held.remove(holder)
 
-    def put(self, records: Iterable[Record]) -> None:
+    def put(self, contracts: Iterable[Contract]) -> None:
         """Write the records that changed. If one cannot be stored, none is."""
         with self.lock():
             planned: dict[Path, Record] = {}
-            for record in records:
+            for record in map(record_of, contracts):
                 path = self._checked_path(record)
                 other = planned.get(path) or (read_record(path) if path.is_file() else None)
                 if other and other.key != record.key and (path in planned or self._is_at(other, path)):
@@ -107,7 +109,7 @@ class Catalog:
             raise ProjectError(f"{record.key[:300]!r} cannot name a record, because it cannot name its file.")
         return self.path(record.namespace, record.name)
 
-    def delete(self, records: Iterable[Record]) -> None:
+    def delete(self, records: Iterable[Contract]) -> None:
         with self.lock():
             for record in records:
                 self.path(record.namespace, record.name).unlink(missing_ok=True)
@@ -130,15 +132,17 @@ def published_catalog(project: Project, name: str | None = None) -> Catalog:
     return Catalog(catalog.name, folder, catalog.source_namespace)
 
 
-def registered_models(project: Project, name: str | None = None) -> list[Record]:
-    """The models that a load has registered for a catalog, in this environment or the one that publishes."""
+def registered_models(project: Project, name: str | None = None) -> list[tuple[str, str]]:
+    """The name and file of each model that a load registered, here or in the publishing environment."""
     catalogs = {
         found.root: found for found in (published_catalog(project, name), open_catalog(project, name))
     }
+    registry = project.namespace("models-registry")
+    records = (record_of(entry) for found in catalogs.values() for entry in found.records(registry))
     return [
-        record
-        for found in catalogs.values()
-        for record in found.records(project.namespace("models-registry"))
+        (record.name, record.origin.model_filename)
+        for record in records
+        if record.origin and record.origin.model_filename
     ]
 
 
@@ -147,7 +151,11 @@ def catalog_options(project: Project, catalog: Catalog) -> tuple[str, ...]:
     return () if catalog.name == project.catalog_folder(None)[0] else ("--catalog", catalog.name)
 
 
-def read_record(path: Path) -> Record:
+def read_contract(path: Path | str) -> Contract:
+    return contract_of(read_record(path))
+
+
+def read_record(path: Path | str) -> Record:
     content = read_project_file(path).removeprefix(codecs.BOM_UTF8)
     try:
         try:

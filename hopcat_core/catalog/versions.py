@@ -10,8 +10,9 @@ import msgspec
 
 from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.base.files import as_json, read_json, user_name, write_atomically
-from hopcat_core.catalog.record import Record, without_secrets
-from hopcat_core.catalog.store import VERSIONS_FOLDER, Catalog, read_record
+from hopcat_core.catalog.contract import Contract
+from hopcat_core.catalog.store import VERSIONS_FOLDER, Catalog, read_contract
+from hopcat_core.catalog.stored import record_of, without_secrets
 
 MAX_TAG_LENGTH = 100
 
@@ -44,30 +45,30 @@ def list_versions(catalog: Catalog) -> list[Version]:
     return read_json(path, _Index, "a list of versions").versions if path.exists() else []
 
 
-def read_version(catalog: Catalog, tag: str) -> dict[str, Record]:
+def read_version(catalog: Catalog, tag: str) -> dict[str, Contract]:
     """The records of a tag, by key."""
     versions = {version.tag: version for version in list_versions(catalog)}
     if (version := versions.get(tag.strip())) is None:
         raise ProjectError(f"The catalog '{catalog.name}' has an {unknown('version tag', tag, versions)}")
     folder = _snapshot(catalog, version.snapshot_id) / "records"
-    records = [read_record(path) for path in sorted(folder.rglob("*.json"))]
-    if len(records) < version.record_count:
+    contracts = [read_contract(path) for path in sorted(folder.rglob("*.json"))]
+    if len(contracts) < version.record_count:
         raise ProjectError(
-            f"The version {tag} has {len(records)} of its {version.record_count} records. Restore {folder}."
+            f"The version {tag} has {len(contracts)} of its {version.record_count} records. Restore {folder}."
         )
-    return {record.key: record for record in records}
+    return {contract.key: contract for contract in contracts}
 
 
 def tag_version(
-    catalog: Catalog, tag: str, records: Iterable[Record], *, group: str, description: str = ""
+    catalog: Catalog, tag: str, contracts: Iterable[Contract], *, group: str, description: str = ""
 ) -> Version:
-    tag, records = tag.strip(), sorted(map(without_secrets, records), key=lambda record: record.key)
+    tag, contracts = tag.strip(), sorted(map(without_secrets, contracts), key=lambda contract: contract.key)
     if not tag or len(tag) > MAX_TAG_LENGTH or re.search(r"[/\\]|\.\.", tag):
         raise ProjectError(f"A tag has 1 to {MAX_TAG_LENGTH} characters, and no /, \\ or '..'.")
-    if not records:
+    if not contracts:
         raise ProjectError(f"The group '{group}' reads no source, so there is nothing to tag.")
-    paths = (catalog.path(r.namespace, r.name).relative_to(catalog.root).as_posix() for r in records)
-    files = dict(sorted(zip(paths, map(as_json, records), strict=True)))
+    paths = (catalog.path(r.namespace, r.name).relative_to(catalog.root).as_posix() for r in contracts)
+    files = dict(sorted(zip(paths, map(as_json, map(record_of, contracts)), strict=True)))
     now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
     version = Version(
         tag,
@@ -75,8 +76,12 @@ def tag_version(
         now,
         user_name(),
         description,
-        Scope(group, sorted({record.namespace for record in records}), [record.key for record in records]),
-        len(records),
+        Scope(
+            group,
+            sorted({contract.namespace for contract in contracts}),
+            [contract.key for contract in contracts],
+        ),
+        len(contracts),
         "sha256:"
         + hashlib.sha256(b"".join(path.encode() + data for path, data in files.items())).hexdigest(),
     )

@@ -8,11 +8,11 @@ import click
 from hopcat_core import sources
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.text import counted
-from hopcat_core.catalog import Record, layout_of, list_versions, open_catalog, read_version, tag_version
-from hopcat_core.catalog.record import without_secrets
+from hopcat_core.catalog import Contract, list_versions, open_catalog, read_version, tag_version
+from hopcat_core.catalog.locations import in_words
+from hopcat_core.catalog.stored import as_document, without_secrets
 from hopcat_core.cli.contracts import catalog_option, discover, import_, refresh, remove, set_, show_records
 from hopcat_core.cli.output import Group, current_project, say, show, table, wants_json
-from hopcat_core.definitions.definition import location_of
 from hopcat_core.project import Project
 from hopcat_core.workspace import load_group
 
@@ -35,11 +35,11 @@ def export(file: Path, names: tuple[str, ...], catalog_name: str | None, tag: st
     from hopcat_core.definitions.exchange import export_file
 
     project = current_project()
-    records = _chosen(project, catalog_name, tag, names)
-    export_file(project, records, file)
+    contracts = _chosen(project, catalog_name, tag, names)
+    export_file(project, contracts, file)
     show(
-        {"file": file, "records": len(records)},
-        lambda: say(f"Wrote {counted(len(records), 'contract')} to {file}."),
+        {"file": file, "records": len(contracts)},
+        lambda: say(f"Wrote {counted(len(contracts), 'contract')} to {file}."),
     )
 
 
@@ -62,15 +62,13 @@ def list_(everything: bool, catalog_name: str | None, tag: str | None) -> None:
 @_tag
 def show_(name: str, catalog_name: str | None, tag: str | None) -> None:
     """Show a contract, or any record by NAMESPACE/NAME."""
-    [record] = map(without_secrets, _chosen(current_project(), catalog_name, tag, [name]))
+    [contract] = map(without_secrets, _chosen(current_project(), catalog_name, tag, [name]))
 
     def render() -> None:
-        layout = layout_of(record)
-        say(record.key, bold=True)
-        kind = (
-            f"{record.source.source_type}, {record.source.delivery_type}" if record.dv_source else record.type
-        )
-        say("\n".join(filter(None, (record.description, kind, location_of(record)))) + "\n")
+        layout = contract.layout
+        say(contract.key, bold=True)
+        kind = f"{contract.kind}, {contract.delivery_type}" if contract.is_source else contract.record_type
+        say("\n".join(filter(None, (contract.description, kind, in_words(contract.location)))) + "\n")
         parents = {
             name: f"{key.parent_table}.{parent}"
             for key in layout.foreign_keys
@@ -80,12 +78,12 @@ def show_(name: str, catalog_name: str | None, tag: str | None) -> None:
             ("field", "type", "null", "key", "references", "in source", "description"),
             (
                 (c.name, c.type, {True: "yes", False: "no", None: ""}[c.nullable], c.key_position or None,
-                 parents.get(c.name), c.source_name, field.description)
-                for c, field in zip(layout.columns, record.fields, strict=True)
+                 parents.get(c.name), c.source_name, contract.field_descriptions.get(c.name))
+                for c in layout.columns
             ),
         )  # fmt: skip
 
-    show(record, render)
+    show(as_document(contract), render)
 
 
 @catalog.command()
@@ -101,10 +99,10 @@ def read(
     from hopcat_core.sources.arrow import plain_rows
 
     project = current_project()
-    [record] = _chosen(project, catalog_name, tag, [name])
+    [contract] = _chosen(project, catalog_name, tag, [name])
     capped = limit is None and not wants_json()
     with sources.Session(project) as session:
-        found = sources.read(session, record, fields or None, limit=SHOWN_ROWS + 1 if capped else limit)
+        found = sources.read(session, contract, fields or None, limit=SHOWN_ROWS + 1 if capped else limit)
         names = [column.name for column in found.columns]
         rows = [row for batch in found.batches for row in plain_rows(batch.select(names))]
     show(rows, lambda: table(names, (list(row.values()) for row in rows[: SHOWN_ROWS if capped else None])))
@@ -149,12 +147,12 @@ def versions(catalog_name: str | None) -> None:
 
 def _chosen(
     project: Project, catalog_name: str | None, tag: str | None, names: Sequence[str] = ()
-) -> list[Record]:
+) -> list[Contract]:
     store = open_catalog(project, catalog_name)
     if not tag:
         return [store.find(name) for name in names] or store.sources()
     tagged = read_version(store, tag)
-    known = tagged | {record.name: record for record in tagged.values()}
+    known = tagged | {contract.name: contract for contract in tagged.values()}
     if missing := [name for name in names if name not in known]:
         raise ProjectError(f"The version {tag} has no contract {missing[0]}.")
     return [known[name] for name in names] or list(tagged.values())

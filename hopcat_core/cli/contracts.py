@@ -7,8 +7,9 @@ import click
 
 from hopcat_core import definitions
 from hopcat_core.base.text import counted
-from hopcat_core.catalog import Record
-from hopcat_core.catalog.record import without_secrets
+from hopcat_core.catalog import Contract
+from hopcat_core.catalog.locations import in_words
+from hopcat_core.catalog.stored import without_secrets
 from hopcat_core.cli.output import (
     Command,
     current_project,
@@ -19,7 +20,6 @@ from hopcat_core.cli.output import (
     typed_path,
 )
 from hopcat_core.definitions import Answers, Definition, OutputOptions
-from hopcat_core.definitions.definition import location_of
 
 _SETTINGS = {
     "name": "The contract's name. By default that of the table, file or folder.",
@@ -132,20 +132,20 @@ def discover(
         settings |= {"source_type": "ICEBERG", "iceberg_namespace": namespace, "iceberg_table": name}
     with progress("Looking at the source"):
         if connection := settings.pop("connection"):
-            records = definitions.discover_tables(
+            contracts = definitions.discover_tables(
                 project, connection, schema=settings.pop("schema"), tables=tables, prefix=prefix,
                 settings=Definition(**settings), key=key, answers=answers, catalog=catalog_name,
                 write=not dry_run,
             )  # fmt: skip
         else:
             given = Definition(**settings)
-            records = [
+            contracts = [
                 definitions.discover_source(
                     project, given, key=key, answers=answers, catalog=catalog_name, write=not dry_run
                 )
             ]
-    show_records(records)
-    _say_written(len(records), dry_run)
+    show_records(contracts)
+    _say_written(len(contracts), dry_run)
 
 
 @click.command("set", cls=Command)
@@ -165,12 +165,12 @@ def set_(
     cells = {name.replace("type", "field_type"): v for name in _FIELD_SETTINGS if (v := settings.pop(name))}
     if bool(field) != bool(cells):
         raise click.UsageError("--field goes with --type, --format or a symbol.")
-    records = definitions.edit_contracts(
+    contracts = definitions.edit_contracts(
         current_project(), names, Definition(**settings), unset=unset, key=key,
         fields={field: cells} if field else {}, catalog=catalog_name, write=not dry_run,
     )  # fmt: skip
-    show_records(records)
-    _say_written(len(records), dry_run)
+    show_records(contracts)
+    _say_written(len(contracts), dry_run)
 
 
 @click.command(cls=Command)
@@ -179,9 +179,11 @@ def set_(
 @_dry_run
 def remove(names: tuple[str, ...], catalog_name: str | None, dry_run: bool) -> None:
     """Delete contracts that no model reads. Version tags and history keep theirs."""
-    records = definitions.remove_contracts(current_project(), names, catalog=catalog_name, write=not dry_run)
-    show_records(records)
-    say(f"{'Would remove' if dry_run else 'Removed'} {counted(len(records), 'contract')}.")
+    contracts = definitions.remove_contracts(
+        current_project(), names, catalog=catalog_name, write=not dry_run
+    )
+    show_records(contracts)
+    say(f"{'Would remove' if dry_run else 'Removed'} {counted(len(contracts), 'contract')}.")
 
 
 @click.command("import", cls=Command)
@@ -259,17 +261,17 @@ def refresh(
     show(results, render, ok=not any(result.error for result in results))
 
 
-def show_records(records: Sequence[Record], by_key: bool = False) -> None:
+def show_records(contracts: Sequence[Contract], by_key: bool = False) -> None:
     rows = [
         {
-            "namespace": record.namespace,
-            "name": record.name,
-            "type": record.source.source_type if record.dv_source else record.type,
-            "delivery_type": record.dv_source and record.source.delivery_type,
-            "field_count": len(record.fields),
-            "location": location_of(without_secrets(record)),
+            "namespace": contract.namespace,
+            "name": contract.name,
+            "type": contract.kind if contract.is_source else contract.record_type,
+            "delivery_type": contract.delivery_type if contract.is_source else None,
+            "field_count": len(contract.layout.columns),
+            "location": in_words(without_secrets(contract).location),
         }
-        for record in records
+        for contract in contracts
     ]
     headers = ("namespace", "name", "type", "delivery", "fields", "location")
     first = 0 if by_key else 1

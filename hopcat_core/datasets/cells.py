@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from hopcat_core.base import types
 from hopcat_core.base.layout import Column
 from hopcat_core.base.types import DataType
+from hopcat_core.catalog import TextFormat
 from hopcat_core.catalog.hop_types import from_hop, hop_size, to_hop
-from hopcat_core.catalog.record import CsvOptions
 from hopcat_core.sources.arrow import text_scalar
 from hopcat_core.sources.convert import carrier, convert
 from hopcat_core.sources.csv.formats import rewriter
@@ -56,7 +56,7 @@ class Field(msgspec.Struct, rename=lambda name: f"field_{name}", frozen=True):
         column = self.column
         if column.type.kind == "binary":
             return convert(where, column, text, _from_hex)
-        options = CsvOptions(format=self.format or _HOP_DATE_MASK)
+        options = TextFormat(format=self.format or _HOP_DATE_MASK)
         return convert(where, column, text, rewriter(column.type, options))
 
 

@@ -1,11 +1,11 @@
 """Where the rows for a data set come from."""
 
 import pyarrow as pa
+from msgspec.structs import replace
 
 from hopcat_core import sources
 from hopcat_core.base.errors import ProjectError
-from hopcat_core.catalog import Record, layout_of, open_catalog, with_layout
-from hopcat_core.catalog.record import PhysicalTable
+from hopcat_core.catalog import Contract, InDatabase, open_catalog
 from hopcat_core.project import WAREHOUSE, Project
 from hopcat_core.sources import database
 from hopcat_core.sources.arrow import schema_of
@@ -27,21 +27,19 @@ def rows_from(
         elif query:
             rows = database.read_query(session, project.connection(connection or WAREHOUSE), query)
         else:
-            record = Record(namespace="", name=table, physical_table=_place(project, table, connection))
-            record = with_layout(record, database.locate(session, record)[2])
-            rows = database.read(session, record, layout_of(record).columns)
+            contract = Contract(namespace="", name=table, location=_place(project, table, connection))
+            contract = replace(contract, layout=database.locate(session, contract)[2])
+            rows = database.read(session, contract, contract.layout.columns)
         schema = schema_of(rows.columns)
         found = pa.Table.from_batches([batch.select(schema.names) for batch in rows.batches], schema)
     return found.sort_by([(place, "ascending") for place in range(len(schema))]) if table else found
 
 
-def _place(project: Project, name: str, connection: str) -> PhysicalTable:
+def _place(project: Project, name: str, connection: str) -> InDatabase:
     for group in () if connection else project.config.groups:
         for table in load_group(project, group).tables:
             if name.casefold() in (table.name.casefold(), table.physical.casefold()):
                 target = table.target
-                return PhysicalTable(
-                    database_meta_name=target.connection, schema_name=target.schema, table_name=table.physical
-                )
+                return InDatabase(target.connection, target.schema, table.physical)
     schema, _, last = name.rpartition(".")
-    return PhysicalTable(database_meta_name=connection or WAREHOUSE, schema_name=schema, table_name=last)
+    return InDatabase(connection or WAREHOUSE, schema, last)

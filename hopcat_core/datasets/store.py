@@ -13,7 +13,7 @@ from pyarrow import csv as arrow_csv
 from hopcat_core.base.errors import LoadError, ProjectError, unknown
 from hopcat_core.base.files import as_json, locked, replacing
 from hopcat_core.base.layout import Column
-from hopcat_core.catalog.record import CsvFormat
+from hopcat_core.catalog import CsvDialect
 from hopcat_core.datasets.cells import Field, cell_texts, family
 from hopcat_core.hop.metadata import metadata_files
 from hopcat_core.project import Project
@@ -156,7 +156,7 @@ def read_data_set(project: Project, name: str) -> pa.Table:
         if data_set:
             fields = data_set.dataset_fields
         else:
-            fields = list(map(Field, find_header(File(name, str(path)), CsvFormat()).names))
+            fields = list(map(Field, find_header(File(name, str(path)), CsvDialect()).names))
         schema = schema_of(field.column for field in fields)
         if not path.is_file() or not path.stat().st_size:
             return schema.empty_table()

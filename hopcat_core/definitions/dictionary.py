@@ -11,9 +11,9 @@ from typing import Any
 from hopcat_core.base.errors import ProjectError, SourceError
 from hopcat_core.base.files import replacing
 from hopcat_core.base.text import csv_cell, from_csv_cell
-from hopcat_core.catalog import Record
-from hopcat_core.catalog.record import CsvFormat
-from hopcat_core.definitions.output import COLUMNS, GROUPING, OutputOptions, rows_of, write_definitions
+from hopcat_core.catalog import Contract, CsvDialect
+from hopcat_core.catalog.rows import rows_of
+from hopcat_core.definitions.output import COLUMNS, GROUPING, OutputOptions, write_definitions
 from hopcat_core.project import Project
 from hopcat_core.sources.csv.text import DELIMITERS, records
 from hopcat_core.sources.files import File, explained
@@ -120,14 +120,14 @@ def _csv(path: Path, encoding: str, options: OutputOptions) -> list[_Line]:
     file = File(path.name, str(path))
 
     def fit(delimiter: str) -> int:
-        with records(file, CsvFormat(delimiter=delimiter, encoding=encoding), strict=False) as reader:
+        with records(file, CsvDialect(delimiter=delimiter, encoding=encoding), strict=False) as reader:
             return max(
                 (_score(row, options) for _, row in zip(range(_TOP_ROWS), reader, strict=False)), default=0
             )
 
     if path.stat().st_size > MAX_BYTES:
         raise ProjectError(f"{path} is past the limit of {MAX_BYTES >> 20} MiB.")
-    with records(file, CsvFormat(delimiter=max(DELIMITERS, key=fit), encoding=encoding)) as reader:
+    with records(file, CsvDialect(delimiter=max(DELIMITERS, key=fit), encoding=encoding)) as reader:
         return [
             (reader.line_num, list(map(from_csv_cell, row))) for row in reader if any(map(str.strip, row))
         ]
@@ -163,9 +163,9 @@ def _excel(path: Path, sheet: str, options: OutputOptions) -> list[_Line]:
             raise ProjectError(f"Cannot read the workbook {path}: {error}") from None
 
 
-def export_dictionary(project: Project, records: Iterable[Record], path: Path) -> None:
+def export_dictionary(project: Project, records: Iterable[Contract], path: Path) -> None:
     """Write a CSV or Excel file that `import_dictionary` turns into the same records."""
-    rows = [row for record in records for row in rows_of(project, record)]
+    rows = [row for contract in records for row in rows_of(project, contract)]
     used = {"name", "field_name", "field_type"}.union(*rows)
     header = sorted((key for key in COLUMNS if key in used), key=_place)
     lines = [header, *([row.get(key, "") for key in header] for row in rows)]

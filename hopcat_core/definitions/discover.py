@@ -12,19 +12,12 @@ from msgspec.structs import replace
 from hopcat_core import sources
 from hopcat_core.base.errors import ProjectError, SourceError
 from hopcat_core.base.layout import Layout
-from hopcat_core.catalog import Catalog, Record, layout_of, open_catalog
-from hopcat_core.catalog.record import DERIVED
+from hopcat_core.catalog import Catalog, Contract, InDatabase, open_catalog
+from hopcat_core.catalog.locations import DERIVED, in_words
+from hopcat_core.catalog.settings import Definition, configured, expanded, new_contract, settings_of
 from hopcat_core.catalog.store import catalog_options
+from hopcat_core.catalog.stored import stamped
 from hopcat_core.definitions.accept import accepted, newest_layout
-from hopcat_core.definitions.definition import (
-    Definition,
-    configured,
-    expanded,
-    location_of,
-    new_record,
-    settings_of,
-    stamped,
-)
 from hopcat_core.definitions.editing import readers, with_key
 from hopcat_core.definitions.renames import NO_ANSWERS, Answers, may_hide_rename
 from hopcat_core.ops.looks import note_looks
@@ -46,9 +39,9 @@ class Refreshed:
 
 
 class _Look(NamedTuple):
-    stored: Record | None
+    stored: Contract | None
     """The contract as the catalog has it."""
-    record: Record
+    contract: Contract
     """With the settings that the look used."""
     found: sources.Discovery
 
@@ -65,7 +58,7 @@ def discover_tables(
     key: Sequence[str] = (),
     answers: Answers = NO_ANSWERS,
     write: bool = True,
-) -> list[Record]:
+) -> list[Contract]:
     """Write a contract for each table that matches one of the globs `tables`, by default for all.
 
     It is named `prefix` plus the table's name, unless the table has a contract already. Tables that
@@ -83,50 +76,46 @@ def discover_tables(
     if settings.name and len(readable) > 1:
         raise ProjectError(f"One name cannot serve {len(readable)} tables. Use a prefix, or name one table.")
 
-    def place(record: Record) -> tuple[str, ...] | None:
-        at = record.physical_table
-        if (
-            at is None
-            or record.source.source_type != "DATABASE"
-            or record.type != (settings.record_type or "DV_SOURCE")
-        ):
+    def place(contract: Contract) -> tuple[str, ...] | None:
+        at = contract.location
+        if not isinstance(at, InDatabase) or contract.record_type != (settings.record_type or "DV_SOURCE"):
             return None
-        texts = (at.database_meta_name, at.schema_name or default_schema, at.table_name)
-        owner, *rest = (project.variables.expand(text or "", record.name) for text in texts)
+        texts = (at.connection, at.schema or default_schema, at.table)
+        owner, *rest = (project.variables.expand(text, contract.name) for text in texts)
         return owner.casefold(), *rest
 
     namespace = settings.namespace or store.source_namespace
     looks: list[_Look] = []
     with store.lock():
         existing = {
-            record.name: record for record in store.records(namespace) if record.namespace == namespace
+            contract.name: contract
+            for contract in store.records(namespace)
+            if contract.namespace == namespace
         }
-        at_place = {place(record): record for record in existing.values()}
+        at_place = {place(contract): contract for contract in existing.values()}
         for table, discovery in readable.items():
             here = (server.name.casefold(), discovery.schema, table)
             name = settings.name or prefix + re.sub(r"[/\\\x00-\x1f]", "_", table)
             old = existing.get(name)
-            if old and not settings.name and place(old) != here and location_of(old):
+            if old and not settings.name and place(old) != here and in_words(old.location):
                 if here not in at_place:
                     raise _taken(old, f"{discovery.schema}.{table} on {server.name}")
                 old = at_place[here]
             old = old or (None if settings.name or prefix else at_place.get(here))
             given = replace(settings, name=old.name if old else name)
-            record = old or new_record(namespace, given)
+            contract = old or new_contract(namespace, given)
             if not old or place(old) != here:
-                record = replace(record, physical_table=None)
+                contract = replace(contract, location=None)
                 given = replace(given, connection=server.name, schema=schema, table=table)
-                given = replace(given, source_type="DATABASE" if record.dv_source else "")
-            record = configured(project, record, given)
-            look = _Look(old, record, as_declared(server, discovery, record))
-            if old and not {own.physical for own in layout_of(old).columns} <= set(
-                discovery.required().names
-            ):
+                given = replace(given, source_type="DATABASE" if contract.is_source else "")
+            contract = configured(project, contract, given)
+            look = _Look(old, contract, as_declared(server, discovery, contract))
+            if old and not {own.physical for own in old.layout.columns} <= set(discovery.required().names):
                 look = look._replace(
-                    found=sources.discover(project, [record])[record.key]
+                    found=sources.discover(project, [contract])[contract.key]
                 )  # gone or forbidden?
             looks.append(look)
-            existing[record.name] = record
+            existing[contract.name] = contract
         return _written(project, store, looks, key, answers, write)
 
 
@@ -138,7 +127,7 @@ def discover_source(
     answers: Answers = NO_ANSWERS,
     catalog: str | Catalog | None = None,
     write: bool = True,
-) -> Record:
+) -> Contract:
     """Write the contract of one file, folder or table. Without a name it is named after that."""
     store, definition = _store(project, catalog), expanded(project, definition)
     name = definition.name or definition.iceberg_table or definition.table
@@ -149,10 +138,10 @@ def discover_source(
     namespace = named.namespace or store.source_namespace
     with store.lock():
         old = store.get(namespace, named.name)
-        record = configured(project, old or new_record(namespace, named), named)
-        if old and not definition.name and location_of(old) not in ("", location_of(record)):
-            raise _taken(old, location_of(record))
-        [look] = _looks(project, [record])
+        contract = configured(project, old or new_contract(namespace, named), named)
+        if old and not definition.name and in_words(old.location) not in ("", in_words(contract.location)):
+            raise _taken(old, in_words(contract.location))
+        [look] = _looks(project, [contract])
         return _written(project, store, [look._replace(stored=old)], key, answers, write)[0]
 
 
@@ -174,22 +163,24 @@ def refresh(
         results = _taken_in(project, store, looks, answers)
         if write:
             _put(project, store, looks, results)
-    return [_difference(look.stored or look.record, new) for look, new in zip(looks, results, strict=True)]
+    return [_difference(look.stored or look.contract, new) for look, new in zip(looks, results, strict=True)]
 
 
-def looked_at(project: Project, store: Catalog, records: Sequence[Record]) -> list[Record | SourceError]:
+def looked_at(
+    project: Project, store: Catalog, contracts: Sequence[Contract]
+) -> list[Contract | SourceError]:
     """Each record with its source's layout, or why it has none. Nothing is written."""
-    return _taken_in(project, store, _looks(project, records), NO_ANSWERS)
+    return _taken_in(project, store, _looks(project, contracts), NO_ANSWERS)
 
 
-def _looks(project: Project, records: Sequence[Record]) -> list[_Look]:
-    prepared = [_guessed(project, record) for record in records]
-    found = sources.discover(project, [ready for ready in prepared if isinstance(ready, Record)])
+def _looks(project: Project, contracts: Sequence[Contract]) -> list[_Look]:
+    prepared = [_guessed(project, contract) for contract in contracts]
+    found = sources.discover(project, [ready for ready in prepared if isinstance(ready, Contract)])
     return [
-        _Look(record, ready, found[ready.key])
-        if isinstance(ready, Record)
-        else _Look(record, record, sources.Discovery(error=ready))
-        for record, ready in zip(records, prepared, strict=True)
+        _Look(contract, ready, found[ready.key])
+        if isinstance(ready, Contract)
+        else _Look(contract, contract, sources.Discovery(error=ready))
+        for contract, ready in zip(contracts, prepared, strict=True)
     ]
 
 
@@ -200,63 +191,63 @@ def _written(
     key: Sequence[str],
     answers: Answers,
     write: bool,
-) -> list[Record]:
+) -> list[Contract]:
     """Write the contracts of all these looks, or raise and write none."""
-    records = []
+    contracts = []
     for look, result in zip(looks, _taken_in(project, store, looks, answers), strict=True):
         if isinstance(result, SourceError):
             raise result
-        records.append(stamped(with_key(result, key), look.stored))
+        contracts.append(stamped(with_key(result, key), look.stored))
     if write:
-        _put(project, store, looks, records)
-    return records
+        _put(project, store, looks, contracts)
+    return contracts
 
 
 def _put(
-    project: Project, store: Catalog, looks: Sequence[_Look], results: Sequence[Record | SourceError]
+    project: Project, store: Catalog, looks: Sequence[_Look], results: Sequence[Contract | SourceError]
 ) -> None:
-    written = [(new, look) for look, new in zip(looks, results, strict=True) if isinstance(new, Record)]
-    store.put(record for record, _ in written)
-    note_looks(project, ((store.name, record, look.found) for record, look in written))
+    written = [(new, look) for look, new in zip(looks, results, strict=True) if isinstance(new, Contract)]
+    store.put(contract for contract, _ in written)
+    note_looks(project, ((store.name, contract, look.found) for contract, look in written))
 
 
-def _guessed(project: Project, record: Record) -> Record | SourceError:
-    if record.source.source_type != "CSV":
-        return record
+def _guessed(project: Project, contract: Contract) -> Contract | SourceError:
+    if contract.kind != "CSV":
+        return contract
     from hopcat_core.sources.csv.guess import with_guessed_fields, with_room
 
     try:
-        return (with_room if record.fields else with_guessed_fields)(project, record)
+        return (with_room if contract.layout.columns else with_guessed_fields)(project, contract)
     except SourceError as error:
-        return record if record.fields else error
+        return contract if contract.layout.columns else error
 
 
 def _taken_in(
     project: Project, store: Catalog, looks: Sequence[_Look], answers: Answers
-) -> list[Record | SourceError]:
+) -> list[Contract | SourceError]:
     newest = [_newest(project, look) for look in looks]
     renames = answers.renames_by_source({pair[0].key: pair for pair in newest if isinstance(pair, tuple)})
-    results: list[Record | SourceError] = []
+    results: list[Contract | SourceError] = []
     renaming = bool(renames)
     for look, pair in zip(looks, newest, strict=True):
         if isinstance(pair, SourceError):
             results.append(pair)
             continue
-        record, live = pair
-        result = accepted(record, live, renames.get(record.key))
+        contract, live = pair
+        result = accepted(contract, live, renames.get(contract.key))
         question = ""
-        if may_hide_rename(record, result) and not _moves_unread(project, store, look):
-            question = answers.question(record, result, _refresh_command(project, store, look))
+        if may_hide_rename(contract, result) and not _moves_unread(project, store, look):
+            question = answers.question(contract, result, _refresh_command(project, store, look))
         renaming = renaming or bool(question)
         results.append(SourceError(question) if question else result)
     if not renaming:
         return results
-    return [_unless_lost_beneath(look.record, result) for look, result in zip(looks, results, strict=True)]
+    return [_unless_lost_beneath(look.contract, result) for look, result in zip(looks, results, strict=True)]
 
 
 def _moves_unread(project: Project, store: Catalog, look: _Look) -> bool:
     """Whether a contract that no model reads goes to another source, and so has no history to keep."""
-    if look.stored is None or location_of(look.stored) == location_of(look.record):
+    if look.stored is None or in_words(look.stored.location) == in_words(look.contract.location):
         return False
     with suppress(ProjectError):  # a group that does not open may read it
         return not any(readers(project, store, [look.stored]))
@@ -266,45 +257,45 @@ def _moves_unread(project: Project, store: Catalog, look: _Look) -> bool:
 def _refresh_command(project: Project, store: Catalog, look: _Look) -> list[str]:
     """The command that takes this look again; none if it would not find the contract where it is going."""
     stored = look.stored
-    if stored is None or settings_of(stored) != settings_of(look.record):
+    if stored is None or settings_of(stored) != settings_of(look.contract):
         return []
     elsewhere = stored.namespace != store.source_namespace and store.get(stored.namespace, stored.name)
     name = stored.key if elsewhere else stored.name
     return ["hopcat", "catalog", "refresh", name, *catalog_options(project, store)]
 
 
-def _unless_lost_beneath(record: Record, result: Record | SourceError) -> Record | SourceError:
+def _unless_lost_beneath(contract: Contract, result: Contract | SourceError) -> Contract | SourceError:
     """A feed seems to lose a column that was renamed in its table, until that table's contract follows."""
-    if record.source.source_type in DERIVED and (lost := _difference(record, result).removed):
+    if contract.kind in DERIVED and (lost := _difference(contract, result).removed):
         return SourceError(
-            f"{record.name} is left as it was, since {', '.join(lost)} may only be renamed in its table. "
+            f"{contract.name} is left as it was, since {', '.join(lost)} may only be renamed in its table. "
             "Refresh it again once that is settled."
         )
     return result
 
 
-def _newest(project: Project, look: _Look) -> tuple[Record, Layout] | SourceError:
-    """The record and the layout to accept."""
-    record, found = look.record, look.found
+def _newest(project: Project, look: _Look) -> tuple[Contract, Layout] | SourceError:
+    """The contract and the layout to accept."""
+    contract, found = look.contract, look.found
     if found.layout is None:
-        return found.error or SourceError(f"{record.name} could not be looked at.")
-    record, layout, odd_files = newest_layout(project, record, found.layout, found.odd_files)
+        return found.error or SourceError(f"{contract.name} could not be looked at.")
+    contract, layout, odd_files = newest_layout(project, contract, found.layout, found.odd_files)
     if odd_files:
         name, odd = next(iter(odd_files.items()))
         pairs = ({f"{c.name} {c.type}" for c in one.columns} for one in (odd, layout))
         return SourceError(
-            f"The files of {record.name} do not have one layout: {name} differs in "
+            f"The files of {contract.name} do not have one layout: {name} differs in "
             f"{', '.join(sorted(set.symmetric_difference(*pairs)))}. Leave it out with --exclude-mask. "
             "Or, if the latest file holds all rows, read only that one with --files latest."
         )
-    return record, layout
+    return contract, layout
 
 
-def _difference(old: Record, new: Record | SourceError) -> Refreshed:
+def _difference(old: Contract, new: Contract | SourceError) -> Refreshed:
     if isinstance(new, SourceError):
         return Refreshed(old.name, error=str(new))
     before, after = (
-        {c.name: (c.type, c.nullable, c.key_position, c.physical) for c in layout_of(each).columns}
+        {c.name: (c.type, c.nullable, c.key_position, c.physical) for c in each.layout.columns}
         for each in (old, new)
     )
     return Refreshed(
@@ -319,8 +310,8 @@ def _store(project: Project, catalog: str | Catalog | None) -> Catalog:
     return catalog if isinstance(catalog, Catalog) else open_catalog(project, catalog)
 
 
-def _taken(old: Record, other: str) -> ProjectError:
+def _taken(old: Contract, other: str) -> ProjectError:
     return ProjectError(
-        f"The contract {old.name} is for {location_of(old)}, so {other} needs another name. "
+        f"The contract {old.name} is for {in_words(old.location)}, so {other} needs another name. "
         f"Use --prefix or --name; --name {old.name} moves the contract."
     )

@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from hopcat_core.base.errors import ProjectError
-from hopcat_core.catalog import Record, open_catalog
-from hopcat_core.catalog.record import without_secrets
-from hopcat_core.definitions.accept import store_feeds
-from hopcat_core.definitions.definition import configured
+from hopcat_core.catalog import Contract, open_catalog
+from hopcat_core.catalog.settings import configured
+from hopcat_core.catalog.stored import without_secrets
 from hopcat_core.definitions.dictionary import EXCEL_SUFFIXES, export_dictionary, import_dictionary
 from hopcat_core.definitions.odcs import export_odcs, import_odcs
 from hopcat_core.definitions.output import OutputOptions
@@ -28,22 +27,24 @@ def import_file(
         raise ProjectError(f"Save {path} as .xlsx or .csv first.")
     if suffix != ".hsm":
         return import_dictionary(project, path, options, sheet=sheet, encoding=encoding)
-    from hopcat_core.sources.derived import feed_records
+    from hopcat_core.hop.feed_contracts import feed_contracts, store_feeds
 
-    catalog, records = open_catalog(project, options.catalog), feed_records(project, path)
+    catalog, contracts = open_catalog(project, options.catalog), feed_contracts(project, path)
     if options.write:
         with catalog.lock():
-            configured(project, Record(namespace="", name=""), options.fixed)  # a bad setting stops it first
+            configured(
+                project, Contract(namespace="", name=""), options.fixed
+            )  # a bad setting stops it first
             catalog.put(
-                configured(project, record, options.fixed) for record in store_feeds(catalog, records)
+                configured(project, contract, options.fixed) for contract in store_feeds(catalog, contracts)
             )
-    return [options.status(record) for record in records]
+    return [options.status(contract) for contract in contracts]
 
 
-def export_file(project: Project, records: Iterable[Record], path: Path) -> None:
+def export_file(project: Project, contracts: Iterable[Contract], path: Path) -> None:
     """Write a dictionary or an ODCS document. A key that a record holds in clear becomes a variable."""
     suffix = path.suffix.lower()
     if suffix not in (*_ODCS_SUFFIXES, *EXCEL_SUFFIXES[:1], ".csv"):
         raise ProjectError(f"{path} must end in .csv, .xlsx or .yaml.")
     export = export_odcs if suffix in _ODCS_SUFFIXES else export_dictionary
-    export(project, map(without_secrets, records), path)
+    export(project, map(without_secrets, contracts), path)

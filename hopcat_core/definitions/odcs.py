@@ -14,9 +14,10 @@ from hopcat_core.base.layout import Column
 from hopcat_core.base.text import one_line
 from hopcat_core.base.types import parse_type
 from hopcat_core.base.yamlfile import check_size
-from hopcat_core.catalog import Record, layout_of
-from hopcat_core.definitions.field_rows import FIELD_COLUMNS
-from hopcat_core.definitions.output import COLUMNS, GROUPING, OutputOptions, rows_of, write_definitions
+from hopcat_core.catalog import Contract
+from hopcat_core.catalog.field_rows import FIELD_COLUMNS
+from hopcat_core.catalog.rows import rows_of
+from hopcat_core.definitions.output import COLUMNS, GROUPING, OutputOptions, write_definitions
 from hopcat_core.project import Project
 
 _NULLS = ("", "null", "~")
@@ -72,30 +73,30 @@ class _Contract(msgspec.Struct, rename="camel"):
     schema: list[_Element]
 
 
-def export_odcs(project: Project, records: Iterable[Record], path: Path) -> None:
+def export_odcs(project: Project, contracts: Iterable[Contract], path: Path) -> None:
     """One document with a schema object for each record. What the standard lacks is a custom property."""
     document = {
         "apiVersion": "v3.1.0", "kind": "DataContract", "id": project.namespace("sources"),
         "name": project.name, "version": "1.0.0", "status": "active",
-        "schema": [_table(project, record) for record in records if record.fields],
+        "schema": [_table(project, contract) for contract in contracts if contract.layout.columns],
     }  # fmt: skip
     write_atomically(path, yaml.safe_dump(document, sort_keys=False, allow_unicode=True))
 
 
-def _table(project: Project, record: Record) -> dict[str, Any]:
-    rows, layout = rows_of(project, record), layout_of(record)
+def _table(project: Project, contract: Contract) -> dict[str, Any]:
+    rows, layout = rows_of(project, contract), contract.layout
     keys = [
         {
             "type": "foreignKey",
-            "from": [f"{record.name}.{name}" for name in key.columns],
+            "from": [f"{contract.name}.{name}" for name in key.columns],
             "to": [f"{key.parent_table}.{name}" for name in key.parent_columns],
         }
         for key in layout.foreign_keys
     ]
     return _given(
-        name=record.name,
+        name=contract.name,
         physicalName=rows[0].get("table"),
-        description=record.description,
+        description=contract.description,
         logicalType="object",
         properties=[_column(column, row) for column, row in zip(layout.columns, rows, strict=True)],
         relationships=[

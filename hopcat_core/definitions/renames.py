@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.layout import Column, Layout
-from hopcat_core.catalog import Record, layout_of
+from hopcat_core.catalog import Contract
 from hopcat_core.sources.renames import could_become, likely_renames, named_alike
 
 
@@ -21,18 +21,18 @@ class Answers:
     """The new column of each."""
     drops: Collection[str] = ()
 
-    def renames_by_source(self, sources: Mapping[str, tuple[Record, Layout]]) -> dict[str, dict[str, str]]:
+    def renames_by_source(self, sources: Mapping[str, tuple[Contract, Layout]]) -> dict[str, dict[str, str]]:
         """`sources` are contracts with their live layouts, by record key.
 
         A bare field name means every source that lost the field and has the new column.
         """
-        layouts = {key: layout_of(record) for key, (record, _) in sources.items() if self.renames}
+        layouts = {key: contract.layout for key, (contract, _) in sources.items() if self.renames}
         found: dict[str, dict[str, str]] = {}
         for old, new in self.renames.items():
             fields: dict[str, Column] = {}
-            for key, contract in layouts.items():
-                record, live = sources[key]
-                if (own := _named(record, contract, old)) and live.column(new):
+            for key, layout in layouts.items():
+                contract, live = sources[key]
+                if (own := _named(contract, layout, old)) and live.column(new):
                     fields[key] = own
             if len(fields) > 1:
                 fields = {key: own for key, own in fields.items() if not sources[key][1].column(own.physical)}
@@ -48,7 +48,7 @@ class Answers:
         return found
 
     def question(
-        self, before: Record, after: Record, command: Sequence[str], among: Collection[str] | None = None
+        self, before: Contract, after: Contract, command: Sequence[str], among: Collection[str] | None = None
     ) -> str:
         """What must be answered before `after` replaces the contract; empty if nothing.
 
@@ -57,11 +57,11 @@ class Answers:
         """
         if not may_hide_rename(before, after):
             return ""
-        old, new = layout_of(before), layout_of(after)
+        old, new = before.layout, after.layout
         dropped = {own.name for name in self.drops if (own := _named(before, old, name))}
         kept = {name: name for name in set(old.names) & set(new.names)}
         gained = [column for column in new.columns if column.name not in kept]
-        is_csv = before.source.source_type == "CSV"  # a new column is text there, whatever it holds
+        is_csv = before.kind == "CSV"  # a new column is text there, whatever it holds
 
         def fits(own: Column, column: Column) -> bool:
             if own.field_id is not None and column.field_id is not None:  # a rename keeps the id
@@ -115,14 +115,14 @@ class Answers:
         )
 
 
-def may_hide_rename(before: Record, after: Record) -> bool:
+def may_hide_rename(before: Contract, after: Contract) -> bool:
     """Whether the contract both loses and gains a field."""
-    old, new = ({own.name for own in record.fields} for record in (before, after))
+    old, new = (set(contract.layout.names) for contract in (before, after))
     return bool(old - new and new - old)
 
 
-def _named(record: Record, contract: Layout, name: str) -> Column | None:
-    return contract.column(name) or contract.column(name.removeprefix(f"{record.name}."))
+def _named(contract: Contract, layout: Layout, name: str) -> Column | None:
+    return layout.column(name) or layout.column(name.removeprefix(f"{contract.name}."))
 
 
 NO_ANSWERS = Answers()

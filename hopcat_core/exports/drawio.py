@@ -88,11 +88,9 @@ def _solution(models: ModelSet, lineage: Lineage) -> str:
         (e.from_node_id, e.to_node_id) for e in whole.edges if e.edge_type in ("HOP", "EXECUTES", "WRITES_TO")
     ]
     arrows.append((whole.root_artifact_path, "step://harvest"))
-    for record in models.sources.values():
-        place = (
-            record.physical_table and record.physical_table.database_meta_name
-        ) or record.source.source_type
-        boxes.append(Box(f"source://{place}", place, "sources", fill(lineage.nodes[record.key])))
+    for contract in models.sources.values():
+        place = contract.table.connection or contract.kind
+        boxes.append(Box(f"source://{place}", place, "sources", fill(lineage.nodes[contract.key])))
         arrows.append((boxes[-1].id, "step://harvest"))
     for model in models.models:
         for connection in sorted({table.target.connection for table in model.tables if table.managed}):

@@ -1,12 +1,13 @@
 """Acknowledgements: findings that someone accepted, with a reason. They are kept in the contracts."""
 
+import time
 from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 
 from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.base.files import user_name
-from hopcat_core.catalog.record import Acknowledgement, now_ms
+from hopcat_core.catalog import Acknowledgement
 from hopcat_core.gate.decide import GateReport
 from hopcat_core.gate.findings import Finding
 from hopcat_core.gate.shared import ids_in_any_group
@@ -19,7 +20,7 @@ def acknowledge(
     """Accept findings of the report, each named by its issue id or as `source.field`. Returns them."""
     if not comment.strip():
         raise ProjectError("An acknowledgement needs --comment: say why the finding is acceptable.")
-    key = source and models.contracts.record(source).key
+    key = source and models.contracts[source].key
     known = [f for f in (*report.findings, *report.acknowledged) if f.issue_id and key in ("", f.source)]
     chosen: list[Finding] = []
     for name in names:
@@ -31,7 +32,7 @@ def acknowledge(
         if len({finding.source for finding in matching}) > 1:
             raise ProjectError(f"Several sources have the finding {name}. Name one with --source.")
         chosen += matching
-    moment, user = now_ms(), user_name()
+    moment, user = time.time_ns() // 10**6, user_name()
 
     def edit(key: str, before: list[Acknowledgement]) -> list[Acknowledgement]:
         ids = dict.fromkeys(finding.issue_id for finding in chosen if finding.source == key)
@@ -53,7 +54,7 @@ def outdated(models: ModelSet, report: GateReport) -> list[tuple[str, str]]:
     return [
         (key, each.issue_id)
         for key in report.live.keys() - unjudged
-        for each in models.sources[key].validation_acknowledgements
+        for each in models.sources[key].acknowledgements
         if (key, each.issue_id) not in current
     ]
 
@@ -73,6 +74,6 @@ def _edit(
     for key in keys:
         catalog = models.contracts.holder(models.sources[key])
         with catalog.lock():
-            record = catalog.find(key)
-            edited = edit(key, record.validation_acknowledgements)
-            catalog.put([replace(record, validation_acknowledgements=edited)])
+            contract = catalog.find(key)
+            edited = edit(key, list(contract.acknowledgements))
+            catalog.put([replace(contract, acknowledgements=tuple(edited))])

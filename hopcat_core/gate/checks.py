@@ -7,7 +7,7 @@ from pathlib import PurePosixPath, PureWindowsPath
 from hopcat_core import sources
 from hopcat_core.base.errors import HopcatError, ProjectError
 from hopcat_core.base.layout import Layout
-from hopcat_core.catalog import Record
+from hopcat_core.catalog import Contract
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.models.check import Problem, check_models
 from hopcat_core.models.layout import Layouts
@@ -36,10 +36,10 @@ def check(models: ModelSet, live: Mapping[str, Layout]) -> list[Problem]:
 
 def check_group(models: ModelSet, *, offline: bool = False) -> list[Problem]:
     """Errors first. Unless `offline`, each source is looked at once, and one that cannot be is an error."""
-    records: list[Record] = []
+    contracts: list[Contract] = []
     with suppress(ProjectError):  # the check names the table whose contract is missing
-        records += () if offline else models.sources.values()
-    found = sources.discover(models.project, records)
+        contracts += () if offline else models.sources.values()
+    found = sources.discover(models.project, contracts)
     live = {key: each.layout for key, each in found.items() if each.layout}
     failures = dict.fromkeys(str(each.error) for each in found.values() if each.error)
     return [*(Problem("error", "", "", message) for message in failures), *check(models, live)]
@@ -51,16 +51,16 @@ def _previews(models: ModelSet, live: Mapping[str, Layout], tables: Iterable[Tab
     readers: dict[str, dict[Table, list[str]]] = {}
     for table in tables if limit > 0 else ():
         for name in table.sources:
-            record = models.contracts.record(name)
-            if record.key in live and record.source.source_type in ("CSV", "PARQUET"):
+            contract = models.contracts[name]
+            if contract.key in live and contract.kind in ("CSV", "PARQUET"):
                 taken = layouts.source_fields(table).get(name) if table.layer == "dv" else None
-                readers.setdefault(name, {})[table] = taken or models.contracts.layout(name).names
+                readers.setdefault(name, {})[table] = taken or models.contracts[name].layout.names
 
     with sources.Session(models.project) as session:
 
         def failure(name: str, fields: Iterable[str]) -> str:
             try:
-                rows = sources.read(session, models.contracts.record(name), sorted(set(fields)), limit=limit)
+                rows = sources.read(session, models.contracts[name], sorted(set(fields)), limit=limit)
                 for _ in rows.batches:
                     pass
             except HopcatError as error:

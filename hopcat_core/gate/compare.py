@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from hopcat_core.base.errors import SourceError
 from hopcat_core.base.layout import Layout
-from hopcat_core.catalog import Record, layout_of
+from hopcat_core.catalog import Contract
 from hopcat_core.catalog.versions import read_version
 from hopcat_core.gate.findings import Finding, Judge
 from hopcat_core.harvest.compare import Comparison, contract_fingerprint
@@ -22,7 +22,7 @@ from hopcat_core.sources import Discovery
 def against_contracts(
     judge: Judge,
     comparison: Comparison,
-    records: Mapping[str, Record],
+    contracts: Mapping[str, Contract],
     found: Mapping[str, Discovery],
     tag: str,
     done: str = "",
@@ -31,19 +31,19 @@ def against_contracts(
 
     `done` is a baseline that was compared already.
     """
-    baselines = {WORKING: records}
+    baselines = {WORKING: contracts}
     if tag:
         baselines[f"VERSION:{tag}"] = read_version(judge.models.catalog, tag)
     for name, baseline in baselines.items():
         if name != done:
-            run = replace(comparison.run(records, baseline, found), expected_baseline=name)
-            yield from judge.findings(run, set(records))
+            run = replace(comparison.run(contracts, baseline, found), expected_baseline=name)
+            yield from judge.findings(run, set(contracts))
 
 
 def from_harvest(
     judge: Judge,
     comparison: Comparison,
-    records: Mapping[str, Record],
+    contracts: Mapping[str, Contract],
     run: HarvestRun,
     settings: GateSettings,
 ) -> Iterator[Finding]:
@@ -53,15 +53,15 @@ def from_harvest(
         yield judge.unproven("HARVEST_STALE", "", f"The harvest is more than {hours:g} hours old.")
     subjects = {subject.subject_key: subject for subject in run.subjects}
     valid = set()
-    for key, record in records.items():
+    for key, contract in contracts.items():
         if key not in subjects:
             yield judge.unproven("SOURCE_UNAVAILABLE", key, "The harvest did not include it.")
-        elif _predates(run, subjects[key], record):
+        elif _predates(run, subjects[key], contract):
             yield judge.unproven("HARVEST_STALE", key, "Its contract has changed since the harvest.")
         else:
             valid.add(key)
     found = {key: each for key, each in as_discovered(run).items() if key in valid and each.layout}
-    seen = {key: records[key] for key in found}
+    seen = {key: contracts[key] for key in found}
     yield from against_contracts(judge, comparison, seen, found, settings.baseline, run.expected_baseline)
     yield from judge.findings(run, valid)
 
@@ -79,25 +79,25 @@ def as_discovered(run: HarvestRun) -> dict[str, Discovery]:
     }
 
 
-def _predates(run: HarvestRun, subject: Subject, record: Record) -> bool:
+def _predates(run: HarvestRun, subject: Subject, contract: Contract) -> bool:
     if subject.contract_fingerprint:
-        return subject.contract_fingerprint != contract_fingerprint(record, layout_of(record))
-    if run.expected_baseline != WORKING or record.key not in run.expected:
+        return subject.contract_fingerprint != contract_fingerprint(contract, contract.layout)
+    if run.expected_baseline != WORKING or contract.key not in run.expected:
         return False
-    then = {(c.name, c.type, c.key_position) for c in run.expected[record.key].columns}
-    columns = (hop_column(*field) for field in contract_fields(record))
+    then = {(c.name, c.type, c.key_position) for c in run.expected[contract.key].columns}
+    columns = (hop_column(*field) for field in contract_fields(contract))
     return then != {(c.name, c.type, c.key_position) for c in columns}
 
 
 def between_versions(
-    judge: Judge, records: Mapping[str, Record], tag: str, target_tag: str
+    judge: Judge, contracts: Mapping[str, Contract], tag: str, target_tag: str
 ) -> Iterator[Finding]:
     """A version against another, or against the working catalog if `target_tag` is empty."""
     catalog = judge.models.catalog
     baseline = read_version(catalog, tag)
-    target = read_version(catalog, target_tag) if target_tag else records
+    target = read_version(catalog, target_tag) if target_tag else contracts
     subjects, changes = [], []
-    for key in records:
+    for key in contracts:
         if key not in baseline:
             yield judge.no_contract("BASELINE_CONTRACT_MISSING", key, tag)
         elif key not in target:
@@ -109,10 +109,10 @@ def between_versions(
     run = HarvestRun(
         harvest_run_id="", expected_baseline=f"VERSION:{tag}", subjects=subjects, changes=changes
     )
-    yield from judge.findings(run, set(records))
+    yield from judge.findings(run, set(contracts))
 
 
-def _as_read(record: Record) -> Layout:
+def _as_read(contract: Contract) -> Layout:
     """The layout under the names that models use, so that an accepted rename is no difference."""
-    layout = layout_of(record)
+    layout = contract.layout
     return replace(layout, columns=tuple(replace(column, source_name="") for column in layout.columns))

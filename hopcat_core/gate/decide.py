@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from hopcat_core import sources
 from hopcat_core.base.errors import HopcatError, ProjectError, unknown
 from hopcat_core.base.layout import Layout
-from hopcat_core.catalog import Record
+from hopcat_core.catalog import Contract
 from hopcat_core.gate import compare, words
 from hopcat_core.gate.findings import Finding, Judge
 from hopcat_core.gate.holds import held_tables
@@ -108,17 +108,17 @@ def gate(
     settings = _settings(models, options)
     mode = _mode(options, settings, harvest)
     chosen = None if tables is None else list(tables)
-    records = _judged(models, chosen, options.source_group)
+    contracts = _judged(models, chosen, options.source_group)
     place = (options.history_database, options.history_schema)
     judge, comparison = Judge(models), Comparison(models, ops, *place)
     seen: Mapping[str, Discovery] = {}
     taken: Iterable[looks.Look] | None = None
     if mode == "live-source":
-        seen = discover(models.project, list(records.values()))
+        seen = discover(models.project, list(contracts.values()))
         taken = (
-            looks.of_discovery(models.contracts.holder(r).name, r, seen[r.key]) for r in records.values()
+            looks.of_discovery(models.contracts.holder(r).name, r, seen[r.key]) for r in contracts.values()
         )
-        found = compare.against_contracts(judge, comparison, records, seen, settings.baseline)
+        found = compare.against_contracts(judge, comparison, contracts, seen, settings.baseline)
     elif mode == "harvest-run":
         if harvest is None:
             run_id = options.harvest_run_id or models.project.variables.get(RUN_ID_VARIABLE)
@@ -127,10 +127,10 @@ def gate(
             judge.run_id = harvest.harvest_run_id
         elif harvest.sequence:
             judge.run_id = harvest.harvest_run_id
-        seen = {key: look for key, look in compare.as_discovered(harvest).items() if key in records}
-        found = compare.from_harvest(judge, comparison, records, harvest, settings)
+        seen = {key: look for key, look in compare.as_discovered(harvest).items() if key in contracts}
+        found = compare.from_harvest(judge, comparison, contracts, harvest, settings)
     else:
-        found = compare.between_versions(judge, records, settings.baseline, options.target_version)
+        found = compare.between_versions(judge, contracts, settings.baseline, options.target_version)
     everything = [*found, *_targets(judge, settings, chosen)]
     if taken and options.record and (ops or models.group.harvest.history):
         try:
@@ -139,7 +139,7 @@ def gate(
         except (HopcatError, OSError) as error:
             comparison.notes.append(f"`hopcat status` will not know of this look. {error}")
     report = replace(
-        _verdict(models, settings, records, everything),
+        _verdict(models, settings, contracts, everything),
         mode=mode,
         harvest_run_id=harvest.harvest_run_id if harvest else "",
         live={key: look.layout for key, look in seen.items() if look.layout},
@@ -156,15 +156,15 @@ def judge_looks(
     `seen` may leave sources out. `run_ids` has the stored harvest of each look, for the fixes to name.
     """
     settings = _settings(models, GateOptions(target_databases=False))
-    records = {key: record for key, record in models.sources.items() if key in seen}
-    by_run: dict[str, dict[str, Record]] = {}
-    for key, record in records.items():
-        by_run.setdefault(run_ids.get(key, ""), {})[key] = record
+    contracts = {key: contract for key, contract in models.sources.items() if key in seen}
+    by_run: dict[str, dict[str, Contract]] = {}
+    for key, contract in contracts.items():
+        by_run.setdefault(run_ids.get(key, ""), {})[key] = contract
     judge, comparison, found = Judge(models), Comparison(models, ops), list[Finding]()
     for run_id, of_run in by_run.items():
         judge.run_id = run_id
         found += compare.against_contracts(judge, comparison, of_run, seen, settings.baseline)
-    return _verdict(models, settings, records, [*found, *_targets(judge, settings, None)])
+    return _verdict(models, settings, contracts, [*found, *_targets(judge, settings, None)])
 
 
 def _settings(models: ModelSet, options: GateOptions) -> GateSettings:
@@ -173,9 +173,9 @@ def _settings(models: ModelSet, options: GateOptions) -> GateSettings:
 
 
 def _verdict(
-    models: ModelSet, settings: GateSettings, records: Mapping[str, Record], found: Sequence[Finding]
+    models: ModelSet, settings: GateSettings, contracts: Mapping[str, Contract], found: Sequence[Finding]
 ) -> GateReport:
-    findings, acknowledged = _weighed(models, settings, found, records)
+    findings, acknowledged = _weighed(models, settings, found, contracts)
     report = GateReport(
         group=models.name,
         mode="live-source",
@@ -186,7 +186,7 @@ def _verdict(
         baseline=settings.baseline,
         harvest_run_id="",
         checked_at=now(),
-        sources=list(records),
+        sources=list(contracts),
         findings=findings,
         acknowledged=acknowledged,
         held={},
@@ -221,15 +221,17 @@ def _for_all_groups(
     return replace(report, findings=with_warnings(findings, with_other_groups(report.acknowledged, theirs)))
 
 
-def _judged(models: ModelSet, tables: Sequence[Table] | None, tag: str) -> dict[str, Record]:
-    records = models.sources if tables is None else models.sources_of(tables)
+def _judged(models: ModelSet, tables: Sequence[Table] | None, tag: str) -> dict[str, Contract]:
+    contracts = models.sources if tables is None else models.sources_of(tables)
     if not tag:
-        return records
-    if tag not in (known := {record.source.group or "" for record in models.sources.values()}):
+        return contracts
+    if tag not in (known := {contract.source_group for contract in models.sources.values()}):
         raise ProjectError(unknown("record source group", tag, known - {""}))
     loaded = (table for table in (models.tables if tables is None else tables) if table.managed)
-    read = {models.contracts.record(name).key for table in loaded for name in models.read_by(table, tag)}
-    return {key: record for key, record in records.items() if key in read or record.source.group == tag}
+    read = {models.contracts[name].key for table in loaded for name in models.read_by(table, tag)}
+    return {
+        key: contract for key, contract in contracts.items() if key in read or contract.source_group == tag
+    }
 
 
 def _mode(options: GateOptions, settings: GateSettings, harvest: HarvestRun | None) -> Mode:
@@ -259,7 +261,7 @@ def _targets(judge: Judge, settings: GateSettings, chosen: Sequence[Table] | Non
 
 
 def _weighed(
-    models: ModelSet, settings: GateSettings, found: Sequence[Finding], records: Mapping[str, Record]
+    models: ModelSet, settings: GateSettings, found: Sequence[Finding], contracts: Mapping[str, Contract]
 ) -> tuple[list[Finding], list[Finding]]:
     """The findings that stand, at the group's severities, and those that are acknowledged."""
     standing, acknowledged, done, here = [], [], set(), models.project.environment
@@ -273,7 +275,7 @@ def _weighed(
             continue
         if not finding.final and (severity := getattr(settings.severities, finding.kind.lower(), None)):
             finding = replace(finding, severity=severity)
-        given = records[finding.source].validation_acknowledgements if finding.issue_id else []
+        given = contracts[finding.source].acknowledgements if finding.issue_id else []
         ids = acknowledging_ids(finding)
         if comment := next((a.comment for a in given if a.issue_id in ids and a.comment), None):
             acknowledged.append(replace(finding, acknowledgement=comment))

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from hopcat_core.base.types import DataType, common_type, direction, holds, parse_type
-from hopcat_core.catalog import layout_of, row_filter
-from hopcat_core.catalog.record import DERIVED
+from hopcat_core.catalog import row_filter
+from hopcat_core.catalog.locations import DERIVED
 from hopcat_core.catalog.store import catalog_options
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.models.kinds.sql import SqlTable
@@ -127,8 +127,8 @@ class Judge:
         new = []
         for change in (change for change in changes if change.change_kind == "ADDED"):
             key, name = change.subject_key, change.field_name or ""
-            record = self.models.sources[key]
-            accepted = layout_of(record).column(record.field_name(name)) if tag else None
+            contract = self.models.sources[key]
+            accepted = contract.layout.column(contract.field_name(name)) if tag else None
             if field := (accepted.name if accepted else fields.get((key, name))):
                 found[key, name] = self.lineage.impact(key, field)
             else:
@@ -166,15 +166,11 @@ class Judge:
 
     def _filtered(self, key: str, description: str) -> Iterator[Finding]:
         """Only the contract can accept a filter, since every read is checked against it."""
-        record = self.models.sources[key]
-        if row_filter.unaccepted(record, description):
-            options = catalog_options(self.models.project, self.models.contracts.holder(record))
-            outcome = "count as deleted" if record.is_snapshot else "are not loaded"
-            changed = (
-                "This is not the filter that was accepted. "
-                if record.custom(row_filter.FILTERED_ROWS)
-                else ""
-            )
+        contract = self.models.sources[key]
+        if row_filter.unaccepted(contract, description):
+            options = catalog_options(self.models.project, self.models.contracts.holder(contract))
+            outcome = "count as deleted" if contract.is_snapshot else "are not loaded"
+            changed = "This is not the filter that was accepted. " if contract.accepted_filter else ""
             yield Finding(
                 source=key,
                 kind="ROWS_FILTERED",
@@ -184,7 +180,7 @@ class Judge:
                 impact=self.lineage.impact(key),
                 advice=f"{changed}Give the login BYPASSRLS, or a policy that shows it every row. "
                 f"Or accept that hidden rows {outcome}:",
-                fix=shlex.join((*row_filter.acceptance(record, description), *options)),
+                fix=shlex.join((*row_filter.acceptance(contract, description), *options)),
                 final=True,
             )
 
@@ -214,7 +210,7 @@ class Judge:
         if impact and kind == "FIELD_REMOVED":
             kind = "MAPPING_BROKEN"
             advice = "Restore the column. Or take the field out of the models, then:"
-            if self.models.sources[key].source.source_type == "COMPOSITE":
+            if self.models.sources[key].kind == "COMPOSITE":
                 advice = f"If it was renamed, accept that on its table's contract instead. Else: {advice}"
         if change.renamed_to:
             advice = ""
@@ -237,7 +233,7 @@ class Judge:
             if change.change_kind == "CHANGED" and self._stated_in_hop(impact):
                 fix += f" && {shlex.join(('hopcat', 'model', 'align', self.models.name))}"
             if "--rename" in fix and not advice:
-                columns = {c.name: c.physical for c in layout_of(self.models.sources[key]).columns}
+                columns = {c.name: c.physical for c in self.models.sources[key].layout.columns}
                 moves = (f"{columns.get(old, old)} is now {new}" for old, new in renames.items())
                 advice = f"If {' and '.join(moves)}:"
                 if kind == "MAPPING_BROKEN" and change.renamed_to:
@@ -266,12 +262,12 @@ class Judge:
         models = (
             self.models.model_of(self._tables[each.table]) for each in impact if each.table in self._tables
         )
-        return any(model and model.path.suffix.lower() == ".hdv" for model in models)
+        return any(model and model.states_types for model in models)
 
     def _spelled(self, change: Change) -> str:
         """In lower case like Hop's, unless that is the name of another field."""
-        name, record = change.field_name or "", self.models.sources[change.subject_key]
-        return name if any(field.name == name.lower() for field in record.fields) else name.lower()
+        name, contract = change.field_name or "", self.models.sources[change.subject_key]
+        return name if name.lower() in contract.layout.names else name.lower()
 
     def _apply(self, key: str, renames: dict[str, str], *, fields: bool) -> str:
         arguments = ["--source", source_name(key)]

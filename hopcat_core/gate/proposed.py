@@ -12,7 +12,6 @@ from hopcat_core.base.errors import HopcatError
 from hopcat_core.base.layout import Column
 from hopcat_core.base.names import Names
 from hopcat_core.base.types import TEXT, parse_type
-from hopcat_core.catalog import layout_of, with_layout
 from hopcat_core.lineage import Reach, build_lineage
 from hopcat_core.models import ModelSet
 from hopcat_core.ops.harvest_run import Change
@@ -24,16 +23,18 @@ def proposed_impact(models: ModelSet, added: Iterable[Change]) -> dict[tuple[str
     columns: dict[str, dict[str, str]] = {}
     for change in added:
         columns.setdefault(change.subject_key, {})[change.field_name or ""] = change.actual_type
-    records, fields = [], {}
+    contracts, fields = [], {}
     for key, own in columns.items():
-        layout = layout_of(models.sources[key])
+        layout = models.sources[key].layout
         names, new = Names(layout.names), []
         for name, type_ in own.items():
             fields[key, name] = names.claim(name)
             new.append(Column(fields[key, name], parse_type(type_) if type_ else TEXT))
-        records.append(with_layout(models.sources[key], replace(layout, columns=(*layout.columns, *new))))
+        contracts.append(
+            replace(models.sources[key], layout=replace(layout, columns=(*layout.columns, *new)))
+        )
     try:
-        lineage = build_lineage(reloaded(models, records))
+        lineage = build_lineage(reloaded(models, contracts))
     except HopcatError:  # the models would not open with it, which stops them all
         lineage = build_lineage(models)
         return {(key, name): lineage.impact(key) for key, name in fields}

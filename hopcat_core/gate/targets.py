@@ -5,22 +5,12 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from hopcat_core.base.errors import HopcatError
-from hopcat_core.catalog import Record
 from hopcat_core.gate.findings import Finding, Judge
+from hopcat_core.hop.lineage_records import Inputs, Tables, lineage_records, traced_tables
 from hopcat_core.lineage import Reach
-from hopcat_core.lineage.records import lineage_records
 from hopcat_core.models import Table
 from hopcat_core.models.mappings import is_narrower
 from hopcat_core.project.controls import Severity
-
-
-class _Input(msgspec.Struct, rename="camel"):
-    source_field_name: str | None = None
-
-
-class _Column(msgspec.Struct, rename="camel"):
-    target_field_name: str
-    contributions: list[_Input] = []
 
 
 def _reach(table: Table, *columns: str) -> list[Reach]:
@@ -35,7 +25,7 @@ def narrow_columns(judge: Judge, tables: Sequence[Table]) -> Iterator[Finding]:
             for source, name, how in column.inputs:
                 if not isinstance(source, str) or how != "copy" or column.role == "technical":
                     continue
-                key, field = models.contracts.record(source).key, models.contracts.layout(source).column(name)
+                key, field = models.contracts[source].key, models.contracts[source].layout.column(name)
                 if field and is_narrower(column.type, field.type):
                     yield Finding(
                         source=key,
@@ -74,9 +64,9 @@ def lineage_drift(judge: Judge) -> Iterator[Finding]:
     """How the models differ from the lineage that their last load published. This never fails the gate."""
     models = judge.models
     for model in models.models:
-        records = lineage_records(models, judge.lineage, model)
-        published = _tables(models.published_in(model).records(records[0].namespace))
-        for kind, table, detail in _table_changes(published, _tables(records)) if published else ():
+        contracts = lineage_records(models, judge.lineage, model)
+        published = traced_tables(models.published_in(model).records(contracts[0].namespace))
+        for kind, table, detail in _table_changes(published, traced_tables(contracts)) if published else ():
             severity: Severity = "INFO" if kind.endswith("ADDED") else "WARNING"
             yield Finding(
                 source="", table=table, kind=f"LINEAGE_{kind}", severity=severity, detail=detail,
@@ -85,31 +75,8 @@ def lineage_drift(judge: Judge) -> Iterator[Finding]:
             )  # fmt: skip
 
 
-_Inputs = dict[str, frozenset[str]]
-"""The source fields of each column of a table."""
-_Tables = dict[str, tuple[str, _Inputs]]
-"""By logical name, each with its physical name."""
-
-
-def _tables(records: Sequence[Record]) -> _Tables:
-    found = {}
-    for record in records:
-        try:
-            columns = msgspec.json.decode(record.custom("fieldsJson") or "", type=list[_Column])
-        except msgspec.DecodeError:  # not the lineage of a table
-            continue
-        inputs = {
-            column.target_field_name.casefold(): frozenset(
-                each.source_field_name.casefold() for each in column.contributions if each.source_field_name
-            )
-            for column in columns
-        }
-        found[record.name] = record.custom("physicalTableName") or record.name, inputs
-    return found
-
-
-def _table_changes(old: _Tables, new: _Tables) -> Iterator[tuple[str, str, str]]:
-    def sources(tables: _Tables) -> _Inputs:
+def _table_changes(old: Tables, new: Tables) -> Iterator[tuple[str, str, str]]:
+    def sources(tables: Tables) -> Inputs:
         return {name: frozenset[str]().union(*inputs.values()) for name, (_, inputs) in tables.items()}
 
     for what, name, detail in _names(sources(old), sources(new)):
@@ -126,7 +93,7 @@ def _table_changes(old: _Tables, new: _Tables) -> Iterator[tuple[str, str, str]]
                 yield "MAPPING_CHANGED", name, f"{column} took {then}, and now takes {now}"
 
 
-def _names(old: _Inputs, new: _Inputs) -> Iterator[tuple[str, str, str]]:
+def _names(old: Inputs, new: Inputs) -> Iterator[tuple[str, str, str]]:
     """What went and what came. One that went and one that came with the same inputs are a rename."""
     added = [name for name in new if name not in old]
     for name in (each for each in old if each not in new):

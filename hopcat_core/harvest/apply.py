@@ -12,9 +12,8 @@ from msgspec.structs import replace
 
 from hopcat_core.base.errors import HopcatError, ProjectError, SourceError, unknown
 from hopcat_core.base.layout import ForeignKey, Layout, by_name
-from hopcat_core.catalog import Record, layout_of, open_catalog, with_layout
-from hopcat_core.catalog.fields import KEYLESS
-from hopcat_core.catalog.record import DERIVED, QualityBinding
+from hopcat_core.catalog import Contract, QualityBinding, open_catalog
+from hopcat_core.catalog.locations import DERIVED
 from hopcat_core.harvest.diff import describe, spelled
 from hopcat_core.ops.harvest_run import HarvestRun, Subject
 from hopcat_core.project import Project
@@ -66,44 +65,44 @@ def apply_harvest(
     }
     lineages = cache(lambda: list(_lineages(project)))
     results = []
-    changed: dict[str, list[Record]] = {name: [] for name in catalogs}
+    changed: dict[str, list[Contract]] = {name: [] for name in catalogs}
     with ExitStack() as locks:
         if not dry_run:
             for catalog in catalogs.values():
                 locks.enter_context(catalog.lock())
         found = (catalogs[each.catalog_connection].get(*each.subject_key.rsplit("/", 1)) for each in subjects)
-        records = {record.key: record for record in found if record}
+        contracts = {contract.key: contract for contract in found if contract}
         accepting = {
-            key: definitions.newest_layout(project, record, run.layouts[key], run.odd_files.get(key, {}))
-            for key, record in records.items()
+            key: definitions.newest_layout(project, contract, run.layouts[key], run.odd_files.get(key, {}))
+            for key, contract in contracts.items()
             if key in run.layouts and (fields or renames)
         }
         for subject in subjects if sources else ():
-            if note := _obstacle(subject, records.get(subject.subject_key), run):
+            if note := _obstacle(subject, contracts.get(subject.subject_key), run):
                 raise ProjectError(f"The harvest of {subject.name} cannot be applied. {note}")
         own_renames = answers.renames_by_source({key: each[:2] for key, each in accepting.items()})
         for subject in subjects:
             key = subject.subject_key
-            if note := _obstacle(subject, records.get(key), run):
+            if note := _obstacle(subject, contracts.get(key), run):
                 results.append(Applied(key, note=note))
                 continue
-            record, broken = records[key], []
+            contract, broken = contracts[key], []
             if fields and renames and key not in own_renames and _lost_beneath(run, subject):
                 results.append(Applied(key, note="Left as it is: it follows a rename. Harvest again."))
                 continue
             if fields or key in own_renames:
                 marked, live, odd_files = accepting[key]
-                after = definitions.accepted(marked, _ordered(live, record, subject), own_renames.get(key))
-                read = _lost_but_read(lineages, record, after)
-                question = answers.question(record, after, _command(run, sources, fields), read)
+                after = definitions.accepted(marked, _ordered(live, contract, subject), own_renames.get(key))
+                read = _lost_but_read(lineages, contract, after)
+                question = answers.question(contract, after, _command(run, sources, fields), read)
                 if question and not dry_run:
                     raise SourceError(question)
                 odd = (f"{name} is not among its newest files: repair or remove it." for name in odd_files)
-                broken = list(_still_read(read, record, after))
+                broken = list(_still_read(read, contract, after))
                 note = " ".join(filter(None, (*broken, question, *islice(odd, 3))))
             else:
-                after, note = _with_keys(record, run.layouts[key])
-            old, new = (dict.fromkeys(_lines(layout_of(each))) for each in (record, after))
+                after, note = _with_keys(contract, run.layouts[key])
+            old, new = (dict.fromkeys(_lines(each.layout)) for each in (contract, after))
             removed, added = [x for x in old if x not in new], [x for x in new if x not in old]
             result = Applied(key, removed, added, note, bool(broken))
             if result.removed or result.added:
@@ -147,14 +146,13 @@ def chosen(run: HarvestRun, sources: Sequence[str]) -> list[Subject]:
     return list(dict.fromkeys(found)) or run.subjects
 
 
-def _obstacle(subject: Subject, record: Record | None, run: HarvestRun) -> str:
+def _obstacle(subject: Subject, contract: Contract | None, run: HarvestRun) -> str:
     if subject.subject_key not in run.layouts:
         return f"It was not discovered: {subject.message}"
-    if record is None:
+    if contract is None:
         return "It is no longer in the catalog."
-    table = record.physical_table
-    place = (record.source.source_type, table and table.database_meta_name, table and table.table_name)
-    then = (subject.source_type, subject.database_meta_name, subject.table_name)
+    place = (contract.kind, contract.table.connection or None, contract.table.table or None)
+    then = (subject.source_type, subject.database_meta_name or None, subject.table_name or None)
     if subject.contract_fingerprint and place != then:
         return "Its contract points somewhere else now. Harvest again."
     return ""
@@ -180,19 +178,21 @@ def _command(run: HarvestRun, sources: Sequence[str], fields: bool) -> list[str]
     return ["hopcat", "apply", "--run", run.harvest_run_id, *options, *(["--fields"] if fields else [])]
 
 
-def _lost_but_read(lineages: Callable[[], list["Lineage"]], before: Record, after: Record) -> dict[str, str]:
+def _lost_but_read(
+    lineages: Callable[[], list["Lineage"]], before: Contract, after: Contract
+) -> dict[str, str]:
     """For each field that goes although a model reads it, the tables that do."""
-    kept, found = {field.name for field in after.fields}, {}
-    for name in (field.name for field in before.fields if field.name not in kept):
+    kept, found = set(after.layout.names), {}
+    for name in (name for name in before.layout.names if name not in kept):
         reached = (reach.name for lineage in lineages() for reach in lineage.impact(before.key, name))
         if tables := ", ".join(dict.fromkeys(reached)):
             found[name] = tables
     return found
 
 
-def _still_read(read: Mapping[str, str], before: Record, after: Record) -> Iterator[str]:
-    kept = {field.name for field in after.fields}
-    for name in (field.name for field in before.fields if field.name not in kept):
+def _still_read(read: Mapping[str, str], before: Contract, after: Contract) -> Iterator[str]:
+    kept = set(after.layout.names)
+    for name in (name for name in before.layout.names if name not in kept):
         if name in read:
             yield f"The field {name} still feeds {read[name]}: take it out of the models."
         if any(name.casefold() == _field_of(binding).casefold() for binding in after.quality_rules):
@@ -203,21 +203,21 @@ def _field_of(binding: QualityBinding) -> str:
     return str(binding.field_name_override or (binding.inline_rule or {}).get("fieldName") or "")
 
 
-def _ordered(live: Layout, record: Record, subject: Subject) -> Layout:
+def _ordered(live: Layout, contract: Contract, subject: Subject) -> Layout:
     """A run that Hop stored has no column order, so the contract's is kept."""
     if subject.contract_fingerprint:
         return live
-    places = {field.name.casefold(): place for place, field in enumerate(record.fields)}
+    places = {field.name.casefold(): place for place, field in enumerate(contract.layout.columns)}
     columns = sorted(live.columns, key=lambda column: places.get(column.name.casefold(), len(places)))
     return replace(live, columns=tuple(columns))
 
 
-def _with_keys(record: Record, live: Layout) -> tuple[Record, str]:
-    is_view = record.custom(KEYLESS) and live.is_view
-    if record.source.source_type != "DATABASE" or (is_view and not live.foreign_keys):  # keys are declared
-        return record, ""
-    contract = layout_of(record)
-    names = {column.name: name for name, column in match_columns(contract.columns, live.columns).items()}
+def _with_keys(contract: Contract, live: Layout) -> tuple[Contract, str]:
+    is_view = contract.keyless and live.is_view
+    if contract.kind != "DATABASE" or (is_view and not live.foreign_keys):  # keys are declared
+        return contract, ""
+    own = contract.layout
+    names = {column.name: name for name, column in match_columns(own.columns, live.columns).items()}
     keys: list[ForeignKey] = []
     note = ""
     for key in live.foreign_keys:
@@ -225,7 +225,7 @@ def _with_keys(record: Record, live: Layout) -> tuple[Record, str]:
             keys.append(replace(key, columns=tuple(names[name] for name in key.columns)))
         else:
             note = f"The foreign key {spelled(key)} is on a new column, so it needs --fields."
-    return with_layout(record, replace(contract, foreign_keys=tuple(keys))), note
+    return replace(contract, layout=replace(own, foreign_keys=tuple(keys))), note
 
 
 def _lines(layout: Layout) -> list[str]:

@@ -8,21 +8,21 @@ from msgspec.structs import replace
 from hopcat_core.base.errors import Forbidden, HopcatError, SourceGone, Unreachable
 from hopcat_core.base.files import digest
 from hopcat_core.base.layout import Layout
-from hopcat_core.catalog import Record, layout_of, row_filter
-from hopcat_core.catalog.record import PhysicalTable
+from hopcat_core.catalog import Contract, row_filter
+from hopcat_core.catalog.stored import location_parts
 from hopcat_core.harvest.diff import Diff
 from hopcat_core.models import ModelSet
 from hopcat_core.ops import Ops, given_or_open, harvests, now
 from hopcat_core.ops.harvest_run import Cause, Change, FirstSeen, HarvestRun, Subject
-from hopcat_core.ops.looks import location_parts, printable
+from hopcat_core.ops.looks import printable
 from hopcat_core.sources import Discovery
 
 _CAUSES: dict[type, Cause] = {SourceGone: "gone", Forbidden: "forbidden", Unreachable: "unreachable"}
 
 
-def contract_fingerprint(record: Record, layout: Layout) -> str:
+def contract_fingerprint(contract: Contract, layout: Layout) -> str:
     """Changes with a contract's layout or location; not with its descriptions, rules or acknowledgements."""
-    return digest((layout, *location_parts(record)))
+    return digest((layout, *location_parts(contract)))
 
 
 class Comparison:
@@ -40,22 +40,25 @@ class Comparison:
         self._dialect = cache(models.project.dialect)
 
     def run(
-        self, records: Mapping[str, Record], baseline: Mapping[str, Record], found: Mapping[str, Discovery]
+        self,
+        contracts: Mapping[str, Contract],
+        baseline: Mapping[str, Contract],
+        found: Mapping[str, Discovery],
     ) -> HarvestRun:
-        """`records` say where the sources are, and `baseline` what is expected of them."""
+        """`contracts` say where the sources are, and `baseline` what is expected of them."""
         subjects, changes = [], list[Change]()
         expected: dict[str, Layout] = {}
         layouts: dict[str, Layout] = {}
         odd_files = {
             key: {printable(name): layout for name, layout in found[key].odd_files.items()}
-            for key in records
+            for key in contracts
             if found[key].odd_files
         }
-        for key, record in sorted(records.items()):
-            discovery, working = found[key], layout_of(record)
-            subject = self._subject(record, discovery, contract_fingerprint(record, working))
+        for key, contract in sorted(contracts.items()):
+            discovery, working = found[key], contract.layout
+            subject = self._subject(contract, discovery, contract_fingerprint(contract, working))
             if key in baseline:
-                expected[key] = working if baseline[key] is record else layout_of(baseline[key])
+                expected[key] = working if baseline[key] is contract else baseline[key].layout
             if discovery.layout is not None:  # one object for equal layouts, so that it is stored once
                 layouts[key] = working if discovery.layout == working else discovery.layout
             if discovery.layout is None:
@@ -65,18 +68,18 @@ class Comparison:
                     subject, discovery_status=status, cause=cause, message=printable(str(discovery.error))
                 )
             elif key not in baseline:
-                message = f"The baseline version has no contract {record.name}."
+                message = f"The baseline version has no contract {contract.name}."
                 subject = replace(subject, discovery_status="ERROR", cause="no baseline", message=message)
             else:
                 diff = Diff(
-                    baseline[key], expected[key], subject.source_type, self._has_lengths(record),
+                    baseline[key], expected[key], subject.source_type, self._has_lengths(contract),
                     discovery.schema, self._first_seen, self.seen,
                 )  # fmt: skip
                 own = diff.changes(layouts[key], odd_files.get(key, {}))
                 in_sync = all(change.severity == "INFO" for change in own)
                 subject = replace(subject, in_sync=in_sync, change_count=len(own))
                 changes += own
-                if row_filter.unaccepted(record, hidden := row_filter.described(discovery.row_filters)):
+                if row_filter.unaccepted(contract, hidden := row_filter.described(discovery.row_filters)):
                     subject = replace(
                         subject, discovery_status="ERROR", in_sync=False, cause="filtered", message=hidden
                     )
@@ -111,26 +114,21 @@ class Comparison:
             self.notes.append(f"What the contracts do not record is not compared with history. {error}")
             return {}
 
-    def _subject(self, record: Record, discovery: Discovery, fingerprint: str) -> Subject:
-        table = record.physical_table or PhysicalTable()
+    def _subject(self, contract: Contract, discovery: Discovery, fingerprint: str) -> Subject:
+        table = contract.table
         return Subject(
-            record.key,
-            self.models.contracts.holder(record).name,
-            record.source.source_type,
-            table.database_meta_name,
-            discovery.schema or table.schema_name,
-            table.table_name,
+            contract.key,
+            self.models.contracts.holder(contract).name,
+            contract.kind,
+            table.connection or None,
+            discovery.schema or table.schema or None,
+            table.table or None,
             contract_fingerprint=fingerprint,
         )
 
-    def _has_lengths(self, record: Record) -> bool:
-        connection = connection_of(record)
+    def _has_lengths(self, contract: Contract) -> bool:
+        connection = contract.table.connection
         return bool(connection) and self._dialect(connection) != "duckdb"
-
-
-def connection_of(record: Record) -> str:
-    table = record.physical_table if record.source.source_type == "DATABASE" else None
-    return (table and table.database_meta_name) or ""
 
 
 def _drift_fingerprint(subjects: Sequence[Subject], changes: Sequence[Change]) -> str:

@@ -2,18 +2,15 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import msgspec
 
 from hopcat_core.base.layout import Column, ForeignKey, Layout
 from hopcat_core.base.types import direction, parse_type
-from hopcat_core.catalog import Record
-from hopcat_core.catalog.fields import KEYLESS
-from hopcat_core.catalog.hop_types import hop_size
-from hopcat_core.catalog.record import DERIVED, Field
-from hopcat_core.harvest.hop_sizes import same_family, same_size
+from hopcat_core.catalog import Contract
+from hopcat_core.catalog.locations import DERIVED
+from hopcat_core.hop.sizes import same_family, same_size
 from hopcat_core.ops.harvest_run import IN_FILE, Change, FirstSeen, Seen
 from hopcat_core.project.controls import Severity
 from hopcat_core.sources.kinds import match_columns
@@ -24,7 +21,7 @@ from hopcat_core.sources.renames import likely_renames
 class Diff:
     """Compares layouts with one contract."""
 
-    record: Record
+    contract: Contract
     expected: Layout
     kind: str
     """The source type, which decides what a look at it can tell."""
@@ -52,11 +49,7 @@ class Diff:
         return found
 
     def _change(self, kind: str, severity: Severity, name: str | None, **more: Any) -> Change:
-        return Change(self.record.key, kind, severity, name, **more)
-
-    @cached_property
-    def _fields(self) -> dict[str, Field]:
-        return {each.name: each for each in self.record.fields}
+        return Change(self.contract.key, kind, severity, name, **more)
 
     def _all(self, live: Layout) -> Iterator[Change]:
         if live == self.expected and all(column.exact for column in live.columns):  # nearly always
@@ -78,7 +71,7 @@ class Diff:
         names = {c.name: pairs[c.name].name if c.name in pairs else c.physical for c in self.expected.columns}
         before, after = [names[name] for name in self.expected.primary_key], list(live.primary_key)
         is_table = self.kind == "DATABASE"
-        declared = not is_table or self.record.custom(KEYLESS)  # such keys are no claim about the source
+        declared = not is_table or self.contract.keyless  # such keys are no claim about the source
         if before != after and (after or not declared) and (before or is_table):
             detail = " -> ".join(f"[{', '.join(key)}]" if key else "(none)" for key in (before, after))
             yield self._change("PRIMARY_KEY_CHANGED", "BLOCKING", None, actual_detail=detail)
@@ -99,7 +92,7 @@ class Diff:
         return pairs
 
     def _memory_key(self, column: Column) -> tuple[str, str]:
-        return self.record.key, f"{column.physical}|{column.type}|{column.native}"
+        return self.contract.key, f"{column.physical}|{column.type}|{column.native}"
 
     def _sharpest(self, column: Column) -> Column:
         """The column, with what its contract does not say taken from when it was first seen."""
@@ -118,7 +111,7 @@ class Diff:
         unsaid = not self.has_lengths and live.type.size is None and live.type.kind in ("text", "binary")
         if column.exact or (self.kind == "DATABASE" and not live.exact):
             return unsaid and column.type.kind == live.type.kind and self.kind not in DERIVED
-        described = self._fields[column.name]
+        described = self.contract.hop_spelling(column.name)
         return same_family(described, column.type, live.type) and (
             unsaid or self.kind in ("PARQUET", "ICEBERG") or same_size(described, column.type, live)
         )
@@ -154,8 +147,8 @@ class Diff:
         old, new = column.type, live.type
         sizes: tuple[int | None, int] = (old.size, old.scale)
         if not column.exact:
-            described = self._fields[column.name]
-            sizes = hop_size(described.length), hop_size(described.precision) or 0
+            described = self.contract.hop_spelling(column.name)
+            sizes = described.length, described.precision or 0
         resized = replace(old, size=new.size, scale=new.scale) == new
         by_size = old.kind in ("text", "decimal") or (old.kind == "integer" and not column.exact)
         if resized and by_size and sizes[0] and new.size:

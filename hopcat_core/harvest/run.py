@@ -11,10 +11,9 @@ from hopcat_core.base.errors import HopcatError, ProjectError, unknown
 from hopcat_core.base.files import write_atomically
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.types import parse_type
-from hopcat_core.catalog import Catalog, Record, published_catalog, with_layout
-from hopcat_core.catalog.record import PhysicalTable
+from hopcat_core.catalog import Catalog, Contract, InDatabase, published_catalog
 from hopcat_core.catalog.versions import read_version
-from hopcat_core.harvest.compare import Comparison, connection_of
+from hopcat_core.harvest.compare import Comparison
 from hopcat_core.harvest.report import harvest_report
 from hopcat_core.models import ModelSet
 from hopcat_core.ops import Ops, given_or_open, harvests, now
@@ -25,7 +24,7 @@ from hopcat_core.project.controls import overridden
 from hopcat_core.sources import Discovery
 from hopcat_core.workspace import load_models
 
-Discover = Callable[[Project, Sequence[Record]], Mapping[str, Discovery]]
+Discover = Callable[[Project, Sequence[Contract]], Mapping[str, Discovery]]
 RUN_ID_VARIABLE = "DV_SCHEMA_HARVEST_RUN_ID"
 ALL_SOURCES = "(all)"
 """The group name of a harvest of the whole catalog."""
@@ -76,19 +75,19 @@ def harvest(
     project, settings = models.project, overridden(models.group.harvest, options)
     if len(options.run_id) > 64:
         raise ProjectError("A harvest run id has at most 64 characters.")
-    started, records = now(), _subjects(models, options, only)
+    started, contracts = now(), _subjects(models, options, only)
     report = settings.report and project.path(settings.report, "the harvest report")
-    baseline = read_version(models.catalog, settings.baseline) if settings.baseline else records
+    baseline = read_version(models.catalog, settings.baseline) if settings.baseline else contracts
     place = (options.history_database, options.history_schema)
     comparison = Comparison(models, ops, *place)
     run = replace(
-        comparison.run(records, baseline, discover(project, list(records.values()))),
+        comparison.run(contracts, baseline, discover(project, list(contracts.values()))),
         harvest_run_id=options.run_id or str(uuid.uuid4()),
         started_at=started,
         expected_baseline=f"VERSION:{settings.baseline.strip()}" if settings.baseline else WORKING,
         workflow_name=options.workflow_name,
         workflow_execution_id=options.workflow_execution_id,
-        scope_summary=_scope(models, options, records),
+        scope_summary=_scope(models, options, contracts),
     )
     run = replace(run, passed=not (run.error_count and settings.fail_on_discovery_errors))
     if report:  # so that a wrong path stores nothing
@@ -110,21 +109,23 @@ def harvest(
     return run
 
 
-def _subjects(models: ModelSet, options: HarvestOptions, only: Iterable[str] | None) -> dict[str, Record]:
+def _subjects(models: ModelSet, options: HarvestOptions, only: Iterable[str] | None) -> dict[str, Contract]:
     project = models.project
-    records = {each.key: each for each in models.catalog.sources()} if options.all_sources else models.sources
-    filters: list[tuple[str, str, Callable[[Record], str]]] = [
-        ("record source group", options.source_group, lambda record: record.source.group or ""),
+    contracts = (
+        {each.key: each for each in models.catalog.sources()} if options.all_sources else models.sources
+    )
+    filters: list[tuple[str, str, Callable[[Contract], str]]] = [
+        ("record source group", options.source_group, lambda contract: contract.source_group),
         (
             "source connection",
             options.connection,
-            lambda record: project.variables.expand(connection_of(record)),
+            lambda contract: project.variables.expand(contract.table.connection),
         ),
     ]
-    chosen = records if only is None else {key: records[key] for key in only if key in records}
+    chosen = contracts if only is None else {key: contracts[key] for key in only if key in contracts}
     for what, wanted, value_of in filters:
         if wanted:
-            known = {value_of(record) for record in records.values()} - {""}
+            known = {value_of(contract) for contract in contracts.values()} - {""}
             if wanted.casefold() not in map(str.casefold, known):
                 raise ProjectError(unknown(what, wanted, known))
             chosen = {
@@ -133,33 +134,28 @@ def _subjects(models: ModelSet, options: HarvestOptions, only: Iterable[str] | N
     return chosen
 
 
-def _scope(models: ModelSet, options: HarvestOptions, records: Mapping[str, Record]) -> str:
-    connections = {connection_of(record).casefold() for record in records.values()} - {""}
+def _scope(models: ModelSet, options: HarvestOptions, contracts: Mapping[str, Contract]) -> str:
+    connections = {contract.table.connection.casefold() for contract in contracts.values()} - {""}
     filters = {"recordSourceGroup": options.source_group, "connection": options.connection}
-    parts = {"group": models.name, "subjects": len(records), "dbPartitions": len(connections)}
+    parts = {"group": models.name, "subjects": len(contracts), "dbPartitions": len(connections)}
     return "; ".join(f"{name}={value}" for name, value in (parts | filters).items() if value != "")
 
 
 def _publish(project: Project, catalog: Catalog, ops: Ops) -> None:
     """Describe the history tables in the catalog, keeping what users added to their records."""
-    namespace, records = project.namespace("operations"), []
+    namespace, contracts = project.namespace("operations"), []
     with catalog.lock():
         for table in HOP_TABLES:
-            record = catalog.get(namespace, table.name) or Record(
+            contract = catalog.get(namespace, table.name) or Contract(
                 namespace=namespace,
                 name=table.name,
-                type="PHYSICAL_TABLE",
-                tags=["operations", "schema-harvest"],
+                record_type="PHYSICAL_TABLE",
+                tags=("operations", "schema-harvest"),
             )
-            place = replace(
-                record.physical_table or PhysicalTable(),
-                database_meta_name=ops.connection.name,
-                schema_name=ops.schema,
-                table_name=table.name,
-            )
+            place = InDatabase(ops.connection.name, ops.schema or "", table.name)
             keys = {name: position for position, name in enumerate(table.key, 1)}
             columns = (
                 Column(c, parse_type(table.sql_type(c)), key_position=keys.get(c, 0)) for c in table.columns
             )
-            records.append(with_layout(replace(record, physical_table=place), Layout(tuple(columns))))
-        catalog.put(records)
+            contracts.append(replace(contract, location=place, layout=Layout(tuple(columns))))
+        catalog.put(contracts)

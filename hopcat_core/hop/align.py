@@ -46,7 +46,7 @@ def _behind(layouts: Layouts, table: Table) -> Iterator[tuple[str, DataType, Dat
     contracts = layouts.models.contracts
     for column in (each for each in layouts.of(table) if each.role in ("key", "attribute")):
         copied = ((i.owner, i.column) for i in column.inputs if i.transform == "copy")
-        fields = (contracts.layout(source).column(name) for source, name in copied if isinstance(source, str))
+        fields = (contracts[source].layout.column(name) for source, name in copied if isinstance(source, str))
         if types := [field.type for field in fields if field]:
             needed = reduce(common_type, types)
             if family(needed) != family(column.type) and column.type.kind != "text":

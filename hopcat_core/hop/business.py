@@ -186,6 +186,6 @@ class BusinessReader(HopReader):
                 yield path.with_suffix("")
         yield self.path(model)
         yield project.path(model)
-        for record in registered_models(project, self.catalog()):
-            if record.name.casefold() == name and record.origin and record.origin.model_filename:
-                yield project.path(record.origin.model_filename).with_suffix("")
+        for registered, file in registered_models(project, self.catalog()):
+            if registered.casefold() == name:
+                yield project.path(file).with_suffix("")

@@ -10,8 +10,7 @@ from hopcat_core.base.names import Names
 from hopcat_core.catalog.hop_types import HOP_TYPES
 from hopcat_core.catalog.record import Field, InputOptions
 from hopcat_core.hop.node import Node, metadata_nodes, model_name, read_xml
-from hopcat_core.hop.type_mappings import mapped, profiles_of
-from hopcat_core.models.source_model import (
+from hopcat_core.hop.source_model import (
     Feed,
     Join,
     JoinKind,
@@ -20,10 +19,11 @@ from hopcat_core.models.source_model import (
     Pick,
     PipelineFeed,
     QueryFeed,
-    Relationship,
     SourceModel,
     TableFeed,
 )
+from hopcat_core.hop.type_mappings import mapped, profiles_of
+from hopcat_core.models.generate_keys import Relationship
 from hopcat_core.project import Project
 
 _JOINS: dict[str, JoinKind] = {"LEFT": "LEFT", "INNER": "INNER", "RIGHT": "RIGHT", "FULL": "FULL"}

@@ -14,7 +14,7 @@ from hopcat_core.catalog.hop_types import to_hop
 from hopcat_core.hop.hsm import configuration, relationship
 from hopcat_core.hop.node import Node
 from hopcat_core.hop.writing import child_of, editing, set_texts
-from hopcat_core.models.source_model import Relationship
+from hopcat_core.models.generate_keys import Relationship
 from hopcat_core.project import Project
 
 _FROM_KEY = "From a foreign key in the database."

@@ -108,6 +108,7 @@ class HopReader(ABC):
             description=self.root.raw("description"),
             catalog=self.catalog(),
             refusals=tuple(dict.fromkeys(self.refusals)),
+            states_types=self.layer == "dv",
         )
 
     def node(self, name: str) -> Node | None:

@@ -6,20 +6,20 @@ from typing import TYPE_CHECKING
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.layout import Column, Layout, by_name
 from hopcat_core.base.names import spelling
-from hopcat_core.catalog import Record, layout_of
-from hopcat_core.catalog.record import DERIVED
+from hopcat_core.catalog import Contract
+from hopcat_core.catalog.locations import DERIVED
+from hopcat_core.hop.lineage_records import table_namespace
+from hopcat_core.hop.source_model import TableFeed
 from hopcat_core.lineage.graph import ROWS, SAME_NAME, UNKNOWN_TYPE, Edge, How, Lineage, Node, Ref
-from hopcat_core.lineage.records import table_namespace
 from hopcat_core.models import ModelSet, Query, Table, sqltext
 from hopcat_core.models.kinds.fact import Fact
 from hopcat_core.models.kinds.scd2 import Scd2
 from hopcat_core.models.kinds.sql import SqlTable
 from hopcat_core.models.layout import Input, Layouts, TargetColumn
-from hopcat_core.models.source_model import TableFeed
 
 if TYPE_CHECKING:
+    from hopcat_core.hop.feed_contracts import Definitions
     from hopcat_core.lineage.sql import Relation, Trace
-    from hopcat_core.sources.derived import Definitions
 
 _KEY_ROLES = ("hash key", "parent key", "key")
 
@@ -27,8 +27,8 @@ _KEY_ROLES = ("hash key", "parent key", "key")
 def build_lineage(models: ModelSet) -> Lineage:
     """The group's column graph. No connection is opened."""
     builder = _Builder(models)
-    for record in models.sources.values():
-        builder.contract(record)
+    for contract in models.sources.values():
+        builder.contract(contract)
     for table in models.tables:
         builder.table(table)
     return Lineage(builder.nodes.values(), builder.edges)
@@ -44,11 +44,11 @@ class _Builder(Layouts):
         self._definitions: Definitions | None = None
         self._shapeless: set[str] = set()
         """Nodes that may have columns beyond those they list."""
-        self._physical: dict[tuple[str, str], list[Record]] = {}
-        for record in models.sources.values():
-            if (stored := record.physical_table) and record.source.source_type == "DATABASE":
-                place = (stored.database_meta_name or "").casefold(), (stored.table_name or "").casefold()
-                self._physical.setdefault(place, []).append(record)
+        self._physical: dict[tuple[str, str], list[Contract]] = {}
+        for contract in models.sources.values():
+            if (stored := contract.table).table:
+                place = stored.connection.casefold(), stored.table.casefold()
+                self._physical.setdefault(place, []).append(contract)
 
     def input_column(self, table: Table, input_: Input) -> Column:
         """A field that is gone keeps its edges, so that the gate can say what read it."""
@@ -61,25 +61,25 @@ class _Builder(Layouts):
         except ProjectError:
             return Column(input_.column, UNKNOWN_TYPE)
 
-    def contract(self, record: Record) -> Node:
-        if record.key not in self.nodes:
+    def contract(self, contract: Contract) -> Node:
+        if contract.key not in self.nodes:
             columns = {
                 each.name: TargetColumn(each.name, each.type, "key" if each.key_position else "attribute")
-                for each in layout_of(record).columns
+                for each in contract.layout.columns
             }
-            kind = record.source.source_type.lower()
-            self.nodes[record.key] = node = Node(record.key, record.name, "source", kind, columns)
-            if record.source.source_type in DERIVED:
-                self._feed(record, node)
-        return self.nodes[record.key]
+            kind = contract.kind.lower()
+            self.nodes[contract.key] = node = Node(contract.key, contract.name, "source", kind, columns)
+            if contract.kind in DERIVED:
+                self._feed(contract, node)
+        return self.nodes[contract.key]
 
-    def _feed(self, record: Record, node: Node) -> None:
-        from hopcat_core.sources.derived import Definitions, field_origins
+    def _feed(self, contract: Contract, node: Node) -> None:
+        from hopcat_core.hop.feed_contracts import Definitions, field_origins
 
-        catalog = self.models.contracts.holder(record)
+        catalog = self.models.contracts.holder(contract)
         self._definitions = definitions = self._definitions or Definitions(self.models.project)
         try:
-            origins, feeds = field_origins(definitions, record), definitions.of(record)[0].model.feeds
+            origins, feeds = field_origins(definitions, contract), definitions.of(contract)[0].model.feeds
         except ProjectError as error:
             node.unresolved = str(error).rstrip(".")
             return
@@ -91,7 +91,9 @@ class _Builder(Layouts):
         for field, inputs in origins.items():
             for name, column in inputs:
                 beneath = contracts.get(name) or catalog.get(catalog.source_namespace, name)
-                origin = self.contract(beneath) if beneath and beneath != record else self._external("", name)
+                origin = (
+                    self.contract(beneath) if beneath and beneath != contract else self._external("", name)
+                )
                 plain = len(inputs) == 1 and (node.kind == "composite" or column == field)
                 how: How = "rows" if field is None else "copy" if plain else "derive"
                 if beneath:
@@ -152,7 +154,7 @@ class _Builder(Layouts):
         self._add_retired(table, node)
         for query in table.queries:
             self._query_edges(table, query, stored)
-        contracts = [self.contract(self.models.contracts.record(name)) for name in table.sources]
+        contracts = [self.contract(self.models.contracts[name]) for name in table.sources]
         for each_node in (*map(self.table, table.parents), *contracts):
             self._connect(Ref(each_node.id), rows, "rows")
         return node
@@ -165,10 +167,10 @@ class _Builder(Layouts):
         published = self.models.published_in(model).get(
             table_namespace(self.models.project, model), table.name
         )
-        if published is None or all(spelling(field.name, node.columns) for field in published.fields):
+        if published is None or all(spelling(name, node.columns) for name in published.layout.names):
             return
         satellites = [self.table(part.satellite) for part in table.inputs] if isinstance(table, Scd2) else []
-        for column in layout_of(published).columns:
+        for column in published.layout.columns:
             if not spelling(column.name, node.columns):
                 node.columns[column.name] = TargetColumn(column.name, column.type, "retired")
                 for satellite in satellites:
@@ -178,7 +180,7 @@ class _Builder(Layouts):
     def _origins(self, table: Table, input_: Input) -> Iterator[tuple[Ref, How]]:
         owner, column, how = input_
         if isinstance(owner, str):
-            yield Ref(self.contract(self.models.contracts.record(owner)).id, column), how
+            yield Ref(self.contract(self.models.contracts[owner]).id, column), how
         elif isinstance(owner, Table):
             yield Ref(self.table(owner).id, column), how
         elif (trace := self._trace(table, owner)) is None:
@@ -247,7 +249,7 @@ class _Builder(Layouts):
     def _named(self, table: Table, query: Query, schema: str, name: str) -> Node | None:
         """The contract or table that a name in SQL stands for."""
         if contract := by_name(name, query.sources):
-            return self.contract(self.models.contracts.record(contract))
+            return self.contract(self.models.contracts[contract])
         connection = (query.connection or table.target.connection).casefold()
         record = _in_schema(self._physical.get((connection, name.casefold()), ()), schema)
         id_ = f"{schema}.{name}".lstrip(".").casefold()
@@ -258,9 +260,9 @@ class _Builder(Layouts):
         return self.contract(record) if record else None
 
 
-def _in_schema(records: Iterable[Record], schema: str) -> Record | None:
-    for record in records:
-        own = (record.physical_table and record.physical_table.schema_name) or ""
+def _in_schema(contracts: Iterable[Contract], schema: str) -> Contract | None:
+    for contract in contracts:
+        own = contract.table.schema
         if not own or not schema or own.casefold() == schema.casefold():
-            return record
+            return contract
     return None

@@ -95,6 +95,9 @@ class Lineage:
     def inputs(self, ref: Ref) -> list[Edge]:
         return self._into.get(ref, [])
 
+    def inputs_of(self, table: Table, column: str) -> list[Edge]:
+        return self.inputs(Ref(table.id, column))
+
     def outputs(self, ref: Ref) -> list[Edge]:
         return self._out_of.get(ref, [])
 

@@ -51,7 +51,7 @@ def check_models(models: ModelSet, live: Mapping[str, Layout] = MappingProxyType
 def _described(models: ModelSet, table: Table, query: Query) -> Layout | None:
     """The names of a query's columns, where its text states them all."""
     if query.is_whole_contract:
-        return models.contracts.layout(query.sources[0][1])
+        return models.contracts[query.sources[0][1]].layout
     tree = sqltext.parse(query.sql, models.dialect(table, query))
     if tree and tree.selects and all(e.key in ("alias", "column") and not e.is_star for e in tree.selects):
         return Layout(tuple(Column(each.output_name, types.TEXT) for each in tree.selects))
@@ -65,13 +65,11 @@ def _check(table: Table, layouts: Layouts, live: Mapping[str, Layout]) -> Findin
     if not table.managed:
         return
     dialect = models.project.dialect(table.target.connection)
-    for record in map(models.contracts.record, filter(None, table.sources)):
-        if record.source.source_type == "PIPELINE" and not by_name(
-            record.name, models.project.config.feeds.items()
-        ):
+    for contract in models.contracts.all(filter(None, table.sources)):
+        if contract.kind == "PIPELINE" and not by_name(contract.name, models.project.config.feeds.items()):
             yield (
                 "error",
-                f"{record.name} is a Hop pipeline. Give it a file or function under `feeds` in hopcat.yaml.",
+                f"{contract.name} is a Hop pipeline. Name a file or function under `feeds` in hopcat.yaml.",
             )
     for parent in table.parents:
         if parent.target.connection.casefold() != table.target.connection.casefold():

@@ -71,7 +71,7 @@ class Layouts:
         if isinstance(owner, str) and not table.managed:
             return Column(name, types.TEXT)
         if isinstance(owner, str):
-            layout, where = self.models.contracts.layout(owner), f"the contract {owner}"
+            layout, where = self.models.contracts[owner].layout, f"the contract {owner}"
         elif isinstance(owner, Table):
             stored = self._stored(owner)
             if not stored or not stored.column(name):

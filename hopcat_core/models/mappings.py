@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from hopcat_core.base import types
 from hopcat_core.base.layout import Column, Layout
-from hopcat_core.catalog import Record
+from hopcat_core.catalog import Contract
 from hopcat_core.catalog.hop_types import HOP_TYPES, to_hop
 from hopcat_core.models.layout import TargetColumn
 from hopcat_core.models.modelset import ModelSet
@@ -24,15 +24,15 @@ def check_mapping(
     for source, name, transform in column.inputs:
         if not isinstance(source, str):
             continue
-        record = models.contracts.record(source)
-        field = promised = models.contracts.layout(source).column(name)
+        contract = models.contracts[source]
+        field = promised = models.contracts[source].layout.column(name)
         assert promised is not None
-        if record.key in live:
-            field = live[record.key].column(promised.physical)
+        if contract.key in live:
+            field = live[contract.key].column(promised.physical)
         if field is None:
             yield "error", f"{source}.{name} is in the contract, but not in the source."
             continue
-        if transform == "hash" and hop_style and (what := _unhashable(record, promised)):
+        if transform == "hash" and hop_style and (what := _unhashable(contract, promised)):
             yield (
                 "error",
                 f"The key {source}.{name} is {what}, which Hop hashes in a way hopcat cannot repeat.",
@@ -64,12 +64,12 @@ def family(type_: types.DataType) -> str:
     return _FAMILIES.get(type_.kind, type_.kind if type_.kind not in ("uuid", "json", "other") else "text")
 
 
-def _unhashable(record: Record, column: Column) -> str:
+def _unhashable(contract: Contract, column: Column) -> str:
     """Why Hop's text for a key depends on masks, locale or time zone; empty if it does not."""
-    field, type_ = next(each for each in record.fields if each.name == column.name), column.type
-    if HOP_TYPES.index("BigNumber") in (field.hop_type, to_hop(type_)[0]):
+    type_ = column.type
+    if "BigNumber" in (contract.hop_spelling(column.name).type, HOP_TYPES[to_hop(type_)[0]]):
         return f"a BigNumber ({type_})"
     if type_.kind in ("binary", "time") or type_.zoned:
         return f"a {type_}"
-    has_mask = field.csv_options.format or record.source.source_type == "CSV"
+    has_mask = contract.format_of(column.name).format or contract.kind == "CSV"
     return "a timestamp with a mask" if type_.kind == "timestamp" and has_mask else ""

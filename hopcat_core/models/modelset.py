@@ -7,11 +7,10 @@ from functools import cache, cached_property
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
-from msgspec import structs
-
 from hopcat_core.base.errors import ProjectError, unknown
-from hopcat_core.base.layout import Layout, by_name
-from hopcat_core.catalog import Catalog, Record, layout_of, open_catalog, published_catalog
+from hopcat_core.base.layout import by_name
+from hopcat_core.catalog import Catalog, Contract, open_catalog, published_catalog
+from hopcat_core.catalog.stored import same_content
 from hopcat_core.models import sqltext
 from hopcat_core.models.kinds.hub import Hub
 from hopcat_core.models.kinds.reference import Reference
@@ -27,9 +26,8 @@ class Contracts:
     def __init__(self, catalogs: Sequence[Catalog]) -> None:
         self.catalogs = list(catalogs)
         self._readers: dict[str, Contracts] = {}
-        self._found: dict[str, Record] = {}
+        self._found: dict[str, Contract] = {}
         self._holders: dict[str, Catalog] = {}
-        self._layouts: dict[str, Layout] = {}
         self._listing = cache(Catalog.sources)
 
     @classmethod
@@ -39,40 +37,44 @@ class Contracts:
         distinct = list(dict.fromkeys((*own_first, *others)))
         if len(distinct) == 1:
             return distinct[0]
-        pool, first = cls([each.catalogs[0] for each in distinct]), dict[str, tuple[Model, Record]]()
+        pool, first = cls([each.catalogs[0] for each in distinct]), dict[str, tuple[Model, Contract]]()
         for model, own in readers.items():
             for name in (name for table in model.tables if table.managed for name in table.sources):
                 pool._readers.setdefault(name, own)
                 try:
-                    record = own.record(name)
+                    contract = own[name]
                 except ProjectError:  # the model check names the table
                     pool._readers[name] = own
                     continue
-                content = structs.replace(record, origin=None)
-                met = [first.setdefault(each, (model, content)) for each in (name, record.key)]
-                if other := next((other for other, theirs in met if theirs != content), None):
+                met = [first.setdefault(each, (model, contract)) for each in (name, contract.key)]
+                if other := next(
+                    (
+                        other
+                        for other, theirs in met
+                        if theirs is not contract and not same_content(theirs, contract)
+                    ),
+                    None,
+                ):
                     raise ProjectError(
                         f"The models {other.name} and {model.name} read different contracts named "
-                        f"{record.name}, from catalogs of their own. Rename one, or put them in two groups."
+                        f"{contract.name}, from catalogs of their own. Rename one, or put them in two groups."
                     )
         return pool
 
-    def record(self, name: str) -> Record:
+    def __getitem__(self, name: str) -> Contract:
         if name not in self._found:
             catalogs = self._readers.get(name, self).catalogs
             holders = (each for each in catalogs if each.path(each.source_namespace, name).is_file())
             catalog = next(holders, catalogs[0])
-            self._found[name] = record = catalog.find(name, self._listing)
-            self._holders.setdefault(record.key, catalog)
+            self._found[name] = contract = catalog.find(name, self._listing).checked()
+            self._holders.setdefault(contract.key, catalog)
         return self._found[name]
 
-    def holder(self, record: Record) -> Catalog:
-        return self._holders.get(record.key, self.catalogs[0])
+    def all(self, names: Iterable[str]) -> list[Contract]:
+        return [self[name] for name in names]
 
-    def layout(self, name: str) -> Layout:
-        if name not in self._layouts:
-            self._layouts[name] = layout_of(self.record(name))
-        return self._layouts[name]
+    def holder(self, contract: Contract) -> Catalog:
+        return self._holders.get(contract.key, self.catalogs[0])
 
 
 @dataclass(eq=False)
@@ -147,10 +149,10 @@ class ModelSet:
         return order
 
     @cached_property
-    def sources(self) -> dict[str, Record]:
+    def sources(self) -> dict[str, Contract]:
         """The contracts that the loaded tables read, by record key."""
         names = (name for table, _ in self._defined.values() if table.managed for name in table.sources)
-        return {record.key: record for record in map(self.contracts.record, names)}
+        return {contract.key: contract for contract in self.contracts.all(names)}
 
     def model_of(self, table: Table) -> Model | None:
         """None for a table of a model outside the group."""
@@ -206,16 +208,16 @@ class ModelSet:
                 reached.add(table.id)
         return [table for table in self.tables if table.id in reached]
 
-    def sources_of(self, tables: Iterable[Table]) -> dict[str, Record]:
+    def sources_of(self, tables: Iterable[Table]) -> dict[str, Contract]:
         """The contracts that these tables are made from, at any distance, by record key."""
         names = (name for table in self.with_upstream(tables) if table.managed for name in table.sources)
-        return {record.key: record for record in map(self.contracts.record, names)}
+        return {contract.key: contract for contract in self.contracts.all(names)}
 
     def read_by(self, table: Table, tag: str) -> Sequence[str]:
         """The contracts that a table reads when the vault is loaded only from those with this group tag."""
         if not tag or not isinstance(table, VaultTable):
             return table.sources
-        tagged = [each for each in table.sources if self.contracts.record(each).source.group == tag]
+        tagged = [each for each in table.sources if self.contracts[each].source_group == tag]
         return table.sources if tagged and isinstance(table, Reference) else tagged  # it is replaced whole
 
 

@@ -1,6 +1,6 @@
 """What a table's queries read."""
 
-from hopcat_core.catalog import Record
+from hopcat_core.catalog import Contract
 from hopcat_core.models import sqltext
 from hopcat_core.models.kinds.sql import SqlTable
 from hopcat_core.models.modelset import ModelSet
@@ -11,7 +11,7 @@ def contract_fields(models: ModelSet, table: Table, source: str) -> list[str]:
     """The fields of a contract that the table's queries name, or pass on to the table through a `*`."""
     from sqlglot import exp
 
-    names, read = models.contracts.layout(source).names, set[str]()
+    names, read = models.contracts[source].layout.names, set[str]()
     for query in table.queries:
         tree = sqltext.parse(query.sql, models.dialect(table, query))
         if tree is None or (tree.is_star and isinstance(table, SqlTable)):
@@ -21,9 +21,9 @@ def contract_fields(models: ModelSet, table: Table, source: str) -> list[str]:
     return [name for name in names if name.casefold() in read]
 
 
-def change_feeds(models: ModelSet, table: Table) -> list[Record]:
+def change_feeds(models: ModelSet, table: Table) -> list[Contract]:
     """The contracts that the table reads directly, and that deliver only changes."""
-    return [record for record in map(models.contracts.record, table.sources) if not record.is_snapshot]
+    return [contract for contract in models.contracts.all(table.sources) if not contract.is_snapshot]
 
 
 def is_derived(models: ModelSet, table: Table) -> bool:

@@ -199,6 +199,8 @@ class Model:
     catalog: str = ""
     refusals: tuple[str, ...] = ()
     """Settings that change stored data and that hopcat cannot honour. They fail the model check."""
+    states_types: bool = False
+    """It repeats the types of its sources' fields, so `model align` must follow a change to one."""
 
     def visible(self) -> Iterator[Table]:
         """Its own tables, then those of other models that they point at."""

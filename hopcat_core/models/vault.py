@@ -128,8 +128,8 @@ class VaultTable(Table):
         return layouts.made(self, name, role, inputs, self.rules.recipe.hash_type)
 
     def record_source_column(self, layouts: Layouts) -> TargetColumn:
-        records = {name: layouts.models.contracts.record(name) for name in self.sources if self.managed}
-        inputs = [Input(n, f) for n, record in records.items() if (f := record.source.source_indicator_field)]
+        contracts = {name: layouts.models.contracts[name] for name in self.sources if self.managed}
+        inputs = [Input(n, f) for n, contract in contracts.items() if (f := contract.indicator_field)]
         text = DataType("text", self.rules.record_source_length)
         return layouts.made(self, self.rules.record_source, "technical", inputs, text)
 

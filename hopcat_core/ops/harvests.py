@@ -9,8 +9,9 @@ import msgspec
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.files import digest
 from hopcat_core.base.layout import Column, ForeignKey, Layout
-from hopcat_core.catalog import Record
+from hopcat_core.catalog import Contract
 from hopcat_core.catalog.hop_types import HOP_TYPES, from_hop, hop_size, hop_type_id, to_hop
+from hopcat_core.catalog.stored import field_texts
 from hopcat_core.ops import harvest_run as tables
 from hopcat_core.ops.harvest_run import Change, FirstSeen, HarvestRun, RunSummary, Seen, Subject
 from hopcat_core.ops.looks import LOOK, Look, of_harvest, store_looks, stored_looks
@@ -23,7 +24,7 @@ _TYPES = dict(enumerate(HOP_TYPES))
 
 
 def store_run(
-    ops: Ops, run: HarvestRun, baseline: Mapping[str, Record], seen: FirstSeen, *, create: bool = True
+    ops: Ops, run: HarvestRun, baseline: Mapping[str, Contract], seen: FirstSeen, *, create: bool = True
 ) -> HarvestRun:
     """Store a run in one transaction and return it with its sequence number. A stored run never changes."""
     run_id = run.harvest_run_id
@@ -47,12 +48,9 @@ def store_run(
         return _store_beside(ops, run, seen) if all(map(ops.exists, tables.OWN_TABLES)) else run
 
 
-def contract_fields(record: Record) -> list[tuple[Any, ...]]:
+def contract_fields(contract: Contract) -> list[tuple[Any, ...]]:
     """A contract's fields, as the columns of `schema_harvest_field` from `field_name` on."""
-    return [
-        (f.name, _TYPES.get(f.hop_type), f.length, f.precision, f.primary_key_position, f.source_data_type)
-        for f in record.fields
-    ]
+    return [(name, _TYPES.get(type_id), *rest) for name, type_id, *rest in field_texts(contract)]
 
 
 def _live_fields(layout: Layout) -> Iterator[tuple[Any, ...]]:
@@ -62,7 +60,7 @@ def _live_fields(layout: Layout) -> Iterator[tuple[Any, ...]]:
         yield column.name, HOP_TYPES[hop_type], length, precision, column.key_position, native
 
 
-def _field_rows(run: HarvestRun, baseline: Mapping[str, Record]) -> Iterator[tuple[Any, ...]]:
+def _field_rows(run: HarvestRun, baseline: Mapping[str, Contract]) -> Iterator[tuple[Any, ...]]:
     def unique(fields: Iterable[tuple[Any, ...]]) -> Iterable[tuple[Any, ...]]:
         return {field[0][:255]: field for field in fields}.values()  # the name is part of the table's key
 

@@ -10,12 +10,12 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 import msgspec
-from msgspec.structs import replace
 
 from hopcat_core.base.errors import Forbidden, HopcatError, SourceError, SourceGone, Unreachable
 from hopcat_core.base.files import digest
 from hopcat_core.base.layout import Layout
-from hopcat_core.catalog import Record, layout_of
+from hopcat_core.catalog import Contract
+from hopcat_core.catalog.stored import location_parts
 from hopcat_core.ops.harvest_run import WORKING, HarvestRun
 from hopcat_core.ops.store import Ops, OpsTable, batches, marks, now, open_ops
 from hopcat_core.project import Project
@@ -56,22 +56,15 @@ class Look(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     contract_fingerprint: str = ""
 
 
-def location_parts(record: Record) -> tuple[object, ...]:
-    """Where a contract points, and how it reads its files."""
-    table = record.physical_table and replace(record.physical_table, fields=[])
-    source = replace(record.source, fields=[], group=None)
-    return table, record.physical_file, record.physical_iceberg_table, source
+def location_of(contract: Contract) -> str:
+    return digest(location_parts(contract))
 
 
-def location_of(record: Record) -> str:
-    return digest(location_parts(record))
-
-
-def of_discovery(catalog: str, record: Record, found: "Discovery") -> Look:
-    contract = layout_of(record)
+def of_discovery(catalog: str, contract: Contract, found: "Discovery") -> Look:
+    promised = contract.layout
     return Look(
         catalog=catalog,
-        subject_key=record.key,
+        subject_key=contract.key,
         looked_at=now(),
         layout=found.layout,
         odd_files={printable(name): layout for name, layout in found.odd_files.items()},
@@ -79,8 +72,8 @@ def of_discovery(catalog: str, record: Record, found: "Discovery") -> Look:
         row_filters=found.row_filters,
         cause=next((cause for cause, error in ERRORS.items() if isinstance(found.error, error)), ""),
         message=printable(str(found.error or "")),
-        location=location_of(record),
-        contract=None if contract == found.layout else contract,
+        location=location_of(contract),
+        contract=None if promised == found.layout else promised,
     )
 
 
@@ -89,9 +82,9 @@ def printable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
-def of_harvest(run: HarvestRun, records: Mapping[str, Record], *, stored: bool = True) -> Iterator[Look]:
-    """`records` are the contracts that the run was compared with, as far as they are at hand."""
-    working = records if run.expected_baseline == WORKING else {}
+def of_harvest(run: HarvestRun, contracts: Mapping[str, Contract], *, stored: bool = True) -> Iterator[Look]:
+    """`contracts` are the contracts that the run was compared with, as far as they are at hand."""
+    working = contracts if run.expected_baseline == WORKING else {}
     for subject in run.subjects:
         key = subject.subject_key
         layout, contract = run.layouts.get(key), run.expected.get(key)
@@ -130,7 +123,7 @@ def store_looks(ops: Ops, looks: Iterable[Look]) -> None:
             ops.insert(LOOK, rows)
 
 
-def note_looks(project: Project, found: Iterable[tuple[str, Record, "Discovery"]]) -> None:
+def note_looks(project: Project, found: Iterable[tuple[str, Contract, "Discovery"]]) -> None:
     """Store the looks from which contracts were written, each given with its catalog's name.
 
     Writing a contract needs no history, so this does nothing if the history is missing or out of reach.

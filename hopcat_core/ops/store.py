@@ -76,8 +76,8 @@ def open_ops(
     schema = schema or project.variables.get("SCHEMA_HARVEST_SCHEMA")
     if not connection:
         published = published_catalog(project).get(project.namespace("operations"), "schema_harvest_run")
-        if published and (table := published.physical_table):
-            connection, schema = table.database_meta_name, schema or table.schema_name
+        if published and published.location:
+            connection, schema = published.table.connection, schema or published.table.schema
     found = project.connection(connection or OPS)
     if found.dialect not in ("sqlite", "postgresql"):
         raise ProjectError(

@@ -45,7 +45,7 @@ def held_tables(models: ModelSet, failing: Iterable[Finding]) -> dict[str, Held[
     direct: dict[str, Held[Finding]] = {}
     for table in models.tables:
         for name in table.sources if table.managed else ():
-            if found := first.get(models.contracts.record(name).key):
+            if found := first.get(models.contracts[name].key):
                 direct.setdefault(table.id, held(found, f"This table reads {found.subject}."))
     whole_wave = models.group.gate.hold == "wave"
     return spread(models, direct, held(next(iter(first.values())), WHOLE_WAVE) if whole_wave else None)

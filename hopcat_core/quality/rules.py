@@ -13,7 +13,7 @@ from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.base.files import digest
 from hopcat_core.base.layout import by_name
 from hopcat_core.base.names import choice, flag
-from hopcat_core.catalog.record import QualityBinding
+from hopcat_core.catalog import QualityBinding
 from hopcat_core.project import Project
 from hopcat_core.project.quality import QualitySettings, RuleSpec
 

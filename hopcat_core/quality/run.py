@@ -40,9 +40,9 @@ def measure(
     chosen = None if tables is None else list(tables)
     found = subjects(models, side, tables=chosen, rule_sets=rule_sets)
     for pattern in only:
-        if not any(matches(each.record.name, pattern) for each in found):
-            raise ProjectError(unknown(f"{side} with rules", pattern, (each.record.name for each in found)))
-    found = [each for each in found if any(matches(each.record.name, pattern) for pattern in only or "*")]
+        if not any(matches(each.contract.name, pattern) for each in found):
+            raise ProjectError(unknown(f"{side} with rules", pattern, (each.contract.name for each in found)))
+    found = [each for each in found if any(matches(each.contract.name, pattern) for pattern in only or "*")]
     if not found:
         return QualityReport("", started, lifecycle, fail_on, True, [], [], {})
     from hopcat_core.quality.scan import scan
@@ -55,7 +55,7 @@ def measure(
         findings += result.findings
         measured.append(
             Measured(
-                subject.key, subject.record.name, len(subject.rules), not worst,
+                subject.key, subject.contract.name, len(subject.rules), not worst,
                 result.rows, result.mode, result.profile, [rule.fingerprint for rule in subject.rules],
             )
         )  # fmt: skip

@@ -6,12 +6,14 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from msgspec import structs
+
 from hopcat_core import sources
 from hopcat_core.base.errors import HopcatError, ProjectError, SourceError, unknown
 from hopcat_core.base.layout import Column
 from hopcat_core.base.sql import quote
 from hopcat_core.base.text import counted
-from hopcat_core.catalog import Record, layout_of, with_layout
+from hopcat_core.catalog import Contract
 from hopcat_core.models import sqltext
 from hopcat_core.ops.quality import Finding
 from hopcat_core.project import Project
@@ -54,7 +56,7 @@ class Scan:
     def _add(self, rule: Rule, severity: str, message: str, **more: Any) -> None:
         self.findings.append(
             Finding(
-                subject_key=self.subject.key, subject=self.subject.record.name, severity=severity,
+                subject_key=self.subject.key, subject=self.subject.contract.name, severity=severity,
                 message=message, rule_id=rule.id, rule_name=rule.name, rule_type=rule.type,
                 field_name=rule.field, rule=rule.fingerprint if rule.type else "", **more,
             )
@@ -73,11 +75,11 @@ def scan(project: Project, subject: Subject, *, pushdown: bool = True) -> Scan:
 
 
 def _scan(session: sources.Session, result: Scan, pushdown: bool) -> None:
-    record, home = result.subject.record, None
-    if record.source.source_type == "DATABASE":
-        database, relation, live = locate(session, record)
-        record = record if record.fields else with_layout(record, live)
-    layout = layout_of(record)
+    contract, home = result.subject.contract, None
+    if contract.kind == "DATABASE":
+        database, relation, live = locate(session, contract)
+        contract = contract if contract.layout.columns else structs.replace(contract, layout=live)
+    layout = contract.layout
     rules: dict[Rule, Column | None] = {}
     for rule in result.subject.rules:
         column = layout.column(rule.field) if rule.field else None
@@ -90,9 +92,9 @@ def _scan(session: sources.Session, result: Scan, pushdown: bool) -> None:
             rules[rule] = column
     assertions = [rule for rule in result.subject.rules if rule.sql]
     needed = list({column.name: column for column in rules.values() if column}.values())
-    if record.source.source_type == "DATABASE":
+    if contract.kind == "DATABASE":
         dialect = database.connection.dialect
-        pairs = list(zip(needed, bind(record.name, needed, live.columns, layout.columns), strict=True))
+        pairs = list(zip(needed, bind(contract.name, needed, live.columns, layout.columns), strict=True))
         operands = {a.name: checks.Operand(dialect, database.quote(b.name), b.type) for a, b in pairs}
         home = _Engine(dialect, database.db, database.query, database.explained, relation, operands)
         pushdown &= dialect in checks.PUSHDOWN_DIALECTS and all(a.type.kind == b.type.kind for a, b in pairs)
@@ -102,7 +104,9 @@ def _scan(session: sources.Session, result: Scan, pushdown: bool) -> None:
     else:
         result.mode = "FULL_SCAN"
         whole = bool(assertions) and home is None
-        engine = _in_memory(session, record, layout.columns if whole else needed or layout.columns[:1], whole)
+        engine = _in_memory(
+            session, contract, layout.columns if whole else needed or layout.columns[:1], whole
+        )
     _count(engine, rules, result)
     for rule in assertions:
         try:
@@ -120,7 +124,7 @@ def _count(engine: _Engine, rules: dict[Rule, Column | None], result: Scan) -> N
             profiled.setdefault(column.name, {}).update(checks.profile(rule, engine.columns[column.name]))
     measures = (sql for each in profiled.values() for sql in each.values())
     aggregates = list(dict.fromkeys((checks.ROW_COUNT, *tests.values(), *measures)))
-    with engine.explained(result.subject.record.name), _time_limit(engine, 0):
+    with engine.explained(result.subject.contract.name), _time_limit(engine, 0):
         [row] = engine.query(f"SELECT {', '.join(aggregates)} FROM {engine.relation}")
     values = {sql: None if value is None else int(value) for sql, value in zip(aggregates, row, strict=True)}
     result.rows = rows = values[checks.ROW_COUNT] or 0
@@ -193,14 +197,16 @@ def _time_limit(engine: _Engine, seconds: float) -> Iterator[None]:
         yield
 
 
-def _in_memory(session: sources.Session, record: Record, columns: Sequence[Column], keep: bool) -> _Engine:
+def _in_memory(
+    session: sources.Session, contract: Contract, columns: Sequence[Column], keep: bool
+) -> _Engine:
     """DuckDB over the subject's rows. They stream through once, unless they are to be kept."""
     import duckdb
     import pyarrow as pa
 
     from hopcat_core.sources.arrow import schema_of
 
-    rows = sources.read(session, record, [column.name for column in columns])
+    rows = sources.read(session, contract, [column.name for column in columns])
     failures: list[HopcatError] = []
     # DuckDB takes "a" and "A" for one name, so columns travel by number.
     schema = pa.schema([each.with_name(f"c{i}") for i, each in enumerate(schema_of(rows.columns))])
@@ -226,7 +232,7 @@ def _in_memory(session: sources.Session, record: Record, columns: Sequence[Colum
     relation = "stream"
     if keep:
         named = ", ".join(f"c{i} AS {quote(column.name)}" for i, column in enumerate(rows.columns))
-        with explained(record.name):
+        with explained(contract.name):
             db.execute(f"CREATE TABLE kept AS FROM stream; CREATE VIEW subject AS SELECT {named} FROM kept")
         relation = "kept"
     operands = {c.name: checks.Operand("duckdb", f"c{i}", c.type) for i, c in enumerate(rows.columns)}

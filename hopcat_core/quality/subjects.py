@@ -6,9 +6,8 @@ from fnmatch import fnmatchcase
 from typing import Literal
 
 from hopcat_core.base.errors import ProjectError, unknown
-from hopcat_core.catalog import Record
-from hopcat_core.catalog.record import DvSource, PhysicalTable
-from hopcat_core.lineage.records import table_namespace
+from hopcat_core.catalog import Contract, InDatabase
+from hopcat_core.hop.lineage_records import table_namespace
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.quality.rules import Rule, RuleBook, lacks_field
 
@@ -19,7 +18,7 @@ Side = Literal["source", "target"]
 class Subject:
     key: str
     """A contract's record key, or a table's id."""
-    record: Record
+    contract: Contract
     """The contract; for a table, a record without fields that says where it is stored."""
     rules: tuple[Rule, ...]
 
@@ -39,44 +38,42 @@ def subjects(
     book = RuleBook(models.project, settings)
     written = settings.sources if side == "source" else settings.targets
     if side == "source":
-        records, wanted = models.sources, set(models.sources if tables is None else models.sources_of(tables))
+        contracts, wanted = (
+            models.sources,
+            set(models.sources if tables is None else models.sources_of(tables)),
+        )
     else:
-        records = {table.id: _stored(models, table) for table in models.tables}
-        wanted = set(records) if tables is None else {table.id for table in tables}
-    names = [record.name for record in records.values()]
+        contracts = {table.id: _stored(models, table) for table in models.tables}
+        wanted = set(contracts) if tables is None else {table.id for table in tables}
+    names = [contract.name for contract in contracts.values()]
     for pattern in written:
         if not any(matches(name, pattern) for name in names):
             raise ProjectError(f"`quality` of the group '{models.name}': {unknown(side, pattern, names)}")
     found = []
-    for key, record in records.items():
-        where = f"The quality rules of {record.name}"
-        specs = [spec for name, own in written.items() if matches(record.name, name) for spec in own]
+    for key, contract in contracts.items():
+        where = f"The quality rules of {contract.name}"
+        specs = [spec for name, own in written.items() if matches(contract.name, name) for spec in own]
         rules = [
             *book.written(specs, where),
-            *(r for binding in record.quality_rules for r in book.bound(binding, where)),
+            *(r for binding in contract.quality_rules for r in book.bound(binding, where)),
             *(r for name in rule_sets for r in book.rule_set(name, where)),
         ]
         if vague := next(filter(lacks_field, rules), None):
             raise ProjectError(f"{where}: '{vague.name}' names no column. Give it one.")
         if rules and key in wanted:
-            found.append(Subject(key, record, tuple(dict.fromkeys(rules))))
+            found.append(Subject(key, contract, tuple(dict.fromkeys(rules))))
     return found
 
 
-def _stored(models: ModelSet, table: Table) -> Record:
+def _stored(models: ModelSet, table: Table) -> Contract:
     """Where a table is, with the bindings that its published record has been given."""
     model = models.model_of(table)
     assert model is not None
     namespace = table_namespace(models.project, model)
     published = models.catalog_of(model).get(namespace, table.name)
-    return Record(
+    return Contract(
         namespace=namespace,
         name=table.name,
-        physical_table=PhysicalTable(
-            database_meta_name=table.target.connection,
-            schema_name=table.target.schema,
-            table_name=table.physical,
-        ),
-        quality_rules=published.quality_rules if published else [],
-        dv_source=DvSource(),
+        location=InDatabase(table.target.connection, table.target.schema, table.physical),
+        quality_rules=published.quality_rules if published else (),
     )

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from hopcat_core.base.errors import ProjectError, unknown
-from hopcat_core.catalog import Record, layout_of
+from hopcat_core.catalog import Contract
 from hopcat_core.project import Project
 from hopcat_core.sources import database
 from hopcat_core.sources.kinds import DELIVERY, Discovery, Rows, Session, SourceKind, kind_of
@@ -16,17 +16,15 @@ if TYPE_CHECKING:
 __all__ = ["DELIVERY", "Discovery", "Rows", "Session", "discover", "read"]
 
 
-def discover(project: Project, records: Sequence[Record]) -> dict[str, Discovery]:
+def discover(project: Project, contracts: Sequence[Contract]) -> dict[str, Discovery]:
     """The live layout of each source, by record key."""
-    by_kind: dict[SourceKind, list[Record]] = {}
-    for record in records:
-        by_kind.setdefault(kind_of(record), []).append(record)
+    by_kind: dict[SourceKind, list[Contract]] = {}
+    for contract in contracts:
+        by_kind.setdefault(kind_of(contract.checked()), []).append(contract)
     found = {
         key: each for kind, some in by_kind.items() for key, each in kind.discover(project, some).items()
     }
-    if mapped := [
-        r for r in records if r.origin and (r.origin.model_filename or "").lower().endswith(".hsm")
-    ]:
+    if mapped := [contract for contract in contracts if contract.mapped_by]:
         from hopcat_core.sources.derived import mapped_tables
 
         mapped_tables(project, mapped, found)
@@ -34,20 +32,20 @@ def discover(project: Project, records: Sequence[Record]) -> dict[str, Discovery
 
 
 def read(
-    session: Session, record: Record, names: Sequence[str] | None = None, *, limit: int | None = None
+    session: Session, contract: Contract, names: Sequence[str] | None = None, *, limit: int | None = None
 ) -> Rows:
     """The named fields of a source, by default all. With `limit`, only the first rows."""
-    layout = layout_of(record)
+    layout = contract.checked().layout
     columns = []
     for name in layout.names if names is None else names:
         if (column := layout.column(name)) is None:
-            raise ProjectError(f"{record.name}: {unknown('field', name, layout.names)}")
+            raise ProjectError(f"{contract.name}: {unknown('field', name, layout.names)}")
         columns.append(column)
     if not columns:
-        raise ProjectError(f"{record.name} has no fields. `hopcat catalog refresh` discovers them.")
-    if record.source.source_type == "DATABASE":
-        return database.read(session, record, columns, limit)
-    rows = kind_of(record).read(session, record, columns)
+        raise ProjectError(f"{contract.name} has no fields. `hopcat catalog refresh` discovers them.")
+    if contract.kind == "DATABASE":
+        return database.read(session, contract, columns, limit)
+    rows = kind_of(contract).read(session, contract, columns)
     return rows if limit is None else replace(rows, batches=_first(limit, rows.batches))
 
 

@@ -14,25 +14,21 @@ from typing import IO, TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from hopcat_core.base.errors import Forbidden, ProjectError, SourceError, SourceGone, Unreachable, unknown
+from hopcat_core.base.errors import Forbidden, ProjectError, SourceError, SourceGone, Unreachable
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.text import one_line
-from hopcat_core.catalog import Record, layout_of
+from hopcat_core.catalog import Contract
 from hopcat_core.catalog.conversions import converted_layout
-from hopcat_core.catalog.record import PhysicalFile
+from hopcat_core.catalog.locations import S3, as_glob
 from hopcat_core.project import Project
-from hopcat_core.sources.earlier import contract_of_file, name_order
+from hopcat_core.sources.earlier import layout_of_file, name_order
 from hopcat_core.sources.kinds import DELIVERY, Discovery, Rows, bind, match_columns, with_declared_lengths
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-FILES = "hopcat.files"
-"""The custom property that says how a folder is read."""
-FILE_MODES = ("all", "latest", "each")
 WRITER_SECONDS = 5.0
 QUIET_SECONDS = 2.0
-S3 = "s3://"
 _HIDDEN = re.compile(r"(^|/)(\.|_[^/=]*/)")
 """Also folders such as `_temporary`, where Spark keeps what it has not committed."""
 _S3_VARIABLES = {
@@ -125,28 +121,21 @@ def explained(where: str) -> Iterator[None]:
         raise kind(f"Cannot read {where}: {cause}.") from None
 
 
-def file_mode(record: Record) -> str:
-    mode = (record.custom(FILES) or "all").lower()
-    if mode not in FILE_MODES:
-        raise ProjectError(f"{record.name}, {FILES}: {unknown('value', mode, FILE_MODES)}")
-    return mode
-
-
-def files_of(project: Project, record: Record) -> list[File]:
+def files_of(project: Project, contract: Contract) -> list[File]:
     """In name order, with numbers compared as numbers. Hidden files and folders never count."""
-    place = record.physical_file or PhysicalFile()
-    single = record.source.csv_format and record.source.csv_format.single_filename
+    place = contract.files
+    single = place.single_file
     if not (single or place.folder):
-        raise SourceError(f"{record.name} names no folder. Add one to its physicalFile.")
-    variables, written = project.variables, single or place.folder or ""
-    folder, shown = variables.expand(written, record.name), variables.shown(written, record.name)
+        raise SourceError(f"{contract.name} names no folder. Add one to its physicalFile.")
+    variables, written = project.variables, single or place.folder
+    folder, shown = variables.expand(written, contract.name), variables.shown(written, contract.name)
     if folder.startswith(S3):
         folder, shown = folder.rstrip("/"), shown.rstrip("/")
     else:
         has_secret, folder = folder != shown, str(project.path(folder))
         shown = shown if has_secret else folder
-    include, exclude = (_mask(project, record, m) for m in (place.include_file_mask, place.exclude_file_mask))
-    pattern = as_glob(variables.shown(place.include_file_mask or ".*", record.name))
+    include, exclude = (_mask(project, contract, m) for m in (place.include_mask, place.exclude_mask))
+    pattern = as_glob(variables.shown(place.include_mask or ".*", contract.name))
     if single:
         folder, _, name = folder.replace(os.sep, "/").rpartition("/")
         shown, _, pattern = shown.replace(os.sep, "/").rpartition("/")
@@ -168,22 +157,15 @@ def files_of(project: Project, record: Record) -> list[File]:
     if not found and place.required:
         raise SourceGone(f"No file in {shown} matches {pattern}.")
     found.sort(key=lambda file: name_order(file.name))
-    return found[-1:] if file_mode(record) == "latest" else found
+    return found[-1:] if contract.files.mode == "latest" else found
 
 
-def as_glob(mask: str) -> str:
-    """A mask as it was typed, if that was as a file name or a glob."""
-    if not re.fullmatch(r"(\\\W|\.\*|\$\{\w+\}|[\w,=@])*", mask):
-        return mask
-    return re.sub(r"\\(\W)|\.(\*)", r"\1\2", mask)
-
-
-def _mask(project: Project, record: Record, text: str | None) -> re.Pattern[str] | None:
+def _mask(project: Project, contract: Contract, text: str) -> re.Pattern[str] | None:
     try:
-        return re.compile(project.variables.expand(text, record.name)) if text else None
+        return re.compile(project.variables.expand(text, contract.name)) if text else None
     except re.error as error:
         raise ProjectError(
-            rf"{record.name}: the mask {text} is not a regular expression ({error}). Write *.csv as .*\.csv"
+            rf"{contract.name}: the mask {text} is not a regular expression ({error}). Write *.csv as .*\.csv"
         ) from None
 
 
@@ -226,27 +208,27 @@ def with_declared(live: Layout, contract: Layout) -> Layout:
 
 
 def discover_files(
-    project: Project, records: Sequence[Record], look: Callable[[Record, Layout, File], Layout]
+    project: Project, contracts: Sequence[Contract], look: Callable[[Contract, File], Layout]
 ) -> dict[str, Discovery]:
     """Looks at every file. The layout is that of the last file that fits the contract, else of the last."""
     found = {}
-    for record in records:
-        contract, layouts = layout_of(record), {}
+    for contract in contracts:
+        own, layouts = contract.layout, {}
         try:
-            for file in files_of(project, record):
+            for file in files_of(project, contract):
                 with explained(file.label):
-                    layout = converted_layout(record, look(record, contract, file))
-                then = contract_of_file(record, contract, file.name, layout.names)
-                if then is contract or len(match_columns(then.columns, layout.columns)) < len(then.columns):
-                    layouts[file.name] = with_declared(layout, contract)
+                    layout = converted_layout(contract, look(contract, file))
+                then = layout_of_file(contract, file.name, layout.names)
+                if then is own or len(match_columns(then.columns, layout.columns)) < len(then.columns):
+                    layouts[file.name] = with_declared(layout, own)
         except SourceError as error:
-            found[record.key] = Discovery(error=error)
+            found[contract.key] = Discovery(error=error)
             continue
-        promised = Layout(tuple(replace(c, name=c.physical, source_name="") for c in contract.columns))
+        promised = Layout(tuple(replace(c, name=c.physical, source_name="") for c in own.columns))
         fitting = [each for each in layouts.values() if alike(each, promised)]
-        main = (fitting or list(layouts.values()) or [with_declared(promised, contract)])[-1]
+        main = (fitting or list(layouts.values()) or [with_declared(promised, own)])[-1]
         odd = {name: each for name, each in layouts.items() if not alike(each, main)}
-        found[record.key] = Discovery(main, odd_files=odd)
+        found[contract.key] = Discovery(main, odd_files=odd)
     return found
 
 
@@ -258,13 +240,13 @@ def alike(a: Layout, b: Layout) -> bool:
 
 
 def bind_file(
-    record: Record, contract: Layout, file: File, columns: Sequence[Column], live: Sequence[Column]
+    contract: Contract, file: File, columns: Sequence[Column], live: Sequence[Column]
 ) -> list[Column | None]:
     """As `bind`, where None stands for a field that the file is too early for."""
-    contract = contract_of_file(record, contract, file.name, (column.name for column in live))
-    own = {column.name: column for column in contract.columns}
+    then = layout_of_file(contract, file.name, (column.name for column in live))
+    own = {column.name: column for column in then.columns}
     had = [own[column.name] for column in columns if column.name in own]
-    found = iter(bind(file.label, had, live, contract.columns))
+    found = iter(bind(file.label, had, live, then.columns))
     return [next(found) if column.name in own else None for column in columns]
 
 
@@ -275,10 +257,10 @@ def picked(batch: "pa.RecordBatch", live: Sequence[Column | None]) -> "pa.Record
     return pa.RecordBatch.from_arrays(arrays, list(map(str, range(len(live)))))
 
 
-def settled_files(project: Project, record: Record) -> dict[File, object]:
+def settled_files(project: Project, contract: Contract) -> dict[File, object]:
     """The files to read, each with its version from before anything of it is read."""
     versions = {}
-    for file in files_of(project, record):
+    for file in files_of(project, contract):
         with explained(file.label):
             file.wait_until_closed()
             versions[file] = file.version()
@@ -287,7 +269,7 @@ def settled_files(project: Project, record: Record) -> dict[File, object]:
 
 def read_files(
     project: Project,
-    record: Record,
+    contract: Contract,
     files: Mapping[File, object],
     columns: tuple[Column, ...],
     read: "Callable[[File], Iterator[pa.RecordBatch]]",
@@ -298,7 +280,7 @@ def read_files(
     from hopcat_core.sources.arrow import text_scalar
 
     digests = {}
-    for file in files if file_mode(record) == "each" else ():
+    for file in files if contract.files.mode == "each" else ():
         with explained(file.label):
             digests[file.name] = file.digest()
 
@@ -321,12 +303,12 @@ def read_files(
                 raise
         for file in files:
             refuse_changed(file)
-        if record.is_snapshot and file_mode(record) == "all":
-            for file in files_of(project, record):
+        if contract.is_snapshot and contract.files.mode == "all":
+            for file in files_of(project, contract):
                 if file not in files:
                     raise SourceError(
                         f"{file.label} arrived while its folder was read. Run again when it is complete."
                     )
 
-    latest = next((file.name for file in files), "") if file_mode(record) == "latest" else ""
+    latest = next((file.name for file in files), "") if contract.files.mode == "latest" else ""
     return Rows(columns, batches(), digests, latest)

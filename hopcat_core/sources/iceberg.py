@@ -12,9 +12,8 @@ from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.secrets import remember
 from hopcat_core.base.text import one_line
 from hopcat_core.base.types import DataType, parse_type
-from hopcat_core.catalog import Record, layout_of
+from hopcat_core.catalog import Contract, InIceberg
 from hopcat_core.catalog.conversions import converted_layout
-from hopcat_core.catalog.record import IcebergTable
 from hopcat_core.project import Project
 from hopcat_core.project.connections import parse_url
 from hopcat_core.sources.files import with_declared
@@ -38,48 +37,50 @@ SELECT metadata_location, catalog_name FROM iceberg_tables WHERE table_namespace
 """
 
 
-def discover(project: Project, records: Sequence[Record]) -> dict[str, Discovery]:
+def discover(project: Project, contracts: Sequence[Contract]) -> dict[str, Discovery]:
     found = {}
-    for record in records:
+    for contract in contracts:
         try:
-            with _explained(record):
-                place = _place(project, record)
+            with _explained(contract):
+                place = _place(project, contract)
                 layout, _ = _state(place, _metadata(project, place))
-            found[record.key] = Discovery(with_declared(converted_layout(record, layout), layout_of(record)))
+            found[contract.key] = Discovery(
+                with_declared(converted_layout(contract, layout), contract.layout)
+            )
         except SourceError as error:
-            found[record.key] = Discovery(error=error)
+            found[contract.key] = Discovery(error=error)
     return found
 
 
-def read(session: Session, record: Record, columns: Sequence[Column]) -> Rows:
+def read(session: Session, contract: Contract, columns: Sequence[Column]) -> Rows:
     from hopcat_core.sources.arrow import flattened
     from hopcat_core.sources.convert import carried, converted
 
-    with _explained(record):
-        place = _place(session.project, record)
+    with _explained(contract):
+        place = _place(session.project, contract)
         table = _load(session.project, place)
         layout, snapshot = _state(place, _as_json(table))
-    live = bind(record.name, columns, layout.columns, layout_of(record).columns)
+    live = bind(contract.name, columns, layout.columns, contract.layout.columns)
     wanted, names = carried(columns, live), [column.name for column in live]
 
     def batches() -> "Iterator[pa.RecordBatch]":
         from pyiceberg.expressions import AlwaysTrue
         from pyiceberg.io.pyarrow import ArrowScan
 
-        with _explained(record):
+        with _explained(contract):
             scan = table.scan(snapshot_id=snapshot)
             # A branch is read with the table's schema; a snapshot with the one it was written with.
             schema = (scan.projection() if place.snapshot_id else table.schema()).select(*names)
             reader = ArrowScan(table.metadata, table.io, schema, AlwaysTrue())
             for task in scan.plan_files():  # one at a time, or pyiceberg holds every file in memory
                 raw = (flattened(batch).select(names) for batch in reader.to_record_batches([task]))
-                yield from converted(record.name, raw, wanted)
+                yield from converted(contract.name, raw, wanted)
 
     return Rows(wanted, batches())
 
 
 @contextmanager
-def _explained(record: Record) -> Iterator[None]:
+def _explained(contract: Contract) -> Iterator[None]:
     try:
         yield
     except HopcatError:
@@ -87,34 +88,35 @@ def _explained(record: Record) -> Iterator[None]:
     except Exception as error:  # pyiceberg passes on those of requests, SQLAlchemy and Arrow
         classes = {each.__name__ for each in type(error).__mro__}
         kind = next((kind for kind, names in _KINDS.items() if classes.intersection(names)), SourceError)
-        raise kind(f"Cannot read the Iceberg table of {record.name}: {one_line(error)}.") from None
+        raise kind(f"Cannot read the Iceberg table of {contract.name}: {one_line(error)}.") from None
 
 
-def _place(project: Project, record: Record) -> IcebergTable:
+def _place(project: Project, contract: Contract) -> InIceberg:
     """With variables filled in, except in the URI, which is split first."""
-    given = msgspec.structs.asdict(record.physical_iceberg_table or IcebergTable())
+    assert isinstance(contract.location, InIceberg)
+    given = msgspec.structs.asdict(contract.location)
     uri = given.pop("catalog_uri")
-    values = {key: project.variables.expand(value or "", record.name).strip() for key, value in given.items()}
-    if not (uri and values["namespace"] and values["table_name"]):
-        raise SourceError(f"{record.name} needs an Iceberg catalog URI, namespace and table.")
+    values = {key: project.variables.expand(value, contract.name).strip() for key, value in given.items()}
+    if not (uri and values["namespace"] and values["table"]):
+        raise SourceError(f"{contract.name} needs an Iceberg catalog URI, namespace and table.")
     remember(values["s3_secret_key"])
-    return IcebergTable(catalog_uri=uri, **values)
+    return InIceberg(catalog_uri=uri, **values)
 
 
-def _rest_uri(project: Project, place: IcebergTable) -> str:
-    uri = project.variables.expand(place.catalog_uri or "", "an Iceberg catalog")
+def _rest_uri(project: Project, place: InIceberg) -> str:
+    uri = project.variables.expand(place.catalog_uri, "an Iceberg catalog")
     return uri if uri.startswith(("http://", "https://")) else ""
 
 
-def _locate(project: Project, place: IcebergTable) -> str:
+def _locate(project: Project, place: InIceberg) -> str:
     """Where a SQL catalog says the table's metadata is. It only reads, where pyiceberg creates tables."""
-    connection = parse_url("Iceberg catalog", place.catalog_uri or "", project.variables, project.home)
+    connection = parse_url("Iceberg catalog", place.catalog_uri, project.variables, project.home)
     sql = _LOCATION if connection.dialect == "sqlite" else _LOCATION.replace("?", "%s")
     with closing(connection.connect()) as db:
         cursor = db.cursor()
-        cursor.execute(sql, (place.namespace, place.table_name))
+        cursor.execute(sql, (place.namespace, place.table))
         rows = cursor.fetchall()
-    name = f"{place.namespace}.{place.table_name}"
+    name = f"{place.namespace}.{place.table}"
     if not rows:
         raise SourceGone(f"The Iceberg table {name} does not exist in {connection.address}.")
     if len(rows) > 1:
@@ -124,7 +126,7 @@ def _locate(project: Project, place: IcebergTable) -> str:
     return str(rows[0][0])
 
 
-def _metadata(project: Project, place: IcebergTable) -> dict[str, Any]:
+def _metadata(project: Project, place: InIceberg) -> dict[str, Any]:
     if not _rest_uri(project, place):
         path = _locate(project, place).removeprefix("file://").removeprefix("file:")
         if "://" not in path and not path.endswith(".gz.metadata.json"):  # spares the import of pyiceberg
@@ -136,7 +138,7 @@ def _as_json(table: "Table") -> dict[str, Any]:
     return msgspec.json.decode(table.metadata.model_dump_json(), type=dict[str, Any])
 
 
-def _load(project: Project, place: IcebergTable) -> "Table":
+def _load(project: Project, place: InIceberg) -> "Table":
     variable = project.variables.get
     given = {
         "warehouse": place.warehouse,
@@ -156,25 +158,25 @@ def _load(project: Project, place: IcebergTable) -> "Table":
             table: Table = RestCatalog("hopcat", uri=uri, **properties).load_table(name)
             return table
 
-        name = (*(place.namespace or "").split("."), place.table_name or "")
+        name = (*place.namespace.split("."), place.table)
         return in_background(load, REST_SECONDS, f"The Iceberg catalog {uri} gave no answer in time.")()
     from pyiceberg.table import StaticTable
 
     return StaticTable.from_metadata(_locate(project, place), properties)
 
 
-def _state(place: IcebergTable, metadata: dict[str, Any]) -> tuple[Layout, int | None]:
+def _state(place: InIceberg, metadata: dict[str, Any]) -> tuple[Layout, int | None]:
     """The layout and the snapshot that the contract means."""
     snapshot, schema_id = None, metadata.get("current-schema-id")
     if place.snapshot_id:
         known = {str(each["snapshot-id"]): each for each in metadata.get("snapshots", ())}
         if place.snapshot_id not in known:
-            raise SourceGone(f"{place.table_name} has no snapshot {place.snapshot_id}; it may have expired.")
+            raise SourceGone(f"{place.table} has no snapshot {place.snapshot_id}; it may have expired.")
         snapshot, schema_id = int(place.snapshot_id), known[place.snapshot_id].get("schema-id", schema_id)
     elif place.branch and place.branch != "main":
         refs = metadata.get("refs", {})
         if place.branch not in refs:
-            raise SourceGone(f"{place.table_name}: {unknown('branch', place.branch, refs)}")
+            raise SourceGone(f"{place.table}: {unknown('branch', place.branch, refs)}")
         snapshot = refs[place.branch]["snapshot-id"]
     schemas = {each.get("schema-id"): each for each in metadata.get("schemas", ())}
     schema = schemas.get(schema_id) or metadata["schema"]

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
 from msgspec.structs import replace
 
-from hopcat_core.base.errors import ProjectError, SourceError, Unreachable, unknown
+from hopcat_core.base.errors import SourceError, Unreachable
 from hopcat_core.base.layout import Column, Layout
-from hopcat_core.catalog import Record
+from hopcat_core.catalog import Contract
 from hopcat_core.project import Project
 
 if TYPE_CHECKING:
@@ -83,10 +83,10 @@ class Session(ExitStack):
 
 
 class SourceKind(Protocol):
-    def discover(self, project: Project, records: Sequence[Record]) -> dict[str, Discovery]:
+    def discover(self, project: Project, contracts: Sequence[Contract]) -> dict[str, Discovery]:
         """By record key. A source that cannot be looked at gets an `error`; only `ProjectError` is raised."""
 
-    def read(self, session: Session, record: Record, columns: Sequence[Column]) -> Rows: ...
+    def read(self, session: Session, contract: Contract, columns: Sequence[Column]) -> Rows: ...
 
 
 def match_columns(own: Sequence[Column], live: Sequence[Column]) -> dict[str, Column]:
@@ -149,8 +149,5 @@ def in_background(work: Callable[[], T], seconds: float, late: str) -> Callable[
     return wait
 
 
-def kind_of(record: Record) -> SourceKind:
-    kind = record.source.source_type
-    if kind not in _MODULES:
-        raise ProjectError(f"{record.key}: {unknown('source type', kind, _MODULES)}")
-    return cast(SourceKind, importlib.import_module(f"hopcat_core.sources.{_MODULES[kind]}"))
+def kind_of(contract: Contract) -> SourceKind:
+    return cast(SourceKind, importlib.import_module(f"hopcat_core.sources.{_MODULES[contract.kind]}"))

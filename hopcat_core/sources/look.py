@@ -58,7 +58,7 @@ class Parts:
 
 @dataclass(frozen=True)
 class Keys:
-    """Each row takes the place of the one with its key. Other keys stay, unless `total` shows that some went."""
+    """Each row replaces the one with its key. Others stay, unless `total` shows that some went."""
 
     total: int | None = None
     """How many rows the source has. None where deletions are not looked for."""

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from hopcat_core.base.errors import SourceError
 from hopcat_core.base.layout import Column, Layout
-from hopcat_core.catalog import Record, layout_of
+from hopcat_core.catalog import Contract
 from hopcat_core.project import Project
 from hopcat_core.sources.arrow import BATCH_ROWS, flattened, type_of
 from hopcat_core.sources.files import (
@@ -24,20 +24,18 @@ from hopcat_core.sources.files import (
 from hopcat_core.sources.kinds import Discovery, Rows, Session, match_columns
 
 
-def discover(project: Project, records: Sequence[Record]) -> dict[str, Discovery]:
-    return discover_files(project, records, lambda _, contract, file: _layout(contract, file))
+def discover(project: Project, contracts: Sequence[Contract]) -> dict[str, Discovery]:
+    return discover_files(project, contracts, _layout)
 
 
-def read(session: Session, record: Record, columns: Sequence[Column]) -> Rows:
+def read(session: Session, contract: Contract, columns: Sequence[Column]) -> Rows:
     from hopcat_core.sources.convert import carried, converted
 
-    files, contract = settled_files(session.project, record), layout_of(record)
+    files = settled_files(session.project, contract)
     wanted, bound = tuple(columns), {}
     for file in files:
         with explained(file.label):
-            bound[file.name] = live = bind_file(
-                record, contract, file, columns, _layout(contract, file).columns
-            )
+            bound[file.name] = live = bind_file(contract, file, columns, _layout(contract, file).columns)
         wanted = carried(wanted, (found or own for own, found in zip(wanted, live, strict=True)))
 
     def batches(file: File) -> Iterator[pa.RecordBatch]:
@@ -46,9 +44,9 @@ def read(session: Session, record: Record, columns: Sequence[Column]) -> Rows:
             names = [f"{column.name}." for column in live if column]
             tops = [top for top in parquet.schema_arrow.names if any(n.startswith(f"{top}.") for n in names)]
             raw = (picked(flattened(batch), live) for batch in parquet.iter_batches(BATCH_ROWS, columns=tops))
-            yield from converted(record.name, raw, wanted, file=file.name)
+            yield from converted(contract.name, raw, wanted, file=file.name)
 
-    return read_files(session.project, record, files, wanted, batches)
+    return read_files(session.project, contract, files, wanted, batches)
 
 
 def _open(stream: IO[bytes]) -> pq.ParquetFile:
@@ -56,7 +54,7 @@ def _open(stream: IO[bytes]) -> pq.ParquetFile:
     return pq.ParquetFile(stream, coerce_int96_timestamp_unit="us", pre_buffer=False, buffer_size=2**20)
 
 
-def _layout(contract: Layout, file: File) -> Layout:
+def _layout(contract: Contract, file: File) -> Layout:
     with file.open() as stream:
         fields = [leaf for field in _open(stream).schema_arrow for leaf in _leaves(field)]
     columns = {f.name: Column(f.name, type_of(f.type), f.nullable, 0, str(type_of(f.type))) for f in fields}
@@ -64,8 +62,10 @@ def _layout(contract: Layout, file: File) -> Layout:
         raise SourceError(f"{file.label} has two columns of one name.")
     # A column without any value has no type of its own, so it agrees with the contract.
     empty = [columns[field.name] for field in fields if pa.types.is_null(field.type)]
-    for name, column in match_columns(contract.columns, empty).items():
-        columns[column.name] = replace(contract.column(name) or column, name=column.name, source_name="")
+    for name, column in match_columns(contract.layout.columns, empty).items():
+        columns[column.name] = replace(
+            contract.layout.column(name) or column, name=column.name, source_name=""
+        )
     return Layout(tuple(columns.values()))
 
 

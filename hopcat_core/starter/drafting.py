@@ -11,18 +11,16 @@ from msgspec import structs
 from hopcat_core.base.errors import HopcatError, ProjectError, unknown
 from hopcat_core.base.files import read_project_file, write_atomically
 from hopcat_core.base.names import matching
-from hopcat_core.catalog import Catalog, Record, layout_of
-from hopcat_core.catalog.record import DERIVED
-from hopcat_core.definitions import store_feeds
+from hopcat_core.catalog import Catalog, Contract
+from hopcat_core.catalog.locations import DERIVED
+from hopcat_core.hop.feed_contracts import Definitions, feed_contracts, field_origins, store_feeds
 from hopcat_core.hop.hsm import read_source_model
 from hopcat_core.models import ModelSet
 from hopcat_core.models.generate import Draft, draft_vault
-from hopcat_core.models.generate_keys import Entity, from_contracts, from_relationships
+from hopcat_core.models.generate_keys import Entity, Relationship, from_contracts, from_relationships
 from hopcat_core.models.kinds.hub import Hub
-from hopcat_core.models.source_model import Relationship
 from hopcat_core.models.vault import Recipe, key_fields
 from hopcat_core.project import WAREHOUSE, Project
-from hopcat_core.sources.derived import Definitions, feed_records, field_origins
 from hopcat_core.starter.editing import flow
 from hopcat_core.starter.groups import add_model, chosen_group
 from hopcat_core.starter.schemas import schema_line
@@ -70,7 +68,7 @@ def generate_model(
     others = load_models(
         project, name, structs.replace(settings, data_vault=listed, business_vault=[], dimensional=[])
     )
-    catalog, read = others.catalog, {record.name for record in others.sources.values()}
+    catalog, read = others.catalog, {contract.name for contract in others.sources.values()}
     entities, new = (
         _of_source_model(project, catalog, source_model)
         if source_model
@@ -100,8 +98,8 @@ def generate_model(
             write_atomically(path, before)
         raise
     drafted = {satellite["source"] for satellite in draft.satellites.values()}
-    tables = (record for record in catalog.sources() if record.source.source_type == "DATABASE")
-    changes = [record.name for record in tables if record.name in drafted and not record.is_snapshot]
+    tables = (contract for contract in catalog.sources() if contract.kind == "DATABASE")
+    changes = [contract.name for contract in tables if contract.name in drafted and not contract.is_snapshot]
     return Generated(
         listing.path, name, [*draft.hubs], [*draft.links], [*draft.satellites], draft.skipped, changes
     )
@@ -141,8 +139,8 @@ def _matching(entities: list[Entity], globs: Sequence[str]) -> list[Entity]:
 
 
 def _of_catalog(project: Project, catalog: Catalog) -> list[Entity]:
-    records = [each for each in catalog.records(catalog.source_namespace) if each.type == "DV_SOURCE"]
-    return from_contracts(records, cache(partial(_default_schema, project)))
+    contracts = [each for each in catalog.records(catalog.source_namespace) if each.is_source]
+    return from_contracts(contracts, cache(partial(_default_schema, project)))
 
 
 def _default_schema(project: Project, name: str) -> str:
@@ -155,24 +153,24 @@ def _default_schema(project: Project, name: str) -> str:
     return connection.schema or usual.get(connection.dialect, "")
 
 
-def _of_source_model(project: Project, catalog: Catalog, path: Path) -> tuple[list[Entity], list[Record]]:
+def _of_source_model(project: Project, catalog: Catalog, path: Path) -> tuple[list[Entity], list[Contract]]:
     """The entities, and the contracts that the catalog lacks."""
-    model, feeds = read_source_model(project, path), feed_records(project, path)
-    records = {feed.name: record for feed, record in zip(model.feeds, feeds, strict=True)}
-    keys = {tuple((r.name, column) for column in layout_of(r).primary_key): n for n, r in records.items()}
+    model, feeds = read_source_model(project, path), feed_contracts(project, path)
+    contracts = {feed.name: contract for feed, contract in zip(model.feeds, feeds, strict=True)}
+    keys = {tuple((r.name, column) for column in r.layout.primary_key): n for n, r in contracts.items()}
     relationships, definitions = list(model.relationships), Definitions(project)
-    for name, record in records.items():  # a feed that has a table's key describes that table's rows
-        key = layout_of(record).primary_key
-        if key and record.source.source_type in DERIVED:
-            origins = field_origins(definitions, record)
+    for name, contract in contracts.items():  # a feed that has a table's key describes that table's rows
+        key = contract.layout.primary_key
+        if key and contract.kind in DERIVED:
+            origins = field_origins(definitions, contract)
             beneath = tuple(origin for column in key for origin in origins[column])
             if beneath in keys and len(beneath) == len(key):
                 relationships.append(Relationship("", name, keys[beneath], key, tuple(c for _, c in beneath)))
-    stored = {name: catalog.get(each.namespace, each.name) for name, each in records.items()}
+    stored = {name: catalog.get(each.namespace, each.name) for name, each in contracts.items()}
     entities = from_relationships(
-        {name: stored[name] or each for name, each in records.items()}, relationships
+        {name: stored[name] or each for name, each in contracts.items()}, relationships
     )
-    return entities, [each for name, each in records.items() if not stored[name]]
+    return entities, [each for name, each in contracts.items() if not stored[name]]
 
 
 def _shared_settings(models: ModelSet) -> dict[str, object]:

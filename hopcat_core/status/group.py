@@ -7,7 +7,7 @@ from functools import cached_property
 
 from hopcat_core.base.errors import SourceError
 from hopcat_core.base.layout import Layout
-from hopcat_core.catalog import Record, layout_of
+from hopcat_core.catalog import Contract
 from hopcat_core.gate import Finding, GateReport
 from hopcat_core.gate import holds as gate_holds
 from hopcat_core.gate.decide import judge_looks
@@ -37,17 +37,18 @@ class Judged:
     def of(
         cls, models: ModelSet, history: History, ruled: Mapping[Side, Sequence[Subject]], ops: Ops | None
     ) -> "Judged":
-        records = models.sources
+        contracts = models.sources
         looks = {
             key: look
             for key, look in history.looks.items()
-            if not look.location or look.location == location_of(records[key])
+            if not look.location or look.location == location_of(contracts[key])
         }
         report = _gate(models, looks, ops)
         outdated = {
             finding.source
             for finding in report.findings
-            if finding.source in looks and _from_edit(finding, looks[finding.source], records[finding.source])
+            if finding.source in looks
+            and _from_edit(finding, looks[finding.source], contracts[finding.source])
         }
         if outdated:
             report = _gate(models, {key: look for key, look in looks.items() if key not in outdated}, ops)
@@ -107,7 +108,7 @@ class Judged:
         return {
             side: [
                 quality.Finding(
-                    subject_key=subject.key, subject=subject.record.name, severity=outcome.severity,
+                    subject_key=subject.key, subject=subject.contract.name, severity=outcome.severity,
                     message=outcome.message, rule_name=rule.name, rule_type=rule.type, field_name=rule.field,
                     rule=rule.fingerprint,
                 )
@@ -161,7 +162,7 @@ def _gate(models: ModelSet, looks: Mapping[str, Look], ops: Ops | None) -> GateR
     return judge_looks(models, seen, {key: look.harvest_run_id for key, look in looks.items()}, ops)
 
 
-def _from_edit(finding: Finding, look: Look, record: Record) -> bool:
+def _from_edit(finding: Finding, look: Look, contract: Contract) -> bool:
     """Whether a difference is in a part of the contract that was edited after the look.
 
     A colleague may have accepted a new column that this look is too old to have. That is not a removal.
@@ -169,11 +170,11 @@ def _from_edit(finding: Finding, look: Look, record: Record) -> bool:
     then: Layout | None = look.contract or look.layout
     if then is None or not finding.issue_id or finding.baseline or finding.cause:
         return False
-    now = layout_of(record)
+    now = contract.layout
     if finding.kind.startswith("FOREIGN_KEY"):
         edited = then.foreign_keys != now.foreign_keys
     elif finding.field:
         edited = then.column(finding.field) != now.column(finding.field)
     else:
         edited = then.primary_key != now.primary_key
-    return edited and look.contract_fingerprint != contract_fingerprint(record, now)
+    return edited and look.contract_fingerprint != contract_fingerprint(contract, now)

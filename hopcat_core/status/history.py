@@ -32,7 +32,9 @@ class History:
 def read_looks(ops: Ops, groups: Sequence[ModelSet]) -> dict[str, dict[str, Look]]:
     """By group and record key. A look that any group took counts for all that share the contract."""
     wanted = {
-        models.name: [(models.contracts.holder(record).name, key) for key, record in models.sources.items()]
+        models.name: [
+            (models.contracts.holder(contract).name, key) for key, contract in models.sources.items()
+        ]
         for models in groups
     }
     found = harvests.latest_looks(ops, {source for sources in wanted.values() for source in sources})

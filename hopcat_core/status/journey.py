@@ -6,6 +6,8 @@ from datetime import datetime
 import msgspec
 
 from hopcat_core.base.text import counted
+from hopcat_core.catalog import InSourceModel
+from hopcat_core.catalog.locations import DERIVED
 from hopcat_core.catalog.versions import list_versions
 from hopcat_core.models import ModelSet
 from hopcat_core.quality import Side
@@ -113,11 +115,10 @@ def _quality(name: str, group: GroupStatus, side: Side) -> Item:
 def _sources(models: ModelSet, status: ProjectStatus) -> list[Item]:
     items = []
     for key, record in models.sources.items():
-        source, contract = record.source, status.contracts[key]
-        model_file = source.composite_source_model_filename or source.json_source_model_filename or ""
-        connection = record.physical_table.database_meta_name if record.physical_table else ""
-        place = model_file.rpartition("/")[2] or connection
-        detail = " · ".join(filter(None, (source.source_type.lower(), place)))
+        contract = status.contracts[key]
+        model_file = record.location.file if isinstance(record.location, InSourceModel) else ""
+        place = model_file.rpartition("/")[2] if record.kind in DERIVED else record.table.connection
+        detail = " · ".join(filter(None, (record.kind.lower(), place)))
         items.append(Item(record.name, contract.state, detail, key, contract.source.when, contract.reason))
     return items
 

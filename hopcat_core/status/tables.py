@@ -7,7 +7,7 @@ from typing import Any
 
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.text import counted
-from hopcat_core.catalog import Record
+from hopcat_core.catalog import Contract
 from hopcat_core.models import Table
 from hopcat_core.ops.loads import UNDONE, HeldBy, Load, LoadedTable
 from hopcat_core.status.drift import drift_id
@@ -104,7 +104,7 @@ class Tables:
         readers = (
             table
             for table in models.tables
-            if table.managed and any(models.contracts.record(n).key not in checked for n in table.sources)
+            if table.managed and any(models.contracts[n].key not in checked for n in table.sources)
         )
         return {table.id for table in models.with_downstream(readers)}
 
@@ -126,11 +126,11 @@ class Tables:
         group, ids = self.group, {table.name: table.id for table in self.group.models.tables}
         common: dict[str, Any] = {"severity": "BLOCKING", "blocks": True, "groups": [group.name]}
         for source, held in self._content_holds.items():
-            record = self._record(source)
-            own = (result for table, result in held if record and source in table.sources)
+            contract = self._record(source)
+            own = (result for table, result in held if contract and source in table.sources)
             yield Issue(
                 id=f"{group.name}|CONTENT|{source}", kind="CONTENT", subject=source,
-                message=next(own, held[0][1]).message, node=record.key if record else "",
+                message=next(own, held[0][1]).message, node=contract.key if contract else "",
                 holds=[table.name for table, _ in held], fixes=[self._confirm(source)], **common,
             )  # fmt: skip
         for problem in group.model_errors:
@@ -160,8 +160,8 @@ class Tables:
                 fixes=first.fixes,
             )
 
-    def _record(self, source: str) -> Record | None:
+    def _record(self, source: str) -> Contract | None:
         try:
-            return self.group.models.contracts.record(source)
+            return self.group.models.contracts[source]
         except ProjectError:  # the contract was deleted after that load
             return None

@@ -93,10 +93,10 @@ def _split(recipe: Recipe, joined: str, fields: Sequence[str], conditions: list[
 def _part(subject: Subject, recipe: Recipe, column: str, source: str, field: str) -> Part:
     """A stored key column, to be spelled as that source field is."""
     engine, contracts, value = subject.engine, subject.models.contracts, subject.value(column)
-    if (promised := contracts.layout(source).column(field)) is None:
+    if (promised := contracts[source].layout.column(field)) is None:
         raise _Unspellable(f"{source} has no field {field}")
     kinds = {promised.type.kind, value.type.kind}
-    part = Feed(contracts.record(source), "", {field: value}).part(field)
+    part = Feed(contracts[source], "", {field: value}).part(field)
     if promised.type.kind == "float" and kinds <= _NUMBERS:
         return part._replace(value=Value(engine.cast(value.sql, promised.type), promised.type))
     if len(kinds) == 1 or kinds <= _NUMBERS - {"float"} or kinds <= _MOMENTS:

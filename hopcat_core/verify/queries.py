@@ -63,7 +63,7 @@ def _dimension(subject: Subject, table: Dimension, query: Query, inputs: Inputs)
     type 2 values; its other values may have been overwritten by a row that the query no longer returns."""
     engine, rules = subject.engine, table.rules
     attributes = [a for a in table.attributes if a.policy == "type2" or not table.effective]
-    if table.order_by and not all(subject.models.contracts.record(n).is_snapshot for n in table.sources):
+    if table.order_by and not all(subject.models.contracts[n].is_snapshot for n in table.sources):
         attributes = []  # an earlier delivery may have had a row that is later in that order
     needed = (*table.key, *(a.source for a in attributes), *table.order_by, table.effective)
     relation, source = inputs.relation(table, query, filter(None, needed))

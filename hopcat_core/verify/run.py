@@ -66,7 +66,7 @@ class _Audit:
         self.subject = cache(self._subject)
         if live:
             stored = [t for t in tables if engine.stored(t.target.schema, t.physical)]
-            records = (models.contracts.record(n) for table in stored if table.queries for n in table.sources)
+            records = (models.contracts[n] for table in stored if table.queries for n in table.sources)
             read = {record.key: record for record in records}
             found = discover(models.project, list(read.values()))  # SQL gets the fields that are still there
             self.stage.live = {key: look.layout for key, look in found.items() if look.layout}

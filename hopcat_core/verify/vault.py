@@ -78,10 +78,8 @@ def _split_keys(subject: Subject, hub: Hub) -> Iterator[Rule]:
 def _described_from_mysql(subject: Subject, hub: Hub) -> str:
     """For a hub with a MySQL source: a query for the hash keys, `hk`, that some satellite describes."""
     models = subject.models
-    tables = (models.contracts.record(source).physical_table for source in hub.sources)
-    if not any(
-        t and t.database_meta_name and models.project.dialect(t.database_meta_name) == "mysql" for t in tables
-    ):
+    tables = (models.contracts[source].table for source in hub.sources)
+    if not any(t.connection and models.project.dialect(t.connection) == "mysql" for t in tables):
         return ""
     satellites = [
         subject.other(table)
@@ -150,13 +148,13 @@ def _orphans(
 def _spelled(models: ModelSet, feed: HubFeed | LinkFeed) -> tuple[str, str]:
     """Equal for two feeds that read the same fields of the same contract."""
     fields = feed.key if isinstance(feed, HubFeed) else (feed.ends, feed.dependents)
-    return models.contracts.record(feed.source).key, repr(fields).casefold()
+    return models.contracts[feed.source].key, repr(fields).casefold()
 
 
 def _record_source(models: ModelSet, source: str) -> str:
     """What that source's rows are labelled with; empty if it varies."""
-    record = models.contracts.record(source)
-    return "" if record.source.source_indicator_field else record.source.source_indicator or record.name
+    record = models.contracts[source]
+    return "" if record.indicator_field else record.indicator or record.name
 
 
 def _end_dates(subject: Subject, table: Satellite) -> Iterator[Rule]:
@@ -177,7 +175,7 @@ def _order(subject: Subject, table: Satellite) -> Iterator[Rule]:
 
     A snapshot may correct a date to an earlier one, so there only a row that was stored before counts.
     """
-    record = subject.models.contracts.record(table.feed.source)
+    record = subject.models.contracts[table.feed.source]
     stored = [(field.source, field.name) for field in table.attributes if subject.has(field.name)]
     names = [name for field in table.order_by if (name := by_name(field, stored))]
     if len(names) < len(table.order_by) or not order_spans_loads(table, record):

@@ -78,7 +78,7 @@ def adopted_tables(models: ModelSet, options: UpdateOptions) -> set[str]:
 
 def confirmed_sources(models: ModelSet, options: UpdateOptions) -> set[str]:
     """The record keys of the contracts that `confirm` names."""
-    return {models.contracts.record(name).key for name in options.confirm}
+    return {models.contracts[name].key for name in options.confirm}
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,9 @@ from support import crm_project, project_with, write
 
 from hopcat_core import open_project
 from hopcat_core.base.errors import HopcatError, ProjectError, SourceGone
-from hopcat_core.catalog import layout_of, open_catalog
-from hopcat_core.catalog.record import Acknowledgement, QualityBinding
+from hopcat_core.base.layout import Layout
+from hopcat_core.catalog import Acknowledgement, QualityBinding, open_catalog
+from hopcat_core.catalog.stored import record_of
 from hopcat_core.definitions import Definition, OutputOptions, accepted, discover_tables, write_definitions
 from hopcat_core.definitions.exchange import export_file, import_file
 
@@ -99,14 +100,14 @@ def test_the_migration_example_from_excel(home, project, hopcat):
         "CRM",
     )
     a, b = stored(project)["a"], stored(project)["b"]
-    assert (a.key, a.is_snapshot, a.source.group, a.source.source_indicator) == ("hop/x/a", True, "G", "CRM")
-    assert (a.physical_table.database_meta_name, a.physical_table.table_name, layout_of(a).primary_key) == (
+    assert (a.key, a.is_snapshot, a.source_group, a.indicator) == ("hop/x/a", True, "G", "CRM")
+    assert (a.table.connection, a.table.table, a.layout.primary_key) == (
         "crm",
         "t",
         ("id",),
     )
-    assert (a.fields[1].csv_options.format, a.fields[1].csv_options.decimal_symbol) == ("0.00", ",")
-    assert (b.key, b.is_snapshot, b.physical_table.database_meta_name) == (
+    assert (a.formats[a.layout.names[1]].format, a.formats[a.layout.names[1]].decimal_symbol) == ("0.00", ",")
+    assert (b.key, b.is_snapshot, b.table.connection) == (
         "hop/shop/sources/b",
         False,
         "other",
@@ -152,7 +153,12 @@ def test_stream_options(project, form, monkeypatch):
     assert stored(project) == {}
     write_definitions(project, OutputOptions(**options), data)
     a = stored(project)["a"]
-    assert (a.key, a.type, a.dv_source, [f.name for f in a.physical_table.fields]) == (
+    assert (
+        a.key,
+        a.record_type,
+        record_of(a).dv_source,
+        [f.name for f in record_of(a).physical_table.fields],
+    ) == (
         "hop/v/a",
         "VIEW",
         None,
@@ -190,10 +196,9 @@ def test_rediscovery_keeps_what_it_did_not_discover(home, project, db, hopcat):
     [record] = discover_tables(
         project, "crm", tables=["cust*"], settings=Definition(name="CRM-c", delivery_type="Full snapshot")
     )
-    record.fields[1].description = "Who"
     record = replace(
-        record, description="d", tags=["mine"], quality_rules=[QualityBinding(rule_id="r")],
-        validation_acknowledgements=[Acknowledgement(issue_id="i")],
+        record, description="d", tags=("mine",), quality_rules=(QualityBinding(rule_id="r"),),
+        acknowledgements=(Acknowledgement(issue_id="i"),), field_descriptions={"name": "Who"},
     )  # fmt: skip
     db.sql("ALTER TABLE customer RENAME name TO full_name")
     open_catalog(project).put(
@@ -205,15 +210,15 @@ def test_rediscovery_keeps_what_it_did_not_discover(home, project, db, hopcat):
     [change] = hopcat(home, "catalog", "refresh", "--json")
     assert (change["added"], change["removed"]) == (["name_new"], ["no"])
     new = stored(project)["CRM-c"]
-    assert (new.description, new.tags, new.is_snapshot, new.fields[1].description) == (
+    assert (new.description, new.tags, new.is_snapshot, new.field_descriptions["name"]) == (
         "d",
-        ["mine"],
+        ("mine",),
         True,
         "Who",
     )
-    assert (new.quality_rules, new.validation_acknowledgements) == (
+    assert (new.quality_rules, new.acknowledgements) == (
         record.quality_rules,
-        record.validation_acknowledgements,
+        record.acknowledgements,
     )
     assert rows(project, new, ["name", "name_new"]) == [("Ann", None)]
     db.sql("DROP TABLE customer")
@@ -225,7 +230,7 @@ def test_two_sources_do_not_take_one_name(home, project, db, hopcat):
     write(home, {"a/orders.csv": "x\n1\n", "b/orders.csv": "y\n1\n"})
     hopcat(home, "catalog", "discover", "--csv", "a/orders.csv")
     before = stored(project)
-    assert before["orders"].physical_file.folder == "${PROJECT_HOME}/a"
+    assert before["orders"].files.folder == "${PROJECT_HOME}/a"
     for other in (["--csv", "b/orders.csv"], ["--connection", "crm"]):
         assert "needs another name" in hopcat(home, "catalog", "discover", *other, exits=2)
     assert stored(project) == before
@@ -262,12 +267,14 @@ def test_named_catalogs_and_tags(home, db, hopcat):
 def test_export_then_import_gives_the_same_catalog(project, corpus, tmp_path, suffix):
     records = discover_tables(project, "crm")
     for name in ("integration-tests", "retail-example")[: 1 if suffix == "xlsx" else 2]:
-        records += [each for each in open_catalog(open_project(corpus / name)).records() if each.fields]
+        records += [
+            each for each in open_catalog(open_project(corpus / name)).records() if each.layout.columns
+        ]
     export_file(project, records, path := tmp_path / f"out.{suffix}")
     other = project_with(tmp_path / "other", {"hopcat.yaml": "name: other"})
     import_file(other, path, OutputOptions())
-    current = [replace(each, row_meta_xml=UNSET) for each in records]  # Hop only reads that legacy copy
-    assert open_catalog(other).records() == sorted(current, key=lambda each: each.key)
+    current = [replace(record_of(one), row_meta_xml=UNSET) for one in records]  # Hop only reads that
+    assert list(map(record_of, open_catalog(other).records())) == sorted(current, key=lambda each: each.key)
     if suffix == "csv":
         assert ",=1+1" not in path.read_text()
     if suffix == "xlsx":
@@ -298,29 +305,23 @@ def test_odcs_is_valid_and_others_documents_import(home, project, hopcat):
     hopcat(home, "catalog", "import", "in.yaml", "--connection", "crm")
     record = stored(project)["lines"]
     assert types_of(record) == {"no": "bigint", "sku": "varchar(8)", "price": "decimal(9,2)"}
-    layout = layout_of(record)
+    layout = record.layout
     assert (layout.primary_key, layout.columns[0].nullable, layout.foreign_keys[0].parent_table) == (
         ("no",),
         False,
         "item",
     )
-    assert (record.physical_table.table_name, record.description) == ("tbl", None)
+    assert (record.table.table, record.description) == ("tbl", "")
 
 
 def test_a_source_models_feeds_keep_their_settings(corpus_project, hopcat):
     home = corpus_project("retail-example")
     catalog = open_catalog(open_project(home))
-    [feed] = [each for each in catalog.sources() if each.source.source_type == "COMPOSITE"]
-    catalog.put(
-        [
-            replace(
-                feed, tags=["mine"], dv_source=replace(feed.source, delivery_type="FULL_SNAPSHOT", fields=[])
-            )
-        ]
-    )
-    hopcat(home, "catalog", "import", feed.source.composite_source_model_filename)
+    [feed] = [each for each in catalog.sources() if each.kind == "COMPOSITE"]
+    catalog.put([replace(feed, tags=["mine"], is_snapshot=True, layout=Layout(()))])
+    hopcat(home, "catalog", "import", feed.location.file)
     new = catalog.find(feed.name)
-    assert (new.tags, new.is_snapshot, layout_of(new).names) == (["mine"], True, layout_of(feed).names)
+    assert (new.tags, new.is_snapshot, new.layout.names) == (("mine",), True, feed.layout.names)
 
 
 @settings(max_examples=120)
@@ -341,4 +342,4 @@ def test_any_file_imports_or_gives_a_clear_error(project, start, pieces):
     (path := project.home / f"fuzz.{start[0]}").write_text(start[1] + "".join(pieces))
     with suppress(HopcatError):
         assert all(row["field_count"] for row in import_file(project, path, OutputOptions()))
-        assert all(layout_of(record).columns for record in stored(project).values())
+        assert all(record.layout.columns for record in stored(project).values())

@@ -5,7 +5,8 @@ from fractions import Fraction
 import pytest
 from support import crm_project, write
 
-from hopcat_core.catalog import ContentLimits, content_limits, layout_of, open_catalog
+from hopcat_core.catalog import ContentLimits, open_catalog
+from hopcat_core.catalog.stored import record_of
 from hopcat_core.definitions import Definition, OutputOptions, write_definitions
 
 
@@ -22,7 +23,7 @@ def test_a_declared_key_lets_a_file_be_drafted(home, crm, hopcat):
     assert "catalog set --key" in hopcat(home, "model", "generate", exits=2)
     assert "unknown field 'di'" in hopcat(home, "catalog", "set", "t", "--key", "di", exits=2)
     hopcat(home, "catalog", "set", "t", "--key", "V,id")
-    assert layout_of(open_catalog(crm).find("t")).primary_key == ("v", "id")
+    assert open_catalog(crm).find("t").layout.primary_key == ("v", "id")
     hopcat(home, "catalog", "discover", "--csv", home / "t.csv", "--key", "id")
     assert hopcat(home, "model", "generate", "--json")["hubs"] == ["hub_t"]
     assert hopcat(home, "harvest", "--json")["changes"] == []
@@ -33,7 +34,7 @@ def test_setting_something_accepts_no_drift(home, crm, hopcat):
     crm.connection("crm").connect(write=True).execute("ALTER TABLE t DROP COLUMN v")
     hopcat(home, "catalog", "set", "*", "--delivery-type", "Full snapshot", "--unset", "group")
     record = open_catalog(crm).find("t")
-    assert (record.is_snapshot, record.source.group, layout_of(record).names) == (True, None, ["id", "v"])
+    assert (record.is_snapshot, record.source_group, record.layout.names) == (True, "", ["id", "v"])
     assert "has no delimiter" in hopcat(home, "catalog", "set", "t", "--delimiter", ";", exits=2)
     assert "unknown connection" in hopcat(home, "catalog", "set", "t", "--connection", "nope", exits=2)
     assert "its own primary key" in hopcat(home, "catalog", "set", "t", "--key", "v", exits=2)
@@ -81,7 +82,7 @@ def test_a_new_setting_displaces_its_rival(home, crm, hopcat):
     assert hopcat(home, "catalog", "read", "n", "--json") == [{"id": 1}]
     [listed] = hopcat(home, *discover, home / "in/skip.csv", "--source-indicator", "CRM", "--json")
     assert listed["location"] == "in/skip.csv"
-    source = open_catalog(crm).find("n").source
+    source = record_of(open_catalog(crm).find("n")).source
     assert (source.source_indicator, source.source_indicator_field) == ("CRM", None)
 
 
@@ -102,7 +103,7 @@ def test_variables_are_filled_in_on_discovery(home, crm, hopcat, monkeypatch):
             "${D}",
         )
         record = open_catalog(crm).find("own")
-        assert (record.source.group, record.is_snapshot) == ("own", True)
+        assert (record.source_group, record.is_snapshot) == ("own", True)
 
 
 def test_each_row_is_discovered_whatever_the_others_name(crm):
@@ -128,7 +129,7 @@ def test_duckdb_cannot_take_away_a_declared_length(home, database, hopcat):
         "apply --fields",
     ):
         hopcat(home, *command.split())
-        assert str(layout_of(open_catalog(project).find("t")).columns[0].type) == "varchar(50)"
+        assert str(open_catalog(project).find("t").layout.columns[0].type) == "varchar(50)"
 
 
 def test_postgresql_infinity_can_be_kept_as_text_and_money_is_a_number(home, database, hopcat):
@@ -143,13 +144,13 @@ def test_postgresql_infinity_can_be_kept_as_text_and_money_is_a_number(home, dat
 
 def test_content_limits_outlast_every_look_at_the_source(home, crm, hopcat):
     def limits():
-        return content_limits(open_catalog(crm).find("t"))
+        return open_catalog(crm).find("t").limits
 
     hopcat(home, "catalog", "discover", "--connection", "crm")
     hopcat(home, "model", "generate")
     assert limits() == ContentLimits(Fraction(1, 3), Fraction(9, 10), 20)
     hopcat(home, "catalog", "set", "t", "--max-deleted", "12.5%", "--max-emptied", "100%", "--min-rows", 0)
-    assert open_catalog(crm).find("t").custom("hopcat.max_deleted") == "0.125"
+    assert record_of(open_catalog(crm).find("t")).custom("hopcat.max_deleted") == "0.125"
     for place, steps in enumerate(
         (
             [("catalog", "refresh")],

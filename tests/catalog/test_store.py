@@ -11,9 +11,10 @@ from support import crm_project
 
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.files import as_json
-from hopcat_core.catalog import Record, list_versions, open_catalog, read_version, tag_version
-from hopcat_core.catalog.record import DvSource, IcebergTable
+from hopcat_core.catalog import Contract, list_versions, open_catalog, read_version, tag_version
+from hopcat_core.catalog.record import DvSource, IcebergTable, Record
 from hopcat_core.catalog.store import Catalog, read_record
+from hopcat_core.catalog.stored import contract_of, record_of
 from hopcat_core.models.modelset import Contracts
 
 
@@ -23,7 +24,7 @@ def catalog(home):
 
 
 def record(name, namespace="n", **more):
-    return typed(Record(namespace=namespace, name=name, **more), a="integer")
+    return contract_of(record_of(typed(Contract(namespace=namespace, name=name, **more), a="integer")))
 
 
 def leaves(value, path=()):
@@ -44,7 +45,7 @@ def test_every_corpus_record_is_written_back_whole(corpus):
     for path in paths:
         before, after = (
             leaves(json.loads(path.read_text())),
-            leaves(json.loads(as_json(read_record(path)))),
+            leaves(json.loads(as_json(record_of(contract_of(read_record(path)))))),
         )
         assert {key: value for key, value in before.items() if value is not None}.items() <= after.items(), (
             path
@@ -96,10 +97,10 @@ def test_a_killed_writer_leaves_the_old_record_and_no_lock(catalog):
     catalog.put([record("a")])
     script = f"""
 import os, pathlib
-from hopcat_core.catalog import Catalog, Record
+from hopcat_core.catalog import Catalog, Contract
 write = pathlib.Path.write_bytes
 pathlib.Path.write_bytes = lambda path, data: (write(path, data[:20]), os._exit(9))
-Catalog("c", pathlib.Path({str(catalog.root)!r}), "n").put([Record(namespace="n", name="a")])
+Catalog("c", pathlib.Path({str(catalog.root)!r}), "n").put([Contract(namespace="n", name="a")])
 """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 9
     assert catalog.records() == [record("a")]
@@ -109,7 +110,7 @@ Catalog("c", pathlib.Path({str(catalog.root)!r}), "n").put([Record(namespace="n"
 
 def test_an_old_record_takes_its_fields_from_row_meta(catalog):
     xml = "<row-meta><value-meta><type>String</type><name>a</name><length>7</length></value-meta></row-meta>"
-    assert types_of(Record(namespace="n", name="a", row_meta_xml=xml)) == {"a": "varchar(7)"}
+    assert types_of(contract_of(Record(namespace="n", name="a", row_meta_xml=xml))) == {"a": "varchar(7)"}
 
 
 def test_tags_are_immutable_and_in_hops_layout(catalog):
@@ -136,10 +137,10 @@ def test_hops_version_reads(corpus):
 
 def test_names_in_another_case_cost_one_reading_of_the_catalog(home, monkeypatch):
     catalog, reads = open_catalog(crm_project(home)), []
-    catalog.put(Record(namespace="hop/shop/sources", name=f"t{i}", type="DV_SOURCE") for i in range(20))
+    catalog.put(Contract(namespace="hop/shop/sources", name=f"t{i}") for i in range(20))
     monkeypatch.setattr("hopcat_core.catalog.store.read_record", lambda p: reads.append(p) or read_record(p))
     contracts = Contracts([catalog])
-    assert [contracts.record(f"T{i}").name for i in range(20)] == [f"t{i}" for i in range(20)]
+    assert [contracts[f"T{i}"].name for i in range(20)] == [f"t{i}" for i in range(20)]
     assert len(reads) == 20
 
 
@@ -153,7 +154,7 @@ def test_a_password_in_an_iceberg_uri_does_not_leave_its_file(home, hopcat):
         physical_iceberg_table=table,
         dv_source=source,
     )
-    open_catalog(crm_project(home)).put([typed(record, id="integer")])
+    open_catalog(crm_project(home)).put([typed(contract_of(record), id="integer")])
     hopcat(home, "catalog", "export", home / "all.csv")
     shown = (hopcat(home, "catalog", "list"), str(hopcat(home, "catalog", "show", "t", "--json")))
     for text in (*shown, (home / "all.csv").read_text()):

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from support import crm_project
 
 from hopcat_core.catalog import open_catalog
+from hopcat_core.catalog.stored import contract_of, record_of
 from hopcat_core.definitions import discover_tables
 from hopcat_core.harvest import apply_harvest
 
@@ -129,9 +130,9 @@ def test_foreign_keys(home, database):
         ]
 
     catalog = open_catalog(project)
-    orders = catalog.find("orders")
+    orders = record_of(catalog.find("orders"))
     orders.physical_table.schema_name = orders.fields[1].fk_referenced_schema = ""
-    catalog.put([orders])
+    catalog.put([contract_of(orders)])
     assert changes("SELECT 1") == []
     was = "fk_buyer (customer_id → customer(customer_id))"
     assert changes("ALTER TABLE orders RENAME CONSTRAINT fk_buyer TO fk") == [
@@ -193,10 +194,10 @@ def test_a_connection_that_drops_is_unavailable(shop):
 def test_a_key_declared_for_a_keyless_table_or_view_is_no_drift(home, database, dialect):
     db = database(dialect)
     db.sql("CREATE TABLE t (id integer NOT NULL)", "CREATE VIEW v AS SELECT id FROM t")
-    records = discover_tables(project := crm_project(home, db.url), "crm")
+    records = list(map(record_of, discover_tables(project := crm_project(home, db.url), "crm")))
     for record in records:
         record.fields[0].primary_key_position = 1
-    open_catalog(project).put(records)
+    open_catalog(project).put(map(contract_of, records))
     run = harvest_all(project)
     assert run.changes == []
     for fields in (False, True):

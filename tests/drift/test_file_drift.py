@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from drift.helpers import found, harvest_all, kinds
+from msgspec.structs import replace
 from pyarrow import csv
 from pyiceberg.catalog.sql import SqlCatalog
 from pyiceberg.types import StringType
@@ -14,7 +15,7 @@ from support import project_with, write
 
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.types import parse_type
-from hopcat_core.catalog import layout_of, open_catalog, with_layout
+from hopcat_core.catalog import open_catalog
 from hopcat_core.definitions import Definition, discover_source
 from hopcat_core.harvest import apply_harvest
 
@@ -39,7 +40,7 @@ def discovered(project, kind):
 def test_csv_drift_is_in_the_header_alone(home, project):
     write(home, {"in/x.csv": "a,b\n01234,1\n"})
     declared = Layout((Column("a", parse_type("varchar(5)"), key_position=1), Column("b", parse_type("int"))))
-    open_catalog(project).put([with_layout(discovered(project, "CSV"), declared)])
+    open_catalog(project).put([replace(discovered(project, "CSV"), layout=declared)])
     for content, changes in {"b,a\n1.5,91234\n": [], "a,b\n": [], "a\n1\n": [("REMOVED", "b")]}.items():
         write(home, {"in/x.csv": content})
         assert kinds(harvest_all(project)) == changes
@@ -90,7 +91,7 @@ def test_iceberg_field_ids_tell_a_rename_from_a_new_column(home, project):
         ("ADDED", "c", "", False),
     ]
     apply_harvest(project, run, fields=True)
-    assert layout_of(open_catalog(project).find("t")).column("b").physical == "zz"
+    assert open_catalog(project).find("t").layout.column("b").physical == "zz"
     assert harvest_all(project).changes == []
 
 

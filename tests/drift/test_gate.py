@@ -110,7 +110,7 @@ def test_acknowledgements_hold_in_every_mode_until_pruned(shop):
     assert "--comment" in shop("gate", "--acknowledge", "customer.fax", exits=2)
     assert "Did you mean" in shop("gate", "--acknowledge", "customer.fux", "--comment", "x", exits=2)
     shop("gate", "--acknowledge", "customer.fax", "--comment", "Nobody faxes")
-    [stored] = shop.models.catalog.find("customer").validation_acknowledgements
+    [stored] = shop.models.catalog.find("customer").acknowledgements
     assert (stored.issue_id, stored.comment) == ("FIELD_REMOVED|fax|", "Nobody faxes")
     for mode in MODES:
         assert shop("gate", "--mode", mode, "--json")["acknowledged"][0]["acknowledgement"] == "Nobody faxes"

@@ -6,6 +6,7 @@ from datetime import timedelta
 
 import pytest
 from drift.helpers import harvest_all, kinds
+from msgspec.structs import replace
 from support import write
 
 from hopcat_core import open_project
@@ -159,7 +160,7 @@ def test_where_history_is_kept(shop, database):
     shop("harvest", "--history-database", "LOG", "--history-schema", 'o"p %s?', "--publish")
     assert db.sql('SELECT count(*) FROM "o""p %s?".schema_harvest_run') == [(1,)]
     published = open_catalog(open_project(shop.home)).records("hop/shop/operations")
-    assert [(r.name, r.tags) for r in published] == [
+    assert [(r.name, list(r.tags)) for r in published] == [
         (f"schema_harvest_{name}", ["operations", "schema-harvest"]) for name in sorted(HOP_DDL)
     ]
     assert len(shop("history", "--json")) == 1  # found through the published record
@@ -168,8 +169,8 @@ def test_where_history_is_kept(shop, database):
 def test_filters_and_catalogs(shop, database):
     catalog = open_catalog(open_project(shop.home))
     customer, product = catalog.find("customer"), catalog.find("product")
-    customer.dv_source.group, product.physical_table.database_meta_name = "hourly", "erp"
-    catalog.put([customer, product])
+    elsewhere = replace(product.table, connection="erp")
+    catalog.put([replace(customer, source_group="hourly"), replace(product, location=elsewhere)])
     shop.configure(f"  erp: {shop.db.url}\ncatalogs: {{main: catalog, empty: other}}")
 
     def names(*args):

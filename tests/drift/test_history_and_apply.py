@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 from drift.helpers import kinds
+from msgspec.structs import replace
 
 from hopcat_core.harvest import harvest
 from hopcat_core.ops import loads, now, open_ops
@@ -85,9 +86,8 @@ def test_apply_takes_foreign_keys_only_unless_asked(shop):
 def test_apply_takes_a_named_run_and_source_and_keeps_what_was_not_discovered(shop):
     catalog = shop.models.catalog
     record = catalog.find("customer")
-    record.description, record.tags, record.fields[1].description = "People", ["pii"], "Full name"
-    record.dv_source.delivery_type = "FULL_SNAPSHOT"
-    catalog.put([record])
+    notes = {"description": "People", "tags": ("pii",), "field_descriptions": {"name": "Full name"}}
+    catalog.put([replace(record, is_snapshot=True, **notes)])
     shop.retype("customer", "varchar(50)", "varchar(75)")
     shop.db.sql("ALTER TABLE product ADD COLUMN x text")
     first = harvest(shop.models).harvest_run_id
@@ -97,7 +97,7 @@ def test_apply_takes_a_named_run_and_source_and_keeps_what_was_not_discovered(sh
     assert (applied["removed"], applied["added"]) == (["name varchar(50)"], ["name varchar(75)"])
     assert kinds(harvest(shop.models)) == [("ADDED", "later"), ("ADDED", "x")]
     after = catalog.find("customer")
-    assert (after.description, after.tags, after.fields[1].description) == ("People", ["pii"], "Full name")
+    assert {name: getattr(after, name) for name in notes} == notes
     assert after.is_snapshot
 
 

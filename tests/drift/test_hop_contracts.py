@@ -11,9 +11,10 @@ from support import crm_project
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.sql import quote
 from hopcat_core.base.types import parse_type
-from hopcat_core.catalog import Record, layout_of, open_catalog
+from hopcat_core.catalog import open_catalog
 from hopcat_core.catalog.hop_types import HOP_TYPES
-from hopcat_core.catalog.record import DvSource, Field, PhysicalTable
+from hopcat_core.catalog.record import DvSource, Field, PhysicalTable, Record
+from hopcat_core.catalog.stored import contract_of
 from hopcat_core.harvest import HarvestOptions, apply_harvest, harvest, without_models
 from hopcat_core.harvest.diff import Diff
 
@@ -29,9 +30,10 @@ def hop_field(name, text, **more):
 def hop_contract(*fields):
     table = PhysicalTable(database_meta_name="crm", schema_name="", table_name="t")
     source = DvSource(fields=list(fields))
-    return Record(
+    record = Record(
         namespace="hop/shop/sources", name="t", type="DV_SOURCE", physical_table=table, dv_source=source
     )
+    return contract_of(record)
 
 
 @pytest.mark.parametrize(
@@ -83,7 +85,7 @@ def hop_contract(*fields):
 def test_hops_ways_of_writing_a_size(described, live, detail):
     record = hop_contract(hop_field("c", described))
     layout = Layout((Column("C", parse_type(live), native=live),))
-    changes = Diff(record, layout_of(record), "DATABASE", has_lengths=True).changes(layout)
+    changes = Diff(record, record.layout, "DATABASE", has_lengths=True).changes(layout)
     assert [change.actual_detail for change in changes] == [detail] * bool(detail)
 
 

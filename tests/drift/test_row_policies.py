@@ -9,8 +9,7 @@ from support import crm_project, write
 from hopcat_core import sources
 from hopcat_core.base.errors import Forbidden, SourceError
 from hopcat_core.catalog import row_filter
-from hopcat_core.definitions import discover_tables, edit_contracts
-from hopcat_core.definitions.definition import Definition
+from hopcat_core.definitions import Definition, discover_tables, edit_contracts
 from hopcat_core.sources.database import read_query
 
 TABLE = (

@@ -16,7 +16,7 @@ from support import write
 from hopcat_core.base.errors import HopcatError
 from hopcat_core.base.layout import Column
 from hopcat_core.base.types import parse_type
-from hopcat_core.catalog.record import CsvOptions
+from hopcat_core.catalog import TextFormat
 from hopcat_core.cli import cli
 from hopcat_core.sources.convert import convert
 from hopcat_core.sources.csv.formats import rewriter
@@ -100,7 +100,7 @@ SYMBOLS = st.sampled_from([None, "", ",", ".", " ", "\\", "(", "€", "ab"])
 @settings(max_examples=EXAMPLES * 5)
 @given(
     st.builds(
-        CsvOptions,
+        TextFormat,
         format=MASKS.map("".join),
         decimal_symbol=SYMBOLS,
         grouping_symbol=SYMBOLS,

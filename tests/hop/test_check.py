@@ -7,8 +7,7 @@ from support import project_with
 from hopcat_core import load_group
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.types import parse_type
-from hopcat_core.catalog import Record, open_catalog, with_layout
-from hopcat_core.catalog.record import DvSource
+from hopcat_core.catalog import Contract, open_catalog
 from hopcat_core.models.check import check_models
 
 FIELDS = {
@@ -30,8 +29,8 @@ def problems(home, dv=HUB + SATELLITES, other="name: other", bv="name: bv", dm="
     """
     files = {"hopcat.yaml": settings, "dv.yaml": dv, "other.yaml": other, "bv.yaml": bv, "dm.yaml": dm}
     project = project_with(home, files)
-    record = Record(namespace="hop/p/sources", name="a", type="DV_SOURCE", dv_source=DvSource())
-    open_catalog(project).put([with_layout(record, LAYOUT)])
+    record = Contract(namespace="hop/p/sources", name="a")
+    open_catalog(project).put([replace(record, layout=LAYOUT)])
     found = check_models(load_group(project), {record.key: live} if live else {})
     return [f"{each.severity} {each.table}: {each.message}" for each in found if each.table]
 

@@ -12,7 +12,8 @@ from hopcat_core import open_project, sources
 from hopcat_core.base.errors import HopcatError
 from hopcat_core.base.sql import literal
 from hopcat_core.catalog import open_catalog
-from hopcat_core.sources.derived import Definitions, field_origins
+from hopcat_core.catalog.stored import record_of
+from hopcat_core.hop.feed_contracts import Definitions, field_origins
 
 
 def table(name, connection="crm", **columns):
@@ -225,7 +226,7 @@ def test_a_mapped_table_shows_no_false_drift_but_real_drift(shop, home, hopcat):
         "fieldTypeMappings/fieldTypeMapping": {"sourceFieldName": "city", "targetFieldName": "town"},
     }
     erp = shop("postgresql", address=mappings)
-    fields = open_catalog(open_project(home)).find("customer_address").fields
+    fields = record_of(open_catalog(open_project(home)).find("customer_address")).fields
     assert [(each.name, each.hop_type, each.length) for each in fields] == [
         ("owner", 2, "12"),
         ("town", 2, "99"),

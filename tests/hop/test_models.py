@@ -13,11 +13,11 @@ from support import write
 
 from hopcat_core import open_project
 from hopcat_core.base.errors import HopcatError, ProjectError
+from hopcat_core.hop.feed_contracts import feed_contracts
 from hopcat_core.hop.models import read_hop_model
 from hopcat_core.models.check import check_models
 from hopcat_core.models.table import LAYERS
 from hopcat_core.project.config import Group
-from hopcat_core.sources.derived import feed_records
 from hopcat_core.workspace import layer_of, load_models
 
 ROOTS = {"hdv": "data-vault-model", "hbv": "business-vault-model", "hdm": "dimensional-model"}
@@ -245,7 +245,7 @@ def test_a_damaged_model_gives_a_clear_error_or_a_model(retail, data):
     try:
         with suppress(HopcatError):
             if path.suffix == ".hsm":
-                assert feed_records(retail, path) is not None
+                assert feed_contracts(retail, path) is not None
             else:
                 models = load_models(retail, "g", Group(**{LAYERS[layer_of(path)]: [str(path)]}))
                 assert all(problem.message for problem in check_models(models))

@@ -9,13 +9,13 @@ import pytest
 import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec import structs
 from support import project_with, write
 
 from hopcat_core import load_group, open_project
 from hopcat_core.base.layout import Column, ForeignKey, Layout
 from hopcat_core.base.types import INTEGER
-from hopcat_core.catalog import Record, open_catalog, with_layout
-from hopcat_core.catalog.record import DvSource, PhysicalTable
+from hopcat_core.catalog import Contract, InDatabase, open_catalog
 from hopcat_core.models.check import check_models
 from hopcat_core.starter import generate_model
 from hopcat_core.starter.drafting import NothingToDraft
@@ -222,11 +222,8 @@ def test_any_keys_give_a_sound_model(tmp_path_factory, data):
             if 0 < len(keys[p]) <= len(columns)
         )
         fields = (Column(each, INTEGER, None, i * (each in keys[name])) for i, each in enumerate(columns, 1))
-        where = PhysicalTable(database_meta_name="crm", table_name=name)
-        record = Record(
-            namespace="hop/p/sources", name=name, type="DV_SOURCE", physical_table=where, dv_source=DvSource()
-        )
-        records.append(with_layout(record, Layout(tuple(fields), references)))
+        record = Contract(namespace="hop/p/sources", name=name, location=InDatabase("crm", table=name))
+        records.append(structs.replace(record, layout=Layout(tuple(fields), references)))
     open_catalog(project).put(records)
     with suppress(NothingToDraft):
         generate_model(project)

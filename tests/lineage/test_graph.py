@@ -7,9 +7,10 @@ import pytest
 from bookshop import CONFIG, SOURCES, bookshop
 
 from hopcat_core import load_group, open_project
+from hopcat_core.catalog.stored import record_of
+from hopcat_core.hop.lineage_records import lineage_records
 from hopcat_core.lineage import Ref, build_lineage
 from hopcat_core.lineage.picture import picture
-from hopcat_core.lineage.records import lineage_records
 
 CUSTOMER, ORDERS = "hop/books/sources/customer", "hop/books/sources/orders"
 
@@ -133,7 +134,9 @@ def test_records_have_hops_shape_and_do_not_change_between_runs(home):
     def published():
         models = load_group(open_project(home))
         lineage = build_lineage(models)
-        return {r.key: r for model in models.models for r in lineage_records(models, lineage, model)}
+        return {
+            r.key: record_of(r) for model in models.models for r in lineage_records(models, lineage, model)
+        }
 
     bookshop(home)
     first, second = published(), published()

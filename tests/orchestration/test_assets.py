@@ -210,14 +210,14 @@ def test_the_accept_job_drops_a_field_in_use_only_when_told_to(shop, home):
     definitions, catalog = build_definitions(home), CatalogResource(project_dir=str(home)).models().catalog
     run(definitions, "sales_harvest")
     assert "email still feeds sat_customer" in failure(run(definitions, "sales_accept_drift"))
-    assert "email" in [field.name for field in catalog.find("customer").fields]
+    assert "email" in catalog.find("customer").layout.names
     assert run(
         definitions,
         "sales_accept_drift",
         config={"sources": ["customer"], "drops": ["email"]},
         op="accept_drift",
     ).success
-    assert "email" not in [field.name for field in catalog.find("customer").fields]
+    assert "email" not in catalog.find("customer").layout.names
 
 
 def test_a_harvest_keeps_the_gate_check_true_and_leaves_other_checks_standing(shop, home):

@@ -41,8 +41,8 @@ def test_an_acknowledgement_needs_a_reason_and_keeps_the_contract(shop, home):
     assert "Say in `comment` why" in failure(dagster.follow(GATE, "Acknowledge"))
     assert dagster.follow(GATE, "Acknowledge", comment="Nobody faxes.").success
     assert dagster.colour(GATE) == "green" and dagster.catch_ups() == ["sales_wave"]
-    assert [known.comment for known in contract(home).validation_acknowledgements] == ["Nobody faxes."]
-    assert "fax" in [field.name for field in contract(home).fields]
+    assert [known.comment for known in contract(home).acknowledgements] == ["Nobody faxes."]
+    assert "fax" in contract(home).layout.names
 
 
 def test_a_change_of_kind_needs_naming_and_is_converted_from_the_ui(shop, home, hopcat, warehouse):
@@ -71,7 +71,7 @@ def test_a_changed_key_needs_naming(shop, home):
     assert "The primary key of customer changed" in failure(dagster.launch("sales_accept_drift"))
     assert contract(home) == before
     assert dagster.follow(GATE, "Accept the change").success
-    assert [field.name for field in contract(home).fields if field.primary_key_position] == ["name"]
+    assert contract(home).layout.primary_key == ("name",)
 
 
 def test_the_accept_job_fails_when_a_source_was_unreachable(shop, home):
@@ -88,7 +88,7 @@ def test_the_accept_job_never_writes_an_older_look_over_a_newer(shop, home):
     crm.sql("ALTER TABLE customer ADD COLUMN nickname text")
     dagster.launch("same_harvest")
     assert dagster.launch("same_accept_drift").success and dagster.launch("sales_accept_drift").success
-    assert "nickname" in [field.name for field in contract(home).fields]
+    assert "nickname" in contract(home).layout.names
 
 
 def test_a_table_that_another_group_loaded_is_adopted_from_the_ui(shop, home, hopcat):
@@ -147,7 +147,7 @@ def test_a_possible_rename_is_dropped_only_when_told(shop, home):
     dagster, named = OnCall(home), {"sources": ["customer"]}
     assert "`renames` or `drops`" in failure(dagster.launch("sales_accept_drift", named, "accept_drift"))
     assert dagster.launch("sales_accept_drift", named | {"drops": ["email"]}, "accept_drift").success
-    assert [field.name for field in contract(home).fields] == ["customer_id", "name", "mail", "fax"]
+    assert contract(home).layout.names == ["customer_id", "name", "mail", "fax"]
 
 
 def test_the_undo_job_takes_a_load_back_and_no_sensor_loads_it_again(shop, home, hopcat, warehouse):

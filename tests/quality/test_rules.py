@@ -14,7 +14,7 @@ from support import project_with
 
 from hopcat_core.base.errors import HopcatError
 from hopcat_core.base.sql import literal
-from hopcat_core.catalog.record import CsvFormat, PhysicalFile, QualityBinding
+from hopcat_core.catalog import CsvDialect, InFiles, QualityBinding
 from hopcat_core.project.quality import QualitySettings, RuleSpec
 from hopcat_core.quality import Subject
 from hopcat_core.quality.rules import RuleBook
@@ -84,9 +84,7 @@ def in_file(home, kind, rows=ROWS):
     record = contract(project, "things", COLUMNS)
     return project, replace(
         record,
-        physical_table=None,
-        physical_file=PhysicalFile(folder=str(home), include_file_mask="things.dat"),
-        dv_source=replace(record.dv_source, source_type=kind, csv_format=CsvFormat()),
+        location=InFiles(kind, str(home), "things.dat", csv=CsvDialect()),
     )
 
 

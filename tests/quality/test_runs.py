@@ -8,8 +8,7 @@ from msgspec.structs import replace
 from support import write
 
 from hopcat_core import load_group, open_project
-from hopcat_core.catalog import Record
-from hopcat_core.catalog.record import QualityBinding
+from hopcat_core.catalog import Contract, QualityBinding
 from hopcat_core.ops import now, open_ops
 from hopcat_core.ops import quality as history
 from hopcat_core.quality import QualityReport, measure, subjects
@@ -125,7 +124,7 @@ def test_targets_only_alert_by_default(home, hopcat):
     models = shop(home, "    quality: {targets: {hub_order: {column: order_id, min: 1}}}")
     binding = QualityBinding(inline_rule={"type": "MIN_ROW_COUNT"})
     models.catalog.put(
-        [Record(namespace="hop/books/dimensional/marts", name="f_sales", quality_rules=[binding])]
+        [Contract(namespace="hop/books/dimensional/marts", name="f_sales", quality_rules=[binding])]
     )
     assert [each.key for each in subjects(models, "target")] == ["hub_order", "f_sales"]
     (home / "data").mkdir()

@@ -4,20 +4,22 @@ import uuid
 from contextlib import contextmanager
 
 import pyarrow as pa
+from msgspec.structs import replace
 
 from hopcat_core import open_project, sources
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.types import parse_type
-from hopcat_core.catalog import layout_of, with_layout
 
 
 def typed(record, **types):
     """The record with exactly these fields."""
-    return with_layout(record, Layout(tuple(Column(name, parse_type(text)) for name, text in types.items())))
+    return replace(
+        record, layout=Layout(tuple(Column(name, parse_type(text)) for name, text in types.items()))
+    )
 
 
 def types_of(found):
-    layout = found if isinstance(found, Layout) else layout_of(found)
+    layout = found if isinstance(found, Layout) else found.layout
     return {column.name: str(column.type) for column in layout.columns}
 
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from hopcat_core.base.errors import SourceError
 from hopcat_core.base.layout import Column
 from hopcat_core.base.types import parse_type
-from hopcat_core.catalog.record import CsvOptions
+from hopcat_core.catalog import TextFormat
 from hopcat_core.sources.arrow import array_of, arrow_type, to_arrow
 from hopcat_core.sources.convert import convert, converted
 from hopcat_core.sources.csv.formats import rewriter
@@ -91,7 +91,7 @@ def test_a_masked_moment_is_what_strptime_makes_of_it_or_refused(mask, moment, d
     at = data.draw(st.integers(0, len(text)))
     text = text[:at] + data.draw(st.sampled_from(["", "0", "3", "9"])) + text[at + 1 :]
     column = Column("c", parse_type("timestamp"))
-    read = partial(convert, "s", column, pa.array([text]), rewriter(column.type, CsvOptions(format=mask)))
+    read = partial(convert, "s", column, pa.array([text]), rewriter(column.type, TextFormat(format=mask)))
     try:
         expected = datetime.strptime(text, MASKS[mask])
     except ValueError:

@@ -9,8 +9,8 @@ from support import crm_project
 
 from hopcat_core import sources
 from hopcat_core.base.errors import Forbidden, SourceError, SourceGone, Unreachable
-from hopcat_core.catalog import layout_of
 from hopcat_core.catalog.record import InputOptions
+from hopcat_core.catalog.stored import contract_of, record_of
 from hopcat_core.definitions import discover_tables
 from hopcat_core.sources import database as tables
 from hopcat_core.sources.database.session import Database
@@ -79,10 +79,10 @@ VALUES = {
 @pytest.mark.parametrize("dialect", ALL)
 def test_keys_rows_and_no_drift(crm, dialect):
     db, project, records = crm(dialect, *ORDERS)
-    assert layout_of(records["customer"]).primary_key == ("id", "region")
-    [key] = layout_of(records["orders"]).foreign_keys
+    assert records["customer"].layout.primary_key == ("id", "region")
+    [key] = records["orders"].layout.foreign_keys
     assert (key.columns, key.parent_table, key.parent_columns) == (("c", "r"), "customer", ("id", "region"))
-    assert all(look(project, record).layout == layout_of(record) for record in records.values())
+    assert all(look(project, record).layout == record.layout for record in records.values())
     assert sorted(rows(project, records["customer"], ["NAME", "id"])) == [("", 8), ("Zoë", 7)]
     assert len(rows(project, records["orders"], limit=1)) == 1
     with sources.Session(project) as session:
@@ -140,7 +140,9 @@ def test_a_value_that_would_be_lost_is_refused(crm, dialect, type_, value):
 def test_a_fields_date_mask_applies_to_a_text_column(crm):
     _, project, records = crm("sqlite", "CREATE TABLE t (d text)", "INSERT INTO t VALUES ('31.01.2024')")
     record = typed(records["t"], d="date")
-    record.fields[0].input_options = InputOptions(conversion={"conversionMask": "dd.MM.yyyy"})
+    stored = record_of(record)
+    stored.fields[0].input_options = InputOptions(conversion={"conversionMask": "dd.MM.yyyy"})
+    record = contract_of(stored)
     assert rows(project, record) == [(date(2024, 1, 31),)]
 
 
@@ -189,8 +191,8 @@ def test_views_partitions_and_odd_names(crm):
     assert {name: rows(project, record) for name, record in records.items()} == {n: [(1,)] for n in "mpv"}
     assert rows(project, odd) == [(1, "big")]
     db.sql("CREATE TABLE p2 PARTITION OF p FOR VALUES FROM (9) TO (99)")
-    assert look(project, odd).layout == layout_of(odd)
-    assert [key.parent_table for key in layout_of(odd).foreign_keys] == ["p"]
+    assert look(project, odd).layout == odd.layout
+    assert [key.parent_table for key in odd.layout.foreign_keys] == ["p"]
     db.sql('ALTER TABLE "Ünï/""x%s" DROP "A"')
     with pytest.raises(SourceError, match="no column A"):
         rows(project, odd)
@@ -201,7 +203,7 @@ def test_logins_with_few_rights(crm, home, dialect):
     db, _, records = crm(dialect, *ORDERS)
     with login(db, "SELECT ON customer", "SELECT ON orders") as url:
         assert all(
-            look(crm_project(home, url), record).layout == layout_of(record) for record in records.values()
+            look(crm_project(home, url), record).layout == record.layout for record in records.values()
         )
     with login(db, "SELECT (id, r, c) ON orders") as url:
         project = crm_project(home, url)
@@ -269,9 +271,7 @@ def test_any_other_dialect_goes_through_the_inspector(crm, home):
     found = look(project, native["orders"]).layout
     assert (types_of(found), found.primary_key) == (types_of(native["orders"]), ("id",))
     assert found.foreign_keys == (
-        replace(
-            layout_of(native["orders"]).foreign_keys[0], parent_schema=found.foreign_keys[0].parent_schema
-        ),
+        replace(native["orders"].layout.foreign_keys[0], parent_schema=found.foreign_keys[0].parent_schema),
     )
     assert rows(project, native["orders"], ["amount"], limit=1) == [(Decimal("19.99"),)]
     with sources.Session(project) as session:

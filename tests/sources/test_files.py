@@ -16,7 +16,7 @@ from support import crm_project, write
 from hopcat_core import open_project, sources
 from hopcat_core.base.errors import HopcatError, ProjectError, SourceError, SourceGone
 from hopcat_core.base.layout import Layout
-from hopcat_core.catalog import layout_of, open_catalog, with_layout
+from hopcat_core.catalog import open_catalog
 from hopcat_core.definitions import Definition, accepted, discover_source, refresh
 
 
@@ -88,7 +88,7 @@ def test_the_days_values_are_no_drift(project, feed):
     record = feed("zip\n01234\n")
     for text, expected in (("zip\n91234\n", [("91234",)]), ("zip\n", []), ("zip", [])):
         save(project, text)
-        assert (look(project, record).layout, rows(project, record)) == (layout_of(record), expected)
+        assert (look(project, record).layout, rows(project, record)) == (record.layout, expected)
 
 
 @pytest.mark.parametrize(
@@ -122,7 +122,7 @@ def test_stated_formats(project, feed):
     record = feed(
         "1|é\n-|x\n".encode("utf-16"), encoding="utf-16", header_lines="0", delimiter="|", nulls="-"
     )
-    assert (layout_of(record).names, rows(project, record)) == (
+    assert (record.layout.names, rows(project, record)) == (
         ["column_1", "column_2"],
         [(1, "é"), (None, "x")],
     )
@@ -185,7 +185,7 @@ def test_any_bytes_give_rows_or_a_clear_error(project, content, suffix):
     save(project, content, f"f.{suffix}")
     with suppress(HopcatError):
         record = discover_source(project, Definition(path=f"in/f.{suffix}"), write=False)
-        assert {len(row) for row in rows(project, record)} <= {len(record.fields)}
+        assert {len(row) for row in rows(project, record)} <= {len(record.layout.columns)}
 
 
 def test_folders(project):
@@ -252,12 +252,12 @@ def test_an_odd_parquet_file_is_named(project):
 def test_declared_keys_and_lengths_survive(project):
     parquet(project, "1", id=[1], name=["x"])
     record = typed(discovered(project), id="bigint", name="varchar(9)")
-    key, name = layout_of(record).columns
-    record = with_layout(record, Layout((replace(key, key_position=1), name)))
+    key, name = record.layout.columns
+    record = replace(record, layout=Layout((replace(key, key_position=1), name)))
     parquet(project, "1", id=[1], title=["x"], more=[1.5])
     record = accepted(record, look(project, record).layout, {"name": "title"})
     assert types_of(record) == {"id": "bigint", "name": "varchar(9)", "more": "double"}
-    assert (layout_of(record).primary_key, rows(project, record)) == (("id",), [(1, "x", 1.5)])
+    assert (record.layout.primary_key, rows(project, record)) == (("id",), [(1, "x", 1.5)])
 
 
 def test_hops_file_contracts_read(corpus):

@@ -14,7 +14,6 @@ from sources.helpers import look, rows, types_of
 from support import crm_project
 
 from hopcat_core.base.errors import Forbidden, ProjectError, SourceGone, Unreachable
-from hopcat_core.catalog import layout_of
 from hopcat_core.definitions import Definition, discover_source, refresh
 
 KEYS = {"AWS_ACCESS_KEY_ID": "dummy-id", "AWS_SECRET_ACCESS_KEY": "dummy-secret", "AWS_REGION": "us-east-1"}
@@ -82,7 +81,7 @@ def test_snapshots_branches_and_field_ids(home):
 
     table.update_schema().delete_column("title").commit()
     table.update_schema().add_column("title", StringType()).commit()
-    assert look(project, record).layout.column("title").field_id != layout_of(record).column("name").field_id
+    assert look(project, record).layout.column("title").field_id != record.layout.column("name").field_id
     for change in ({"iceberg_branch": "nope"}, {"iceberg_snapshot": "1"}, {"iceberg_table": "nope"}):
         with pytest.raises(SourceGone):
             discover_source(project, replace(LOCAL, name="x", **change))

@@ -5,7 +5,7 @@ from lab import day
 from support import write
 
 from hopcat_core import open_project
-from hopcat_core.definitions.definition import Definition
+from hopcat_core.definitions import Definition
 from hopcat_core.definitions.discover import discover_source
 from hopcat_core.warehouse.deliveries import seen
 

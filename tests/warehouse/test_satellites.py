@@ -7,7 +7,7 @@ from lab import day
 from support import write
 
 from hopcat_core import open_project
-from hopcat_core.definitions.definition import Definition
+from hopcat_core.definitions import Definition
 from hopcat_core.definitions.discover import discover_source
 
 MICROSECOND = timedelta(microseconds=1)

@@ -10,7 +10,7 @@ from warehouse.every_kind import content
 
 from hopcat_core import load_group, open_project
 from hopcat_core.base.errors import LoadError
-from hopcat_core.definitions.definition import Definition
+from hopcat_core.definitions import Definition
 from hopcat_core.definitions.discover import discover_source
 from hopcat_core.ops import loads
 from hopcat_core.undo import undo

@@ -6,8 +6,8 @@ from urllib.parse import quote
 
 from hopcat_core.base.secrets import redact
 from hopcat_core.exports.openlineage.locations import Location, source_location, table_location
+from hopcat_core.hop.lineage_records import table_type
 from hopcat_core.lineage import Edge, Lineage, Node, Ref
-from hopcat_core.lineage.records import table_type
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.ops import now
 from hopcat_core.project.outputs import OpenLineageSettings
@@ -76,7 +76,7 @@ class Events:
         if table := self._tables.get(node.id):
             where = table_location(project, table.target.connection, table.target.schema, table.physical)
         elif node.layer == "source":
-            where = source_location(project, self.models.contracts.record(node.id))
+            where = source_location(project, self.models.contracts[node.id])
         else:
             schema, _, name = node.name.rpartition(".")
             connection = next(

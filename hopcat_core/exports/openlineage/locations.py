@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from hopcat_core.catalog import Record
+from hopcat_core.catalog import Contract, InFiles, InIceberg
 from hopcat_core.project import Project
 from hopcat_core.project.connections import FILE_DIALECTS
 
@@ -36,35 +36,31 @@ def table_location(project: Project, connection_name: str, schema: str, table: s
     )
 
 
-def source_location(project: Project, record: Record) -> Location:
+def source_location(project: Project, contract: Contract) -> Location:
     """A feed that is worked out from others is nowhere but in the project."""
 
     def expanded(text: str | None) -> str:
-        return project.variables.shown(text or "", record.name)
+        return project.variables.shown(text or "", contract.name)
 
-    kind = record.source.source_type
-    if kind == "DATABASE" and (table := record.physical_table) and table.database_meta_name:
-        return table_location(
-            project, table.database_meta_name, expanded(table.schema_name), expanded(table.table_name)
-        )
-    if kind == "ICEBERG" and (iceberg := record.physical_iceberg_table):
+    table, iceberg, files = contract.table, contract.location, contract.files
+    if table.connection:
+        return table_location(project, table.connection, expanded(table.schema), expanded(table.table))
+    if isinstance(iceberg, InIceberg):
         uri = urlsplit(expanded(iceberg.catalog_uri))
         catalog = f"{uri.scheme}://{uri.netloc.rpartition('@')[2]}{uri.path}"
-        return Location(catalog, f"{expanded(iceberg.namespace)}.{expanded(iceberg.table_name)}")
-    single = record.source.csv_format and record.source.csv_format.single_filename
-    if kind in ("CSV", "PARQUET") and (single or record.physical_file):
-        path = expanded(single or _file_or_folder(record))
+        return Location(catalog, f"{expanded(iceberg.namespace)}.{expanded(iceberg.table)}")
+    if files.single_file or files.folder:
+        path = expanded(files.single_file or _file_or_folder(files))
         if "://" in path and (uri := urlsplit(path)).scheme != "file":
             return Location(f"{uri.scheme}://{uri.netloc.rpartition('@')[2]}", uri.path.strip("/"))
         return Location(
             "file", str(project.home / Path(path.removeprefix("file://").replace("\\", "/")).expanduser())
         )
-    return Location(f"hopcat://{project.name}", record.name)
+    return Location(f"hopcat://{project.name}", contract.name)
 
 
-def _file_or_folder(record: Record) -> str:
+def _file_or_folder(files: InFiles) -> str:
     """The folder, with the mask unless that takes all files of a type: two feeds may share a folder."""
-    assert record.physical_file is not None
-    folder, mask = record.physical_file.folder or ".", record.physical_file.include_file_mask or ".*"
+    folder, mask = files.folder, files.include_mask or ".*"
     name = mask.removeprefix("(?i)").strip("^$").replace(".*", "*").replace("\\", "")
     return folder if name.startswith("*") else f"{folder.rstrip('/')}/{name}"

@@ -9,9 +9,9 @@ import msgspec
 
 from hopcat_core.base.layout import Column, ForeignKey
 from hopcat_core.base.secrets import redact
-from hopcat_core.catalog import Record, layout_of
+from hopcat_core.catalog import Contract
+from hopcat_core.catalog.locations import InDatabase, InFiles, InIceberg, as_glob
 from hopcat_core.models import ModelSet
-from hopcat_core.sources.files import as_glob
 
 
 class _Reference(msgspec.Struct):
@@ -33,11 +33,11 @@ class _Field(msgspec.Struct, omit_defaults=True):
 
 def contracts_part(models: ModelSet) -> dict[str, Any]:
     """Every contract of the group's catalog, whether or not the group reads it."""
-    records = models.sources | {
-        record.key: record for record in models.catalog.sources() if record.key not in models.sources
+    contracts = models.sources | {
+        contract.key: contract for contract in models.catalog.sources() if contract.key not in models.sources
     }
-    parents = _Parents(records.values())
-    return {"contracts": [_contract(record, parents) for record in records.values()]}
+    parents = _Parents(contracts.values())
+    return {"contracts": [_contract(contract, parents) for contract in contracts.values()]}
 
 
 def type_of(column: Column) -> str:
@@ -47,38 +47,33 @@ def type_of(column: Column) -> str:
 class _Parents:
     """Finds the contract of the table that a foreign key names, on the child's own connection."""
 
-    def __init__(self, records: Iterable[Record]) -> None:
-        self._by_table: dict[tuple[str, str], list[tuple[str, Record]]] = defaultdict(list)
-        for record in records:
-            connection, schema, table = _table_of(record)
-            self._by_table[connection, table].append((schema, record))
+    def __init__(self, contracts: Iterable[Contract]) -> None:
+        self._by_table: dict[tuple[str, str], list[tuple[str, Contract]]] = defaultdict(list)
+        for contract in contracts:
+            connection, schema, table = _table_of(contract)
+            self._by_table[connection, table].append((schema, contract))
 
-    def of(self, child: Record, key: ForeignKey) -> Record | None:
+    def of(self, child: Contract, key: ForeignKey) -> Contract | None:
         """A contract in the key's schema is preferred to one that names no schema."""
         connection, own_schema, _ = _table_of(child)
         wanted = key.parent_schema.casefold() or own_schema
         named = self._by_table.get((connection, key.parent_table.casefold()), [])
-        fitting = [record for schema, record in named if schema == wanted]
-        fitting += [record for schema, record in named if not schema or not wanted]
+        fitting = [contract for schema, contract in named if schema == wanted]
+        fitting += [contract for schema, contract in named if not schema or not wanted]
         return next(iter(fitting), None)
 
 
-def _table_of(record: Record) -> tuple[str, str, str]:
+def _table_of(contract: Contract) -> tuple[str, str, str]:
     """Connection, schema and table, case-folded. What is not a database table goes by its own name."""
-    if (stored := record.physical_table) is None:
-        return "", "", record.name.casefold()
-    return (
-        (stored.database_meta_name or "").casefold(),
-        (stored.schema_name or "").casefold(),
-        (stored.table_name or "").casefold(),
-    )
+    at = contract.table
+    return at.connection.casefold(), at.schema.casefold(), (at.table or contract.name).casefold()
 
 
-def _contract(record: Record, parents: _Parents) -> dict[str, Any]:
-    layout = layout_of(record)
+def _contract(contract: Contract, parents: _Parents) -> dict[str, Any]:
+    layout = contract.layout
     references = defaultdict(list)
     for key in layout.foreign_keys:
-        parent = parents.of(record, key)
+        parent = parents.of(contract, key)
         for column, parent_column in zip_longest(key.columns, key.parent_columns, fillvalue=""):
             if parent:
                 reference = _Reference(parent.name, parent.field_name(parent_column), parent.key)
@@ -86,32 +81,33 @@ def _contract(record: Record, parents: _Parents) -> dict[str, Any]:
                 reference = _Reference(key.parent_table, parent_column, "")
             references[column].append(reference)
     return {
-        "id": record.key,
-        "name": record.name,
-        "kind": record.source.source_type.lower(),
-        "description": record.description or "",
-        "place": redact(" › ".join(filter(None, _place(record)))),
-        "delivery": record.source.delivery_type,
-        "tags": record.tags + record.glossary_terms,
+        "id": contract.key,
+        "name": contract.name,
+        "kind": contract.kind.lower(),
+        "description": contract.description,
+        "place": redact(" › ".join(filter(None, _place(contract)))),
+        "delivery": contract.delivery_type,
+        "tags": contract.tags + contract.glossary_terms,
         "fields": [
             _Field(
                 column.name,
                 type_of(column),
                 primary=column.key_position > 0,
-                description=field.description or "",
+                description=contract.field_descriptions.get(column.name, ""),
                 references=references[column.name],
             )
-            for column, field in zip(layout.columns, record.fields, strict=True)
+            for column in layout.columns
         ],
     }
 
 
-def _place(record: Record) -> tuple[str | None, ...]:
+def _place(contract: Contract) -> tuple[str, ...]:
     """Where the source is, as the contract writes it: variables are left as they are."""
-    if table := record.physical_table:
-        return table.database_meta_name, table.schema_name, table.table_name
-    if file := record.physical_file:
-        return file.folder, file.include_file_mask and as_glob(file.include_file_mask)
-    if iceberg := record.physical_iceberg_table:
-        return iceberg.namespace, iceberg.table_name
+    match at := contract.location:
+        case InDatabase():
+            return at.connection, at.schema, at.table
+        case InFiles():
+            return at.folder, as_glob(at.include_mask)
+        case InIceberg():
+            return at.namespace, at.table
     return ()

@@ -85,7 +85,7 @@ def read_reference(reader: "VaultReader", name: str, spec: ReferenceSpec) -> Ref
         named = reader.other_fields(spec.sources[0], tuple(f.source for f in key))
     attributes: tuple[Field, ...] = fields(named or [], spec.types)
     only_known("column", spec.types, [each.name for each in key + attributes])
-    snapshots = spec.external or all(reader.contracts.record(source).is_snapshot for source in spec.sources)
+    snapshots = spec.external or all(reader.contracts[source].is_snapshot for source in spec.sources)
     return Reference(
         **common,
         key=key,

@@ -140,7 +140,7 @@ class Satellite(VaultTable):
         if not (self.attributes or self.driving_key or models.tracker_of(self)):
             yield "error", "It needs an attribute, or `track_status`."
         if parent.managed and source.casefold() not in map(str.casefold, parent.sources):
-            references = (set(key.columns) for key in models.contracts.layout(source).foreign_keys)
+            references = (set(key.columns) for key in models.contracts[source].layout.foreign_keys)
             if set(key_fields(self.feed)) not in references:
                 yield "warning", f"{source} does not feed {parent.name}, so its keys may be missing there."
         if self.orphans == "infer" and isinstance(parent, Hub):

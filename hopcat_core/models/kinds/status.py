@@ -80,7 +80,7 @@ class Status(VaultTable):
 
     def misfits(self, models: "ModelSet") -> Findings:
         yield from super().misfits(models)
-        if not models.contracts.record(self.sources[0]).is_snapshot:
+        if not models.contracts[self.sources[0]].is_snapshot:
             yield "error", f"Status tracking needs the deliveryType of {self.sources[0]} to be FULL_SNAPSHOT."
 
     def meaning(self, models: "ModelSet", build_of: BuildOf) -> Meaning:

@@ -139,7 +139,7 @@ class Reader:
             table = self.find(spec.from_, Table)
             return Query(sql=f"SELECT * FROM {quote(table.target.schema, table.physical)}", refs=(table,))
         if spec.source:
-            self.contracts.record(spec.source)
+            self.contracts[spec.source]
             return Query.of_contract(spec.source)
         this = quote(self.target.schema, spec.table or name)
         text = spec.sql or self._text(spec.file)

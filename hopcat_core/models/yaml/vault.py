@@ -86,15 +86,12 @@ class VaultReader(Reader):
             if not spec.external and not all(sources or [""]):
                 raise ProjectError(f"{name} needs a source.")
             for source in () if spec.external else sources:
-                self.contracts.record(source)
+                self.contracts[source]
         return self.common(name, spec) | {"rules": self.rules}
 
     def other_fields(self, source: str, used: tuple[str, ...]) -> Renames:
         """The source's other fields. One named like a column of the vault's own gets a prefix."""
-        taken = {
-            name.casefold()
-            for name in (*used, self.contracts.record(source).source.source_indicator_field or "")
-        }
+        taken = {name.casefold() for name in (*used, self.contracts[source].indicator_field)}
         own = {name.casefold() for name in structs.astuple(self.file.columns)}
-        names = (name for name in self.contracts.layout(source).names if name.casefold() not in taken)
+        names = (name for name in self.contracts[source].layout.names if name.casefold() not in taken)
         return {f"source_{name}" if name.casefold() in own else name: name for name in names}

@@ -7,8 +7,7 @@ from msgspec.structs import replace
 
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.types import TEXT
-from hopcat_core.catalog import Record, layout_of
-from hopcat_core.catalog.record import CsvFormat
+from hopcat_core.catalog import Contract, CsvDialect
 from hopcat_core.project import Project
 from hopcat_core.sources.csv.text import Header, cells, find_header
 from hopcat_core.sources.files import (
@@ -25,52 +24,47 @@ from hopcat_core.sources.kinds import Discovery, Rows, Session, match_columns
 if TYPE_CHECKING:
     import pyarrow as pa
 
-NULLS = "hopcat.nulls"
-"""The custom property that lists, with commas between them, the cells that mean null."""
 
-
-def null_marks(record: Record) -> list[str]:
-    return [mark.strip() for mark in (record.custom(NULLS) or "").split(",") if mark.strip()]
-
-
-def discover(project: Project, records: Sequence[Record]) -> dict[str, Discovery]:
+def discover(project: Project, contracts: Sequence[Contract]) -> dict[str, Discovery]:
     """Only headers are read. A column that the contract lacks is text."""
-    return discover_files(project, records, _layout)
+    return discover_files(project, contracts, _layout)
 
 
-def read(session: Session, record: Record, columns: Sequence[Column]) -> Rows:
+def read(session: Session, contract: Contract, columns: Sequence[Column]) -> Rows:
     from hopcat_core.sources.convert import carrier, converted
     from hopcat_core.sources.csv.formats import rewriter
 
-    files, contract = settled_files(session.project, record), layout_of(record)
+    files = settled_files(session.project, contract)
     wanted = tuple(replace(column, type=carrier(column.type)) for column in columns)
-    options = {field.name: field.csv_options for field in record.fields}
     rewrites = {
-        c.name: rewriter(c.type, options[c.name], null_marks(record), padded=not c.exact) for c in wanted
+        c.name: rewriter(c.type, contract.format_of(c.name), contract.files.nulls, padded=not c.exact)
+        for c in wanted
     }
     bound = {}
     for file in files:
         with explained(file.label):
-            header = _header(record, contract, file)
+            header = _header(contract, file)
         live = [Column(name, TEXT) for name in header.names]
-        bound[file.name] = header, bind_file(record, contract, file, columns, live)
+        bound[file.name] = header, bind_file(contract, file, columns, live)
 
     def batches(file: File) -> "Iterator[pa.RecordBatch]":
         header, live = bound[file.name]
         raw = (picked(batch, live) for batch in cells(file, header))
-        return converted(record.name, raw, wanted, rewrites, file.name)
+        return converted(contract.name, raw, wanted, rewrites, file.name)
 
-    return read_files(session.project, record, files, wanted, batches)
-
-
-def _header(record: Record, contract: Layout, file: File) -> Header:
-    return find_header(file, record.source.csv_format or CsvFormat(), [c.physical for c in contract.columns])
+    return read_files(session.project, contract, files, wanted, batches)
 
 
-def _layout(record: Record, contract: Layout, file: File) -> Layout:
-    columns = {name: Column(name, TEXT) for name in _header(record, contract, file).names}
-    matched = match_columns(contract.columns, list(columns.values()))
-    for own in contract.columns:
+def _header(contract: Contract, file: File) -> Header:
+    return find_header(
+        file, contract.files.csv or CsvDialect(), [c.physical for c in contract.layout.columns]
+    )
+
+
+def _layout(contract: Contract, file: File) -> Layout:
+    columns = {name: Column(name, TEXT) for name in _header(contract, file).names}
+    matched = match_columns(contract.layout.columns, list(columns.values()))
+    for own in contract.layout.columns:
         if own.name in matched:
             columns[matched[own.name].name] = replace(own, name=own.physical, source_name="")
     return Layout(tuple(columns.values()))

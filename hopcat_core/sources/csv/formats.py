@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from hopcat_core.base.dates import MONTHS, mask_tokens
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.types import DataType
-from hopcat_core.catalog.record import CsvOptions
+from hopcat_core.catalog import TextFormat
 from hopcat_core.sources.arrow import array_of
 from hopcat_core.sources.convert import Rewrite, all_of, literally, matches
 
@@ -26,7 +26,7 @@ _ISO = re.compile(r"(yyyy[-/.]MM[-/.]dd|yyyyMMdd$)?( |'T')?(HH:mm(:ss(\.S+)?)?X*
 
 
 def rewriter(
-    type_: DataType, options: CsvOptions, nulls: Sequence[str] = (), *, padded: bool = True
+    type_: DataType, options: TextFormat, nulls: Sequence[str] = (), *, padded: bool = True
 ) -> Rewrite:
     """`nulls` are the cells that mean null. Unless numbers may be `padded`, 007 is a code, not a number."""
     marks, mask = "|".join(map(literally, nulls)), options.format or ""
@@ -50,7 +50,7 @@ def rewriter(
     return rewrite
 
 
-def _number(text: pa.Array, options: CsvOptions) -> pa.Array:
+def _number(text: pa.Array, options: TextFormat) -> pa.Array:
     point, group = options.decimal_symbol or ".", options.grouping_symbol
     if options.currency_symbol:
         text = pc.replace_substring(text, options.currency_symbol, "", max_replacements=1)

@@ -10,12 +10,10 @@ from hopcat_core.base import types
 from hopcat_core.base.errors import SourceError
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.types import DataType
-from hopcat_core.catalog import Record, layout_of, with_layout
-from hopcat_core.catalog.record import CsvFormat, CsvOptions, InputOptions
+from hopcat_core.catalog import Contract, CsvDialect, TextFormat
 from hopcat_core.project import Project
 from hopcat_core.sources.arrow import MAX_DIGITS
 from hopcat_core.sources.convert import all_of, blank_as_null, convert, matches
-from hopcat_core.sources.csv import null_marks
 from hopcat_core.sources.csv.formats import rewriter
 from hopcat_core.sources.csv.text import cells, find_header
 from hopcat_core.sources.files import explained, files_of
@@ -26,13 +24,13 @@ _DAY_MASKS = {
     mask: rf"\d\d?[{mask[2]}]\d\d?[{mask[2]}]\d{{4}}"
     for mask in ("dd.MM.yyyy", "dd/MM/yyyy", "MM/dd/yyyy", "dd-MM-yyyy", "MM-dd-yyyy")
 } | {"d MMM yyyy": r"\d\d? [A-Za-z]{3} \d{4}"}
-_Reading = tuple[DataType, str, CsvOptions]
+_Reading = tuple[DataType, str, TextFormat]
 _READINGS: list[_Reading] = [
-    (types.BIGINT, _WHOLE, CsvOptions()),
-    (types.BOOLEAN, "(?i)true|false", CsvOptions()),
-    (types.DATE, _DATE, CsvOptions()),
-    (types.TIMESTAMP, f"{_DATE}({_TIME})?", CsvOptions()),
-    (DataType("timestamp", 6, zoned=True), rf"{_DATE}{_TIME}(Z|[+-]\d\d(:?\d\d)?)", CsvOptions()),
+    (types.BIGINT, _WHOLE, TextFormat()),
+    (types.BOOLEAN, "(?i)true|false", TextFormat()),
+    (types.DATE, _DATE, TextFormat()),
+    (types.TIMESTAMP, f"{_DATE}({_TIME})?", TextFormat()),
+    (DataType("timestamp", 6, zoned=True), rf"{_DATE}{_TIME}(Z|[+-]\d\d(:?\d\d)?)", TextFormat()),
     *(
         (
             types.DECIMAL,
@@ -40,10 +38,10 @@ _READINGS: list[_Reading] = [
             options,
         )
         for point, group in (".,", ",.")
-        for options in [CsvOptions(decimal_symbol=point, grouping_symbol=group)]
+        for options in [TextFormat(decimal_symbol=point, grouping_symbol=group)]
     ),
     *(
-        (type_, day + time, CsvOptions(format=mask + time_mask))
+        (type_, day + time, TextFormat(format=mask + time_mask))
         for mask, day in _DAY_MASKS.items()
         for type_, time, time_mask in (
             (types.DATE, "", ""),
@@ -88,28 +86,28 @@ class _Evidence:
             return False
         return True
 
-    def result(self, delimiter: str | None) -> tuple[DataType, CsvOptions]:
+    def result(self, delimiter: str) -> tuple[DataType, TextFormat]:
         left = self.left if self.seen else []
         # 1.234 in a file with commas between its cells is a fraction. Anywhere else it may be a thousand.
         plain_point = delimiter == "," and _PLAIN in left and self.scales[_PLAIN] > 0
         if not left or (len(left) > 1 and left[0] >= _PLAIN and not plain_point):
-            return types.TEXT, CsvOptions()
+            return types.TEXT, TextFormat()
         type_, _, options = _READINGS[left[0]]
         if type_.kind == "decimal":
-            options = options if left[0] in self.grouped else replace(options, grouping_symbol=None)
+            options = options if left[0] in self.grouped else replace(options, grouping_symbol="")
             scale = self.scales[left[0]]
             scale += scale == 1  # spreadsheets write 1.50 as 1.5
             type_ = DataType("decimal", 18 if self.longest + scale <= 16 else MAX_DIGITS, scale)
         return type_, options
 
 
-def with_guessed_fields(project: Project, record: Record) -> Record:
-    """The record with the format and the fields that all of its files have. It reads them whole."""
-    format_ = record.source.csv_format or CsvFormat(delimiter=None)
+def with_guessed_fields(project: Project, contract: Contract) -> Contract:
+    """The contract with the format and the fields that all of its files have. It reads them whole."""
+    format_ = contract.files.csv or CsvDialect(delimiter="")
     evidence: dict[str, _Evidence] = {}
     names: list[str] = []
-    without_marks = rewriter(types.TEXT, CsvOptions(), null_marks(record))
-    for file in reversed(files_of(project, record)):
+    without_marks = rewriter(types.TEXT, TextFormat(), contract.files.nulls)
+    for file in reversed(files_of(project, contract)):
         with explained(file.label):
             header = find_header(file, format_, names)
             if not names:
@@ -121,30 +119,28 @@ def with_guessed_fields(project: Project, record: Record) -> Record:
                     if own := spelled.get(name) or spelled.get(name.casefold()):
                         evidence[own].add(without_marks(text))
     results = {name: each.result(format_.delimiter) for name, each in evidence.items()}
-    record = replace(record, dv_source=replace(record.source, csv_format=format_))
-    record = with_layout(record, Layout(tuple(Column(name, type_) for name, (type_, _) in results.items())))
-    for each in record.fields:
-        if (options := results[each.name][1]) != CsvOptions():
-            each.input_options = InputOptions(csv=options)
-    return record
+    return replace(
+        contract,
+        location=replace(contract.files, csv=format_),
+        layout=Layout(tuple(Column(name, type_) for name, (type_, _) in results.items())),
+        formats={name: options for name, (_, options) in results.items() if options != TextFormat()},
+    )
 
 
-def with_room(project: Project, record: Record) -> Record:
-    """The record with more decimals in the number fields that its files have outgrown."""
-    contract = layout_of(record)
-    numbers = [own for own in contract.columns if own.exact and own.type.kind in ("integer", "decimal")]
+def with_room(project: Project, contract: Contract) -> Contract:
+    """The contract with more decimals in the number fields that its files have outgrown."""
+    numbers = [
+        own for own in contract.layout.columns if own.exact and own.type.kind in ("integer", "decimal")
+    ]
     if not numbers:
-        return record
-    guessed = with_guessed_fields(project, record)
-    wider, found = {}, layout_of(guessed)
+        return contract
+    guessed = with_guessed_fields(project, contract)
+    wider, formats = {}, dict(contract.formats)
     for own in numbers:
-        if (now := found.column(own.physical)) and now.type.kind == "decimal":
+        if (now := guessed.layout.column(own.physical)) and now.type.kind == "decimal":
             roomy = replace(own, type=types.common_type(own.type, now.type), native="")
             wider[own.name] = roomy if now.type.scale > own.type.scale else own
-    record = with_layout(
-        record, replace(contract, columns=tuple(wider.get(c.name, c) for c in contract.columns))
-    )
-    options = {each.name.casefold(): each.input_options for each in guessed.fields}
-    for each in (each for each in record.fields if each.name in wider):
-        each.input_options = each.input_options or options[wider[each.name].physical.casefold()]
-    return record
+            if now.name in guessed.formats:
+                formats.setdefault(own.name, guessed.formats[now.name])
+    columns = tuple(wider.get(own.name, own) for own in contract.layout.columns)
+    return replace(contract, layout=replace(contract.layout, columns=columns), formats=formats)

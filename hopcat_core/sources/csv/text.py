@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from hopcat_core.base.errors import ProjectError, SourceError
-from hopcat_core.catalog.record import CsvFormat
+from hopcat_core.catalog import CsvDialect
 from hopcat_core.sources.files import File
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
 
 @dataclass(frozen=True)
 class Header:
-    format: CsvFormat
+    format: CsvDialect
     """With the delimiter of this file, and as `header_lines` the number of lines before its first row."""
     names: list[str]
     width: int
@@ -38,7 +38,7 @@ class Header:
     """Typed as `a, b`, so that a space is part of each delimiter."""
 
 
-def _encoding(format_: CsvFormat) -> str:
+def _encoding(format_: CsvDialect) -> str:
     name = format_.encoding or "utf-8"
     try:
         "".encode(name)
@@ -50,7 +50,7 @@ def _encoding(format_: CsvFormat) -> str:
 
 
 @contextmanager
-def records(file: File, format_: CsvFormat, *, strict: bool = True) -> Iterator[Any]:
+def records(file: File, format_: CsvDialect, *, strict: bool = True) -> Iterator[Any]:
     """A `csv.reader` over the file. Unless `strict`, it reads past stray quotes and bytes."""
     marks = (format_.delimiter or ",", format_.enclosure, _escape(format_))
     if any(mark and (len(mark) > 1 or not mark.isascii() or mark in "\r\n") for mark in marks):
@@ -68,29 +68,29 @@ def records(file: File, format_: CsvFormat, *, strict: bool = True) -> Iterator[
             ) from None
 
 
-def _not_text(file: File, format_: CsvFormat) -> SourceError:
+def _not_text(file: File, format_: CsvDialect) -> SourceError:
     return SourceError(
         f"{file.label} is not {_encoding(format_)} text. Save it so, or state its encoding "
         "(--encoding, such as windows-1252 or utf-16)."
     )
 
 
-def _reader(lines: Iterable[str], format_: CsvFormat, strict: bool) -> Any:
+def _reader(lines: Iterable[str], format_: CsvDialect, strict: bool) -> Any:
     return csv.reader(
         lines, delimiter=format_.delimiter or ",", quotechar=format_.enclosure or None, strict=strict,
         escapechar=_escape(format_), quoting=csv.QUOTE_MINIMAL if format_.enclosure else csv.QUOTE_NONE,
     )  # fmt: skip
 
 
-def _is_blank(row: str, format_: CsvFormat) -> bool:
+def _is_blank(row: str, format_: CsvDialect) -> bool:
     return not any(cell.strip() for cells in _reader(row.splitlines(), format_, False) for cell in cells)
 
 
-def _escape(format_: CsvFormat) -> str | None:
+def _escape(format_: CsvDialect) -> str | None:
     return format_.escape_character or None if format_.escape_character != format_.enclosure else None
 
 
-def find_header(file: File, format_: CsvFormat, known: Collection[str] = ()) -> Header:
+def find_header(file: File, format_: CsvDialect, known: Collection[str] = ()) -> Header:
     """The row that holds most of the `known` names, so a title above it or another delimiter is no change.
 
     Without any of them it is where the format says, and where that has no delimiter it is worked out.
@@ -125,7 +125,7 @@ def find_header(file: File, format_: CsvFormat, known: Collection[str] = ()) -> 
     return Header(format_, _names(file, line, [cell.strip() for cell in cells]), len(cells), spaced)
 
 
-def _top(file: File, format_: CsvFormat) -> list[tuple[int, list[str]]]:
+def _top(file: File, format_: CsvDialect) -> list[tuple[int, list[str]]]:
     """The first rows, as far as they can be read. A fault below the header is left to the read."""
     top: list[tuple[int, list[str]]] = []
     with records(file, format_, strict=False) as reader:
@@ -233,7 +233,7 @@ def _unspaced(text: "pa.Array") -> "pa.Array":
     return pc.replace_substring_regex(text, '^ (?:"([^"]*)"$)?', r"\1", max_replacements=1)
 
 
-def _quotes_are_sound(file: File, format_: CsvFormat) -> bool:
+def _quotes_are_sound(file: File, format_: CsvDialect) -> bool:
     """Whether each quote encloses a whole cell, or is doubled within one. False where that is in doubt."""
     from hopcat_core.sources.arrow import bytes_array
     from hopcat_core.sources.convert import all_of, literally, matches

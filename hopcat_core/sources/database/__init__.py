@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, TypeVar
 from hopcat_core.base.errors import Forbidden, ProjectError, SourceError, SourceGone, unknown
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.names import matching, spelling
-from hopcat_core.catalog import Record, layout_of, row_filter
+from hopcat_core.catalog import Contract, TextFormat, row_filter
 from hopcat_core.catalog.conversions import converted_layout
-from hopcat_core.catalog.record import CsvOptions
 from hopcat_core.project import Connection, Project
 from hopcat_core.sources.database.key_spelling import Speller
 from hopcat_core.sources.database.session import Database, Name, Table, spooled
@@ -31,19 +30,19 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _DIALECTS = ("postgresql", "mysql", "sqlite", "duckdb", "trino")
-_Wanted = tuple[Name, Record | None]
+_Wanted = tuple[Name, Contract | None]
 
 
-def discover(project: Project, records: Sequence[Record]) -> dict[str, Discovery]:
+def discover(project: Project, contracts: Sequence[Contract]) -> dict[str, Discovery]:
     """One session for each connection, all at the same time."""
     found: dict[str, Discovery] = {}
     by_connection: dict[str, dict[str, _Wanted]] = {}
-    for record in records:
+    for contract in contracts:
         try:
-            connection, name = _location(project, record)
-            by_connection.setdefault(connection, {})[record.key] = name, record
+            connection, name = _location(project, contract)
+            by_connection.setdefault(connection, {})[contract.key] = name, contract
         except SourceError as error:
-            found[record.key] = Discovery(error=error)
+            found[contract.key] = Discovery(error=error)
     work: dict[Connection, dict[str, _Wanted]] = {}
     for connection, wanted in by_connection.items():
         work.setdefault(project.connection(connection), {}).update(wanted)
@@ -92,18 +91,20 @@ def list_tables(
     return _start(connection, look)()
 
 
-def locate(session: Session, record: Record, columns: Sequence[Column] = ()) -> tuple[Database, str, Layout]:
+def locate(
+    session: Session, contract: Contract, columns: Sequence[Column] = ()
+) -> tuple[Database, str, Layout]:
     """The session's database that holds a record's table, the table's quoted name, and its live layout."""
-    database, name, table = _located(session, record, columns)
+    database, name, table = _located(session, contract, columns)
     return database, database.quote(*name), table.layout()
 
 
-def _located(session: Session, record: Record, columns: Sequence[Column]) -> tuple[Database, Name, Table]:
-    connection, asked = _location(session.project, record)
+def _located(session: Session, contract: Contract, columns: Sequence[Column]) -> tuple[Database, Name, Table]:
+    connection, asked = _location(session.project, contract)
     database = shared(session, session.project.connection(connection))
-    with database.explained(record.name):
+    with database.explained(contract.name):
         name, table = find_table(database, asked)
-        _judge(database, name, table, record, columns).required()
+        _judge(database, name, table, contract, columns).required()
     assert table is not None
     return database, name, table
 
@@ -113,29 +114,30 @@ def find_table(database: Database, name: Name) -> tuple[Name, Table | None]:
     return _find(database, [name])[name]
 
 
-def refuse_filtered(record: Record, tables: Iterable[Table]) -> None:
+def refuse_filtered(contract: Contract, tables: Iterable[Table]) -> None:
     """Raise if rows of these tables are hidden in a way that the contract does not accept."""
     description = row_filter.described(text for table in tables for text in table.row_filters or ())
-    if row_filter.unaccepted(record, description):
+    if row_filter.unaccepted(contract, description):
         raise Forbidden(
-            f"{record.name}: {description}. Give the login all rows, or accept that with "
-            f"`{shlex.join(row_filter.acceptance(record, description))}`."
+            f"{contract.name}: {description}. Give the login all rows, or accept that with "
+            f"`{shlex.join(row_filter.acceptance(contract, description))}`."
         )
 
 
-def read(session: Session, record: Record, columns: Sequence[Column], limit: int | None = None) -> Rows:
-    database, name, table = _located(session, record, columns)
-    refuse_filtered(record, [table])
-    live = bind(record.name, columns, table.layout().columns, layout_of(record).columns)
+def read(session: Session, contract: Contract, columns: Sequence[Column], limit: int | None = None) -> Rows:
+    database, name, table = _located(session, contract, columns)
+    refuse_filtered(contract, [table])
+    live = bind(contract.name, columns, table.layout().columns, contract.layout.columns)
     live = [database.for_field(found, own) for found, own in zip(live, columns, strict=True)]
     speller, alias = speller_for(database), database.quote("hopcat_source")
-    with database.explained(record.name):
+    with database.explained(contract.name):
         values = [speller.column(name, table, found, alias) or database.expression(found) for found in live]
     named = (f"{value} AS {database.quote(f'c{place}')}" for place, value in enumerate(values))
     sql = f"SELECT {', '.join(named)} FROM {database.quote(*name)} {alias}"
     sql = sql if limit is None else database.limited(sql, limit)
-    formats = {field.name: field.csv_options for field in record.fields if field.input_options}
-    return _rows(database, record.name, sql, speller.parents | {name: table}, columns, live, formats)
+    return _rows(
+        database, contract.name, sql, speller.parents | {name: table}, columns, live, contract.formats
+    )
 
 
 def speller_for(database: Database) -> Speller:
@@ -162,7 +164,7 @@ def _rows(
     tables: Mapping[Name, Table],
     columns: Sequence[Column],
     live: Sequence[Column],
-    formats: Mapping[str, CsvOptions],
+    formats: Mapping[str, TextFormat],
 ) -> Rows:
     from hopcat_core.sources.arrow import schema_of
     from hopcat_core.sources.convert import carried, converted
@@ -207,31 +209,29 @@ def _start(connection: Connection, look: Callable[[Database], T]) -> Callable[[]
     return in_background(run, 2 * connection.timeout, late)  # once to connect and once to look
 
 
-def _location(project: Project, record: Record) -> tuple[str, Name]:
-    table = record.physical_table
-    if not (table and table.database_meta_name and table.table_name):
-        raise SourceError(f"{record.name} names no connection and table. Add them to its physicalTable.")
-    schema, name = (
-        project.variables.expand(t or "", record.name) for t in (table.schema_name, table.table_name)
-    )
-    return table.database_meta_name, (schema.strip(), name)
+def _location(project: Project, contract: Contract) -> tuple[str, Name]:
+    at = contract.table
+    if not (at.connection and at.table):
+        raise SourceError(f"{contract.name} names no connection and table. Add them to its physicalTable.")
+    schema, name = (project.variables.expand(text, contract.name) for text in (at.schema, at.table))
+    return at.connection, (schema.strip(), name)
 
 
 def _look(database: Database, wanted: dict[T, _Wanted]) -> dict[T, Discovery]:
     found = _find(database, [name for name, _ in wanted.values()])
     return {
-        key: as_declared(database.connection, _judge(database, *found[name], record), record)
-        for key, (name, record) in wanted.items()
+        key: as_declared(database.connection, _judge(database, *found[name], contract), contract)
+        for key, (name, contract) in wanted.items()
     }
 
 
-def as_declared(connection: Connection, found: Discovery, record: Record | None) -> Discovery:
+def as_declared(connection: Connection, found: Discovery, contract: Contract | None) -> Discovery:
     """With the conversions that the contract declares. DuckDB keeps no lengths, so the contract's stand."""
-    if not (record and found.layout):
+    if not (contract and found.layout):
         return found
     if connection.dialect == "duckdb":
-        found = replace(found, layout=with_declared_lengths(found.layout, layout_of(record)))
-    return replace(found, layout=converted_layout(record, found.required()))
+        found = replace(found, layout=with_declared_lengths(found.layout, contract.layout))
+    return replace(found, layout=converted_layout(contract, found.required()))
 
 
 def _find(database: Database, names: Sequence[Name]) -> dict[Name, tuple[Name, Table | None]]:
@@ -251,7 +251,11 @@ def _find(database: Database, names: Sequence[Name]) -> dict[Name, tuple[Name, T
 
 
 def _judge(
-    database: Database, name: Name, table: Table | None, record: Record | None, needed: Sequence[Column] = ()
+    database: Database,
+    name: Name,
+    table: Table | None,
+    contract: Contract | None,
+    needed: Sequence[Column] = (),
 ) -> Discovery:
     """Tells what is gone from what is only out of this login's sight."""
     where = f"{'.'.join(filter(None, name))} on '{database.connection.name}'"
@@ -259,8 +263,8 @@ def _judge(
         return Discovery(error=SourceGone(f"The table {where} does not exist."), schema=name[0])
     if table is None or (table.hidden and not table.columns):
         return Discovery(error=Forbidden(f"Reading {where} is not permitted. Grant SELECT."), schema=name[0])
-    if record and (table.hidden or not {f.name for f in record.fields} <= {c.name for c in table.columns}):
-        own = layout_of(record).columns
+    if contract and (table.hidden or not set(contract.layout.names) <= {c.name for c in table.columns}):
+        own = contract.layout.columns
         seen, hidden = match_columns(own, table.columns), match_columns(own, table.hidden)
         missing = (column for column in needed or own if column.name not in seen)
         if denied := [c.physical for c in missing if c.name in hidden or database.denies(name, c.physical)]:

@@ -8,81 +8,81 @@ from msgspec import structs
 
 from hopcat_core.base.errors import ProjectError, SourceError, SourceGone
 from hopcat_core.base.layout import Column, Layout
-from hopcat_core.catalog import Record, layout_of
+from hopcat_core.catalog import Contract
+from hopcat_core.hop.feed_contracts import Definitions, definition, feed_contract
+from hopcat_core.hop.feed_shapes import Shapes, mapped_column
+from hopcat_core.hop.source_model import Feed, Origin, QueryFeed, TableFeed
 from hopcat_core.models.mappings import family
-from hopcat_core.models.source_model import Feed, Origin, QueryFeed, TableFeed
 from hopcat_core.project import Project
 from hopcat_core.sources import database
-from hopcat_core.sources.derived.contracts import Definitions, definition, feed_record
-from hopcat_core.sources.derived.shape import Shapes, as_columns, as_field
 from hopcat_core.sources.derived.stand_in import file_record
 from hopcat_core.sources.kinds import Discovery, kind_of, match_columns
 
 
-def discover(project: Project, records: Sequence[Record]) -> dict[str, Discovery]:
+def discover(project: Project, contracts: Sequence[Contract]) -> dict[str, Discovery]:
     """The tables beneath all the feeds are looked at together, in one session for each connection."""
     definitions, found = Definitions(project), {}
-    feeds: list[tuple[Record, Shapes, Feed]] = []
-    tables: dict[Feed, Record] = {}
-    for record in records:
-        if record.source.source_type == "PIPELINE":
-            found[record.key] = _pipeline(definitions, record)
+    feeds: list[tuple[Contract, Shapes, Feed]] = []
+    tables: dict[Feed, Contract] = {}
+    for contract in contracts:
+        if contract.kind == "PIPELINE":
+            found[contract.key] = _pipeline(definitions, contract)
             continue
         try:
-            shapes, feed = definitions.of(record)
+            shapes, feed = definitions.of(contract)
             for each in shapes.beneath(feed):
                 if isinstance(each, TableFeed) and each not in tables:
-                    tables[each] = _needed(feed_record(project, shapes, each), str(len(tables)))
-            feeds.append((record, shapes, feed))
+                    tables[each] = _needed(feed_contract(project, shapes, each), str(len(tables)))
+            feeds.append((contract, shapes, feed))
         except ProjectError as error:
-            found[record.key] = Discovery(error=SourceError(str(error)))
+            found[contract.key] = Discovery(error=SourceError(str(error)))
     looks = database.discover(project, list(tables.values()))
-    live = {feed: looks[record.key] for feed, record in tables.items()}
-    for record, shapes, feed in feeds:
+    live = {feed: looks[contract.key] for feed, contract in tables.items()}
+    for contract, shapes, feed in feeds:
         try:
             beneath = (live[table] for table in shapes.beneath(feed) if isinstance(table, TableFeed))
-            found[record.key] = Discovery(
-                _effective(record, feed, _live(shapes, feed, live)),
+            found[contract.key] = Discovery(
+                _effective(contract, feed, _live(shapes, feed, live)),
                 row_filters=tuple(text for look in beneath for text in look.row_filters),
             )
         except SourceError as error:
-            found[record.key] = Discovery(error=error)
+            found[contract.key] = Discovery(error=error)
     return found
 
 
-def mapped_tables(project: Project, records: Sequence[Record], found: dict[str, Discovery]) -> None:
+def mapped_tables(project: Project, contracts: Sequence[Contract], found: dict[str, Discovery]) -> None:
     """Turn what was found for DATABASE contracts that a source model published into effective layouts."""
     definitions = Definitions(project)
-    for record in records:
-        look = found[record.key]
-        if look.layout and record.source.source_type == "DATABASE" and definition(record)[0]:
+    for contract in contracts:
+        look = found[contract.key]
+        if look.layout:
             with suppress(ProjectError):  # without its model the table still has its physical layout
-                found[record.key] = replace(
-                    look, layout=_effective(record, definitions.of(record)[1], look.layout)
+                found[contract.key] = replace(
+                    look, layout=_effective(contract, definitions.of(contract)[1], look.layout)
                 )
 
 
-def _needed(record: Record, key: str) -> Record:
+def _needed(contract: Contract, key: str) -> Contract:
     """Without fields, since a login need not be allowed the columns that no feed reads."""
-    return structs.replace(record, namespace=key, dv_source=structs.replace(record.source, fields=[]))
+    return structs.replace(contract, namespace=key, layout=Layout(()))
 
 
-def _pipeline(definitions: Definitions, record: Record) -> Discovery:
+def _pipeline(definitions: Definitions, contract: Contract) -> Discovery:
     """The file that stands in, if any; else what the source model declares, as in Hop; else the contract."""
-    file = file_record(definitions.project, record)
+    file = file_record(definitions.project, contract)
     if file:
-        look = kind_of(file).discover(definitions.project, [file])[record.key]
+        look = kind_of(file).discover(definitions.project, [file])[contract.key]
     else:
-        own = layout_of(record).columns
+        own = contract.layout.columns
         look = Discovery(Layout(tuple(structs.replace(c, name=c.physical, source_name="") for c in own)))
-    if not definition(record)[0] or not look.layout:
+    if not definition(contract).file or not look.layout:
         return look
     try:
-        shapes, feed = definitions.of(record)
+        shapes, feed = definitions.of(contract)
     except ProjectError as error:
         return look if file else Discovery(error=SourceError(str(error)))
     return replace(
-        look, layout=_effective(record, feed, look.layout if file else Layout(shapes.columns(feed)))
+        look, layout=_effective(contract, feed, look.layout if file else Layout(shapes.columns(feed)))
     )
 
 
@@ -139,17 +139,15 @@ def _keeps_nulls(feed: Feed, origin: Origin) -> bool:
     return origin.feed == feed.driving and all(join.kind in ("LEFT", "INNER") for join in feed.joins)
 
 
-def _effective(record: Record, feed: Feed, physical: Layout) -> Layout:
+def _effective(contract: Contract, feed: Feed, physical: Layout) -> Layout:
     """A contract that was published before a mapping was attached still agrees with its source."""
-    contract = layout_of(record).columns
-    matched = match_columns(contract, physical.columns)
-    promised = {matched[own.name].name: own for own in contract if own.name in matched}
+    matched = match_columns(contract.layout.columns, physical.columns)
+    promised = {matched[own.name].name: own for own in contract.layout.columns if own.name in matched}
     columns = []
     for column in physical.columns:
         own = promised.get(column.name)
-        before, after = as_columns((field := as_field(column), feed.mapped(field)))
-        if before.type != after.type and not (own and own.type == column.type):
-            column = structs.replace(column, type=after.type, native=after.native, exact=False)
+        if not (own and own.type == column.type):
+            column = mapped_column(feed, column)
         if isinstance(feed, QueryFeed) and not any(pick.key_position for pick in feed.picks):
             column = structs.replace(column, key_position=own.key_position if own else 0)
         columns.append(column)

@@ -4,8 +4,8 @@ import re
 
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.sql import literal, quote
-from hopcat_core.models.source_model import JsonFeed
-from hopcat_core.sources.derived.shape import as_columns
+from hopcat_core.hop.feed_shapes import as_columns
+from hopcat_core.hop.source_model import JsonFeed
 
 _STEP = re.compile(r"""\.?\[\*\]|\.?\[(-?\d+)\]|\.?\['([^'"]*)'\]|\.?\["([^"]*)"\]|\.([^.\[\]*()"]+)""")
 _UP_TO_A_NUMBER = r'((?:[^"\d-]|"(?:[^"\\]|\\.)*")*)(-?\d[\d.eE+-]*)'

@@ -4,14 +4,12 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
-
 from hopcat_core.base.layout import Column
 from hopcat_core.base.types import TEXT
-from hopcat_core.catalog import Record, layout_of
-from hopcat_core.models.source_model import Feed, TableFeed
+from hopcat_core.catalog import Contract
+from hopcat_core.hop.feed_contracts import Definitions, feed_contract
+from hopcat_core.hop.source_model import Feed, TableFeed
 from hopcat_core.sources.database import refuse_filtered
-from hopcat_core.sources.derived.contracts import Definitions, feed_record
 from hopcat_core.sources.derived.stand_in import file_record, function_rows
 from hopcat_core.sources.kinds import Rows, Session, bind, kind_of
 
@@ -19,41 +17,40 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 
-def read(session: Session, record: Record, columns: Sequence[Column]) -> Rows:
+def read(session: Session, contract: Contract, columns: Sequence[Column]) -> Rows:
     from hopcat_core.sources.derived.rows import stored_table
 
-    if record.source.source_type != "PIPELINE":
-        shapes, feed = _definitions(session).of(record)
+    if contract.kind != "PIPELINE":
+        shapes, feed = _definitions(session).of(contract)
         beneath = (table for table in shapes.beneath(feed) if isinstance(table, TableFeed))
-        refuse_filtered(record, filter(None, (stored_table(session, table)[1] for table in beneath)))
-    return _read(session, record, columns)
+        refuse_filtered(contract, filter(None, (stored_table(session, table)[1] for table in beneath)))
+    return _read(session, contract, columns)
 
 
 def _definitions(session: Session) -> Definitions:
     return session.shared(Definitions, lambda: nullcontext(Definitions(session.project)))
 
 
-def _read(session: Session, record: Record, columns: Sequence[Column]) -> Rows:
+def _read(session: Session, contract: Contract, columns: Sequence[Column]) -> Rows:
     from hopcat_core.sources.derived.rows import feed_rows
 
     project = session.project
-    if record.source.source_type == "PIPELINE":
-        if file := file_record(project, record):
+    if contract.kind == "PIPELINE":
+        if file := file_record(project, contract):
             return kind_of(file).read(session, file, columns)
-        return _conformed(record, function_rows(project, record).to_reader(), columns)
-    shapes, feed = _definitions(session).of(record)
+        return _conformed(contract, function_rows(project, contract).to_reader(), columns)
+    shapes, feed = _definitions(session).of(contract)
 
     def inner(other: Feed, names: list[str]) -> Rows:
-        own = feed_record(project, shapes, other)
-        own = replace(own, dv_source=replace(own.source, fields=list(other.fields)))
-        return _read(session, own, bind(own.name, [Column(n, TEXT) for n in names], layout_of(own).columns))
+        own = feed_contract(project, shapes, other, mapped=False)
+        return _read(session, own, bind(own.name, [Column(n, TEXT) for n in names], own.layout.columns))
 
-    outputs = bind(record.name, columns, shapes.columns(feed), layout_of(record).columns)
+    outputs = bind(contract.name, columns, shapes.columns(feed), contract.layout.columns)
     names = list(dict.fromkeys(each.name for each in outputs))
-    return _conformed(record, feed_rows(session, shapes, feed, names, inner), columns)
+    return _conformed(contract, feed_rows(session, shapes, feed, names, inner), columns)
 
 
-def _conformed(record: Record, data: "pa.RecordBatchReader", columns: Sequence[Column]) -> Rows:
+def _conformed(contract: Contract, data: "pa.RecordBatchReader", columns: Sequence[Column]) -> Rows:
     """Text is read by each field's date mask and number symbols."""
     import pyarrow as pa
 
@@ -61,15 +58,15 @@ def _conformed(record: Record, data: "pa.RecordBatchReader", columns: Sequence[C
     from hopcat_core.sources.convert import Rewrite, carried, converted
     from hopcat_core.sources.csv.formats import rewriter
 
-    live = bind(record.name, columns, columns_of(data.schema), layout_of(record).columns)
-    wanted, options = carried(columns, live), {field.name: field.csv_options for field in record.fields}
+    live = bind(contract.name, columns, columns_of(data.schema), contract.layout.columns)
+    wanted = carried(columns, live)
 
     def read_as(column: Column) -> Rewrite:
-        rewrite = rewriter(column.type, options[column.name])
+        rewrite = rewriter(column.type, contract.format_of(column.name))
         return lambda text: rewrite(text.cast(pa.string()))
 
     rewrites = {
         c.name: read_as(c) for c, found in zip(wanted, live, strict=True) if found.type.kind == "text"
     }
     names = [column.name for column in live]
-    return Rows(wanted, converted(record.name, (batch.select(names) for batch in data), wanted, rewrites))
+    return Rows(wanted, converted(contract.name, (batch.select(names) for batch in data), wanted, rewrites))

@@ -10,13 +10,13 @@ import pyarrow as pa
 from hopcat_core.base.errors import SourceError
 from hopcat_core.base.sql import quote
 from hopcat_core.base.text import one_line
-from hopcat_core.models.source_model import Feed, JsonFeed, Origin, Pick, QueryFeed, TableFeed
+from hopcat_core.hop.feed_shapes import Shapes
+from hopcat_core.hop.source_model import Feed, JsonFeed, Origin, Pick, QueryFeed, TableFeed
 from hopcat_core.project import Connection
 from hopcat_core.sources import database
 from hopcat_core.sources.arrow import BATCH_ROWS, schema_of
 from hopcat_core.sources.database.session import Name, Table
 from hopcat_core.sources.derived.jsonpath import json_select
-from hopcat_core.sources.derived.shape import Shapes
 from hopcat_core.sources.kinds import Rows, Session
 from hopcat_core.sources.scratch import scratch_database
 

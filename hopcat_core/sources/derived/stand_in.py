@@ -8,35 +8,33 @@ from msgspec.structs import replace
 
 from hopcat_core.base.errors import HopcatError, ProjectError, SourceError
 from hopcat_core.base.layout import by_name
-from hopcat_core.catalog import Record, layout_of
-from hopcat_core.catalog.record import CsvFormat
+from hopcat_core.catalog import Contract, InFiles
 from hopcat_core.project import Project
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 
-def file_record(project: Project, record: Record) -> Record | None:
+def file_record(project: Project, contract: Contract) -> Contract | None:
     """The contract as that of the file that stands in for it, if one does."""
-    feed = by_name(record.name, project.config.feeds.items())
+    feed = by_name(contract.name, project.config.feeds.items())
     if not (feed and feed.file):
         return None
     if feed.function:
-        raise ProjectError(f"hopcat.yaml: the feed {record.name} has both a file and a function. Keep one.")
-    kind = "PARQUET" if project.path(feed.file, record.name).suffix.lower() == ".parquet" else "CSV"
-    source = replace(record.source, source_type=kind, csv_format=CsvFormat(single_filename=feed.file))
-    return replace(record, dv_source=source)
+        raise ProjectError(f"hopcat.yaml: the feed {contract.name} has both a file and a function. Keep one.")
+    kind = "PARQUET" if project.path(feed.file, contract.name).suffix.lower() == ".parquet" else "CSV"
+    return replace(contract, location=InFiles(kind, single_file=feed.file))
 
 
-def function_rows(project: Project, record: Record) -> "pa.Table":
+def function_rows(project: Project, contract: Contract) -> "pa.Table":
     from hopcat_core.sources.arrow import to_arrow
 
-    feed = by_name(record.name, project.config.feeds.items())
+    feed = by_name(contract.name, project.config.feeds.items())
     module_name, _, name = (feed.function if feed else "").partition(":")
     if not (module_name and name):
         raise ProjectError(
-            f"{record.name} is a Hop pipeline. Say where its rows come from in hopcat.yaml: "
-            f"`feeds: {{{record.name}: {{file: rows.csv}}}}`, or `{{function: module:name}}`."
+            f"{contract.name} is a Hop pipeline. Say where its rows come from in hopcat.yaml: "
+            f"`feeds: {{{contract.name}: {{file: rows.csv}}}}`, or `{{function: module:name}}`."
         )
     path = project.home.joinpath(*module_name.removesuffix(".py").split(".")).with_suffix(".py")
     sys.path.insert(0, str(project.home))
@@ -50,7 +48,7 @@ def function_rows(project: Project, record: Record) -> "pa.Table":
             module = sys.modules[module_name] = importlib.util.module_from_spec(spec)
             spec.loader.exec_module(module)
         rows = getattr(importlib.import_module(module_name), name)()
-        columns = layout_of(record).columns
+        columns = contract.layout.columns
         return to_arrow(
             rows, [c.physical for c in columns], [c.physical for c in columns if c.type.kind == "text"]
         )
@@ -58,7 +56,7 @@ def function_rows(project: Project, record: Record) -> "pa.Table":
         raise
     except Exception as error:  # the user's code can raise anything
         raise SourceError(
-            f"{record.name}: {module_name}:{name} failed: {type(error).__name__}: {error}"
+            f"{contract.name}: {module_name}:{name} failed: {type(error).__name__}: {error}"
         ) from error
     finally:
         sys.path.remove(str(project.home))

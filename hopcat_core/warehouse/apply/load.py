@@ -10,7 +10,7 @@ from hopcat_core.base.errors import LoadError
 from hopcat_core.base.sql import literal, quote_all
 from hopcat_core.base.text import counted
 from hopcat_core.base.types import TIMESTAMP
-from hopcat_core.catalog import Record
+from hopcat_core.catalog import Contract
 from hopcat_core.models import Query
 from hopcat_core.models.kinds.fact import Fact
 from hopcat_core.models.kinds.reference import Reference
@@ -164,7 +164,7 @@ class Load(Review[T]):
                 f"{latest}. {advice}"
             )
 
-    def refuse_empty(self, record: Record, what: str) -> None:
+    def refuse_empty(self, record: Contract, what: str) -> None:
         """`what` is the source, or its file."""
         if self.is_confirmed(record):
             return

@@ -9,7 +9,7 @@ from hopcat_core.base.errors import HopcatError
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.sql import quote
 from hopcat_core.base.types import DataType
-from hopcat_core.catalog import Record
+from hopcat_core.catalog import Contract
 from hopcat_core.models import Query, Table
 from hopcat_core.models.kinds.sql import SqlTable
 from hopcat_core.project.sessions import Result
@@ -45,7 +45,7 @@ class _Transcript(Engine):
 
 
 class _UnreadStage(Stage):
-    def _read(self, record: Record, columns: Sequence[Column]) -> Rows:
+    def _read(self, record: Contract, columns: Sequence[Column]) -> Rows:
         return Rows(tuple(columns), iter(()))
 
 

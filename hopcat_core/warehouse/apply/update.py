@@ -91,7 +91,7 @@ class Update:
             table.id: doubt.holds("This table reads it.")
             for table in tables
             for source in models.read_by(table, self.options.source_group)
-            if (doubt := doubts.get(models.contracts.record(source).key))
+            if (doubt := doubts.get(models.contracts[source].key))
         }
         held = spread(models, direct, first.holds(WHOLE_WAVE) if hold == "wave" else None)
         return {

@@ -8,8 +8,7 @@ from hopcat_core.base import types
 from hopcat_core.base.layout import by_name
 from hopcat_core.base.sql import literal
 from hopcat_core.base.types import DataType
-from hopcat_core.catalog import Record, layout_of
-from hopcat_core.catalog.hop_types import HOP_TYPES, hop_size
+from hopcat_core.catalog import Contract
 from hopcat_core.models.vault import KeyFields, Recipe
 from hopcat_core.sources import DELIVERY
 from hopcat_core.warehouse.engines import Engine
@@ -22,7 +21,7 @@ HubKey = tuple[Recipe, KeyFields]
 
 @dataclass(frozen=True)
 class Feed:
-    record: Record
+    record: Contract
     table: str
     values: dict[str, Value]
     count: int = 0
@@ -59,19 +58,17 @@ class Feed:
 
     def part(self, name: str) -> Part:
         value = self.value(name)
-        declared = by_name(name, ((each.name, each) for each in self.record.fields))
-        assert declared is not None
-        hop_type = HOP_TYPES[declared.hop_type] if declared.hop_type in (1, 3, 4, 5, 6, 9) else ""
-        return Part(value, hop_type, hop_size(declared.length) or 0)
+        declared = self.record.hop_spelling(name)
+        spelled = declared.type in ("Number", "Date", "Boolean", "Integer", "BigNumber", "Timestamp")
+        return Part(value, declared.type if spelled else "", declared.length or 0)
 
     def padded(self) -> "Feed":
         """With PostgreSQL's char(n) values padded to their length, as Hop reads, hashes and stores them."""
         values = dict(self.values)
-        for each in self.record.fields:
-            fixed = (each.source_data_type or "").startswith(("bpchar", "character("))
-            if fixed and (value := values.get(each.name)) and (length := hop_size(each.length)):
+        for name in self.record.layout.names:
+            if (value := values.get(name)) and (length := self.record.hop_spelling(name).padded_to):
                 spaces = f"substr({literal(' ' * length)}, length({value.sql}) + 1)"
-                values[each.name] = value._replace(sql=f"({value.sql} || {spaces})")
+                values[name] = value._replace(sql=f"({value.sql} || {spaces})")
         return replace(self, values=values)
 
     def hash(self, engine: Engine, recipe: Recipe, key: KeyFields) -> str:
@@ -88,7 +85,7 @@ class Feed:
     @cached_property
     def _compound_references(self) -> list[set[str]]:
         """The fields of each foreign key that has several, in lower case."""
-        references = (key.columns for key in layout_of(self.record).foreign_keys if len(key.columns) > 1)
+        references = (key.columns for key in self.record.layout.foreign_keys if len(key.columns) > 1)
         return [{name.casefold() for name in columns} for columns in references]
 
     def stored_key(self, engine: Engine, recipe: Recipe, key: KeyFields) -> list[Value]:
@@ -129,10 +126,9 @@ class Feed:
 
     @property
     def record_source(self) -> Value:
-        source = self.record.source
-        if source.source_indicator_field:
-            return self.value(source.source_indicator_field)
-        name = source.source_indicator or self.record.name
+        if self.record.indicator_field:
+            return self.value(self.record.indicator_field)
+        name = self.record.indicator or self.record.name
         return Value(
             literal(name), DataType("text", len(name)), f"The source indicator of {self.record.name}"
         )

@@ -12,13 +12,12 @@ from hopcat_core.base import types
 from hopcat_core.base.errors import BadValue, HopcatError, ProjectError
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.sql import quote
-from hopcat_core.catalog import Record, layout_of
+from hopcat_core.catalog import Contract, InIceberg
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.models.layout import Layouts
 from hopcat_core.models.vault import VaultTable
 from hopcat_core.project.connections import parse_url
 from hopcat_core.sources import DELIVERY, Rows
-from hopcat_core.sources.files import file_mode
 from hopcat_core.warehouse.deliveries.content import ContentGate
 from hopcat_core.warehouse.deliveries.feed import Feed, HubKey
 from hopcat_core.warehouse.deliveries.seen import Seen, Staged, identity_of
@@ -31,7 +30,7 @@ from hopcat_core.warehouse.sql.values import Value, is_text
 
 @dataclass
 class _Wanted:
-    record: Record
+    record: Contract
     readers: dict[Table, set[str]] = field(default_factory=dict)
     """Each with the fields that it reads."""
     hashes: dict[Table, list[HubKey]] = field(default_factory=dict)
@@ -57,22 +56,22 @@ class Stage:
 
     def columns_read(self, table: Table, source: str) -> list[Column]:
         """SQL may read any field that is still there. Other tables read those that they name."""
-        layout = self.models.contracts.layout(source)
+        layout = self.models.contracts[source].layout
         if isinstance(table, VaultTable):
             return list(filter(None, map(layout.column, self.layouts.source_fields(table).get(source, ()))))
         columns = list(layout.columns)
         if all(query.is_whole_contract for query in table.queries):
             named = [layout.column(name) for name in table.query_fields]
             columns = [column for column in columns if column in named] if named and all(named) else columns
-        there = self.live.get(self.models.contracts.record(source).key)
+        there = self.live.get(self.models.contracts[source].key)
         return [column for column in columns if not there or there.column(column.physical)]
 
     def _outline(self, table: Table, source: str) -> Feed:
         """What a table will get of a source, without its rows."""
-        record, columns = self.models.contracts.record(source), self.columns_read(table, source)
+        record, columns = self.models.contracts[source], self.columns_read(table, source)
         if table.queries and (in_place := self._in_place(record, columns)):
             return in_place
-        if file_mode(record) == "each":
+        if record.files.mode == "each":
             columns.append(Column(DELIVERY, types.TEXT))
         _, values = _as_staged(self.engine, columns, record.name)
         return Feed(record, "", dict(zip((column.name for column in columns), values, strict=True)))
@@ -84,7 +83,7 @@ class Stage:
         wanted: dict[str, _Wanted] = {}
         for table in tables if options.load else ():
             for name in self.models.read_by(table, options.source_group):
-                record = self.models.contracts.record(name)
+                record = self.models.contracts[name]
                 source = wanted.setdefault(record.key, _Wanted(record))
                 source.readers.setdefault(table, set()).update(c.name for c in self.columns_read(table, name))
                 if isinstance(table, VaultTable):
@@ -109,7 +108,7 @@ class Stage:
 
     def feed(self, table: Table, source: str) -> Feed | None:
         """None for a source that this wave leaves out."""
-        found = self._feeds.get((table.id, self.models.contracts.record(source).key))
+        found = self._feeds.get((table.id, self.models.contracts[source].key))
         if isinstance(found, HopcatError):
             raise found
         return found
@@ -129,7 +128,7 @@ class Stage:
 
     def _stage(self, wanted: _Wanted, definition: Callable[[Table], str]) -> None:
         engine, record = self.engine, self._with_indicator(wanted.record)
-        layout, readers = layout_of(record), list(wanted.readers)
+        layout, readers = record.layout, list(wanted.readers)
         fields = {name for names in wanted.readers.values() for name in names}
         identity = identity_of(readers, layout, fields)
         columns = [column for column in layout.columns if column.name in fields]
@@ -167,17 +166,17 @@ class Stage:
         if copy.worthwhile:
             self._seen.append(copy)
 
-    def _feed_of(self, table: Table, record: Record) -> Feed:
+    def _feed_of(self, table: Table, record: Contract) -> Feed:
         feed = self._feeds[table.id, record.key]
         assert isinstance(feed, Feed)
         return feed
 
-    def _with_indicator(self, record: Record) -> Record:
+    def _with_indicator(self, record: Contract) -> Contract:
         """Hop keeps a variable in the source indicator until the load."""
-        indicator = self.models.project.variables.shown(record.source.source_indicator or "", record.name)
-        if indicator == (record.source.source_indicator or ""):
+        indicator = self.models.project.variables.shown(record.indicator, record.name)
+        if indicator == record.indicator:
             return record
-        return structs.replace(record, dv_source=structs.replace(record.source, source_indicator=indicator))
+        return structs.replace(record, indicator=indicator)
 
     def _is_unique(self, feed: Feed, fields: frozenset[str]) -> bool:
         values = [feed.value(name).sql for name in sorted(fields)]
@@ -186,22 +185,22 @@ class Stage:
             f"SELECT 1 FROM {feed.relation} GROUP BY {', '.join(values)} HAVING count(*) > 1 OR {nulls}"
         )
 
-    def _visible(self, record: Record) -> tuple[str, Layout] | None:
-        project, table, lake = self.models.project, record.physical_table, record.physical_iceberg_table
+    def _visible(self, record: Contract) -> tuple[str, Layout] | None:
+        project, table, lake = self.models.project, record.table, record.location
 
         def expanded(*texts: str | None) -> list[str]:
             return [project.variables.expand(each or "").strip() for each in texts]
 
-        if record.source.source_type == "DATABASE" and table and table.database_meta_name:
-            connection = project.connection(table.database_meta_name)
-            return self.engine.source_table(connection, *expanded(table.schema_name, table.table_name))
-        if record.source.source_type == "ICEBERG" and lake and lake.catalog_uri:
+        if table.connection:
+            connection = project.connection(table.connection)
+            return self.engine.source_table(connection, *expanded(table.schema, table.table))
+        if isinstance(lake, InIceberg) and lake.catalog_uri:
             catalog = parse_url("Iceberg catalog", lake.catalog_uri, project.variables, project.home)
-            place = expanded(lake.namespace, lake.table_name, lake.snapshot_id, lake.branch)
+            place = expanded(lake.namespace, lake.table, lake.snapshot_id, lake.branch)
             return self.engine.iceberg_table(catalog, *place)
         return None
 
-    def _in_place(self, record: Record, columns: Sequence[Column]) -> Feed | None:
+    def _in_place(self, record: Contract, columns: Sequence[Column]) -> Feed | None:
         """None unless the engine sees the table, with each column of its contract's kind."""
         engine = self.engine
         if (found := self._visible(record)) is None:
@@ -224,10 +223,10 @@ class Stage:
         unique = frozenset(names.get(name, "") for name in layout.primary_key)
         return Feed(record, relation, values, unique=frozenset() if "" in unique else unique)
 
-    def _read(self, record: Record, columns: Sequence[Column]) -> Rows:
+    def _read(self, record: Contract, columns: Sequence[Column]) -> Rows:
         return sources.read(self.session, record, [column.name for column in columns])
 
-    def _extracted(self, record: Record, columns: Sequence[Column]) -> Feed:
+    def _extracted(self, record: Contract, columns: Sequence[Column]) -> Feed:
         rows = self._read(record, columns)
         if rows.deliveries and rows.columns[-1].name != DELIVERY:
             rows = replace(rows, columns=(*rows.columns, Column(DELIVERY, types.TEXT)))
@@ -256,5 +255,5 @@ def _as_staged(
     return staged, values
 
 
-def _label(record: Record, column: Column) -> str:
+def _label(record: Contract, column: Column) -> str:
     return f"{record.name}.{column.name}"

@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from hopcat_core.base.sql import literal
-from hopcat_core.catalog import Record, layout_of
+from hopcat_core.catalog import Contract
 from hopcat_core.models.kinds.satellite import Satellite
 from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.apply.working import Working
@@ -13,9 +13,9 @@ from hopcat_core.warehouse.sql.clauses import numbered, over
 from hopcat_core.warehouse.sql.values import Value, for_sql
 
 
-def order_spans_loads(satellite: Satellite, record: Record) -> bool:
+def order_spans_loads(satellite: Satellite, record: Contract) -> bool:
     """Not for a snapshot with one row for a key: that is the current state, whatever its date."""
-    key = {name.casefold() for name in layout_of(record).primary_key}
+    key = {name.casefold() for name in record.layout.primary_key}
     one_row_each = bool(key) and key <= {name.casefold() for name in satellite.grain_fields}
     if not satellite.order_by or (record.is_snapshot and one_row_each):
         return False
@@ -24,9 +24,9 @@ def order_spans_loads(satellite: Satellite, record: Record) -> bool:
     return not satellite.order_restarts
 
 
-def order_is_dated(satellite: Satellite, record: Record) -> bool:
+def order_is_dated(satellite: Satellite, record: Contract) -> bool:
     """A date never starts anew, as a number may."""
-    column = layout_of(record).column(satellite.order_by[0])
+    column = record.layout.column(satellite.order_by[0])
     return column is not None and column.type.kind in ("date", "timestamp")
 
 

@@ -33,7 +33,7 @@ def load(load: Load[Reference]) -> None:
             load.refuse_empty(feed.record, feed.record.name)
         selects.append(select)
         outranks_others = place < len(table.feeds) - 1 and not (replacing or feed.record.is_snapshot)
-        if outranks_others and not feed.record.source.source_indicator_field:
+        if outranks_others and not feed.record.indicator_field:
             selects.append(_given_before(load, columns, feed, place))
 
     without_repeats = one_per([*columns, "place", "age"], ["rs"], union(selects))

@@ -9,7 +9,6 @@ Where a delivery can hold several rows for one key, `sequences.py` and `events.p
 
 from hopcat_core.base.errors import LoadError
 from hopcat_core.base.sql import literal
-from hopcat_core.catalog import layout_of
 from hopcat_core.models.kinds.satellite import Satellite
 from hopcat_core.models.vault import key_fields
 from hopcat_core.warehouse.apply.load import Load
@@ -24,8 +23,8 @@ from hopcat_core.warehouse.sql.values import as_text
 def check(review: Review[Satellite]) -> None:
     """Once a source's key has gained a column, the old key would merge rows that are different things."""
     table, state = review.table, review.state
-    record = review.models.contracts.record(table.feed.source)
-    key = layout_of(record).primary_key
+    record = review.models.contracts[table.feed.source]
+    key = record.layout.primary_key
     theirs, own = ({name.casefold() for name in names} for names in (key, table.grain_fields))
     if state.had_source_key and theirs > own and not table.order_by:
         raise LoadError(

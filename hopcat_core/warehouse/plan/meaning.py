@@ -17,7 +17,6 @@ from hopcat_core.models.kinds.link import Link
 from hopcat_core.models.layout import TargetColumn
 from hopcat_core.models.table import LAYERS, BuildOf
 from hopcat_core.models.vault import VaultTable
-from hopcat_core.sources.files import file_mode
 from hopcat_core.warehouse.journal.state import State
 
 START_ANEW = "Restore the model, or start anew: drop the table, or give it a new name."
@@ -45,7 +44,7 @@ def settings_of(models: ModelSet, table: Table, build_of: BuildOf) -> dict[str, 
     """What the table's rows depend on."""
     settings = dict(table.meaning(models, build_of))
     if isinstance(table, VaultTable) and table.takes_files_one_by_one:
-        by_file = file_mode(models.contracts.record(table.sources[0])) == "each"
+        by_file = models.contracts[table.sources[0]].files.mode == "each"
         settings["files"] = "each by itself" if by_file else "as one"
     return settings
 

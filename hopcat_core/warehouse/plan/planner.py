@@ -84,7 +84,7 @@ class Planner:
     def _definition(self, table: Table) -> str:
         """Changes whenever the same source rows could give the table other rows."""
         contracts = self.models.contracts
-        promised = [(contracts.record(n).source.source_indicator, contracts.layout(n)) for n in table.sources]
+        promised = [(contracts[n].indicator or None, contracts[n].layout) for n in table.sources]
         return signature(table, self.layouts.of(table), promised, self.options.ghost_rows)
 
     def add(self, table: Table) -> None:

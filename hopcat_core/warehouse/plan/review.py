@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 from hopcat_core.base.errors import LoadError, unknown
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.sql import quote
-from hopcat_core.catalog import Record
+from hopcat_core.catalog import Contract
 from hopcat_core.models import ModelSet, Query, Table
 from hopcat_core.models.layout import TargetColumn
 from hopcat_core.models.queries import is_derived
@@ -58,7 +58,7 @@ class Review(Generic[T]):
     def is_adopted(self) -> bool:
         return self.table.id in adopted_tables(self.models, self.options)
 
-    def is_confirmed(self, record: Record) -> bool:
+    def is_confirmed(self, record: Contract) -> bool:
         return record.key in confirmed_sources(self.models, self.options)
 
     def stored(self, name: str) -> Column:

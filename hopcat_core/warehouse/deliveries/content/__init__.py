@@ -8,7 +8,6 @@ their keys. For the others, `by_count.py` compares it with the delivery before.
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
-from hopcat_core.catalog import content_limits
 from hopcat_core.holds import Held
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.warehouse.deliveries.content import by_count, by_key
@@ -61,7 +60,7 @@ class ContentGate:
         if record.key in self._confirmed:
             return
         worst: dict[str, Loss] = {}
-        for loss in filter(lambda loss: loss.exceeds(content_limits(record)), self._losses(whole, feeds)):
+        for loss in filter(lambda loss: loss.exceeds(record.limits), self._losses(whole, feeds)):
             worst[loss.field] = max(loss, worst.get(loss.field, loss), key=lambda loss: loss.lost)
         if worst:
             command = update_command(self.models, "--confirm", record.name, given=self._options)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 
-from hopcat_core.catalog import content_limits, layout_of
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.models.kinds.reference import Reference
 from hopcat_core.models.queries import contract_fields
@@ -18,7 +17,7 @@ def profiles(
     engine: Engine, models: ModelSet, whole: Feed, feeds: Mapping[Table, Feed]
 ) -> dict[Table, Profile]:
     """For the tables that go by counts. Of several files, the last counts."""
-    few = content_limits(whole.record).min_rows
+    few = whole.record.limits.min_rows
     watched = {
         table: fields
         for table, feed in feeds.items()
@@ -43,7 +42,7 @@ def profiles(
 def _watched(models: ModelSet, table: Table, whole: Feed) -> list[str]:
     """The fields that the table reads, that could be emptied, and that `by_key` does not compare."""
     record = whole.record
-    own = [source for source in table.sources if models.contracts.record(source).key == record.key]
+    own = [source for source in table.sources if models.contracts[source].key == record.key]
     if table.queries:
         names = contract_fields(models, table, own[0])
     elif isinstance(table, Reference):
@@ -52,7 +51,7 @@ def _watched(models: ModelSet, table: Table, whole: Feed) -> list[str]:
     else:
         assert isinstance(table, VaultTable)
         names = [name for source, key in table.hub_keys if source in own for column in key for name in column]
-    columns = filter(None, map(layout_of(record).column, names))
+    columns = filter(None, map(record.layout.column, names))
     return [
         column.name
         for column in columns

@@ -9,7 +9,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from hopcat_core.base import types
 from hopcat_core.base.layout import Layout
 from hopcat_core.base.sql import literal, quote
-from hopcat_core.catalog import content_limits
 from hopcat_core.models import Table
 from hopcat_core.models.kinds.reference import Reference
 from hopcat_core.models.kinds.satellite import Satellite
@@ -26,7 +25,7 @@ from hopcat_core.warehouse.sql.values import Value, as_text, for_sql
 
 def applies(table: Table, feed: Feed) -> bool:
     if isinstance(table, Satellite):
-        return feed.count >= content_limits(feed.record).min_rows
+        return feed.count >= feed.record.limits.min_rows
     return isinstance(table, Status) or (isinstance(table, Reference) and len(table.feeds) == 1)
 
 
@@ -41,7 +40,7 @@ def losses(engine: Engine, table: Table, state: State, feed: Feed, whole: Feed) 
     if feed.record.is_snapshot and (isinstance(table, Status) or table.mirrors):
         yield from comparison.deleted(feed)
     if not isinstance(table, Status) and (fields := comparison.often_empty(feed)):
-        limits = content_limits(feed.record)
+        limits = feed.record.limits
         at_most = comparison.emptied(feed, fields, only_empty=not files)  # far fewer rows, as a rule
         if any(loss.lost >= limits.min_rows for loss in at_most):
             yield from comparison.emptied(whole, fields, only_empty=False)
@@ -123,7 +122,7 @@ class _Comparison:
     def often_empty(self, feed: Feed) -> dict[str, str]:
         """The stored attributes, with their fields, that enough delivered rows have no value for."""
         fields = {name: field for name, field in self.attributes.items() if self.layout.column(name)}
-        few = content_limits(feed.record).min_rows
+        few = feed.record.limits.min_rows
         if not fields or feed.count < few:
             return {}
         counts = ", ".join(count_where(f"NOT {has_value(feed.value(field))}") for field in fields.values())

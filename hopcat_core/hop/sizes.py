@@ -1,13 +1,12 @@
 """Whether a field that only Hop described can be a given live column.
 
-Hop has several ways to write one size, and none for some differences. `diff` catches those by
+Hop has several ways to write one size, and none for some differences. `harvest.diff` catches those by
 comparing the column with how it was first seen.
 """
 
 from hopcat_core.base.layout import Column
 from hopcat_core.base.types import DataType, parse_type
-from hopcat_core.catalog.hop_types import HOP_TYPES, hop_size, to_hop
-from hopcat_core.catalog.record import Field
+from hopcat_core.catalog.hop_types import HOP_TYPES, HopSpelling, to_hop
 
 _ANY_TEXT = {"text", "uuid", "json", "other"}
 _TEMPORAL = {"date", "time", "timestamp"}
@@ -15,7 +14,7 @@ _INTEGER_BANDS = (range(1, 6), range(6, 11), range(11, 20))
 _LARGE_TEXT = 65535
 
 
-def same_family(field: Field, described: DataType, live: DataType) -> bool:
+def same_family(field: HopSpelling, described: DataType, live: DataType) -> bool:
     """Whether Hop gives both one type. `described` is the type worked out from the field."""
     kinds = {described.kind, live.kind}
     if kinds == {"decimal", "float"}:  # both are Number, unless the field has the source's name for it
@@ -28,9 +27,9 @@ def same_family(field: Field, described: DataType, live: DataType) -> bool:
     return len(kinds) == 1 or kinds <= _ANY_TEXT or kinds <= _TEMPORAL
 
 
-def same_size(field: Field, described: DataType, live: Column) -> bool:
+def same_size(field: HopSpelling, described: DataType, live: Column) -> bool:
     """Whether Hop could have written this field for that database column of the same family."""
-    length, scale, type_ = hop_size(field.length), hop_size(field.precision) or 0, live.type
+    length, scale, type_ = field.length, field.precision or 0, live.type
     if type_.kind in _TEMPORAL:
         named = _native(field)
         spellings = {(each.kind, each.zoned) for each in (type_, parse_type(live.native))}
@@ -38,7 +37,7 @@ def same_size(field: Field, described: DataType, live: Column) -> bool:
     if type_.kind == "text" and described.kind == "text":
         large = length is None or length >= _LARGE_TEXT
         if type_.size is None or type_.size >= _LARGE_TEXT:
-            return large or length == 255 or "text" in (field.source_data_type or "").lower()
+            return large or length == 255 or "text" in field.native.lower()
         return length in (type_.size, 3 * type_.size, 4 * type_.size, 255)
     if not length:
         return True
@@ -59,7 +58,7 @@ def same_size(field: Field, described: DataType, live: Column) -> bool:
     return True
 
 
-def _native(field: Field) -> DataType:
+def _native(field: HopSpelling) -> DataType:
     """The type that the field names, where that is the source's name and not Hop's own."""
-    name = field.source_data_type or ""
+    name = field.native
     return parse_type("" if name in HOP_TYPES else name)

@@ -10,6 +10,7 @@ from typing import ClassVar, Literal, NamedTuple
 from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.base.layout import by_name
 from hopcat_core.catalog.record import Field
+from hopcat_core.models.generate_keys import Relationship
 
 JoinKind = Literal["LEFT", "INNER", "RIGHT", "FULL"]
 
@@ -101,15 +102,6 @@ class PipelineFeed(Feed):
     pipeline: str
     transform: str
     run_configuration: str
-
-
-@dataclass(frozen=True)
-class Relationship:
-    name: str
-    child: str
-    parent: str
-    child_columns: tuple[str, ...]
-    parent_columns: tuple[str, ...]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

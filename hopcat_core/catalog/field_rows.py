@@ -12,7 +12,7 @@ from hopcat_core.base.types import parse_type
 from hopcat_core.catalog.fields import Exact
 from hopcat_core.catalog.hop_types import HOP_TYPES, hop_size, hop_type_id, to_hop
 from hopcat_core.catalog.record import CsvOptions, Field, InputOptions
-from hopcat_core.definitions.definition import whole_number
+from hopcat_core.catalog.settings import whole_number
 
 T = TypeVar("T")
 _TEXTS = {

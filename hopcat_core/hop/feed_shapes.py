@@ -10,10 +10,11 @@ from hopcat_core.base import types
 from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.base.layout import Column, Layout, by_name
 from hopcat_core.base.names import Names
-from hopcat_core.catalog import Catalog, Record, layout_of, with_layout
-from hopcat_core.catalog.record import DvSource, Field
+from hopcat_core.catalog import Catalog, Contract
+from hopcat_core.catalog.fields import layout_of, with_layout
+from hopcat_core.catalog.record import DvSource, Field, Record
+from hopcat_core.hop.source_model import Feed, JsonFeed, Origin, QueryFeed, SourceModel, TableFeed
 from hopcat_core.models import sqltext
-from hopcat_core.models.source_model import Feed, JsonFeed, Origin, QueryFeed, SourceModel, TableFeed
 
 MAX_DEPTH = 20
 
@@ -42,6 +43,16 @@ def as_columns(fields: Iterable[Field]) -> tuple[Column, ...]:
 
 def as_field(column: Column) -> Field:
     return with_layout(Record(namespace="", name="", dv_source=DvSource()), Layout((column,))).fields[0]
+
+
+def mapped_column(feed: Feed, column: Column) -> Column:
+    """The column, with the type that the feed's type mappings give it."""
+    before, after = as_columns((field := as_field(column), feed.mapped(field)))
+    return (
+        column
+        if before.type == after.type
+        else replace(column, type=after.type, native=after.native, exact=False)
+    )
 
 
 class Shapes:
@@ -86,20 +97,21 @@ class Shapes:
         declared, place = Layout(self.columns(table)), (table.connection.casefold(), table.table.casefold())
         return {
             c.name: c.physical
-            for schema, record in self._with_renames.get(place, ())
+            for schema, contract in self._with_renames.get(place, ())
             if not (schema and table.schema) or schema.casefold() == table.schema.casefold()
-            for c in layout_of(record).columns
+            for c in contract.layout.columns
             if declared.column(c.name) and not declared.column(c.physical)
         }
 
     @cached_property
-    def _with_renames(self) -> dict[tuple[str, str], list[tuple[str | None, Record]]]:
+    def _with_renames(self) -> dict[tuple[str, str], list[tuple[str, Contract]]]:
         """By connection and table, since a group may have its own name for a table's contract."""
-        found: dict[tuple[str, str], list[tuple[str | None, Record]]] = {}
-        for record in self._catalog.sources() if self._catalog else ():
-            if (at := record.physical_table) and any(field.source_stream_name for field in record.fields):
-                place = (at.database_meta_name or "").casefold(), (at.table_name or "").casefold()
-                found.setdefault(place, []).append((at.schema_name, record))
+        found: dict[tuple[str, str], list[tuple[str, Contract]]] = {}
+        for contract in self._catalog.sources() if self._catalog else ():
+            at = contract.table
+            if at.table and any(column.source_name for column in contract.layout.columns):
+                place = at.connection.casefold(), at.table.casefold()
+                found.setdefault(place, []).append((at.schema, contract))
         return found
 
     def _shape(self, feed: Feed) -> Shape:

@@ -1,4 +1,4 @@
-"""All that a record says besides its fields, as flat text: the shape of an option list or of a row."""
+"""All that a contract says besides its fields, as flat text: the shape of an option list or of a row."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -10,9 +10,10 @@ from msgspec.structs import replace
 
 from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.base.names import choice, flag
-from hopcat_core.catalog import Record
+from hopcat_core.catalog.contract import SOURCE, Contract
 from hopcat_core.catalog.fields import with_json_property
 from hopcat_core.catalog.limits import LIMITS, stored_limit
+from hopcat_core.catalog.locations import FILE_MODES, FOLDER_MASKS, S3
 from hopcat_core.catalog.record import (
     CsvFormat,
     DvSource,
@@ -20,25 +21,22 @@ from hopcat_core.catalog.record import (
     Origin,
     PhysicalFile,
     PhysicalTable,
-    Property,
-    now_ms,
+    Record,
+    with_properties,
 )
-from hopcat_core.catalog.row_filter import FILTERED_ROWS, checked_filter_id
+from hopcat_core.catalog.row_filter import checked_filter_id
+from hopcat_core.catalog.stored import contract_of, record_of
+from hopcat_core.catalog.stored_locations import EARLIER, kind_of, with_kind
 from hopcat_core.project import Project
 from hopcat_core.project.variables import REFERENCE
-from hopcat_core.sources.csv import NULLS
-from hopcat_core.sources.earlier import EARLIER
-from hopcat_core.sources.files import FILE_MODES, FILES, S3, as_glob
 
-SOURCE = "DV_SOURCE"
 RECORD_TYPES = (
     SOURCE, "DV_HUB", "DV_LINK", "DV_SATELLITE", "DV_REFERENCE", "BV_TABLE", "DIM_TABLE", "FACT_TABLE",
     "PHYSICAL_TABLE", "VIEW", "DV_MODEL", "BV_MODEL", "DM_MODEL", "UNKNOWN",
 )  # fmt: skip
-SOURCE_TYPES = ("DATABASE", "CSV", "PARQUET", "ICEBERG")
+SOURCE_TYPES = ("DATABASE", *FOLDER_MASKS, "ICEBERG")
 DELIVERY_TYPES = ("CHANGES_ONLY", "FULL_SNAPSHOT")
 URL_PASSWORD = re.compile(r"(?:://[^/:@\s]*:|[?&;]password=)(?!\$\{)(?:[^\s/]+@|(?<==)[^\s&]+)")
-_FOLDER_MASKS = {"CSV": r"(?i).*\.(csv|tsv)", "PARQUET": r"(?i).*\.parquet"}
 
 
 class Definition(msgspec.Struct, frozen=True, kw_only=True):
@@ -90,7 +88,7 @@ class Definition(msgspec.Struct, frozen=True, kw_only=True):
         return cls(**settings)
 
 
-_SOURCE_SETTINGS = ("source_type", "source_indicator", "source_indicator_field", "group", "delivery_type")
+_SOURCE_SETTINGS = ("source_indicator", "source_indicator_field", "group", "delivery_type")
 # For each part of a record: its type, and the attribute that each setting fills.
 _PARTS: dict[str, tuple[type, dict[str, str]]] = {
     "physical_table": (
@@ -123,7 +121,8 @@ _FORMAT = {
     "escape": "escape_character",
     "encoding": "encoding",
 }
-_PROPERTIES = {"files": FILES, "nulls": NULLS, "filtered_rows": FILTERED_ROWS, **LIMITS}
+_PROPERTIES = ("files", "nulls", "filtered_rows", *LIMITS)
+"""The settings that are stored as the custom property `hopcat.<setting>`."""
 _EXPANDED = (
     "namespace", "name", "description", "record_type", "source_type", "delivery_type", "group",
     "source_indicator",
@@ -154,12 +153,9 @@ def new_record(namespace: str, definition: Definition) -> Record:
     return replace(record, origin=origin, dv_source=source, tags=["DV Source", source.delivery_type])
 
 
-def stamped(record: Record, before: Record | None) -> Record:
-    """With the time of this change, if it is one."""
-    if record == before:
-        return record
-    now, origin = now_ms(), record.origin or Origin()
-    return replace(record, origin=replace(origin, created_at=origin.created_at or now, updated_at=now))
+def new_contract(namespace: str, definition: Definition) -> Contract:
+    """With the name and record type of the definition, and none of its other settings."""
+    return contract_of(new_record(namespace, definition))
 
 
 def expanded(project: Project, definition: Definition) -> Definition:
@@ -168,35 +164,40 @@ def expanded(project: Project, definition: Definition) -> Definition:
     return replace(definition, **texts)
 
 
-def configured(project: Project, record: Record, definition: Definition) -> Record:
-    """The record with the settings that are given."""
-    given, now = _checked(project, record, definition), settings_of(record)
+def configured(project: Project, contract: Contract, definition: Definition) -> Contract:
+    """The contract with the settings that are given."""
+    return contract_of(configured_record(project, record_of(contract), definition))
+
+
+def configured_record(project: Project, record: Record, definition: Definition) -> Record:
+    given, now = _checked(project, record, definition), _settings_of(record)
     displaced = [key for pair in _RIVALS if pair & given.keys() for key in pair]
     if definition.path and any(given[key] != now.get(key, "") for key in ("folder", "include_mask")):
         displaced.append("exclude_mask")
         record = with_json_property(record, EARLIER, None)
-    return _with_settings(without_settings(record, displaced), given, moved=bool(definition.path))
+    return _with_settings(_without(record, displaced), given, moved=bool(definition.path))
 
 
-def without_settings(record: Record, keys: Sequence[str]) -> Record:
-    now = settings_of(record) if keys else {}
+def without_settings(contract: Contract, keys: Sequence[str]) -> Contract:
+    return contract_of(_without(record_of(contract), keys)) if keys else contract
+
+
+def _without(record: Record, keys: Sequence[str]) -> Record:
+    now = _settings_of(record) if keys else {}
     keys = [choice("optional setting", key, _OPTIONAL) for key in keys]
     return _with_settings(record, {key: None for key in keys if key in now})
 
 
 def _with_settings(record: Record, given: Mapping[str, Any], *, moved: bool = False) -> Record:
-    delivery, properties = record.source.delivery_type, dict(record.custom_properties)
-    for key, name in _PROPERTIES.items():
-        if given.get(key):
-            properties[name] = Property(value=given[key])
-        elif key in given:
-            del properties[name]
+    delivery = record.source.delivery_type
+    record = with_properties(record, {f"hopcat.{key}": given[key] for key in _PROPERTIES if key in given})
+    if "source_type" in given:
+        record = with_kind(record, given["source_type"])
     record = replace(
         record,
         type=given.get("record_type", record.type),
         description=given.get("description", record.description),
         tags=[given.get("delivery_type", tag) if tag == delivery else tag for tag in record.tags],
-        custom_properties=properties,
     )
     for part, (type_, attributes) in _PARTS.items():
         if values := {attribute: given[key] for key, attribute in attributes.items() if key in given}:
@@ -219,14 +220,14 @@ def _checked(project: Project, record: Record, definition: Definition) -> dict[s
     given = {key: value for key, value in msgspec.structs.asdict(definition).items() if value}
     for key, choices in (
         ("record_type", RECORD_TYPES),
-        ("source_type", (*SOURCE_TYPES, record.source.source_type)),
+        ("source_type", (*SOURCE_TYPES, kind_of(record))),
         ("delivery_type", DELIVERY_TYPES),
         ("files", FILE_MODES),
     ):
         if key in given:
             given[key] = choice(key.replace("_", " "), given[key], choices)
-    for key in LIMITS.keys() & given.keys():
-        given[key] = stored_limit(record, key, given[key])
+    for key in given.keys() & LIMITS:
+        given[key] = stored_limit(record.name, key, given[key])
     if "filtered_rows" in given:
         checked_filter_id(given["filtered_rows"])
     if "include_subfolders" in given:
@@ -241,16 +242,16 @@ def _checked(project: Project, record: Record, definition: Definition) -> dict[s
             raise ProjectError(f"Give the password in {key} as a variable: contracts go into git.")
     if "iceberg_uri" in given:
         given["iceberg_uri"] = given["iceberg_uri"].replace(f":///{project.home}/", ":///")
-    derived = record.source.source_type not in SOURCE_TYPES
-    if derived and given.get("source_type", record.source.source_type) in SOURCE_TYPES:
+    derived = kind_of(record) not in SOURCE_TYPES
+    if derived and given.get("source_type", kind_of(record)) in SOURCE_TYPES:
         raise ProjectError(
-            f"{record.name} is a {record.source.source_type} feed, which its source model (.hsm) defines. "
+            f"{record.name} is a {kind_of(record)} feed, which its source model (.hsm) defines. "
             "Change it there, or use another name."
         )
     if "source_type" not in given and (implied := _implied_type(record, given)):
         given["source_type"] = implied
     if path := given.pop("path", ""):
-        given = _folder_and_mask(project, path, given.get("source_type", record.source.source_type)) | given
+        given = _folder_and_mask(project, path, given.get("source_type", kind_of(record))) | given
     if "connection" in given and not (record.physical_table and record.physical_table.table_name):
         given.setdefault("table", record.name)
     return given
@@ -258,10 +259,10 @@ def _checked(project: Project, record: Record, definition: Definition) -> dict[s
 
 def _implied_type(record: Record, given: dict[str, Any]) -> str:
     """A location of another kind moves the contract there."""
-    kind = record.source.source_type
+    kind = kind_of(record)
     if place := " ".join(given.get(key, "") for key in ("path", "folder", "include_mask")).strip():
         suffix = place.rpartition(".")[2].upper()
-        return suffix if suffix in _FOLDER_MASKS else kind if kind in _FOLDER_MASKS else "CSV"
+        return suffix if suffix in FOLDER_MASKS else kind if kind in FOLDER_MASKS else "CSV"
     if "iceberg_uri" in given:
         return "ICEBERG"
     return "DATABASE" if "connection" in given and record.dv_source and kind in SOURCE_TYPES else ""
@@ -277,15 +278,19 @@ def _folder_and_mask(project: Project, text: str, source_type: str) -> dict[str,
         text = text if REFERENCE.search(text) else project.portable(path.resolve())
         text = text if "/" in text or is_folder else project.portable(path)
     if is_folder:
-        return {"folder": text, "include_mask": _FOLDER_MASKS.get(source_type, "")}
+        return {"folder": text, "include_mask": FOLDER_MASKS.get(source_type, "")}
     folder, _, name = text.rpartition("/")
     pieces = re.split(r"(\$\{[^{}]+\})", name)
     pieces[::2] = [re.escape(piece).replace(r"\*", ".*").replace(r"\?", ".") for piece in pieces[::2]]
     return {"folder": folder or "/", "include_mask": "".join(pieces)}
 
 
-def settings_of(record: Record) -> dict[str, str]:
-    """The settings that `configured` would need to give this record."""
+def settings_of(contract: Contract) -> dict[str, str]:
+    """The settings that `configured` would need to give this contract."""
+    return _settings_of(record_of(contract))
+
+
+def _settings_of(record: Record) -> dict[str, str]:
     found: dict[str, Any] = {
         "namespace": record.namespace, "name": record.name, "description": record.description,
         "record_type": record.type if record.type in RECORD_TYPES else "",
@@ -298,21 +303,7 @@ def settings_of(record: Record) -> dict[str, str]:
         found |= {
             key: names.get(getattr(format_, each), getattr(format_, each)) for key, each in _FORMAT.items()
         }
-    found |= {key: record.custom(name) for key, name in _PROPERTIES.items()}
-    if found.get("source_type") not in SOURCE_TYPES:
-        found.pop("source_type", None)
+    found |= {key: record.custom(f"hopcat.{key}") for key in _PROPERTIES}
+    if record.dv_source and kind_of(record) in SOURCE_TYPES:
+        found["source_type"] = kind_of(record)
     return {key: "true" if value is True else value.strip() for key, value in found.items() if value}
-
-
-def location_of(record: Record) -> str:
-    """Where a source is, for people and for telling two sources apart."""
-    at = settings_of(record)
-    if record.physical_file and record.source.source_type in _FOLDER_MASKS:
-        single = record.source.csv_format and record.source.csv_format.single_filename
-        mask = at.get("include_mask", ".*")
-        text = single or f"{at.get('folder', '')}/{'' if mask in _FOLDER_MASKS.values() else as_glob(mask)}"
-        return text.removeprefix("${PROJECT_HOME}/")
-    if record.source.source_type == "ICEBERG":
-        return f"{at.get('iceberg_namespace')}.{at.get('iceberg_table')} in {at.get('iceberg_uri')}"
-    table = ".".join(at[key] for key in ("schema", "table") if key in at)
-    return f"{table} on {at['connection']}" if "connection" in at else table

@@ -3,19 +3,23 @@
 import re
 import uuid
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from hopcat_core.catalog import Record
+from hopcat_core.catalog import Contract
 from hopcat_core.catalog.hop_types import HOP_TYPES, to_hop
-from hopcat_core.catalog.record import Origin, Property, now_ms
-from hopcat_core.lineage.graph import Edge, Lineage, Node, Ref
+from hopcat_core.catalog.record import Origin, Property, Record, now_ms
+from hopcat_core.catalog.stored import contract_of, record_of
 from hopcat_core.models import Model, ModelSet, Table
 from hopcat_core.models.kinds.link import Link
 from hopcat_core.models.layout import TargetColumn
 from hopcat_core.project import Project
 
+if TYPE_CHECKING:
+    from hopcat_core.lineage.graph import Edge, Lineage, Node
+
+SNAPSHOT = "_snapshot"
 _KINDS = {
     "external": "DV_SOURCE",
     "source": "DV_SOURCE",
@@ -61,7 +65,7 @@ def table_namespace(project: Project, model: Model) -> str:
     return project.namespace(_FOLDERS[model.layer], name)
 
 
-def lineage_records(models: ModelSet, lineage: Lineage, model: Model) -> list[Record]:
+def lineage_records(models: ModelSet, lineage: "Lineage", model: Model) -> list[Contract]:
     """One record for each table of the model, then `_snapshot`. Only timestamps differ between runs."""
     project, layer, now = models.project, model.layer.upper(), now_ms()
     namespace = project.namespace("lineage", model.layer, re.sub(r"[\s/\\]+", "-", model.name.strip()))
@@ -112,10 +116,10 @@ def lineage_records(models: ModelSet, lineage: Lineage, model: Model) -> list[Re
         for each in tables
     ]
     totals = {"lineageTableCount": len(tables), "lineageSnapshotJson": snapshot}
-    return [*records, record("_snapshot", totals, "LINEAGE_SNAPSHOT")]
+    return list(map(contract_of, [*records, record(SNAPSHOT, totals, "LINEAGE_SNAPSHOT")]))
 
 
-def _table(lineage: Lineage, table: Table) -> dict[str, Any]:
+def _table(lineage: "Lineage", table: Table) -> dict[str, Any]:
     sources = [
         {
             "kind": _KINDS[parent.layer],
@@ -136,7 +140,7 @@ def _table(lineage: Lineage, table: Table) -> dict[str, Any]:
     }
 
 
-def _role(table: Table, parent: Node) -> str:
+def _role(table: Table, parent: "Node") -> str:
     if parent.layer == "source":
         return "SAT_FEED" if table.kind == "satellite" else "RECORD_SOURCE"
     if table.queries:
@@ -146,8 +150,8 @@ def _role(table: Table, parent: Node) -> str:
     return "PARENT_LINK" if parent.kind == "link" else "SCD2_INPUT" if table.kind == "scd2" else "OTHER"
 
 
-def _field(lineage: Lineage, table: Table, column: TargetColumn) -> dict[str, Any]:
-    edges = [edge for edge in lineage.inputs(Ref(table.id, column.name)) if edge.how != "key"]
+def _field(lineage: "Lineage", table: Table, column: TargetColumn) -> dict[str, Any]:
+    edges = [edge for edge in lineage.inputs_of(table, column.name) if edge.how != "key"]
     contributions = []
     for edge in edges:
         for origin in (
@@ -170,7 +174,7 @@ def _field(lineage: Lineage, table: Table, column: TargetColumn) -> dict[str, An
     }
 
 
-def _contribution(origin: Node | None, field: str, transform: str, codes: list[str]) -> dict[str, Any]:
+def _contribution(origin: "Node | None", field: str, transform: str, codes: list[str]) -> dict[str, Any]:
     return {
         "sourceKind": _KINDS[origin.layer] if origin else "CONFIG",
         "sourceName": origin and origin.name,
@@ -181,13 +185,13 @@ def _contribution(origin: Node | None, field: str, transform: str, codes: list[s
     }
 
 
-def _transform(edge: Edge) -> str:
+def _transform(edge: "Edge") -> str:
     if edge.how == "copy":
         return "IDENTITY" if edge.source.column.casefold() == edge.target.column.casefold() else "RENAME"
     return "HASH_INPUT" if edge.how == "hash" else "DERIVED"
 
 
-def _code(table: Table, column: TargetColumn, edge: Edge) -> str:
+def _code(table: Table, column: TargetColumn, edge: "Edge") -> str:
     if code := _BY_ROLE.get((table.kind, column.role)):
         return code
     if table.layer != "dv":
@@ -201,7 +205,7 @@ def _code(table: Table, column: TargetColumn, edge: Edge) -> str:
     return codes.get(column.role, "DEFAULT_SAME_AS_SOURCE" if same else "USER_EXPLICIT_MAPPING")
 
 
-def _catalog_key(node: Node) -> str | None:
+def _catalog_key(node: "Node") -> str | None:
     return node.id if node.layer == "source" else None
 
 
@@ -210,3 +214,36 @@ def _reasons(codes: Iterable[str]) -> list[dict[str, Any]]:
         {"code": code, "message": _REASONS[code][1], "confidence": _REASONS[code][0], "evidence": {}}
         for code in codes
     ]
+
+
+class _Input(msgspec.Struct, rename="camel"):
+    source_field_name: str | None = None
+
+
+class _Column(msgspec.Struct, rename="camel"):
+    target_field_name: str
+    contributions: list[_Input] = []
+
+
+Inputs = dict[str, frozenset[str]]
+"""The source fields of each column of a table."""
+Tables = dict[str, tuple[str, Inputs]]
+"""By logical name, each with its physical name."""
+
+
+def traced_tables(records: Iterable[Contract]) -> Tables:
+    """What lineage records say of their tables."""
+    found = {}
+    for record in map(record_of, records):
+        try:
+            columns = msgspec.json.decode(record.custom("fieldsJson") or "", type=list[_Column])
+        except msgspec.DecodeError:  # not the lineage of a table
+            continue
+        inputs = {
+            column.target_field_name.casefold(): frozenset(
+                each.source_field_name.casefold() for each in column.contributions if each.source_field_name
+            )
+            for column in columns
+        }
+        found[record.name] = record.custom("physicalTableName") or record.name, inputs
+    return found
