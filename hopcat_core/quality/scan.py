@@ -1,8 +1,7 @@
 """Measures one subject, with one SELECT for all its rules and one more for each SQL assertion."""
 
-import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -17,6 +16,7 @@ from hopcat_core.catalog import Contract
 from hopcat_core.models import sqltext
 from hopcat_core.ops.quality import Finding
 from hopcat_core.project import Project
+from hopcat_core.project.sessions import SqlSession
 from hopcat_core.quality import checks
 from hopcat_core.quality.rules import Rule
 from hopcat_core.quality.subjects import Subject
@@ -28,15 +28,22 @@ _TRUE = ("true", "t", "yes", "y")
 
 
 @dataclass(frozen=True)
-class _Engine:
+class _Place:
     """A session in which the subject is the table `relation`."""
 
-    dialect: str
-    db: Any
-    query: Callable[[str], list[Any]]
+    session: SqlSession
     explained: Callable[[str], AbstractContextManager[None]]
+    """Turns the session's errors into a `SourceError` about the thing that is named."""
     relation: str
     columns: dict[str, checks.Operand]
+
+    @property
+    def dialect(self) -> str:
+        return self.session.connection.dialect
+
+    def rows(self, sql: str, what: str, seconds: float = 0) -> list[Any]:
+        with self.explained(what), self.session.time_limit(seconds):
+            return self.session.rows(sql)
 
 
 @dataclass
@@ -96,36 +103,36 @@ def _scan(session: sources.Session, result: Scan, pushdown: bool) -> None:
         dialect = database.connection.dialect
         pairs = list(zip(needed, bind(contract.name, needed, live.columns, layout.columns), strict=True))
         operands = {a.name: checks.Operand(dialect, database.quote(b.name), b.type) for a, b in pairs}
-        home = _Engine(dialect, database.db, database.query, database.explained, relation, operands)
+        home = _Place(database.session, database.explained, relation, operands)
         pushdown &= dialect in checks.PUSHDOWN_DIALECTS and all(a.type.kind == b.type.kind for a, b in pairs)
         pushdown &= all(checks.exact_on(dialect, r, operands[c.name].type) for r, c in rules.items() if c)
     if home and pushdown:
-        engine = home
+        place = home
     else:
         result.mode = "FULL_SCAN"
         whole = bool(assertions) and home is None
-        engine = _in_memory(
+        place = _in_memory(
             session, contract, layout.columns if whole else needed or layout.columns[:1], whole
         )
-    _count(engine, rules, result)
+    _count(place, rules, result)
     for rule in assertions:
         try:
-            _assert(session.project, home or replace(engine, relation="subject"), rule, result)
+            _assert(session.project, home or replace(place, relation="subject"), rule, result)
         except SourceError as error:
             result.failed(rule, error)
 
 
-def _count(engine: _Engine, rules: dict[Rule, Column | None], result: Scan) -> None:
+def _count(place: _Place, rules: dict[Rule, Column | None], result: Scan) -> None:
     tests = dict.fromkeys(rules, checks.ROW_COUNT)
     profiled: dict[str, dict[str, str]] = {}
     for rule, column in rules.items():
         if column:
-            tests[rule] = checks.aggregate(rule, engine.columns[column.name])
-            profiled.setdefault(column.name, {}).update(checks.profile(rule, engine.columns[column.name]))
+            tests[rule] = checks.aggregate(rule, place.columns[column.name])
+            profiled.setdefault(column.name, {}).update(checks.profile(rule, place.columns[column.name]))
     measures = (sql for each in profiled.values() for sql in each.values())
     aggregates = list(dict.fromkeys((checks.ROW_COUNT, *tests.values(), *measures)))
-    with engine.explained(result.subject.contract.name), _time_limit(engine, 0):
-        [row] = engine.query(f"SELECT {', '.join(aggregates)} FROM {engine.relation}")
+    query = f"SELECT {', '.join(aggregates)} FROM {place.relation}"
+    [row] = place.rows(query, result.subject.contract.name)
     values = {sql: None if value is None else int(value) for sql, value in zip(aggregates, row, strict=True)}
     result.rows = rows = values[checks.ROW_COUNT] or 0
     result.profile = {name: {k: values[sql] for k, sql in each.items()} for name, each in profiled.items()}
@@ -134,21 +141,21 @@ def _count(engine: _Engine, rules: dict[Rule, Column | None], result: Scan) -> N
             result.add(rule, *broken, values[sql])
 
 
-def _assert(project: Project, engine: _Engine, rule: Rule, result: Scan) -> None:
+def _assert(project: Project, place: _Place, rule: Rule, result: Scan) -> None:
     where = f"the quality rule '{rule.name}'"
     sql, shown = (
-        engine.relation.join(fill(part, where) for part in rule.sql.split("${schemaTable}"))
+        place.relation.join(fill(part, where) for part in rule.sql.split("${schemaTable}"))
         .strip()
         .rstrip("; \t\r\n")
         for fill in (project.variables.expand, project.variables.shown)
     )
-    if sqltext.parse(shown, engine.dialect) is None and ";" in shown:
+    if sqltext.parse(shown, place.dialect) is None and ";" in shown:
         raise ProjectError(f"The SQL of {where} must be one SELECT.")
     counting = rule.expect == "ZERO_ROWS"
-    limit = " LIMIT 2" if not counting and engine.dialect in checks.PUSHDOWN_DIALECTS else ""
+    limit = " LIMIT 2" if not counting and place.dialect in checks.PUSHDOWN_DIALECTS else ""
+    query = f"SELECT {'count(*)' if counting else '*'} FROM (\n{sql}\n) q{limit}"
     try:
-        with engine.explained(f"the result of {where}"), _time_limit(engine, rule.timeout):
-            rows = engine.query(f"SELECT {'count(*)' if counting else '*'} FROM (\n{sql}\n) q{limit}")
+        rows = place.rows(query, f"the result of {where}", rule.timeout)
     except SourceError:
         if shown == sql:
             raise
@@ -177,31 +184,8 @@ def _is_true(text: str) -> bool:
         return text.strip().lower() in _TRUE
 
 
-@contextmanager
-def _time_limit(engine: _Engine, seconds: float) -> Iterator[None]:
-    """Stop the statements of this block after so many seconds; 0 is never."""
-    milliseconds = max(0, round(seconds * 1000))
-    with ExitStack() as stack:
-        if engine.dialect == "postgresql":
-            stack.enter_context(engine.db.transaction(force_rollback=True))  # so that an error ends here
-            engine.query(f"SET LOCAL statement_timeout = {milliseconds}")
-        elif engine.dialect == "mysql":
-            maria = "mariadb" in engine.db.get_server_info().lower()
-            engine.query(
-                f"SET max_statement_time = {seconds}" if maria else f"SET max_execution_time = {milliseconds}"
-            )
-        elif milliseconds and engine.dialect in ("sqlite", "duckdb"):
-            timer = threading.Timer(seconds, engine.db.interrupt)
-            stack.callback(timer.cancel)
-            timer.start()
-        yield
-
-
-def _in_memory(
-    session: sources.Session, contract: Contract, columns: Sequence[Column], keep: bool
-) -> _Engine:
+def _in_memory(session: sources.Session, contract: Contract, columns: Sequence[Column], keep: bool) -> _Place:
     """DuckDB over the subject's rows. They stream through once, unless they are to be kept."""
-    import duckdb
     import pyarrow as pa
 
     from hopcat_core.sources.arrow import schema_of
@@ -220,20 +204,18 @@ def _in_memory(
 
     @contextmanager
     def explained(what: str) -> Iterator[None]:
-        try:
+        with local.explained(lambda _, message, __: SourceError(f"Cannot measure {what}: {message}")):
             yield
-        except duckdb.Error as error:
-            raise SourceError(f"Cannot measure {what}: {str(error).splitlines()[0]}") from None
         if failures:
             raise failures[0]
 
-    db = session.enter_context(scratch_database())
-    db.register("stream", pa.RecordBatchReader.from_batches(schema, batches()).__arrow_c_stream__())
+    local = session.enter_context(scratch_database())
+    local.driver.register("stream", pa.RecordBatchReader.from_batches(schema, batches()).__arrow_c_stream__())
     relation = "stream"
     if keep:
         named = ", ".join(f"c{i} AS {quote(column.name)}" for i, column in enumerate(rows.columns))
         with explained(contract.name):
-            db.execute(f"CREATE TABLE kept AS FROM stream; CREATE VIEW subject AS SELECT {named} FROM kept")
+            local.run(f"CREATE TABLE kept AS FROM stream; CREATE VIEW subject AS SELECT {named} FROM kept")
         relation = "kept"
     operands = {c.name: checks.Operand("duckdb", f"c{i}", c.type) for i, c in enumerate(rows.columns)}
-    return _Engine("duckdb", db, lambda sql: db.execute(sql).fetchall(), explained, relation, operands)
+    return _Place(local, explained, relation, operands)

@@ -3,21 +3,19 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import Any
+
+from hopcat_core.project import Connection
+from hopcat_core.project.sessions import SqlSession, open_session
 
 MEMORY_LIMIT = "1GB"
 
 
 @contextmanager
-def scratch_database() -> Iterator[Any]:
+def scratch_database() -> Iterator[SqlSession]:
     """It spills to a temporary folder, and a user's SQL cannot reach files through it."""
-    import duckdb
-
-    with (
-        tempfile.TemporaryDirectory(prefix="hopcat") as folder,
-        closing(duckdb.connect(config={"temp_directory": folder, "memory_limit": MEMORY_LIMIT})) as db,
-    ):
-        db.execute(
-            "SET TimeZone = 'UTC'; SET enable_progress_bar = false; SET enable_external_access = false"
-        )
-        yield db
+    with tempfile.TemporaryDirectory(prefix="hopcat") as folder:
+        options = ("temp_directory", folder), ("memory_limit", MEMORY_LIMIT)
+        connection = Connection("scratch", "duckdb", database=":memory:", options=options)
+        with closing(open_session(connection, write=True)) as session:
+            session.run("SET enable_external_access = false")
+            yield session

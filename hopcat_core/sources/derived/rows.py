@@ -48,7 +48,7 @@ def feed_rows(
             feed, feed.picks, quote, quote, lambda origin, alias: quote(alias, origin.column)
         )
     used = [*shape.needs, *(origin for output in shape.outputs for origin in output.inputs)]
-    local = session.enter_context(scratch_database())
+    local = session.enter_context(scratch_database()).driver
     for each in shape.feeds:
         own = {o.column.casefold(): o.column for o in used if o.feed.casefold() == each.name.casefold()}
         spelled = {c.name.casefold(): c.name for c in shapes.columns(each)}
