@@ -139,3 +139,21 @@ def test_a_member_whose_key_becomes_text_is_not_doubled(lab):
     assert "(00007) would count as a new key" in lab.failure(2, "t", ddl="convert")
     lab.fill("s", [("7",), ("x",)])
     assert lab.load(2, ddl="convert") == {"t": 1}
+
+
+WITHIN_A_PARENT = {
+    "driving key": "satellites: {t: {parent: h, source: s, driving_key: [id, part]}}",
+    "dependent key": "links: {t: {hubs: h, sources: s, dependent_keys: [id, part]}}",
+}
+
+
+@pytest.mark.parametrize("model", WITHIN_A_PARENT)
+def test_a_key_within_a_parent_that_becomes_text_is_not_doubled(lab, model):
+    lab.table("s", "n integer, id integer, part text", [(1, 7, None), (2, 8, None)])
+    lab.models("hubs: {h: {key: n, sources: s}}\n" + WITHIN_A_PARENT[model])
+    lab.load(1)
+    lab.table("s", "n integer, id text, part text", [(1, "007", None)])
+    assert "(007, NULL) would count as a new key" in lab.failure(2, "t", ddl="convert")
+    assert lab.rows("SELECT count(*) FROM t") == [(2,)]
+    lab.fill("s", [(1, "7", None), (1, "008", None)])  # 8 is a key of another parent
+    assert lab.load(3, ddl="convert")["t"] == 1

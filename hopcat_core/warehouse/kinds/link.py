@@ -7,6 +7,7 @@ from hopcat_core.warehouse.apply.working import Working
 from hopcat_core.warehouse.kinds.collisions import refuse_collisions
 from hopcat_core.warehouse.kinds.new_keys import Arrivals, append_new_keys
 from hopcat_core.warehouse.kinds.parents import link_key
+from hopcat_core.warehouse.kinds.respelled import refuse_respelled_dependents
 from hopcat_core.warehouse.sql import keys
 from hopcat_core.warehouse.sql.clauses import aliased
 
@@ -22,6 +23,7 @@ def load(load: Load[Link]) -> None:
             values = key.put(part.value for part in parent.parts)
             values |= {"hk": parent.hash, "rs": load.put(link.rules.record_source, feed.record_source)}
             load.check(feed.relation)
+            refuse_respelled_dependents(load, each, parent)
             unique = link.orphans == "pass" and feed.is_unique(recipe, key_fields(each))
             arrivals.append(Arrivals(values, parent.rows, feed.count, unique))
             can_collide |= keys.can_collide(recipe, parent.parts)

@@ -15,6 +15,7 @@ from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.apply.working import backfill
 from hopcat_core.warehouse.kinds import events, sequences
 from hopcat_core.warehouse.kinds.payload import Payload, order_spans_loads
+from hopcat_core.warehouse.kinds.respelled import refuse_respelled_driving_key
 from hopcat_core.warehouse.plan.review import Review
 from hopcat_core.warehouse.sql.clauses import aliased, numbered, one_per, over
 from hopcat_core.warehouse.sql.values import as_text
@@ -44,6 +45,7 @@ def load(load: Load[Satellite]) -> None:
     if not payload.deliveries:
         return
     load.check(feed.relation)
+    refuse_respelled_driving_key(load, load.table, payload.parent)
     batch = _batch(payload)
     if order_spans_loads(load.table, feed.record):
         events.load(payload, batch)
