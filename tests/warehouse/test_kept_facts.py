@@ -188,3 +188,37 @@ def test_a_new_salt_is_a_change_of_meaning(lab, monkeypatch):
     monkeypatch.setenv("SALT_SECRET", "second-salt")
     message = lab.failure(2, "f")
     assert "secrets in its SQL" in message and "-salt" not in message
+
+
+def noted(lab, roles, columns):
+    """A fact without a grain. One without roles has no other reason to remember its rows."""
+    dimensions = "dimensions: {dim_c: {source: c, key: customer}}"
+    lab.models(
+        dm=f"{dimensions}\nfacts: {{f: {{source: sales, {roles} degenerate: {columns}, mode: append}}}}"
+    )
+
+
+@pytest.mark.parametrize("roles", ["dimensions: dim_c,", ""])
+def test_a_null_in_an_added_column_is_not_taken_for_an_unfilled_one(lab, roles):
+    lab.table("c", "customer integer", [(1,)])
+    lab.table("sales", "id integer, customer integer, note text")
+    noted(lab, roles, "[id]")
+    deliver(lab, [(1, 1, "old"), (2, 1, "old"), (3, 1, None)])
+    noted(lab, roles, "[id, note]")
+    deliver(lab, [(4, 1, None)], [(3, 1, None), (5, 1, None)], start=2)
+    deliver(lab, [(n, 1, "new") for n in (1, 3, 4, 5)], start=4)
+    beside_a_null = [(n, note) for n in (3, 4, 5) for note in (None, "new")]
+    assert lab.rows("SELECT id, note FROM f") == [(1, "new"), (2, None), *beside_a_null]
+
+
+@pytest.mark.parametrize("roles", ["dimensions: dim_c,", ""])
+def test_rows_that_lack_one_added_column_or_two_are_each_filled(lab, roles):
+    lab.table("c", "customer integer", [(1,)])
+    lab.table("sales", "id integer, customer integer, a text, b text")
+    sales = [(1, 1, "x", "y"), (2, 1, None, "y"), (3, 1, None, None)]
+    for columns, sale, number in zip(["[id]", "[id, a]", "[id, a, b]"], sales, (1, 2, 3), strict=True):
+        noted(lab, roles, columns)
+        deliver(lab, [sale], start=number)
+    deliver(lab, [*sales[:1], (2, 1, "x", "y")], sales, start=4)
+    filled = [(1, "x", "y"), (2, None, "y"), (2, "x", "y"), (3, None, None)]
+    assert lab.rows("SELECT id, a, b FROM f") == filled

@@ -3,12 +3,17 @@
 A row's origin is what the query gave for its roles, such as customer 7 on 2 January. A `Memory` keeps it, so
 the row gets its key when customer 7 arrives later, though the query no longer returns the row. A row that
 came another way has no origin until the query returns it.
+
+Once the model has gained a column, a NULL there is either the query's or was never filled. So the memory also
+keeps each row's `FILLED`: the moment of the newest added column when the query last returned the row.
 """
 
 from collections.abc import Iterable
+from datetime import timedelta
 
 from hopcat_core.base.layout import Column
-from hopcat_core.base.sql import quote, quote_all
+from hopcat_core.base.sql import literal, quote, quote_all
+from hopcat_core.base.types import TIMESTAMP
 from hopcat_core.models.kinds.fact import Fact, Role
 from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.apply.working import Working
@@ -16,6 +21,8 @@ from hopcat_core.warehouse.kinds.fact_rows import FactRows
 from hopcat_core.warehouse.kinds.memory import Memory
 from hopcat_core.warehouse.kinds.roles import is_versioned, members, unknown_key
 from hopcat_core.warehouse.sql.clauses import aliased, layered, over
+
+FILLED = "hopcat_filled"
 
 
 class HeldFacts:
@@ -32,16 +39,35 @@ class HeldFacts:
         """Whether the memory has exactly the table's rows."""
 
     def _memory(self) -> Memory | None:
-        if not (origins := self.rows.origins):
+        load, origins = self.load, self.rows.origins
+        if not (origins or load.gained or (load.state.since and not load.empty)):
             return None
         values = self.rows.origin_values("")
         columns = {quote(column.name): column for column in self.modelled.columns().values()}
         columns |= {own: Column(own, values[name].type) for own, name in origins.items()}
-        return Memory(self.load, columns, origins.values())
+        return Memory(load, columns | {FILLED: Column(FILLED, TIMESTAMP)}, origins.values())
+
+    @property
+    def filled_now(self) -> str:
+        """The `FILLED` of a row that the query returns in this load."""
+        return self.engine.cast(literal(max(self.load.state.since.values(), default=None)), TIMESTAMP)
+
+    def note_unfilled(self, names: Iterable[str]) -> None:
+        """Some rows have no value in these new columns. Each such moment is later than the one before."""
+        since = self.load.state.since
+        moment = max([self.load.load_date, *(earlier + timedelta.resolution for earlier in since.values())])
+        since |= dict.fromkeys(names, moment)
+
+    def is_unfilled(self, name: str, alias: str) -> str:
+        """The condition that a row of `now` was never given a value in a column. Empty if every row was."""
+        if not (added := self.load.state.since.get(self.load.stored(name).name)):
+            return ""
+        came_before = f"coalesce({alias}.{FILLED} < {literal(added)}, TRUE)"
+        return f"({self.load.column(name, alias)} IS NULL AND {came_before})"
 
     def now(self) -> str:
-        """The table's columns with today's keys, the origins, `hopcat_known` where a row has those, a number
-        `hopcat_row`, and the model's columns as stored under the working names of `modelled`."""
+        """The table's columns with today's keys, the origins, `hopcat_known` where a row has those, `FILLED`,
+        a number `hopcat_row`, and the model's columns as stored under the working names of `modelled`."""
         load, joins = self.load, list[str]()
         row = {quote(name): quote("h", name) for name in load.layout.names}
         for role, key in self.rows.keys(self.rows.origin_values("h")).items():
@@ -54,7 +80,7 @@ class HeldFacts:
             found = self.engine.cast(key.value.sql, load.stored(role.column).type)
             row[load.column(role.column)] = f"CASE WHEN {keeps} THEN {stored} ELSE {found} END"
             joins.append(key.join)
-        row |= {own: f"h.{own}" for own in (*self.rows.origins, "hopcat_known")}
+        row |= {own: f"h.{own}" for own in (*self.rows.origins, FILLED, "hopcat_known")}
         row |= {alias: load.column(name, "h") for alias, name in self.modelled.names.items()}
         row["hopcat_row"] = "row_number() OVER ()"
         return self.engine.scratch(
@@ -78,16 +104,16 @@ class HeldFacts:
     def _with_origins(self) -> str:
         load, memory = self.load, self.memory
         if memory is None:
-            return f"(SELECT *, {'FALSE' if load.gained else 'TRUE'} AS hopcat_known FROM {load.name})"
+            return f"(SELECT *, {self.filled_now} AS {FILLED}, TRUE AS hopcat_known FROM {load.name})"
         self.in_step = not load.gained and self._agrees(memory)
         if self.in_step and len(load.layout.columns) == len(load.wanted):
             return f"(SELECT *, TRUE AS hopcat_known FROM {memory.rows} AS m)"
         columns = list(self.filled.stored().values())
         nth = {"hopcat_nth": f"row_number() {over(columns)}"}
         same = [*self._same("t", "m", self.filled.names.values()), "t.hopcat_nth = m.hopcat_nth"]
-        origins = ", ".join(f"m.{own}" for own in self.rows.origins)
-        return f"""(SELECT {quote_all(load.layout.names, "t")}, {origins},
-                m.hopcat_nth IS NOT NULL AS hopcat_known
+        remembered = ", ".join(f"m.{own}" for own in (*self.rows.origins, FILLED))
+        known = "m.hopcat_nth IS NOT NULL" if self.rows.origins else "TRUE"
+        return f"""(SELECT {quote_all(load.layout.names, "t")}, {remembered}, {known} AS hopcat_known
             FROM {layered(load.name, nth)} AS t
             LEFT JOIN {layered(memory.rows, nth)} AS m ON {" AND ".join(same)})"""
 

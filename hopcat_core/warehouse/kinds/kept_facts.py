@@ -11,9 +11,8 @@ its grain or, without a grain, with all its values. A member counts by its natur
 does not make a new fact.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime
 
 from hopcat_core.base.errors import LoadError
 from hopcat_core.base.sql import literal, quote
@@ -22,7 +21,7 @@ from hopcat_core.models.kinds.fact import Fact, Role
 from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.deliveries.feed import Feed
 from hopcat_core.warehouse.kinds.fact_rows import FactRows
-from hopcat_core.warehouse.kinds.held_facts import HeldFacts
+from hopcat_core.warehouse.kinds.held_facts import FILLED, HeldFacts
 from hopcat_core.warehouse.kinds.pairs import Identity, Pairs
 from hopcat_core.warehouse.kinds.roles import (
     add_unknown_day,
@@ -79,19 +78,20 @@ class _KeptFacts:
             load.state.since = {}
             load.append(f"SELECT {load.columns} FROM {arriving}")
             if memory:
-                memory.add(arriving)
+                memory.add(self._remembered(arriving))
             return
         held = self.held.now()
         arriving, _ = self.engine.scratch(f"SELECT *, row_number() OVER () AS hopcat_row FROM {arriving}")
         pairs = Pairs(self.engine, held, arriving)
-        pairs.add(self._by_origin(), "FALSE" if self.news else "hopcat_known")
+        whole = " AND NOT ".join(("hopcat_known", *self._unfilled().values()))
+        pairs.add(self._by_origin(), "FALSE" if self.news else whole)
         if not self.news and self.engine.first(f"SELECT 1 FROM {held} WHERE NOT hopcat_known"):
             self._pair_strangers(pairs)
         if not (self.news or self.grain):
             self._pair_unfilled(pairs)
         self._refuse_unasked(pairs)
         if load.gained and self.engine.first(f"SELECT 1 FROM {pairs.unpaired_old} AS o"):
-            load.state.since |= dict.fromkeys(load.gained, load.load_date)
+            self.held.note_unfilled(load.gained)
         self._write(self._outcome(pairs), pairs.unpaired_new)
 
     def _arriving(self) -> str:
@@ -129,19 +129,32 @@ class _KeptFacts:
         copied = (name for name in self.identifying if name.casefold() not in self.roles)
         return Identity([*(self._stored(n) for n in copied if n not in without), *self.origins.values()])
 
-    def _added_at(self, name: str) -> datetime | None:
-        """When the column was added, if the query did not return every stored row then."""
-        return self.load.state.since.get(self.load.stored(name).name)
+    def _unfilled(self) -> dict[str, str]:
+        """For each added column that tells rows apart: the condition that a row `r` lacks its value."""
+        copied = (name for name in self.identifying if name.casefold() not in self.roles)
+        return {
+            name: test for name in copied if not self.grain and (test := self.held.is_unfilled(name, "r"))
+        }
 
     def _pair_unfilled(self, pairs: Pairs) -> None:
         """A row that the query did not return when a column was added gets its value when it comes again."""
-        copied = (name for name in self.identifying if name.casefold() not in self.roles)
-        added = {name: moment for name in copied if (moment := self._added_at(name))}
-        for first in sorted(set(added.values()), reverse=True):
-            lacking = [name for name, moment in added.items() if moment >= first]
-            unfilled = (f"{self.load.column(name)} IS NULL" for name in lacking)
-            if (identity := self._by_origin(without=lacking)).values:
-                pairs.add(identity, " AND ".join(("hopcat_known", *unfilled)))
+        for lacking, fits in self._patterns(pairs, "hopcat_known", self._unfilled()):
+            identity = self._by_origin(without=lacking)
+            pairs.add(identity if identity.values else self._by_origin(), fits)
+
+    def _patterns(
+        self, pairs: Pairs, among: str, tests: Mapping[str, str]
+    ) -> Iterator[tuple[list[str], str]]:
+        """Sorts the unpaired stored rows that meet `among` by which of the named `tests` they pass. Yields
+        the names of each set of tests, smallest first, and the condition for its rows."""
+        if not tests:
+            return
+        rows = f"{pairs.unpaired_old} AS r WHERE {among}"
+        patterns = self.engine.rows(f"SELECT DISTINCT {', '.join(tests.values())} FROM {rows}")
+        for pattern in sorted(filter(any, patterns), key=lambda pattern: (sum(pattern), tuple(pattern))):
+            passed = dict(zip(tests, pattern, strict=True))
+            fits = (f"{test} = {literal(passed[name])}" for name, test in tests.items())
+            yield [name for name in tests if passed[name]], " AND ".join((among, *fits))
 
     def _pair_strangers(self, pairs: Pairs) -> None:
         """Rows without an origin go by their stored keys: the same, then those of the same member, and last
@@ -153,18 +166,9 @@ class _KeptFacts:
         unknown = {
             role.column: self._is_unknown(role) for role in roles if role.dimension.kind == "dimension"
         }
-        if not unknown:
-            return
-        strangers = f"{pairs.unpaired_old} AS r WHERE NOT hopcat_known"
-        patterns = self.engine.rows(f"SELECT DISTINCT {', '.join(unknown.values())} FROM {strangers}")
-        for pattern in sorted(filter(any, patterns), key=sum):
-            open_ = [name.casefold() for name, is_open in zip(unknown, pattern, strict=True) if is_open]
-            fits = (
-                f"{test} = {literal(is_open)}"
-                for test, is_open in zip(unknown.values(), pattern, strict=True)
-            )
-            rest = [name for name in self.identifying if name.casefold() not in open_]
-            pairs.add(self._by_member(rest), " AND ".join(("NOT hopcat_known", *fits)))
+        for open_, fits in self._patterns(pairs, "NOT hopcat_known", unknown):
+            rest = [name for name in self.identifying if name.casefold() not in map(str.casefold, open_)]
+            pairs.add(self._by_member(rest), fits)
 
     def _is_unknown(self, role: Role) -> str:
         """Whether a row's key leads to no member: it is NULL, the unknown member's, or dangling."""
@@ -206,8 +210,8 @@ class _KeptFacts:
         differs = ["FALSE"]
         for name in self.held.filled.names.values():
             known = "o.hopcat_known" if name.casefold() in self.roles else "TRUE"
-            if self._added_at(name):
-                known += f" AND {self.load.column(name, 'o')} IS NOT NULL"
+            if unfilled := self.held.is_unfilled(name, "o"):
+                known += f" AND NOT {unfilled}"
             values = zip(self._meant(name, "o"), self._meant(name, "n"), strict=True)
             differs += [f"({known} AND {old.sql} IS DISTINCT FROM {new.sql})" for old, new in values]
         shown = ", ".join(as_text(engine, self._stored(name, "n")) for name in self.grain)
@@ -240,8 +244,9 @@ class _KeptFacts:
         changed = [
             f"{row[load.column(name)]} IS DISTINCT FROM o.{alias}" for alias, name in was.names.items()
         ]
-        learned = ["NOT o.hopcat_known", *(f"n.{own} IS DISTINCT FROM o.{own}" for own in self.rows.origins)]
-        row |= {own: f"CASE WHEN {paired} THEN n.{own} ELSE o.{own} END" for own in self.rows.origins}
+        told = {own: f"n.{own}" for own in self.rows.origins} | {FILLED: self.held.filled_now}
+        learned = ["NOT o.hopcat_known", *(f"{new} IS DISTINCT FROM o.{own}" for own, new in told.items())]
+        row |= {own: f"CASE WHEN {paired} THEN {new} ELSE o.{own} END" for own, new in told.items()}
         row |= was.each("o.{}") | {
             "hopcat_known": f"o.hopcat_known OR {paired}",
             "hopcat_changed": " OR ".join(changed),
@@ -276,9 +281,13 @@ class _KeptFacts:
         elif count:
             memory.replace(rows, where)
         if added:
-            memory.add(new)
+            memory.add(self._remembered(new))
         if self.grain and self.roles and added:
             self._refuse_shared_grain()
+
+    def _remembered(self, arriving: str) -> str:
+        """Rows of the query, as the memory keeps them."""
+        return f"(SELECT *, {self.held.filled_now} AS {FILLED} FROM {arriving})"
 
     def _like(self, outcome: str, touched: str) -> tuple[str, str]:
         """The rows that SQL cannot tell from the touched ones, and the condition that finds them."""
