@@ -11,6 +11,7 @@ from hopcat_core.base import markdown
 from hopcat_core.base.errors import HopcatError
 from hopcat_core.base.secrets import redact
 from hopcat_core.catalog import Contract
+from hopcat_core.catalog.deliveries import delivery_texts
 from hopcat_core.catalog.locations import in_words
 from hopcat_core.lineage.picture import picture_markdown
 from hopcat_core.models import Table
@@ -106,6 +107,7 @@ def _contract(graph: Graph, links: ColumnLinks, key: dg.AssetKey, contract: Cont
         "dagster/column_schema": links.schema(key, contract.layout.columns, contract.field_descriptions),
         "record": contract.key,
         "delivery": contract.delivery_type,
+        **{name.replace("_", " "): text for name, text in delivery_texts(contract.deliveries).items()},
         "used by": dg.MetadataValue.md(
             markdown.table(("Group", "Layer", "Table"), reached) if reached else "Nothing."
         ),

@@ -15,7 +15,7 @@ import msgspec
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.layout import Layout, by_name
 from hopcat_core.base.types import DataType
-from hopcat_core.catalog.deliveries import DeliverySettings
+from hopcat_core.catalog.deliveries import DeliverySettings, misfit
 from hopcat_core.catalog.fields import field_for
 from hopcat_core.catalog.hop_types import HopSpelling
 from hopcat_core.catalog.limits import ContentLimits
@@ -136,6 +136,11 @@ class Contract(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         if self.fault:
             raise ProjectError(self.fault)
         return self
+
+    def check_deliveries(self) -> None:
+        """Raise unless `deliveries` fit the fields and the source. Accepted drift may have removed one."""
+        if reason := misfit(self.deliveries, self.layout, self.location, self.is_snapshot):
+            raise ProjectError(f"{self.name}: {reason}")
 
     def field_name(self, column: str) -> str:
         """The name of the field that a source column fills; the column's own if there is none."""

@@ -86,6 +86,11 @@ def delivery_texts(settings: DeliverySettings) -> dict[str, str]:
     return {setting: texts[setting] for setting in DELIVERY_SETTINGS if texts.get(setting)}
 
 
+def in_short(settings: DeliverySettings) -> str:
+    """The settings under the names of their options: `cursor changed_at, look-back 2h`."""
+    return ", ".join(f"{name.replace('_', '-')} {text}" for name, text in delivery_texts(settings).items())
+
+
 def span_text(span: timedelta) -> str:
     """In the largest unit up to days that divides it: `90m`, `2h`, `14d`."""
     seconds = int(span.total_seconds())
@@ -149,13 +154,17 @@ def misfit(settings: DeliverySettings, layout: Layout, location: Location | None
             option = "--file-field" if settings.file_field else "A date mask in --as-of"
             return f"{option} is for a source of files."
     elif settings.as_of_pattern and location.mode != "each":
-        return f"A date mask in --as-of dates each file, so it cannot go with `--files {location.mode}`."
+        return only_each(location.mode)
     if settings.rejects and is_snapshot and not layout.primary_key:
         return (
             "--reject-rows needs a key in a FULL_SNAPSHOT, or a rejected row would count as deleted. "
             "Declare one with --key."
         )
     return _cursor_misfit(settings, fields.get("cursor"), location)
+
+
+def only_each(mode: str) -> str:
+    return f"A date mask in --as-of dates each file, so it cannot go with `--files {mode}`."
 
 
 def _cursor_misfit(settings: DeliverySettings, cursor: Column | None, location: Location | None) -> str:

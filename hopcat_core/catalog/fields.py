@@ -139,7 +139,9 @@ def _stamped(field: Field, keys: tuple[ForeignKey, ...]) -> Field:
 
 def _keys_from_stamps(fields: list[Field]) -> tuple[ForeignKey, ...]:
     parts: dict[tuple[str, str, str], list[Field]] = {}
-    for field in sorted((f for f in fields if f.fk_referenced_table), key=lambda f: f.fk_position):
+    if not (stamped := [field for field in fields if field.fk_referenced_table]):
+        return ()
+    for field in sorted(stamped, key=lambda field: field.fk_position):
         identity = (
             field.fk_constraint_name or "",
             field.fk_referenced_schema or "",

@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.base.names import choice, flag
 from hopcat_core.catalog.contract import SOURCE, Contract
-from hopcat_core.catalog.fields import with_json_property
+from hopcat_core.catalog.deliveries import DELIVERY_SETTINGS, only_each, read_deliveries
+from hopcat_core.catalog.fields import layout_of, with_json_property
 from hopcat_core.catalog.limits import LIMITS, stored_limit
 from hopcat_core.catalog.locations import FILE_MODES, FOLDER_MASKS, S3
 from hopcat_core.catalog.record import (
@@ -80,6 +81,14 @@ class Definition(msgspec.Struct, frozen=True, kw_only=True):
     max_emptied: str = ""
     min_rows: str = ""
     filtered_rows: str = ""
+    cursor: str = ""
+    look_back: str = ""
+    reconcile: str = ""
+    operation: str = ""
+    as_of: str = ""
+    file_field: str = ""
+    reject_rows: str = ""
+    expect_every: str = ""
 
     @classmethod
     def of(cls, settings: Mapping[str, str]) -> "Definition":
@@ -121,7 +130,7 @@ _FORMAT = {
     "escape": "escape_character",
     "encoding": "encoding",
 }
-_PROPERTIES = ("files", "nulls", "filtered_rows", *LIMITS)
+_PROPERTIES = ("files", "nulls", "filtered_rows", *LIMITS, *DELIVERY_SETTINGS)
 """The settings that are stored as the custom property `hopcat.<setting>`."""
 _EXPANDED = (
     "namespace", "name", "description", "record_type", "source_type", "delivery_type", "group",
@@ -132,7 +141,7 @@ _RIVALS = ({"iceberg_snapshot", "iceberg_branch"}, {"source_indicator", "source_
 _OPTIONAL = (
     "description", "schema", "exclude_mask", "files", "escape", "encoding", "nulls", "iceberg_warehouse",
     "iceberg_snapshot", "iceberg_branch", "s3_endpoint", "s3_access_key", "s3_secret_key", "source_indicator",
-    "source_indicator_field", "group", "filtered_rows", *LIMITS,
+    "source_indicator_field", "group", "filtered_rows", *LIMITS, *DELIVERY_SETTINGS,
 )  # fmt: skip
 _MARKS = {"tab": "\t", r"\t": "\t", "space": " ", "none": ""}
 
@@ -185,6 +194,8 @@ def without_settings(contract: Contract, keys: Sequence[str]) -> Contract:
 def _without(record: Record, keys: Sequence[str]) -> Record:
     now = _settings_of(record) if keys else {}
     keys = [choice("optional setting", key, _OPTIONAL) for key in keys]
+    if "cursor" in keys:
+        keys = [*keys, "look_back", "reconcile"]
     return _with_settings(record, {key: None for key in keys if key in now})
 
 
@@ -228,6 +239,10 @@ def _checked(project: Project, record: Record, definition: Definition) -> dict[s
             given[key] = choice(key.replace("_", " "), given[key], choices)
     for key in given.keys() & LIMITS:
         given[key] = stored_limit(record.name, key, given[key])
+    if deliveries := {key: given[key] for key in DELIVERY_SETTINGS if key in given}:
+        pattern = read_deliveries(record.name, deliveries, layout_of(record)).as_of_pattern
+        if pattern and given.get("files", "each") != "each":
+            raise ProjectError(f"{record.name}: {only_each(given['files'])}")
     if "filtered_rows" in given:
         checked_filter_id(given["filtered_rows"])
     if "include_subfolders" in given:

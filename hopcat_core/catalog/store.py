@@ -38,12 +38,20 @@ class Catalog:
 
     def path(self, namespace: str, name: str) -> Path:
         """Where a record is kept. No name leads out of the catalog."""
+        return Path(self._file(namespace, name))
+
+    def _file(self, namespace: str, name: str) -> str:
+        """As text, since making a `Path` takes a third of the time of reading a contract."""
         text = f"{namespace}/{name}.json".replace("\\", "/").replace("..", "_")
-        return self.root.joinpath(*(part for part in text.split("/") if part.strip() not in ("", ".")))
+        return "/".join(
+            [str(self.root), *(part for part in text.split("/") if part.strip() not in ("", "."))]
+        )
+
+    def has(self, namespace: str, name: str) -> bool:
+        return os.path.isfile(self._file(namespace, name))  # noqa: PTH113 - no error for a long name
 
     def get(self, namespace: str, name: str) -> Contract | None:
-        path = self.path(namespace, name)
-        return read_contract(path) if os.path.isfile(path) else None  # noqa: PTH113 - no error for a long name
+        return read_contract(self._file(namespace, name)) if self.has(namespace, name) else None
 
     def records(self, namespace: str = "") -> list[Contract]:
         """The records in a namespace and below it, sorted by key."""

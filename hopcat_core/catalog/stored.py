@@ -31,6 +31,8 @@ from hopcat_core.catalog.stored_locations import location_of, mapping_model, wit
 _KEYLESS = "hopcat.keyless"
 _SOURCE_TYPES = "hopcat.sourceTypes"
 _FILTER = "hopcat.filtered_rows"
+_LIMITS = {f"hopcat.{name}": name for name in LIMITS}
+_DELIVERIES = {f"hopcat.{name}": name for name in DELIVERY_SETTINGS}
 _SOURCE_KEYS = {
     "delivery_type": "delivery_type", "source_group": "group", "indicator": "source_indicator",
     "indicator_field": "source_indicator_field",
@@ -43,9 +45,9 @@ def contract_of(record: Record) -> Contract:
     values: dict[str, Any] = {}
     try:
         values["location"] = location_of(record)
-        if limits := _settings(record, LIMITS):
+        if limits := _settings(record, _LIMITS):
             values["limits"] = read_limits(record.name, limits)
-        if deliveries := _settings(record, DELIVERY_SETTINGS):
+        if deliveries := _settings(record, _DELIVERIES):
             values["deliveries"] = read_deliveries(record.name, deliveries, layout)
     except ProjectError as error:
         values["fault"] = str(error)
@@ -78,8 +80,9 @@ def contract_of(record: Record) -> Contract:
     return replace(contract, stored=Stored(record, contract))
 
 
-def _settings(record: Record, names: tuple[str, ...]) -> dict[str, str]:
-    return {name: text for name in names if (text := record.custom(f"hopcat.{name}"))}
+def _settings(record: Record, names: dict[str, str]) -> dict[str, str]:
+    own = record.custom_properties
+    return {name: text for key, name in names.items() if key in own and (text := own[key].value)}
 
 
 def _format(field: hop.Field) -> TextFormat:

@@ -9,6 +9,7 @@ from hopcat_core import sources
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.text import counted
 from hopcat_core.catalog import Contract, list_versions, open_catalog, read_version, tag_version
+from hopcat_core.catalog.deliveries import in_short
 from hopcat_core.catalog.locations import in_words
 from hopcat_core.catalog.stored import as_document, without_secrets
 from hopcat_core.cli.contracts import catalog_option, discover, import_, refresh, remove, set_, show_records
@@ -68,7 +69,15 @@ def show_(name: str, catalog_name: str | None, tag: str | None) -> None:
         layout = contract.layout
         say(contract.key, bold=True)
         kind = f"{contract.kind}, {contract.delivery_type}" if contract.is_source else contract.record_type
-        say("\n".join(filter(None, (contract.description, kind, in_words(contract.location)))) + "\n")
+        say(
+            "\n".join(
+                filter(
+                    None,
+                    (contract.description, kind, in_words(contract.location), in_short(contract.deliveries)),
+                )
+            )
+            + "\n"
+        )
         parents = {
             name: f"{key.parent_table}.{parent}"
             for key in layout.foreign_keys

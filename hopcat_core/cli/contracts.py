@@ -36,6 +36,14 @@ _SETTINGS = {
     "max_emptied": "Hold a delivery that empties more of a field's values. By default 90%; 100% is no limit.",
     "min_rows": "Hold a delivery only if this many rows are at stake. By default 20.",
     "filtered_rows": "Accept that a row policy hides rows. Give the id that `hopcat gate` shows for it.",
+    "cursor": "Read only the rows in which this field has grown. It also orders a change feed.",
+    "look_back": "How far before the cursor to read, such as 90m or 500. By default an hour, or 1000.",
+    "reconcile": "How often to read all rows despite the cursor, such as 1d, or never. By default 7d.",
+    "operation": "The field of a change feed that says insert, update or delete.",
+    "as_of": "The field that dates each row, or a date mask such as yyyy-MM-dd in each file's name.",
+    "file_field": "Add a field of this name, which holds the name of each row's file.",
+    "reject_rows": "Set aside up to so many rows with a bad value, such as 100 or 1%, and load the rest.",
+    "expect_every": "The source is late after so long without news, such as 6h or 1d.",
 }
 _FILE_SETTINGS = {
     "include_mask": "A regular expression for the file names to read.",

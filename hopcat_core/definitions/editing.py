@@ -12,6 +12,7 @@ from hopcat_core.catalog.conversions import with_conversion
 from hopcat_core.catalog.rows import with_field_cells
 from hopcat_core.catalog.settings import Definition, configured, expanded, without_settings
 from hopcat_core.catalog.stored import stamped
+from hopcat_core.definitions.deliveries import with_deliveries
 from hopcat_core.models import Table
 from hopcat_core.project import Project
 from hopcat_core.workspace import load_group
@@ -53,7 +54,7 @@ def edit_contracts(
                 contract = configured(project, contract, Definition(source_indicator=contract.name))
             for name, cells in fields.items():
                 contract = _with_field(contract, name, cells)
-            contracts.append(stamped(with_key(contract, key), old))
+            contracts.append(stamped(with_deliveries(with_key(contract, key), old), old))
         store.put(contracts if write else [])
     return contracts
 

@@ -8,6 +8,7 @@ from hopcat_core.base.errors import ProjectError
 from hopcat_core.catalog import Contract, open_catalog
 from hopcat_core.catalog.settings import configured
 from hopcat_core.catalog.stored import without_secrets
+from hopcat_core.definitions.deliveries import with_deliveries
 from hopcat_core.definitions.dictionary import EXCEL_SUFFIXES, export_dictionary, import_dictionary
 from hopcat_core.definitions.odcs import export_odcs, import_odcs
 from hopcat_core.definitions.output import OutputOptions
@@ -36,7 +37,8 @@ def import_file(
                 project, Contract(namespace="", name=""), options.fixed
             )  # a bad setting stops it first
             catalog.put(
-                configured(project, contract, options.fixed) for contract in store_feeds(catalog, contracts)
+                with_deliveries(configured(project, contract, options.fixed), contract)
+                for contract in store_feeds(catalog, contracts)
             )
     return [options.status(contract) for contract in contracts]
 

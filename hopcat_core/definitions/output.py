@@ -15,6 +15,7 @@ from hopcat_core.catalog.field_rows import FIELD_COLUMNS
 from hopcat_core.catalog.rows import Cells, defined_by, located, placed, with_field_rows
 from hopcat_core.catalog.settings import Definition, expanded
 from hopcat_core.catalog.stored import stamped
+from hopcat_core.definitions.deliveries import with_deliveries
 from hopcat_core.definitions.discover import looked_at
 from hopcat_core.project import Project
 
@@ -105,15 +106,15 @@ def write_definitions(
         results = (
             contracts if streams else _discovered(project, catalog, contracts, options.fail_on_no_fields)
         )
-        # An exported record brings its own history.
-        final = {
-            contract.key: contract
-            if "record_extra" in cells[group[0]]
-            else stamped(contract, before[contract.key])
-            for group, contract in zip(groups, results, strict=True)
-            if contract.layout.columns and options.write
-        }
-        catalog.put(final.values())
+        final = {}
+        for group, contract in zip(groups, results, strict=True):
+            if contract.layout.columns:
+                old, exported = before[contract.key], "record_extra" in cells[group[0]]
+                with located(places[group[0]]):  # an exported record is complete, and brings its own history
+                    final[contract.key] = (
+                        contract if exported else stamped(with_deliveries(contract, old), old)
+                    )
+        catalog.put(final.values() if options.write else [])
     return [
         inputs[group[0]] | options.status(contract) for group, contract in zip(groups, results, strict=True)
     ]

@@ -64,7 +64,7 @@ class Contracts:
     def __getitem__(self, name: str) -> Contract:
         if name not in self._found:
             catalogs = self._readers.get(name, self).catalogs
-            holders = (each for each in catalogs if each.path(each.source_namespace, name).is_file())
+            holders = (catalog for catalog in catalogs if catalog.has(catalog.source_namespace, name))
             catalog = next(holders, catalogs[0])
             self._found[name] = contract = catalog.find(name, self._listing).checked()
             self._holders.setdefault(contract.key, catalog)

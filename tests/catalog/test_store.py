@@ -11,7 +11,14 @@ from support import crm_project
 
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.files import as_json
-from hopcat_core.catalog import Contract, list_versions, open_catalog, read_version, tag_version
+from hopcat_core.catalog import (
+    Contract,
+    DeliverySettings,
+    list_versions,
+    open_catalog,
+    read_version,
+    tag_version,
+)
 from hopcat_core.catalog.record import DvSource, IcebergTable, Record
 from hopcat_core.catalog.store import Catalog, read_record
 from hopcat_core.catalog.stored import contract_of, record_of
@@ -159,3 +166,17 @@ def test_a_password_in_an_iceberg_uri_does_not_leave_its_file(home, hopcat):
     shown = (hopcat(home, "catalog", "list"), str(hopcat(home, "catalog", "show", "t", "--json")))
     for text in (*shown, (home / "all.csv").read_text()):
         assert "me:${ICEBERG_PASSWORD}@db" in text and "hunter22" not in text
+
+
+def test_a_change_to_a_contract_leaves_the_rest_of_hops_record(corpus):
+    paths = [p for p in corpus.rglob("*.json") if '"DV_SOURCE"' in p.read_text() and "/sources/" in str(p)]
+    assert len(paths) > 20
+    for path in paths:
+        stored = read_record(path)
+        changed = replace(contract_of(stored), source_group="new", deliveries=DeliverySettings(rejects=5))
+        before, after = (leaves(json.loads(as_json(one))) for one in (stored, record_of(changed)))
+        assert dict(before.items() ^ after.items()).keys() == {
+            ("dvSource", "group"),
+            ("customProperties", "hopcat.reject_rows", "type"),
+            ("customProperties", "hopcat.reject_rows", "value"),
+        }

@@ -10,6 +10,7 @@ import msgspec
 from hopcat_core.base.layout import Column, ForeignKey
 from hopcat_core.base.secrets import redact
 from hopcat_core.catalog import Contract
+from hopcat_core.catalog.deliveries import in_short
 from hopcat_core.catalog.locations import InDatabase, InFiles, InIceberg, as_glob
 from hopcat_core.models import ModelSet
 
@@ -87,6 +88,7 @@ def _contract(contract: Contract, parents: _Parents) -> dict[str, Any]:
         "description": contract.description,
         "place": redact(" › ".join(filter(None, _place(contract)))),
         "delivery": contract.delivery_type,
+        "settings": in_short(contract.deliveries),
         "tags": contract.tags + contract.glossary_terms,
         "fields": [
             _Field(

@@ -68,7 +68,7 @@ function contractPane(contract, chosenField) {
       pill(stateOf(id)),
       NODES.has(id) ? link("Show lineage", "lineage", id) : soft("This group does not read it."),
     ),
-    h("p.soft", dotted(contract.kind, contract.place, inWords(contract.delivery))),
+    h("p.soft", dotted(contract.kind, contract.place, inWords(contract.delivery), contract.settings)),
     contract.description && h("p", contract.description),
     h(
       "div.bar",
