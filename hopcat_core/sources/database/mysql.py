@@ -34,8 +34,6 @@ SELECT table_schema, table_name, constraint_name, referenced_table_schema, refer
 FROM information_schema.key_column_usage WHERE {} AND referenced_table_name IS NOT NULL
 """
 _BEGIN = "START TRANSACTION WITH CONSISTENT SNAPSHOT"
-_PATIENCE = "SET SESSION net_write_timeout = 3600"
-"""Rows are taken only as fast as the warehouse loads them."""
 _DEFINITION_CHANGED = 1412
 _DENIED = (1044, 1142, 1143)
 _GONE = (1049, 1054, 1146)
@@ -162,7 +160,6 @@ class Dialect(Database):
 
         if self._moment is None:  # no rows are read yet, so the snapshot can still move
             self._moment = Moment(self, {self._database, *(schema for schema, _ in tables)})
-            self.query(_PATIENCE)
             self.query(_BEGIN)
         self.query(f"SELECT 1 FROM DUAL WHERE FALSE AND EXISTS ({sql})")  # locks the names against a swap
         if self._moment.covers(sql, self._database):
@@ -170,7 +167,6 @@ class Dialect(Database):
             yield from self._result.batches()
         else:
             with Dialect(self.connection, snapshot=False) as own:
-                own.query(_PATIENCE)
                 yield from Result(own.db, sql).batches()
 
     def advice(self, error: Exception) -> str:
