@@ -169,7 +169,9 @@ def loader(name, home, url, source):
         mode = "cursor" if "cursor" in name else "full"
         return os.environ["HOPCAT_BENCH_DLT"], PEER, mode, url, home, *source.names
     project(home, {"crm": url}, dict.fromkeys(source.names, KEYS[source.case.key]))
-    timed(HOPCAT, "-C", home, "catalog", "discover", "--connection", "crm", "--delivery-type", "FULL_SNAPSHOT")
+    timed(
+        HOPCAT, "-C", home, "catalog", "discover", "--connection", "crm", "--delivery-type", "FULL_SNAPSHOT"
+    )
     for table in source.names if "cursor" in name else ():
         timed(HOPCAT, "-C", home, "catalog", "set", table, "--cursor", "updated_at")
     return HOPCAT, "-C", home, "update", *(["--full-read"] if name in FULL_READS else [])

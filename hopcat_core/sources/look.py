@@ -5,7 +5,7 @@ The warehouse keeps a copy of each source's rows. A look says how to bring that 
 one that did.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple, Protocol
@@ -101,3 +101,5 @@ class Look:
     """Each file that the source has now, in name order."""
     reconciles: Since | None = None
     """For a cursor's reconciliation: what the cursor alone would have read."""
+    notes: Callable[[], Sequence[str]] = tuple
+    """Sentences for the load report, such as how many values were read as NULL. Ask after the rows."""

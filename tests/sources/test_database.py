@@ -122,7 +122,7 @@ def test_values_arrive_exactly(crm, dialect):
     [
         ("postgresql", "numeric(5,2)", "NaN"),
         ("postgresql", "timestamp", "12024-01-01"),
-        ("mysql", "date", "0000-00-00"),
+        ("mysql", "date", "2024-00-00"),
         ("sqlite", "integer", "abc"),
         ("sqlite", "decimal(10,2)", "1.234"),
         ("duckdb", "timestamp_ns", "2024-01-01 00:00:00.000000001"),

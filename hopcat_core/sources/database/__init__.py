@@ -2,19 +2,22 @@
 
 import importlib
 import shlex
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import TYPE_CHECKING, TypeVar
 
-from hopcat_core.base.errors import Forbidden, ProjectError, SourceError, SourceGone, unknown
+from hopcat_core.base.errors import Forbidden, HopcatError, ProjectError, SourceError, SourceGone, unknown
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.names import matching, spelling
-from hopcat_core.catalog import Contract, TextFormat, row_filter
+from hopcat_core.catalog import Contract, row_filter
 from hopcat_core.catalog.conversions import converted_layout
 from hopcat_core.project import Connection, Project
 from hopcat_core.sources.database.key_spelling import Speller
-from hopcat_core.sources.database.session import Database, Name, Table, spooled
+from hopcat_core.sources.database.selection import ALIAS, Selection, converted_rows
+from hopcat_core.sources.database.session import Database, Name, Table
 from hopcat_core.sources.kinds import (
     Discovery,
     Rows,
@@ -26,7 +29,7 @@ from hopcat_core.sources.kinds import (
 )
 
 if TYPE_CHECKING:
-    import pyarrow as pa
+    from hopcat_core.sources.look import Copy, Look
 
 T = TypeVar("T")
 _DIALECTS = ("postgresql", "mysql", "sqlite", "duckdb", "trino")
@@ -46,7 +49,7 @@ def discover(project: Project, contracts: Sequence[Contract]) -> dict[str, Disco
     work: dict[Connection, dict[str, _Wanted]] = {}
     for connection, wanted in by_connection.items():
         work.setdefault(project.connection(connection), {}).update(wanted)
-    looks = [(wanted, _start(each, partial(_look, wanted=wanted))) for each, wanted in work.items()]
+    looks = [(wanted, _start(each, partial(_layouts, wanted=wanted))) for each, wanted in work.items()]
     for wanted, result in looks:
         try:
             found |= result()
@@ -58,7 +61,7 @@ def discover(project: Project, contracts: Sequence[Contract]) -> dict[str, Disco
 def layouts(connection: Connection, tables: Iterable[Name]) -> dict[Name, Discovery]:
     """The live layouts of tables, by the (schema, table) asked for. Raises if there is no connecting."""
     wanted: dict[Name, _Wanted] = {name: (name, None) for name in tables}
-    return _start(connection, partial(_look, wanted=wanted))()
+    return _start(connection, partial(_layouts, wanted=wanted))()
 
 
 def list_tables(
@@ -69,7 +72,7 @@ def list_tables(
     A partition is part of its parent, and is listed only when it is named in full.
     """
 
-    def look(database: Database) -> tuple[dict[str, Discovery], str]:
+    def listed(database: Database) -> tuple[dict[str, Discovery], str]:
         chosen = schema or database.default_schemas[0]
         tables = database.tables([chosen], None)
         chosen = spelling(chosen, (each for each, _ in tables)) or chosen
@@ -88,7 +91,7 @@ def list_tables(
         found = {name: _judge(database, (chosen, name), inside[name], None) for name in sorted(names)}
         return found, database.default_schemas[0]
 
-    return _start(connection, look)()
+    return _start(connection, listed)()
 
 
 def locate(
@@ -103,10 +106,37 @@ def _located(session: Session, contract: Contract, columns: Sequence[Column]) ->
     connection, asked = _location(session.project, contract)
     database = shared(session, session.project.connection(connection))
     with database.explained(contract.name):
-        name, table = find_table(database, asked)
+        name, table = _described(session, database, asked)
         _judge(database, name, table, contract, columns).required()
     assert table is not None
     return database, name, table
+
+
+def expect(session: Session, contracts: Iterable[Contract]) -> None:
+    """Say which sources the session will read, so that each database's tables are described all at once."""
+    for contract in contracts:
+        with suppress(HopcatError):  # it is no table, or its read will say what is wrong
+            connection, name = _location(session.project, contract)
+            _expected(session, session.project.connection(connection)).waiting.append(name)
+
+
+@dataclass
+class _Expected:
+    waiting: list[Name] = field(default_factory=list)
+    described: dict[Name, tuple[Name, Table | None]] = field(default_factory=dict)
+
+
+def _expected(session: Session, connection: Connection) -> _Expected:
+    return session.shared((_Expected, replace(connection, name="")), lambda: nullcontext(_Expected()))
+
+
+def _described(session: Session, database: Database, name: Name) -> tuple[Name, Table | None]:
+    expected = _expected(session, database.connection)
+    if names := expected.waiting:
+        expected.waiting = []
+        found = _find(database, names)
+        expected.described |= {real: (real, table) for real, table in found.values() if table} | found
+    return expected.described.get(name) or find_table(database, name)
 
 
 def find_table(database: Database, name: Name) -> tuple[Name, Table | None]:
@@ -125,19 +155,25 @@ def refuse_filtered(contract: Contract, tables: Iterable[Table]) -> None:
 
 
 def read(session: Session, contract: Contract, columns: Sequence[Column], limit: int | None = None) -> Rows:
+    return _selection(session, contract, columns).rows(limit=limit)
+
+
+def look(session: Session, contract: Contract, columns: Sequence[Column], copy: "Copy | None") -> "Look":
+    """What may have changed since the copy was made. `columns` should have the key and any cursor."""
+    from hopcat_core.sources.database import changes
+
+    return changes.look(_selection(session, contract, columns), copy)
+
+
+def _selection(session: Session, contract: Contract, columns: Sequence[Column]) -> Selection:
     database, name, table = _located(session, contract, columns)
     refuse_filtered(contract, [table])
     live = bind(contract.name, columns, table.layout().columns, contract.layout.columns)
     live = [database.for_field(found, own) for found, own in zip(live, columns, strict=True)]
-    speller, alias = speller_for(database), database.quote("hopcat_source")
+    speller, alias = Speller(database, cache(partial(_described, session, database))), database.quote(ALIAS)
     with database.explained(contract.name):
         values = [speller.column(name, table, found, alias) or database.expression(found) for found in live]
-    named = (f"{value} AS {database.quote(f'c{place}')}" for place, value in enumerate(values))
-    sql = f"SELECT {', '.join(named)} FROM {database.quote(*name)} {alias}"
-    sql = sql if limit is None else database.limited(sql, limit)
-    return _rows(
-        database, contract.name, sql, speller.parents | {name: table}, columns, live, contract.formats
-    )
+    return Selection(database, contract, name, table, columns, live, values, speller.parents)
 
 
 def speller_for(database: Database) -> Speller:
@@ -154,34 +190,8 @@ def read_query(session: Session, connection: Connection, sql: str, tables: Mappi
     with database.explained("the query"):
         live = database.describe(sql)
     sql = f"SELECT {', '.join(map(database.expression, live))} FROM ({sql}) q"
-    return _rows(database, f"The query on '{connection.name}'", sql, tables, live, live, {})
-
-
-def _rows(
-    database: Database,
-    source: str,
-    sql: str,
-    tables: Mapping[Name, Table],
-    columns: Sequence[Column],
-    live: Sequence[Column],
-    formats: Mapping[str, TextFormat],
-) -> Rows:
-    from hopcat_core.sources.arrow import schema_of
-    from hopcat_core.sources.convert import carried, converted
-    from hopcat_core.sources.csv.formats import rewriter
-
-    wanted = carried(columns, map(database.enforced, live))
-    rewrites = {
-        own.name: rewriter(own.type, formats[own.name])
-        for own, found in zip(wanted, live, strict=True)
-        if own.name in formats and found.type.kind == "text"
-    }
-
-    def batches() -> "Iterator[pa.RecordBatch]":
-        with database.explained(source), database.reading(sql, tables) as raw:
-            yield from converted(source, raw, wanted, rewrites)
-
-    return Rows(wanted, spooled(batches(), schema_of(wanted)) if database.one_stream else batches())
+    source = f"The query on '{connection.name}'"
+    return converted_rows(database, source, [sql], tables, live, live, {}, Counter())
 
 
 def _open(connection: Connection) -> Database:
@@ -195,12 +205,12 @@ def shared(session: Session, connection: Connection) -> Database:
     return session.shared(replace(connection, name=""), lambda: _open(connection))
 
 
-def _start(connection: Connection, look: Callable[[Database], T]) -> Callable[[], T]:
+def _start(connection: Connection, work: Callable[[Database], T]) -> Callable[[], T]:
     database = _open(connection)
 
     def run() -> T:
         with database, database.explained("the tables"):
-            return look(database)
+            return work(database)
 
     late = (
         f"'{connection.name}' ({connection.address}) gave no answer in time. "
@@ -217,7 +227,7 @@ def _location(project: Project, contract: Contract) -> tuple[str, Name]:
     return at.connection, (schema.strip(), name)
 
 
-def _look(database: Database, wanted: dict[T, _Wanted]) -> dict[T, Discovery]:
+def _layouts(database: Database, wanted: dict[T, _Wanted]) -> dict[T, Discovery]:
     found = _find(database, [name for name, _ in wanted.values()])
     return {
         key: as_declared(database.connection, _judge(database, *found[name], contract), contract)

@@ -13,7 +13,7 @@ A deletion leaves no row: the count shows it.
 """
 
 import struct
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from hopcat_core.base.sql import literal
@@ -51,6 +51,8 @@ WITH RECURSIVE tree (root, oid) AS (
         UNION ALL SELECT atttypid FROM pg_attribute
         WHERE attrelid = (SELECT typrelid FROM pg_type WHERE oid = u.type) AND attnum > 0
     ) i (inside)
+), here AS (
+    SELECT oid FROM pg_database WHERE datname = current_database()
 ), named AS (
     SELECT oid FROM pg_type WHERE oid < 16384 AND typname ~ '^_?(reg|aclitem)'
 ), types AS (
@@ -61,7 +63,10 @@ WITH RECURSIVE tree (root, oid) AS (
     ) ORDER BY type) AS spellings
     FROM used GROUP BY root
 )
-SELECT s.root, pg_current_snapshot()::text, s.files, s.bytes,
+SELECT s.root, pg_current_snapshot()::text,
+       ARRAY(SELECT backend_xid::text::bigint FROM pg_stat_get_activity(NULL)
+             WHERE datid <> (TABLE here) AND backend_xid IS NOT NULL),
+       s.files, s.bytes,
        CASE WHEN NOT s.is_heap OR version() ~ 'Greenplum|-YB-'
                  OR to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL THEN 'it is not a plain table'
             WHEN s.is_inherited THEN 'other tables inherit from it'
@@ -72,9 +77,8 @@ SELECT s.root, pg_current_snapshot()::text, s.files, s.bytes,
             ELSE '' END,
        (SELECT concat_ws(' ', extract(epoch FROM pg_postmaster_start_time()),
                          extract(epoch FROM stats_reset), pg_is_in_recovery()) FROM pg_stat_archiver),
-       concat_ws(' ', (SELECT oid FROM pg_database WHERE datname = current_database()), current_user,
-                 current_setting('IntervalStyle'), current_setting('lc_monetary'),
-                 current_setting('bytea_output')),
+       concat_ws(' ', (TABLE here), current_user, current_setting('IntervalStyle'),
+                 current_setting('lc_monetary'), current_setting('bytea_output')),
        md5(ARRAY(SELECT (attnum, attname, atttypid, atttypmod, attcollation, attmissingval::text,
                          (SELECT adbin::text FROM pg_attrdef
                           WHERE adrelid = attrelid AND adnum = attnum AND attgenerated <> ''))
@@ -93,14 +97,34 @@ FROM (SELECT count(*) AS total, count(*) FILTER (WHERE {written}) AS changed, {a
 """
 
 
+class Snapshot(NamedTuple):
+    """It sees what each transaction before `next` committed, unless that was `open`. Ids have 64 bits."""
+
+    next: int
+    open: frozenset[int]
+
+    @classmethod
+    def parse(cls, text: str, elsewhere: Collection[int]) -> "Snapshot":
+        """From a `pg_snapshot`, and the 32-bit ids of transactions in other databases, which do not count."""
+        oldest, next_, listed = text.split(":")
+        ids = {int(id_) for id_ in listed.split(",") if id_}
+        if int(oldest) not in ids:  # none is open, or this is a standby, which lists none
+            return cls(int(oldest), frozenset())
+        return cls(int(next_), frozenset(id_ for id_ in ids if id_ % 2**32 not in elsewhere))
+
+    def first_unseen(self, later: "Snapshot") -> int:
+        """The lowest id whose rows this snapshot could not see, and the later one may."""
+        return min(self.open - later.open, default=self.next)
+
+
 class _Position(Position, frozen=True, tag="row versions"):
-    snapshot: str
+    snapshot: Snapshot
 
 
 class Facts(NamedTuple):
     """What the catalog says of a table, at the moment of a snapshot."""
 
-    snapshot: str
+    snapshot: Snapshot
     files: list[str]
     """The id and file of the table, or of each partition."""
     bytes: int
@@ -125,9 +149,8 @@ class Changes(NamedTuple):
 def facts_of(query: Query, ids: str) -> dict[int, Facts]:
     """By relation, in one statement. `ids` is SQL for an array of relations."""
     found = {}
-    for id_, snapshot, files, size, obstacle, server, session, columns, types in query(
-        _FACTS.format(ids=ids)
-    ):
+    for id_, snapshot, elsewhere, files, size, obstacle, *premised in query(_FACTS.format(ids=ids)):
+        server, session, columns, types = premised
         files = sorted(files or ())
         premises = {
             "the server was restarted, restored or replaced": server,
@@ -136,7 +159,7 @@ def facts_of(query: Query, ids: str) -> dict[int, Facts]:
             "the table's columns changed": columns,
             "an enum or a composite type changed": types,
         }
-        found[id_] = Facts(snapshot, files, size, obstacle, premises)
+        found[id_] = Facts(Snapshot.parse(snapshot, elsewhere), files, size, obstacle, premises)
     return found
 
 
@@ -160,7 +183,7 @@ def changes(
     earlier, why = resumed(_Position, old, new.premises)
     if earlier is None:
         return Changes(None, None, None, new.text(), why)
-    before, now = _Snapshot.parse(earlier.snapshot), _Snapshot.parse(facts.snapshot)
+    before, now = earlier.snapshot, facts.snapshot
     horizon = before.first_unseen(now)
     if now.next < before.next or now.next - horizon > _MAX_DISTANCE:
         return Changes(None, None, None, new.text(), "transaction ids went back, or may have wrapped around")
@@ -182,22 +205,3 @@ def changes(
         listed = ",".join(f'"({page},{row})"' for page, row in struct.iter_unpack(">IH", addresses))
         written = f"s.ctid = ANY('{{{listed}}}'::tid[]) AND {written}"
     return Changes(written if changed else "false", changed, total, new.text(), "")
-
-
-class _Snapshot(NamedTuple):
-    """As `pg_snapshot`, with 64-bit ids."""
-
-    oldest: int
-    next: int
-    open: frozenset[int]
-
-    @classmethod
-    def parse(cls, text: str) -> "_Snapshot":
-        oldest, next_, open_ = text.split(":")
-        return cls(int(oldest), int(next_), frozenset(map(int, filter(None, open_.split(",")))))
-
-    def first_unseen(self, later: "_Snapshot") -> int:
-        """The lowest id whose rows this snapshot could not see, and the later one can."""
-        if self.oldest not in self.open:  # none was open, or it is a standby's, which lists none
-            return self.oldest
-        return min(self.open - later.open, default=self.next)

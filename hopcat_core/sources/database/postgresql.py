@@ -82,7 +82,9 @@ class Dialect(Database):
 
     def begin(self) -> list[str]:
         self.session.begin(f"{BEGIN}; {patience()}")
-        return self.query("SELECT current_schemas(false)::text[]")[0][0] or ["public"]
+        # A transaction keeps its first list of sessions, and row versions need that of the snapshot.
+        first = "SELECT current_schemas(false)::text[], count(*) FROM pg_stat_get_activity(NULL)"
+        return self.query(first)[0][0] or ["public"]
 
     def tables(self, schemas: Sequence[str], names: Sequence[str] | None) -> dict[Name, Table]:
         found = {row[0]: row for row in self.query(_TABLES, list(schemas), names is None, list(names or ()))}

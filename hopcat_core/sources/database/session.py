@@ -1,6 +1,7 @@
 """What each dialect provides: one read-only session that sees one moment of a database."""
 
 import tempfile
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, suppress
@@ -78,6 +79,8 @@ class Database(ABC):
 
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
+        self.opened = time.time()
+        """Not later than the snapshot."""
         self._reads = ExitStack()
 
     @abstractmethod

@@ -1,0 +1,60 @@
+"""Chooses how the changes of a table are found."""
+
+from dataclasses import replace
+
+from hopcat_core.sources.database import cursor, mysql, mysql_checksums, postgresql
+from hopcat_core.sources.database.selection import Selection
+from hopcat_core.sources.look import Copy, Keys, Look, Whole
+
+_SPELLED_ONCE = ("integer", "uuid", "other")
+"""Kinds whose values stay distinct as text."""
+
+
+def look(selection: Selection, copy: Copy | None) -> Look:
+    return replace(_look(selection, copy), notes=selection.notes)
+
+
+def _look(selection: Selection, copy: Copy | None) -> Look:
+    database = selection.database
+    if selection.contract.deliveries.cursor:
+        why = cursor.obstacle(selection)
+        return _full_read(selection, why) if why else cursor.look(selection, copy)
+    if not isinstance(database, mysql.Dialect | postgresql.Dialect):
+        return _full_read(selection, "")
+    if not selection.table.layout().primary_key:
+        return _full_read(selection, "it has no primary key")
+    if isinstance(database, mysql.Dialect):
+        return mysql_checksums.look(database, selection, copy)
+    why = _obstacle_to_row_versions(selection)
+    return _full_read(selection, why) if why else _row_versions(database, selection, copy)
+
+
+def _full_read(selection: Selection, why: str) -> Look:
+    return Look("full read", Whole(), selection.rows(), lambda: "", why)
+
+
+def _obstacle_to_row_versions(selection: Selection) -> str:
+    """Each row must have a key of its own in the warehouse, and values that depend on that row alone."""
+    key = selection.only(selection.key_places)
+    if {column.name for column in key.live} != set(selection.table.primary_key):
+        return "the contract's key is not the table's primary key"
+    for own, found in zip(key.columns, key.live, strict=True):
+        if own.type.kind != found.type.kind and not (
+            found.type.kind in _SPELLED_ONCE and own.type.kind == "text"
+        ):
+            return f"the key {own.name} is converted"
+    if selection.table.row_filters is not None:
+        return "row security applies"
+    return "a foreign key is read in its parent's spelling" if selection.parents else ""
+
+
+def _row_versions(database: postgresql.Dialect, selection: Selection, copy: Copy | None) -> Look:
+    with database.explained(selection.contract.name):
+        found = database.changes(selection.name, copy.position if copy else None, selection.premises())
+    if not found.position:
+        return _full_read(selection, found.why)
+    if found.condition is None or 0 < (found.changed or 0) == found.total:
+        return Look("row versions", Whole(), selection.rows(), lambda: found.position, found.why)
+    rows = selection.rows(found.condition) if found.changed else None
+    scope = Keys(found.total, selection.only(selection.key_places).rows)
+    return Look("row versions", scope, rows, lambda: found.position)

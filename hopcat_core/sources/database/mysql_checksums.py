@@ -1,0 +1,177 @@
+"""Finds the changes of a MySQL or MariaDB table by checksums that the server computes.
+
+Each row is read with the number of its part, which follows from its key, and a 64-bit digest of its values.
+The warehouse keeps both. A later look asks the server only for each part's row count and sum of digests,
+and reads the parts in which those differ from the warehouse's:
+
+    part (id DIV 32)   the server     the warehouse
+    0                  31,  8815…     31,  8815…
+    1                  32, -2047…     32,  5531…      read again
+    2                                 32,  1190…      gone
+
+The digest is of bytes, so no collation hides a change. Nothing is assumed of the server's past, so a restore
+or a swapped table needs no special care.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import chain, pairwise
+
+from msgspec import Struct
+
+from hopcat_core.base.layout import Column
+from hopcat_core.base.types import BIGINT, DataType
+from hopcat_core.sources.database.mysql import Dialect
+from hopcat_core.sources.database.position import Position, digests, resumed
+from hopcat_core.sources.database.selection import ALIAS, Selection
+from hopcat_core.sources.kinds import Rows
+from hopcat_core.sources.look import PART, VERSION, Copy, Look, Parts, Whole
+
+_PART_ROWS = 32
+_MAX_SPARSENESS = 16
+"""Integer keys that lie further apart than this, on average, may be bunched. They are hashed instead."""
+_MAX_GROWTH = 4
+_MOST = 0.6
+"""With a greater share of its parts changed, a table is cheaper to read whole."""
+_SMALL_ROWS = 50_000
+"""Up to here a summary costs too little to be worth avoiding."""
+_SAMPLED_PARTS = 32
+_MAX_RANGES = 32
+"""The server tests each row against each range."""
+_PARTS_A_STATEMENT = 100_000
+_SHORT_BYTES = 65_535
+_COMMA = "_binary',' COLLATE `binary`"
+"""As a separator, it has values joined as their bytes, whatever their character sets."""
+_WITHOUT_COMMAS = ("integer", "decimal", "float", "boolean", "date", "time", "timestamp")
+_SUMMARY = (Column(PART, BIGINT), Column("hopcat_rows", BIGINT), Column(VERSION, DataType("decimal", 38, 0)))
+
+
+class _Division(Struct, frozen=True):
+    """How a table is cut into parts: by ranges of its key's first column, or else by a hash of its key."""
+
+    rows: int
+    """How many the table had when this was chosen."""
+    width: int = 0
+    """Of a range. 0 for a hash."""
+
+    def part(self, key: Sequence[str]) -> str:
+        if self.width:
+            return f"{key[0]} DIV {self.width}"
+        return f"crc32(concat_ws({_COMMA}, {', '.join(key)})) MOD {self.rows // _PART_ROWS + 1}"
+
+    def within(self, key: Sequence[str], parts: Sequence[int]) -> str:
+        """SQL for the rows of these parts, which are in order."""
+        listed = (
+            f"({self.part(key)} IN ({','.join(map(str, parts))})) IS TRUE"  # so MariaDB makes no join of it
+        )
+        if not self.width:
+            return listed
+        gaps = sorted((pair for pair in pairwise(parts) if pair[1] - pair[0] > 1), key=lambda p: p[0] - p[1])
+        edges = sorted([parts[0], *chain.from_iterable(gaps[: _MAX_RANGES - 1]), parts[-1]])
+        slack = self.width - 1  # DIV rounds towards zero
+        ranges = " OR ".join(
+            f"{key[0]} BETWEEN {first * self.width - (slack if first <= 0 else 0)} "
+            f"AND {last * self.width + (slack if last >= 0 else 0)}"
+            for first, last in zip(edges[::2], edges[1::2], strict=True)
+        )
+        return f"{listed} AND ({ranges})"
+
+
+class _Position(Position, frozen=True, tag="checksums"):
+    division: _Division
+
+
+def look(database: Dialect, selection: Selection, copy: Copy | None) -> Look:
+    """For a table whose primary key the login may read."""
+    key_names = selection.table.primary_key
+    charsets = [database.charsets[selection.name, column.name] for column in selection.live]
+    premises = digests(
+        selection.premises()
+        | {
+            "the table's key or character sets changed": (tuple(key_names), charsets),
+            "the server was replaced": database.is_mariadb,
+        }
+    )
+    old, why = resumed(_Position, copy.position if copy else None, premises)
+    if old and copy and copy.rows > _MAX_GROWTH * max(old.division.rows, _PART_ROWS):
+        old, why = None, "the table has outgrown its parts"
+    table = _Table(database, selection)
+    position = old or _Position(premises, table.divided())
+    division = position.division
+    if not (old and copy):
+        return Look("checksums", Whole(), table.rows(division, [""]), position.text, why)
+    if copy.rows > _SMALL_ROWS and table.is_mostly_changed(division, copy):
+        return Look("checksums", Whole(), table.rows(division, [""]), position.text, "most parts changed")
+    parts = sorted(copy.differing(table.summary(division)))
+    conditions = [
+        division.within(table.key, parts[start : start + _PARTS_A_STATEMENT])
+        for start in range(0, len(parts), _PARTS_A_STATEMENT)
+    ]
+    rows = table.rows(division, conditions) if parts else None
+    return Look("checksums", Parts(tuple(parts)), rows, position.text)
+
+
+class _Table:
+    def __init__(self, database: Dialect, selection: Selection) -> None:
+        self._database, self._selection = database, selection
+        self.key = [database.quote(ALIAS, name) for name in selection.table.primary_key]
+        # MD5 is the slowest of the three, and MySQL is giving up all but SHA-2.
+        digest = "sha1({})" if database.is_mariadb else "sha2({}, 256)"
+        self._version = _version(zip(selection.live, selection.values, strict=True), digest)
+
+    def _ask(self, values: str) -> list[int]:
+        with self._database.explained(self._selection.contract.name):
+            return [int(value or 0) for value in self._database.query(self._selection.select([values]))[0]]
+
+    def divided(self) -> _Division:
+        first = self._selection.table.column(self._selection.table.primary_key[0])
+        if not first or first.type.kind != "integer":
+            return _Division(*self._ask("count(*)"))
+        [rows], (low, high) = self._ask("count(*)"), self._bounds()
+        span = high - low + 1
+        if not rows:
+            return _Division(rows, _PART_ROWS)
+        if not 2 * rows / _PART_ROWS <= span <= _MAX_SPARSENESS * rows:
+            return _Division(rows)
+        return _Division(rows, span * _PART_ROWS // rows)
+
+    def _bounds(self) -> list[int]:
+        return self._ask(f"min({self.key[0]}) + 0, max({self.key[0]}) + 0")
+
+    def is_mostly_changed(self, division: _Division, copy: Copy) -> bool:
+        """An estimate. Ranges can be sampled through the key's index; for a hash, the last look must tell."""
+        if not division.width:
+            return bool(1 - (1 - 1 / (division.rows // _PART_ROWS + 1)) ** copy.changed > _MOST)
+        low, high = (bound // division.width for bound in self._bounds())
+        sample = sorted({low + (high - low) * place // _SAMPLED_PARTS for place in range(_SAMPLED_PARTS)})
+        differing = copy.differing(self.summary(division, division.within(self.key, sample)))
+        return len(set(sample).intersection(differing)) > _MOST * len(sample)
+
+    def summary(self, division: _Division, condition: str = "") -> Rows:
+        values = [division.part(self.key), "count(*)", f"sum({self._version})"]
+        sql = f"{self._selection.select(values, condition)} GROUP BY 1 ORDER BY NULL"
+        return replace(self._selection, columns=_SUMMARY, live=_SUMMARY).query([sql])
+
+    def rows(self, division: _Division, conditions: Sequence[str]) -> Rows:
+        marked = self._selection.with_numbers({PART: division.part(self.key), VERSION: self._version})
+        return marked.query([marked.select(marked.values, condition) for condition in conditions])
+
+
+def _version(values: Iterable[tuple[Column, str]], digest: str) -> str:
+    """SQL for 64 bits of a digest of a row: `17,5,Paris,n` for the values 17, 'Paris' and NULL.
+
+    A long value stands in by its own digest, since a text beyond `max_allowed_packet` would be NULL. A row
+    whose text is NULL nevertheless gets a random number, and so is always read.
+    """
+    pieces = []
+    for column, sql in values:
+        type_ = column.type
+        if type_.kind in _WITHOUT_COMMAS:
+            pieces.append(sql if column.nullable is False else f"ifnull({sql}, 'n')")
+        elif type_.kind in ("text", "binary") and type_.size and type_.size <= _SHORT_BYTES:
+            length = f"octet_length({sql})"
+            pieces += [length if column.nullable is False else f"ifnull({length}, 'n')", sql]
+        else:
+            pieces.append(f"ifnull({digest.format(sql)}, 'n')")
+    hashed = digest.format(f"concat_ws({_COMMA}, {', '.join(pieces)})")
+    return f"CAST(ifnull(conv(left({hashed}, 16), 16, -10), floor(rand() * 1e15)) AS SIGNED)"

@@ -1,0 +1,167 @@
+"""Some fields of one table, and the statements that read them into a contract's types."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from hopcat_core.base.layout import Column
+from hopcat_core.base.types import BIGINT
+from hopcat_core.catalog import Contract, TextFormat
+from hopcat_core.sources.database.session import Batches, Database, Name, Table, spooled
+from hopcat_core.sources.kinds import Rows
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+ALIAS = "s"
+"""The table's name in every statement."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    database: Database
+    contract: Contract
+    name: Name
+    table: Table
+    columns: Sequence[Column]
+    """As the contract has them."""
+    live: Sequence[Column]
+    """The table's column for each."""
+    values: Sequence[str]
+    """The SQL for each."""
+    parents: Mapping[Name, Table]
+    """The tables in which `values` look up the spelling of a foreign key."""
+    zero_dates: Counter[str] = field(default_factory=Counter)
+    """How many values of each field were MySQL's 0000-00-00, in the rows read so far."""
+
+    def place(self, name: str) -> int | None:
+        """Of a field among `columns`."""
+        column = self.contract.layout.column(name)
+        names = [own.name for own in self.columns]
+        return names.index(column.name) if column and column.name in names else None
+
+    @property
+    def key_places(self) -> list[int]:
+        """Of the contract's key among `columns`. Empty unless all of it is there."""
+        places = list(map(self.place, self.contract.layout.primary_key))
+        return [] if None in places else [place for place in places if place is not None]
+
+    def premises(self) -> dict[str, object]:
+        """What must stay as it is for rows that were read before to stand, under the doubt that it raises."""
+        contract = self.contract
+        fields = [
+            (own.name, str(own.type), own.key_position, contract.formats.get(own.name), found.native, sql)
+            for own, found, sql in zip(self.columns, self.live, self.values, strict=True)
+        ]
+        return {
+            "the source's location or login changed": (self.database.connection.place, self.name),
+            "the fields, their types or their formats changed": fields,
+            "the limit of rejected rows changed": str(contract.deliveries.rejects),
+        }
+
+    def only(self, places: Sequence[int]) -> "Selection":
+        return replace(
+            self,
+            columns=[self.columns[place] for place in places],
+            live=[self.live[place] for place in places],
+            values=[self.values[place] for place in places],
+        )
+
+    def with_numbers(self, numbers: Mapping[str, str]) -> "Selection":
+        """With further BIGINT columns, each given by its name and its SQL."""
+        added = [Column(name, BIGINT) for name in numbers]
+        return replace(
+            self,
+            columns=[*self.columns, *added],
+            live=[*self.live, *added],
+            values=[*self.values, *numbers.values()],
+        )
+
+    def select(self, values: Sequence[str], condition: str = "") -> str:
+        quote = self.database.quote
+        named = (f"{value} AS {quote(f'c{place}')}" for place, value in enumerate(values))
+        sql = f"SELECT {', '.join(named)} FROM {quote(*self.name)} {quote(ALIAS)}"
+        return f"{sql} WHERE {condition}" if condition else sql
+
+    def rows(self, condition: str = "", limit: int | None = None) -> Rows:
+        sql = self.select(self.values, condition)
+        return self.query([sql if limit is None else self.database.limited(sql, limit)])
+
+    def query(self, statements: Sequence[str]) -> Rows:
+        """The rows of statements on the table that each give `columns`."""
+        tables = {**self.parents, self.name: self.table}
+        return converted_rows(
+            self.database,
+            self.contract.name,
+            statements,
+            tables,
+            self.columns,
+            self.live,
+            self.contract.formats,
+            self.zero_dates,
+        )
+
+    def notes(self) -> list[str]:
+        return [
+            f"{self.contract.name}.{name}: 0000-00-00 was read as NULL in {count:,} of the rows read."
+            for name, count in self.zero_dates.items()
+        ]
+
+
+def converted_rows(
+    database: Database,
+    source: str,
+    statements: Sequence[str],
+    tables: Mapping[Name, Table],
+    columns: Sequence[Column],
+    live: Sequence[Column],
+    formats: Mapping[str, TextFormat],
+    zero_dates: Counter[str],
+) -> Rows:
+    """The rows of statements that give the `live` columns, in the types of `columns`."""
+    from hopcat_core.sources.arrow import schema_of
+    from hopcat_core.sources.convert import carried, converted
+    from hopcat_core.sources.csv.formats import rewriter
+
+    wanted = carried(columns, map(database.enforced, live))
+    rewrites = {
+        own.name: rewriter(own.type, formats[own.name])
+        for own, found in zip(wanted, live, strict=True)
+        if own.name in formats and found.type.kind == "text"
+    }
+    dates = {
+        place: own.name
+        for place, (own, found) in enumerate(zip(columns, live, strict=True))
+        if database.connection.dialect == "mysql"
+        and {own.type.kind, found.type.kind} <= {"date", "timestamp"}
+        and not own.key_position  # a key cannot be NULL
+    }
+
+    def raw() -> Batches:
+        for sql in statements:
+            with database.reading(sql, tables) as batches:
+                yield from (_without_zero_dates(batch, dates, zero_dates) for batch in batches)
+
+    def batches() -> "Iterator[pa.RecordBatch]":
+        with database.explained(source), closing(raw()) as found:
+            yield from converted(source, found, wanted, rewrites)
+
+    return Rows(wanted, spooled(batches(), schema_of(wanted)) if database.one_stream else batches())
+
+
+def _without_zero_dates(
+    batch: "pa.RecordBatch", dates: Mapping[int, str], counts: Counter[str]
+) -> "pa.RecordBatch":
+    """`dates` has the place and name of each column that may hold one, as text."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    for place, name in dates.items():
+        is_zero = pc.starts_with(batch[place], "0000-00-00")
+        if is_zero.true_count:
+            counts[name] += is_zero.true_count
+            mended = pc.if_else(is_zero, pa.nulls(len(batch), pa.string()), batch[place])
+            batch = batch.set_column(place, batch.schema[place], mended)
+    return batch

@@ -1,0 +1,1 @@
+from sources.conftest import crm  # noqa: F401 - a fixture
