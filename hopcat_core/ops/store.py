@@ -168,7 +168,7 @@ class Ops:
             self._open()
             if self._sqlite:
                 stack.enter_context(locked(Path(self.connection.database + ".lock"), "The history"))
-            self.execute("BEGIN IMMEDIATE" if self._sqlite else "BEGIN")
+            self.execute("BEGIN IMMEDIATE" if self._sqlite else "BEGIN ISOLATION LEVEL READ COMMITTED")
             self._writing = True
             try:
                 if not self._sqlite:

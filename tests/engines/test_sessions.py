@@ -38,6 +38,14 @@ def test_a_transaction_is_all_or_nothing_with_its_ddl(warehouse):
         assert content(engine, engine.table("", "new")) == [(1, None), (2, 2)]
 
 
+def test_a_tables_name_stays_as_it_is_in_text(warehouse):
+    with opened(warehouse) as engine:
+        table = created(engine, "t", "a", "('')")
+        with engine.transaction():
+            engine.execute(f"UPDATE {table} SET a = {engine.literal(table + chr(92))}")
+        assert content(engine, table) == [(table + "\\",)]
+
+
 def test_workers_share_staged_tables(warehouse):
     with opened(warehouse) as engine:
         staged, count = engine.stage("SELECT * FROM (VALUES (1), (2)) AS v (a)")

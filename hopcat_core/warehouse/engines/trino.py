@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import replace
+from datetime import date
+from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -85,8 +87,15 @@ class Trino(TrinoSql):
         """In a transaction, the statement with a draft in place of each table."""
         if self._writes and self._catalog.in_transaction:
             for table in sorted((table for table in self._names if table in sql), key=len, reverse=True):
+                assert not sql.startswith("DROP"), "a draft shares its files with the table; call drop()"
                 sql = sql.replace(table, quote(*self._catalog.draft(self._names[table])))
         return sql
+
+    def literal(self, value: str | int | float | Decimal | date | None) -> str:
+        """Text that holds a table's name is escaped, so that no draft takes its place."""
+        if isinstance(value, str) and '"."' in value:
+            return "U&" + super().literal(value.replace("\\", "\\\\").replace('"', r"\0022"))
+        return super().literal(value)
 
     def _batches(self, query: str, columns: Sequence[Column]) -> Batches:
         sql = f"SELECT {', '.join(map(selected, columns))} FROM (\n{query}\n)"
