@@ -166,3 +166,28 @@ def test_infinity_is_read_as_the_end_of_the_calendar(database, home, dialect):
     assert rows(project, discover_tables(project, "crm")[0]) == expected
     with (engine := engine_for(db.connection)).open(write=False):
         assert set(tuples(engine.batches("SELECT * FROM t"))) == set(expected)
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_a_subtypes_rows_are_its_own_and_a_partitions_are_its_parents(database, home, in_place):
+    source = database("postgresql")
+    lab = Lab(home, source if in_place else database("duckdb"), source)
+    source.sql(
+        "SET search_path = src",
+        "CREATE TABLE doc (id int PRIMARY KEY, v text); CREATE TABLE memo (PRIMARY KEY (id)) INHERITS (doc)",
+        "CREATE TABLE log (id int PRIMARY KEY, v text)",
+        "CREATE TABLE log_1 (PRIMARY KEY (id), CHECK (id < 10)) INHERITS (log)",
+        *(f"INSERT INTO {name} VALUES (1, '{name}')" for name in ("doc", "memo", "log_1")),
+    )
+    names = ("doc", "memo", "log")
+    for name in names:
+        lab.discover(name)
+    hubs = ", ".join(f"hub_{name}: {{key: id, sources: {name}}}" for name in names)
+    satellites = ", ".join(f"sat_{name}: {{parent: hub_{name}, source: {name}}}" for name in names)
+    lab.models(f"hubs: {{{hubs}}}\nsatellites: {{{satellites}}}")
+    lab.load(1)
+    assert [lab.rows(f"SELECT v FROM sat_{name}") for name in names] == [
+        [("doc",)],
+        [("memo",)],
+        [("log_1",)],
+    ]

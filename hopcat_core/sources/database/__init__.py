@@ -99,7 +99,7 @@ def locate(
 ) -> tuple[Database, str, Layout]:
     """The session's database that holds a record's table, the table's quoted name, and its live layout."""
     database, name, table = _located(session, contract, columns)
-    return database, database.quote(*name), table.layout()
+    return database, database.relation(name, table), table.layout()
 
 
 def _located(session: Session, contract: Contract, columns: Sequence[Column]) -> tuple[Database, Name, Table]:

@@ -62,7 +62,7 @@ class Speller:
                 )
                 value = further or database.key_value(f"{inner}.{database.quote(target.name)}")
                 lookups.append(
-                    f"(SELECT {value} FROM {database.quote(*parent_name)} {inner} "
+                    f"(SELECT {value} FROM {database.relation(parent_name, parent)} {inner} "
                     f"WHERE {condition}{database.first_match})"
                 )
         own_value = database.key_value(f"{alias}.{database.quote(column.name)}")

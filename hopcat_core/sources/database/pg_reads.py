@@ -57,6 +57,17 @@ LEFT JOIN pg_collation c ON c.oid = parent.attcollation
 WHERE k.conrelid = to_regclass({table}) AND k.contype = 'f'
 """
 
+# Whether the tables that inherit from `c` are things of their own, whose keys may repeat those of `c`.
+# One that adds a CHECK and no column is a partition in the old style, as TimescaleDB's chunks are.
+HAS_SUBTYPES = """CASE WHEN c.relkind = 'r' AND c.relhassubclass THEN coalesce((
+    SELECT bool_and(
+        (SELECT count(*) FROM pg_constraint WHERE conrelid IN (inhparent, inhrelid) AND contype = 'p') = 2
+        AND (EXISTS (SELECT FROM pg_attribute
+                     WHERE attrelid = inhrelid AND attnum > 0 AND attinhcount = 0 AND NOT attisdropped)
+             OR NOT EXISTS (SELECT FROM pg_constraint
+                            WHERE conrelid = inhrelid AND contype = 'c' AND coninhcount = 0)))
+    FROM pg_inherits WHERE inhparent = c.oid), false) ELSE false END"""
+
 # The session's locks list all that it read. Catalog tables show the snapshot's moment, and functions such as
 # pg_identify_object the present. A catalog row whose xmax is younger than the snapshot has changed since,
 # unless that transaction was rolled back.
@@ -117,10 +128,14 @@ def _hiding(table: str, policies: list[tuple[str, bool, str]]) -> list[str]:
 
 
 def needs_own_session(query: Query, relation: str) -> bool:
-    """Whether a table must be copied out: row security applies, or a foreign key needs another spelling."""
+    """Whether a table must be copied out: row security applies, a foreign key needs another spelling, or
+    the rows of its subtypes are to be left out."""
     name = literal(relation)
-    loose = query(f"SELECT 1 FROM ({KEY_COMPARISONS.format(table=name)}) k WHERE loose")
-    return bool(loose or row_filters(query, f"ARRAY[to_regclass({name})::oid]"))
+    reasons = query(
+        f"SELECT 1 FROM ({KEY_COMPARISONS.format(table=name)}) k WHERE loose "
+        f"UNION ALL SELECT 1 FROM pg_class c WHERE oid = to_regclass({name}) AND {HAS_SUBTYPES}"
+    )
+    return bool(reasons or row_filters(query, f"ARRAY[to_regclass({name})::oid]"))
 
 
 def refuse_replaced(query: Query, connection: str) -> None:

@@ -34,9 +34,10 @@ FROM pg_attribute a LEFT JOIN bases d ON d.id = a.atttypid
 WHERE a.attrelid = ANY(%s::oid[]) AND a.attnum > 0 AND NOT a.attisdropped
 """
 # A privilege is NULL for what was dropped after the snapshot. The read then tells what became of it.
-_TABLES = """
+_TABLES = f"""
 SELECT c.oid, n.nspname, c.relname, c.relispartition, c.relkind IN ('v', 'm'),
-       has_schema_privilege(n.oid, 'USAGE') IS NOT FALSE, has_table_privilege(c.oid, 'SELECT') IS NOT FALSE
+       has_schema_privilege(n.oid, 'USAGE') IS NOT FALSE, has_table_privilege(c.oid, 'SELECT') IS NOT FALSE,
+       {pg_reads.HAS_SUBTYPES}
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f')
   AND lower(n.nspname::text COLLATE "C") IN (SELECT lower(s COLLATE "C") FROM unnest(%s::text[]) s)
@@ -90,7 +91,10 @@ class Dialect(Database):
         found = {row[0]: row for row in self.query(_TABLES, list(schemas), names is None, list(names or ()))}
         ids = "{" + ",".join(map(str, found)) + "}"
         filters = pg_reads.row_filters(self.query, f"{literal(ids)}::oid[]")
-        tables = {id_: Table(is_partition=row[3], row_filters=filters.get(id_)) for id_, row in found.items()}
+        tables = {
+            id_: Table(is_partition=row[3], has_subtypes=row[7], row_filters=filters.get(id_))
+            for id_, row in found.items()
+        }
         numbered: dict[int, dict[int, str]] = defaultdict(dict)
         restricted = [id_ for id_, row in found.items() if not row[6]]
         for id_, number, name, native, nullable, readable in sorted(self.query(_COLUMNS, restricted, ids)):

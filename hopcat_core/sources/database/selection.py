@@ -82,7 +82,7 @@ class Selection:
     def select(self, values: Sequence[str], condition: str = "") -> str:
         quote = self.database.quote
         named = (f"{value} AS {quote(f'c{place}')}" for place, value in enumerate(values))
-        sql = f"SELECT {', '.join(named)} FROM {quote(*self.name)} {quote(ALIAS)}"
+        sql = f"SELECT {', '.join(named)} FROM {self.database.relation(self.name, self.table)} {quote(ALIAS)}"
         return f"{sql} WHERE {condition}" if condition else sql
 
     def rows(self, condition: str = "", limit: int | None = None) -> Rows:

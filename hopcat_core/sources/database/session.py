@@ -42,6 +42,8 @@ class Table:
     hidden: list[Column] = field(default_factory=list)
     """Columns that this login may not read."""
     is_partition: bool = False
+    has_subtypes: bool = False
+    """Tables inherit from it whose rows are their own, and not this table's."""
     row_filters: tuple[str, ...] | None = None
     """What hides rows from this login. None where no row security applies."""
 
@@ -102,6 +104,10 @@ class Database(ABC):
 
     def quote(self, *parts: str) -> str:
         return quote(*parts)
+
+    def relation(self, name: Name, table: Table) -> str:
+        """What follows FROM to read the table's own rows."""
+        return f"ONLY {self.quote(*name)}" if table.has_subtypes else self.quote(*name)
 
     def expression(self, column: Column) -> str:
         """How to select a column so that its values arrive whole."""
