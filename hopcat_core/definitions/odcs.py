@@ -1,12 +1,13 @@
 """Contracts in the Open Data Contract Standard, version 3. They pass through dictionary rows both ways."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import yaml
+from msgspec import structs
 
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.files import read_project_file, write_atomically
@@ -142,14 +143,14 @@ def _given(**values: Any) -> dict[str, Any]:
 def import_odcs(project: Project, path: Path, options: OutputOptions) -> list[dict[str, Any]]:
     """As `write_definitions`, with a record for each schema object."""
     content = read_project_file(path)
-    rows, places = [], []
+    rows, places, in_files = [], [], not options.fixed.connection
     try:
         check_size(path, content)
         # Every scalar stays text, so that a column named `no` keeps its name.
         document = yaml.load(content, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
         contract = msgspec.convert(_without_empty(document), _Contract)
         for number, table in enumerate(contract.schema):
-            for row in _rows(table):
+            for row in _rows(table, in_files):
                 rows.append(row | {GROUPING: str(number)})
                 places.append(f"{path}, {table.name}.{row.get('field_name', '')}")
     except (yaml.YAMLError, msgspec.ValidationError) as error:
@@ -170,7 +171,29 @@ def _without_empty(value: Any) -> Any:
     return list(map(_without_empty, value)) if isinstance(value, list) else value
 
 
-def _rows(table: _Element) -> list[dict[str, str]]:
+def _members(parent: _Element, prefix: _Element | None = None) -> Iterator[_Element]:
+    """Its properties as a file has them: those of a nested object are fields named `a.b`."""
+    for own in parent.properties:
+        if prefix:
+            own = structs.replace(
+                own,
+                name=f"{prefix.name}.{own.name}",
+                physical_name=f"{prefix.physical_name or prefix.name}.{own.physical_name or own.name}",
+                required=own.required if prefix.required.lower() == "true" else "",
+            )
+        if own.properties and own.logical_type.lower() != "array" and not _is_document(own):
+            yield from _members(own, own)
+        else:
+            yield own
+
+
+def _is_document(column: _Element) -> bool:
+    return parse_type(column.physical_type).kind in ("json", "text")
+
+
+def _rows(table: _Element, in_files: bool) -> list[dict[str, str]]:
+    if in_files and not table.own():
+        table = structs.replace(table, properties=list(_members(table)))
     settings = {
         "name": table.name,
         "description": table.description,

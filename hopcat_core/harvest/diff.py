@@ -16,6 +16,8 @@ from hopcat_core.project.controls import Severity
 from hopcat_core.sources.kinds import match_columns
 from hopcat_core.sources.renames import likely_renames
 
+_NESTED = ("list<", "map<", "struct<")
+
 
 @dataclass
 class Diff:
@@ -107,6 +109,8 @@ class Diff:
 
     def _same_type(self, column: Column, live: Column) -> bool:
         if column.type == live.type or self.kind == "CSV":  # the contract's types rule, not the day's values
+            return True
+        if column.type.kind == "json" and live.type.name.startswith(_NESTED):  # it arrives as JSON text
             return True
         unsaid = not self.has_lengths and live.type.size is None and live.type.kind in ("text", "binary")
         if column.exact or (self.kind == "DATABASE" and not live.exact):

@@ -97,7 +97,8 @@ class Trace:
             raise Unresolved("it nests too deeply") from None
 
     def _query(self, node: exp.Expr, outer: _Scope) -> Relation:
-        if odd := next((key for key in ("pivots", "laterals", "match") if node.args.get(key)), None):
+        keys = ("laterals", "match") if isinstance(node, exp.Subquery) else ("pivots", "laterals", "match")
+        if odd := next((key for key in keys if node.args.get(key)), None):
             raise Unresolved(f"it uses {node.args[odd][0].key.upper() if odd != 'match' else 'MATCH'}")
         scope = _Scope(self._ctes(node, outer), outer)
         if isinstance(node, exp.Select):
@@ -114,6 +115,8 @@ class Trace:
             scope.star = left if isinstance(node, exp.Except) else result
         elif isinstance(node, exp.Subquery):
             scope.star = self._query(node.this, scope)
+        elif isinstance(node, exp.Pivot):  # DuckDB's statement: UNPIVOT s ON a, b
+            scope.star = self._unpivoted(self._from(node.this, scope), node)
         else:
             raise Unresolved(f"it uses {node.key.upper()}")
         self._filters([node.args.get("order")], scope, scope.star)
@@ -167,8 +170,8 @@ class Trace:
                         self.rows |= alias.refs
 
     def _from(self, node: exp.Expr, scope: _Scope) -> Relation:
-        if node.args.get("joins") or node.args.get("pivots"):
-            raise Unresolved("it uses PIVOT, or joins in parentheses")
+        if node.args.get("joins"):
+            raise Unresolved("it uses joins in parentheses")
         body = node.this if isinstance(node, exp.Lateral) else node
         if isinstance(body, exp.Subquery | exp.Values):
             relation = self._query(body, scope)
@@ -181,8 +184,41 @@ class Trace:
             names = node.alias_column_names
             columns = tuple(Output(name, UNKNOWN_TYPE, derived=origins) for name in names)
             relation = Relation(columns, None if names else origins)
-        scope.tables[(node.alias_or_name or body.alias).casefold()] = relation = _renamed(relation, node)
+        name, relation = node.alias_or_name or body.alias, _renamed(relation, node)
+        for pivot in node.args.get("pivots") or ():
+            name, relation = pivot.alias or name, _renamed(self._unpivoted(relation, pivot), pivot)
+        scope.tables[name.casefold()] = relation
         return relation
+
+    def _unpivoted(self, relation: Relation, pivot: exp.Pivot) -> Relation:
+        """`UNPIVOT (x FOR k IN (a, b))` has, in place of a and b, their names in k and their values in x."""
+        if not pivot.args.get("unpivot"):
+            raise Unresolved("it uses PIVOT")
+        if pivot.fields:
+            [clause] = pivot.fields
+            label, entries = clause.this.name, clause.expressions
+            names = [part.name for item in pivot.expressions for part in _members(item)]
+        elif into := pivot.args.get("into"):
+            label, names, entries = (
+                into.this.name,
+                [item.name for item in into.expressions],
+                pivot.expressions,
+            )
+        else:
+            label, names, entries = "name", ["value"], pivot.expressions
+        groups = [_members(entry.unalias()) for entry in entries]
+        if any(len(group) != len(names) or not all(_is_name(item) for item in group) for group in groups):
+            raise Unresolved("its UNPIVOT does not list plain columns")
+        scope = _Scope({}, star=relation)
+        values = tuple(
+            reduce(_either, (self._value(item, scope, name) for item in stacked))
+            for name, stacked in zip(names, zip(*groups, strict=True), strict=True)
+        )
+        if not pivot.args.get("include_nulls"):
+            self.rows |= _refs(values)
+        gone = {item.name.casefold() for group in groups for item in group}
+        kept = (column for column in relation.columns if column.name.casefold() not in gone)
+        return replace(relation, columns=(*kept, Output(label, parse_type("text")), *values))
 
     def _join(self, join: exp.Join, scope: _Scope) -> None:
         left, right = scope.star, self._from(join.this, scope)
@@ -297,6 +333,14 @@ def _sqlglot_type(type_: DataType) -> exp.DataType:
         return exp.DataType.build(str(replace(type_, unsigned=False)), dialect="postgres")
     except SqlglotError:
         return exp.DataType.build("unknown")
+
+
+def _members(node: exp.Expr) -> list[exp.Expr]:
+    return node.expressions if isinstance(node, exp.Tuple) else [node.unnest()]
+
+
+def _is_name(node: exp.Expr) -> bool:
+    return isinstance(node, exp.Column) and not node.is_star and not node.table
 
 
 def _refs(columns: Iterable[Output]) -> frozenset[Ref]:

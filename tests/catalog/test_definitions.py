@@ -6,6 +6,7 @@ import jsonschema
 import openpyxl
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import yaml
 from hypothesis import given, settings
@@ -312,6 +313,30 @@ def test_odcs_is_valid_and_others_documents_import(home, project, hopcat):
         "item",
     )
     assert (record.table.table, record.description) == ("tbl", "")
+
+
+def test_odcs_with_nested_values_matches_its_parquet_file(home, project, hopcat):
+    order = {"id": 1, "ship": {"city": "Gent", "at": {"lat": 1.5}}, "tags": ["a"], "lines": [{"n": 2}]}
+    pq.write_table(pa.Table.from_pylist([order]), home / "orders.parquet")
+    write(home, {"in.yaml": """
+        apiVersion: v3.1.0
+        schema:
+          - name: orders
+            properties:
+              - {name: id, logicalType: integer}
+              - name: ship
+                logicalType: object
+                properties:
+                  - {name: city, logicalType: string, required: true}
+                  - {name: at, logicalType: object, properties: [{name: lat, physicalType: double}]}
+              - {name: tags, logicalType: array, items: {logicalType: string}}
+              - name: lines
+                logicalType: array
+                items: {logicalType: object, properties: [{name: n, logicalType: integer}]}
+    """})  # fmt: skip
+    hopcat(home, "catalog", "import", "in.yaml", "--set", "path=orders.parquet")
+    assert hopcat(home, "harvest", "--all-sources", "--json")["changes"] == []
+    assert rows(project, stored(project)["orders"]) == [(1, "Gent", 1.5, '["a"]', '[{"n":2}]')]
 
 
 def test_a_source_models_feeds_keep_their_settings(corpus_project, hopcat):

@@ -36,6 +36,22 @@ def words(refs):
             "tk uk",
         ),
         ("select k from t full join u using (k)", {"k": "tk uk"}, "tk uk"),
+        ("select k, x from t unpivot (x for n in (a, b))", {"k": "tk", "x": "ta tb"}, "ta tb"),
+        (
+            "select p.* from (select * from t) q unpivot include nulls (x for n in (a as 'A', b)) p",
+            {"k": "tk", "n": "", "x": "ta tb"},
+            "",
+        ),
+        (
+            "select x, y from t unpivot ((x, y) for n in ((a, b), (k, b)))",
+            {"x": "ta tk", "y": "tb"},
+            "ta tb tk",
+        ),
+        (
+            "select * from (unpivot t on a, b into name n value x)",
+            {"k": "tk", "n": "", "x": "ta tb"},
+            "ta tb",
+        ),
         ("select a from t natural join u", {"a": "ta"}, "tk uk"),
         ("select u.* from t join u on t.a = u.c where b > 0", {"k": "uk", "c": "uc", "d": "ud"}, "ta tb uc"),
         ("select * from t semi join u on a = c", {"k": "tk", "a": "ta", "b": "tb"}, "ta uc"),
