@@ -26,7 +26,7 @@ class DoubtfulLoadDate(HopcatError):
 def check_connections(models: ModelSet) -> None:
     """Raise now for a connection that is unknown or lacks a variable."""
 
-    names = {contract.table.connection for contract in models.sources.values()} - {""}
+    names = {contract.connection for contract in models.sources.values()} - {""}
     for name in filter(None, names | {table.target.connection for table in models.tables}):
         models.project.connection(name)
 

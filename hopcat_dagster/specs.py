@@ -10,7 +10,7 @@ import dagster as dg
 from hopcat_core.base import markdown
 from hopcat_core.base.errors import HopcatError
 from hopcat_core.base.secrets import redact
-from hopcat_core.catalog import Contract
+from hopcat_core.catalog import Contract, InFunction, InQuery
 from hopcat_core.catalog.deliveries import delivery_texts
 from hopcat_core.catalog.locations import in_words
 from hopcat_core.lineage.picture import picture_markdown
@@ -83,9 +83,9 @@ def _group_name(graph: Graph, key: dg.AssetKey) -> str:
 
 
 def _source_icon(graph: Graph, contract: Contract) -> str:
-    if contract.table.connection:
-        return _engine_icon(graph, contract.table.connection)
-    return contract.kind.lower()
+    if contract.connection:
+        return _engine_icon(graph, contract.connection)
+    return "python" if isinstance(contract.location, InFunction) else contract.kind.lower()
 
 
 def _engine_icon(graph: Graph, connection: str) -> str:
@@ -112,6 +112,8 @@ def _contract(graph: Graph, links: ColumnLinks, key: dg.AssetKey, contract: Cont
             markdown.table(("Group", "Layer", "Table"), reached) if reached else "Nothing."
         ),
     }
+    if isinstance(at := contract.location, InQuery) and not at.is_file:
+        metadata["query"] = dg.MetadataValue.md(markdown.code_block(redact(at.query), "sql"))
     return dg.AssetSpec(
         key,
         deps=[graph.sources[key]],

@@ -19,7 +19,7 @@ from hopcat_core.catalog.deliveries import DeliverySettings, misfit
 from hopcat_core.catalog.fields import field_for
 from hopcat_core.catalog.hop_types import HopSpelling
 from hopcat_core.catalog.limits import ContentLimits
-from hopcat_core.catalog.locations import InDatabase, InFiles, InSourceModel, Location
+from hopcat_core.catalog.locations import InDatabase, InFiles, InQuery, InSourceModel, Location
 from hopcat_core.catalog.record import Field, Record
 
 SOURCE = "DV_SOURCE"
@@ -125,6 +125,11 @@ class Contract(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     def table(self) -> InDatabase:
         """Its table, with empty names if it is no table."""
         return self.location if isinstance(self.location, InDatabase) else InDatabase()
+
+    @property
+    def connection(self) -> str:
+        """That of its table or query; empty for any other source."""
+        return self.location.connection if isinstance(self.location, InDatabase | InQuery) else ""
 
     @property
     def files(self) -> InFiles:

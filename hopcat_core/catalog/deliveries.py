@@ -12,7 +12,7 @@ import msgspec
 from hopcat_core.base.dates import mask_tokens
 from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.base.layout import Column, Layout
-from hopcat_core.catalog.locations import InDatabase, InFiles, Location
+from hopcat_core.catalog.locations import InDatabase, InFiles, InFunction, InQuery, Location
 
 DELIVERY_SETTINGS = (
     "cursor", "look_back", "reconcile", "operation", "as_of", "file_field", "reject_rows", "expect_every",
@@ -171,8 +171,8 @@ def _cursor_misfit(settings: DeliverySettings, cursor: Column | None, location: 
     if cursor is None:
         idle = [_option(name) for name in ("look_back", "reconcile") if name in delivery_texts(settings)]
         return f"{idle[0]} goes with --cursor. Give a cursor, or unset both." if idle else ""
-    if not (settings.operation or isinstance(location, InDatabase)):
-        return "--cursor is for a source in a database, or for ordering a change feed (--operation)."
+    if not (settings.operation or isinstance(location, InDatabase | InQuery | InFunction)):
+        return "--cursor is for a source in a database or a function, or goes with --operation."
     is_moment = cursor.type.kind in _MOMENTS
     if settings.look_back is not None and isinstance(settings.look_back, timedelta) != is_moment:
         wanted = "a time, such as 2h" if is_moment else "a number, such as 1000"

@@ -80,6 +80,29 @@ class InIceberg(msgspec.Struct, frozen=True, kw_only=True):
     s3_secret_key: str = ""
 
 
+class InQuery(msgspec.Struct, frozen=True):
+    """The rows of a SELECT."""
+
+    kind: ClassVar[str] = "QUERY"
+
+    connection: str = ""
+    query: str = ""
+    """The SQL, or the path of a .sql file."""
+
+    @property
+    def is_file(self) -> bool:
+        return is_sql_file(self.query)
+
+
+class InFunction(msgspec.Struct, frozen=True):
+    """The rows that a Python function gives."""
+
+    kind: ClassVar[str] = "FUNCTION"
+
+    function: str = ""
+    """As `module:name`."""
+
+
 class InSourceModel(msgspec.Struct, frozen=True):
     """A feed that a Hop source model defines."""
 
@@ -90,7 +113,11 @@ class InSourceModel(msgspec.Struct, frozen=True):
     feed: str = ""
 
 
-Location = InDatabase | InFiles | InIceberg | InSourceModel
+Location = InDatabase | InFiles | InIceberg | InQuery | InFunction | InSourceModel
+
+
+def is_sql_file(query: str) -> bool:
+    return query.lower().endswith(".sql") and not re.match(r"(?i)\s*(select\s|with\s|\(|--|/\*)", query)
 
 
 def as_glob(mask: str) -> str:
@@ -108,6 +135,11 @@ def in_words(location: Location | None) -> str:
             return (single or f"{folder}/{names}").removeprefix("${PROJECT_HOME}/")
         case InIceberg():
             return f"{location.namespace}.{location.table} in {location.catalog_uri}"
+        case InQuery():
+            shown = location.query.removeprefix("${PROJECT_HOME}/") if location.is_file else "a query"
+            return f"{shown} on {location.connection}"
+        case InFunction():
+            return location.function
         case InDatabase():
             table = ".".join(filter(None, (location.schema, location.table)))
             return f"{table} on {location.connection}" if location.connection else table

@@ -14,7 +14,7 @@ from hopcat_core.catalog.contract import SOURCE, Contract
 from hopcat_core.catalog.deliveries import DELIVERY_SETTINGS, only_each, read_deliveries
 from hopcat_core.catalog.fields import layout_of, with_json_property
 from hopcat_core.catalog.limits import LIMITS, stored_limit
-from hopcat_core.catalog.locations import FILE_MODES, FOLDER_MASKS, S3
+from hopcat_core.catalog.locations import FILE_MODES, FOLDER_MASKS, S3, is_sql_file
 from hopcat_core.catalog.record import (
     CsvFormat,
     DvSource,
@@ -35,7 +35,7 @@ RECORD_TYPES = (
     SOURCE, "DV_HUB", "DV_LINK", "DV_SATELLITE", "DV_REFERENCE", "BV_TABLE", "DIM_TABLE", "FACT_TABLE",
     "PHYSICAL_TABLE", "VIEW", "DV_MODEL", "BV_MODEL", "DM_MODEL", "UNKNOWN",
 )  # fmt: skip
-SOURCE_TYPES = ("DATABASE", *FOLDER_MASKS, "ICEBERG")
+SOURCE_TYPES = ("DATABASE", *FOLDER_MASKS, "ICEBERG", "QUERY", "FUNCTION")
 DELIVERY_TYPES = ("CHANGES_ONLY", "FULL_SNAPSHOT")
 URL_PASSWORD = re.compile(r"(?:://[^/:@\s]*:|[?&;]password=)(?!\$\{)(?:[^\s/]+@|(?<==)[^\s&]+)")
 
@@ -51,6 +51,10 @@ class Definition(msgspec.Struct, frozen=True, kw_only=True):
     connection: str = ""
     schema: str = ""
     table: str = ""
+    query: str = ""
+    """A SELECT on `connection`, or the path of a .sql file that holds one."""
+    function: str = ""
+    """A Python function, as `module:name`."""
     path: str = ""
     """A file, folder or glob; short for `folder` and `include_mask`."""
     folder: str = ""
@@ -130,7 +134,7 @@ _FORMAT = {
     "escape": "escape_character",
     "encoding": "encoding",
 }
-_PROPERTIES = ("files", "nulls", "filtered_rows", *LIMITS, *DELIVERY_SETTINGS)
+_PROPERTIES = ("query", "function", "files", "nulls", "filtered_rows", *LIMITS, *DELIVERY_SETTINGS)
 """The settings that are stored as the custom property `hopcat.<setting>`."""
 _EXPANDED = (
     "namespace", "name", "description", "record_type", "source_type", "delivery_type", "group",
@@ -202,8 +206,9 @@ def _without(record: Record, keys: Sequence[str]) -> Record:
 def _with_settings(record: Record, given: Mapping[str, Any], *, moved: bool = False) -> Record:
     delivery = record.source.delivery_type
     record = with_properties(record, {f"hopcat.{key}": given[key] for key in _PROPERTIES if key in given})
-    if "source_type" in given:
-        record = with_kind(record, given["source_type"])
+    if kind := given.get("source_type"):
+        left = {f"hopcat.{key}": "" for key in ("query", "function") if key.upper() != kind}
+        record = with_properties(with_kind(record, kind), left)
     record = replace(
         record,
         type=given.get("record_type", record.type),
@@ -267,7 +272,18 @@ def _checked(project: Project, record: Record, definition: Definition) -> dict[s
         given["source_type"] = implied
     if path := given.pop("path", ""):
         given = _folder_and_mask(project, path, given.get("source_type", kind_of(record))) | given
-    if "connection" in given and not (record.physical_table and record.physical_table.table_name):
+    if is_sql_file(query := given.get("query", "")) and not REFERENCE.search(query):
+        given["query"] = project.portable(project.path(query, "the query").resolve())
+    if "function" in given and not re.fullmatch(r"[\w./-]+:\w+", given["function"]):
+        raise ProjectError(
+            f"Give the function as module:name, such as feeds:orders, not '{given['function']}'."
+        )
+    is_query = given.get("source_type", kind_of(record)) == "QUERY"
+    if (
+        "connection" in given
+        and not is_query
+        and not (record.physical_table and record.physical_table.table_name)
+    ):
         given.setdefault("table", record.name)
     return given
 
@@ -280,6 +296,10 @@ def _implied_type(record: Record, given: dict[str, Any]) -> str:
         return suffix if suffix in FOLDER_MASKS else kind if kind in FOLDER_MASKS else "CSV"
     if "iceberg_uri" in given:
         return "ICEBERG"
+    if "function" in given:
+        return "FUNCTION"
+    if "query" in given or (kind == "QUERY" and "connection" in given and "table" not in given):
+        return "QUERY"
     return "DATABASE" if "connection" in given and record.dv_source and kind in SOURCE_TYPES else ""
 
 

@@ -25,6 +25,7 @@ from hopcat_core.catalog.fields import (
     with_layout,
 )
 from hopcat_core.catalog.limits import LIMITS, limit_texts, read_limits
+from hopcat_core.catalog.locations import InFunction, InQuery
 from hopcat_core.catalog.record import Record, with_properties
 from hopcat_core.catalog.stored_locations import location_of, mapping_model, with_location
 
@@ -191,7 +192,8 @@ def location_parts(contract: Contract) -> tuple[object, ...]:
     record = record_of(contract)
     table = record.physical_table and replace(record.physical_table, fields=[])
     source = replace(record.source, fields=[], group=None)
-    return table, record.physical_file, record.physical_iceberg_table, source
+    beyond_hop = [contract.location] if isinstance(contract.location, InQuery | InFunction) else []
+    return table, record.physical_file, record.physical_iceberg_table, source, *beyond_hop
 
 
 def field_texts(contract: Contract) -> list[tuple[str, int, str | None, str | None, int, str | None]]:

@@ -19,7 +19,9 @@ from hopcat_core.catalog.locations import (
     EarlierFiles,
     InDatabase,
     InFiles,
+    InFunction,
     InIceberg,
+    InQuery,
     InSourceModel,
     Location,
 )
@@ -73,6 +75,11 @@ def location_of(record: Record) -> Location | None:
         return _files(record, kind)
     if kind == "ICEBERG":
         return InIceberg(**_read(record.physical_iceberg_table or IcebergTable(), _ICEBERG_KEYS))
+    if kind == InQuery.kind:
+        connection = (record.physical_table or PhysicalTable()).database_meta_name
+        return InQuery(connection or "", record.custom("hopcat.query") or "")
+    if kind == InFunction.kind:
+        return InFunction(record.custom("hopcat.function") or "")
     if kind in _FEED_KEYS:
         return _feed(record, kind, **_read(record.source, _FEED_KEYS[kind]))
     raise ProjectError(f"{record.key}: {unknown('source type', kind, _HOP_KINDS)}")
@@ -130,6 +137,11 @@ def with_location(record: Record, was: Location | None, now: Location | None) ->
             return replace(
                 record, physical_iceberg_table=replace(iceberg, **_changes(was, now, _ICEBERG_KEYS))
             )
+        case InQuery():
+            table = replace(record.physical_table or PhysicalTable(), database_meta_name=now.connection)
+            return with_properties(replace(record, physical_table=table), {"hopcat.query": now.query})
+        case InFunction():
+            return with_properties(record, {"hopcat.function": now.function})
         case InSourceModel():
             return replace(
                 record, dv_source=replace(record.source, **_changes(was, now, _FEED_KEYS[now.kind]))

@@ -8,7 +8,7 @@ import click
 from hopcat_core import definitions
 from hopcat_core.base.text import counted
 from hopcat_core.catalog import Contract
-from hopcat_core.catalog.locations import in_words
+from hopcat_core.catalog.locations import in_words, is_sql_file
 from hopcat_core.catalog.stored import without_secrets
 from hopcat_core.cli.output import (
     Command,
@@ -28,6 +28,8 @@ _SETTINGS = {
     "record_type": "By default DV_SOURCE.",
     "connection": "A connection in hopcat.yaml.",
     "schema": "By default the connection's.",
+    "query": "A SELECT on the connection, or a .sql file that holds one.",
+    "function": "A Python function that gives the rows, as module:name.",
     "delivery_type": "CHANGES_ONLY (the default) or FULL_SNAPSHOT, from which deletions are inferred.",
     "source_indicator": "The record source of its rows. By default the contract's name.",
     "source_indicator_field": "The column that holds each row's record source.",
@@ -128,10 +130,14 @@ def discover(
     subfolders: bool, key: list[str], renames: dict[str, str], drops: tuple[str, ...],
     catalog_name: str | None, dry_run: bool, **settings: str,
 ) -> None:  # fmt: skip
-    """Write contracts for a database's tables, or one for a file, folder or Iceberg table."""
-    if sum(map(bool, (settings["connection"], csv, parquet, iceberg))) != 1:
-        raise click.UsageError("Give one of --connection, --csv, --parquet and --iceberg.")
+    """Write contracts for a database's tables, or one for a query, function, file or Iceberg table."""
+    if sum(map(bool, (settings["connection"], settings["function"], csv, parquet, iceberg))) != 1:
+        raise click.UsageError("Give one of --connection, --function, --csv, --parquet and --iceberg.")
+    if settings["query"] and (tables or not settings["connection"]):
+        raise click.UsageError("--query goes with --connection, and without --table.")
     project, answers = current_project(), Answers(renames, drops)
+    if is_sql_file(settings["query"]):
+        settings["query"] = typed_path(project, settings["query"])
     if path := csv or parquet:
         settings |= {"source_type": "CSV" if csv else "PARQUET", "path": typed_path(project, path)}
         settings["include_subfolders"] = "true" if subfolders else ""
@@ -139,7 +145,7 @@ def discover(
         namespace, _, name = iceberg.rpartition(".")
         settings |= {"source_type": "ICEBERG", "iceberg_namespace": namespace, "iceberg_table": name}
     with progress("Looking at the source"):
-        if connection := settings.pop("connection"):
+        if not settings["query"] and (connection := settings.pop("connection")):
             contracts = definitions.discover_tables(
                 project, connection, schema=settings.pop("schema"), tables=tables, prefix=prefix,
                 settings=Definition(**settings), key=key, answers=answers, catalog=catalog_name,

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.base.layout import Column, Layout
-from hopcat_core.catalog import Contract, InFiles, InIceberg
+from hopcat_core.catalog import Contract, InFiles, InFunction, InIceberg, InQuery
 from hopcat_core.catalog.stored import stamped
 from hopcat_core.project import Project
 from hopcat_core.sources.earlier import with_change_at
@@ -24,7 +24,7 @@ def accepted(contract: Contract, live: Layout, renames: Mapping[str, str] | None
     if isinstance(contract.location, InFiles | InIceberg):
         live = with_declared(live, Layout(own, contract.layout.foreign_keys))
     keyless = contract.kind == "DATABASE" and not live.primary_key
-    declared = keyless and contract.keyless
+    declared = (keyless and contract.keyless) or isinstance(contract.location, InQuery | InFunction)
     matched = match_columns(own, live.columns)
     fields = {matched[column.name].name: column for column in own if column.name in matched}
     taken = {column.name for column in fields.values()}

@@ -13,7 +13,7 @@ from hopcat_core import sources
 from hopcat_core.base.errors import ProjectError, SourceError
 from hopcat_core.base.layout import Layout
 from hopcat_core.catalog import Catalog, Contract, InDatabase, open_catalog
-from hopcat_core.catalog.locations import DERIVED, in_words
+from hopcat_core.catalog.locations import DERIVED, in_words, is_sql_file
 from hopcat_core.catalog.settings import Definition, configured, expanded, new_contract, settings_of
 from hopcat_core.catalog.store import catalog_options
 from hopcat_core.catalog.stored import stamped
@@ -129,9 +129,11 @@ def discover_source(
     catalog: str | Catalog | None = None,
     write: bool = True,
 ) -> Contract:
-    """Write the contract of one file, folder or table. Without a name it is named after that."""
+    """Write the contract of one file, folder, table, query or function. By default it is named after that."""
     store, definition = _store(project, catalog), expanded(project, definition)
     name = definition.name or definition.iceberg_table or definition.table
+    name = name or definition.function.partition(":")[2]
+    name = name or (PurePosixPath(definition.query).stem if is_sql_file(definition.query) else "")
     name = name or re.sub(r"[-_. ]*[*?].*", "", PurePosixPath(definition.path or definition.folder).stem)
     if not name:
         raise ProjectError("Give this source a name (--name).")

@@ -21,6 +21,8 @@ _NO_SETTINGS = Definition()
 _OF_FILES = ("include_mask", "exclude_mask", "include_subfolders", "files")
 _OWN_SETTINGS = {
     "DATABASE": ("connection", "schema", "table"),
+    "QUERY": ("connection", "query"),
+    "FUNCTION": ("function",),
     "PARQUET": _OF_FILES,
     "CSV": (*_OF_FILES, "delimiter", "enclosure", "escape", "encoding", "header_lines", "nulls"),
     "ICEBERG": tuple(name for name in Definition.__struct_fields__ if name.startswith(("iceberg_", "s3_"))),
@@ -131,7 +133,13 @@ def _with_field(contract: Contract, name: str, cells: Mapping[str, str]) -> Cont
     name = before.name
     contract = with_field_cells(contract, name, cells)
     type_ = _column(contract, contract.layout, name).type
-    if contract.kind in ("DATABASE", "PARQUET", "ICEBERG"):  # those that have types of their own
+    if contract.kind in (
+        "DATABASE",
+        "QUERY",
+        "FUNCTION",
+        "PARQUET",
+        "ICEBERG",
+    ):  # those that have types of their own
         contract = with_conversion(contract, name, before.type, type_)
     if "format" in cells:
         from hopcat_core.sources.csv.formats import rewriter

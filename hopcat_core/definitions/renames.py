@@ -61,7 +61,7 @@ class Answers:
         dropped = {own.name for name in self.drops if (own := _named(before, old, name))}
         kept = {name: name for name in set(old.names) & set(new.names)}
         gained = [column for column in new.columns if column.name not in kept]
-        is_csv = before.kind == "CSV"  # a new column is text there, whatever it holds
+        is_csv = before.kind in ("CSV", "FUNCTION")  # a new column's type says little there
 
         def fits(own: Column, column: Column) -> bool:
             if own.field_id is not None and column.field_id is not None:  # a rename keeps the id

@@ -89,7 +89,7 @@ def _solution(models: ModelSet, lineage: Lineage) -> str:
     ]
     arrows.append((whole.root_artifact_path, "step://harvest"))
     for contract in models.sources.values():
-        place = contract.table.connection or contract.kind
+        place = contract.connection or contract.kind
         boxes.append(Box(f"source://{place}", place, "sources", fill(lineage.nodes[contract.key])))
         arrows.append((boxes[-1].id, "step://harvest"))
     for model in models.models:

@@ -127,7 +127,7 @@ class Comparison:
         )
 
     def _has_lengths(self, contract: Contract) -> bool:
-        connection = contract.table.connection
+        connection = contract.connection
         return bool(connection) and self._dialect(connection) != "duckdb"
 
 

@@ -119,7 +119,7 @@ def _subjects(models: ModelSet, options: HarvestOptions, only: Iterable[str] | N
         (
             "source connection",
             options.connection,
-            lambda contract: project.variables.expand(contract.table.connection),
+            lambda contract: project.variables.expand(contract.connection),
         ),
     ]
     chosen = contracts if only is None else {key: contracts[key] for key in only if key in contracts}
@@ -135,7 +135,7 @@ def _subjects(models: ModelSet, options: HarvestOptions, only: Iterable[str] | N
 
 
 def _scope(models: ModelSet, options: HarvestOptions, contracts: Mapping[str, Contract]) -> str:
-    connections = {contract.table.connection.casefold() for contract in contracts.values()} - {""}
+    connections = {contract.connection.casefold() for contract in contracts.values()} - {""}
     filters = {"recordSourceGroup": options.source_group, "connection": options.connection}
     parts = {"group": models.name, "subjects": len(contracts), "dbPartitions": len(connections)}
     return "; ".join(f"{name}={value}" for name, value in (parts | filters).items() if value != "")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.layout import Column, Layout, by_name
 from hopcat_core.base.names import spelling
-from hopcat_core.catalog import Contract
+from hopcat_core.catalog import Contract, InQuery
 from hopcat_core.catalog.locations import DERIVED
 from hopcat_core.hop.lineage_records import table_namespace
 from hopcat_core.hop.source_model import TableFeed
@@ -71,7 +71,38 @@ class _Builder(Layouts):
             self.nodes[contract.key] = node = Node(contract.key, contract.name, "source", kind, columns)
             if contract.kind in DERIVED:
                 self._feed(contract, node)
+            elif isinstance(contract.location, InQuery):
+                self._query_source(contract, node)
         return self.nodes[contract.key]
+
+    def _query_source(self, contract: Contract, node: Node) -> None:
+        """Connects its fields to the tables that it reads: the group's contracts, or else external ones."""
+        from hopcat_core.lineage.sql import Trace, Unresolved
+        from hopcat_core.sources.query import query_text
+
+        project, reads = self.models.project, list[Node]()
+
+        def relation(schema: str, name: str) -> "Relation":
+            table = _in_schema(
+                self._physical.get((contract.connection.casefold(), name.casefold()), ()), schema
+            )
+            reads.append(self.contract(table) if table else self._external(schema, name))
+            return self._as_relation(reads[-1])
+
+        try:
+            dialect = project.dialect(contract.connection)
+            if (tree := sqltext.parse(query_text(project, contract), dialect)) is None:
+                raise Unresolved(f"its SQL cannot be read as {dialect}")
+            trace = Trace(tree, sqltext.sqlglot_dialect(dialect), relation)
+        except (ProjectError, Unresolved) as error:
+            node.unresolved = str(error).rstrip(".")
+            return
+        for column in contract.layout.columns:
+            if found := trace.result.find(column.physical):
+                for ref in sorted(found.refs):
+                    self._connect(ref, Ref(node.id, column.name), "copy" if ref in found.copied else "derive")
+        for ref in (*sorted(trace.rows), *(Ref(table.id) for table in reads)):
+            self._connect(ref, Ref(node.id), "rows")
 
     def _feed(self, contract: Contract, node: Node) -> None:
         from hopcat_core.hop.feed_contracts import Definitions, field_origins
@@ -236,11 +267,14 @@ class _Builder(Layouts):
         return self._traces[key]
 
     def _relation(self, key: tuple[str, Query], table: Table, schema: str, name: str) -> "Relation":
-        from hopcat_core.lineage.sql import Output, Relation
-
         node = self._named(table, key[1], schema, name) or self._external(schema, name)
         self._reads[key].append(node)
-        if node.id in self._shapeless or node.id == table.id:
+        return self._as_relation(node, known=node.id != table.id)
+
+    def _as_relation(self, node: Node, *, known: bool = True) -> "Relation":
+        from hopcat_core.lineage.sql import Output, Relation
+
+        if node.id in self._shapeless or not known:
             return Relation((), frozenset([Ref(node.id, SAME_NAME)]))
         return Relation(
             tuple(Output(c.name, c.type, frozenset([Ref(node.id, c.name)])) for c in node.columns.values())

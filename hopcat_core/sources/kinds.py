@@ -26,6 +26,8 @@ _MODULES = {
     "CSV": "csv",
     "PARQUET": "parquet",
     "ICEBERG": "iceberg",
+    "QUERY": "query",
+    "FUNCTION": "function",
     "COMPOSITE": "derived",
     "JSON": "derived",
     "PIPELINE": "derived",

@@ -19,7 +19,7 @@ VERSION = "hopcat_version"
 FAULT = "hopcat_fault"
 """A text column: why the row is set aside, or NULL. The fields at fault are NULL in such a row."""
 
-Method = Literal["full read", "row versions", "checksums", "cursor", "files", "snapshot"]
+Method = Literal["full read", "row versions", "checksums", "cursor", "position", "files", "snapshot"]
 
 
 class Copy(Protocol):

@@ -117,7 +117,7 @@ def _sources(models: ModelSet, status: ProjectStatus) -> list[Item]:
     for key, record in models.sources.items():
         contract = status.contracts[key]
         model_file = record.location.file if isinstance(record.location, InSourceModel) else ""
-        place = model_file.rpartition("/")[2] if record.kind in DERIVED else record.table.connection
+        place = model_file.rpartition("/")[2] if record.kind in DERIVED else record.connection
         detail = " · ".join(filter(None, (record.kind.lower(), place)))
         items.append(Item(record.name, contract.state, detail, key, contract.source.when, contract.reason))
     return items

@@ -335,7 +335,7 @@ def test_odcs_with_nested_values_matches_its_parquet_file(home, project, hopcat)
                 items: {logicalType: object, properties: [{name: n, logicalType: integer}]}
     """})  # fmt: skip
     hopcat(home, "catalog", "import", "in.yaml", "--set", "path=orders.parquet")
-    assert hopcat(home, "harvest", "--all-sources", "--json")["changes"] == []
+    assert hopcat(home, "harvest", "--all", "--json")["changes"] == []
     assert rows(project, stored(project)["orders"]) == [(1, "Gent", 1.5, '["a"]', '[{"n":2}]')]
 
 

@@ -11,7 +11,7 @@ from hopcat_core.base.layout import Column, ForeignKey
 from hopcat_core.base.secrets import redact
 from hopcat_core.catalog import Contract
 from hopcat_core.catalog.deliveries import in_short
-from hopcat_core.catalog.locations import InDatabase, InFiles, InIceberg, as_glob
+from hopcat_core.catalog.locations import InDatabase, InFiles, InIceberg, as_glob, in_words
 from hopcat_core.models import ModelSet
 
 
@@ -112,4 +112,4 @@ def _place(contract: Contract) -> tuple[str, ...]:
             return at.folder, as_glob(at.include_mask)
         case InIceberg():
             return at.namespace, at.table
-    return ()
+    return (in_words(at),)

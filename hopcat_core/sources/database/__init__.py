@@ -49,7 +49,7 @@ def discover(project: Project, contracts: Sequence[Contract]) -> dict[str, Disco
     work: dict[Connection, dict[str, _Wanted]] = {}
     for connection, wanted in by_connection.items():
         work.setdefault(project.connection(connection), {}).update(wanted)
-    looks = [(wanted, _start(each, partial(_layouts, wanted=wanted))) for each, wanted in work.items()]
+    looks = [(wanted, started(each, partial(_layouts, wanted=wanted))) for each, wanted in work.items()]
     for wanted, result in looks:
         try:
             found |= result()
@@ -61,7 +61,7 @@ def discover(project: Project, contracts: Sequence[Contract]) -> dict[str, Disco
 def layouts(connection: Connection, tables: Iterable[Name]) -> dict[Name, Discovery]:
     """The live layouts of tables, by the (schema, table) asked for. Raises if there is no connecting."""
     wanted: dict[Name, _Wanted] = {name: (name, None) for name in tables}
-    return _start(connection, partial(_layouts, wanted=wanted))()
+    return started(connection, partial(_layouts, wanted=wanted))()
 
 
 def list_tables(
@@ -91,7 +91,7 @@ def list_tables(
         found = {name: _judge(database, (chosen, name), inside[name], None) for name in sorted(names)}
         return found, database.default_schemas[0]
 
-    return _start(connection, listed)()
+    return started(connection, listed)()
 
 
 def locate(
@@ -205,7 +205,8 @@ def shared(session: Session, connection: Connection) -> Database:
     return session.shared(replace(connection, name=""), lambda: _open(connection))
 
 
-def _start(connection: Connection, work: Callable[[Database], T]) -> Callable[[], T]:
+def started(connection: Connection, work: Callable[[Database], T]) -> Callable[[], T]:
+    """Begin a look in a session of its own, and return what waits for its result."""
     database = _open(connection)
 
     def run() -> T:

@@ -19,7 +19,7 @@ def _look(selection: Selection, copy: Copy | None) -> Look:
     if selection.contract.deliveries.cursor:
         why = cursor.obstacle(selection)
         return _full_read(selection, why) if why else cursor.look(selection, copy)
-    if not isinstance(database, mysql.Dialect | postgresql.Dialect):
+    if not (isinstance(database, mysql.Dialect | postgresql.Dialect) and selection.contract.table.table):
         return _full_read(selection, "")
     if not selection.table.layout().primary_key:
         return _full_read(selection, "it has no primary key")

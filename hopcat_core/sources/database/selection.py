@@ -79,10 +79,15 @@ class Selection:
             values=[*self.values, *numbers.values()],
         )
 
+    @property
+    def relation(self) -> str:
+        """What the statements read from."""
+        return self.database.relation(self.name, self.table)
+
     def select(self, values: Sequence[str], condition: str = "") -> str:
         quote = self.database.quote
         named = (f"{value} AS {quote(f'c{place}')}" for place, value in enumerate(values))
-        sql = f"SELECT {', '.join(named)} FROM {self.database.relation(self.name, self.table)} {quote(ALIAS)}"
+        sql = f"SELECT {', '.join(named)} FROM {self.relation} {quote(ALIAS)}"
         return f"{sql} WHERE {condition}" if condition else sql
 
     def rows(self, condition: str = "", limit: int | None = None) -> Rows:

@@ -10,7 +10,7 @@ from hopcat_core.catalog import Contract
 from hopcat_core.hop.feed_contracts import Definitions, feed_contract
 from hopcat_core.hop.source_model import Feed, TableFeed
 from hopcat_core.sources.database import refuse_filtered
-from hopcat_core.sources.derived.stand_in import file_record, function_rows
+from hopcat_core.sources.derived.stand_in import stand_in
 from hopcat_core.sources.kinds import Rows, Session, bind, kind_of
 
 if TYPE_CHECKING:
@@ -36,9 +36,8 @@ def _read(session: Session, contract: Contract, columns: Sequence[Column]) -> Ro
 
     project = session.project
     if contract.kind == "PIPELINE":
-        if file := file_record(project, contract):
-            return kind_of(file).read(session, file, columns)
-        return _conformed(contract, function_rows(project, contract).to_reader(), columns)
+        instead = stand_in(project, contract)
+        return kind_of(instead).read(session, instead, columns)
     shapes, feed = _definitions(session).of(contract)
 
     def inner(other: Feed, names: list[str]) -> Rows:
