@@ -26,7 +26,7 @@ test-slow: $(READY)
 
 # Starts MySQL, PostgreSQL, PgBouncer and Firebird on loopback. .ci/run installs them.
 test-servers: $(READY)
-	$(BIN)/pytest -n 2 --dist loadfile -m servers tests/setups
+	$(BIN)/pytest -n 2 --dist loadfile -m servers tests/setups tests/changes
 
 # Starts a cluster, and stops it again. TESTS=tests/trino/test_demo.py runs a part.
 TESTS ?= tests/trino

@@ -3,53 +3,48 @@
 import os
 import shutil
 import signal
-import subprocess
-import tempfile
-from contextlib import closing, suppress
-from pathlib import Path
+from contextlib import ExitStack, closing
 
 import pytest
 from changes.plain_copy import copied
 from servers import eventually, free_port
+from setups import programs
 from support import crm_project
 
 from hopcat_core.definitions import discover_tables
 from hopcat_core.sources.database import pg_versions
 
-pytestmark = pytest.mark.slow
-OWNER = "postgres" if os.geteuid() == 0 else None
-"""PostgreSQL does not run as root."""
+pytestmark = pytest.mark.servers
 IDS_A_FILE = 2**20
 """In each file of pg_xact."""
 
 
-def programs():
-    found = shutil.which("pg_resetwal") or max(
-        Path("/usr/lib/postgresql").glob("*/bin/pg_resetwal"), default=None
-    )
-    if not found:
-        (pytest.fail if os.environ.get("HOPCAT_TEST_NO_SKIPS") else pytest.skip)(
-            "install PostgreSQL's server"
-        )
-    return Path(found).resolve().parent
-
-
-class Server:
+class Server(ExitStack):
     def __init__(self, folder, home):
+        super().__init__()
         self.folder, self.data, self.port = folder, folder / "data", free_port()
-        self.project = crm_project(home, f"postgresql://owner@127.0.0.1:{self.port}/postgres")
+        self.project = crm_project(home, f"postgresql://me@127.0.0.1:{self.port}/postgres")
 
-    def run(self, *command):
-        subprocess.run(
-            command, check=True, user=OWNER, cwd=self.folder, stdout=subprocess.DEVNULL, timeout=90
-        )
+    def run(self, program, *arguments):
+        programs.run(programs.conda("postgresql", program), *arguments, cwd=self.folder)
 
     def start(self):
-        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -c fsync=off"
-        self.run(programs() / "pg_ctl", "start", "-D", self.data, "-l", self.folder / "log", "-o", options)
+        settings = (
+            f"port={self.port} listen_addresses=127.0.0.1 unix_socket_directories= fsync=off autovacuum=off"
+        )
+        command = (
+            programs.conda("postgresql", "postgres"),
+            "-Ddata",
+            *(f"-c{word}" for word in settings.split()),
+        )
+        self.enter_context(
+            programs.serving(
+                *command, cwd=self.folder, port=self.port, ready="ready to accept", stop=signal.SIGINT
+            )
+        )
 
     def stop(self):
-        self.run(programs() / "pg_ctl", "stop", "-D", self.data, "-m", "fast")
+        self.close()
 
     def connect(self):
         return closing(self.project.connection("crm").connect(write=True))
@@ -65,8 +60,10 @@ class Server:
         self.stop()
         epoch, low = divmod(id_, 2**32)
         oldest = max(3, (low - 1000) % 2**32)
-        self.run(programs() / "pg_resetwal", "-e", str(epoch), "-x", str(low), "-u", str(oldest), self.data)
-        self.run("truncate", "-s", str(IDS_A_FILE // 4), self.data / "pg_xact" / f"{low // IDS_A_FILE:04X}")
+        self.run("pg_resetwal", "-e", str(epoch), "-x", str(low), "-u", str(oldest), self.data)
+        programs.run(
+            "truncate", f"-s{IDS_A_FILE // 4}", f"data/pg_xact/{low // IDS_A_FILE:04X}", cwd=self.folder
+        )
         self.start()
 
     def use_ids(self, count):
@@ -75,22 +72,13 @@ class Server:
 
 @pytest.fixture
 def server(home):
-    with tempfile.TemporaryDirectory() as folder:
-        if OWNER:
-            shutil.chown(folder, OWNER)
-        own = Server(Path(folder), home)
-        own.run(programs() / "initdb", "-U", "owner", "-A", "trust", "--no-sync", own.data)
-        with (own.data / "postgresql.conf").open("a") as settings:
-            settings.write("autovacuum = off\n")
+    with programs.folder() as folder, Server(folder, home) as own:
+        own.run("initdb", "-Ddata", "-Ume", "-Atrust", "-EUTF8", "--no-locale", "--no-sync")
         own.start()
-        try:
-            own.sql(
-                "CREATE TABLE t (id int PRIMARY KEY, v int)", "INSERT INTO t SELECT generate_series(1, 50), 0"
-            )
-            yield own
-        finally:
-            with suppress(subprocess.CalledProcessError):
-                own.stop()
+        own.sql(
+            "CREATE TABLE t (id int PRIMARY KEY, v int)", "INSERT INTO t SELECT generate_series(1, 50), 0"
+        )
+        yield own
 
 
 def first_look(server):
@@ -127,7 +115,7 @@ def test_a_position_that_is_a_whole_wraparound_old_is_a_doubt(server, monkeypatc
 
 def test_a_server_that_was_restored_from_a_copy_of_its_files_is_a_doubt(server):
     server.stop()
-    server.run("cp", "-a", server.data, "backup")
+    programs.run("cp", "-a", "data", "backup", cwd=server.folder)
     server.start()
     server.sql("UPDATE t SET v = 1 WHERE id = 1")
     copy = first_look(server)
@@ -146,7 +134,8 @@ def test_a_crash_under_the_same_postmaster_is_a_doubt(server):
     copy = first_look(server)
     with server.connect() as victim:
         os.kill(victim.info.backend_pid, signal.SIGKILL)
-        eventually(lambda: (server.folder / "log").read_text().count("ready to accept connections") > 1, 60)
+        log = server.folder / f"{server.port}.log"
+        eventually(lambda: log.read_text().count("ready to accept") > 1, 60)
     server.use_ids(50)
     assert copy.update()
     assert "restarted" in copy.look.why

@@ -22,10 +22,10 @@ def patience() -> str:
 
 
 class Reader(ExitStack):
-    """It can read one query after another, as long as each is read to its end."""
+    """It reads one query after another. With row security off, a new policy is an error, not a filter."""
 
-    def __init__(self, holder: Session, snapshot: str, *, row_security: bool) -> None:
-        """With `row_security` off, a policy that the snapshot did not show is an error, not a filter."""
+    def __init__(self, holder: Session, snapshot: str | None) -> None:
+        """Without an exported `snapshot`, it takes its own."""
         super().__init__()
         self._name = holder.connection.name
         self._adbc = require("adbc_driver_manager", "postgres")
@@ -34,18 +34,31 @@ class Reader(ExitStack):
                 require("adbc_driver_postgresql", "postgres").connect(holder.same_server())
             )
             self._session = self.enter_context(self._adbc.AdbcConnection(server))
-            joining = f"{BEGIN}; SET TRANSACTION SNAPSHOT {literal(snapshot)}; {patience()}"
-            for command in holder.opening(joining, row_security="on" if row_security else "off"):
+            joining = f"SET TRANSACTION SNAPSHOT {literal(snapshot)}" if snapshot else "SELECT"
+            for command in holder.opening(f"{BEGIN}; {joining}; {patience()}", row_security="off"):
                 self._run(command)
             self._run("SAVEPOINT unlocked")
         except BaseException:
             self.close()
             raise
 
-    def read(self, sql: str) -> "Iterator[pa.RecordBatch]":
-        """All rows of a query, or an error. After the last, no table is left locked."""
+    def read(self, sql: str, *, row_security: bool) -> "Iterator[pa.RecordBatch]":
+        """All rows of a query, or an error. `reset` must follow."""
+        if row_security:
+            self._run("SET LOCAL row_security = on")
         yield from self._stream(sql)
         pg_reads.refuse_replaced(self._rows, self._name)
+
+    def scan(self, sql: str) -> list[Any]:
+        """The few rows of a query that no row policy may filter."""
+        try:
+            self._run("SET LOCAL row_security = off")
+            return self._rows(sql)
+        finally:
+            self.reset()
+
+    def reset(self) -> None:
+        """Give up the locks, the settings and any failure of the last query."""
         self._run("ROLLBACK TO unlocked")
 
     def _run(self, command: str) -> None:
@@ -63,4 +76,5 @@ class Reader(ExitStack):
                 yield from reader
 
     def _rows(self, sql: str) -> list[Any]:
-        return [tuple(row.values()) for batch in self._stream(sql) for row in batch.to_pylist()]
+        batches = ([column.to_pylist() for column in batch.columns] for batch in self._stream(sql))
+        return [row for columns in batches for row in zip(*columns, strict=True)]

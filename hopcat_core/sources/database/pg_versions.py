@@ -63,7 +63,7 @@ WITH RECURSIVE tree (root, oid) AS (
     ) ORDER BY type) AS spellings
     FROM used GROUP BY root
 )
-SELECT s.root, pg_current_snapshot()::text,
+SELECT s.root::bigint, pg_current_snapshot()::text,
        ARRAY(SELECT backend_xid::text::bigint FROM pg_stat_get_activity(NULL)
              WHERE datid <> (TABLE here) AND backend_xid IS NOT NULL),
        s.files, s.bytes,

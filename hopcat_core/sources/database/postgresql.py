@@ -17,6 +17,12 @@ from hopcat_core.sources.database import pg_reads, pg_versions
 from hopcat_core.sources.database.pg_reader import BEGIN, Reader, patience
 from hopcat_core.sources.database.session import Batches, Database, Name, Reference, Table
 
+# A transaction keeps its first list of sessions, and row versions need that of the snapshot's moment.
+_FIRST = """
+SELECT current_schemas(false)::text[], pg_is_in_recovery() AND pg_snapshot_xmin(s) <> pg_snapshot_xmax(s),
+       (SELECT count(*) FROM pg_stat_get_activity(NULL))
+FROM pg_current_snapshot() s
+"""
 _COLUMNS = """
 WITH RECURSIVE domains(id, base, modifier, required) AS (
     SELECT oid, typbasetype, typtypmod, typnotnull FROM pg_type WHERE typtype = 'd'
@@ -68,7 +74,12 @@ class _Comparison(NamedTuple):
 
 
 class Dialect(Database):
-    """This session holds the snapshot. Each read joins it, so reads can overlap or fail alone."""
+    """This session holds the snapshot. Each read joins it, so reads can overlap or fail alone.
+
+    A standby's snapshot is not joined while the primary has open transactions. PostgreSQL can export it
+    without their ids. The reader would then mark their rows as rolled back, in the standby's own pages.
+    There, one reader takes a snapshot of its own, and all rows come from that.
+    """
 
     session: Session
 
@@ -78,14 +89,18 @@ class Dialect(Database):
         self._comparisons: dict[Name, dict[tuple[str, str], _Comparison]] = {}
         self._ids: dict[Name, int] = {}
         self._facts: dict[int, pg_versions.Facts] = {}
-        self._idle: dict[bool, list[Reader]] = {False: [], True: []}
-        """Readers that can take another query, by whether row security is on in them."""
+        self._idle: list[Reader] = []
+        """Readers that can take another query."""
 
     def begin(self) -> list[str]:
         self.session.begin(f"{BEGIN}; {patience()}")
-        # A transaction keeps its first list of sessions, and row versions need that of the snapshot.
-        first = "SELECT current_schemas(false)::text[], count(*) FROM pg_stat_get_activity(NULL)"
-        return self.query(first)[0][0] or ["public"]
+        [(schemas, self.one_stream, _)] = self.query(_FIRST)
+        return schemas or ["public"]
+
+    def _sole_reader(self) -> Reader:
+        if not self._idle:
+            self._idle.append(Reader(self.session, None))
+        return self._idle[0]
 
     def tables(self, schemas: Sequence[str], names: Sequence[str] | None) -> dict[Name, Table]:
         found = {row[0]: row for row in self.query(_TABLES, list(schemas), names is None, list(names or ()))}
@@ -115,10 +130,11 @@ class Dialect(Database):
 
     def changes(self, name: Name, old: str | None, premises: Mapping[str, object]) -> pg_versions.Changes:
         """As `pg_versions.changes`, for a table that `tables` has given. It takes one round trip."""
+        scan = self._sole_reader().scan if self.one_stream else self._scan
         if self._ids[name] not in self._facts:
             ids = ",".join(str(id_) for id_ in self._ids.values() if id_ not in self._facts)
-            self._facts |= pg_versions.facts_of(self.query, f"'{{{ids}}}'::oid[]")
-        return pg_versions.changes(self._scan, self.quote(*name), old, premises, self._facts[self._ids[name]])
+            self._facts |= pg_versions.facts_of(scan, f"'{{{ids}}}'::oid[]")
+        return pg_versions.changes(scan, self.quote(*name), old, premises, self._facts[self._ids[name]])
 
     def _scan(self, sql: str) -> list[Any]:
         """The rows of a query on a table. It leaves no lock, and its failure leaves the snapshot usable."""
@@ -180,18 +196,22 @@ class Dialect(Database):
         return f'{sql}::text COLLATE "default"'
 
     def batches(self, sql: str, tables: Mapping[Name, Table]) -> Batches:
-        self.snapshot = self.snapshot or self.query("SELECT pg_export_snapshot()")[0][0]
         secured = any(table.row_filters is not None for table in tables.values())
-        try:
-            reader = self._idle[secured].pop()
-        except IndexError:
-            reader = Reader(self.session, self.snapshot, row_security=secured)
-        try:
-            yield from reader.read(sql)
-        except BaseException:
-            reader.close()
-            raise
-        self._idle[secured].append(reader)
+        if self.one_stream:
+            try:
+                yield from self._sole_reader().read(sql, row_security=secured)
+            finally:
+                self._sole_reader().reset()
+        else:
+            self.snapshot = self.snapshot or self.query("SELECT pg_export_snapshot()")[0][0]
+            reader = self._idle.pop() if self._idle else Reader(self.session, self.snapshot)
+            try:
+                yield from reader.read(sql, row_security=secured)
+                reader.reset()
+            except BaseException:
+                reader.close()
+                raise
+            self._idle.append(reader)
         if secured:
             self._refuse_other_policies(tables)
 
@@ -215,7 +235,7 @@ class Dialect(Database):
         )
 
     def __exit__(self, *_: object) -> None:
-        for reader in (*self._idle[False], *self._idle[True]):
+        for reader in self._idle:
             with suppress(Exception):  # its connection may be lost
                 reader.close()
         super().__exit__()
