@@ -169,3 +169,14 @@ def test_a_zero_date_is_null_and_counted(crm):
         "t.d: 0000-00-00 was read as NULL in 2 of the rows read.",
         "t.at: 0000-00-00 was read as NULL in 1 of the rows read.",
     ]
+
+
+def test_a_small_table_that_is_unchanged_needs_no_summary(crm, monkeypatch):
+    db, project, contracts = crm("mysql", *orders())
+    copy = copied(project, contracts["t"])
+    for change in ("UPDATE t SET v = 1 WHERE id = 9", "UPDATE t SET v = 0", "DELETE FROM t WHERE id < 99"):
+        db.sql(change)
+        assert copy.update()
+        with monkeypatch.context() as patched:
+            patched.setattr(copy, "differing", lambda summary: pytest.fail("a summary was sent"))
+            assert copy.update()

@@ -30,9 +30,9 @@ def ids(copy):
     return sorted(row["id"] for row in copy.read)
 
 
-@pytest.mark.parametrize("addresses", [1, 100])
-def test_only_written_rows_are_read_and_keys_only_after_a_deletion(table, monkeypatch, addresses):
-    monkeypatch.setattr(pg_versions, "_MAX_ADDRESSES", addresses)
+@pytest.mark.parametrize(("limit", "value"), [("ADDRESSES", 1), ("ADDRESSES", 9), ("ADDRESSED_BYTES", -1)])
+def test_only_written_rows_are_read_and_keys_only_after_a_deletion(table, monkeypatch, limit, value):
+    monkeypatch.setattr(pg_versions, f"_MAX_{limit}", value)
     db, copy = table
     db.sql("UPDATE t SET v = 'b' WHERE id = 7", "INSERT INTO t VALUES (100)", "VACUUM FREEZE t")
     assert copy.update()

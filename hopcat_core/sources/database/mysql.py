@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import groupby
@@ -155,14 +155,19 @@ class Dialect(Database):
     def may_be_respelled(self, column: Column) -> bool:
         return column.type.kind == "text"  # even a binary collation ignores trailing spaces
 
+    def fix_snapshot(self, tables: Iterable[Name]) -> Moment:
+        """Must come before the first rows are read, since it takes the snapshot anew."""
+        if self._moment is None:
+            self._moment = Moment(self, {self._database, *(schema for schema, _ in tables)})
+            self.query(_BEGIN)
+        return self._moment
+
     def batches(self, sql: str, tables: Mapping[Name, Table]) -> Batches:
         from hopcat_core.sources.database.mysql_result import Result
 
-        if self._moment is None:  # no rows are read yet, so the snapshot can still move
-            self._moment = Moment(self, {self._database, *(schema for schema, _ in tables)})
-            self.query(_BEGIN)
+        moment = self.fix_snapshot(tables)
         self.query(f"SELECT 1 FROM DUAL WHERE FALSE AND EXISTS ({sql})")  # locks the names against a swap
-        if self._moment.covers(sql, self._database):
+        if moment.covers(sql, self._database):
             self._result = Result(self.db, sql)
             yield from self._result.batches()
         else:

@@ -13,9 +13,10 @@ The digest is of bytes, so no collation hides a change. Nothing is assumed of th
 or a swapped table needs no special care.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, pairwise
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -26,6 +27,9 @@ from hopcat_core.sources.database.position import Position, digests, resumed
 from hopcat_core.sources.database.selection import ALIAS, Selection
 from hopcat_core.sources.kinds import Rows
 from hopcat_core.sources.look import PART, VERSION, Copy, Look, Parts, Whole
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 _PART_ROWS = 32
 _MAX_SPARSENESS = 16
@@ -43,7 +47,8 @@ _SHORT_BYTES = 65_535
 _COMMA = "_binary',' COLLATE `binary`"
 """As a separator, it has values joined as their bytes, whatever their character sets."""
 _WITHOUT_COMMAS = ("integer", "decimal", "float", "boolean", "date", "time", "timestamp")
-_SUMMARY = (Column(PART, BIGINT), Column("hopcat_rows", BIGINT), Column(VERSION, DataType("decimal", 38, 0)))
+_COUNT = "hopcat_rows"
+_SUMMARY = (Column(PART, BIGINT), Column(_COUNT, BIGINT), Column(VERSION, DataType("decimal", 38, 0)))
 
 
 class _Division(Struct, frozen=True):
@@ -77,8 +82,16 @@ class _Division(Struct, frozen=True):
         return f"{listed} AND ({ranges})"
 
 
+class _Total(Struct, frozen=True):
+    rows: int
+    versions: int
+    """Their sum."""
+
+
 class _Position(Position, frozen=True, tag="checksums"):
     division: _Division
+    total: _Total | None
+    """Of a small table, which one statement can then show to be unchanged."""
 
 
 def look(database: Dialect, selection: Selection, copy: Copy | None) -> Look:
@@ -96,38 +109,49 @@ def look(database: Dialect, selection: Selection, copy: Copy | None) -> Look:
     if old and copy and copy.rows > _MAX_GROWTH * max(old.division.rows, _PART_ROWS):
         old, why = None, "the table has outgrown its parts"
     table = _Table(database, selection)
-    position = old or _Position(premises, table.divided())
-    division = position.division
+    division = old.division if old else table.divided()
+
+    def position() -> str:
+        return _Position(premises, division, table.total).text()
+
+    if old and copy and copy.rows > _SMALL_ROWS and table.is_mostly_changed(division, copy):
+        old, why = None, "most parts changed"
     if not (old and copy):
-        return Look("checksums", Whole(), table.rows(division, [""]), position.text, why)
-    if copy.rows > _SMALL_ROWS and table.is_mostly_changed(division, copy):
-        return Look("checksums", Whole(), table.rows(division, [""]), position.text, "most parts changed")
-    parts = sorted(copy.differing(table.summary(division)))
+        table.total = _Total(0, 0)
+        return Look("checksums", Whole(), table.rows(division, [""]), position, why)
+    if copy.rows <= _SMALL_ROWS and old.total and old.total == table.total_now():
+        return Look("checksums", Parts(()), None, old.text)
+    parts = table.differing(division, copy)
     conditions = [
         division.within(table.key, parts[start : start + _PARTS_A_STATEMENT])
         for start in range(0, len(parts), _PARTS_A_STATEMENT)
     ]
-    rows = table.rows(division, conditions) if parts else None
-    return Look("checksums", Parts(tuple(parts)), rows, position.text)
+    return Look(
+        "checksums", Parts(tuple(parts)), table.rows(division, conditions) if parts else None, position
+    )
 
 
 class _Table:
     def __init__(self, database: Dialect, selection: Selection) -> None:
         self._database, self._selection = database, selection
         self.key = [database.quote(ALIAS, name) for name in selection.table.primary_key]
+        self._bounds = f"min({self.key[0]}) + 0, max({self.key[0]}) + 0"
+        self.total: _Total | None = None
+        """Of the parts that are the same in the copy, and the rows read so far."""
         # MD5 is the slowest of the three, and MySQL is giving up all but SHA-2.
         digest = "sha1({})" if database.is_mariadb else "sha2({}, 256)"
         self._version = _version(zip(selection.live, selection.values, strict=True), digest)
 
     def _ask(self, values: str) -> list[int]:
         with self._database.explained(self._selection.contract.name):
+            self._database.fix_snapshot([self._selection.name, *self._selection.parents])
             return [int(value or 0) for value in self._database.query(self._selection.select([values]))[0]]
 
     def divided(self) -> _Division:
         first = self._selection.table.column(self._selection.table.primary_key[0])
         if not first or first.type.kind != "integer":
             return _Division(*self._ask("count(*)"))
-        [rows], (low, high) = self._ask("count(*)"), self._bounds()
+        rows, low, high = self._ask(f"count(*), {self._bounds}")
         span = high - low + 1
         if not rows:
             return _Division(rows, _PART_ROWS)
@@ -135,14 +159,11 @@ class _Table:
             return _Division(rows)
         return _Division(rows, span * _PART_ROWS // rows)
 
-    def _bounds(self) -> list[int]:
-        return self._ask(f"min({self.key[0]}) + 0, max({self.key[0]}) + 0")
-
     def is_mostly_changed(self, division: _Division, copy: Copy) -> bool:
         """An estimate. Ranges can be sampled through the key's index; for a hash, the last look must tell."""
         if not division.width:
             return bool(1 - (1 - 1 / (division.rows // _PART_ROWS + 1)) ** copy.changed > _MOST)
-        low, high = (bound // division.width for bound in self._bounds())
+        low, high = (bound // division.width for bound in self._ask(self._bounds))
         sample = sorted({low + (high - low) * place // _SAMPLED_PARTS for place in range(_SAMPLED_PARTS)})
         differing = copy.differing(self.summary(division, division.within(self.key, sample)))
         return len(set(sample).intersection(differing)) > _MOST * len(sample)
@@ -152,9 +173,35 @@ class _Table:
         sql = f"{self._selection.select(values, condition)} GROUP BY 1 ORDER BY NULL"
         return replace(self._selection, columns=_SUMMARY, live=_SUMMARY).query([sql])
 
+    def total_now(self) -> _Total:
+        return _Total(*self._ask(f"count(*), sum({self._version})"))
+
+    def differing(self, division: _Division, copy: Copy) -> list[int]:
+        summary = self.summary(division)
+        if copy.rows > _SMALL_ROWS:
+            return sorted(copy.differing(summary))
+        batches = list(summary.batches)
+        parts = set(copy.differing(replace(summary, batches=iter(batches))))
+        same = [row for batch in batches for row in batch.to_pylist() if row[PART] not in parts]
+        self.total = _Total(sum(row[_COUNT] for row in same), sum(int(row[VERSION]) for row in same))
+        return sorted(parts)
+
     def rows(self, division: _Division, conditions: Sequence[str]) -> Rows:
         marked = self._selection.with_numbers({PART: division.part(self.key), VERSION: self._version})
-        return marked.query([marked.select(marked.values, condition) for condition in conditions])
+        rows = marked.query([marked.select(marked.values, condition) for condition in conditions])
+        return replace(rows, batches=self._added_up(rows.batches))
+
+    def _added_up(self, batches: "Iterator[pa.RecordBatch]") -> "Iterator[pa.RecordBatch]":
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        for batch in batches:
+            if self.total and self.total.rows + len(batch) <= _SMALL_ROWS:
+                versions = pc.sum(batch[VERSION].cast(pa.decimal128(38, 0)), min_count=0).as_py()
+                self.total = _Total(self.total.rows + len(batch), self.total.versions + int(versions))
+            else:
+                self.total = None
+            yield batch
 
 
 def _version(values: Iterable[tuple[Column, str]], digest: str) -> str:

@@ -88,12 +88,12 @@ FROM storage s LEFT JOIN types t ON t.root = s.root
 """
 # Unlike the catalog's tables, these functions show the present, and so what the scan has really read.
 _SCAN = """
-SELECT total, changed, CASE WHEN changed <= {most} THEN addresses END,
+SELECT total, coalesce(changed, length(addresses) / 6, 0),
+       CASE WHEN length(addresses) / 6 <= {most} THEN addresses END,
        ARRAY(SELECT oid::oid || ':' || pg_relation_filenode(oid)
              FROM (SELECT {name}::regclass UNION SELECT relid FROM pg_partition_tree({name})) t (oid)
              WHERE pg_relation_filenode(oid) IS NOT NULL)
-FROM (SELECT count(*) AS total, count(*) FILTER (WHERE {written}) AS changed, {addresses} AS addresses
-      FROM {relation} s) scan
+FROM (SELECT count(*), {found} FROM {relation} s) scan (total, changed, addresses)
 """
 
 
@@ -189,15 +189,13 @@ def changes(
         return Changes(None, None, None, new.text(), "transaction ids went back, or may have wrapped around")
 
     written = f"age(s.xmin) <= (SELECT age('{horizon % 2**32}'::xid)) AND age(s.xmin) >= 0"
-    collected = f"string_agg(tidsend(s.ctid), '') FILTER (WHERE {written})"
+    found = (
+        f"NULL::bigint, string_agg(tidsend(s.ctid), '') FILTER (WHERE {written})"
+        if facts.bytes <= _MAX_ADDRESSED_BYTES
+        else f"count(*) FILTER (WHERE {written}), NULL::bytea"
+    )
     [(total, changed, addresses, files)] = query(
-        _SCAN.format(
-            relation=relation,
-            name=literal(relation),
-            written=written,
-            addresses=collected if facts.bytes <= _MAX_ADDRESSED_BYTES else "NULL::bytea",
-            most=_MAX_ADDRESSES,
-        )
+        _SCAN.format(relation=relation, name=literal(relation), found=found, most=_MAX_ADDRESSES)
     )
     if sorted(files) != facts.files:  # the guards of the read tell whether that does harm
         return Changes(None, None, None, new.text(), "the table's storage changed during the look")
