@@ -123,4 +123,4 @@ def test_the_python_examples_run(shop, monkeypatch):
     examples = blocks("python")
     assert len(examples) > 3
     for example in examples:
-        exec(example, {})
+        exec(example, {"__name__": "__main__"})
