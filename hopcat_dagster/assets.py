@@ -13,6 +13,7 @@ import dagster as dg
 
 from hopcat_core.base.dates import parse_moment
 from hopcat_core.base.errors import HopcatError
+from hopcat_core.base.progress import listening
 from hopcat_core.exports.openlineage import observed
 from hopcat_core.gate import GateOptions
 from hopcat_core.harvest import HarvestOptions, HarvestRun
@@ -59,7 +60,11 @@ def wave_assets(graph: Graph, on_event: Callable[[Event], None] | None) -> dg.As
         hopcat_ops: OpsResource,
     ) -> Iterator[Result]:
         _list_outputs_once(context)
-        with plain_errors(), hopcat_ops.open(hopcat_catalog.project()) as ops:
+        with (
+            plain_errors(),
+            listening(lambda line, _: context.log.info(line)),
+            hopcat_ops.open(hopcat_catalog.project()) as ops,
+        ):
             tell = on_event or (lambda _: None)
             run = _Run(graph, links, context, config, hopcat_catalog, hopcat_discovery, ops, tell)
             yield from run.results()

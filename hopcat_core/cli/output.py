@@ -1,5 +1,6 @@
 """What all commands share: the project, `--json`, tables and errors."""
 
+import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ import click
 import msgspec
 
 from hopcat_core.base.files import as_json
+from hopcat_core.base.progress import listening
 from hopcat_core.base.report import COLOURS, Section
 from hopcat_core.base.secrets import redact
 from hopcat_core.base.text import padded
@@ -17,7 +19,7 @@ from hopcat_core.cli.environment import environment_option
 from hopcat_core.project import Project
 from hopcat_core.workspace import open_project
 
-_JSON, _ENVIRONMENT = "hopcat.json", "hopcat.environment"
+_JSON, _ENVIRONMENT, _SPINNER = "hopcat.json", "hopcat.environment", "hopcat.spinner"
 _CONTROL = {code: repr(chr(code))[1:-1] for code in (*range(32), *range(127, 160))}
 
 
@@ -37,6 +39,10 @@ class Command(click.Command):
             )
         )
         self.params.append(environment_option())
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with _reads_shown(ctx):
+            return super().invoke(ctx)
 
 
 class Group(click.Group):
@@ -123,8 +129,36 @@ def progress(text: str) -> Iterator[Callable[[str], None]]:
     from rich.console import Console
     from rich.text import Text
 
+    def change(new: str) -> None:
+        nonlocal text
+        text = new
+        status.update(Text(text))
+
+    meta = click.get_current_context().meta
     with Console(stderr=True).status(Text(text)) as status:
-        yield lambda new: status.update(Text(new))
+        meta[_SPINNER] = lambda reading: status.update(Text(reading or text))
+        try:
+            yield change
+        finally:
+            meta[_SPINNER] = None
+
+
+@contextmanager
+def _reads_shown(context: click.Context) -> Iterator[None]:
+    """The progress of long reads, on stderr: one line that changes on a terminal, else a line at times."""
+
+    def in_place(line: str, ended: bool) -> None:
+        line = "" if ended else line.translate(_CONTROL)
+        if spinner := context.meta.get(_SPINNER):
+            spinner(line)
+        else:
+            click.echo(f"\r{line[: shutil.get_terminal_size().columns - 1]}\x1b[K", err=True, nl=False)
+
+    def as_lines(line: str, _ended: bool) -> None:
+        click.echo(line.translate(_CONTROL), err=True)
+
+    with listening(in_place, 0) if sys.stderr.isatty() else listening(as_lines):
+        yield
 
 
 def fail(message: str, exit_code: int) -> NoReturn:
