@@ -29,6 +29,14 @@ settings.load_profile("seeded")
 gc.set_threshold(200_000)  # as the command sets it
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    """Not the user's."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @dataclass
 class Database:
     """A database that belongs to one test."""

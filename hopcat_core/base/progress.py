@@ -38,7 +38,9 @@ class Meter:
     def _log(self, *, ended: bool) -> None:
         rate = self._rows / max(time.monotonic() - self._start, 1e-6)
         done = " read" if ended else ""
-        logger.info(f"{self._source}: {self._rows:,} rows{done}, {rate:,.0f} a second", extra={"ended": ended})
+        logger.info(
+            f"{self._source}: {self._rows:,} rows{done}, {rate:,.0f} a second", extra={"ended": ended}
+        )
 
 
 class _Listener(logging.Handler):

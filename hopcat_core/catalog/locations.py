@@ -7,8 +7,18 @@ import msgspec
 
 S3 = "s3://"
 FILE_MODES = ("all", "latest", "each")
-FOLDER_MASKS = {"CSV": r"(?i).*\.(csv|tsv)", "PARQUET": r"(?i).*\.parquet"}
+_PACKED = r"(\.(gz|bz2|zst|lz4))?"
+FOLDER_MASKS = {
+    "CSV": rf"(?i).*\.(csv|tsv){_PACKED}",
+    "PARQUET": r"(?i).*\.parquet",
+    "JSON_FILE": rf"(?i).*\.(json|jsonl|ndjson){_PACKED}",
+    "EXCEL": r"(?i).*\.xls[xm]",
+}
 """Each kind of file, with the names that a folder's files of that kind have."""
+PLAIN_CSV = r"(?i).*\.(csv|tsv)"
+"""The mask that 0.1.0 stored for a folder of CSV files."""
+TEXT_KINDS = ("CSV", "JSON_FILE", "EXCEL")
+"""The kinds whose columns have no types, so that the contract's rule."""
 DERIVED = ("COMPOSITE", "JSON")
 """The kinds of source that are made from others."""
 
@@ -64,6 +74,14 @@ class InFiles(msgspec.Struct, frozen=True):
     nulls: tuple[str, ...] = ()
     """The cells that mean null."""
     earlier: tuple[EarlierFiles, ...] = ()
+    sheet: str = ""
+    """Excel: empty for the sheet that has the contract's columns."""
+    records: str = ""
+    """JSON: the path of the array that holds the records, in a document that is an envelope."""
+    explode: str = ""
+    """JSON: the path of an array in each record, whose elements become the rows."""
+    optional: tuple[str, ...] = ()
+    """JSON: the keys that a file may lack."""
 
 
 class InIceberg(msgspec.Struct, frozen=True, kw_only=True):
@@ -120,6 +138,11 @@ def is_sql_file(query: str) -> bool:
     return query.lower().endswith(".sql") and not re.match(r"(?i)\s*(select\s|with\s|\(|--|/\*)", query)
 
 
+def kind_of_file(name: str) -> str:
+    """By its extension; empty if that is none of `FOLDER_MASKS`."""
+    return next((kind for kind, mask in FOLDER_MASKS.items() if re.fullmatch(mask, name)), "")
+
+
 def as_glob(mask: str) -> str:
     """A mask as it was typed, if that was as a file name or a glob."""
     if not re.fullmatch(r"(\\\W|\.\*|\$\{\w+\}|[\w,=@])*", mask):
@@ -131,7 +154,7 @@ def in_words(location: Location | None) -> str:
     """Where a source is, for people and for telling two sources apart."""
     match location:
         case InFiles(folder=folder, include_mask=mask, single_file=single) if folder or single:
-            names = "" if mask in FOLDER_MASKS.values() else as_glob(mask or ".*")
+            names = "" if mask in (*FOLDER_MASKS.values(), PLAIN_CSV) else as_glob(mask or ".*")
             return (single or f"{folder}/{names}").removeprefix("${PROJECT_HOME}/")
         case InIceberg():
             return f"{location.namespace}.{location.table} in {location.catalog_uri}"

@@ -14,7 +14,7 @@ from hopcat_core.catalog.contract import SOURCE, Contract
 from hopcat_core.catalog.deliveries import DELIVERY_SETTINGS, only_each, read_deliveries
 from hopcat_core.catalog.fields import layout_of, with_json_property
 from hopcat_core.catalog.limits import LIMITS, stored_limit
-from hopcat_core.catalog.locations import FILE_MODES, FOLDER_MASKS, S3, is_sql_file
+from hopcat_core.catalog.locations import FILE_MODES, FOLDER_MASKS, PLAIN_CSV, S3, is_sql_file, kind_of_file
 from hopcat_core.catalog.record import (
     CsvFormat,
     DvSource,
@@ -68,6 +68,10 @@ class Definition(msgspec.Struct, frozen=True, kw_only=True):
     encoding: str = ""
     header_lines: str = ""
     nulls: str = ""
+    sheet: str = ""
+    records: str = ""
+    explode: str = ""
+    optional: str = ""
     iceberg_uri: str = ""
     iceberg_warehouse: str = ""
     iceberg_namespace: str = ""
@@ -134,7 +138,8 @@ _FORMAT = {
     "escape": "escape_character",
     "encoding": "encoding",
 }
-_PROPERTIES = ("query", "function", "files", "nulls", "filtered_rows", *LIMITS, *DELIVERY_SETTINGS)
+_OF_FORMATS = ("nulls", "sheet", "records", "explode", "optional")
+_PROPERTIES = ("query", "function", "files", *_OF_FORMATS, "filtered_rows", *LIMITS, *DELIVERY_SETTINGS)
 """The settings that are stored as the custom property `hopcat.<setting>`."""
 _EXPANDED = (
     "namespace", "name", "description", "record_type", "source_type", "delivery_type", "group",
@@ -143,7 +148,7 @@ _EXPANDED = (
 _RIVALS = ({"iceberg_snapshot", "iceberg_branch"}, {"source_indicator", "source_indicator_field"})
 """One of these, given alone, takes the place of the other."""
 _OPTIONAL = (
-    "description", "schema", "exclude_mask", "files", "escape", "encoding", "nulls", "iceberg_warehouse",
+    "description", "schema", "exclude_mask", "files", "escape", "encoding", *_OF_FORMATS, "iceberg_warehouse",
     "iceberg_snapshot", "iceberg_branch", "s3_endpoint", "s3_access_key", "s3_secret_key", "source_indicator",
     "source_indicator_field", "group", "filtered_rows", *LIMITS, *DELIVERY_SETTINGS,
 )  # fmt: skip
@@ -185,7 +190,9 @@ def configured(project: Project, contract: Contract, definition: Definition) -> 
 def configured_record(project: Project, record: Record, definition: Definition) -> Record:
     given, now = _checked(project, record, definition), _settings_of(record)
     displaced = [key for pair in _RIVALS if pair & given.keys() for key in pair]
-    if definition.path and any(given[key] != now.get(key, "") for key in ("folder", "include_mask")):
+    masks = {given.get("include_mask"), now.get("include_mask", "")}
+    has_other_names = len(masks) > 1 and masks != {FOLDER_MASKS["CSV"], PLAIN_CSV}
+    if definition.path and (has_other_names or given["folder"] != now.get("folder", "")):
         displaced.append("exclude_mask")
         record = with_json_property(record, EARLIER, None)
     return _with_settings(_without(record, displaced), given, moved=bool(definition.path))
@@ -292,8 +299,7 @@ def _implied_type(record: Record, given: dict[str, Any]) -> str:
     """A location of another kind moves the contract there."""
     kind = kind_of(record)
     if place := " ".join(given.get(key, "") for key in ("path", "folder", "include_mask")).strip():
-        suffix = place.rpartition(".")[2].upper()
-        return suffix if suffix in FOLDER_MASKS else kind if kind in FOLDER_MASKS else "CSV"
+        return kind_of_file(place.rstrip("/")) or (kind if kind in FOLDER_MASKS else "CSV")
     if "iceberg_uri" in given:
         return "ICEBERG"
     if "function" in given:
@@ -304,9 +310,9 @@ def _implied_type(record: Record, given: dict[str, Any]) -> str:
 
 
 def _folder_and_mask(project: Project, text: str, source_type: str) -> dict[str, str]:
-    text = text.replace("\\", "/").rstrip("/")
+    has_slash, text = text.endswith("/"), text.replace("\\", "/").rstrip("/")
     if text.startswith(S3):
-        is_folder = text.count("/") < 3 or not Path(text).suffix
+        is_folder = has_slash or text.count("/") < 3 or not Path(text).suffix
     else:
         path = project.path(text, "the path")
         is_folder = path.is_dir()

@@ -106,14 +106,21 @@ def _files(record: Record, kind: str) -> InFiles:
     mode, csv = (record.custom("hopcat.files") or "all").lower(), record.source.csv_format
     if mode not in FILE_MODES:
         raise ProjectError(f"{record.name}, hopcat.files: {unknown('value', mode, FILE_MODES)}")
-    marks = map(str.strip, (record.custom("hopcat.nulls") or "").split(","))
+
+    def listed(name: str) -> tuple[str, ...]:
+        return tuple(filter(None, map(str.strip, (record.custom(name) or "").split(","))))
+
     return InFiles(
         kind,
         **_read(record.physical_file or PhysicalFile(), _FILE_KEYS),
         single_file=(csv and csv.single_filename) or "",
         mode=mode,
         csv=CsvDialect(**_read(csv, _CSV_KEYS)) if csv else None,
-        nulls=tuple(filter(None, marks)),
+        nulls=listed("hopcat.nulls"),
+        sheet=record.custom("hopcat.sheet") or "",
+        records=record.custom("hopcat.records") or "",
+        explode=record.custom("hopcat.explode") or "",
+        optional=listed("hopcat.optional"),
         earlier=json_property(record, EARLIER, _read_earlier, "[]"),
     )
 
@@ -165,7 +172,14 @@ def _with_files(record: Record, was: InFiles, now: InFiles) -> Record:
 
 
 def _file_properties(files: InFiles) -> dict[str, str]:
-    return {"hopcat.files": files.mode, "hopcat.nulls": ",".join(files.nulls)}
+    return {
+        "hopcat.files": files.mode,
+        "hopcat.nulls": ",".join(files.nulls),
+        "hopcat.sheet": files.sheet,
+        "hopcat.records": files.records,
+        "hopcat.explode": files.explode,
+        "hopcat.optional": ",".join(files.optional),
+    }
 
 
 def _changes(was: object, now: object, keys: Mapping[str, str]) -> dict[str, Any]:

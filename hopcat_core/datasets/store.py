@@ -20,7 +20,7 @@ from hopcat_core.project import Project
 from hopcat_core.sources.arrow import BATCH_ROWS, columns_of, schema_of, text_scalar, to_arrow
 from hopcat_core.sources.convert import convert
 from hopcat_core.sources.csv.text import MAX_ROW_BYTES, find_header
-from hopcat_core.sources.files import File, explained
+from hopcat_core.sources.files.file import File, explained
 from hopcat_core.sources.kinds import match_columns
 
 KIND = "dataset"

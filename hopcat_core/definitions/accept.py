@@ -8,10 +8,12 @@ from msgspec.structs import replace
 from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.catalog import Contract, InFiles, InFunction, InIceberg, InQuery
+from hopcat_core.catalog.locations import TEXT_KINDS
 from hopcat_core.catalog.stored import stamped
 from hopcat_core.project import Project
 from hopcat_core.sources.earlier import with_change_at
-from hopcat_core.sources.files import alike, files_of, with_declared
+from hopcat_core.sources.files.layouts import alike, with_declared
+from hopcat_core.sources.files.listing import files_of
 from hopcat_core.sources.kinds import match_columns
 
 
@@ -36,7 +38,7 @@ def accepted(contract: Contract, live: Layout, renames: Mapping[str, str] | None
             name += "_new"
         taken.add(name)
         names[column.name] = name
-        typed = before if before and contract.kind == "CSV" else column  # a header has no types
+        typed = before if before and contract.kind in TEXT_KINDS else column  # a header has no types
         if before and declared:
             typed = replace(typed, key_position=before.key_position)
         columns.append(replace(typed, name=name, source_name="" if name == column.name else column.name))

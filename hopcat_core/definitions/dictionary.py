@@ -16,7 +16,7 @@ from hopcat_core.catalog.rows import rows_of
 from hopcat_core.definitions.output import COLUMNS, GROUPING, OutputOptions, write_definitions
 from hopcat_core.project import Project
 from hopcat_core.sources.csv.text import DELIMITERS, records
-from hopcat_core.sources.files import File, explained
+from hopcat_core.sources.files.file import File, explained
 
 EXCEL_SUFFIXES = (".xlsx", ".xlsm")
 MAX_BYTES = 512 * 2**20

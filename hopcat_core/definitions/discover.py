@@ -13,7 +13,7 @@ from hopcat_core import sources
 from hopcat_core.base.errors import ProjectError, SourceError
 from hopcat_core.base.layout import Layout
 from hopcat_core.catalog import Catalog, Contract, InDatabase, open_catalog
-from hopcat_core.catalog.locations import DERIVED, in_words, is_sql_file
+from hopcat_core.catalog.locations import DERIVED, TEXT_KINDS, in_words, is_sql_file
 from hopcat_core.catalog.settings import Definition, configured, expanded, new_contract, settings_of
 from hopcat_core.catalog.store import catalog_options
 from hopcat_core.catalog.stored import stamped
@@ -215,9 +215,9 @@ def _put(
 
 
 def _guessed(project: Project, contract: Contract) -> Contract | SourceError:
-    if contract.kind != "CSV":
+    if contract.kind not in TEXT_KINDS:
         return contract
-    from hopcat_core.sources.csv.guess import with_guessed_fields, with_room
+    from hopcat_core.sources.files.guess import with_guessed_fields, with_room
 
     try:
         return (with_room if contract.layout.columns else with_guessed_fields)(project, contract)

@@ -25,6 +25,8 @@ _OWN_SETTINGS = {
     "FUNCTION": ("function",),
     "PARQUET": _OF_FILES,
     "CSV": (*_OF_FILES, "delimiter", "enclosure", "escape", "encoding", "header_lines", "nulls"),
+    "JSON_FILE": (*_OF_FILES, "records", "explode", "optional"),
+    "EXCEL": (*_OF_FILES, "sheet", "nulls"),
     "ICEBERG": tuple(name for name in Definition.__struct_fields__ if name.startswith(("iceberg_", "s3_"))),
 }
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.catalog import Contract
+from hopcat_core.catalog.locations import TEXT_KINDS
 from hopcat_core.sources.renames import could_become, likely_renames, named_alike
 
 
@@ -61,12 +62,12 @@ class Answers:
         dropped = {own.name for name in self.drops if (own := _named(before, old, name))}
         kept = {name: name for name in set(old.names) & set(new.names)}
         gained = [column for column in new.columns if column.name not in kept]
-        is_csv = before.kind in ("CSV", "FUNCTION")  # a new column's type says little there
+        is_untyped = before.kind in (*TEXT_KINDS, "FUNCTION")  # a new column's type says little there
 
         def fits(own: Column, column: Column) -> bool:
             if own.field_id is not None and column.field_id is not None:  # a rename keeps the id
                 return False
-            return is_csv or not own.exact or could_become(own, column) or named_alike(own, column)
+            return is_untyped or not own.exact or could_become(own, column) or named_alike(own, column)
 
         lost = [
             own

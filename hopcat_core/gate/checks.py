@@ -8,6 +8,7 @@ from hopcat_core import sources
 from hopcat_core.base.errors import HopcatError, ProjectError
 from hopcat_core.base.layout import Layout
 from hopcat_core.catalog import Contract
+from hopcat_core.catalog.locations import FOLDER_MASKS
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.models.check import Problem, check_models
 from hopcat_core.models.layout import Layouts
@@ -52,7 +53,7 @@ def _previews(models: ModelSet, live: Mapping[str, Layout], tables: Iterable[Tab
     for table in tables if limit > 0 else ():
         for name in table.sources:
             contract = models.contracts[name]
-            if contract.key in live and contract.kind in ("CSV", "PARQUET"):
+            if contract.key in live and contract.kind in FOLDER_MASKS:
                 taken = layouts.source_fields(table).get(name) if table.layer == "dv" else None
                 readers.setdefault(name, {})[table] = taken or models.contracts[name].layout.names
 

@@ -9,7 +9,7 @@ import msgspec
 from hopcat_core.base.layout import Column, ForeignKey, Layout
 from hopcat_core.base.types import direction, parse_type
 from hopcat_core.catalog import Contract
-from hopcat_core.catalog.locations import DERIVED
+from hopcat_core.catalog.locations import DERIVED, TEXT_KINDS
 from hopcat_core.hop.sizes import same_family, same_size
 from hopcat_core.ops.harvest_run import IN_FILE, Change, FirstSeen, Seen
 from hopcat_core.project.controls import Severity
@@ -108,7 +108,7 @@ class Diff:
         return Column(column.name, type_, seen.nullable, field_id=seen.field_id)
 
     def _same_type(self, column: Column, live: Column) -> bool:
-        if column.type == live.type or self.kind == "CSV":  # the contract's types rule, not the day's values
+        if column.type == live.type or self.kind in TEXT_KINDS:  # there the contract's types rule
             return True
         if column.type.kind == "json" and live.type.name.startswith(_NESTED):  # it arrives as JSON text
             return True
@@ -124,7 +124,7 @@ class Diff:
         has_more = live.exact and (
             not column.exact or (column.nullable is None and live.nullable is not None)
         )
-        has_more &= self.kind != "CSV"
+        has_more &= self.kind not in TEXT_KINDS
         known = self._sharpest(column) if has_more else column
         details = []
         if not self._same_type(column, live):

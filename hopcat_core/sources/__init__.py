@@ -5,15 +5,19 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from hopcat_core.base.errors import ProjectError, unknown
+from hopcat_core.base.layout import Column
 from hopcat_core.catalog import Contract
 from hopcat_core.project import Project
 from hopcat_core.sources import database
+from hopcat_core.sources.ahead import ReadAhead
 from hopcat_core.sources.kinds import DELIVERY, Discovery, Rows, Session, SourceKind, kind_of
+from hopcat_core.sources.look import Copy, Keys, Look, Whole
+from hopcat_core.sources.rejects import within_limit, without_rejected
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-__all__ = ["DELIVERY", "Discovery", "Rows", "Session", "discover", "read"]
+__all__ = ["DELIVERY", "Discovery", "Rows", "Session", "discover", "look", "read"]
 
 
 def discover(project: Project, contracts: Sequence[Contract]) -> dict[str, Discovery]:
@@ -34,7 +38,46 @@ def discover(project: Project, contracts: Sequence[Contract]) -> dict[str, Disco
 def read(
     session: Session, contract: Contract, names: Sequence[str] | None = None, *, limit: int | None = None
 ) -> Rows:
-    """The named fields of a source, by default all. With `limit`, only the first rows."""
+    """The named fields of a source, by default all. With `limit`, only the first rows.
+
+    Where the contract sets rows with a bad value aside, they are left out.
+    """
+    columns = _columns(contract, names)
+    if contract.kind == "DATABASE" and not contract.deliveries.rejects:
+        return database.read(session, contract, columns, limit)
+    rows = without_rejected(contract, kind_of(contract).read(session, contract, columns))
+    return rows if limit is None else replace(rows, batches=_first(limit, rows.batches))
+
+
+def look(session: Session, contract: Contract, names: Sequence[str] | None, copy: Copy | None) -> Look:
+    """The rows that may have changed since the copy was made; all rows without a copy.
+
+    A thread reads them ahead. It ends with the last batch, on `batches.close()`, or with the session.
+    """
+    columns, kind = _columns(contract, names), kind_of(contract)
+    contract.check_deliveries()
+    if hasattr(kind, "look"):
+        found: Look = kind.look(session, contract, columns, copy)
+    else:
+        found = Look("full read", Whole(), kind.read(session, contract, columns), lambda: "")
+    if found.rows is None:
+        return found
+    ahead = ReadAhead(contract.name, found.rows.batches)
+    session.callback(ahead.close)
+    rows = replace(found.rows, batches=ahead.batches())
+    if found.method != "files":  # a look at files also counts the rows that it does not read
+        rows = within_limit(contract, rows, _source_rows(found, copy))
+    return replace(found, rows=rows)
+
+
+def _source_rows(found: Look, copy: Copy | None) -> int:
+    """How many rows the source has, as far as that is known before they are read."""
+    if isinstance(found.scope, Keys) and found.scope.total is not None:
+        return found.scope.total
+    return copy.rows if copy and not isinstance(found.scope, Whole) else 0
+
+
+def _columns(contract: Contract, names: Sequence[str] | None) -> list[Column]:
     layout = contract.checked().layout
     columns = []
     for name in layout.names if names is None else names:
@@ -43,10 +86,7 @@ def read(
         columns.append(column)
     if not columns:
         raise ProjectError(f"{contract.name} has no fields. `hopcat catalog refresh` discovers them.")
-    if contract.kind == "DATABASE":
-        return database.read(session, contract, columns, limit)
-    rows = kind_of(contract).read(session, contract, columns)
-    return rows if limit is None else replace(rows, batches=_first(limit, rows.batches))
+    return columns
 
 
 def _first(limit: int, batches: "Iterator[pa.RecordBatch]") -> "Iterator[pa.RecordBatch]":

@@ -123,6 +123,17 @@ def text_scalar(text: str) -> pa.Scalar:
     return bytes_array(text.encode()).view(pa.string())[0]
 
 
+def repeated(value: str | int | None, count: int) -> pa.Array:
+    """As `pa.repeat`, which would import pandas. None is a text that is NULL."""
+    if value is None:
+        return pa.nulls(count, pa.string())
+    if isinstance(value, str):
+        return pa.repeat(text_scalar(value), count)
+    return pa.repeat(
+        pa.Array.from_buffers(pa.int64(), 1, [None, pa.py_buffer(struct.pack("=q", value))])[0], count
+    )
+
+
 def array_of(values: Sequence[Any], *, bulk: bool = False, verbatim: bool = False) -> pa.Array:
     """Python values as an array. Where no one Arrow type holds them all, they become text.
 

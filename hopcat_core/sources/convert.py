@@ -3,7 +3,7 @@
 Arrow's own casts round floats, read hexadecimal and overflow on long decimals, so text is checked first.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
@@ -20,7 +20,6 @@ from hopcat_core.sources.arrow import (
     MAX_DIGITS,
     array_of,
     arrow_type,
-    schema_of,
     text_scalar,
     type_of,
 )
@@ -66,58 +65,33 @@ def carried(columns: Iterable[Column], live: Iterable[Column]) -> tuple[Column, 
     return tuple(msgspec.structs.replace(a, type=type_for(a, b)) for a, b in zip(columns, live, strict=True))
 
 
-def converted(
-    source: str,
-    batches: Iterable[pa.RecordBatch],
-    columns: Sequence[Column],
-    rewrites: Mapping[str, Rewrite] = {},
-    file: str = "",
-) -> Iterator[pa.RecordBatch]:
-    """Batches whose columns stand in the order of `columns`, under those names and types.
-
-    The rows before a bad value are given, so that a reader who wants only those meets no error.
-    """
-    schema, done = schema_of(columns), 0
-
-    def parts(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
-        row = done + 1 if len(batch) == 1 else 0
-        try:
-            pairs = zip(columns, batch.columns, strict=True)
-            arrays = [
-                convert(source, column, array, rewrites.get(column.name), row, file)
-                for column, array in pairs
-            ]
-        except BadValue:
-            for half in (batch[: len(batch) // 2], batch[len(batch) // 2 :]) if len(batch) > 1 else ():
-                yield from parts(half)
-            raise
-        yield pa.RecordBatch.from_arrays(arrays, schema=schema)
-
-    for batch in batches:
-        for part in parts(batch):
-            yield part
-            done += len(part)
+def attempt(column: Column, array: pa.Array, rewrite: Rewrite | None = None) -> pa.Array | None:
+    """The array in the column's type; None if any of its values would lose something."""
+    try:
+        if rewrite and array.null_count < len(array) and type_of(array.type).kind == "text":
+            array = rewrite(array.cast(pa.string()))
+        return _convert(array, column.type)
+    except (pa.ArrowException, ValueError, ArithmeticError):
+        return None
 
 
 def convert(
-    source: str, column: Column, array: pa.Array, rewrite: Rewrite | None = None, row: int = 0, file: str = ""
+    source: str,
+    column: Column,
+    array: pa.Array,
+    rewrite: Rewrite | None = None,
+    row: str = "",
+    file: str = "",
 ) -> pa.Array:
     """The array in the column's type. An error shows a value as it was before `rewrite`."""
-
-    def attempt(part: pa.Array) -> pa.Array | None:
-        try:
-            return _convert(rewrite(part) if rewrite and part.null_count < len(part) else part, column.type)
-        except (pa.ArrowException, ValueError, ArithmeticError):
-            return None
-
-    if (result := attempt(array)) is not None:
+    if (result := attempt(column, array, rewrite)) is not None:
         return result
     while len(array) > 1:
         half = len(array) // 2
-        array = array[:half] if attempt(array[:half]) is None else array[half:]
-    where, in_row = f"{source} ({file})" if file else source, f" in row {row:,}" if row else ""
+        array = array[:half] if attempt(column, array[:half], rewrite) is None else array[half:]
+    where, in_row = f"{source} ({file})" if file else source, f" in {row}" if row else ""
     raise BadValue(
-        f"{where}: the column {column.name} holds {_shown(array)}{in_row}, which "
+        f"{where}: the column {column.name} holds {shown(array)}{in_row}, which "
         f"cannot become {column.type} without loss. {hint(source, column, _rewritten(array, rewrite))}",
         column.name,
     )
@@ -127,18 +101,21 @@ def _rewritten(value: pa.Array, rewrite: Rewrite | None) -> str:
     """A value as its field's format leaves it; empty unless it came as text."""
     with suppress(pa.ArrowException, ValueError):
         if rewrite:
-            return str(rewrite(value)[0].as_py() or "")
+            return str(rewrite(value.cast(pa.string()))[0].as_py() or "")
     return ""
 
 
-def _shown(array: pa.Array) -> str:
+def shown(array: pa.Array, characters: int = 80) -> str:
+    """The first value, for a message."""
+    if array.null_count == len(array):
+        return "NULL"
     try:
         text = array.cast(pa.string())[0].as_py()
     except (pa.ArrowException, ValueError, IndexError):
         text = " ".join(str(array).strip("[]").split())
     if text.startswith("<value out of range"):
         return "'infinity' or a moment outside the years 1 to 9999"
-    return repr(text[:80] + "…" * (len(text) > 80))
+    return repr(text if len(text) <= characters else f"{text[:characters]}…")
 
 
 def matches(array: pa.Array, pattern: str) -> pa.Array:

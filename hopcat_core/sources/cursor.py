@@ -24,9 +24,9 @@ from typing import TYPE_CHECKING
 from hopcat_core.base.layout import Column
 from hopcat_core.base.types import DataType
 from hopcat_core.catalog import Contract
-from hopcat_core.sources.database.position import Position, digests, resumed
 from hopcat_core.sources.kinds import Rows
 from hopcat_core.sources.look import FAULT, Copy, Keys, Look, Since, Whole
+from hopcat_core.sources.position import Position, digests, resumed
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from hopcat_core.base.errors import Forbidden, HopcatError, SourceError, SourceGone, Unreachable, unknown
+from hopcat_core.base.files import digest
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.secrets import remember
 from hopcat_core.base.text import one_line
@@ -16,8 +17,10 @@ from hopcat_core.catalog import Contract, InIceberg
 from hopcat_core.catalog.conversions import converted_layout
 from hopcat_core.project import Project
 from hopcat_core.project.connections import parse_url
-from hopcat_core.sources.files import with_declared
+from hopcat_core.sources.files.layouts import with_declared
 from hopcat_core.sources.kinds import Discovery, Rows, Session, bind, in_background
+from hopcat_core.sources.look import Copy, Look, Parts, Whole
+from hopcat_core.sources.position import Position, resumed, stored_premises
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -37,6 +40,10 @@ SELECT metadata_location, catalog_name FROM iceberg_tables WHERE table_namespace
 """
 
 
+class _Position(Position, frozen=True, tag="snapshot"):
+    content: str
+
+
 def discover(project: Project, contracts: Sequence[Contract]) -> dict[str, Discovery]:
     found = {}
     for contract in contracts:
@@ -53,15 +60,46 @@ def discover(project: Project, contracts: Sequence[Contract]) -> dict[str, Disco
 
 
 def read(session: Session, contract: Contract, columns: Sequence[Column]) -> Rows:
+    return _read(session.project, contract, columns)[0]
+
+
+def look(session: Session, contract: Contract, columns: Sequence[Column], copy: Copy | None) -> Look:
+    """A snapshot never changes, so one that was read with the same schema is not read again."""
+    project = session.project
+    with _explained(contract):
+        place = _place(project, contract)
+        where = (
+            project.variables.expand(place.catalog_uri, contract.name),
+            place.namespace,
+            place.table,
+            place.snapshot_id,
+            place.branch,
+        )
+        premises = stored_premises(contract, columns, where)
+        before, why = resumed(_Position, copy.position if copy else None, premises)
+        if before and before.content == _content(place, _metadata(project, place)):
+            return Look("snapshot", Parts(()), None, before.text)
+    rows, content = _read(project, contract, columns)
+    return Look("snapshot", Whole(), rows, _Position(premises, content).text, why)
+
+
+def _content(place: InIceberg, metadata: dict[str, Any]) -> str:
+    """Equal for two states of a table only if they have the same rows."""
+    return digest((metadata.get("table-uuid"), metadata.get("location"), *_state(place, metadata)))
+
+
+def _read(project: Project, contract: Contract, columns: Sequence[Column]) -> tuple[Rows, str]:
+    """The rows, and their `_content`."""
     from hopcat_core.sources.arrow import flattened
-    from hopcat_core.sources.convert import carried, converted
+    from hopcat_core.sources.conform import conformed
 
     with _explained(contract):
-        place = _place(session.project, contract)
-        table = _load(session.project, place)
-        layout, snapshot = _state(place, _as_json(table))
+        place = _place(project, contract)
+        table = _load(project, place)
+        metadata = _as_json(table)
+        layout, snapshot = _state(place, metadata)
     live = bind(contract.name, columns, layout.columns, contract.layout.columns)
-    wanted, names = carried(columns, live), [column.name for column in live]
+    names = [column.name for column in live]
 
     def batches() -> "Iterator[pa.RecordBatch]":
         from pyiceberg.expressions import AlwaysTrue
@@ -73,10 +111,9 @@ def read(session: Session, contract: Contract, columns: Sequence[Column]) -> Row
             schema = (scan.projection() if place.snapshot_id else table.schema()).select(*names)
             reader = ArrowScan(table.metadata, table.io, schema, AlwaysTrue())
             for task in scan.plan_files():  # one at a time, or pyiceberg holds every file in memory
-                raw = (flattened(batch).select(names) for batch in reader.to_record_batches([task]))
-                yield from converted(contract.name, raw, wanted)
+                yield from (flattened(batch).select(names) for batch in reader.to_record_batches([task]))
 
-    return Rows(wanted, batches())
+    return conformed(contract, columns, live, batches()), _content(place, metadata)
 
 
 @contextmanager
@@ -167,9 +204,9 @@ def _load(project: Project, place: InIceberg) -> "Table":
 
 def _state(place: InIceberg, metadata: dict[str, Any]) -> tuple[Layout, int | None]:
     """The layout and the snapshot that the contract means."""
-    snapshot, schema_id = None, metadata.get("current-schema-id")
+    snapshot, schema_id = metadata.get("current-snapshot-id"), metadata.get("current-schema-id")
+    known = {str(entry["snapshot-id"]): entry for entry in metadata.get("snapshots") or ()}
     if place.snapshot_id:
-        known = {str(each["snapshot-id"]): each for each in metadata.get("snapshots", ())}
         if place.snapshot_id not in known:
             raise SourceGone(f"{place.table} has no snapshot {place.snapshot_id}; it may have expired.")
         snapshot, schema_id = int(place.snapshot_id), known[place.snapshot_id].get("schema-id", schema_id)
@@ -178,6 +215,12 @@ def _state(place: InIceberg, metadata: dict[str, Any]) -> tuple[Layout, int | No
         if place.branch not in refs:
             raise SourceGone(f"{place.table}: {unknown('branch', place.branch, refs)}")
         snapshot = refs[place.branch]["snapshot-id"]
+    snapshot = None if snapshot == -1 else snapshot  # as Java writes that there is none
+    if int((known.get(str(snapshot), {}).get("summary") or {}).get("total-equality-deletes") or 0):
+        raise SourceError(
+            f"The Iceberg table {place.namespace}.{place.table} has equality deletes, which pyiceberg cannot "
+            "read. Compact the table so that none is left, or read it through a Trino connection."
+        )
     schemas = {each.get("schema-id"): each for each in metadata.get("schemas", ())}
     schema = schemas.get(schema_id) or metadata["schema"]
     keys = {id_: position for position, id_ in enumerate(schema.get("identifier-field-ids", ()), 1)}

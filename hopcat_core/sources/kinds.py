@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from hopcat_core.base.errors import SourceError, Unreachable
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.catalog import Contract
+from hopcat_core.catalog.locations import FOLDER_MASKS
 from hopcat_core.project import Project
 
 if TYPE_CHECKING:
@@ -23,8 +24,7 @@ T = TypeVar("T")
 DELIVERY = "hopcat_delivery"
 _MODULES = {
     "DATABASE": "database",
-    "CSV": "csv",
-    "PARQUET": "parquet",
+    **dict.fromkeys(FOLDER_MASKS, "files"),
     "ICEBERG": "iceberg",
     "QUERY": "query",
     "FUNCTION": "function",
@@ -85,6 +85,8 @@ class Session(ExitStack):
 
 
 class SourceKind(Protocol):
+    """A kind that can tell what changed also has `look(session, contract, columns, copy) -> Look`."""
+
     def discover(self, project: Project, contracts: Sequence[Contract]) -> dict[str, Discovery]:
         """By record key. A source that cannot be looked at gets an `error`; only `ProjectError` is raised."""
 

@@ -35,16 +35,8 @@ class _QuerySelection(Selection):
         return {"the query changed": self.sql} | super().premises()
 
     def query(self, statements: Sequence[str]) -> Rows:
-        contract = self.contract
         return converted_rows(
-            self.database,
-            contract.name,
-            statements,
-            {},
-            self.columns,
-            self.live,
-            contract.formats,
-            self.zero_dates,
+            self.database, self.contract, statements, {}, self.columns, self.live, self.zero_dates
         )
 
 

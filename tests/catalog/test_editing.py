@@ -44,10 +44,10 @@ def test_a_field_gets_another_type_or_format(home, crm, hopcat):
     hopcat(home, "catalog", "discover", "--csv", home / "t.csv")
     hopcat(home, "catalog", "set", "t", "--field", "day", "--type", "date", "--format", "dd/MM/yyyy")
     hopcat(home, "catalog", "set", "t", "--field", "id", "--type", "text")
-    write(home, {"t.csv": 'id,v,day,amount\n007,a,01/02/2024,"1,250.5"\n008,a,,"1,250"\n'})
+    write(home, {"t.csv": 'id,v,day,amount\n007,a,01/02/2024,1250\n008,a,,"1,250"\n'})
     read = ("catalog", "read", "t", "--json")
     assert hopcat(home, *read, "--limit", 1) == [
-        {"id": "007", "v": "a", "day": "2024-02-01", "amount": "1250.50"}
+        {"id": "007", "v": "a", "day": "2024-02-01", "amount": "1250.00"}
     ]
     assert "'1,250' in row 2" in hopcat(home, *read, exits=1)["error"]  # a thousand, or one and a quarter
     hopcat(home, "catalog", "set", "t", "--field", "amount", "--grouping-symbol", ",")

@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 from hopcat_core.base.errors import SourceError
 from hopcat_core.base.layout import Column
 from hopcat_core.base.types import parse_type
-from hopcat_core.catalog import TextFormat
+from hopcat_core.catalog import Contract, TextFormat
 from hopcat_core.sources.arrow import array_of, arrow_type, to_arrow
-from hopcat_core.sources.convert import convert, converted
+from hopcat_core.sources.conform import converted
+from hopcat_core.sources.convert import convert
 from hopcat_core.sources.csv.formats import rewriter
 
 
@@ -112,7 +113,9 @@ def test_a_large_scale_does_not_wrap_around():
 def test_rows_of_any_form_conform(form):
     data = to_arrow(form([{"B": "x", "a": 1}, {"a": None, "B": None}]))
     columns = [Column("id", parse_type("integer")), Column("b", parse_type("text"))]
-    found = converted("s", data.select(["a", "B"]).to_batches(), columns)
+    found = converted(
+        Contract(namespace="", name="s"), columns, columns, data.select(["a", "B"]).to_batches()
+    )
     assert pa.Table.from_batches(found).to_pydict() == {"id": [1, None], "b": ["x", None]}
 
 

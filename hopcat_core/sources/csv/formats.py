@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import replace
 
 from hopcat_core.base.dates import MONTHS, mask_tokens
 from hopcat_core.base.errors import ProjectError
@@ -14,6 +15,14 @@ from hopcat_core.base.types import DataType
 from hopcat_core.catalog import TextFormat
 from hopcat_core.sources.arrow import array_of
 from hopcat_core.sources.convert import Rewrite, all_of, literally, matches
+from hopcat_core.sources.csv.spelling import (
+    DAY_OR_MONTH,
+    POINT_OR_COMMA,
+    WholeColumn,
+    by_whole_column,
+    day_first,
+    month_first,
+)
 
 _DIRECTIVES = {
     "yy": "%y", "MMM": "%b", "MMMM": "%B", "EEEE": "%A", "y": "%Y", "M": "%m", "d": "%d", "H": "%H",
@@ -26,9 +35,34 @@ _ISO = re.compile(r"(yyyy[-/.]MM[-/.]dd|yyyyMMdd$)?( |'T')?(HH:mm(:ss(\.S+)?)?X*
 
 
 def rewriter(
-    type_: DataType, options: TextFormat, nulls: Sequence[str] = (), *, padded: bool = True
+    type_: DataType,
+    options: TextFormat,
+    nulls: Sequence[str] = (),
+    *,
+    padded: bool = True,
+    column: WholeColumn | None = None,
 ) -> Rewrite:
-    """`nulls` are the cells that mean null. Unless numbers may be `padded`, 007 is a code, not a number."""
+    """`nulls` are the cells that mean null. Unless numbers may be `padded`, 007 is a code, not a number.
+
+    With the whole `column`, what the options leave open is read in the one way that fits all its values.
+    """
+
+    def with_symbols(point: str, group: str) -> Rewrite:
+        return _rewriter(type_, replace(options, decimal_symbol=point, grouping_symbol=group), nulls, padded)
+
+    usual = _rewriter(type_, options, nulls, padded)
+    has_symbols = options.grouping_symbol or options.decimal_symbol not in ("", ".")
+    if column and type_.kind in ("integer", "decimal", "float") and not has_symbols:
+        return by_whole_column(
+            POINT_OR_COMMA, column, usual, (with_symbols(".", ","), with_symbols(",", "."))
+        )
+    if column and type_.kind in ("date", "timestamp") and _ISO.fullmatch(options.format):
+        readings = (lambda text: day_first(usual(text)), lambda text: month_first(usual(text)))
+        return by_whole_column(DAY_OR_MONTH, column, usual, readings)
+    return usual
+
+
+def _rewriter(type_: DataType, options: TextFormat, nulls: Sequence[str], padded: bool) -> Rewrite:
     marks, mask = "|".join(map(literally, nulls)), options.format or ""
     has_mask = type_.kind in ("date", "time", "timestamp") and not _ISO.fullmatch(mask)
     pattern = _strptime_pattern(mask) if has_mask else ""

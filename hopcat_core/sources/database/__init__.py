@@ -190,8 +190,8 @@ def read_query(session: Session, connection: Connection, sql: str, tables: Mappi
     with database.explained("the query"):
         live = database.describe(sql)
     sql = f"SELECT {', '.join(map(database.expression, live))} FROM ({sql}) q"
-    source = f"The query on '{connection.name}'"
-    return converted_rows(database, source, [sql], tables, live, live, {}, Counter())
+    source = Contract(namespace="", name=f"The query on '{connection.name}'")
+    return converted_rows(database, source, [sql], tables, live, live, Counter())
 
 
 def _open(connection: Connection) -> Database:

@@ -56,5 +56,5 @@ def _row_versions(database: postgresql.Dialect, selection: Selection, copy: Copy
     if found.condition is None or 0 < (found.changed or 0) == found.total:
         return Look("row versions", Whole(), selection.rows(), lambda: found.position, found.why)
     rows = selection.rows(found.condition) if found.changed else None
-    scope = Keys(found.total, selection.only(selection.key_places).rows)
+    scope = Keys(found.total, selection.keys)
     return Look("row versions", scope, rows, lambda: found.position)

@@ -23,10 +23,10 @@ from msgspec import Struct
 from hopcat_core.base.layout import Column
 from hopcat_core.base.types import BIGINT, DataType
 from hopcat_core.sources.database.mysql import Dialect
-from hopcat_core.sources.database.position import Position, digests, resumed
 from hopcat_core.sources.database.selection import ALIAS, Selection
 from hopcat_core.sources.kinds import Rows
 from hopcat_core.sources.look import PART, VERSION, Copy, Look, Parts, Whole
+from hopcat_core.sources.position import Position, digests, resumed
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -171,7 +171,7 @@ class _Table:
     def summary(self, division: _Division, condition: str = "") -> Rows:
         values = [division.part(self.key), "count(*)", f"sum({self._version})"]
         sql = f"{self._selection.select(values, condition)} GROUP BY 1 ORDER BY NULL"
-        return replace(self._selection, columns=_SUMMARY, live=_SUMMARY).query([sql])
+        return replace(self._selection.without_faults(), columns=_SUMMARY, live=_SUMMARY).query([sql])
 
     def total_now(self) -> _Total:
         return _Total(*self._ask(f"count(*), sum({self._version})"))

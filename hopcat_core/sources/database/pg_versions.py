@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from hopcat_core.base.sql import literal
 from hopcat_core.sources.database.pg_reads import Query
-from hopcat_core.sources.database.position import Position, digests, resumed
+from hopcat_core.sources.position import Position, digests, resumed
 
 _MAX_DISTANCE = 2**30
 """Half of the distance at which 32-bit ids can no longer be compared."""

@@ -6,11 +6,14 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+import msgspec
+
 from hopcat_core.base.layout import Column
 from hopcat_core.base.types import BIGINT
-from hopcat_core.catalog import Contract, TextFormat
+from hopcat_core.catalog import Contract
 from hopcat_core.sources.database.session import Batches, Database, Name, Table, spooled
 from hopcat_core.sources.kinds import Rows
+from hopcat_core.sources.rejects import without_rejected
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -98,15 +101,17 @@ class Selection:
         """The rows of statements on the table that each give `columns`."""
         tables = {**self.parents, self.name: self.table}
         return converted_rows(
-            self.database,
-            self.contract.name,
-            statements,
-            tables,
-            self.columns,
-            self.live,
-            self.contract.formats,
-            self.zero_dates,
+            self.database, self.contract, statements, tables, self.columns, self.live, self.zero_dates
         )
+
+    def without_faults(self) -> "Selection":
+        """For rows that are not the source's own, such as a summary: they have no `FAULT`."""
+        settings = msgspec.structs.replace(self.contract.deliveries, rejects=0)
+        return replace(self, contract=msgspec.structs.replace(self.contract, deliveries=settings))
+
+    def keys(self) -> Rows:
+        """The key of each row, less those that are bad values."""
+        return without_rejected(self.contract, self.only(self.key_places).rows())
 
     def notes(self) -> list[str]:
         return [
@@ -117,25 +122,17 @@ class Selection:
 
 def converted_rows(
     database: Database,
-    source: str,
+    contract: Contract,
     statements: Sequence[str],
     tables: Mapping[Name, Table],
     columns: Sequence[Column],
     live: Sequence[Column],
-    formats: Mapping[str, TextFormat],
     zero_dates: Counter[str],
 ) -> Rows:
     """The rows of statements that give the `live` columns, in the types of `columns`."""
     from hopcat_core.sources.arrow import schema_of
-    from hopcat_core.sources.convert import carried, converted
-    from hopcat_core.sources.csv.formats import rewriter
+    from hopcat_core.sources.conform import conformed
 
-    wanted = carried(columns, map(database.enforced, live))
-    rewrites = {
-        own.name: rewriter(own.type, formats[own.name])
-        for own, found in zip(wanted, live, strict=True)
-        if own.name in formats and found.type.kind == "text"
-    }
     dates = {
         place: own.name
         for place, (own, found) in enumerate(zip(columns, live, strict=True))
@@ -150,10 +147,13 @@ def converted_rows(
                 yield from (_without_zero_dates(batch, dates, zero_dates) for batch in batches)
 
     def batches() -> "Iterator[pa.RecordBatch]":
-        with database.explained(source), closing(raw()) as found:
-            yield from converted(source, found, wanted, rewrites)
+        with database.explained(contract.name), closing(found):
+            yield from rows.batches
 
-    return Rows(wanted, spooled(batches(), schema_of(wanted)) if database.one_stream else batches())
+    found = raw()
+    rows = conformed(contract, columns, list(map(database.enforced, live)), found)
+    schema = schema_of(rows.columns)
+    return Rows(rows.columns, spooled(batches(), schema) if database.one_stream else batches())
 
 
 def _without_zero_dates(

@@ -50,22 +50,9 @@ def _read(session: Session, contract: Contract, columns: Sequence[Column]) -> Ro
 
 
 def _conformed(contract: Contract, data: "pa.RecordBatchReader", columns: Sequence[Column]) -> Rows:
-    """Text is read by each field's date mask and number symbols."""
-    import pyarrow as pa
-
     from hopcat_core.sources.arrow import columns_of
-    from hopcat_core.sources.convert import Rewrite, carried, converted
-    from hopcat_core.sources.csv.formats import rewriter
+    from hopcat_core.sources.conform import conformed
 
     live = bind(contract.name, columns, columns_of(data.schema), contract.layout.columns)
-    wanted = carried(columns, live)
-
-    def read_as(column: Column) -> Rewrite:
-        rewrite = rewriter(column.type, contract.format_of(column.name))
-        return lambda text: rewrite(text.cast(pa.string()))
-
-    rewrites = {
-        c.name: read_as(c) for c, found in zip(wanted, live, strict=True) if found.type.kind == "text"
-    }
     names = [column.name for column in live]
-    return Rows(wanted, converted(contract.name, (batch.select(names) for batch in data), wanted, rewrites))
+    return conformed(contract, columns, live, (batch.select(names) for batch in data))

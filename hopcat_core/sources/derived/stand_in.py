@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.layout import by_name
 from hopcat_core.catalog import Contract, InFiles, InFunction
+from hopcat_core.catalog.locations import kind_of_file
 from hopcat_core.project import Project
 
 
@@ -15,7 +16,7 @@ def file_record(project: Project, contract: Contract) -> Contract | None:
         return None
     if feed.function:
         raise ProjectError(f"hopcat.yaml: the feed {contract.name} has both a file and a function. Keep one.")
-    kind = "PARQUET" if project.path(feed.file, contract.name).suffix.lower() == ".parquet" else "CSV"
+    kind = kind_of_file(project.path(feed.file, contract.name).name) or "CSV"
     return replace(contract, location=InFiles(kind, single_file=feed.file))
 
 

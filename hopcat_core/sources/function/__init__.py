@@ -25,10 +25,11 @@ from hopcat_core.catalog import Contract, InFunction
 from hopcat_core.catalog.conversions import converted_layout
 from hopcat_core.project import Project
 from hopcat_core.sources import cursor
-from hopcat_core.sources.database.position import Position, digests, resumed
 from hopcat_core.sources.function.calling import Call
 from hopcat_core.sources.kinds import Discovery, Rows, Session, bind, match_columns, with_declared_lengths
 from hopcat_core.sources.look import Copy, Keys, Look, Whole
+from hopcat_core.sources.position import Position, digests, resumed
+from hopcat_core.sources.rejects import with_fault
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -149,8 +150,8 @@ def _rows(call: Call, contract: Contract, columns: Sequence[Column], position: o
     import pyarrow as pa
 
     from hopcat_core.sources.arrow import columns_of
-    from hopcat_core.sources.convert import Rewrite, carrier, converted
-    from hopcat_core.sources.csv.formats import rewriter
+    from hopcat_core.sources.conform import converted
+    from hopcat_core.sources.convert import carrier
     from hopcat_core.sources.function.tables import Tabulator
 
     own, tabulator = contract.layout.columns, Tabulator(contract.name, contract.layout)
@@ -172,11 +173,6 @@ def _rows(call: Call, contract: Contract, columns: Sequence[Column], position: o
         if seen and position is None:
             bind(contract.name, columns, list(seen.values()), own)
 
-    def read_as(column: Column) -> Rewrite:
-        """Text is read by the field's date mask and number symbols."""
-        rewrite = rewriter(column.type, contract.format_of(column.name))
-        return lambda values: rewrite(values.cast(pa.string())) if _is_text(values) else values
-
     batches, types = raw(), [carrier(column.type) for column in columns]
     hops_dates = [place for place, column in enumerate(columns) if column.type == DATE and not column.exact]
     if hops_dates and (first := next(batches, None)) is not None:  # Hop's Date may have a time of day
@@ -184,11 +180,5 @@ def _rows(call: Call, contract: Contract, columns: Sequence[Column], position: o
         for place in hops_dates:
             types[place] = TIMESTAMP if pa.types.is_timestamp(first[place].type) else DATE
     wanted = tuple(replace(column, type=type_) for column, type_ in zip(columns, types, strict=True))
-    rewrites = {column.name: read_as(column) for column in wanted}
-    return Rows(wanted, converted(contract.name, batches, wanted, rewrites))
-
-
-def _is_text(values: "pa.Array") -> bool:
-    from hopcat_core.sources.arrow import type_of
-
-    return type_of(values.type).kind == "text"
+    may_be_text = [replace(column, type=TEXT) for column in columns]
+    return Rows(with_fault(contract, wanted), converted(contract, wanted, may_be_text, batches))

@@ -15,6 +15,7 @@ from msgspec import structs
 from hopcat_core.base.errors import LoadError, Transient
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.types import DataType
+from hopcat_core.catalog import Contract
 from hopcat_core.project import Connection
 from hopcat_core.project.sessions import Cause, Result, SqlSession
 from hopcat_core.sources import Rows
@@ -190,11 +191,12 @@ class Engine(Dialect):
 
         This session can run no other statement until the batches are read or closed.
         """
-        from hopcat_core.sources.convert import carried, converted
+        from hopcat_core.sources.conform import conformed
 
         columns = self.describe(query).columns
         with self._sending(query) as sql, closing(self._batches(sql, columns)) as raw:
-            yield from converted(f"'{self.connection.name}'", raw, carried(columns, columns))
+            source = Contract(namespace="", name=f"'{self.connection.name}'")
+            yield from conformed(source, columns, columns, raw).batches
 
     @abstractmethod
     def _batches(self, query: str, columns: Sequence[Column]) -> Batches:

@@ -1,6 +1,13 @@
-"""The first contract of a CSV source. A column is text unless every value has exactly one other reading."""
+"""The first contract of CSV, JSON or Excel files.
 
+A column is text unless every value has exactly one other reading. Where a format tells strings from numbers,
+a column of strings stays text, unless they are dates.
+"""
+
+from collections import Counter
 from dataclasses import dataclass, field
+from datetime import time
+from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,13 +17,14 @@ from hopcat_core.base import types
 from hopcat_core.base.errors import SourceError
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.types import DataType
-from hopcat_core.catalog import Contract, CsvDialect, TextFormat
+from hopcat_core.catalog import Contract, TextFormat
 from hopcat_core.project import Project
 from hopcat_core.sources.arrow import MAX_DIGITS
 from hopcat_core.sources.convert import all_of, blank_as_null, convert, matches
 from hopcat_core.sources.csv.formats import rewriter
-from hopcat_core.sources.csv.text import cells, find_header
-from hopcat_core.sources.files import explained, files_of
+from hopcat_core.sources.files.content import format_of
+from hopcat_core.sources.files.file import explained
+from hopcat_core.sources.files.listing import files_of
 
 _WHOLE = r"-?(0|[1-9]\d{0,17})"
 _DATE, _TIME = r"\d{4}[-/]\d\d?[-/]\d\d?", r"[ T]\d\d?:\d\d(:\d\d(\.\d+)?)?"
@@ -52,6 +60,10 @@ _READINGS: list[_Reading] = [
 ]
 _PLAIN = 5
 """So many of the first readings are never in doubt."""
+_NUMBERS = {int, float, Decimal}
+_DOUBLE = r"-?[0.]*(\d\.?){1,17}0*([eE].*)?"
+_MEASURED_SCALE = 9
+"""Real numbers with more decimals were measured or computed, and are doubles."""
 
 
 @dataclass
@@ -61,8 +73,13 @@ class _Evidence:
     scales: dict[int, int] = field(default_factory=dict)
     grouped: set[int] = field(default_factory=set)
     longest: int = 0
+    kinds: set[type] = field(default_factory=set)
+    fits_double: bool = True
 
-    def add(self, text: pa.Array) -> None:
+    def add(self, text: pa.Array, kinds: frozenset[type]) -> None:
+        self.kinds |= kinds
+        if kinds and kinds <= _NUMBERS:
+            self.fits_double &= all_of(matches(text, _DOUBLE))
         text = blank_as_null(text).drop_null().unique() if self.left else text[:0]
         if len(text):
             self.seen = True
@@ -87,6 +104,21 @@ class _Evidence:
         return True
 
     def result(self, delimiter: str) -> tuple[DataType, TextFormat]:
+        if self.kinds & {list, dict}:
+            return DataType("json"), TextFormat()
+        if self.kinds == {time}:
+            return DataType("time", 6), TextFormat()
+        type_, options = self._as_spelled("," if self.kinds & _NUMBERS else delimiter)
+        if self.kinds == {str} and type_.kind not in ("date", "timestamp"):
+            return types.TEXT, TextFormat()
+        if self.kinds and self.kinds <= _NUMBERS:
+            is_long = type_ == types.TEXT or type_.scale > _MEASURED_SCALE
+            if is_long and self.fits_double and self.kinds != {int}:
+                return types.DOUBLE, TextFormat()
+            return types.DECIMAL if type_ == types.TEXT else type_, TextFormat()
+        return type_, options
+
+    def _as_spelled(self, delimiter: str) -> tuple[DataType, TextFormat]:
         left = self.left if self.seen else []
         # 1.234 in a file with commas between its cells is a fraction. Anywhere else it may be a thousand.
         plain_point = delimiter == "," and _PLAIN in left and self.scales[_PLAIN] > 0
@@ -102,26 +134,47 @@ class _Evidence:
 
 
 def with_guessed_fields(project: Project, contract: Contract) -> Contract:
-    """The contract with the format and the fields that all of its files have. It reads them whole."""
-    format_ = contract.files.csv or CsvDialect(delimiter="")
+    """The contract with the settings and the fields that its files have. It reads them whole.
+
+    The fields are the newest file's columns. JSON leaves keys out, so there they are those of all files, and
+    one that some file lacks is optional.
+    """
+    format_, files = format_of(contract), files_of(project, contract)
+    is_json = contract.kind == "JSON_FILE"
     evidence: dict[str, _Evidence] = {}
-    names: list[str] = []
+    files_with: Counter[str] = Counter()
     without_marks = rewriter(types.TEXT, TextFormat(), contract.files.nulls)
-    for file in reversed(files_of(project, contract)):
+    if files and not contract.layout.columns:
+        with explained(files[-1].label):
+            contract = format_.prepared(contract, files[-1])
+    for file in reversed(files):
+        known = contract.layout.columns or tuple(Column(name, types.TEXT) for name in evidence if not is_json)
         with explained(file.label):
-            header = find_header(file, format_, names)
-            if not names:
-                names, format_ = header.names, header.format
-                evidence = {name: _Evidence() for name in names}
-            spelled = {name.casefold(): name for name in names} | {name: name for name in names}
-            for batch in cells(file, header):
-                for name, text in zip(header.names, batch.columns, strict=True):
-                    if own := spelled.get(name) or spelled.get(name.casefold()):
-                        evidence[own].add(without_marks(text))
-    results = {name: each.result(format_.delimiter) for name, each in evidence.items()}
+            content = format_.content(replace(contract, layout=Layout(known)), file, every_column=True)
+            spelled = {name.casefold(): name for name in evidence} | {name: name for name in evidence}
+            own = {
+                c.name: spelled.get(c.name) or spelled.get(c.name.casefold(), c.name) for c in content.columns
+            }
+            if is_json or not evidence:
+                evidence |= {name: _Evidence() for name in own.values() if name not in evidence}
+            files_with.update(set(own.values()))
+            for sample in content.samples():
+                if found := evidence.get(own[sample.column]):
+                    found.add(without_marks(sample.text), sample.kinds)
+    place = contract.files
+    if is_json:
+        parents = {name[:end] for name in evidence for end, mark in enumerate(name) if mark == "."}
+        evidence = {name: found for name, found in evidence.items() if found.kinds or name not in parents}
+        lacked = (name for name in evidence if files_with[name] < max(files_with.values()))
+        place = replace(place, optional=tuple(dict.fromkeys((*place.optional, *lacked))))
+    if files and not evidence:
+        raise SourceError(f"{files[-1].label} has no record with a key, so its fields are not known.")
+    results = {
+        name: found.result(place.csv.delimiter if place.csv else "") for name, found in evidence.items()
+    }
     return replace(
         contract,
-        location=replace(contract.files, csv=format_),
+        location=place,
         layout=Layout(tuple(Column(name, type_) for name, (type_, _) in results.items())),
         formats={name: options for name, (_, options) in results.items() if options != TextFormat()},
     )

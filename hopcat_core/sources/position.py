@@ -1,11 +1,14 @@
-"""Where a look at a table goes on from, and the doubts that make it start again."""
+"""Where a look at a source goes on from, and the doubts that make it start again."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
 import msgspec
 
+from hopcat_core.base.files import digest
+from hopcat_core.base.layout import Column
 from hopcat_core.base.signature import signature
+from hopcat_core.catalog import Contract
 
 
 class Position(msgspec.Struct, frozen=True, tag_field="method"):
@@ -23,6 +26,23 @@ P = TypeVar("P", bound=Position)
 
 def digests(premises: Mapping[str, object]) -> dict[str, str]:
     return {doubt: signature(value) for doubt, value in premises.items()}
+
+
+def stored_premises(contract: Contract, columns: Sequence[Column], place: object) -> dict[str, str]:
+    """The `digests` for files or an Iceberg table. `place` has its variables filled in."""
+    settings = contract.deliveries
+    fields = [(c.name, c.physical, str(c.type), c.exact, contract.format_of(c.name)) for c in columns]
+    return digests(
+        {
+            "the source's location or its settings changed": digest(place),
+            "the fields, their types or their formats changed": fields,
+            "the settings of its deliveries changed": (
+                str(settings.rejects),
+                settings.file_field,
+                settings.as_of_pattern,
+            ),
+        }
+    )
 
 
 def resumed(kind: type[P], text: str | None, premises: Mapping[str, str]) -> tuple[P | None, str]:

@@ -1,0 +1,228 @@
+"""Excel workbooks (.xlsx, .xlsm). A sheet is read row by row, and the contract's types rule, as for CSV.
+
+A number or a date is read as its value, whatever its cell shows. A formula is read as the value that was
+saved with it. An error such as #N/A is text, and so a bad value in any other field.
+"""
+
+import io
+import re
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import date, datetime, time
+from decimal import Decimal
+from itertools import islice
+from types import NoneType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from msgspec.structs import replace
+
+from hopcat_core.base.errors import HopcatError, SourceError, SourceGone, unknown
+from hopcat_core.base.layout import Column, by_name
+from hopcat_core.base.text import one_line
+from hopcat_core.catalog import Contract
+from hopcat_core.sources.files.content import Content, Sample, text_columns
+from hopcat_core.sources.files.file import CHUNK_BYTES, File
+from hopcat_core.sources.tables import (
+    TOP_ROWS,
+    TopRow,
+    column_names,
+    is_prose,
+    known_names,
+    likely_header,
+    top_rows,
+    without_footer,
+)
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+BATCH_ROWS = 16_384
+_OLD_OR_LOCKED = b"\xd0\xcf\x11\xe0"
+_UNSAVED_FORMULA = re.compile(
+    rb"<(?:\w+:)?c( [^>]*)><(?:\w+:)?f\b[^>]*(?:/>|>[^<]*</[\w:]+>)(?:<v ?/>|<v></v>)?</"
+)
+Row = Sequence[Any]
+
+
+class _Table(NamedTuple):
+    sheet: Any
+    header: TopRow
+    left: int
+    """How many empty columns come before it."""
+    known: int
+    """How many of the contract's names its header has."""
+
+    @property
+    def names(self) -> list[str]:
+        return column_names(self.header.cells[self.left :])
+
+
+def prepared(contract: Contract, file: File) -> Contract:
+    """With the sheet's name, where the workbook has several."""
+    with _explained(file):
+        book = _open(file)
+        sheet = _table(contract, file, book).sheet.title if len(_visible(book)) > 1 else ""
+    return replace(contract, location=replace(contract.files, sheet=contract.files.sheet or sheet))
+
+
+def content(contract: Contract, file: File, *, every_column: bool) -> Content:
+    with _explained(file):
+        table = _table(contract, file, _open(file))
+    names = table.names
+
+    def batches(fields: Mapping[str, Column]) -> "Iterator[pa.RecordBatch]":
+        import pyarrow as pa
+
+        for cells in _columns(file, table):
+            arrays = [
+                _as_text(cells[name], own, contract.format_of(own.name).decimal_symbol)
+                for name, own in fields.items()
+            ]
+            yield pa.RecordBatch.from_arrays(arrays, list(fields))
+
+    def samples() -> Iterator[Sample]:
+        for cells in _columns(file, table):
+            for name, values in cells.items():
+                yield Sample(name, _as_text(values), frozenset(set(map(type, values)) - {NoneType}))
+
+    return Content(*text_columns(names), batches, samples, is_typed_by_people=True)
+
+
+@contextmanager
+def _explained(file: File) -> Iterator[None]:
+    try:
+        yield
+    except (HopcatError, OSError):
+        raise
+    except Exception as error:  # a damaged workbook fails anywhere in zipfile, the XML parser or openpyxl
+        raise SourceError(f"Cannot read the workbook {file.label}: {one_line(error)}.") from None
+
+
+def _open(file: File) -> Any:
+    import openpyxl
+
+    warnings.filterwarnings("ignore", module=r"openpyxl\.")  # about styles and extensions that it passes over
+    with file.open() as stream:
+        packed = stream.read()
+    if packed.startswith(_OLD_OR_LOCKED):
+        raise SourceError(f"{file.label} has a password or the old format .xls. Save it as a plain .xlsx.")
+    return openpyxl.load_workbook(io.BytesIO(packed), read_only=True, data_only=True, keep_links=False)
+
+
+def _visible(book: Any) -> list[Any]:
+    return [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+
+
+def _table(contract: Contract, file: File, book: Any) -> _Table:
+    """On the contract's sheet; else on the sheet that has most of its names, or on the first with a table."""
+    sheets = _visible(book)
+    if name := contract.files.sheet:
+        titled = {sheet.title: sheet for sheet in book.worksheets}
+        if (named := by_name(name, titled.items())) is None:
+            raise SourceGone(f"{file.label}: {unknown('sheet', name, titled)}")
+        sheets = [named]
+    known = [column.physical for column in contract.layout.columns]
+    tables = [table for sheet in sheets if (table := _table_on(sheet, known))]
+    if not tables:
+        raise SourceError(f"{file.label} is empty; it has not even a header.")
+    best = max(tables, key=lambda table: (table.known, table.header.could_be_header))
+    if best.known and len(rivals := [table.sheet.title for table in tables if table.known == best.known]) > 1:
+        raise SourceError(
+            f"{file.label} has the columns of {contract.name} on several sheets: {', '.join(rivals)}. "
+            f"Say which counts with `hopcat catalog set {contract.name} --sheet NAME`."
+        )
+    return best
+
+
+def _table_on(sheet: Any, known: Sequence[str]) -> _Table | None:
+    sheet.reset_dimensions()  # some writers state them wrongly
+    lines = enumerate(([_text(cell) or "" for cell in row] for row in sheet.iter_rows(values_only=True)), 1)
+    if not (rows := list(islice(top_rows(lines), TOP_ROWS))):
+        return None
+    header = max(rows, key=lambda row: known_names(row, known))
+    if not (score := known_names(header, known)):
+        header = likely_header([row._replace(cells=row.cells[: row.extent]) for row in rows], ragged=True)
+    starts = (
+        next(n for n, cell in enumerate(r.cells) if cell.strip()) for r in rows if r.line >= header.line
+    )
+    return _Table(sheet, header, min(starts), score)
+
+
+def _columns(file: File, table: _Table) -> Iterator[dict[str, Row]]:
+    """The cells under each name, for a batch of rows at a time. Cells beside the table are passed over."""
+    names = table.names
+
+    def is_blank(row: Row) -> bool:
+        return all(cell is None or (type(cell) is str and not cell.strip()) for cell in row)
+
+    def is_note(row: Row) -> bool:
+        return len(row) > 1 and is_prose(row[0]) and is_blank(row[1:])
+
+    with _explained(file):
+        _refuse_unsaved_formulas(file, table)
+        rows = table.sheet.iter_rows(
+            table.header.line + 1, None, table.left + 1, table.left + len(names), values_only=True
+        )
+        rows = without_footer(rows, is_blank, is_note)
+        while batch := list(islice(rows, BATCH_ROWS)):
+            yield dict(zip(names, zip(*batch, strict=True), strict=True))
+
+
+def _refuse_unsaved_formulas(file: File, table: _Table) -> None:
+    """A program that writes formulas may leave their values out. openpyxl would give empty cells."""
+    from openpyxl.utils.cell import coordinate_to_tuple
+
+    with table.sheet._get_source() as xml:
+        text = b""
+        while chunk := xml.read(CHUNK_BYTES):
+            text = text[-(2**14) :] + chunk
+            for formula in _UNSAVED_FORMULA.finditer(text) if re.search(rb"f[ >/]", text) else ():
+                place = re.search(rb'\br="(\w+)"', formula[1])
+                if not place or b't="str"' in formula[1]:  # its value is the empty text
+                    continue
+                row, column = coordinate_to_tuple(place[1].decode())
+                if row > table.header.line and 0 < column - table.left <= len(table.names):
+                    raise SourceError(
+                        f"{file.label}: the formula in {table.sheet.title}!{place[1].decode()} was saved "
+                        "without its value. Open the workbook in a spreadsheet program and save it again."
+                    )
+
+
+def _as_text(cells: Row, field: Column | None = None, point: str = "") -> "pa.Array":
+    """`point` is the field's decimal symbol, in which its real numbers are then written too."""
+    import pyarrow as pa
+
+    from hopcat_core.sources.arrow import array_of
+
+    def number(cell: float) -> str:
+        text = repr(cell) if field and field.type.kind == "float" else _number(cell)
+        # A fourth decimal, so that 1.234 cannot be taken for a thousand.
+        return (f"{text}0" if text[-4:-3] == "." and "e" not in text else text).replace(".", point or ".")
+
+    if field and field.type.kind in ("integer", "decimal", "float"):
+        texts = [number(cell) if type(cell) is float else _text(cell) for cell in cells]
+    else:
+        texts = list(map(_text, cells))
+    return array_of(texts).cast(pa.string())
+
+
+def _text(cell: Any) -> str | None:
+    if cell is None or type(cell) is str:
+        return _unescaped(cell) if cell and "_x00" in cell else cell or None
+    if type(cell) is float:
+        return _number(cell)
+    if type(cell) is datetime:
+        return cell.date().isoformat() if cell.time() == time() else cell.isoformat(" ")
+    return cell.isoformat() if isinstance(cell, date | time) else str(cell).lower()
+
+
+def _number(cell: float) -> str:
+    """With the 15 digits that Excel keeps, so that 0.1 + 0.2 is 0.3. A larger number keeps its exponent."""
+    text = f"{cell:.15g}"
+    return format(Decimal(text), "f") if "e-0" in text else text
+
+
+def _unescaped(text: str) -> str:
+    """Excel writes a carriage return as _x000D_."""
+    return re.sub("_x(00[01][0-9A-F])_", lambda code: chr(int(code[1], 16)), text)

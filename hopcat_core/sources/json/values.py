@@ -1,0 +1,127 @@
+"""A block of JSON records as columns. A path such as ("address", "city") names a column.
+
+Arrow parses a block whose values all have their fields' types. Any other block goes through Python and
+becomes text, with each number as it is written, so that the usual rules convert or refuse each value.
+With `explode=("lines",)`, `{"id": 1, "lines": [{"n": 1}, {"n": 2}]}` gives the rows (1, 1) and (1, 2).
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import json as arrow_json
+
+from hopcat_core.base.types import DataType
+from hopcat_core.catalog import TextFormat
+from hopcat_core.sources.arrow import array_of, arrow_type
+from hopcat_core.sources.json.keys import KeyPath
+from hopcat_core.sources.json.records import Block
+
+_SAFE_DIGITS = 18
+"""Arrow's parser can overflow on decimals with more digits."""
+_NOTHING: dict[str, Any] = {}
+_encode = msgspec.json.Encoder().encode
+
+
+class Wanted(NamedTuple):
+    type: DataType
+    format: TextFormat
+
+
+def arrays(block: Block, fields: Mapping[KeyPath, Wanted], explode: KeyPath) -> list[pa.Array]:
+    """The values of each field, in its type or as text."""
+    scalars = {path: _expected(wanted) for path, wanted in fields.items() if wanted.type.kind != "json"}
+    found = _parsed_by_arrow(block, scalars, explode) if scalars else {}
+    if rest := [path for path in fields if path not in found]:
+        rows = exploded(block.records(), explode)
+        found |= {path: as_text(values_at(rows, path), fields[path]) for path in rest}
+    return [found[path] for path in fields]
+
+
+def exploded(records: list[dict[str, Any]], path: KeyPath) -> list[dict[str, Any]]:
+    """A record for each element of the array at `path`, with the element in the array's place."""
+
+    def spread(value: Any, path: KeyPath) -> Iterator[Any]:
+        if isinstance(value, list):
+            for element in value:
+                yield from spread(element, path)
+        elif not path:
+            yield from () if value is None else (value,)
+        elif isinstance(value, dict):
+            yield from ({**value, path[0]: element} for element in spread(value.get(path[0]), path[1:]))
+
+    return list(spread(records, path)) if path else records
+
+
+def values_at(rows: Sequence[dict[str, Any]], path: KeyPath) -> list[Any]:
+    values = list(map(dict.get, rows, repeat(path[0])))
+    for key in path[1:]:
+        values = [(value if type(value) is dict else _NOTHING).get(key) for value in values]
+    return values
+
+
+def as_text(values: list[Any], wanted: Wanted | None = None) -> pa.Array:
+    """Anything but a string is its JSON, and in a field of the type json so is a string."""
+    if wanted and (point := wanted.format.decimal_symbol) not in ("", "."):  # it is meant for the strings
+        values = [bytes(v).decode().replace(".", point) if type(v) is msgspec.Raw else v for v in values]
+    plain = None if wanted and wanted.type.kind == "json" else str
+    texts = [v if v is None or type(v) is plain else _encode(v).decode() for v in values]
+    return array_of(texts).cast(pa.string())
+
+
+def _parsed_by_arrow(
+    block: Block, fields: Mapping[KeyPath, pa.DataType], explode: KeyPath
+) -> dict[KeyPath, pa.Array]:
+    """Nothing, if a value is of another type than expected."""
+    types = dict(fields)
+    if explode and not any(path[: len(explode)] == explode for path in types):
+        types[(*explode, "")] = pa.string()  # only to count the elements
+    if any(path[:length] in types for path in types for length in range(1, len(path))):
+        return {}
+    try:
+        table = arrow_json.read_json(
+            pa.BufferReader(block.text),
+            arrow_json.ReadOptions(use_threads=False, block_size=len(block.text) + 1),
+            arrow_json.ParseOptions(pa.schema(_nested(types, (), explode)), True, "ignore"),
+        )
+        table.validate(full=True)  # the parser checks neither a decimal's digits nor, in every version, UTF-8
+    except pa.ArrowInvalid:
+        return {}
+    records = table.to_struct_array().combine_chunks()
+    if not explode:
+        return {path: _member(records, path) for path in fields}
+    lists = _member(records, explode)
+    elements = pc.list_flatten(lists)
+    parents = pc.list_parent_indices(lists).filter(elements.is_valid())
+    elements = elements.drop_null()
+    return {
+        path: _member(elements, path[len(explode) :])
+        if path[: len(explode)] == explode
+        else _member(records, path).take(parents)
+        for path in fields
+    }
+
+
+def _expected(wanted: Wanted) -> pa.DataType:
+    type_ = wanted.type
+    if wanted.format.decimal_symbol not in ("", "."):
+        return pa.string()
+    is_safe_decimal = type_.kind == "decimal" and (type_.size or 99) <= _SAFE_DIGITS
+    if is_safe_decimal or type_.kind in ("integer", "boolean"):
+        return arrow_type(type_)
+    return pa.float64() if type_.kind == "float" else pa.string()
+
+
+def _nested(types: Mapping[KeyPath, pa.DataType], at: KeyPath, explode: KeyPath) -> pa.DataType:
+    keys = dict.fromkeys(path[len(at)] for path in types if path[: len(at)] == at and path != at)
+    type_ = pa.struct({key: _nested(types, (*at, key), explode) for key in keys}) if keys else types[at]
+    return pa.list_(type_) if explode and at == explode else type_
+
+
+def _member(array: pa.Array, path: KeyPath) -> pa.Array:
+    for key in path:
+        array = pc.struct_field(array, [array.type.get_field_index(key)])
+    return array

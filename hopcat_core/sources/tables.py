@@ -1,0 +1,125 @@
+"""Where the table is among the lines of a CSV file or the rows of a sheet, as people lay them out.
+
+Account, 12345             <- above the header
+Period, March
+
+day, text, amount          <- the header
+2024-03-01, rent, -900     <- the rows
+
+Printed on 2 April         <- the footer
+"""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple, TypeVar
+
+T = TypeVar("T")
+TOP_ROWS = 30
+"""The header is looked for among so many rows that are not blank."""
+MAX_FOOTER_ROWS = 30
+_NUMBER = re.compile(r"[-+\d.,:/ ]+")
+_PROSE = re.compile(r"\w[\s:]+\S")
+
+
+class TopRow(NamedTuple):
+    line: int
+    cells: list[str]
+    after_blank: bool
+
+    @property
+    def filled(self) -> int:
+        return sum(bool(cell.strip()) for cell in self.cells)
+
+    @property
+    def extent(self) -> int:
+        """How far its last filled cell is from the left."""
+        return max(place for place, cell in enumerate(self.cells, 1) if cell.strip())
+
+    @property
+    def could_be_header(self) -> bool:
+        return self.filled > 1 and not any(_NUMBER.fullmatch(cell.strip()) for cell in self.cells)
+
+
+def top_rows(lines: Iterable[tuple[int, list[str]]]) -> Iterator[TopRow]:
+    """The rows that are not blank."""
+    after_blank = False
+    for line, cells in lines:
+        is_blank = not any(map(str.strip, cells))
+        if not is_blank:
+            yield TopRow(line, cells, after_blank)
+        after_blank = is_blank
+
+
+def known_names(row: TopRow, known: Collection[str]) -> int:
+    """How many of a contract's names the row would give, if it were the header."""
+    return len(set(map(str.casefold, known)).intersection(map(str.casefold, column_names(row.cells, False))))
+
+
+def likely_header(rows: Sequence[TopRow], *, ragged: bool = False) -> TopRow:
+    """The header of a table that has no contract yet.
+
+    A title has one cell, and is passed over for a row that has several and no number. Lines of several
+    cells are passed over only if a blank line follows, and what comes then cannot be their rows. In a
+    sheet, which is `ragged`, a row may have fewer cells than its header.
+    """
+    starts = [0, *(place for place, row in enumerate(rows) if place and row.after_blank), len(rows)]
+    header = next((row for row in rows if row.filled > 1), rows[0])
+    header = header if header.could_be_header or _is_under_title(header, rows) else rows[0]
+    for start, end in list(pairwise(starts))[1:]:
+        first = next((row for row in rows[start:end] if row.filled > 1), None)
+        if first and first.could_be_header and first.line > header.line:
+            is_wider = first.extent > max(row.extent for row in rows[:start])
+            is_other = not ragged and len(first.cells) != len(header.cells) and end - start > start
+            if is_wider or is_other or not header.could_be_header:
+                header = first
+    return header
+
+
+def _is_under_title(row: TopRow, rows: Sequence[TopRow]) -> bool:
+    """A header may have numbers for names, such as years, if a blank line sets it off from its title."""
+    return row is not rows[0] and row.after_blank and not _NUMBER.fullmatch(row.cells[0].strip())
+
+
+def column_names(cells: Sequence[str], name_blanks: bool = True) -> list[str]:
+    """A header's names. An empty one is `column_3`, and the second `Name` is `Name_2`."""
+    given = [cell.strip() for cell in cells]
+    while given and not given[-1]:
+        given.pop()
+    names: dict[str, None] = {}
+    taken = set(given)
+    for place, cell in enumerate(given, 1):
+        if cell or name_blanks:
+            name = base = cell or f"column_{place}"
+            copy = 1
+            while name in names or (name != cell and name in taken):
+                copy += 1
+                name = f"{base}_{copy}"
+            names[name] = None
+    return list(names)
+
+
+def is_prose(cell: object) -> bool:
+    """Whether a row that has only this first cell may be a note. A note has several words."""
+    return isinstance(cell, str) and bool(_PROSE.search(cell.strip()))
+
+
+def without_footer(
+    rows: Iterable[T], is_blank: Callable[[T], bool], is_note: Callable[[T], bool]
+) -> Iterator[T]:
+    """The rows that are not blank, less the notes at the very end that a blank row sets off.
+
+    Where blank rows or such notes also occur between the rows, they prove nothing, and all are kept.
+    """
+    held: list[T] = []
+    has_rows = after_blank = in_doubt = False
+    for row in rows:
+        if is_blank(row):
+            after_blank = True
+        elif not in_doubt and after_blank and is_note(row) and len(held) < MAX_FOOTER_ROWS:
+            held.append(row)
+        else:
+            in_doubt = in_doubt or (has_rows and after_blank) or bool(held) or is_note(row)
+            yield from held
+            yield row
+            held, has_rows, after_blank = [], True, False
