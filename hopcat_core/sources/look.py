@@ -101,5 +101,7 @@ class Look:
     """Each file that the source has now, in name order."""
     reconciles: Since | None = None
     """For a cursor's reconciliation: what the cursor alone would have read."""
+    is_keyed: bool = False
+    """True where the source is known to enforce the contract's key, so that no two rows share one."""
     notes: Callable[[], Sequence[str]] = tuple
     """Sentences for the load report, such as how many values were read as NULL. Ask after the rows."""

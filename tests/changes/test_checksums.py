@@ -2,10 +2,13 @@
 
 import pytest
 from changes.plain_copy import copied
+from msgspec.structs import replace
 from sources.helpers import login
 from support import crm_project
 
 from hopcat_core import sources
+from hopcat_core.base.layout import Column, Layout
+from hopcat_core.base.types import BIGINT
 from hopcat_core.sources.database import mysql_checksums
 from hopcat_core.sources.look import Parts, Whole
 
@@ -38,7 +41,7 @@ def test_few_rows_are_read_for_few_changes_whatever_the_key(crm, monkeypatch):
         assert copy.update()
         assert 4 <= len(copy.read) <= 5 * 48, name
         assert copy.update()
-        assert (copy.look.scope, copy.look.rows) == (Parts(()), None)
+        assert (copy.look.scope, copy.look.rows, copy.look.is_keyed) == (Parts(()), None, True)
 
 
 CHANGES = [
@@ -121,8 +124,8 @@ def test_a_key_that_is_respelled_in_its_parent_and_an_exchanged_partition_are_ch
     assert 0 < len(parted.read) < 32
 
 
-@pytest.mark.parametrize(("key", "scopes"), [("dense", [Whole, Parts]), ("text", [Parts, Whole, Parts])])
-def test_a_table_whose_parts_have_mostly_changed_is_read_without_a_summary(crm, monkeypatch, key, scopes):
+@pytest.mark.parametrize(("key", "scopes"), [("dense", [Whole, Parts]), ("text", [Whole, Whole, Parts])])
+def test_a_table_whose_parts_have_mostly_changed_is_read_whole(crm, monkeypatch, key, scopes):
     monkeypatch.setattr(mysql_checksums, "_SMALL_ROWS", 100)
     db, project, contracts = crm("mysql", *orders(key))
     copy = copied(project, contracts["t"])
@@ -180,3 +183,12 @@ def test_a_small_table_that_is_unchanged_needs_no_summary(crm, monkeypatch):
         with monkeypatch.context() as patched:
             patched.setattr(copy, "differing", lambda summary: pytest.fail("a summary was sent"))
             assert copy.update()
+
+
+def test_a_key_that_two_rows_can_share_once_it_is_read_is_not_said_to_be_enforced(crm):
+    _, project, contracts = crm(
+        "mysql", "CREATE TABLE t (id varchar(9) PRIMARY KEY)", "INSERT INTO t VALUES ('1'), ('01')"
+    )
+    as_number = Layout((Column("id", BIGINT, key_position=1),))
+    copy = copied(project, replace(contracts["t"], layout=as_number))
+    assert (copy.values(), copy.look.is_keyed) == ({(1,): 2}, False)

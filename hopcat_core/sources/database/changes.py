@@ -6,12 +6,15 @@ from hopcat_core.sources.database import cursor, mysql, mysql_checksums, postgre
 from hopcat_core.sources.database.selection import Selection
 from hopcat_core.sources.look import Copy, Keys, Look, Whole
 
+_RESPELLED = "a foreign key is read in its parent's spelling"
 _SPELLED_ONCE = ("integer", "uuid", "other")
 """Kinds whose values stay distinct as text."""
 
 
 def look(selection: Selection, copy: Copy | None) -> Look:
-    return replace(_look(selection, copy), notes=selection.notes)
+    found = _look(selection, copy)
+    is_keyed = found.method in ("row versions", "checksums") and not _flaw_of_key(selection)
+    return replace(found, is_keyed=is_keyed, notes=selection.notes)
 
 
 def _look(selection: Selection, copy: Copy | None) -> Look:
@@ -33,19 +36,27 @@ def _full_read(selection: Selection, why: str) -> Look:
     return Look("full read", Whole(), selection.rows(), lambda: "", why)
 
 
-def _obstacle_to_row_versions(selection: Selection) -> str:
-    """Each row must have a key of its own in the warehouse, and values that depend on that row alone."""
-    key = selection.only(selection.key_places)
-    if {column.name for column in key.live} != set(selection.table.primary_key):
+def _flaw_of_key(selection: Selection) -> str:
+    """Why two rows could share the contract's key as it is read. Empty if they cannot."""
+    key, enforced = selection.only(selection.key_places), selection.table.primary_key
+    if not enforced or {column.name for column in key.live} != set(enforced):
         return "the contract's key is not the table's primary key"
     for own, found in zip(key.columns, key.live, strict=True):
-        if own.type.kind != found.type.kind and not (
-            found.type.kind in _SPELLED_ONCE and own.type.kind == "text"
-        ):
+        is_spelled = found.type.kind in _SPELLED_ONCE and own.type.kind == "text"
+        if own.type.kind != found.type.kind and not is_spelled:
             return f"the key {own.name} is converted"
+    if key.values != list(map(selection.database.expression, key.live)):
+        return _RESPELLED
+    return ""
+
+
+def _obstacle_to_row_versions(selection: Selection) -> str:
+    """Each row must have a key of its own in the warehouse, and values that depend on that row alone."""
+    if flaw := _flaw_of_key(selection):
+        return flaw
     if selection.table.row_filters is not None:
         return "row security applies"
-    return "a foreign key is read in its parent's spelling" if selection.parents else ""
+    return _RESPELLED if selection.parents else ""
 
 
 def _row_versions(database: postgresql.Dialect, selection: Selection, copy: Copy | None) -> Look:

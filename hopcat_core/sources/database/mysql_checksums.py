@@ -59,10 +59,14 @@ class _Division(Struct, frozen=True):
     width: int = 0
     """Of a range. 0 for a hash."""
 
+    def parts(self, rows: int) -> int:
+        """About how many a table of so many rows has."""
+        return (rows if self.width else self.rows) // _PART_ROWS + 1
+
     def part(self, key: Sequence[str]) -> str:
         if self.width:
             return f"{key[0]} DIV {self.width}"
-        return f"crc32(concat_ws({_COMMA}, {', '.join(key)})) MOD {self.rows // _PART_ROWS + 1}"
+        return f"crc32(concat_ws({_COMMA}, {', '.join(key)})) MOD {self.parts(self.rows)}"
 
     def within(self, key: Sequence[str], parts: Sequence[int]) -> str:
         """SQL for the rows of these parts, which are in order."""
@@ -114,14 +118,20 @@ def look(database: Dialect, selection: Selection, copy: Copy | None) -> Look:
     def position() -> str:
         return _Position(premises, division, table.total).text()
 
-    if old and copy and copy.rows > _SMALL_ROWS and table.is_mostly_changed(division, copy):
-        old, why = None, "most parts changed"
-    if not (old and copy):
+    def whole(why: str) -> Look:
         table.total = _Total(0, 0)
         return Look("checksums", Whole(), table.rows(division, [""]), position, why)
-    if copy.rows <= _SMALL_ROWS and old.total and old.total == table.total_now():
+
+    if not (old and copy):
+        return whole(why)
+    is_small = copy.rows <= _SMALL_ROWS
+    if is_small and old.total and old.total == table.total_now():
         return Look("checksums", Parts(()), None, old.text)
+    if not is_small and table.is_mostly_changed(division, copy):
+        return whole("most parts changed")
     parts = table.differing(division, copy)
+    if not is_small and len(parts) > _MOST * division.parts(copy.rows):
+        return whole("most parts changed")
     conditions = [
         division.within(table.key, parts[start : start + _PARTS_A_STATEMENT])
         for start in range(0, len(parts), _PARTS_A_STATEMENT)
@@ -162,7 +172,7 @@ class _Table:
     def is_mostly_changed(self, division: _Division, copy: Copy) -> bool:
         """An estimate. Ranges can be sampled through the key's index; for a hash, the last look must tell."""
         if not division.width:
-            return bool(1 - (1 - 1 / (division.rows // _PART_ROWS + 1)) ** copy.changed > _MOST)
+            return bool(1 - (1 - 1 / division.parts(copy.rows)) ** copy.changed > _MOST)
         low, high = (bound // division.width for bound in self._ask(self._bounds))
         sample = sorted({low + (high - low) * place // _SAMPLED_PARTS for place in range(_SAMPLED_PARTS)})
         differing = copy.differing(self.summary(division, division.within(self.key, sample)))
