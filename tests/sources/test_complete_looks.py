@@ -11,7 +11,6 @@ from support import crm_project, write
 from hopcat_core import sources
 from hopcat_core.base.errors import SourceError
 from hopcat_core.definitions import Definition, discover_source
-from hopcat_core.sources import files
 
 ALL_ROWS = [(1,), (2,), (11,)]
 FILL = "INSERT INTO {} VALUES (1), (2), (11)"
@@ -158,7 +157,7 @@ def test_a_file_is_looked_at_only_once_its_writer_is_done(home, folder, monkeypa
             writer.write("v,id\n7,2\n")
             writer.close()
 
-        monkeypatch.setattr(files.time, "sleep", finish)
+        monkeypatch.setattr("hopcat_core.sources.files.file.time.sleep", finish)
         assert rows(project, record) == [(1, "a"), (2, "7")]
 
 

@@ -77,7 +77,7 @@ def test_options_reach_the_server(database, home):
     assert first(url, "SELECT current_database(), chr(128512)") == (at.database, "😀")
     at = mysql.connection
     url = f"mysql://:{at.password}@/?host={at.host}&port={at.port}&user={at.user}&database={at.database}"
-    sql = "SELECT database(), @mark, feed_record_time_zone"
+    sql = "SELECT database(), @mark, @@time_zone"
     assert first(f"{url}&init_command=SET+%40mark%3D7", sql) == (at.database, 7, "+00:00")
     sqlite = database("sqlite")
     sqlite.sql("CREATE TABLE t (a)")
