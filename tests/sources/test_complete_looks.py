@@ -153,9 +153,10 @@ def test_a_file_is_looked_at_only_once_its_writer_is_done(home, folder, monkeypa
         writer.flush()
 
         def finish(_):
-            writer.seek(0)
-            writer.write("v,id\n7,2\n")
-            writer.close()
+            if not writer.closed:
+                writer.seek(0)
+                writer.write("v,id\n7,2\n")
+                writer.close()
 
         monkeypatch.setattr("hopcat_core.sources.files.file.time.sleep", finish)
         assert rows(project, record) == [(1, "a"), (2, "7")]
