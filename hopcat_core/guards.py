@@ -31,11 +31,12 @@ def check_connections(models: ModelSet) -> None:
         models.project.connection(name)
 
 
-def check_confirmed(groups: Sequence[ModelSet], confirm: Sequence[str]) -> None:
+def check_named(groups: Sequence[ModelSet], options: UpdateOptions) -> None:
+    """The sources whose deliveries are to be confirmed or discarded."""
     known = [contract.name for models in groups for contract in models.sources.values()]
-    for name in confirm:
-        if spelling(name, known) is None:
-            raise ProjectError(f"Cannot confirm an {unknown('source', name, known)}")
+    for verb, names in (("confirm", options.confirm), ("discard", options.discard)):
+        if odd := next((name for name in names if spelling(name, known) is None), None):
+            raise ProjectError(f"Cannot {verb} an {unknown('source', odd, known)}")
 
 
 def check_load_date(

@@ -188,6 +188,7 @@ class _Undoing:
 
     def _lost(self, entries: Sequence[Entry]) -> Iterator[str]:
         """A source gives what it holds now. Only files that are still there can be taken in as before."""
+        deliveries = Counter(source for entry in entries for source in entry.sources)
         files: dict[str, dict[str, str]] = {}
         for entry in entries:
             for source in entry.sources if entry.writes else ():
@@ -197,14 +198,18 @@ class _Undoing:
                 contract = self.models.contracts[name]
                 with sources.Session(self.models.project) as session:
                     there = (
-                        sources.read(session, contract, contract.layout.names[:1]).deliveries if taken else {}
+                        sources.look(session, contract, contract.layout.names[:1], None).files
+                        if taken
+                        else {}
                     )
             except (ProjectError, SourceError) as error:
                 yield f"{name} cannot be read now, so what it delivered may be gone: {error}"
                 continue
-            if gone := [file for file, digest in taken.items() if there.get(file) != digest]:
+            if gone := [
+                file for file, digest in taken.items() if file not in there or there[file].digest != digest
+            ]:
                 yield f"{name} no longer has {', '.join(gone)} as it was loaded."
             elif not taken and not contract.is_snapshot:
                 yield f"{name} delivers only changes. Those that it no longer holds will not come again."
-            elif not taken and len(self.loads) > 1:
+            elif not taken and deliveries[name] > 1:
                 yield f"{name} gives only its present state, and not those of the loads in between."

@@ -1,6 +1,6 @@
 """A group's wave, as a stream of typed events.
 
-    guards ─► harvest ─► gate ─► source quality ─► update: check, DV, BV, DM, publish ─► target quality
+    guards ─► harvest ─► gate ─► check ─► deliveries ─► source quality ─► DV, BV, DM ─► target quality
 
 Harvest observes, the gate decides, quality measures, update loads. `hopcat update`, `hopcat run` and Dagster
 all run this chain. Without a harvest, the gate looks at the live sources itself.
@@ -10,7 +10,8 @@ from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import get_args
+from itertools import chain
+from typing import Any, get_args
 
 from msgspec import structs
 
@@ -23,17 +24,18 @@ from hopcat_core.gate import GateOptions, GateReport, check_for_load, gate
 from hopcat_core.gate.holds import first_causes, held_tables, standing_errors, stopped_tables
 from hopcat_core.gate.report import by_fix
 from hopcat_core.gate.words import explained
-from hopcat_core.guards import DoubtfulLoadDate, check_confirmed, check_connections, check_load_date
+from hopcat_core.guards import DoubtfulLoadDate, check_connections, check_load_date, check_named
 from hopcat_core.harvest import HarvestOptions, HarvestRun, harvest
 from hopcat_core.harvest.run import Discover
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.models.check import Problem
 from hopcat_core.ops import Ops, given_or_open, loads, looks
-from hopcat_core.ops.loads import HeldBy, LoadedTable
+from hopcat_core.ops.loads import HeldBy, LoadedTable, SourceRead
 from hopcat_core.publish import publish
 from hopcat_core.quality import QualityReport, Side, measure, subjects
+from hopcat_core.quality.deliveries import SourceRules
 from hopcat_core.status.loads import Outcome, outcome, tally
-from hopcat_core.warehouse import TableDone, UpdateOptions, open_update, select_tables
+from hopcat_core.warehouse import TableDone, Update, UpdateOptions, Wishes, open_update, select_tables
 
 __all__ = [
     "Checked",
@@ -83,6 +85,8 @@ class Finished:
     """The keys of the catalog records that changed."""
     reasons: list[str] = field(default_factory=list)
     """Why it did not pass, each cause once."""
+    sources: list[SourceRead] = field(default_factory=list)
+    """What was read of each source, and what still waits."""
 
     @property
     def summary(self) -> str:
@@ -121,7 +125,7 @@ class Wave:
                 "A comparison of catalog versions looks at no source, so it cannot gate a load."
             )
         tables = select_tables(self.models, self.options)
-        check_confirmed([self.models], self.options.confirm)
+        check_named([self.models], self.options)
         check_load_date(self.models, tables, self.options, self.ops)
         return tables
 
@@ -141,8 +145,7 @@ class Wave:
             return [table for table in tables if table.id not in stopped]
 
         def stop(table: Table, message: str, held_by: HeldBy, *, held: bool = True) -> None:
-            done = TableDone.of(self.models, table, "HELD" if held else "SKIPPED", message)
-            stopped[table.id] = replace(done, result=structs.replace(done.result, held_by=held_by))
+            stopped[table.id] = self._stopped(table, message, held_by, held=held)
 
         if run and not run.passed:
             reasons.append(f"The harvest could not look at {run.error_count} of its sources.")
@@ -154,13 +157,6 @@ class Wave:
             stop(table, holds[table.id].message, "warehouse" if of_warehouse else "drift")
         if stopped or not options.tables:
             reasons += (explained(*alike) for alike in by_fix(report.failing))
-
-        if free() and options.load and (not options.dry_run or "rows" in options.preview):
-            measured = self._measure("source", free())
-            yield measured
-            reasons += measured.reasons
-            for table in (table for table in free() if table.id in measured.held):
-                stop(table, measured.held[table.id], "quality")
 
         if free():
             checked = self._check(report.live, free())
@@ -188,6 +184,9 @@ class Wave:
             reasons += measured.reasons
         yield replace(finished, passed=finished.passed and not reasons, reasons=list(dict.fromkeys(reasons)))
 
+    def _stopped(self, table: Table, message: str, held_by: HeldBy, *, held: bool = True) -> TableDone:
+        return TableDone.of(self.models, table, "HELD" if held else "SKIPPED", message, held_by=held_by)
+
     def _gate(self, run: HarvestRun | None, tables: list[Table]) -> GateReport:
         if (self.gate_options.hold or self.models.group.gate.hold) == "wave":
             # Picking a table does not free it from its wave.
@@ -197,11 +196,11 @@ class Wave:
         )
         return gate(self.models, options, harvest=run, tables=tables, ops=self.ops, discover=self.discover)
 
-    def _measure(self, side: Side, tables: list[Table], load_id: str = "") -> QualityReport:
+    def _measure(self, side: Side, tables: list[Table], load_id: str = "", **more: Any) -> QualityReport:
         with given_or_open(self.ops, self.models.project) as ops:
             return measure(
                 self.models, side, tables=tables, ops=ops, load_id=load_id,
-                execution_id=self.options.execution_id, record=not self.options.dry_run,
+                execution_id=self.options.execution_id, record=not self.options.dry_run, **more,
             )  # fmt: skip
 
     def _check(self, live: Mapping[str, Layout], tables: list[Table]) -> Checked:
@@ -214,7 +213,7 @@ class Wave:
     ) -> Generator[Event, None, Finished]:
         models, options = self.models, self.options
         free = [table for table in tables if table.id not in stopped]
-        done: dict[str, TableDone] = {}
+        done, reasons, rules = dict[str, TableDone](), list[str](), SourceRules(models)
 
         def results_after(error: BaseException) -> list[LoadedTable]:
             """The tables that were not reached fail with the wave, if it can say why."""
@@ -224,7 +223,9 @@ class Wave:
 
         with given_or_open(self.ops, models.project) as ops, ExitStack() as stack:
             try:
-                warehouses = stack.enter_context(open_update(models, free, options))
+                warehouses = stack.enter_context(
+                    open_update(models, free if options.dry_run else tables, options)
+                )
             except HopcatError as error:
                 if not options.dry_run:
                     with suppress(HopcatError):
@@ -241,13 +242,24 @@ class Wave:
                 for table in (table for table in tables if table.id in stopped):
                     yield done.setdefault(table.id, stopped[table.id])
                 warehouses.plan(free, report.live)
-                going = (
-                    warehouses.preview(report.hold)
-                    if options.dry_run
-                    else warehouses.load(load_id, report.hold)
-                )
-                for table_done in going:
+                if load_id or (free and options.load and "rows" in options.preview):
+                    warehouses.receive(
+                        tables if load_id else free, Wishes(_drifted(report), rules.fields), load_id
+                    )
+                    if free and options.load:
+                        yield (measured := self._measure_sources(warehouses, free, rules))
+                        reasons += measured.reasons
+                        unfit = [table for table in free if table.id in measured.held]
+                        warehouses.withhold(unfit)
+                        for table in unfit:
+                            yield done.setdefault(
+                                table.id, self._stopped(table, measured.held[table.id], "quality")
+                            )
+                        free = [table for table in free if table.id not in done]
+                go = warehouses.preview if options.dry_run else warehouses.load
+                for table_done in chain(warehouses.obstacles(), go(report.hold, rules.vet)):
                     yield done.setdefault(table_done.table.id, _with_cause(table_done))
+                read = warehouses.finish()
             except BaseException as error:
                 status = "FAILED" if isinstance(error, Exception) else "INTERRUPTED"
                 if load_id:
@@ -257,11 +269,17 @@ class Wave:
             results = [done[table.id] for table in tables]
             ending = outcome([table_done.result for table_done in results])
             if load_id:
-                loads.finish_load(ops, load_id, ending, list(map(self._recorded, results)))
-        reasons = _load_reasons([done[table.id] for table in free])
+                loads.finish_load(ops, load_id, ending, list(map(self._recorded, results)), read)
+        reasons += _load_reasons([done[table.id] for table in free])
         return Finished(
-            ending == "SUCCESS", ending, load_id, load_date, results, self._publish(done), reasons
+            ending == "SUCCESS", ending, load_id, load_date, results, self._publish(done), reasons, read
         )
+
+    def _measure_sources(self, warehouses: Update, tables: list[Table], rules: SourceRules) -> QualityReport:
+        """A delivery that breaks a blocking rule is marked, so that no later wave takes it for a good one."""
+        measured = self._measure("source", tables, delivered=rules.latest(warehouses.received()))
+        warehouses.judge(rules.verdicts(measured))
+        return measured
 
     def _recorded(self, done: TableDone) -> LoadedTable:
         """A table of which only the DDL ran is no more up to date than before."""
@@ -281,6 +299,11 @@ class Wave:
         return publish(
             self.models, good, layouts, open_catalog(self.models.project, named) if named else None
         )
+
+
+def _drifted(report: GateReport) -> set[str]:
+    """The keys of the sources whose drift holds a table."""
+    return {finding.source for finding in report.failing}
 
 
 def _with_cause(done: TableDone) -> TableDone:
@@ -325,15 +348,17 @@ def run_parts(
 
     `watch` wraps the events of each load.
     """
-    check_confirmed([part.models for part in parts], options.confirm)
+    check_named([part.models for part in parts], options)
     harvest_options, gate_options = harvest_options or HarvestOptions(), gate_options or GateOptions()
     waves = []
     for part in parts:
         names = [contract.name for contract in part.models.sources.values()]
-        confirm = tuple(name for name in options.confirm if spelling(name, names))
+        confirm, discard = (
+            tuple(n for n in own if spelling(n, names)) for own in (options.confirm, options.discard)
+        )
         wave = Wave(
             part.models,
-            replace(options, tables=tuple(part.tables or ()), confirm=confirm),
+            replace(options, tables=tuple(part.tables or ()), confirm=confirm, discard=discard),
             gate_options,
             ops,
             discover,

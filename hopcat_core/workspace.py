@@ -15,6 +15,7 @@ from hopcat_core.base.names import spelling
 from hopcat_core.base.yamlfile import Document, read_yaml
 from hopcat_core.catalog import Contract, open_catalog, registered_models
 from hopcat_core.models import Layer, Model, ModelSet, Table
+from hopcat_core.models.feed_order import with_feed_order
 from hopcat_core.models.modelset import Contracts, model_path
 from hopcat_core.models.scope import Scope
 from hopcat_core.models.table import LAYERS
@@ -154,6 +155,7 @@ def _loaded(name: str, group: Group, shelf: "_Shelf") -> ModelSet:
     pending = [shelf.offer(path, layer, scope) for layer, path in _listed(project, name, group)]
     models = [_answered(project, each.model() if isinstance(each, Reader) else each) for each in pending]
     models = [replace(model, catalog=shelf.chosen or model.catalog) for model in models]
+    models = [with_feed_order(model, shelf.contracts(model.catalog)) for model in models]
     readers = {model: shelf.contracts(model.catalog) for model in models}
     return ModelSet(project, name, group, models, Contracts.pooled(readers, shelf.opened.values()))
 

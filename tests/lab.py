@@ -8,7 +8,7 @@ from support import write
 from hopcat_core import load_group, open_project
 from hopcat_core.base.sql import literal
 from hopcat_core.definitions import Definition
-from hopcat_core.definitions.discover import discover_tables
+from hopcat_core.definitions.discover import discover_source, discover_tables
 from hopcat_core.wave import UpdateOptions, update
 
 
@@ -22,7 +22,8 @@ class Lab:
     def __init__(self, home, warehouse, source=None):
         self.home, self.warehouse, self.source = home, warehouse, source or warehouse
         self.dialect = warehouse.connection.dialect
-        self.source.sql("CREATE SCHEMA IF NOT EXISTS src")
+        self.schema = self.source.connection.database if self.source.connection.dialect == "mysql" else "src"
+        self.source.sql(f"CREATE SCHEMA IF NOT EXISTS {self.schema}")
         self.models()
 
     def models(self, dv="", bv="", dm="", config="", group=""):
@@ -35,19 +36,38 @@ class Lab:
 
     def table(self, name, columns, rows=(), **settings):
         """Create a source table and its contract."""
-        self.source.sql(f"DROP TABLE IF EXISTS src.{name}", f"CREATE TABLE src.{name} ({columns})")
+        self.source.sql(
+            f"DROP TABLE IF EXISTS {self.schema}.{name}", f"CREATE TABLE {self.schema}.{name} ({columns})"
+        )
         self.fill(name, rows)
         self.discover(name, **settings)
 
     def discover(self, name, **settings):
         discover_tables(
-            open_project(self.home), "crm", schema="src", tables=[name], settings=Definition(**settings)
+            open_project(self.home), "crm", schema=self.schema, tables=[name], settings=Definition(**settings)
         )
+
+    def files(self, contents, name="s", key=(), **settings):
+        """Write files to the folder of that name, and give it a contract."""
+        self.deliver(contents, name)
+        folder = Definition(name=name, source_type="CSV", path=str(self.home / name), **settings)
+        discover_source(open_project(self.home), folder, key=key)
+
+    def deliver(self, files, name="s"):
+        """Write files to a source's folder. None takes one away."""
+        write(self.home, {f"{name}/{file}": text for file, text in files.items() if text is not None})
+        for file in (file for file, text in files.items() if text is None):
+            (self.home / name / file).unlink()
+
+    def sources(self, number, **options):
+        """What an update read of each source, by name."""
+        return {read.name: read for read in self.events(number, **options)[-1].sources}
 
     def fill(self, name, rows):
         values = ", ".join(f"({', '.join(map(literal, row))})" for row in rows)
         self.source.sql(
-            f"DELETE FROM src.{name}", *[f"INSERT INTO src.{name} VALUES {values}"] * bool(values)
+            f"DELETE FROM {self.schema}.{name}",
+            *[f"INSERT INTO {self.schema}.{name} VALUES {values}"] * bool(values),
         )
 
     def events(self, number, **options):

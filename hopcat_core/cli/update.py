@@ -3,12 +3,14 @@
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any, get_args
 
 import click
 
 from hopcat_core.base.dates import parse_moment
+from hopcat_core.base.text import when
 from hopcat_core.cli.gate import print_gate
 from hopcat_core.cli.harvest import F, history_database, history_schema
 from hopcat_core.cli.output import Command, current_project, progress, say, show, table
@@ -19,6 +21,7 @@ from hopcat_core.gate import GateOptions, GateReport
 from hopcat_core.harvest import RUN_ID_VARIABLE, HarvestRun
 from hopcat_core.models import Layer, ModelSet
 from hopcat_core.ops import Ops, open_ops
+from hopcat_core.ops.loads import SourceRead
 from hopcat_core.plan import Plan
 from hopcat_core.quality import QualityReport
 from hopcat_core.warehouse.plan.steps import AddColumn, Rebuild, Widen
@@ -43,7 +46,7 @@ _load_date = click.option(
 
 
 def guard_options(command: F) -> F:
-    """The load date, and the options that let a doubtful date or delivery through."""
+    """The load date, and the options that say what becomes of a doubtful date or delivery."""
     allow = click.option(
         "--allow-load-date", is_flag=True, help="Take a load date in the future, or before the last load's."
     )
@@ -53,7 +56,13 @@ def guard_options(command: F) -> F:
         metavar="SOURCE",
         help="Load its delivery, however much it deletes or empties.",
     )
-    return _load_date(allow(confirm(command)))
+    discard = click.option(
+        "--discard", multiple=True, metavar="SOURCE", help="Give up its oldest waiting delivery."
+    )
+    full_read = click.option(
+        "--full-read", is_flag=True, help="Read every row, and compare every table in full."
+    )
+    return _load_date(allow(confirm(discard(full_read(command)))))
 
 
 def settled(models: ModelSet, options: UpdateOptions, ops: Ops | None = None) -> UpdateOptions:
@@ -168,7 +177,15 @@ def wave_document(events: Iterable[Event]) -> dict[str, Any]:
                 document = {
                     **{
                         key: getattr(event, key)
-                        for key in ("passed", "status", "load_id", "load_date", "published", "reasons")
+                        for key in (
+                            "passed",
+                            "status",
+                            "load_id",
+                            "load_date",
+                            "published",
+                            "reasons",
+                            "sources",
+                        )
                     },
                     "tables": [each.result for each in event.tables],
                     "sql": {
@@ -218,4 +235,15 @@ def _print_tables(finished: Finished) -> None:
             say(f"{done.table.name}: {result.message}", fg="yellow")
         elif result.message and result.status not in ("HELD", "SKIPPED"):
             say(f"{done.table.name}: {result.message}", fg=None if done.ok else "red")
+    for read in finished.sources:
+        if words := " ".join(filter(None, (read.message, _left_over(read)))):
+            say(f"{read.name}: {words}", fg="yellow")
     say(finished.summary, fg="green" if finished.passed else "red", bold=True)
+
+
+def _left_over(read: SourceRead) -> str:
+    words = [f"Rows set aside in hopcat_rejected: {read.rows_rejected:,}."] if read.rows_rejected else []
+    if read.waiting:
+        since = when(datetime.fromisoformat(read.waiting_since))
+        words.append(f"Deliveries waiting: {read.waiting:,}, the oldest of {since}.")
+    return " ".join(words)

@@ -36,6 +36,33 @@ def is_derived(models: ModelSet, table: Table) -> bool:
     return bool(table.queries)
 
 
+def is_repeatable(models: ModelSet, table: Table) -> bool:
+    """Whether its queries return the same rows while its contracts and the models' tables stay the same."""
+    for query in (query for query in table.queries if not query.is_whole_contract):
+        from sqlglot import exp
+
+        dialect = models.dialect(table, query)
+        tree = sqltext.parse(query.sql, dialect)
+        if (
+            query.connection
+            or tree is None
+            or tree.find(exp.Anonymous)
+            or sqltext.is_volatile(query.sql, dialect)
+        ):
+            return False
+        known = {(ref.target.schema.casefold(), ref.physical.casefold()) for ref in query.refs}
+        known |= {("", alias) for alias, _ in query.sources}
+        for schema, name in sqltext.table_names(query.sql, dialect) - known:
+            named = models.named(schema, name)
+            if named is None or (schema and schema != _schema_of(models, named)):
+                return False
+    return True
+
+
+def _schema_of(models: ModelSet, table: Table) -> str:
+    return (table.target.schema or models.project.connection(table.target.connection).schema).casefold()
+
+
 def keeps_every_row(models: ModelSet, table: Table, query: Query) -> bool:
     """Whether the query only picks or computes columns of one table."""
     from sqlglot import exp

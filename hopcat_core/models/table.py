@@ -103,6 +103,9 @@ class Table:
     target: Target = Target()
     managed: bool = True
     """False for a table that is read but never created or loaded."""
+    only_new: tuple[str, ...] = ()
+    """In lower case, the contracts and vault tables of which its query reads only the rows that are new to
+    it."""
 
     @property
     def physical(self) -> str:
@@ -168,6 +171,11 @@ class Table:
     @property
     def mirrors(self) -> bool:
         """Whether it equals what it is made from, and so keeps nothing that has gone there."""
+        return False
+
+    @property
+    def keeps_history(self) -> bool:
+        """Whether its rows depend on when it was loaded, and not only on what it is made from now."""
         return False
 
     @property

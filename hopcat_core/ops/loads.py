@@ -29,6 +29,13 @@ HOLD = OpsTable(
     {"load_id": 64, "position": "int", "held_by": 16, "held_for": 512},
     ("load_id", "position"),
 )
+SOURCE_READ = OpsTable(
+    "hopcat_load_source",
+    {"load_id": 64, "position": "int", "name": 512, "method": 32, "why": 4000, "rows_read": "int",
+     "rows_changed": "int", "rows_rejected": "int", "has_news": "bool", "waiting": "int", "waiting_since": 64,
+     "message": 4000},
+    ("load_id", "position"),
+)  # fmt: skip
 HeldBy = Literal["", "drift", "warehouse", "quality", "content", "model"]
 """What kept a table from loading. `warehouse` is the gate too, for a finding about the warehouse itself."""
 PREPARED = "PREPARED"
@@ -68,6 +75,28 @@ class LoadedTable(msgspec.Struct, frozen=True):
     """The source whose delivery the content gate holds."""
 
 
+class SourceRead(msgspec.Struct):
+    """What one load read of one source, and what it left waiting."""
+
+    name: str
+    method: str
+    """One of `sources.look.Method`, or "not read"."""
+    why: str = ""
+    """Why every row was read, or why none could be."""
+    rows_read: int = 0
+    rows_changed: int = 0
+    """How many were new, changed or gone."""
+    rows_rejected: int = 0
+    has_news: bool = False
+    """Whether the look made a delivery."""
+    waiting: int = 0
+    """How many deliveries some table has yet to take in."""
+    waiting_since: str = ""
+    """The load date of the oldest, in ISO 8601."""
+    message: str = ""
+    """What was dropped or discarded, and what a reconciliation found."""
+
+
 def start_load(
     ops: Ops, *, group: str, load_date: datetime, execution_id: str = "", harvest_run_id: str = ""
 ) -> str:
@@ -77,7 +106,7 @@ def start_load(
     """
     load = Load(str(uuid.uuid4()), group, load_date, now(), None, "RUNNING", execution_id, harvest_run_id)
     with ops.transaction():
-        ops.create(LOAD, LOADED_TABLE, HOLD)
+        ops.create(LOAD, LOADED_TABLE, HOLD, SOURCE_READ)
         ops.execute(
             f"UPDATE {LOAD.name} SET status = 'INTERRUPTED' WHERE \"group\" = ? AND status = 'RUNNING'", group
         )
@@ -85,8 +114,14 @@ def start_load(
     return load.load_id
 
 
-def finish_load(ops: Ops, load_id: str, status: str, tables: Sequence[LoadedTable]) -> None:
+def finish_load(
+    ops: Ops, load_id: str, status: str, tables: Sequence[LoadedTable], sources: Sequence[SourceRead] = ()
+) -> None:
     with ops.transaction():
+        if sources:
+            ops.insert(
+                SOURCE_READ, (SOURCE_READ.row(s, load_id=load_id, position=i) for i, s in enumerate(sources))
+            )
         ops.execute(
             f"UPDATE {LOAD.name} SET status = ?, finished_at = ? WHERE load_id = ?", status, now(), load_id
         )
@@ -130,6 +165,10 @@ def _loads(ops: Ops, where: str, *values: object, limit: int | None = None) -> l
 def loaded_tables(ops: Ops, load_id: str) -> list[LoadedTable]:
     """In the order they were given."""
     return _results(ops, load_id, ops.select(LOADED_TABLE, "load_id = ?", load_id))
+
+
+def sources_read(ops: Ops, load_id: str) -> list[SourceRead]:
+    return msgspec.convert(ops.select(SOURCE_READ, "load_id = ?", load_id), list[SourceRead])
 
 
 def _results(ops: Ops, load_id: str, rows: list[dict[str, Any]]) -> list[LoadedTable]:
@@ -209,6 +248,6 @@ def prune_loads(ops: Ops, before: datetime) -> int:
     with ops.transaction():
         found = _loads(ops, f"started_at < ? AND {superseded} AND load_id NOT IN ({needed})", before)
         for old in batches([load.load_id for load in found]):
-            for table in (HOLD, LOADED_TABLE, LOAD):
+            for table in (SOURCE_READ, HOLD, LOADED_TABLE, LOAD):
                 ops.delete(table, f"load_id IN {marks(old)}", *old)
     return len(found)

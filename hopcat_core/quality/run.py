@@ -1,7 +1,8 @@
 """A quality run: measure each subject, decide, record."""
 
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.models import ModelSet, Table
@@ -11,6 +12,9 @@ from hopcat_core.ops.quality import Measured, QualityReport
 from hopcat_core.project.quality import FailOn
 from hopcat_core.quality.holds import fails, held_tables, what_broke
 from hopcat_core.quality.subjects import Side, matches, subjects
+
+if TYPE_CHECKING:
+    from hopcat_core.quality.scan import Delivered
 
 
 def measure(
@@ -27,12 +31,14 @@ def measure(
     ad_hoc: bool = False,
     record: bool = True,
     pushdown: bool = True,
+    delivered: "Mapping[str, Delivered] | None" = None,
 ) -> QualityReport:
     """Measure the group's sources or its tables. With no rule bound, nothing is opened or recorded.
 
     `tables` narrows it to those tables or their sources, and `only` to names or patterns. `rule_sets` are
     added to every subject. Without `pushdown`, rows are read even where their database could count them.
     Where the group keeps no history, a given `ops` still gets each rule's latest outcome, for the status.
+    A source that is among `delivered`, by key, is measured there.
     """
     settings, started = models.group.quality, now()
     fail_on = fail_on or (settings.fail_on.sources if side == "source" else settings.fail_on.targets)
@@ -49,7 +55,9 @@ def measure(
 
     measured, findings, failing = [], [], {}
     for subject in found:
-        result = scan(models.project, subject, pushdown=pushdown)
+        result = scan(
+            models.project, subject, pushdown=pushdown, delivered=(delivered or {}).get(subject.key)
+        )
         if worst := next((each for each in result.findings if fails(each.severity, fail_on)), None):
             failing[subject.key] = worst
         findings += result.findings

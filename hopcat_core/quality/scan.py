@@ -1,8 +1,9 @@
 """Measures one subject, with one SELECT for all its rules and one more for each SQL assertion."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from msgspec import structs
@@ -23,6 +24,10 @@ from hopcat_core.quality.subjects import Subject
 from hopcat_core.sources.database import locate
 from hopcat_core.sources.kinds import bind
 from hopcat_core.sources.scratch import scratch_database
+from hopcat_core.warehouse.deliveries.feed import Feed
+from hopcat_core.warehouse.engines import Engine
+from hopcat_core.warehouse.sql.clauses import aliased, numbered
+from hopcat_core.warehouse.sql.values import is_text
 
 _TRUE = ("true", "t", "yes", "y")
 
@@ -70,15 +75,83 @@ class Scan:
         )  # fmt: skip
 
 
-def scan(project: Project, subject: Subject, *, pushdown: bool = True) -> Scan:
+@dataclass(frozen=True)
+class Delivered:
+    """A source's rows as its copy in the warehouse has them, so that they need not be read again."""
+
+    engine: Engine
+    feed: Feed
+    is_live: bool = True
+    """Off for an earlier delivery, of which the source itself can tell nothing any more."""
+
+    def has(self, columns: Iterable[Column]) -> bool:
+        """A decimal that is too wide for the warehouse is only digits there."""
+        values = [self.feed.values.get(column.name) for column in columns]
+        return all(v and (v.type.kind == "text" or not is_text(self.engine, v.type)) for v in values)
+
+    def rows(self, columns: Sequence[Column]) -> sources.Rows:
+        from hopcat_core.sources.convert import carried
+
+        listed = aliased(numbered("c", (self.feed.value(column.name).sql for column in columns)))
+        query = f"SELECT {listed} FROM {self.feed.relation}"
+        pairs = zip(columns, self.engine.describe(query).columns, strict=True)
+        named = [structs.replace(found, name=own.name) for own, found in pairs]
+        return sources.Rows(carried(named, named), self.engine.batches(query))
+
+
+def scan(
+    project: Project, subject: Subject, *, pushdown: bool = True, delivered: Delivered | None = None
+) -> Scan:
     """A subject that cannot be read gives an ERROR finding; only wrong project files raise."""
     result = Scan(subject)
     try:
         with sources.Session(project) as session:
-            _scan(session, result, pushdown)
+            if not (delivered and _scan_copy(session, result, delivered)):
+                _scan(session, result, pushdown)
     except SourceError as error:
         result.failed(None, error)
     return result
+
+
+def _scan_copy(session: sources.Session, result: Scan, delivered: Delivered) -> bool:
+    """False if the copy lacks what the rules need, and the source must be read. Its own SQL runs there
+    anyway."""
+    contract, engine, feed = result.subject.contract, delivered.engine, delivered.feed
+    at_source = contract.kind == "DATABASE"
+    assertions = [rule for rule in result.subject.rules if rule.sql and (delivered.is_live or not at_source)]
+    rules = {rule: contract.layout.column(rule.field) for rule in result.subject.rules if not rule.sql}
+    lacking = [r for r, column in rules.items() if r.field and not (column and delivered.has([column]))]
+    needs_all = bool(assertions) and not at_source
+    if delivered.is_live and (lacking or (needs_all and not delivered.has(contract.layout.columns))):
+        return False
+    rules = {rule: column if rule.field else None for rule, column in rules.items() if rule not in lacking}
+    needed = list({column.name: column for column in rules.values() if column}.values())
+    operands = {c.name: checks.Operand(engine.dialect, *feed.value(c.name)[:2]) for c in needed}
+    is_exact = engine.dialect in checks.PUSHDOWN_DIALECTS and all(
+        checks.exact_on(engine.dialect, rule, operands[column.name].type)
+        for rule, column in rules.items()
+        if column
+    )
+    if is_exact and not needs_all:
+        place = _Place(engine.session, partial(_explained, engine.session), feed.relation, operands)
+    else:
+        result.mode = "FULL_SCAN"
+        held = [column for column in contract.layout.columns if delivered.has([column])]
+        place = _in_memory(
+            session, contract, delivered.rows(held if needs_all else needed or held[:1]), needs_all
+        )
+    _count(place, rules, result)
+    if assertions and at_source:
+        database, relation, _ = locate(session, contract)
+        place = _Place(database.session, database.explained, relation, {})
+    _assert_all(
+        session.project, place if at_source else replace(place, relation="subject"), assertions, result
+    )
+    return True
+
+
+def _explained(session: SqlSession, what: str) -> AbstractContextManager[None]:
+    return session.explained(lambda _, message, __: SourceError(f"Cannot measure {what}: {message}"))
 
 
 def _scan(session: sources.Session, result: Scan, pushdown: bool) -> None:
@@ -111,13 +184,16 @@ def _scan(session: sources.Session, result: Scan, pushdown: bool) -> None:
     else:
         result.mode = "FULL_SCAN"
         whole = bool(assertions) and home is None
-        place = _in_memory(
-            session, contract, layout.columns if whole else needed or layout.columns[:1], whole
-        )
+        names = [column.name for column in (layout.columns if whole else needed or layout.columns[:1])]
+        place = _in_memory(session, contract, sources.read(session, contract, names), whole)
     _count(place, rules, result)
+    _assert_all(session.project, home or replace(place, relation="subject"), assertions, result)
+
+
+def _assert_all(project: Project, place: _Place, assertions: Iterable[Rule], result: Scan) -> None:
     for rule in assertions:
         try:
-            _assert(session.project, home or replace(place, relation="subject"), rule, result)
+            _assert(project, place, rule, result)
         except SourceError as error:
             result.failed(rule, error)
 
@@ -184,13 +260,12 @@ def _is_true(text: str) -> bool:
         return text.strip().lower() in _TRUE
 
 
-def _in_memory(session: sources.Session, contract: Contract, columns: Sequence[Column], keep: bool) -> _Place:
+def _in_memory(session: sources.Session, contract: Contract, rows: sources.Rows, keep: bool) -> _Place:
     """DuckDB over the subject's rows. They stream through once, unless they are to be kept."""
     import pyarrow as pa
 
     from hopcat_core.sources.arrow import schema_of
 
-    rows = sources.read(session, contract, [column.name for column in columns])
     failures: list[HopcatError] = []
     # DuckDB takes "a" and "A" for one name, so columns travel by number.
     schema = pa.schema([each.with_name(f"c{i}") for i, each in enumerate(schema_of(rows.columns))])
@@ -204,7 +279,7 @@ def _in_memory(session: sources.Session, contract: Contract, columns: Sequence[C
 
     @contextmanager
     def explained(what: str) -> Iterator[None]:
-        with local.explained(lambda _, message, __: SourceError(f"Cannot measure {what}: {message}")):
+        with _explained(local, what):
             yield
         if failures:
             raise failures[0]

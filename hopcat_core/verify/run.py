@@ -18,10 +18,11 @@ from hopcat_core.verify.findings import Finding, Note, Verification
 from hopcat_core.verify.subject import Behind, Rule, Subject, shown
 from hopcat_core.warehouse.apply.inputs import Inputs
 from hopcat_core.warehouse.deliveries.feed import Feed
+from hopcat_core.warehouse.deliveries.receiving import Receiver, Wishes
 from hopcat_core.warehouse.deliveries.stage import Stage
 from hopcat_core.warehouse.engines import Engine, engine_for
 from hopcat_core.warehouse.journal.state import States
-from hopcat_core.warehouse.options import UpdateOptions, update_command
+from hopcat_core.warehouse.options import Clock, UpdateOptions, update_command
 from hopcat_core.warehouse.plan.ddl import name_of
 
 _LONGEST_EXAMPLE = 300
@@ -70,7 +71,16 @@ class _Audit:
             read = {record.key: record for record in records}
             found = discover(models.project, list(read.values()))  # SQL gets the fields that are still there
             self.stage.live = {key: look.layout for key, look in found.items() if look.layout}
-            self.stage.fill(stored, UpdateOptions(), lambda table: "")
+            self._look_at_sources(stored)
+
+    def _look_at_sources(self, tables: Sequence[Table]) -> None:
+        """Each is read whole, and nothing is kept."""
+        stage = self.stage
+        stage.loading = {table.id for table in tables}
+        wanted = list(dict.fromkeys(source for table in tables for source in stage.sources_of(table)))
+        Receiver(stage, UpdateOptions(), Clock.start(None), None, Wishes()).receive(wanted, stage.live)
+        for table in tables:
+            stage.serve_as_it_is(table)
 
     def _subject(self, table: Table) -> Subject:
         if not self.inputs.is_here(table.target.connection):

@@ -10,7 +10,6 @@ from hopcat_core.models.kinds.reference import Reference
 from hopcat_core.models.kinds.satellite import Satellite
 from hopcat_core.models.kinds.status import Status
 from hopcat_core.models.vault import HubFeed, KeyFields, LinkFeed, OrphanPolicy, VaultTable, key_fields
-from hopcat_core.sources import DELIVERY
 from hopcat_core.verify.hashes import not_ghost
 from hopcat_core.verify.subject import Rule, Subject, by_place, lacking, listed
 from hopcat_core.warehouse.deliveries.feed import Feed
@@ -41,7 +40,7 @@ def rules(subject: Subject, table: VaultTable, feed_of: Callable[[str], Feed]) -
                 yield Rule(*rows, "missing row", f"Keys of {mapping.source} that it lacks", subject.catch_up)
         case Satellite():
             yield _satellite(subject, table, feed_of(table.feed.source))
-        case Status():
+        case Status() if not feed_of(table.satellite.feed.source).deletes:
             yield from _status(subject, table, feed_of(table.satellite.feed.source))
         case Reference():
             yield from _reference(subject, table, feed_of)
@@ -127,16 +126,6 @@ def _unmatched(
     return f"(SELECT DISTINCT {columns} FROM {rows} AS n {joined} WHERE o.w0 IS NULL) AS t", by_place(key)
 
 
-def _place(feed: Feed) -> str:
-    """A row's place among the files that are taken one by one, from 0."""
-    places = " ".join(f"WHEN {literal(name)} THEN {i}" for i, name in enumerate(feed.deliveries))
-    return f"CASE {feed.value(DELIVERY).sql} {places} END" if places else "0"
-
-
-def _in_last_delivery(feed: Feed) -> str:
-    return f"{_place(feed)} = {max(len(feed.deliveries) - 1, 0)}"
-
-
 def _ranked(subject: Subject, satellite: Satellite, load_date: str) -> str:
     """The stored rows as `t`. `hopcat_back` is 1 in each key's latest."""
     key = [subject.compared(name).sql for name in satellite.grain]
@@ -158,7 +147,7 @@ def _satellite(subject: Subject, table: Satellite, feed: Feed) -> Rule:
     engine = subject.engine
     key, loaded = _grain(subject, table, table, feed, table.policy)
     expected = key | {field.name: feed.value(field.source) for field in table.attributes if field.tracked}
-    late, files = order_spans_loads(table, feed.record), [_place(feed)] if feed.deliveries else []
+    late, files = order_spans_loads(table, feed.contract), [feed.place] if len(feed.files) > 1 else []
     fields = for_sql(engine, feed.relation, map(feed.value, table.order_by))
     events = [engine.sortable(value.sql, value.type) for value in fields]
     order = events + files if late else files + events
@@ -175,7 +164,7 @@ def _satellite(subject: Subject, table: Satellite, feed: Feed) -> Rule:
 def _status(subject: Subject, table: Status, feed: Feed) -> Iterator[Rule]:
     satellite, source = table.satellite, table.satellite.feed.source
     key, loaded = _grain(subject, table, satellite, feed, satellite.policy)
-    present = f"{loaded} AND {_in_last_delivery(feed)}"
+    present = f"{loaded} AND {feed.in_last_file}"
     is_active = f"{subject.column(table.column)} = {literal(table.active)}"
     active = f"{_ranked(subject, satellite, table.rules.load_date)} WHERE hopcat_back = 1 AND {is_active}"
     rows = _unmatched(subject, feed, satellite.feed, key, present, active)
@@ -186,7 +175,7 @@ def _status(subject: Subject, table: Status, feed: Feed) -> Iterator[Rule]:
     for policy in dict.fromkeys(policies):
         key, loaded = _grain(subject, table, satellite, feed, policy)
         delivered = {name: subject.compared(name, value) for name, value in key.items()}
-        gone, stored = lacking(stored, gone, delivered, f"{loaded} AND {_in_last_delivery(feed)}")
+        gone, stored = lacking(stored, gone, delivered, f"{loaded} AND {feed.in_last_file}")
     problem = f"Keys that are {table.active}, but not in {source}"
     yield Rule(gone, stored, "wrong status", problem, subject.catch_up)
 
@@ -206,10 +195,10 @@ def _reference(subject: Subject, table: Reference, feed_of: Callable[[str], Feed
         )
         rows = f"{feed.relation} WHERE ({keyed})"  # a row without a key is quarantined
         if table.mode == "replace":
-            rows += f" AND {_in_last_delivery(feed)}"
+            rows += f" AND {feed.in_last_file}"
         origin = {
             "place": str(place),
-            "delivery": _place(feed),
+            "delivery": feed.place,
             "rs": subject.compared(label, feed.record_source).sql,
         }
         selects.append(f"SELECT {listed(values)}, {aliased(origin)} FROM {rows}")

@@ -153,8 +153,8 @@ def _spelled(models: ModelSet, feed: HubFeed | LinkFeed) -> tuple[str, str]:
 
 def _record_source(models: ModelSet, source: str) -> str:
     """What that source's rows are labelled with; empty if it varies."""
-    record = models.contracts[source]
-    return "" if record.indicator_field else record.indicator or record.name
+    contract = models.contracts[source]
+    return "" if contract.indicator_field else contract.indicator or contract.name
 
 
 def _end_dates(subject: Subject, table: Satellite) -> Iterator[Rule]:
@@ -175,16 +175,16 @@ def _order(subject: Subject, table: Satellite) -> Iterator[Rule]:
 
     A snapshot may correct a date to an earlier one, so there only a row that was stored before counts.
     """
-    record = subject.models.contracts[table.feed.source]
+    contract = subject.models.contracts[table.feed.source]
     stored = [(field.source, field.name) for field in table.attributes if subject.has(field.name)]
     names = [name for field in table.order_by if (name := by_name(field, stored))]
-    if len(names) < len(table.order_by) or not order_spans_loads(table, record):
+    if len(names) < len(table.order_by) or not order_spans_loads(table, contract):
         return
     in_time = over(map(subject.column, table.grain), dated := subject.column(table.rules.load_date))
     order = (subject.engine.sortable(value.sql, value.type) for value in subject.values(names).values())
     steps = (f"WHEN {now} <> lag({now}) {in_time} THEN {now} < lag({now}) {in_time}" for now in order)
     early = f"CASE {' '.join(steps)} END"
-    if record.is_snapshot:
+    if contract.is_snapshot:
         row = map(subject.column, (*table.grain, *(name for _, name in stored)))
         early += f" AND row_number() {over(row, dated)} > 1"
     yield Rule(

@@ -25,6 +25,10 @@ class UpdateOptions:
     """Tables whose stored rows are taken to agree with their changed model."""
     confirm: tuple[str, ...] = ()
     """Sources whose delivery is let through, however much it deletes or empties."""
+    discard: tuple[str, ...] = ()
+    """Sources whose oldest waiting delivery is given up."""
+    full_read: bool = False
+    """Read every row of every source, and compare every table in full."""
     dry_run: bool = False
     """Only plan: write nothing, and need only read access."""
     preview: tuple[Literal["sql", "rows"], ...] = ("sql",)

@@ -64,7 +64,7 @@ def deliver(lab, number):
 
 def content(lab):
     """The rows of each table that has any, other than hopcat's state and journal."""
-    bookkeeping = ("hopcat_state", "hopcat_journal", "hopcat_undo", "hopcat_seen")
+    bookkeeping = ("hopcat_state", "hopcat_journal", "hopcat_undo", "hopcat_source")
     names = [name for name in lab.names() if not name.startswith(bookkeeping)]
     return {
         name: rows

@@ -7,7 +7,6 @@ from support import write
 from hopcat_core import open_project
 from hopcat_core.definitions import Definition
 from hopcat_core.definitions.discover import discover_source
-from hopcat_core.warehouse.deliveries import seen
 
 VAULT = """
     hubs: {hub_s: {key: id, sources: s}}
@@ -81,10 +80,9 @@ def test_keys_that_were_deleted_before_do_not_count_again(lab):
         lab.load(number)
 
 
-@pytest.mark.parametrize("threshold", [1, 10_000])
-def test_an_emptied_field_is_held_whatever_the_size(undisturbed, monkeypatch, threshold):
-    lab = undisturbed
-    monkeypatch.setattr(seen, "MIN_ROWS", threshold)
+@pytest.mark.parametrize("anywhere", ["duckdb", "postgresql", "duckdb-postgresql"], indirect=True)
+def test_an_emptied_field_is_held_whether_tables_get_all_rows_or_the_changed(anywhere):
+    lab = anywhere
     lab.table("s", "id integer primary key, v text", people(range(100)))
     lab.models(VAULT.replace(", track_status: true", ""))
     lab.load(1)

@@ -8,7 +8,6 @@ from lab import day
 
 from hopcat_core.base.types import TEXT
 from hopcat_core.project import Connection
-from hopcat_core.warehouse.deliveries import seen
 from hopcat_core.warehouse.engines import engine_for
 
 VAULT = "hubs: {hub_s: {key: id, sources: s}}\nsatellites: {sat_s: {parent: hub_s, source: s}}"
@@ -143,8 +142,7 @@ def test_names_stay_text(lab):
     assert lab.rows('SELECT "select", "a""; DROP TABLE x; --", "50% {x}" FROM b') == [(1, "a", "b")]
 
 
-def test_each_connection_keeps_to_its_own_schema(lab, monkeypatch):
-    monkeypatch.setattr(seen, "MIN_ROWS", 1)
+def test_each_connection_keeps_to_its_own_schema(lab):
     lab.table("s", "id integer, v text", [(1, "a")])
     lab.models(VAULT)
     lab.load(1)

@@ -138,7 +138,8 @@ def test_a_member_whose_key_becomes_text_is_not_doubled(lab):
     lab.table("s", "id text", [("00007",)])
     assert "(00007) would count as a new key" in lab.failure(2, "t", ddl="convert")
     lab.fill("s", [("7",), ("x",)])
-    assert lab.load(2, ddl="convert") == {"t": 1}
+    assert "--discard s" in lab.failure(3, "t", ddl="convert")  # no row of that delivery of changes is left
+    assert lab.load(3, ddl="convert", discard=("s",)) == {"t": 1}
 
 
 WITHIN_A_PARENT = {
@@ -156,4 +157,4 @@ def test_a_key_within_a_parent_that_becomes_text_is_not_doubled(lab, model):
     assert "(007, NULL) would count as a new key" in lab.failure(2, "t", ddl="convert")
     assert lab.rows("SELECT count(*) FROM t") == [(2,)]
     lab.fill("s", [(1, "7", None), (1, "008", None)])  # 8 is a key of another parent
-    assert lab.load(3, ddl="convert")["t"] == 1
+    assert lab.load(3, ddl="convert", discard=("s",))["t"] == 1

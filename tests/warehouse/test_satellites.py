@@ -125,7 +125,7 @@ def test_a_row_without_a_key_is_kept_once(lab):
     lab.table("s", "id integer, v text", [(1, "a"), (None, "lost?")])
     lab.models(model())
     for number in (1, 2):
-        assert lab.attempt(number)["sat_s"].rows_quarantined == 1
+        assert lab.attempt(number, full_read=True)["sat_s"].rows_quarantined == 1
     [(table, reason, data)] = lab.rows("SELECT child_table, reason, row_data FROM dv_orphan_quarantine")
     assert (table, reason, json.loads(data)) == ("sat_s", "NULL_KEY", {"id": None, "v": "lost?"})
     assert lab.rows("SELECT id FROM hub_s") == [(1,)]

@@ -14,7 +14,6 @@ from hopcat_core.definitions import Definition
 from hopcat_core.definitions.discover import discover_source
 from hopcat_core.ops import loads
 from hopcat_core.undo import undo
-from hopcat_core.warehouse.deliveries import seen
 from hopcat_core.warehouse.journal import undo as journal_undo
 
 VAULT = "hubs: {hub_s: {key: id, sources: s}}\nsatellites: {sat_s: {parent: hub_s, source: s}}"
@@ -81,8 +80,7 @@ def test_a_changed_model_goes_back_but_for_its_columns(lab):
     assert content(lab) == loaded
 
 
-def test_a_large_source_is_read_again(undisturbed, monkeypatch):
-    monkeypatch.setattr(seen, "MIN_ROWS", 1)
+def test_changes_that_were_undone_are_read_again(undisturbed):
     lab = undisturbed
     simple(lab, "a", "b")
     take_back(lab)

@@ -39,7 +39,13 @@ def test_the_first_source_with_a_key_is_its_record_source(lab):
     )
     assert set(lab.load(1).values()) == set(lab.load(2).values()) == {0}
     own = ["hopcat_journal", "hopcat_journal_load", "hopcat_state"]
-    assert lab.names() == [*own, "hub_customer", "hub_order", "lnk_order_customer", "sat_customer"]
+    assert [name for name in lab.names() if not name.startswith("hopcat_source")] == [
+        *own,
+        "hub_customer",
+        "hub_order",
+        "lnk_order_customer",
+        "sat_customer",
+    ]
 
 
 def test_new_keys_at_an_old_load_date_are_refused(lab):

@@ -96,6 +96,10 @@ class Dimension(Table):
         return (self.surrogate, *start) if self.surrogate_source else (self.surrogate,)
 
     @property
+    def keeps_history(self) -> bool:
+        return bool(self.queries)
+
+    @property
     def row_inputs(self) -> list[Input]:
         return [Input(query, name, "derive") for query in self.queries for name in self.order_by]
 

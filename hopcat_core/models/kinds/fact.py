@@ -16,6 +16,7 @@ from hopcat_core.models.kinds.dimension import DIMENSION_PREFIXES, Dimension
 from hopcat_core.models.kinds.junk import Junk
 from hopcat_core.models.kinds.ranges import Ranges
 from hopcat_core.models.layout import ColumnRole, Input, Layouts, TargetColumn
+from hopcat_core.models.only_new import OnlyNew, only_new_faults, only_new_names
 from hopcat_core.models.secret_sql import fingerprint
 from hopcat_core.models.spec import QuerySpec, entries, stem
 from hopcat_core.models.table import (
@@ -109,6 +110,10 @@ class Fact(Table):
         return self.mode == "replace"
 
     @property
+    def keeps_history(self) -> bool:
+        return not self.mirrors
+
+    @property
     def row_inputs(self) -> list[Input]:
         return [Input(self.query, self.as_of, "derive")] if self.as_of else []
 
@@ -151,6 +156,9 @@ class Fact(Table):
             yield "error", "It needs a dimension or a measure."
         if self.mode == "merge" and not self.grain:
             yield "error", "The mode merge needs a grain: the columns that identify a row."
+        if self.only_new and self.mirrors:
+            yield "error", "With `only_new` it must keep its rows: give it `mode: append` or `mode: merge`."
+        yield from only_new_faults(models, self)
         for name in self.grain:
             if name.casefold() not in stored:
                 yield "error", f"Its grain names {name}, which it does not store."
@@ -212,6 +220,7 @@ class FactSpec(QuerySpec):
     grain: list[str] = []
     as_of: str = ""
     process: list[str] = []
+    only_new: OnlyNew = False
 
     @property
     def dimension_names(self) -> list[str]:
@@ -222,9 +231,11 @@ def read_fact(reader: "DimensionalReader", name: str, spec: FactSpec) -> Fact:
     roles = [_read_role(reader, each, _role(each, given)) for each, given in entries(spec.dimensions)]
     stored = [*(role.column for role in roles), *spec.degenerate, *spec.measures]
     bridge_grain = [role.column for role in roles] if spec.kind == "bridge" else []
+    query = reader.query(name, spec)
     return Fact(
         **reader.common(name, spec),
-        query=reader.query(name, spec),
+        query=query,
+        only_new=only_new_names(spec.only_new, query),
         fact_kind=spec.kind,
         columns=(
             *(each for each in spec.grain if each not in stored),

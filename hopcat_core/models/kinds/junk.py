@@ -61,6 +61,10 @@ class Junk(Table):
     def query_fields(self) -> list[str]:
         return named_once(*self.fields, self.surrogate_source)
 
+    @property
+    def keeps_history(self) -> bool:
+        return True
+
     def lay_out(self, layouts: Layouts) -> Iterator[TargetColumn]:
         parts = [Input(query, field, "hash") for query in self.rows for field in self.fields]
         digest = Recipe(algorithm=self.algorithm, form="string").hash_type

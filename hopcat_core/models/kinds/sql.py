@@ -5,14 +5,20 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from hopcat_core.base.layout import Layout
+from hopcat_core.base.signature import signature
 from hopcat_core.models.layout import Input, Layouts, TargetColumn
+from hopcat_core.models.only_new import OnlyNew, only_new_faults, only_new_names
 from hopcat_core.models.spec import QuerySpec
 from hopcat_core.models.table import (
+    BuildOf,
+    Findings,
+    Meaning,
     Query,
     Table,
 )
 
 if TYPE_CHECKING:
+    from hopcat_core.models.modelset import ModelSet
     from hopcat_core.models.yaml.business import BusinessReader
 
 
@@ -30,11 +36,24 @@ class SqlTable(Table):
 
     @property
     def mirrors(self) -> bool:
-        return True
+        return not self.only_new
+
+    @property
+    def keeps_history(self) -> bool:
+        return not self.mirrors
 
     @property
     def recipe_of_rows(self) -> tuple[object, ...]:
-        return (self.query.written or self.query.sql,)
+        return (self.query.written or self.query.sql,) if self.mirrors else ()
+
+    def faults(self, models: "ModelSet") -> Findings:
+        if self.view and self.only_new:
+            yield "error", "A view keeps no rows, so it cannot ask for `only_new` ones."
+        yield from only_new_faults(models, self)
+
+    def meaning(self, models: "ModelSet", build_of: BuildOf) -> Meaning:
+        if self.only_new:
+            yield "query", signature(self.query.written or self.query.sql)
 
     def lay_out(self, layouts: Layouts) -> Iterator[TargetColumn]:
         layout = layouts.describe(self, self.query) or Layout(())
@@ -45,9 +64,14 @@ class SqlTable(Table):
 
 class SqlSpec(QuerySpec):
     materialize: Literal["table", "view"] = "table"
+    only_new: OnlyNew = False
 
 
 def read_sql(reader: "BusinessReader", name: str, spec: SqlSpec) -> SqlTable:
+    query = reader.query(name, spec)
     return SqlTable(
-        **reader.common(name, spec), query=reader.query(name, spec), view=spec.materialize == "view"
+        **reader.common(name, spec),
+        query=query,
+        view=spec.materialize == "view",
+        only_new=only_new_names(spec.only_new, query),
     )

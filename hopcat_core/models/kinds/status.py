@@ -80,8 +80,13 @@ class Status(VaultTable):
 
     def misfits(self, models: "ModelSet") -> Findings:
         yield from super().misfits(models)
-        if not models.contracts[self.sources[0]].is_snapshot:
-            yield "error", f"Status tracking needs the deliveryType of {self.sources[0]} to be FULL_SNAPSHOT."
+        contract = models.contracts[self.sources[0]]
+        if not (contract.is_snapshot or contract.deliveries.operation):
+            yield (
+                "error",
+                f"Status tracking needs the deliveryType of {self.sources[0]} to be FULL_SNAPSHOT, or a "
+                "field that says which rows delete (`hopcat catalog set --operation`).",
+            )
 
     def meaning(self, models: "ModelSet", build_of: BuildOf) -> Meaning:
         yield from self.satellite.meaning(models, build_of)

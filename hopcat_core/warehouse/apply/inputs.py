@@ -1,6 +1,7 @@
 """The tables and queries that Business Vault and dimensional tables are made from."""
 
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -13,7 +14,8 @@ from hopcat_core.base.sql import quote
 from hopcat_core.models import Query, Table, sqltext
 from hopcat_core.models.secret_sql import SecretQuery, as_digits, as_names
 from hopcat_core.sources import Rows
-from hopcat_core.warehouse.deliveries.stage import Stage, ingest
+from hopcat_core.warehouse.deliveries.reading import ingest
+from hopcat_core.warehouse.deliveries.stage import Stage
 from hopcat_core.warehouse.engines import Concealed, Engine
 from hopcat_core.warehouse.sql.clauses import aliased
 from hopcat_core.warehouse.sql.values import Value, for_sql
@@ -25,6 +27,11 @@ class Inputs:
         self.session, self.connection = stage.session, cache(self.project.connection)
         self.is_here = cache(self._is_here)
         self._queries: dict[tuple[Query, str], tuple[str, Layout]] = {}
+        self._stand_ins: Mapping[str, str] = {}
+
+    def begin_turn(self, stand_ins: Mapping[str, str]) -> None:
+        """`stand_ins` has, by table id, the query that SQL is to read in place of a table."""
+        self._queries, self._stand_ins = {}, stand_ins
 
     def _is_here(self, connection: str) -> bool:
         return self.connection(connection).place == self.engine.connection.place
@@ -57,7 +64,7 @@ class Inputs:
 
     def _fetched(self, engine: Engine, rows: Rows, origin: str) -> str:
         """A query for rows from another connection, which are copied here first."""
-        table, staged = ingest(engine, rows, origin)
+        table, staged, _ = ingest(engine, rows, origin)
         relation = f"{table} AS s"
         values = for_sql(engine, relation, staged)
         named = (
@@ -100,8 +107,20 @@ class Inputs:
             raise secret.refusal(connection, type(error).__name__) from None
 
     def _prepared(self, table: Table, query: Query, sql: str) -> str:
-        """The text that goes to the database."""
-        return sql
+        """The text that goes to the database. A stand-in is a CTE with its table's name."""
+        ctes: dict[str, str] = {}
+        address = self.connection(query.connection or table.target.connection).address
+        for other in self.stage.models.upstream(table):
+            home = self.connection(other.target.connection)
+            if other.id not in self._stand_ins or home.address != address:
+                continue
+            name = quote(other.physical)
+            if name.casefold() in map(str.casefold, ctes):  # it is another schema's table of that name
+                name = quote(f"{other.physical} {len(ctes)}")
+            ctes[name] = f"{name} AS ({self._stand_ins[other.id]})"
+            pattern = _qualified(other.target.schema or home.schema, other.physical)
+            sql = re.sub(pattern, name.replace("\\", r"\\"), sql)
+        return f"WITH {', '.join(ctes.values())}\nSELECT * FROM (\n{sql}\n) AS q" if ctes else sql
 
     def _with_sources(self, table: Table, query: Query, sql: str) -> str:
         staged = [f"{alias} AS ({self._contract_rows(table, source)})" for alias, source in query.sources]
@@ -116,10 +135,7 @@ class Inputs:
             for name, value in planned.items()
         )
         typed = zip(planned, for_sql(self.engine, feed.relation, values), strict=True)
-        rows = feed.relation
-        if table.mirrors and feed.record.is_snapshot and feed.deliveries:  # each file is the whole source
-            rows += f" WHERE {feed.place_among(list(feed.deliveries)[-1:])} = 0"
-        return f"SELECT {aliased({quote(name): value.sql for name, value in typed})} FROM {rows}"
+        return f"SELECT {aliased({quote(name): value.sql for name, value in typed})} FROM {feed.relation}"
 
     def describe(self, table: Table, query: Query) -> Layout:
         return self._described(table, query)[1]
@@ -156,6 +172,12 @@ class Inputs:
             values[name] = Value(f"s.{alias}", type_, f"The query's {name}")
         positions = ", ".join(f"c{i}" for i in range(len(layout.columns)))
         return f"SELECT {aliased(taken)} FROM (\n{sql}\n) AS q ({positions})", values
+
+
+def _qualified(schema: str, table: str) -> str:
+    """A pattern for a table's name with its schema, and perhaps its database, each quoted or not."""
+    schema, table = (re.escape(name.replace('"', '""')) for name in (schema, table))
+    return rf'(?i)(?<![\w"])(?:"?\w+"?\.)?"?(?:{schema or "main|public"})"?\s*\.\s*"?{table}"?(?![\w"])'
 
 
 def _safely_described(

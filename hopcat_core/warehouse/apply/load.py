@@ -1,21 +1,27 @@
 """One table's load: what every loader uses to convert, compare, refuse and write."""
 
+import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from datetime import datetime
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from hopcat_core.base.errors import LoadError
+from hopcat_core.base.layout import Layout
 from hopcat_core.base.sql import literal, quote_all
 from hopcat_core.base.text import counted
 from hopcat_core.base.types import TIMESTAMP
 from hopcat_core.catalog import Contract
-from hopcat_core.models import Query
+from hopcat_core.models import Query, Table
 from hopcat_core.models.kinds.fact import Fact
 from hopcat_core.models.kinds.reference import Reference
+from hopcat_core.models.kinds.satellite import Satellite
+from hopcat_core.models.kinds.status import Status
 from hopcat_core.models.queries import change_feeds
 from hopcat_core.models.vault import VaultTable
+from hopcat_core.warehouse.engines import Engine
+from hopcat_core.warehouse.journal.state import Facts, State
 from hopcat_core.warehouse.journal.writer import Dated, Site, Writer
 from hopcat_core.warehouse.options import update_command
 from hopcat_core.warehouse.plan.review import Review, T
@@ -29,6 +35,13 @@ class Counts:
     changed: int = 0
     removed: int = 0
     quarantined: int = 0
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(*map(operator.add, astuple(self), astuple(other)))
+
+    def as_result(self) -> dict[str, Any]:
+        """As the fields of a table's result."""
+        return {f"rows_{name}": count for name, count in vars(self).items()}
 
 
 class Differences(NamedTuple):
@@ -44,6 +57,16 @@ class Differences(NamedTuple):
         return bool(self.lacks or self.stale)
 
 
+def extent_of(
+    engine: Engine, table: Table, name: str, layout: Layout, state: State
+) -> tuple[int, datetime | None]:
+    """A table's row count, and the load date of its latest change."""
+    dated = layout.column(getattr(getattr(table, "rules", table), "load_date", ""))
+    latest = f"max({engine.cast(engine.quote(dated.name), TIMESTAMP)})" if dated else "NULL"
+    found = engine.first(f"SELECT count(*), {latest} FROM {name}")
+    return (found[0], found[1] or state.changed_at) if found and found[0] else (0, None)
+
+
 @dataclass(kw_only=True)
 class Load(Review[T]):
     """The table has its planned columns by now, and the feeds have their rows."""
@@ -54,6 +77,18 @@ class Load(Review[T]):
     writer: Writer
     query: Callable[[Query, Iterable[str]], tuple[str, dict[str, Value]]]
     """A query as a relation with the alias `s`, and a value for each of the named columns."""
+    facts_of: Callable[[Table], Facts | None]
+    """Those of a table that this one is made from, if they hold for what `read` gives."""
+    is_earlier: bool = False
+    """It catches up: its load date is that of a delivery from before this wave."""
+    is_alongside: bool = False
+    """An earlier turn has given the table rows at this very moment."""
+    only_new: bool = False
+    """The table has had none of the rows that its query returns."""
+    has_gone_back: bool = False
+    spreads: bool = False
+    """Some of its rows are dated microseconds after the load date."""
+    epochs: dict[str, str] = field(default_factory=dict)
     counts: Counts = field(default_factory=Counts)
     notes: list[str] = field(default_factory=list)
     _risks: list[Risk] = field(default_factory=list)
@@ -65,10 +100,11 @@ class Load(Review[T]):
         """The table's row count and latest load date before this load. Ask before writing."""
         if facts := self.state.facts:
             return facts.rows, facts.latest
-        dated = getattr(getattr(self.table, "rules", self.table), "load_date", "")
-        latest = f"max({self.engine.cast(self.column(dated), TIMESTAMP)})" if dated else "NULL"
-        found = None if self.empty else self.engine.first(f"SELECT count(*), {latest} FROM {self.name}")
-        return (found[0], found[1] or self.state.changed_at) if found and found[0] else (0, None)
+        return (
+            (0, None)
+            if self.empty
+            else extent_of(self.engine, self.table, self.name, self.layout, self.state)
+        )
 
     @property
     def gained(self) -> list[str]:
@@ -153,6 +189,8 @@ class Load(Review[T]):
         latest = self.extent[1]
         if latest is None or latest < self.load_date:
             return
+        if (self.is_earlier or self.is_alongside) and not isinstance(self.table, Satellite | Status):
+            return
         if latest == self.load_date and self.derived:  # its inputs were mended, and the day is loaded again
             return
         if changes if isinstance(changes, bool) else self.engine.first(f"SELECT 1 FROM ({changes}) AS x"):
@@ -164,11 +202,11 @@ class Load(Review[T]):
                 f"{latest}. {advice}"
             )
 
-    def refuse_empty(self, record: Contract, what: str) -> None:
+    def refuse_empty(self, contract: Contract, what: str) -> None:
         """`what` is the source, or its file."""
-        if self.is_confirmed(record):
+        if self.is_confirmed(contract):
             return
-        command = update_command(self.models, "--confirm", record.name, given=self.options)
+        command = update_command(self.models, "--confirm", contract.name, given=self.options)
         raise LoadError(
             f"{what} is empty or has no keys, which would delete everything. If that is meant, run "
             f"{command}. To allow it for good, add "

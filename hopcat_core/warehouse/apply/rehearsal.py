@@ -2,23 +2,29 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from copy import copy, deepcopy
+from copy import copy
 from dataclasses import replace
 
-from hopcat_core.base.errors import HopcatError
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.sql import quote
 from hopcat_core.base.types import DataType
-from hopcat_core.catalog import Contract
 from hopcat_core.models import Query, Table
 from hopcat_core.models.kinds.sql import SqlTable
+from hopcat_core.models.vault import VaultTable
 from hopcat_core.project.sessions import Result
 from hopcat_core.sources import Rows
 from hopcat_core.warehouse.apply.inputs import Inputs
 from hopcat_core.warehouse.apply.load import Counts
-from hopcat_core.warehouse.apply.table import Filler
+from hopcat_core.warehouse.apply.table import Filler, Loaded, Task
+from hopcat_core.warehouse.deliveries import operations
+from hopcat_core.warehouse.deliveries.feed import Feed
+from hopcat_core.warehouse.deliveries.inbox import Source
+from hopcat_core.warehouse.deliveries.reading import as_staged
+from hopcat_core.warehouse.deliveries.request import request_for
 from hopcat_core.warehouse.deliveries.stage import Stage
+from hopcat_core.warehouse.deliveries.turns import Turn
 from hopcat_core.warehouse.engines import Engine
+from hopcat_core.warehouse.journal.state import copied
 from hopcat_core.warehouse.journal.writer import Site, Writer
 from hopcat_core.warehouse.plan.outline import stand_in
 from hopcat_core.warehouse.plan.planner import Planner
@@ -42,11 +48,6 @@ class _Transcript(Engine):
         return quote(f"rows of {origin}"), 1
 
     replace = Engine.replace
-
-
-class _UnreadStage(Stage):
-    def _read(self, record: Contract, columns: Sequence[Column]) -> Rows:
-        return Rows(tuple(columns), iter(()))
 
 
 class _DescribedInputs(Inputs):
@@ -75,20 +76,36 @@ def statements(planner: Planner, plans: Sequence[TablePlan]) -> Iterator[tuple[T
     engine.log = []
     for schema in dict.fromkeys(plan.table.target.schema for plan in plans):
         engine.ensure_schema(schema)
-    stage = _UnreadStage(engine, planner.models, planner.stage.session, planner.states, planner.stage.live)
-    stage.fill([plan.table for plan in plans], planner.options, planner.definition)
+    stage = Stage(engine, planner.models, planner.stage.session, planner.states, planner.stage.live)
+    stage.layouts, stage.loading = planner.layouts, planner.stage.loading
     filler = Filler(planner, stage, _DescribedInputs(stage, planner))
-    unread = {source for plan in plans for source in plan.table.sources}  # each would look empty
-    filler.options = replace(filler.options, confirm=tuple(unread))
-    for plan in map(_spare, plans):
+    for plan in plans:
+        plan = replace(plan, state=copied(plan.state))  # a load adds to its plan's state
+        for source in (
+            stage.sources_of(plan.table, planner.options.source_group) if planner.options.load else ()
+        ):
+            stage.offer(plan.table, _unread(stage, source, plan.table))
         if not plan.is_view:
             filler.alter(engine, plan)
-            filler.fill(Writer(engine), plan)
+            unread = plan.table.sources  # each would look empty
+            filler.fill(Writer(engine), Task(plan, Turn(plan.table, planner.clock.moment), confirmed=unread))
             filler.constrain(engine, plan)
         elif plan.steps and isinstance(plan.table, SqlTable):
             Writer(engine).define_view(plan.table, filler.inputs.sql(plan.table, plan.table.query))
         yield plan, engine.log
         engine.log = []
+
+
+def _unread(stage: Stage, source: Source, table: Table) -> Feed:
+    """A source's rows as a table would get them, from a relation that is only named."""
+    contract = source.contract
+    fields = request_for(stage.layouts, contract, source.readers, stage.live.get(contract.key)).columns
+    values = dict(
+        zip((field.name for field in fields), as_staged(stage.engine, fields, contract.name)[1], strict=True)
+    )
+    feed = stage.as_hop_reads(source, Feed(contract, quote(f"rows of {contract.name}"), values, count=1))
+    feed = replace(feed, deletes=operations.deletes(stage.engine, feed))
+    return stage.staged(source, feed, "unread") if isinstance(table, VaultTable) else feed
 
 
 class _OnCopies(Writer):
@@ -118,19 +135,17 @@ class _OnCopies(Writer):
         """The real one stays."""
 
 
-def row_counts(planner: Planner, plans: Sequence[TablePlan]) -> Iterator[tuple[TablePlan, Counts | str]]:
-    """What each plan would do to its table's rows, or why it would fail. The sources must be staged.
+class Counter(Filler):
+    """Counts what each turn would do to its table's rows. The real load runs, on temporary copies of the
+    tables."""
 
-    The real load runs, on temporary copies of the tables.
-    """
-    filler, writer = Filler(planner, planner.stage, Inputs(planner.stage)), _OnCopies(planner)
-    for plan in map(_spare, plans):
-        try:
-            yield plan, filler.fill(writer, plan).counts
-        except HopcatError as error:
-            yield plan, str(error)
+    def __init__(self, planner: Planner) -> None:
+        super().__init__(planner, planner.stage, Inputs(planner.stage))
+        self._writer = _OnCopies(planner)
 
-
-def _spare(plan: TablePlan) -> TablePlan:
-    """A load adds to its plan's state."""
-    return replace(plan, state=deepcopy(plan.state))
+    def apply(self, engine: Engine, task: Task) -> Loaded:
+        if task.plan.table.layer != "dv":
+            return Loaded(Counts())
+        load = self.fill(self._writer, task)
+        task.plan.state.facts = None
+        return Loaded(load.counts, load.extent[0] + load.counts.added - load.counts.removed)

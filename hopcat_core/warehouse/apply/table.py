@@ -1,37 +1,55 @@
-"""Applies one table's plan in a transaction of its own: DDL, rows, state and journal entry."""
+"""Applies one turn of one table in a transaction of its own: DDL, rows, state and journal entry."""
 
-import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
+from datetime import timedelta
 from functools import cache, partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from hopcat_core.base import types
 from hopcat_core.base.errors import LoadError
 from hopcat_core.base.layout import Layout
 from hopcat_core.base.sql import literal
 from hopcat_core.models import Table, Target
-from hopcat_core.models.kinds.satellite import Satellite
+from hopcat_core.models.kinds.hub import Hub
+from hopcat_core.models.kinds.link import Link
 from hopcat_core.models.kinds.sql import SqlTable
 from hopcat_core.models.layout import TargetColumn
 from hopcat_core.warehouse import kinds
+from hopcat_core.warehouse.apply.cuts import Cuts
+from hopcat_core.warehouse.apply.facts import Tracker
 from hopcat_core.warehouse.apply.inputs import Inputs
 from hopcat_core.warehouse.apply.load import Counts, Load
-from hopcat_core.warehouse.deliveries.feed import Feed
+from hopcat_core.warehouse.deliveries import parts
 from hopcat_core.warehouse.deliveries.stage import Stage
+from hopcat_core.warehouse.deliveries.turns import Portion, Turn
 from hopcat_core.warehouse.engines import Engine
-from hopcat_core.warehouse.journal import formats
-from hopcat_core.warehouse.journal.entries import Entry, Journal, JournalLoad, Reference
-from hopcat_core.warehouse.journal.recording import Keeping, Recording, place_of
-from hopcat_core.warehouse.journal.state import Facts, lasting
-from hopcat_core.warehouse.journal.undo import Undoer
+from hopcat_core.warehouse.journal.entries import Entry, Reference
+from hopcat_core.warehouse.journal.inbox import Part
+from hopcat_core.warehouse.journal.keeper import Keeper
+from hopcat_core.warehouse.journal.recording import place_of
+from hopcat_core.warehouse.journal.state import Profile, State
 from hopcat_core.warehouse.journal.writer import SideTable, Writer
+from hopcat_core.warehouse.options import Clock
 from hopcat_core.warehouse.plan import ddl
 from hopcat_core.warehouse.plan.planner import Planner, view_definition
 from hopcat_core.warehouse.plan.steps import Create, TablePlan, Widen
 
-R = TypeVar("R")
 _CYCLE_COLUMNS = (TargetColumn("cycle_id", types.BIGINT), TargetColumn("updated_at", types.TIMESTAMP))
+
+
+class Task(NamedTuple):
+    """A turn, with what the rounds have settled for it."""
+
+    plan: TablePlan
+    """Its `state` is this turn's own to change."""
+    turn: Turn
+    confirmed: Sequence[str] = ()
+    """The names of the sources whose portion is let through."""
+    passed: Sequence[Portion] = ()
+    """Those that the table has passed over, and that are dropped if it takes this turn."""
+    profiles: dict[str, Profile] = {}
 
 
 class Loaded(NamedTuple):
@@ -46,8 +64,12 @@ class Filler:
 
     def __init__(self, planner: Planner, stage: Stage, inputs: Inputs) -> None:
         self.planner, self.stage, self.inputs = planner, stage, inputs
-        self.models, self.options, self.clock = planner.models, planner.options, planner.clock
+        self.models, self.options, self.tracker = planner.models, planner.options, Tracker(planner)
         self.cycles: dict[Target, int] = {}
+
+    def apply(self, engine: Engine, task: Task) -> Loaded:
+        """`engine` may be a worker's session."""
+        raise NotImplementedError
 
     def alter(self, engine: Engine, plan: TablePlan) -> None:
         name, steps = ddl.name_of(engine, plan.table), plan.ddl
@@ -65,148 +87,169 @@ class Filler:
                     engine.exclusive()
                 engine.execute(statement)
 
-    def fill(self, writer: Writer, plan: TablePlan) -> Load[Table]:
+    def fill(self, writer: Writer, task: Task, cuts: Cuts | None = None) -> Load[Table]:
+        plan, turn = task.plan, task.turn
         table, target = plan.table, plan.table.target
         assert plan.layout is not None
         load = Load(
             engine=writer.engine,
             models=self.models,
-            options=self.options,
+            options=replace(self.options, confirm=tuple(task.confirmed)),
             table=table,
             name=writer.name(table),
-            load_date=self.clock.of(target),
+            load_date=Clock(turn.moment).of(target),
             wanted=plan.wanted,
             layout=plan.layout,
             empty=plan.is_empty,
             state=plan.state,
             feed=partial(self.stage.feed, table),
             queries=plan.queries.__getitem__,
-            read=cache(partial(self._read, writer)),
-            zone=self.clock.zone(target),
+            read=cache(partial(self._read, writer, cuts)),
+            zone=Clock.zone(target),
             cycle=self.cycles.get(target, 0) if target.cycle_column else None,
             writer=writer,
             query=partial(self.inputs.run, table),
+            facts_of=lambda other: (
+                None if cuts and other.id in cuts.past else self.tracker.facts_of(writer.engine, other)
+            ),
+            is_earlier=turn.is_earlier,
+            only_new=bool(cuts and cuts.only_new),
         )
-        _ = load.extent
+        if turn.goes_back:
+            self._go_back(load, turn)
+        latest = load.extent[1]
+        is_crowded = turn.follows and latest and timedelta() <= latest - load.load_date < timedelta(seconds=1)
+        if latest and is_crowded and not isinstance(table, Hub | Link):
+            load.load_date = latest + timedelta(microseconds=1)
+        load.is_alongside = bool(is_crowded)
         if self.options.load:
             kinds.load(load)
+            self._note_taken(load, task)
         return load
 
-    def _read(self, writer: Writer, table: Table) -> tuple[str, Layout]:
+    def _go_back(self, load: Load[Table], turn: Turn) -> None:
+        """Forget the parts from a late one on, with the history that they made."""
+        for portion in turn.portions.values():
+            taken = parts.Taken(load.table, portion.source.contract, load.state)
+            first: list[tuple[str, Part]] = list((portion.parts or {}).items())[:1] if portion.is_news else []
+            if later := [name for pair in first for name in taken.from_(*pair)]:
+                moments = (
+                    Clock(moment).of(load.table.target) for name in later if (moment := taken.moment(name))
+                )
+                kinds.go_back(load, min(moments, default=None))
+                taken.forget(later)
+
+    def _note_taken(self, load: Load[Table], task: Task) -> None:
+        state, turn = load.state, task.turn
+        dropped = (portion for portion in task.passed if not portion.is_withdrawn)
+        for portion in (*dropped, *turn.portions.values()):
+            contract = portion.source.contract
+            by_part = portion.parts is not None and parts.taking(load.table, contract) not in ("all", "last")
+            if by_part and portion.is_news:
+                parts.Taken(load.table, contract, state).add(portion.parts or {}, turn.moment)
+        for portion in turn.portions.values():
+            source, latest = portion.source, portion.source.inbox.latest
+            by_part = portion.parts is not None and parts.taking(load.table, source.contract) not in (
+                "all",
+                "last",
+            )
+            if by_part and turn.is_last and latest:
+                state.taken[source.name] = latest.number
+            elif not by_part:
+                state.taken[source.name] = portion.delivery.number
+        state.profiles |= task.profiles
+
+    def _read(self, writer: Writer, cuts: Cuts | None, table: Table) -> tuple[str, Layout]:
         if not self.inputs.is_here(table.target.connection):
             return self.inputs.copied(writer.engine, table)
         if (layout := self.planner.layout_after(table, writer.engine)) is None:
             raise LoadError(f"It reads {table.name}, which the warehouse does not have yet. Load that first.")
+        if cuts and table.id in cuts.past:
+            return writer.engine.scratch(cuts.past[table.id])[0], layout
         return writer.name(table), layout
 
 
 class Applier(Filler):
     """Of one warehouse, during one wave."""
 
-    def __init__(self, planner: Planner, load: JournalLoad) -> None:
+    def __init__(self, planner: Planner, keeper: Keeper) -> None:
         super().__init__(planner, planner.stage, Inputs(planner.stage))
-        self.engine, self.states, self.load = planner.engine, planner.states, load
-        self._keep = self.models.project.config.keep_undo
-        self._position = itertools.count()
+        self.engine, self.states, self.keeper = planner.engine, planner.states, keeper
 
     def begin(self, tables: Iterable[Table]) -> None:
-        """What all tables share: schemas, the journal's record of the load, and the run's number."""
+        """What all tables share: schemas, and the run's number."""
         engine, targets = self.engine, dict.fromkeys(table.target for table in tables)
         for schema in dict.fromkeys(target.schema for target in targets):
             engine.ensure_schema(schema)
-        formats.migrate(engine, self.states)
-        if self._keep.is_on:
-            Journal(engine).begin(self.load)
         counters: dict[str, int] = {}
         for target in (target for target in targets if target.cycle_column and self.options.load):
             counter = SideTable(name=target.cycle_table, target=target)
             if counter.id not in counters:
-                counters[counter.id] = self._in_transaction(engine, counter, partial(self._count_up, counter))
+                count_up = partial(self._count_up, counter)
+                counters[counter.id] = self.keeper.in_transaction(
+                    engine, counter.name, place_of(counter), count_up
+                )
             self.cycles[target] = counters[counter.id]
 
     def _count_up(self, counter: SideTable, writer: Writer, _: Entry) -> int:
         site, engine = writer.side_table(counter, _CYCLE_COLUMNS), writer.engine
         (last,) = engine.first(f"SELECT coalesce(max(cycle_id), 0) FROM {writer.name(counter)}") or (0,)
-        moment = literal(self.clock.of(counter.target))
+        moment = literal(self.planner.clock.of(counter.target))
         row, _count = engine.scratch(f"SELECT {last + 1} AS cycle_id, {moment} AS updated_at")
         writer.replace(site, [column.name for column in _CYCLE_COLUMNS], row)
         return int(last + 1)
 
-    def finish(self) -> None:
-        self.stage.finish()
-        Undoer(self.engine, self.states).expire(self.load.group, self._keep)
-
-    def _in_transaction(self, engine: Engine, table: Table, work: Callable[[Writer, Entry], R]) -> R:
-        entry = Entry(table.name, place_of(table))
-        writer = Recording(engine, self.states, entry) if self._keep.is_on else Keeping(engine, self.states)
-        with engine.transaction():
-            result = work(writer, entry)
-            if self._keep.is_on and (entry.writes or entry.state is not None):
-                Journal(engine).add(self.load.load_id, next(self._position), entry)
-        return result
-
-    def apply(self, engine: Engine, plan: TablePlan) -> Loaded:
-        """`engine` may be a worker's session."""
-        table, state = plan.table, plan.state
+    def apply(self, engine: Engine, task: Task) -> Loaded:
+        plan, table = task.plan, task.plan.table
+        in_transaction = partial(self.keeper.in_transaction, engine, table.name, place_of(table))
         if plan.is_view:
             if plan.steps:
-                self._in_transaction(engine, table, partial(self._define, plan))
+                in_transaction(partial(self._define, plan))
             return Loaded(Counts())
-        feeds = [feed for source in table.sources if (feed := self.stage.feed(table, source))]
-        if state.facts and not self.states.get(engine, ddl.name_of(engine, table)).facts:
-            state.facts = None  # something else has written to it since the plan was made
-        if state.facts and feeds and not plan.ddl and all(feed.before and not feed.count for feed in feeds):
-            return Loaded(Counts(), state.facts.rows)
-        for query in table.queries if self.options.load else ():
-            self.inputs.describe(table, query)  # rows from another connection must outlast a rollback
-        return self._in_transaction(engine, table, partial(self._load, plan, feeds))
+        for source in table.sources:
+            self.stage.feed(table, source)  # raises if it could not be served
+        inputs = self.tracker.inputs(engine, task.turn)
+        cuts = Cuts(self.tracker, plan, task.turn) if table.layer != "dv" and self.options.load else None
+        if cuts:
+            self.inputs.begin_turn(cuts.stand_ins)
+            for query in table.queries:
+                self.inputs.describe(table, query)  # rows from another connection must outlast a rollback
+        return in_transaction(partial(self._load, task, inputs, cuts))
 
     def _define(self, plan: TablePlan, writer: Writer, entry: Entry) -> None:
         view = plan.table
         assert isinstance(view, SqlTable)
+        self.inputs.begin_turn({})
         writer.define_view(view, self.inputs.sql(view, view.query))
         plan.state.defined = view_definition(writer.engine, view)
-        self._remember(writer, plan, entry)
+        self._remember(writer, view, plan.state, entry)
 
-    def _load(self, plan: TablePlan, feeds: Sequence[Feed], writer: Writer, entry: Entry) -> Loaded:
-        engine, table, state = writer.engine, plan.table, plan.state
+    def _load(
+        self, task: Task, inputs: dict[str, str], cuts: Cuts | None, writer: Writer, entry: Entry
+    ) -> Loaded:
+        engine, plan = writer.engine, task.plan
+        table, state = plan.table, plan.state
         if state.facts and not self.states.hold(engine, writer.name(table)):
             state.facts = None
-        if not state.facts and any(feed.before for feed in feeds):
+        feeds = filter(None, (self.stage.feed(table, source) for source in table.sources))
+        if not state.facts and any(feed.changes for feed in feeds):
             raise LoadError("Something else wrote to it during this wave. Run the wave again.")
-        taken = dict(state.deliveries)
         self.alter(engine, plan)
-        load = self.fill(writer, plan)
+        load = self.fill(writer, task, cuts)
         self.constrain(engine, plan)
+        facts = self.tracker.after(load, inputs)
+        state.facts = facts if self.options.load else None
         if self.options.load:
-            state.profiles |= self.stage.profiles(table)
             state.columns = [load.stored(column.name).name for column in plan.wanted]
-        rows = load.extent[0] + load.counts.added - load.counts.removed
-        state.facts = self._facts(load, feeds, rows)
-        entry.sources = [feed.record.name for feed in feeds]
-        entry.files = {name: digest for name, digest in state.deliveries.items() if taken.get(name) != digest}
-        self._remember(writer, plan, entry)
-        return Loaded(load.counts, rows, load.notes)
+            if cuts:
+                cuts.note(state)
+        self._remember(writer, table, state, entry)
+        return Loaded(load.counts, facts.rows, load.notes)
 
-    def _remember(self, writer: Writer, plan: TablePlan, entry: Entry) -> None:
-        table, name = plan.table, writer.name(plan.table)
-        if (before := self.states.lasting(name)) != lasting(plan.state):
-            entry.state = before
+    def _remember(self, writer: Writer, table: Table, state: State, entry: Entry) -> None:
         entry.references = [
             Reference(column, place_of(parent), parent.hash_key) for column, parent in table.references
         ]
         if not entry.references:
             entry.reads = [place_of(parent) for parent in self.models.upstream(table)]
-        self.states.put(writer.engine, name, plan.state)
-
-    def _facts(self, load: Load[Table], feeds: Sequence[Feed], rows: int) -> Facts | None:
-        """What lets the next wave give the table only the rows that changed."""
-        if not (seen := self.stage.versions(load.table)):
-            return None
-        old, (before, latest) = load.state.facts or Facts(), load.extent
-        if load.counts.added:
-            latest = max(latest or load.load_date, load.load_date)
-        if not isinstance(load.table, Satellite):  # keys stay for good, whatever else is loaded
-            seen = old.seen | seen
-        complete = not before or (old.complete and all(feed.before for feed in feeds))
-        return Facts(self.planner.definition(load.table), rows, latest, seen, complete)
+        self.keeper.remember(writer.engine, writer.name(table), state, entry)

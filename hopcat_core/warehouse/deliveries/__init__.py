@@ -1,1 +1,9 @@
-"""What came in: each source's rows, staged once for a wave, and the gate on their content."""
+"""What came in. Each wave looks at a source once, and keeps what changed until every table has taken it in.
+
+reading     looks at a source, in place or through Arrow
+merging     works out what that look changes in the source's copy (`copies`)
+receiving   stores that as a delivery in the source's `inbox`
+turns       says which table takes in which delivery (`parts`), under which load date
+stage       gives a table its rows for a turn, as a `feed`
+content     holds a delivery that would delete or empty too much
+"""

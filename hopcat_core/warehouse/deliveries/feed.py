@@ -1,4 +1,4 @@
-"""A source's staged rows, as the loaders see them."""
+"""The rows that a table gets of a source in one turn, as the loaders see them."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -10,18 +10,35 @@ from hopcat_core.base.sql import literal
 from hopcat_core.base.types import DataType
 from hopcat_core.catalog import Contract
 from hopcat_core.models.vault import KeyFields, Recipe
-from hopcat_core.sources import DELIVERY
+from hopcat_core.sources.look import PART
 from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.sql import keys
 from hopcat_core.warehouse.sql.keys import Part
 from hopcat_core.warehouse.sql.values import Value
 
 HubKey = tuple[Recipe, KeyFields]
+FILE_NAME = "hopcat_delivery"
+"""Under `files: each`, the column in which SQL finds the name of a row's file."""
+
+
+@dataclass(frozen=True)
+class Changes:
+    """What goes with a feed that holds only the rows which differ from those that its table last took in."""
+
+    before: str
+    """Those earlier rows, where they have changed or gone. A table with the feed's columns."""
+    gone: str
+    """Those of them whose key has gone."""
+    gone_count: int
+    new_keys: int
+    """How many of the feed's rows have a key that the earlier rows lacked."""
+    had: int
+    """How many rows the source had then."""
 
 
 @dataclass(frozen=True)
 class Feed:
-    record: Contract
+    contract: Contract
     table: str
     values: dict[str, Value]
     count: int = 0
@@ -29,13 +46,21 @@ class Feed:
     """Hub keys are hashed once, for all the tables that need them."""
     unique: frozenset[str] = frozenset()
     """Fields that no two rows share and none has a NULL in; empty if none are known."""
-    deliveries: dict[str, str] = field(default_factory=dict)
-    """Where each file is a delivery: their names, in order, and digests."""
+    files: Mapping[str, int] = field(default_factory=dict)
+    """Where each file is a delivery: the name and number of those that the rows are from, in order."""
     latest: str = ""
     """Where only the latest file counts: its name."""
-    before: str = ""
-    """Where `table` holds only new and changed rows: those keys' rows as last seen."""
-    extracted: bool = False
+    changes: Changes | None = None
+    is_new: bool = False
+    """The table has taken in none of these rows, however much they may look like rows that it has."""
+    is_idle: bool = False
+    """It stands for no delivery, and so says nothing of what the source lacks."""
+    rejected: str = ""
+    """Rows that were set aside, but are in the source: a table with the feed's fields, and no hashes."""
+    deletes: str = ""
+    """In a feed of operations, the condition that a row deletes its key."""
+    unknown: frozenset[str] = frozenset()
+    """Fields that the delivery lacks. Their values here are NULL."""
 
     @property
     def relation(self) -> str:
@@ -47,26 +72,38 @@ class Feed:
         assert value is not None, name
         return value
 
-    def new_files(self, taken: Mapping[str, str]) -> list[str]:
-        """The deliveries that are not among `taken` with the same digest."""
-        return [name for name, digest in self.deliveries.items() if taken.get(name) != digest]
+    def where(self, condition: str) -> "Feed":
+        """With only some of its rows. `count` is then at most right."""
+        return replace(self, table=f"(SELECT * FROM {self.relation} WHERE {condition})")
 
-    def place_among(self, files: Iterable[str]) -> str:
-        """The place of a row's file among these, from 0; NULL for another file."""
-        places = " ".join(f"WHEN {literal(name)} THEN {i}" for i, name in enumerate(files))
-        return f"CASE {self.value(DELIVERY).sql} {places} END"
+    def over(self, table: str) -> "Feed":
+        """For other rows with the same fields, which have no hashes."""
+        return replace(self, table=table, hashes={})
+
+    def by_file(self, values: Iterable[str]) -> str:
+        """SQL that gives a row the value for its file."""
+        pairs = zip(self.files.values(), values, strict=True)
+        return f"CASE s.{PART} {' '.join(f'WHEN {number} THEN {value}' for number, value in pairs)} END"
+
+    @property
+    def place(self) -> str:
+        """The place of a row's file among the files, from 0."""
+        return self.by_file(map(str, range(len(self.files)))) if len(self.files) > 1 else "0"
+
+    @property
+    def in_last_file(self) -> str:
+        return f"s.{PART} = {list(self.files.values())[-1]}" if self.files else "TRUE"
 
     def part(self, name: str) -> Part:
-        value = self.value(name)
-        declared = self.record.hop_spelling(name)
-        spelled = declared.type in ("Number", "Date", "Boolean", "Integer", "BigNumber", "Timestamp")
-        return Part(value, declared.type if spelled else "", declared.length or 0)
+        spelling = self.contract.hop_spelling(name)
+        is_spelled = spelling.type in ("Number", "Date", "Boolean", "Integer", "BigNumber", "Timestamp")
+        return Part(self.value(name), spelling.type if is_spelled else "", spelling.length or 0)
 
     def padded(self) -> "Feed":
         """With PostgreSQL's char(n) values padded to their length, as Hop reads, hashes and stores them."""
         values = dict(self.values)
-        for name in self.record.layout.names:
-            if (value := values.get(name)) and (length := self.record.hop_spelling(name).padded_to):
+        for name in self.contract.layout.names:
+            if (value := values.get(name)) and (length := self.contract.hop_spelling(name).padded_to):
                 spaces = f"substr({literal(' ' * length)}, length({value.sql}) + 1)"
                 values[name] = value._replace(sql=f"({value.sql} || {spaces})")
         return replace(self, values=values)
@@ -85,7 +122,7 @@ class Feed:
     @cached_property
     def _compound_references(self) -> list[set[str]]:
         """The fields of each foreign key that has several, in lower case."""
-        references = (key.columns for key in self.record.layout.foreign_keys if len(key.columns) > 1)
+        references = (key.columns for key in self.contract.layout.foreign_keys if len(key.columns) > 1)
         return [{name.casefold() for name in columns} for columns in references]
 
     def stored_key(self, engine: Engine, recipe: Recipe, key: KeyFields) -> list[Value]:
@@ -96,7 +133,7 @@ class Feed:
             else Value(
                 keys.composed(engine, recipe, [self.part(name) for name in column]),
                 types.TEXT,
-                self.record.name,
+                self.contract.name,
             )
             for column in key
         ]
@@ -126,9 +163,8 @@ class Feed:
 
     @property
     def record_source(self) -> Value:
-        if self.record.indicator_field:
-            return self.value(self.record.indicator_field)
-        name = self.record.indicator or self.record.name
-        return Value(
-            literal(name), DataType("text", len(name)), f"The source indicator of {self.record.name}"
-        )
+        contract = self.contract
+        if contract.indicator_field:
+            return self.value(contract.indicator_field)
+        name = contract.indicator or contract.name
+        return Value(literal(name), DataType("text", len(name)), f"The source indicator of {contract.name}")

@@ -1,43 +1,44 @@
-"""Reads each source once for a wave: in place where the engine can see it, else through Arrow."""
+"""Gives each table its rows for a turn, from the copy of its source. Rows that tables share are staged
+once."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cache
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from functools import cache, cached_property
 from types import MappingProxyType
 
 from msgspec import structs
 
 from hopcat_core import sources
 from hopcat_core.base import types
-from hopcat_core.base.errors import BadValue, HopcatError, ProjectError
+from hopcat_core.base.errors import HopcatError, LoadError
 from hopcat_core.base.layout import Column, Layout
-from hopcat_core.base.sql import quote
-from hopcat_core.catalog import Contract, InIceberg
+from hopcat_core.base.sql import literal
+from hopcat_core.catalog import Contract
 from hopcat_core.models import ModelSet, Table
+from hopcat_core.models.kinds.hub import Hub
+from hopcat_core.models.kinds.link import Link
+from hopcat_core.models.kinds.status import Status
 from hopcat_core.models.layout import Layouts
 from hopcat_core.models.vault import VaultTable
-from hopcat_core.project.connections import parse_url
-from hopcat_core.sources import DELIVERY, Rows
-from hopcat_core.warehouse.deliveries.content import ContentGate
-from hopcat_core.warehouse.deliveries.feed import Feed, HubKey
-from hopcat_core.warehouse.deliveries.seen import Seen, Staged, identity_of
+from hopcat_core.warehouse.deliveries import following, operations, parts
+from hopcat_core.warehouse.deliveries.copies import CopyRows, there_at
+from hopcat_core.warehouse.deliveries.feed import FILE_NAME, Feed, HubKey
+from hopcat_core.warehouse.deliveries.inbox import Source, Staged
+from hopcat_core.warehouse.deliveries.mending import mended
+from hopcat_core.warehouse.deliveries.merging import is_unique
+from hopcat_core.warehouse.deliveries.reading import InPlace, as_staged
+from hopcat_core.warehouse.deliveries.request import columns_read, identity_of, names_for
+from hopcat_core.warehouse.deliveries.turns import Portion, Turn
 from hopcat_core.warehouse.engines import Engine
-from hopcat_core.warehouse.journal.state import Profile, States
-from hopcat_core.warehouse.options import UpdateOptions
-from hopcat_core.warehouse.sql.clauses import aliased, numbered
-from hopcat_core.warehouse.sql.values import Value, is_text
-
-
-@dataclass
-class _Wanted:
-    record: Contract
-    readers: dict[Table, set[str]] = field(default_factory=dict)
-    """Each with the fields that it reads."""
-    hashes: dict[Table, list[HubKey]] = field(default_factory=dict)
+from hopcat_core.warehouse.journal.state import State, States
+from hopcat_core.warehouse.sql.clauses import aliased
+from hopcat_core.warehouse.sql.values import Value
 
 
 class Stage:
-    """`live` has the sources' layouts as the gate saw them."""
+    """Of one warehouse, during one wave. `live` has the sources' layouts as the gate saw them."""
 
     def __init__(
         self,
@@ -48,212 +49,241 @@ class Stage:
         live: Mapping[str, Layout] = MappingProxyType({}),
     ) -> None:
         self.engine, self.models, self.session, self.states, self.live = engine, models, session, states, live
-        self.gate: ContentGate | None = None
         self.layouts = Layouts(models)
-        self._feeds: dict[tuple[str, str], Feed | HopcatError] = {}
-        self._seen: list[Seen] = []
+        self.loading: Collection[str] = ()
+        """The ids of the tables whose hash keys are worth working out."""
         self.outline = cache(self._outline)
+        self.surveyed = cache(engine.survey)
+        self._sources: dict[str, Source] = {}
+        self._feeds: dict[tuple[str, str], Feed | HopcatError] = {}
+
+    # Sources
+
+    @cached_property
+    def _readers(self) -> dict[str, list[Table]]:
+        """By contract key, the group's tables in this warehouse."""
+        found: dict[str, list[Table]] = {}
+        is_here = cache(
+            lambda name: self.models.project.connection(name).place == self.engine.connection.place
+        )
+        for table in (table for table in self.models.tables if table.managed):
+            with suppress(HopcatError):  # the model check speaks of that table
+                keys = dict.fromkeys(self.models.contracts[name].key for name in table.sources)
+                for key in keys if is_here(table.target.connection) else ():
+                    found.setdefault(key, []).append(table)
+        return found
+
+    def sources_of(self, table: Table, source_group: str = "") -> list[Source]:
+        contracts = (self.models.contracts[name] for name in self.models.read_by(table, source_group))
+        return list(dict.fromkeys(map(self.source, contracts)))
+
+    def source(self, contract: Contract) -> Source:
+        if contract.key not in self._sources:
+            # Hop keeps a variable in the source indicator until the load.
+            indicator = self.models.project.variables.shown(contract.indicator, contract.name)
+            self._sources[contract.key] = Source(
+                self.engine, self.states, self.models.name, structs.replace(contract, indicator=indicator),
+                self._readers[contract.key], self._exists,
+            )  # fmt: skip
+        return self._sources[contract.key]
+
+    def _exists(self, name: str) -> bool:
+        return self.engine.table("", name) in self.surveyed() or self.engine.stored("", name) is not None
 
     def columns_read(self, table: Table, source: str) -> list[Column]:
-        """SQL may read any field that is still there. Other tables read those that they name."""
-        layout = self.models.contracts[source].layout
-        if isinstance(table, VaultTable):
-            return list(filter(None, map(layout.column, self.layouts.source_fields(table).get(source, ()))))
-        columns = list(layout.columns)
-        if all(query.is_whole_contract for query in table.queries):
-            named = [layout.column(name) for name in table.query_fields]
-            columns = [column for column in columns if column in named] if named and all(named) else columns
-        there = self.live.get(self.models.contracts[source].key)
-        return [column for column in columns if not there or there.column(column.physical)]
+        return columns_read(self.layouts, table, source, self.live.get(self.models.contracts[source].key))
 
     def _outline(self, table: Table, source: str) -> Feed:
         """What a table will get of a source, without its rows."""
-        record, columns = self.models.contracts[source], self.columns_read(table, source)
-        if table.queries and (in_place := self._in_place(record, columns)):
-            return in_place
-        if record.files.mode == "each":
-            columns.append(Column(DELIVERY, types.TEXT))
-        _, values = _as_staged(self.engine, columns, record.name)
-        return Feed(record, "", dict(zip((column.name for column in columns), values, strict=True)))
+        contract, columns = self.models.contracts[source], self.columns_read(table, source)
+        values = (
+            InPlace(self.engine, self.models.project, contract).values(columns) if table.queries else None
+        )
+        if parts.by_file(contract):
+            columns.append(Column(FILE_NAME, types.TEXT))
+        values = values or as_staged(self.engine, columns, contract.name)[1]
+        return Feed(contract, "", dict(zip((column.name for column in columns), values, strict=True)))
 
-    def fill(
-        self, tables: Iterable[Table], options: UpdateOptions, definition: Callable[[Table], str]
+    # Rows
+
+    def hub_keys(self, source: Source) -> dict[HubKey, str]:
+        """Those that the loading tables need, each with the name of its staged column."""
+        vault = (t for t in source.readers if isinstance(t, VaultTable) and t.id in self.loading)
+        keys = dict.fromkeys(
+            (table.rules.recipe, key)
+            for table in vault
+            for name, key in table.hub_keys
+            if self.models.contracts[name].key == source.contract.key
+        )
+        return {key: f"h{place}" for place, key in enumerate(keys)}
+
+    def over(self, source: Source, copy: CopyRows, rows: str) -> Feed:
+        """Some of a copy's rows, with those fields of the contract that it holds in their kind."""
+        contract, values = source.contract, {}
+        for field in contract.layout.columns:
+            column = copy.column_for(field)
+            if column and copy.fields[column].asked.kind == field.type.kind:
+                values[field.name] = copy.value(column, f"{contract.name}.{field.name}")
+        return self.as_hop_reads(source, Feed(contract, rows, values))
+
+    def as_hop_reads(self, source: Source, feed: Feed) -> Feed:
+        is_hop = any(isinstance(t, VaultTable) and t.rules.recipe.style == "hop" for t in source.readers)
+        return feed.padded() if is_hop else feed
+
+    def hashed(self, source: Source, feed: Feed) -> Staged:
+        """Stage a feed's rows, with each hash key that it has the fields for."""
+        hashes = {}
+        for key, column in self.hub_keys(source).items():
+            fields = (source.contract.layout.column(name) for names in key[1] for name in names)
+            if all(field and field.name in feed.values for field in fields):
+                hashes[key] = column, feed.hash(self.engine, *key)
+        selected = ", ".join(filter(None, ("s.*", aliased(dict(hashes.values())))))
+        table, count = self.engine.stage(f"SELECT {selected}\nFROM {feed.relation}")
+        return Staged(table, count, {key: column for key, (column, _) in hashes.items()})
+
+    def staged(self, source: Source, feed: Feed, *what: object) -> Feed:
+        """The feed with its hashes. `what` says which rows it has, so that tables share them."""
+        if what not in source.staged:
+            source.staged[what] = self.hashed(source, feed)
+        staged = source.staged[what]
+        hashes = {key: f"s.{column}" for key, column in staged.hashes.items()}
+        return replace(feed, table=staged.table, count=staged.count, hashes=hashes)
+
+    def whole(self, portion: Portion) -> Feed:
+        """All the rows of a portion, as they are in the copy. They are not counted."""
+        source, delivery = portion.source, portion.delivery
+        copy, conditions = source.rows(delivery), [there_at(delivery.number)]
+        if portion.parts is not None:
+            conditions.append(parts.condition(source, copy, portion.parts))
+        feed = replace(
+            self.over(source, copy, copy.where(*conditions, copy.is_good)),
+            count=delivery.rows,
+            unique=frozenset(delivery.unique),
+            latest=delivery.latest_file,
+            is_idle=portion.parts is not None and not portion.parts,
+            rejected=copy.where(*conditions, f"NOT ({copy.is_good})") if delivery.has_rejects else "",
+        )
+        if not feed.unique <= feed.values.keys():
+            feed = replace(feed, unique=frozenset())
+        if (
+            portion.parts is None
+            or source.contract.deliveries.as_of_field
+            or not parts.by_file(source.contract)
+        ):
+            return feed
+        feed = replace(feed, files={name: part.number for name, part in portion.parts.items()})
+        names = feed.by_file(map(literal, feed.files)) if feed.files else "NULL"
+        name = Value(self.engine.cast(names, types.TEXT), types.TEXT, f"{source.contract.name}.{FILE_NAME}")
+        return replace(feed, values=feed.values | {FILE_NAME: name})
+
+    def serve(
+        self, turn: Turn, state: State, *, afresh: bool = False, confirmed: Collection[str] = ()
     ) -> None:
-        """Stage the sources of these tables. One that fails is an error only for those that read it."""
-        wanted: dict[str, _Wanted] = {}
-        for table in tables if options.load else ():
-            for name in self.models.read_by(table, options.source_group):
-                record = self.models.contracts[name]
-                source = wanted.setdefault(record.key, _Wanted(record))
-                source.readers.setdefault(table, set()).update(c.name for c in self.columns_read(table, name))
-                if isinstance(table, VaultTable):
-                    keys = (key for contract, key in table.hub_keys if contract == name)
-                    source.hashes.setdefault(table, []).extend((table.rules.recipe, key) for key in keys)
-        with self.engine.transaction(snapshot=True):
-            for source in wanted.values():
-                self._attempt(source, definition)
+        """Make the table's feeds ready. An error is raised when the feed is asked for."""
+        table = turn.table
+        for name in table.sources:
+            self._feeds.pop((table.id, self.models.contracts[name].key), None)
+        for key, portion in turn.portions.items():
+            try:
+                feed = self._feed(table, portion, state, afresh, key in confirmed)
+                self._feeds[table.id, key] = self._with_operations(table, feed)
+            except HopcatError as error:
+                self._feeds[table.id, key] = error
 
-    def _attempt(self, wanted: _Wanted, definition: Callable[[Table], str]) -> None:
-        """A bad value fails the tables that read its field. The source is then read again for the others."""
-        try:
-            self._stage(wanted, definition)
-        except ProjectError:
-            raise
-        except HopcatError as error:
-            bad, readers = error.field if isinstance(error, BadValue) else None, wanted.readers
-            failed = [table for table, fields in readers.items() if bad in fields] or list(readers)
-            self._feeds |= {(table.id, wanted.record.key): error for table in failed}
-            if rest := {table: fields for table, fields in readers.items() if table not in failed}:
-                self._attempt(replace(wanted, readers=rest), definition)
+    def serve_as_it_is(self, table: Table) -> None:
+        """Give the table all that its sources have now, whatever it has taken in."""
+        portions = {}
+        for source in self.sources_of(table):
+            if (latest := source.inbox.latest) and not source.error:
+                portion = Portion.whole(source, table, latest)
+                if (
+                    portion.parts
+                    and source.contract.is_snapshot
+                    and parts.is_dated(source.contract)
+                    and table.layer == "dv"
+                ):
+                    portion = replace(portion, parts=dict(list(portion.parts.items())[-1:]))
+                portions[source.contract.key] = portion
+        self.serve(Turn(table, datetime.min, portions), State(), afresh=True)
+        self._feeds |= {(table.id, s.contract.key): s.error for s in self.sources_of(table) if s.error}
+
+    def offer(self, table: Table, feed: Feed) -> None:
+        """Let the table read this feed, which is from no delivery."""
+        self._feeds[table.id, feed.contract.key] = feed
 
     def feed(self, table: Table, source: str) -> Feed | None:
-        """None for a source that this wave leaves out."""
+        """None for a source that the table's turn leaves out."""
         found = self._feeds.get((table.id, self.models.contracts[source].key))
         if isinstance(found, HopcatError):
             raise found
         return found
 
-    def versions(self, table: Table) -> dict[str, str]:
-        """The seen rows that the table will have taken in once it has loaded."""
-        return {each.name: each.version for each in self._seen if table in each.followers}
+    def fields_read(self, table: Table, contract: Contract) -> list[Column]:
+        names = names_for(self.models, table, contract)
+        return list({c.name: c for name in names for c in self.columns_read(table, name)}.values())
 
-    def profiles(self, table: Table) -> dict[str, Profile]:
-        """What the content gate is to compare the table's next deliveries with."""
-        return self.gate.profiles.get(table.id, {}) if self.gate else {}
-
-    def finish(self) -> None:
-        for copy in self._seen:
-            if not (self.gate and copy.feed.record.key in self.gate.doubts):
-                copy.advance()
-
-    def _stage(self, wanted: _Wanted, definition: Callable[[Table], str]) -> None:
-        engine, record = self.engine, self._with_indicator(wanted.record)
-        layout, readers = record.layout, list(wanted.readers)
-        fields = {name for names in wanted.readers.values() for name in names}
-        identity = identity_of(readers, layout, fields)
-        columns = [column for column in layout.columns if column.name in fields]
-        raw = self._in_place(record, columns) or self._extracted(record, columns)
-        if any(isinstance(each, VaultTable) and each.rules.recipe.style == "hop" for each in readers):
-            raw = raw.padded()
-        keyed = bool(raw.unique) and raw.unique <= identity  # the other fields of `identity` may be NULL
-        if identity and not keyed and not raw.deliveries and self._is_unique(raw, identity):
-            raw = replace(raw, unique=identity)
-        keys = dict.fromkeys(key for table in readers for key in wanted.hashes.get(table, ()))
-        names = Staged(numbered("c", raw.values), {f"h{i}": key for i, key in enumerate(keys)})
-        selected = {alias: raw.values[name].sql for alias, name in names.fields.items()}
-        selected |= {alias: raw.hash(engine, *key) for alias, key in names.keys.items()}
-        select = f"SELECT {aliased(selected)}\nFROM {raw.relation}"
-        staged = replace(
-            raw,
-            values={name: raw.values[name]._replace(sql=f"s.{a}") for a, name in names.fields.items()},
-            hashes={key: f"s.{alias}" for alias, key in names.keys.items()},
-        )
-        copy, waiting = Seen(engine, self.states, self.models.name, staged, names, readers), readers
-        if in_step := copy.verify(definition):
-            name, count = copy.changes = engine.stage(f"{select}\n{copy.without_seen(raw)}")
-            feed = replace(staged, table=name, count=count, before=copy.before())
-            self._feeds |= {(table.id, record.key): feed for table in copy.followers}
-            waiting = [table for table in waiting if table not in copy.followers]
-        if waiting:
-            name, count = whole = engine.stage(select)
-            feed = replace(staged, table=name, count=count)
-            self._feeds |= {(table.id, record.key): feed for table in waiting}
-            copy.changes = copy.changes if in_step else whole
-        if self.gate:
-            self.gate.inspect(raw, {table: self._feed_of(table, record) for table in readers})
-        if raw.extracted:
-            engine.release(raw.table)
-        if copy.worthwhile:
-            self._seen.append(copy)
-
-    def _feed_of(self, table: Table, record: Contract) -> Feed:
-        feed = self._feeds[table.id, record.key]
-        assert isinstance(feed, Feed)
-        return feed
-
-    def _with_indicator(self, record: Contract) -> Contract:
-        """Hop keeps a variable in the source indicator until the load."""
-        indicator = self.models.project.variables.shown(record.indicator, record.name)
-        if indicator == record.indicator:
-            return record
-        return structs.replace(record, indicator=indicator)
-
-    def _is_unique(self, feed: Feed, fields: frozenset[str]) -> bool:
-        values = [feed.value(name).sql for name in sorted(fields)]
-        nulls = " OR ".join(f"{value} IS NULL" for value in values)
-        return not self.engine.first(
-            f"SELECT 1 FROM {feed.relation} GROUP BY {', '.join(values)} HAVING count(*) > 1 OR {nulls}"
+    def _feed(self, table: Table, portion: Portion, state: State, afresh: bool, confirmed: bool) -> Feed:
+        source = portion.source
+        feed = replace(self.whole(portion), is_new=following.are_new_parts(table, portion, state))
+        fields = self.fields_read(table, source.contract)
+        if any(field.name not in feed.values for field in fields):
+            feed = mended(self, table, portion, feed, fields)
+            return self.staged(source, feed, "mended", table.id, *portion.identity)
+        if not (afresh or source.is_doubted) and (
+            changes := following.changes(self, table, portion, state, feed)
+        ):
+            return changes
+        if news := following.new_rows(self, table, portion, state, feed, confirmed=confirmed):
+            return news
+        if isinstance(table, VaultTable) and table.hub_keys:
+            what = (portion.delivery.number, *([] if portion.parts is None else [tuple(portion.parts)]))
+            feed = self.staged(source, feed, "whole", *what)
+        else:
+            feed = replace(feed, count=self.engine.count(feed.relation))
+        if portion.parts is None and not feed.rejected and feed.count != portion.delivery.rows:
+            raise LoadError(f"Something else has written to the delivery, in {portion.delivery.copy}.")
+        return (
+            self._proven_unique(source, feed)
+            if len(portion.parts or ()) == 1 and table.layer == "dv"
+            else feed
         )
 
-    def _visible(self, record: Contract) -> tuple[str, Layout] | None:
-        project, table, lake = self.models.project, record.table, record.location
+    def _proven_unique(self, source: Source, feed: Feed) -> Feed:
+        """One part may have each key once, although the source has it in every part."""
+        identity = identity_of(source.readers, source.contract.layout, feed.values)
+        if not identity or (feed.unique and feed.unique <= identity):
+            return feed
+        if feed.table not in source.unique_in:
+            columns = [feed.value(name).sql for name in sorted(identity)]
+            source.unique_in[feed.table] = is_unique(self.engine, feed.table, columns)
+        return replace(feed, unique=identity) if source.unique_in[feed.table] else feed
 
-        def expanded(*texts: str | None) -> list[str]:
-            return [project.variables.expand(each or "").strip() for each in texts]
-
-        if table.connection:
-            connection = project.connection(table.connection)
-            return self.engine.source_table(connection, *expanded(table.schema, table.table))
-        if isinstance(lake, InIceberg) and lake.catalog_uri:
-            catalog = parse_url("Iceberg catalog", lake.catalog_uri, project.variables, project.home)
-            place = expanded(lake.namespace, lake.table, lake.snapshot_id, lake.branch)
-            return self.engine.iceberg_table(catalog, *place)
-        return None
-
-    def _in_place(self, record: Contract, columns: Sequence[Column]) -> Feed | None:
-        """None unless the engine sees the table, with each column of its contract's kind."""
-        engine = self.engine
-        if (found := self._visible(record)) is None:
-            return None
-        relation, layout = found
-        values, names = {}, {}
-        for column in columns:
-            live = layout.column(column.physical)
-            if live is None:
-                return None
-            has, promised = engine.storable(live.type), engine.storable(column.type)
-            if types.direction(has, promised) == "changes kind":
-                return None
-            sql = quote("s", live.name)
-            sql = sql if has == live.type else engine.cast(sql, has)
-            values[column.name] = Value(
-                engine.bytewise(sql) if has.kind == "text" else sql, has, _label(record, column)
+    def _with_operations(self, table: Table, feed: Feed) -> Feed:
+        """A row that deletes has a key, but no values. It is for a hub, a status table and SQL."""
+        if not feed.contract.deliveries.operation:
+            return feed
+        operations.refuse_unknown(self.engine, feed)
+        deletes = operations.deletes(self.engine, feed)
+        if isinstance(table, Hub | Status) or not all(query.is_whole_contract for query in table.queries):
+            return replace(feed, deletes=deletes)
+        if isinstance(table, Link):  # it may have the key of only one end
+            ends = (
+                feed.hashes[table.rules.recipe, key]
+                for n, key in table.hub_keys
+                if self.models.contracts[n].key == feed.contract.key
             )
-            names[live.name] = column.name
-        unique = frozenset(names.get(name, "") for name in layout.primary_key)
-        return Feed(record, relation, values, unique=frozenset() if "" in unique else unique)
+            deletes += f" AND ({' OR '.join(f'{end} IS NULL' for end in ends)})"
+        return feed.where(f"NOT ({deletes})")
 
-    def _read(self, record: Contract, columns: Sequence[Column]) -> Rows:
-        return sources.read(self.session, record, [column.name for column in columns])
+    def without_deletions(self, feed: Feed) -> Feed:
+        deletes = operations.deletes(self.engine, feed)
+        return feed.where(f"NOT ({deletes})") if deletes else feed
 
-    def _extracted(self, record: Contract, columns: Sequence[Column]) -> Feed:
-        rows = self._read(record, columns)
-        if rows.deliveries and rows.columns[-1].name != DELIVERY:
-            rows = replace(rows, columns=(*rows.columns, Column(DELIVERY, types.TEXT)))
-        table, values = ingest(self.engine, rows, record.name)
-        named = dict(zip((column.name for column in rows.columns), values, strict=True))
-        return Feed(record, table, named, deliveries=rows.deliveries, latest=rows.latest, extracted=True)
-
-
-def ingest(engine: Engine, rows: Rows, origin: str) -> tuple[str, list[Value]]:
-    """Stage rows. Returns their table, and a value for each column under the alias `s`."""
-    columns, values = _as_staged(engine, rows.columns, origin)
-    return engine.ingest(rows, columns, origin)[0], values
-
-
-def _as_staged(
-    engine: Engine, columns: Sequence[Column], origin: str
-) -> tuple[list[tuple[str, types.DataType]], list[Value]]:
-    """The name and type that each column is staged under, and its value."""
-    staged, values = [], []
-    for i, column in enumerate(columns):
-        as_digits = column.type.kind == "decimal" and is_text(engine, column.type)
-        staged.append((f"c{i}", types.TEXT if as_digits else engine.storable(column.type)))
-        values.append(
-            Value(f"s.c{i}", column.type if as_digits else staged[-1][1], f"{origin}.{column.name}")
-        )
-    return staged, values
-
-
-def _label(record: Contract, column: Column) -> str:
-    return f"{record.name}.{column.name}"
+    def release(self, wanted: Iterable[Source]) -> None:
+        """After a round that is not the last."""
+        for source in wanted:
+            for what, staged in list(source.staged.items()):
+                latest = source.inbox.latest
+                if staged.is_spare and what != ("whole", latest and latest.number):
+                    self.engine.release(staged.table)
+                    del source.staged[what]

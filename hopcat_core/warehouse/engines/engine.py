@@ -5,7 +5,7 @@ Loads are written once, in the SQL that all engines share.
 
 import itertools
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -24,6 +24,9 @@ from hopcat_core.warehouse.engines.dialect import Dialect
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+if TYPE_CHECKING:
+    from hopcat_core.sources.database.pg_versions import Changes
 
 _serial = itertools.count()
 
@@ -186,7 +189,7 @@ class Engine(Dialect):
     def count(self, relation: str) -> int:
         return int((self.first(f"SELECT count(*) FROM {relation}") or [0])[0])
 
-    def batches(self, query: str) -> "Iterator[pa.RecordBatch]":
+    def batches(self, query: str) -> "Generator[pa.RecordBatch, None, None]":
         """A query's rows in bounded memory, under the names and types that `describe` gives its columns.
 
         This session can run no other statement until the batches are read or closed.
@@ -285,6 +288,11 @@ class Engine(Dialect):
         keyed = {column.name for column in exact}.issuperset(found.layout.primary_key)
         columns = exact if keyed else (structs.replace(column, key_position=0) for column in exact)
         return self.table(schema, name), Layout(tuple(columns))
+
+    def changes(self, relation: str, position: str | None) -> "Changes | None":
+        """The rows of a source table, read in place, that were written since a position. None if it cannot
+        tell."""
+        return None
 
     def iceberg_table(
         self, catalog: Connection, namespace: str, name: str, snapshot: str, branch: str

@@ -16,7 +16,7 @@ from hopcat_core.project import Connection
 from hopcat_core.project.sessions import Result
 from hopcat_core.project.sessions.postgresql import Session
 from hopcat_core.sources import Rows
-from hopcat_core.sources.database import pg_reads
+from hopcat_core.sources.database import pg_reads, pg_versions
 from hopcat_core.sources.database.session import Batches
 from hopcat_core.warehouse.engines import pg_catalog, pg_copy, pg_views
 from hopcat_core.warehouse.engines.dialect import Abilities
@@ -246,6 +246,9 @@ class PostgreSQL(Engine):
     def source_table(self, connection: Connection, schema: str, name: str) -> tuple[str, Layout] | None:
         found = super().source_table(connection, schema, name)
         return None if found is None or pg_reads.needs_own_session(self._ask, found[0]) else found
+
+    def changes(self, relation: str, position: str | None) -> pg_versions.Changes:
+        return pg_versions.changes(self._ask, relation, position)
 
     def analyze(self, table: str) -> None:
         self._run(f"ANALYZE {table}")

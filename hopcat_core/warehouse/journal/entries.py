@@ -59,6 +59,14 @@ class Copied(Write):
     """The table is a backup that the load made."""
 
 
+class Received(Write):
+    """The table is a source's copy, which got the delivery of this number."""
+
+    number: int
+    is_first: bool = False
+    """The copy was made for it."""
+
+
 class Reference(msgspec.Struct, array_like=True):
     """A column of hash keys that point at a hub or link."""
 
@@ -68,16 +76,16 @@ class Reference(msgspec.Struct, array_like=True):
 
 
 class Entry(msgspec.Struct, omit_defaults=True):
-    """One table's part in one load."""
+    """One turn of one table in a load, or one delivery."""
 
     table: str
     """Its name in its model."""
     place: Place
-    writes: list[Filled | Appended | Changed | Viewed | Copied] = []
+    writes: list[Filled | Appended | Changed | Viewed | Copied | Received] = []
     state: str | None = None
     """Its state before, if the load changed that."""
     sources: list[str] = []
-    """The contracts whose deliveries it took in."""
+    """In the entry of a delivery: its contract."""
     files: dict[str, str] = {}
     """Name and digest of each file that was a delivery of its own."""
     reads: list[Place] = []

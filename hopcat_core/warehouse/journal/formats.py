@@ -1,5 +1,6 @@
 """The numbered migrations of hopcat's own tables in a warehouse. Format n is the result of the first n."""
 
+import re
 from collections.abc import Callable
 
 from hopcat_core.base.errors import HopcatError
@@ -8,13 +9,13 @@ from hopcat_core.warehouse.journal.entries import has_journal, journal_tables
 from hopcat_core.warehouse.journal.state import STATE_TABLE, States
 
 
-def _state(engine: Engine) -> None:
+def _state(engine: Engine, _: States) -> None:
     ledger = engine.ledger
     name = ledger.table("", STATE_TABLE)
     ledger.quietly(f"CREATE TABLE {name} (table_name VARCHAR, state VARCHAR, token VARCHAR)")
 
 
-def _journal(engine: Engine) -> None:
+def _journal(engine: Engine, _: States) -> None:
     """A journal whose state was dropped describes tables that may be gone too, so it starts anew."""
     ledger = engine.ledger
     for table, column in zip(journal_tables(engine), ("load", "entry"), strict=True):
@@ -23,7 +24,15 @@ def _journal(engine: Engine) -> None:
         ledger.quietly(f"CREATE TABLE {name} (load_id VARCHAR, position BIGINT, {column} VARCHAR)")
 
 
-MIGRATIONS: tuple[Callable[[Engine], None], ...] = (_state, _journal)
+def _deliveries(engine: Engine, states: States) -> None:
+    """Each source's copy takes the place of its `hopcat_seen_…` table, which held nothing of its own."""
+    for name in states.names():
+        if re.search(r'"hopcat_seen_[0-9a-f]{16}"$', name):
+            engine.drop(name)
+            states.forget(engine, name)
+
+
+MIGRATIONS: tuple[Callable[[Engine, States], None], ...] = (_state, _journal, _deliveries)
 JOURNAL_FORMAT = MIGRATIONS.index(_journal) + 1
 
 
@@ -40,7 +49,7 @@ def migrate(engine: Engine, states: States) -> None:
     if missing := MIGRATIONS[states.format :]:
         with engine.ledger.transaction():
             for migration in missing:
-                migration(engine)
+                migration(engine, states)
             states.set_format(engine, len(MIGRATIONS))
     elif not has_journal(engine):  # it was dropped by hand, or another warehouse made the ledger
-        _journal(engine)
+        _journal(engine, states)

@@ -1,7 +1,7 @@
 """The writer of a real load. Beside each write, it notes what would reverse it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 
 from hopcat_core.base.layout import Column
@@ -84,6 +84,18 @@ class Recording(Keeping):
         if added or removed:
             self._keep(site, columns, changes, added, removed)
             super().replace(site, columns, rows, where)
+
+    def update(self, site: Site, values: Mapping[str, str], keys: str, column: str) -> None:
+        engine, names = self.engine, site.layout.names
+        old = f"{self.name(site.table)} AS t WHERE t.{quote(column)} IN (SELECT hk FROM {keys})"
+        row = {
+            quote(c.name): engine.cast(values.get(c.name, quote(c.name)), c.type) for c in site.layout.columns
+        }
+        changes, _ = engine.scratch(
+            signed_differences(names, old, f"(SELECT {aliased(row)} FROM {old}) AS n")
+        )
+        self._keep(site, names, changes, *totals(engine, changes))
+        super().update(site, values, keys, column)
 
     def _in_all_columns(self, site: Site, given: Sequence[str]) -> str:
         """A select list in the table's types, with NULL for the columns that are not given."""

@@ -7,7 +7,8 @@ from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.sql import literal, quote, quote_all
 from hopcat_core.base.text import counted
 from hopcat_core.warehouse.engines import Engine
-from hopcat_core.warehouse.journal.entries import Appended, Changed, Copied, Filled, Viewed, Write
+from hopcat_core.warehouse.journal.entries import Appended, Changed, Copied, Filled, Received, Viewed, Write
+from hopcat_core.warehouse.journal.inbox import CAME, WENT
 from hopcat_core.warehouse.sql.changes import COUNT
 from hopcat_core.warehouse.sql.clauses import aliased, layered, over
 from hopcat_core.warehouse.sql.values import Value, convert
@@ -33,7 +34,10 @@ def reverse(engine: Engine, write: Write) -> None:
             engine.execute(f"DROP VIEW {name}")
         case Viewed(query=str(query)):
             engine.define_view(name, query)
-        case Copied():
+        case Received(is_first=False):
+            engine.execute(f"DELETE FROM {name} WHERE {CAME} >= {write.number}")
+            engine.execute(f"UPDATE {name} SET {WENT} = NULL WHERE {WENT} >= {write.number}")
+        case Copied() | Received():
             engine.drop(name)
 
 

@@ -8,6 +8,7 @@ import msgspec
 
 from hopcat_core.base.sql import literal
 from hopcat_core.warehouse.engines import Engine
+from hopcat_core.warehouse.journal.inbox import Inbox
 
 STATE_TABLE = "hopcat_state"
 _FORMAT = "format"
@@ -20,10 +21,17 @@ class Facts(msgspec.Struct, omit_defaults=True):
     definition: str = ""
     rows: int = 0
     latest: datetime | None = None
-    seen: dict[str, str] = {}
-    """For each table of seen source rows, the version whose every row this table has taken in."""
+    """The load date of its latest change."""
+    inputs: dict[str, str] = {}
+    """The delivery of each source, and the version of each table, that it last took in."""
+    version: str = ""
+    """Changes with its rows."""
+    epoch: str = ""
+    """Stays while it only gets rows with later load dates."""
+    epochs: dict[str, str] = {}
+    """Those of the tables that it was last built from; see `kinds/growth.py`."""
     complete: bool = False
-    """Those seen rows cover every key of this table."""
+    """A satellite whose source still has all its keys."""
 
 
 class Profile(msgspec.Struct, omit_defaults=True):
@@ -52,8 +60,18 @@ class State(msgspec.Struct, omit_defaults=True):
     """For each column that an SCD2 table has had: the satellite, and its column there."""
     build: str = ""
     """Changes when a dimension is loaded from scratch, and so counts its keys anew."""
+    taken: dict[str, int] = {}
+    """For each inbox, the number of the last delivery that it took in."""
     deliveries: dict[str, str] = {}
-    """Name and digest of the files that it has taken in one by one."""
+    """Name and digest of the parts that it has taken in; see `deliveries/parts.py`."""
+    moments: dict[str, datetime] = {}
+    """The moment of each of those parts."""
+    asked: str = ""
+    """A signature of the query and columns of a table that asks for only new rows."""
+    takes_new: bool = False
+    """From such a table's plan to its load: whether it has all that the older rows would give it."""
+    inbox: Inbox | None = None
+    """Only in the row that stands for a source."""
     had_source_key: bool = False
     """A satellite whose grain was its source's primary key."""
     replaced: bool = False
@@ -62,10 +80,6 @@ class State(msgspec.Struct, omit_defaults=True):
     """The load date of a fact's latest change."""
     marks: dict[str, tuple[datetime | None, int]] = {}
     """Latest load date and row count of each table that it was last built from."""
-    built: str = ""
-    """The definition and row count that `marks` belong to."""
-    sums: dict[str, str] = {}
-    """A checksum of the rows that `marks` count."""
     memory: str = ""
     """The SQL name of its side table; see `kinds/memory.py`."""
     since: dict[str, datetime] = {}
@@ -97,7 +111,9 @@ class States:
         self._table = ledger.table("", STATE_TABLE)
         self._exists = ledger.stored("", STATE_TABLE) is not None
         rows = ledger.rows(f"SELECT table_name, state, token FROM {self._table}") if self._exists else []
-        self._rows = {name: (state, token) for name, state, token in rows}
+        self._found = {name: (state, token) for name, state, token in rows}
+        self._rows = dict(self._found)
+        """As this wave has written them."""
 
     @property
     def format(self) -> int:
@@ -111,11 +127,27 @@ class States:
 
     def lasting(self, table: str) -> str:
         """A table's state as this wave found it, less what can be worked out again."""
-        return lasting(_decoded(self._rows.get(table, ("{}", None))[0]))
+        return lasting(_decoded(self._found.get(table, ("{}", None))[0]))
 
     def memories(self) -> set[str]:
-        """The side tables that were in use when this wave began."""
-        return {_decoded(text).memory for text, _ in self._rows.values()}
+        """The side tables that are in use, or were when this wave began."""
+        return {_decoded(text).memory for text, _ in (*self._found.values(), *self._rows.values())}
+
+    def names(self) -> list[str]:
+        """The SQL names of all tables that have a state."""
+        return [name for name in self._rows if name != _FORMAT]
+
+    def forget(self, engine: Engine, table: str) -> None:
+        engine.ledger.quietly(f"DELETE FROM {self._table} WHERE {_row_of(table)}")
+        self._rows.pop(table, None)
+
+    def vouch(self, engine: Engine, table: str) -> None:
+        """For a source's copy: its `facts` hold from now on, until something else writes it."""
+        self.put(engine, table, State(facts=Facts()))
+
+    def peek(self, table: str) -> State:
+        """Its `facts` may no longer hold."""
+        return _decoded(self._rows.get(table, ("{}", None))[0])
 
     def restore(self, engine: Engine, table: str, text: str) -> None:
         """Give a table a state that `lasting` gave."""
@@ -149,6 +181,7 @@ class States:
         if row == self._rows.get(table, ("{}", None)) and not state.facts:
             return
         self._write(engine, table, text, token)
+        self._rows[table] = row
 
     def _write(self, engine: Engine, table: str, text: str, token: str | None) -> None:
         changes = f"state = {literal(text)}, token = {literal(token)}"
@@ -158,7 +191,7 @@ class States:
             )
 
     def grow(self, engine: Engine, hub: str, insert: Callable[[], int], load_date: datetime) -> None:
-        """Add rows to a hub from another table's load. Its `facts` go on holding."""
+        """Add rows to a hub or calendar from another table's load. Its `facts` go on holding."""
         found = engine.ledger.first(
             f"SELECT state FROM {self._table} WHERE {_row_of(hub)} AND token = {literal(engine.token(hub))}"
         )
@@ -166,8 +199,15 @@ class States:
         added = insert()
         if state.facts:
             state.facts.rows += added
+            state.facts.version = os.urandom(8).hex()
+            if state.facts.latest and state.facts.latest >= load_date:
+                state.facts.epoch = state.facts.version
             state.facts.latest = max(load_date, state.facts.latest or load_date)
             self.put(engine, hub, state)
+
+
+def copied(state: State) -> State:
+    return msgspec.json.decode(msgspec.json.encode(state), type=State)
 
 
 def lasting(state: State) -> str:

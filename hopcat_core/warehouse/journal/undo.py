@@ -17,6 +17,7 @@ from hopcat_core.warehouse.journal.entries import (
     Journal,
     JournalLoad,
     Place,
+    Received,
     Write,
     has_journal,
 )
@@ -88,11 +89,22 @@ class Undoer:
             for load in loads:
                 for entry in reversed(self.entries(load.load_id)):
                     for write in reversed(entry.writes):
-                        reverse(engine, write)
-                        self.states.distrust(engine, engine.table(*write.place))
+                        self._reverse(write)
                     if entry.state is not None:
                         self.states.restore(engine, engine.table(*entry.place), entry.state)
                 self.journal.mark_undone(load)
+
+    def _reverse(self, write: Write) -> None:
+        """A source's copy stays trusted, so that the next load reads only what the undone ones did."""
+        engine, name = self.engine, self.engine.table(*write.place)
+        is_trusted = (
+            isinstance(write, Received) and not write.is_first and self.states.get(engine, name).facts
+        )
+        reverse(engine, write)
+        if is_trusted:
+            self.states.vouch(engine, name)
+        else:
+            self.states.distrust(engine, name)
 
     def forget(self, load: JournalLoad) -> None:
         self.journal.forget(load, self.entries(load.load_id))

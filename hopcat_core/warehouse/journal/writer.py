@@ -1,6 +1,6 @@
 """Every row that a load writes goes through a `Writer`. `recording.py` has the one that keeps the journal."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -71,6 +71,12 @@ class Writer:
         """Swap the rows (as `t`) that meet `where`, by default all, for those of the scratch table `rows`.
         `changes` are their signed differences in all columns, if the caller has them."""
         self.engine.replace(self.name(site.table), columns, f"SELECT {quote_all(columns)} FROM {rows}", where)
+
+    def update(self, site: Site, values: Mapping[str, str], keys: str, column: str) -> None:
+        """Give these columns constant values, in the rows whose `column` is an `hk` of the scratch table
+        `keys`."""
+        quoted = {self.engine.quote(name): sql for name, sql in values.items()}
+        self.engine.update_where(self.name(site.table), quoted, keys, {self.engine.quote(column): "hk"})
 
     def define_view(self, view: Table, query: str) -> None:
         self.engine.define_view(self.name(view), query)

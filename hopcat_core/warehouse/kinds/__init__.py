@@ -4,6 +4,7 @@
 """
 
 import importlib
+from datetime import datetime
 from typing import Any
 
 from hopcat_core.models import Table
@@ -19,6 +20,13 @@ def check(review: Review[Table]) -> None:
 def load(load: Load[Table]) -> None:
     _module(load.table).load(load)
     load.state.became_text = {}
+
+
+def go_back(load: Load[Table], first: datetime | None) -> None:
+    """To the load date, for a delivery that has come late."""
+    from hopcat_core.warehouse.kinds import going_back
+
+    going_back.go_back(load, first)
 
 
 def _module(table: Table) -> Any:

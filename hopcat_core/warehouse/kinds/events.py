@@ -36,11 +36,11 @@ class _Events:
     def __init__(self, payload: Payload, batch: str) -> None:
         self.payload, self.load, self.engine = payload, payload.load, payload.engine
         self.grain, self.key = payload.grain, payload.grain.grouping()
-        self.batch = batch if payload.feed.deliveries else f"(SELECT *, 0 AS place FROM {batch} AS b)"
+        self.batch = batch if payload.feed.files else f"(SELECT *, 0 AS place FROM {batch} AS b)"
         self.order = {alias: Value(alias, value.type) for alias, value in self._order_fields()}
         self.in_order = [self.engine.sortable(value.sql, value.type) for value in self.order.values()]
         self.values = ", ".join((*self.grain, *payload.attributes, *payload.source))
-        self._is_whole = payload.feed.record.is_snapshot and not payload.feed.deliveries
+        self._is_whole = payload.feed.contract.is_snapshot and not payload.feed.files
         """Whether the delivery states all that holds now."""
         self.order_attributes = self._order_attributes()
         self.memory = None if self.order_attributes else self._memory()
@@ -127,7 +127,7 @@ class _Events:
         if not count:
             return
         events, _ = self.engine.scratch(f"SELECT * FROM {self._runs(unknown)} AS b")
-        lengths = "TRUE" if payload.feed.record.is_snapshot else sequences.WHOLE_OR_FIRST
+        lengths = "TRUE" if payload.feed.contract.is_snapshot else sequences.WHOLE_OR_FIRST
         overlaps = sequences.overlaps(payload, f"(SELECT * FROM {events} WHERE starts = 1)", stored, lengths)
         memory.add(
             f"""(SELECT e.*, s.dated FROM {events} AS e JOIN {overlaps} AS o ON {grain.join("e", "o")}
@@ -171,16 +171,16 @@ class _Events:
 
     def _refuse_restart(self, timeline: str) -> None:
         """A number that comes again with other values may be a line number."""
-        table, record = self.payload.table, self.payload.feed.record
-        if order_is_dated(table, record) or self._is_whole or self.load.is_confirmed(record):
+        table, contract = self.payload.table, self.payload.feed.contract
+        if order_is_dated(table, contract) or self._is_whole or self.load.is_confirmed(contract):
             return
         shown = ", ".join(as_text(self.engine, value) for value in self.order.values())
         if found := self.engine.first(f"SELECT {shown} FROM {timeline} WHERE corrects_past"):
             where = ", ".join(f"{n} = {literal(v)}" for n, v in zip(table.order_by, found, strict=True))
-            confirm = update_command(self.load.models, "--confirm", record.name, given=self.load.options)
+            confirm = update_command(self.load.models, "--confirm", contract.name, given=self.load.options)
             raise LoadError(
-                f"{record.name} gives a key other values at {where} than it did before. If that order starts "
-                f"anew in each delivery, add `tables: {{{table.name}: {{order_restarts: true}}}}` to "
+                f"{contract.name} gives a key other values at {where} than it did before. If that order "
+                f"starts anew in each delivery, add `tables: {{{table.name}: {{order_restarts: true}}}}` to "
                 f"hopcat.yaml. If it corrects the past, {confirm} takes it in."
             )
 

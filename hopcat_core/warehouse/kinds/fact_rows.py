@@ -5,22 +5,16 @@ from collections.abc import Mapping
 from hopcat_core.base.errors import LoadError
 from hopcat_core.models.kinds.fact import Fact, Role
 from hopcat_core.warehouse.apply.load import Load
-from hopcat_core.warehouse.deliveries.feed import Feed
 from hopcat_core.warehouse.kinds.roles import RoleKey, add_unknown_day, is_versioned, role_key
 from hopcat_core.warehouse.sql.clauses import numbered
-from hopcat_core.warehouse.sql.values import Value, for_sql
+from hopcat_core.warehouse.sql.values import Value
 
 
 class FactRows:
-    def __init__(self, load: Load[Fact], only: Feed | None = None) -> None:
-        """`only` stands in for the contract whose rows the query takes."""
+    def __init__(self, load: Load[Fact]) -> None:
         self.load, self.table, self.engine = load, load.table, load.engine
         table = load.table
-        if only:
-            values = for_sql(load.engine, only.relation, map(only.value, table.query_fields))
-            self._relation, self._source = only.relation, dict(zip(table.query_fields, values, strict=True))
-        else:
-            self._relation, self._source = load.query(table.query, table.query_fields)
+        self._relation, self._source = load.query(table.query, table.query_fields)
         fields = [name for role in table.roles if role.how != "copy" for name in role.fields]
         if any(map(is_versioned, table.roles)):
             fields.append(table.as_of)

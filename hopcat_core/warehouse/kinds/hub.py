@@ -13,6 +13,8 @@ def load(load: Load[Hub]) -> None:
     hub, recipe = load.table, load.table.rules.recipe
     key = Working(load, "k", (column.name for column in hub.key))
     feeds = [(feed, each) for each in hub.feeds if (feed := load.feed(each.source))]
+    if load.state.facts and all(feed.changes and not feed.count for feed, _ in feeds):
+        return
     stored = Keys(load.name, [load.read_column(hub, c.name) for c in hub.key], load.column(hub.hash_key))
     arrivals = []
     for feed, each in feeds:
@@ -21,7 +23,7 @@ def load(load: Load[Hub]) -> None:
         values = key.put(delivered)
         values |= {"hk": hash_, "rs": load.put(hub.rules.record_source, feed.record_source)}
         load.check(feed.relation)
-        labels = [f"{feed.record.name}.{column[0]}" for column in each.key]
+        labels = [f"{feed.contract.name}.{column[0]}" for column in each.key]
         refuse_respelled_keys(load, labels, Keys(feed.relation, delivered, hash_), stored)
         rows = f"{feed.relation} WHERE {hash_} IS NOT NULL"
         arrivals.append(Arrivals(values, rows, feed.count, feed.is_unique(recipe, key_fields(each))))

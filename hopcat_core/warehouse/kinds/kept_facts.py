@@ -12,14 +12,12 @@ does not make a new fact.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import replace
 
 from hopcat_core.base.errors import LoadError
 from hopcat_core.base.sql import literal, quote
 from hopcat_core.base.text import counted
 from hopcat_core.models.kinds.fact import Fact, Role
 from hopcat_core.warehouse.apply.load import Load
-from hopcat_core.warehouse.deliveries.feed import Feed
 from hopcat_core.warehouse.kinds.fact_rows import FactRows
 from hopcat_core.warehouse.kinds.held_facts import FILLED, HeldFacts
 from hopcat_core.warehouse.kinds.pairs import Identity, Pairs
@@ -38,30 +36,12 @@ def load(load: Load[Fact]) -> None:
     _KeptFacts(load).run()
 
 
-def _new_files(load: Load[Fact]) -> Feed | None:
-    """The rows of the new files, once a file that was loaded has left a folder of changes.
-
-    Without a grain, a new sale that equals one of that file could not be told from it.
-    """
-    table = load.table
-    if table.grain or table.mode != "append" or not table.query.is_whole_contract:
-        return None
-    feed = load.feed(table.sources[0])
-    if not (feed and feed.deliveries) or feed.record.is_snapshot:
-        return None
-    taken = {} if load.empty else load.state.deliveries
-    load.state.deliveries, new = {**taken, **feed.deliveries}, feed.new_files(taken)
-    if taken.keys() <= feed.deliveries.keys() or load.gained or taken.keys() & set(new):
-        return None
-    is_new = f"{feed.place_among(new)} IS NOT NULL" if new else "FALSE"
-    return replace(feed, table=f"(SELECT * FROM {feed.relation} WHERE {is_new})")
-
-
 class _KeptFacts:
     def __init__(self, load: Load[Fact]) -> None:
         self.load, self.table, self.engine = load, load.table, load.engine
-        self.news = _new_files(load)
-        self.rows = FactRows(load, self.news)
+        self.news = load.only_new and not load.table.grain
+        """Whether each arriving row is a new fact, also one that equals a stored row."""
+        self.rows = FactRows(load)
         self.held = HeldFacts(load, self.rows)
         self.roles = {role.column.casefold(): role for role in self.table.roles if role.how != "copy"}
         self.origins = self.rows.origin_values("r")

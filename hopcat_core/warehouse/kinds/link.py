@@ -16,6 +16,9 @@ def load(load: Load[Link]) -> None:
     link, recipe = load.table, load.table.rules.recipe
     names = [*(end.column for end in link.ends), *(field.name for field in link.dependents)]
     key = Working(load, "k", names)
+    feeds = filter(None, map(load.feed, link.sources))
+    if load.state.facts and all(feed.changes and not feed.count for feed in feeds):
+        return
     arrivals, can_collide = [], False
     for each in link.feeds:
         if feed := load.feed(each.source):

@@ -33,17 +33,23 @@ def append_new_keys(load: Load[Hub | Link], key: Working, arrivals: Sequence[Arr
         for place, each in enumerate(arrivals)
     )
     hash_key = load.column(table.hash_key, "t")
+    constants = {rules.load_date: literal(load.load_date), rules.inferred_flag: "FALSE"}
+    row = key.row() | {table.hash_key: "hk", rules.record_source: "rs"}
+
+    def select(rows: str) -> str:
+        if len(arrivals) > 1 or not arrivals[0].unique:
+            hash_ = engine.sortable("hk", load.stored(table.hash_key).type)
+            rows = one_per([hash_], ["place", engine.bytewise("rs"), *key.grouping()], rows)
+        return load.select(row | constants, f"FROM {rows} AS n")
+
+    if load.is_earlier and (latest := load.extent[1]) and latest > load.load_date:
+        _date_back(load, arriving)
     if not load.empty:
         total = sum(each.total for each in arrivals)
         known = load.among(table.hash_key, f"SELECT hk FROM {arriving} AS a", total)
         arriving = f"""(SELECT a.* FROM {arriving} AS a
             LEFT JOIN {known} AS t ON {hash_key} = a.hk WHERE {hash_key} IS NULL)"""
-    if len(arrivals) > 1 or not arrivals[0].unique:
-        hash_ = engine.sortable("hk", load.stored(table.hash_key).type)
-        arriving = one_per([hash_], ["place", engine.bytewise("rs"), *key.grouping()], arriving)
-    constants = {rules.load_date: literal(load.load_date), rules.inferred_flag: "FALSE"}
-    row = key.row() | {table.hash_key: "hk", rules.record_source: "rs"}
-    new = load.select(row | constants, f"FROM {arriving} AS n")
+    new = select(arriving)
     load.refuse_if_late(new)
 
     ghosts = []
@@ -54,6 +60,20 @@ def append_new_keys(load: Load[Hub | Link], key: Working, arrivals: Sequence[Arr
             if load.empty or not engine.first(there):
                 ghosts.append(load.select(row | constants))
     load.append(new, *ghosts)
+
+
+def _date_back(load: Load[Hub | Link], arriving: str) -> None:
+    """A key that a later delivery brought was there at this one's moment already."""
+    table, engine = load.table, load.engine
+    dated, hash_key = load.column(table.rules.load_date, "t"), load.column(table.hash_key, "t")
+    keys, count = engine.scratch(
+        f"""SELECT {hash_key} AS hk FROM {load.name} AS t
+        WHERE {dated} > {literal(load.load_date)} AND {hash_key} IN (SELECT hk FROM {arriving} AS a)"""
+    )
+    if count:
+        moment = {load.stored(table.rules.load_date).name: literal(load.load_date)}
+        load.writer.update(load.site, moment, keys, load.stored(table.hash_key).name)
+        load.counts.changed += count
 
 
 def ghost_row(engine: Engine, table: Hub | Link, layout: Layout, ghost: Ghost) -> dict[str, str]:

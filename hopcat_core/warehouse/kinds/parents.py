@@ -66,7 +66,7 @@ class ParentKey:
         load, feed, policy = self.load, self.feed, self.policy
         engine, rules = load.engine, load.table.rules
         hash_ = feed.hashes[rules.recipe, fields]
-        if HubFeed(feed.record.name, fields) not in hub.feeds:  # otherwise the hub's own load has looked
+        if HubFeed(feed.contract.name, fields) not in hub.feeds:  # otherwise the hub's own load has looked
             refuse_key_collisions(load, hub, [(feed, fields)])
         names = [name for column in fields for name in column]
         parts = [feed.value(name) for name in names]
@@ -81,7 +81,7 @@ class ParentKey:
             shown = keys.identity(engine, rules.recipe, parts)
             if found := engine.first(f"SELECT {shown} FROM {self.rows} AND ({null} OR {missing})"):
                 raise LoadError(
-                    f"{feed.record.name} has the key ({found[0]}), which {hub.name} does not have, and "
+                    f"{feed.contract.name} has the key ({found[0]}), which {hub.name} does not have, and "
                     "the orphan policy is `fail`. Mend the row, load the hub first, or choose another policy."
                 )
             return hash_
@@ -132,7 +132,7 @@ class ParentKey:
                 "parent_hash": load.engine.hex(hash_, binary=True)
                 if rules.recipe.form == "binary"
                 else hash_,
-                "record_source": literal(feed.record.name),
+                "record_source": literal(feed.contract.name),
             }
             rows = f"{self.rows} AND {condition}"
             quarantine(load, rules.quarantine_table, rows, feed.values, reason, details)
@@ -144,7 +144,7 @@ class ParentKey:
             return
         if not (hub.managed and hub.allow_inferred):
             raise LoadError(
-                f"{feed.record.name} has keys that {hub.name} lacks, and it takes no inferred rows."
+                f"{feed.contract.name} has keys that {hub.name} lacks, and it takes no inferred rows."
             )
         values = []
         for column, value in zip(hub.key, feed.stored_key(engine, rules.recipe, fields), strict=True):

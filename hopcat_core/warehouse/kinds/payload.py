@@ -13,20 +13,20 @@ from hopcat_core.warehouse.sql.clauses import numbered, over
 from hopcat_core.warehouse.sql.values import Value, for_sql
 
 
-def order_spans_loads(satellite: Satellite, record: Contract) -> bool:
+def order_spans_loads(satellite: Satellite, contract: Contract) -> bool:
     """Not for a snapshot with one row for a key: that is the current state, whatever its date."""
-    key = {name.casefold() for name in record.layout.primary_key}
+    key = {name.casefold() for name in contract.layout.primary_key}
     one_row_each = bool(key) and key <= {name.casefold() for name in satellite.grain_fields}
-    if not satellite.order_by or (record.is_snapshot and one_row_each):
+    if not satellite.order_by or (contract.is_snapshot and one_row_each):
         return False
     if satellite.order_restarts is None:
-        return order_is_dated(satellite, record)
+        return order_is_dated(satellite, contract)
     return not satellite.order_restarts
 
 
-def order_is_dated(satellite: Satellite, record: Contract) -> bool:
+def order_is_dated(satellite: Satellite, contract: Contract) -> bool:
     """A date never starts anew, as a number may."""
-    column = record.layout.column(satellite.order_by[0])
+    column = contract.layout.column(satellite.order_by[0])
     return column is not None and column.type.kind in ("date", "timestamp")
 
 
@@ -41,6 +41,17 @@ class Payload(History):
         self.tracked = self.attributes.only(attribute.tracked for attribute in attributes)
         self.untracked = self.attributes.only(not attribute.tracked for attribute in attributes)
         self.values |= self.attributes.put(self.feed.value(attribute.source) for attribute in attributes)
+        unknown = {name.casefold() for name in self.feed.unknown}
+        self._keep(self.attributes.only(attribute.source.casefold() in unknown for attribute in attributes))
+
+    def _keep(self, unknown: Working) -> None:
+        """An attribute that the delivery says nothing of stays as its key's latest row has it."""
+        if not unknown.names or self.load.empty:
+            return
+        latest = f"(SELECT * FROM {self.stored(self.load.name, unknown.stored())} AS c WHERE back = 1)"
+        same = (self.engine.match(f"kept.{g}", self.values[g], self.grain.type(g)) for g in self.grain)
+        self.parent.joins.append(f"LEFT JOIN {latest} AS kept ON {' AND '.join(same)}")
+        self.values |= unknown.each("kept.{}")
 
     @cached_property
     def order_values(self) -> list[Value]:

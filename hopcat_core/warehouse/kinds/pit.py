@@ -7,17 +7,17 @@ from hopcat_core.models.kinds.pit import Pit
 from hopcat_core.models.vault import VaultTable
 from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.engines import Engine
-from hopcat_core.warehouse.kinds.marks import Marks
+from hopcat_core.warehouse.kinds.growth import Growth
 from hopcat_core.warehouse.sql.clauses import layered, over, union
 
 
 def load(load: Load[Pit]) -> None:
     table, engine, parent = load.table, load.engine, load.table.parent
-    marks = Marks(load, [parent, *table.satellites])
+    growth = Growth(load, [parent, *table.satellites])
     start = table.start if isinstance(table.start, date) else _first_day(load)
     stored_key, stored_moment = load.column(parent.hash_key, "t"), load.column(table.snapshot, "t")
     extremes = f"SELECT min({stored_moment}), max({stored_moment}) FROM {load.name} AS t"
-    span = engine.first(extremes) if marks.valid else None
+    span = engine.first(extremes) if growth.is_known else None
     end = load.load_date.date() - timedelta(table.horizon_days)
     if span:  # a late row reaches every snapshot that is stored
         end = max(end, date(*span[1].timetuple()[:3]))
@@ -30,7 +30,7 @@ def load(load: Load[Pit]) -> None:
     stale, new_keys = "TRUE", ""
     if span:
         stale = f"({{0}} NOT BETWEEN {literal(span[0])} AND {literal(span[1])}"
-        for grown, rows in marks.grown.items():
+        for grown, rows in growth.grown.items():
             if grown is parent:
                 new_keys, _ = engine.scratch(f"SELECT DISTINCT {_hash(load, parent)} AS hk FROM {rows}")
             elif earliest := engine.first(f"SELECT min({_dated(load, grown)}) FROM {rows}"):
@@ -56,7 +56,6 @@ def load(load: Load[Pit]) -> None:
     )
     select = load.select(row, f"FROM {grid} AS g{joins}\nWHERE g.hk IS NOT NULL")
     load.sync(select, f"({rebuilt})")
-    marks.save()
 
 
 def _hash(load: Load[Pit], of: VaultTable) -> str:

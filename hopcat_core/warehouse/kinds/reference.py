@@ -1,5 +1,7 @@
 """A reference table holds its sources' rows as they are now. The first source that has a key wins."""
 
+from collections.abc import Sequence
+
 from hopcat_core.base.sql import literal
 from hopcat_core.models.kinds.reference import Reference
 from hopcat_core.warehouse.apply.load import Load
@@ -19,21 +21,22 @@ def load(load: Load[Reference]) -> None:
         feed = load.feed(each.source)
         assert feed is not None
         values = columns.put(map(feed.value, each.fields))
-        values |= {"rs": load.put(rules.record_source, feed.record_source), "place": str(place), "age": "0"}
+        values |= {"rs": load.put(rules.record_source, feed.record_source), "place": str(place)}
         load.check(feed.relation)
-        if feed.deliveries:
-            values["age"] = feed.place_among(reversed(feed.deliveries))
+        values["age"] = f"{len(feed.files)} - {feed.place}"
         keyless = " AND ".join(f"{feed.value(name).sql} IS NULL" for name in each.fields[: len(table.key)])
         given = {name: feed.value(name) for name in each.fields}
         quarantine(load, rules.quarantine_table, f"{feed.relation} WHERE {keyless}", given, "NULL_KEY", {})
         select = f"SELECT {aliased(values)} FROM {feed.relation} WHERE NOT ({keyless})"
-        if replacing and feed.record.is_snapshot:  # only the latest file counts
-            select += f" AND {values['age']} = 0"
         if replacing and not (table.allow_empty or load.empty or engine.first(select)):
-            load.refuse_empty(feed.record, feed.record.name)
+            load.refuse_empty(feed.contract, feed.contract.name)
         selects.append(select)
-        outranks_others = place < len(table.feeds) - 1 and not (replacing or feed.record.is_snapshot)
-        if outranks_others and not feed.record.indicator_field:
+        if replacing and feed.rejected and not load.empty:
+            selects.append(
+                _still_there(load, columns, feed.over(feed.rejected), each.fields[: len(table.key)], place)
+            )
+        outranks_others = place < len(table.feeds) - 1 and not (replacing or feed.contract.is_snapshot)
+        if outranks_others and not feed.contract.indicator_field:
             selects.append(_given_before(load, columns, feed, place))
 
     without_repeats = one_per([*columns, "place", "age"], ["rs"], union(selects))
@@ -52,5 +55,18 @@ def load(load: Load[Reference]) -> None:
 def _given_before(load: Load[Reference], columns: Working, feed: Feed, place: int) -> str:
     """The stored rows that a source of changes gave. They still outrank those of the sources after it."""
     source = load.column(load.table.rules.record_source)
-    values = columns.stored() | {"rs": source, "place": str(place), "age": str(len(feed.deliveries) + 1)}
+    values = columns.stored() | {"rs": source, "place": str(place), "age": str(len(feed.files) + 1)}
     return f"SELECT {aliased(values)} FROM {load.name} WHERE {source} = {feed.record_source.sql}"
+
+
+def _still_there(
+    load: Load[Reference], columns: Working, rejected: Feed, key: Sequence[str], place: int
+) -> str:
+    """The stored rows whose keys the source still has, in rows that were rejected. One without a key may be
+    any."""
+    given = (rejected.value(name).sql for name in key)
+    stored = (load.column(field.name, "t") for field in load.table.key)
+    same = " AND ".join(f"coalesce({a} = {b}, {a} IS NULL)" for a, b in zip(given, stored, strict=True))
+    values = columns.stored() | {"rs": load.column(load.table.rules.record_source), "place": str(place)}
+    return f"""SELECT {aliased(values)}, {len(rejected.files) + 1} AS age FROM {load.name} AS t
+        WHERE EXISTS (SELECT 1 FROM {rejected.relation} WHERE {same})"""

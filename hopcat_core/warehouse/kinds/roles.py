@@ -1,7 +1,7 @@
 """The key that a fact stores for each of its dimensions."""
 
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from hopcat_core.base import types
@@ -78,7 +78,7 @@ def add_unknown_day(load: Load[Fact], role: Role, rows: str) -> None:
         if dated := layout.column(calendar.rules.load_date):
             row[dated.name] = literal(load.load_date)
         values = aliased({quote(column): sql for column, sql in row.items()})
-        load.writer.append(Site(calendar, layout), list(row), f"SELECT {values}")
+        load.writer.grow(Site(calendar, layout), list(row), f"SELECT {values}", load.load_date)
 
 
 def _label(ranges: Ranges, number: str) -> str:
@@ -138,8 +138,9 @@ def _lookup(
         rows = f"""SELECT {aliased(keys)}, {key.sql} AS sk,
             CASE WHEN row_number() {line} = 1 THEN {literal(datetime.min)} ELSE {start} END AS since,
             lead({start}) {line} AS until FROM {name}"""
-        if as_of:
-            moment = convert(engine, source[as_of], types.TIMESTAMP, load.zone)[0]
+        if as_of or load.is_earlier:  # a fact that catches up gets the version that was current then
+            then = literal(load.load_date + timedelta(microseconds=999))
+            moment = convert(engine, source[as_of], types.TIMESTAMP, load.zone)[0] if as_of else then
             conditions.append(
                 f"{alias}.since <= {moment} AND {moment} < coalesce({alias}.until, {literal(datetime.max)})"
             )

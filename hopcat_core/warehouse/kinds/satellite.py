@@ -10,7 +10,6 @@ Where a delivery can hold several rows for one key, `sequences.py` and `events.p
 from hopcat_core.base.errors import LoadError
 from hopcat_core.base.sql import literal
 from hopcat_core.models.kinds.satellite import Satellite
-from hopcat_core.models.vault import key_fields
 from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.apply.working import backfill
 from hopcat_core.warehouse.kinds import events, sequences
@@ -24,12 +23,12 @@ from hopcat_core.warehouse.sql.values import as_text
 def check(review: Review[Satellite]) -> None:
     """Once a source's key has gained a column, the old key would merge rows that are different things."""
     table, state = review.table, review.state
-    record = review.models.contracts[table.feed.source]
-    key = record.layout.primary_key
+    contract = review.models.contracts[table.feed.source]
+    key = contract.layout.primary_key
     theirs, own = ({name.casefold() for name in names} for names in (key, table.grain_fields))
     if state.had_source_key and theirs > own and not table.order_by:
         raise LoadError(
-            f"The key of {record.name} is now ({', '.join(key)}), so "
+            f"The key of {contract.name} is now ({', '.join(key)}), so "
             f"({', '.join(sorted(own))}) no longer identifies a row. Model it under the new key, in new "
             "tables. Or, if the added columns only order the states of one thing, name them as "
             "`order_by`."
@@ -42,14 +41,14 @@ def load(load: Load[Satellite]) -> None:
     feed = payload.feed
     load.state.since |= dict.fromkeys(load.gained, load.load_date)
     _end_earlier_rows(payload)
-    if not payload.deliveries:
+    if feed.is_idle or (feed.changes and not feed.count):
         return
     load.check(feed.relation)
     refuse_respelled_driving_key(load, load.table, payload.parent)
     batch = _batch(payload)
-    if order_spans_loads(load.table, feed.record):
+    if order_spans_loads(load.table, feed.contract):
         events.load(payload, batch)
-    elif payload.order or feed.deliveries:
+    elif payload.order or len(feed.files) > 1:
         sequences.load(payload, batch)
     else:
         payload.append(_changes(payload, batch), literal(load.load_date))
@@ -66,9 +65,8 @@ def _end_earlier_rows(payload: Payload) -> None:
 def _batch(payload: Payload) -> str:
     """The delivered rows, less exact repeats. Rows that differ, with nothing to order them, are refused."""
     table, feed, engine = payload.table, payload.feed, payload.engine
-    places = payload.order | ({"place": payload.place} if feed.deliveries else {})
-    unique = feed.is_unique(payload.rules.recipe, key_fields(table.feed), table.driving_fields)
-    if unique and table.policy == "pass":
+    places = payload.order | ({"place": feed.place} if feed.files else {})
+    if payload.is_one_row_a_key:
         return f"(SELECT {aliased(payload.values | places)} FROM {payload.parent.rows})"
     names = (*table.grain_fields, *table.order_by)
     shown = numbered("x", (as_text(engine, feed.value(name)) for name in names))
@@ -86,9 +84,10 @@ def _changes(payload: Payload, batch: str) -> str:
     if load.empty:
         return batch
     facts = load.state.facts
-    if feed.before and facts and facts.complete and feed.unique == set(payload.table.grain_fields):
-        # The rows as last seen are the latest rows, however long the history has grown.
-        latest = f"(SELECT {aliased(payload.values)}, 1 AS back FROM {feed.before})"
+    changes, is_by_grain = feed.changes, feed.unique == set(payload.table.grain_fields)
+    if changes and facts and is_by_grain and (facts.complete or not changes.new_keys):
+        # The rows as they were are the latest rows, however long the history has grown.
+        latest = f"(SELECT {aliased(payload.values)}, 1 AS back FROM {changes.before} AS s)"
     else:  # rows that Hop stored at one moment are all "latest"
         latest = payload.stored_for(batch, payload.tracked.stored(), "rank")
     return f"""(SELECT b.* FROM {batch} AS b

@@ -17,7 +17,7 @@ from hopcat_core.models.layout import TargetColumn
 from hopcat_core.models.table import OPEN_START, Field
 from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.apply.working import Working
-from hopcat_core.warehouse.kinds.marks import Marks
+from hopcat_core.warehouse.kinds.growth import Growth
 from hopcat_core.warehouse.plan.review import Review
 from hopcat_core.warehouse.sql.clauses import aliased, layered, one_per, over, union
 
@@ -31,19 +31,18 @@ def load(load: Load[Scd2]) -> None:
     _take_settled(load)
     table, hash_key = load.table, load.table.parent.hash_key
     satellites = (each.satellite for each in table.inputs)
-    marks = Marks(load, filter(None, (*satellites, table.status, *table.part_statuses, table.hub)))
+    growth = Growth(load, filter(None, (*satellites, table.status, *table.part_statuses, table.hub)))
     scope = where = ""
-    if marks.valid and table.incremental:
-        if not marks.grown:
+    if growth.is_known and table.incremental:
+        if not growth.grown:
             return
         keys = union(
             f"SELECT {load.read_column(each, hash_key).sql} AS k0 FROM {rows}"
-            for each, rows in marks.grown.items()
+            for each, rows in growth.grown.items()
         )
         scope, _ = load.engine.scratch(f"SELECT DISTINCT k0 FROM {keys} AS k")
         where = f"{load.column(hash_key, 't')} IN (SELECT k0 FROM {scope})"
     load.sync(_Build(load, scope).rows(), where)
-    marks.save()
 
 
 def _settle_start(review: Review[Scd2]) -> None:

@@ -14,13 +14,13 @@ from hopcat_core.warehouse.sql.clauses import layered, over, up_to
 
 def load(payload: Payload, batch: str) -> None:
     grain, table = payload.grain, payload.table
-    order = [*(["place"] if payload.feed.deliveries else []), *payload.order]
+    order = [*(["place"] if payload.feed.files else []), *payload.order]
     changes, _ = payload.engine.scratch(f"SELECT * FROM {runs(payload, batch, order)} AS b WHERE starts = 1")
     if payload.load.empty:
         payload.append(changes, payload.moment("run - 1"))
         return
     tracked = {attribute.source.casefold() for attribute in table.attributes if attribute.tracked}
-    if payload.knows_its_files:
+    if payload.feed.is_new:
         lengths = "e.run = 1"
     elif table.order_by and tracked.issuperset(map(str.casefold, table.order_by)):
         lengths = "TRUE"  # the stored order identifies a row, so any overlap is a repeat

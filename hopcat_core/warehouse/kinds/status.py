@@ -1,82 +1,101 @@
-"""A status table records when a key leaves its source's snapshots, and when it is back."""
+"""A status table records when a key leaves its source, and when it is back.
+
+    stored                 snapshot      added
+    1  ACTIVE   (day 1)    2             1  DELETED  (day 3)
+    2  DELETED  (day 2)    3             2  ACTIVE   (day 3)
+                                         3  ACTIVE   (day 3)
+
+In a feed of operations, each row says so itself; see `status_operations.py`.
+"""
 
 from hopcat_core.base.errors import LoadError
 from hopcat_core.base.sql import literal, quote
 from hopcat_core.models.kinds.status import Status
 from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.deliveries.parent_hash import parent_hash
+from hopcat_core.warehouse.kinds import status_operations
 from hopcat_core.warehouse.kinds.history import History
-from hopcat_core.warehouse.sql.clauses import aliased, over
+from hopcat_core.warehouse.kinds.respelled import refuse_respelled_driving_key
+from hopcat_core.warehouse.sql.clauses import aliased
 
 
 def load(load: Load[Status]) -> None:
-    table, engine, history = load.table, load.engine, History(load, load.table.satellite)
-    feed, grain, snapshots = history.feed, history.grain, history.deliveries
-    if not feed.record.is_snapshot:
-        raise LoadError(f"{feed.record.name} is not a FULL_SNAPSHOT, so absence does not mean deletion.")
-    if not snapshots:
+    history = History(load, load.table.satellite)
+    feed = history.feed
+    if not (feed.contract.is_snapshot or feed.deletes):
+        raise LoadError(f"{feed.contract.name} is not a FULL_SNAPSHOT, so absence does not mean deletion.")
+    if feed.is_idle or (feed.changes and not (feed.count or feed.changes.gone_count)):
         return
     load.check(feed.relation)
+    refuse_respelled_driving_key(load, load.table.satellite, history.parent)
+    if feed.deletes:
+        status_operations.load(load, history)
+    else:
+        _from_snapshot(load, history)
+
+
+def _from_snapshot(load: Load[Status], history: History) -> None:
+    table, engine, feed, grain = load.table, load.engine, history.feed, history.grain
     active, deleted = literal(table.active), literal(table.deleted)
     grouped = dict(zip(grain, grain.grouping(), strict=True))
     sources = history.source.each(f"min({engine.bytewise('{}')})")
-    present, _ = engine.scratch(
-        f"""SELECT {aliased(grouped | sources)}, step
-        FROM (SELECT {aliased(history.values)}, {history.place} AS step FROM {history.parent.rows}) AS b
-        GROUP BY {", ".join(grouped.values())}, step"""
-    )
-    stored = history.stored(load.name, {"status": load.column(table.column)} | history.source.stored())
+    rows = f"(SELECT {aliased(history.values)} FROM {history.parent.rows})"
+    present, count = rows, feed.count
+    if not (load.empty and history.is_one_row_a_key):
+        present, count = engine.scratch(
+            f"SELECT {aliased(grouped | sources)} FROM {rows} AS b GROUP BY {', '.join(grouped.values())}"
+        )
+    known, may_go = load.name, _not_set_aside(load, history)
+    if changes := feed.changes:  # only the keys that are new or gone are at stake
+        gone, _ = engine.scratch(f"SELECT {aliased(history.values)} FROM {changes.gone} AS s")
+        at_stake = f"SELECT g0 FROM {present} UNION ALL SELECT g0 FROM {gone}"
+        known = load.among(table.satellite.parent.hash_key, at_stake, count + changes.gone_count)
+        may_go = f"EXISTS (SELECT 1 FROM {gone} AS o WHERE {grain.join('k', 'o')})"
+        count += changes.had - changes.gone_count
+    stored = history.stored(known, {"status": load.column(table.column)} | history.source.stored())
     latest, _ = engine.scratch(f"SELECT * FROM {stored} AS c WHERE back = 1")
-    may_go = _not_set_aside(load, history)
+    missed = "" if changes else _missed(load, history, present, latest)
 
-    delivered = {step for (step,) in engine.rows(f"SELECT DISTINCT step FROM {present}")}
-    empty = [name for i, name in enumerate(snapshots) if i not in delivered]
-    missed = _missed(load, history, present, latest)
     anyone = f"SELECT 1 FROM {latest} WHERE status = {active}"
     anyone += f" UNION ALL SELECT 1 FROM {missed}" if missed else ""
-    if empty and not table.allow_empty and (delivered or engine.first(anyone)):
-        load.refuse_empty(feed.record, empty[0])
+    if not (count or table.allow_empty) and engine.first(anyone):
+        load.refuse_empty(feed.contract, next(iter(feed.files), feed.contract.name))
 
-    def carried(now: str, stored: str) -> str:
-        """A value as of the snapshot before."""
-        before = f"lag({now}) {over(grain.each('k.{}').values(), 'numbers.n')}"
-        return f"coalesce({before}, {stored})" if len(snapshots) > 1 else stored
+    def select(status: str, rest: str) -> str:
+        row = grain.row("k.{}") | history.source.row("k.{}")
+        return load.select(row | {table.column: status, table.rules.load_date: literal(load.load_date)}, rest)
 
-    status = f"CASE WHEN p.g0 IS NULL THEN {deleted} ELSE {active} END"
-    values = grain.each("k.{}") | history.source.each(f"coalesce(p.{{0}}, {carried('p.{0}', 'c.{0}')})")
-    values |= {
-        "step": "numbers.n",
-        "status": status,
-        "before": carried(status, "c.status"),
-        "dated": "c.dated",
-    }
-    grid = f"""SELECT {aliased(values)}
-        FROM (SELECT {grain} FROM {present}
-              UNION SELECT {aliased(grouped)} FROM {latest} AS k
-              WHERE status = {active} AND {may_go}) AS k
-        CROSS JOIN {engine.numbers(len(snapshots))}
-        LEFT JOIN {present} AS p ON {grain.join("k", "p")} AND p.step = numbers.n
-        LEFT JOIN {latest} AS c ON {grain.join("k", "c")}"""
-    wanted = f"status <> coalesce(before, {deleted})"
+    is_news = f"c.status IS DISTINCT FROM {active}"
     if table.every_load:
-        wanted += f" OR (status = {active} AND dated < {literal(load.load_date)})"
-    row = grain.row() | history.source.row()
-    row |= {table.column: "status", table.rules.load_date: history.moment("step")}
-    new = load.select(row, f"FROM ({grid}) AS n WHERE {wanted}")
-    load.refuse_if_late(new)
-    row |= {table.column: deleted, table.rules.load_date: literal(load.load_date)}
-    load.append(new, *[load.select(row, f"FROM {missed} AS k WHERE {may_go}")] * bool(missed))
+        is_news += f" OR c.dated < {literal(load.load_date)}"
+    come = select(
+        active, f"FROM {present} AS k LEFT JOIN {latest} AS c ON {grain.join('k', 'c')} WHERE {is_news}"
+    )
+    absent = f"LEFT JOIN {present} AS p ON {grain.join('k', 'p')} WHERE p.g0 IS NULL"
+    selects = [come]
+    if not load.empty:
+        selects.append(select(deleted, f"FROM {latest} AS k {absent} AND k.status = {active} AND {may_go}"))
+    load.refuse_if_late(" UNION ALL ".join(selects))
+    if missed:
+        selects.append(select(deleted, f"FROM {missed} AS k WHERE {may_go}"))
+    load.append(*selects)
 
 
 def _not_set_aside(load: Load[Status], history: History) -> str:
-    """The condition that the stored key `k` is not an orphan of the last snapshot, and so may go."""
-    satellite = load.table.satellite
-    if satellite.policy not in ("quarantine", "sentinel"):
-        return "TRUE"
-    as_given = history.grain_with(parent_hash(load.engine, satellite, history.feed, "pass"))
-    last = f"{history.feed.relation} WHERE {history.place} = {len(history.deliveries) - 1}"
-    given, _ = load.engine.scratch(f"SELECT {aliased(as_given)} FROM {last}")
-    return f"NOT EXISTS (SELECT 1 FROM {given} AS o WHERE {history.grain.join('k', 'o')})"
+    """The condition that the stored key `k` may go: the snapshot has it neither as an orphan nor rejected."""
+    satellite, feed, engine = load.table.satellite, history.feed, load.engine
+    aside = [feed] if satellite.policy in ("quarantine", "sentinel") else []
+    if feed.rejected:
+        aside.append(rejected := feed.over(feed.rejected))
+        unreadable = " OR ".join(f"{feed.value(name).sql} IS NULL" for name in satellite.grain_fields)
+        if engine.first(f"SELECT 1 FROM {rejected.relation} WHERE {unreadable}"):  # it may be any key's
+            return "FALSE"
+    conditions = ["TRUE"]
+    for rows in aside:
+        as_given = history.grain_with(parent_hash(engine, satellite, rows, "pass"))
+        given, _ = engine.scratch(f"SELECT {aliased(as_given)} FROM {rows.relation}")
+        conditions.append(f"NOT EXISTS (SELECT 1 FROM {given} AS o WHERE {history.grain.join('k', 'o')})")
+    return " AND ".join(conditions)
 
 
 def _missed(load: Load[Status], history: History, present: str, latest: str) -> str:

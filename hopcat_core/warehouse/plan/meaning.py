@@ -33,6 +33,7 @@ _LABELS = {
     "surrogate": "surrogate key",
     "members": "key in {}",
     "formula": "{}",
+    "query": "SQL, by its fingerprint,",
     "secrets": "fingerprint of the secrets in its SQL",
     "made": "{}, which identifies its rows unless a `grain` does,",
     GRAIN: "grain",

@@ -8,14 +8,13 @@ Each contract, and each table that the plan creates or alters, is stood in for b
 That needs only read access. The text is described and never run.
 """
 
-import re
 from collections.abc import Mapping
 
 from hopcat_core import sources
 from hopcat_core.base.layout import Layout
 from hopcat_core.base.sql import quote
 from hopcat_core.base.types import DataType
-from hopcat_core.models import Query, Table
+from hopcat_core.models import Table
 from hopcat_core.sources import Rows
 from hopcat_core.warehouse.apply.inputs import Inputs
 from hopcat_core.warehouse.deliveries.stage import Stage
@@ -36,21 +35,6 @@ class Outline(Inputs):
         super().__init__(stage)
         self._stand_ins, self.session = stand_ins, session
 
-    def _prepared(self, table: Table, query: Query, sql: str) -> str:
-        ctes: dict[str, str] = {}
-        address = self.connection(query.connection or table.target.connection).address
-        for other in self.stage.models.upstream(table):
-            home = self.connection(other.target.connection)
-            if other.id not in self._stand_ins or home.address != address:
-                continue
-            name = quote(other.physical)
-            if name.casefold() in map(str.casefold, ctes):  # it is another schema's table of that name
-                name = quote(f"{other.physical} {len(ctes)}")
-            ctes[name] = f"{name} AS ({self._stand_ins[other.id]})"
-            pattern = _qualified(other.target.schema or home.schema, other.physical)
-            sql = re.sub(pattern, name.replace("\\", r"\\"), sql)
-        return f"WITH {', '.join(ctes.values())}\nSELECT * FROM (\n{sql}\n) AS q" if ctes else sql
-
     def _contract_rows(self, table: Table, source: str) -> str:
         values = self.stage.outline(table, source).values
         return without_rows(
@@ -60,12 +44,6 @@ class Outline(Inputs):
     def _fetched(self, engine: Engine, rows: Rows, origin: str) -> str:
         nulls = (f"{engine.cast('NULL', engine.storable(c.type))} AS {quote(c.name)}" for c in rows.columns)
         return f"SELECT {', '.join(nulls)}"
-
-
-def _qualified(schema: str, table: str) -> str:
-    """A pattern for a table's name with its schema, and perhaps its database, each quoted or not."""
-    schema, table = (re.escape(name.replace('"', '""')) for name in (schema, table))
-    return rf'(?i)(?<![\w"])(?:"?\w+"?\.)?"?(?:{schema or "main|public"})"?\s*\.\s*"?{table}"?(?![\w"])'
 
 
 def stand_in(engine: Engine, layout: Layout) -> str:

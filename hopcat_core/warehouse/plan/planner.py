@@ -61,7 +61,7 @@ class Planner:
         self.definition = cache(self._definition)
         self._stored: dict[str, Stored | None] = {}
         self._altered: dict[str, Layout] = {}
-        self._surveyed = self.engine.survey()
+        self._surveyed = stage.surveyed()
         self._adopted = adopted_tables(self.models, options)
 
     def stored(self, table: Table, engine: Engine | None = None) -> Stored | None:
@@ -85,7 +85,12 @@ class Planner:
         """Changes whenever the same source rows could give the table other rows."""
         contracts = self.models.contracts
         promised = [(contracts[n].indicator or None, contracts[n].layout) for n in table.sources]
-        return signature(table, self.layouts.of(table), promised, self.options.ghost_rows)
+        settings = [
+            (contracts[n].is_snapshot, contracts[n].indicator_field, contracts[n].deliveries)
+            for n in table.sources
+        ]
+        secrets = [fingerprint(query) for query in table.queries]
+        return signature(table, self.layouts.of(table), promised, settings, secrets, self.options.ghost_rows)
 
     def add(self, table: Table) -> None:
         self.plans[table.id] = plan = self.plan(table)
@@ -149,7 +154,7 @@ class Planner:
                 raise LoadError(f"{name} has no column {missing}. Let hopcat add it, with `--ddl apply`.")
         self._allow(ddl.statements(engine, name, changes))
 
-        state = self.states.get(engine, name) if stored else State()
+        state = self.states.get(engine, name) if stored else State(taken=self.states.peek(name).taken)
         if state.facts and state.facts.definition != self.definition(table):
             state.facts = None
         is_empty = not (stored and (state.facts.rows if state.facts else engine.has_rows(name)))
@@ -171,6 +176,9 @@ class Planner:
                 state.defined,
                 signature(*table.recipe_of_rows) if table.recipe_of_rows else "",
             )
+            if table.only_new:
+                asked = signature([q.written or q.sql for q in table.queries], [c.name for c in wanted])
+                state.takes_new, state.asked = not is_empty and state.asked == asked, asked
             state.meaning, state.owner = now, meaning.owner_of(self.models, table)
             steps.append(
                 Rebuild() if before and state.defined not in ("", before) and not is_empty else LoadRows()

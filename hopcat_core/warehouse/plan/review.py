@@ -58,8 +58,8 @@ class Review(Generic[T]):
     def is_adopted(self) -> bool:
         return self.table.id in adopted_tables(self.models, self.options)
 
-    def is_confirmed(self, record: Contract) -> bool:
-        return record.key in confirmed_sources(self.models, self.options)
+    def is_confirmed(self, contract: Contract) -> bool:
+        return contract.key in confirmed_sources(self.models, self.options)
 
     def stored(self, name: str) -> Column:
         if (column := self.layout.column(name)) is None:

@@ -45,7 +45,7 @@ def hold(review: Review[Table]) -> None:
     ):
         if feed := review.feed(source):
             part = feed.part(field)
-            value = part.value._replace(label=f"{feed.record.name}.{field}")
+            value = part.value._replace(label=f"{feed.contract.name}.{field}")
             as_hop_spells = holder.rules.recipe.style == "hop" and value.type.kind != "uuid"
             refuse_respelled(review, value, holder, column, keys.hop_type_of(part) if as_hop_spells else "")
 

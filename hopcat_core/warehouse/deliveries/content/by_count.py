@@ -1,6 +1,6 @@
 """Compares a delivery with the one that a table last took in, by its number of rows and of values."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.models.kinds.reference import Reference
@@ -17,7 +17,7 @@ def profiles(
     engine: Engine, models: ModelSet, whole: Feed, feeds: Mapping[Table, Feed]
 ) -> dict[Table, Profile]:
     """For the tables that go by counts. Of several files, the last counts."""
-    few = whole.record.limits.min_rows
+    few = whole.contract.limits.min_rows
     watched = {
         table: fields
         for table, feed in feeds.items()
@@ -27,22 +27,34 @@ def profiles(
     if not watched:
         return {}
     names = list(dict.fromkeys(name for fields in watched.values() for name in fields))
-    counts = ", ".join(("count(*)", *(count_where(has_value(whole.value(name))) for name in names)))
-    last_file = f" WHERE {whole.place_among(list(whole.deliveries)[-1:])} = 0" if whole.deliveries else ""
-    rows, *filled = engine.first(f"SELECT {counts} FROM {whole.relation}{last_file}") or (0,)
-    if not rows and not whole.record.is_snapshot:  # no news
+    rows, found = _counted(engine, whole, names)
+    if not rows and not whole.contract.is_snapshot:  # no news
         return {}
-    found = dict(zip(names, filled, strict=True))
     return {
         table: Profile(rows, {name: found[name] for name in fields}, whole.latest)
         for table, fields in watched.items()
     }
 
 
+def _counted(engine: Engine, feed: Feed, names: Sequence[str]) -> tuple[int, dict[str, int]]:
+    """The number of rows, and of values in each of these fields."""
+    counts = ", ".join(("count(*)", *(count_where(has_value(feed.value(name))) for name in names)))
+    rows, *filled = engine.first(f"SELECT {counts} FROM {feed.relation} WHERE {feed.in_last_file}") or (0,)
+    return rows, dict(zip(names, filled, strict=False))
+
+
+def shortfall(engine: Engine, feed: Feed, other: Feed) -> Iterator[Loss]:
+    """What one delivery lacks, against another."""
+    names = [name for name in feed.values if name in other.values]
+    now, before = (Profile(*_counted(engine, rows, names)) for rows in (feed, other))
+    yield Loss("", before.rows - now.rows, before.rows)
+    yield from _emptied("", before, now)
+
+
 def _watched(models: ModelSet, table: Table, whole: Feed) -> list[str]:
     """The fields that the table reads, that could be emptied, and that `by_key` does not compare."""
-    record = whole.record
-    own = [source for source in table.sources if models.contracts[source].key == record.key]
+    contract = whole.contract
+    own = [source for source in table.sources if models.contracts[source].key == contract.key]
     if table.queries:
         names = contract_fields(models, table, own[0])
     elif isinstance(table, Reference):
@@ -51,7 +63,7 @@ def _watched(models: ModelSet, table: Table, whole: Feed) -> list[str]:
     else:
         assert isinstance(table, VaultTable)
         names = [name for source, key in table.hub_keys if source in own for column in key for name in column]
-    columns = filter(None, map(record.layout.column, names))
+    columns = filter(None, map(contract.layout.column, names))
     return [
         column.name
         for column in columns
@@ -63,7 +75,7 @@ def _watched(models: ModelSet, table: Table, whole: Feed) -> list[str]:
 
 def _mirrors(table: Table, whole: Feed) -> bool:
     """Whether the table loses the rows that the source no longer has, and `by_key` does not count them."""
-    if not whole.record.is_snapshot:
+    if not whole.contract.is_snapshot:
         return False
     if isinstance(table, Reference):
         return table.mirrors and len(table.feeds) > 1
@@ -75,7 +87,11 @@ def losses(table: Table, whole: Feed, before: Profile, now: Profile) -> Iterator
         yield StepBack(table.name, 0, 0, file=now.file, loaded=before.file)
     if _mirrors(table, whole) and (now.rows or not getattr(table, "allow_empty", False)):
         yield Loss(table.name, before.rows - now.rows, before.rows)
+    yield from _emptied(table.name, before, now)
+
+
+def _emptied(table: str, before: Profile, now: Profile) -> Iterator[Loss]:
     for name, filled in now.filled.items():
         if had := before.filled.get(name):
             expected = had * min(now.rows, before.rows) // before.rows
-            yield Loss(table.name, expected - filled, expected, name)
+            yield Loss(table, expected - filled, expected, name)

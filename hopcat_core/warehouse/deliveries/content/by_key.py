@@ -5,6 +5,8 @@ delivery, or for each new file.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime
 
 from hopcat_core.base import types
 from hopcat_core.base.layout import Layout
@@ -17,7 +19,6 @@ from hopcat_core.warehouse.deliveries.content.loss import Loss, count_where, has
 from hopcat_core.warehouse.deliveries.feed import Feed
 from hopcat_core.warehouse.deliveries.parent_hash import parent_hash
 from hopcat_core.warehouse.engines import Engine
-from hopcat_core.warehouse.journal.state import State
 from hopcat_core.warehouse.plan import ddl
 from hopcat_core.warehouse.sql.clauses import aliased, layered, numbered, over, union
 from hopcat_core.warehouse.sql.values import Value, as_text, for_sql
@@ -25,33 +26,47 @@ from hopcat_core.warehouse.sql.values import Value, as_text, for_sql
 
 def applies(table: Table, feed: Feed) -> bool:
     if isinstance(table, Satellite):
-        return feed.count >= feed.record.limits.min_rows
+        return feed.count >= feed.contract.limits.min_rows
     return isinstance(table, Status) or (isinstance(table, Reference) and len(table.feeds) == 1)
 
 
-def losses(engine: Engine, table: Table, state: State, feed: Feed, whole: Feed) -> Iterator[Loss]:
-    """`feed` may lack the rows of `whole` that have not changed."""
+def losses(engine: Engine, table: Table, feed: Feed, whole: Feed, before: datetime | None) -> Iterator[Loss]:
+    """`feed` may lack the rows of `whole` that have not changed. Only stored rows from `before` count."""
     assert isinstance(table, Satellite | Status | Reference)
-    stored = engine.stored(table.target.schema, table.physical)
-    files = list(feed.deliveries)[-1:] if isinstance(table, Reference) else feed.new_files(state.deliveries)
-    if stored is None or (feed.deliveries and not files):
+    if (stored := engine.stored(table.target.schema, table.physical)) is None:
         return
-    comparison = _Comparison(engine, table, stored.layout, files)
-    if feed.record.is_snapshot and (isinstance(table, Status) or table.mirrors):
+    if isinstance(table, Reference) and len(feed.files) > 1:
+        feed = whole = replace(feed.where(feed.in_last_file), files=dict(list(feed.files.items())[-1:]))
+    files = list(feed.files)
+    comparison = _Comparison(engine, table, stored.layout, files, before)
+    if isinstance(table, Status) and feed.deletes:
+        yield from comparison.deleted_by_operations(feed)
+    elif isinstance(table, Status) and (changes := feed.changes):
+        if changes.gone_count < changes.had or changes.new_keys or not table.allow_empty:
+            yield Loss(table.name, changes.gone_count, changes.had)
+    elif feed.contract.is_snapshot and (isinstance(table, Status) or table.mirrors):
         yield from comparison.deleted(feed)
     if not isinstance(table, Status) and (fields := comparison.often_empty(feed)):
-        limits = feed.record.limits
-        at_most = comparison.emptied(feed, fields, only_empty=not files)  # far fewer rows, as a rule
+        limits = feed.contract.limits
+        at_most = comparison.emptied(feed, fields, only_empty=len(files) < 2)  # far fewer rows, as a rule
         if any(loss.lost >= limits.min_rows for loss in at_most):
             yield from comparison.emptied(whole, fields, only_empty=False)
 
 
 class _Comparison:
     def __init__(
-        self, engine: Engine, table: Satellite | Status | Reference, layout: Layout, files: Sequence[str]
+        self,
+        engine: Engine,
+        table: Satellite | Status | Reference,
+        layout: Layout,
+        files: Sequence[str],
+        before: datetime | None,
     ) -> None:
         self.engine, self.table, self.layout, self.files = engine, table, layout, files
         self.name = ddl.name_of(engine, table)
+        if before:
+            earlier = f"{self._stored(table.rules.load_date).sql} < {literal(before)}"
+            self.name = f"(SELECT * FROM {self.name} WHERE {earlier}) AS t"
         if isinstance(table, Reference):
             key, fields = [field.name for field in table.key], table.feeds[0].fields
             self.attributes = dict(zip((a.name for a in table.attributes), fields[len(key) :], strict=True))
@@ -81,7 +96,7 @@ class _Comparison:
             satellite = table.satellite if isinstance(table, Status) else table
             driving = (as_text(engine, feed.value(name)) for name in satellite.driving_fields)
             key = [parent_hash(engine, satellite, feed, satellite.policy), *driving]
-        columns = numbered("k", key) | {"step": feed.place_among(self.files) if self.files else "0"}
+        columns = numbered("k", key) | {"step": feed.place}
         marks = {name: f"CASE WHEN {condition} THEN 1 ELSE 0 END" for name, condition in flags.items()}
         fields = table.order_by if flags and isinstance(table, Satellite) else ()
         events = for_sql(engine, feed.relation, map(feed.value, fields))
@@ -91,38 +106,45 @@ class _Comparison:
             place = f"rank() {over(columns, *(f'{each} DESC NULLS LAST' for each in order))}"
             rows = f"(SELECT * FROM {layered(rows, {'place': place})} AS d WHERE place = 1)"
         selected = ", ".join((*columns, *(f"max({name}) AS {name}" for name in flags)))
-        return f"(SELECT {selected} FROM {rows} AS d WHERE step IS NOT NULL GROUP BY {', '.join(columns)})"
+        return f"(SELECT {selected} FROM {rows} AS d GROUP BY {', '.join(columns)})"
 
-    def deleted(self, feed: Feed) -> Iterator[Loss]:
+    def _live_and_delivered(self, feed: Feed) -> tuple[int, int]:
+        """How many keys are live, and how many of those the feed has."""
         engine, table, key = self.engine, self.table, self.stored_key
-        live = f"SELECT {aliased(key)}, -1 AS step FROM {self.name} GROUP BY {', '.join(key.values())}"
+        live = f"SELECT {aliased(key)} FROM {self.name} GROUP BY {', '.join(key.values())}"
+        same = [engine.match(f"o.{k}", f"n.{k}", types.TEXT) for k in key]
         if isinstance(table, Status):
             live += (
                 f" HAVING {self._latest_has(f'{self._stored(table.column).sql} = {literal(table.active)}')}"
             )
-        delivered, before = self._delivered(feed), [live]
-        if len(self.files) > 1:
-            before.append(f"SELECT * FROM {delivered} AS d WHERE step < {len(self.files) - 1}")
-        same = [engine.match(f"o.{k}", f"n.{k}", types.TEXT) for k in key]
-        if isinstance(table, Status):
             same[0] = "o.k0 = n.k0"
-        counts = engine.rows(
-            f"""SELECT o.step + 1, count(*), count(n.step) FROM {union(before)} AS o
-            LEFT JOIN {delivered} AS n ON {" AND ".join(same)} AND n.step = o.step + 1 GROUP BY o.step"""
-        )
-        for step, had, kept in sorted(counts):
-            may_be_empty = isinstance(table, Status | Reference) and table.allow_empty
-            if (
-                kept
-                or not may_be_empty
-                or engine.first(f"SELECT 1 FROM {delivered} AS d WHERE step = {step}")
-            ):
-                yield Loss(table.name, had - kept, had, file=self._file(step))
+        delivered = self._delivered(replace(feed, files={}))
+        had, kept = engine.first(
+            f"""SELECT count(*), count(n.step)
+            FROM ({live}) AS o LEFT JOIN {delivered} AS n ON {" AND ".join(same)}"""
+        ) or (0, 0)
+        return had, kept
+
+    def deleted(self, feed: Feed) -> Iterator[Loss]:
+        had, kept = self._live_and_delivered(feed)
+        kept += self.engine.count(f"{feed.rejected} AS s") if feed.rejected else 0
+        may_be_empty = isinstance(self.table, Status | Reference) and self.table.allow_empty
+        if kept or not may_be_empty or self.engine.first(f"SELECT 1 FROM {feed.relation}"):
+            yield Loss(self.table.name, had - kept, had, file=self._file(0))
+
+    def deleted_by_operations(self, feed: Feed) -> Iterator[Loss]:
+        deleting = feed.where(feed.deletes)
+        if self.engine.count(deleting.relation) >= feed.contract.limits.min_rows:
+            had, deleted = self._live_and_delivered(deleting)
+            _, written = self._live_and_delivered(feed.where(f"NOT ({feed.deletes})"))
+            _, touched = self._live_and_delivered(feed)
+            yield Loss(self.table.name, min(deleted, touched - written), had)  # those that nothing else names
 
     def often_empty(self, feed: Feed) -> dict[str, str]:
         """The stored attributes, with their fields, that enough delivered rows have no value for."""
-        fields = {name: field for name, field in self.attributes.items() if self.layout.column(name)}
-        few = feed.record.limits.min_rows
+        known = (pair for pair in self.attributes.items() if pair[1] not in feed.unknown)
+        fields = {name: field for name, field in known if self.layout.column(name)}
+        few = feed.contract.limits.min_rows
         if not fields or feed.count < few:
             return {}
         counts = ", ".join(count_where(f"NOT {has_value(feed.value(field))}") for field in fields.values())

@@ -1,11 +1,10 @@
-"""The stored copy of a source's rows speeds a load, and is rebuilt whenever it cannot be trusted."""
+"""A table is given only what changed, unless it or its source's copy cannot be trusted."""
 
 import re
 
 import pytest
 
-from hopcat_core.warehouse.deliveries import seen
-from hopcat_core.warehouse.deliveries.stage import Stage
+from hopcat_core.warehouse.deliveries.content import ContentGate
 
 VAULT = "hubs: {hub_s: {key: id, sources: s}}\nsatellites: {sat_s: {parent: hub_s, source: s}}"
 ROWS = [(1, "a"), (2, "b")]
@@ -14,9 +13,8 @@ CURRENT = """SELECT id, v FROM hub_s JOIN sat_s s USING (s_hk)
 
 
 @pytest.fixture
-def loaded(undisturbed, monkeypatch):
+def loaded(undisturbed):
     lab = undisturbed
-    monkeypatch.setattr(seen, "MIN_ROWS", 1)
     lab.table("s", "id integer, v text", ROWS)
     lab.models(VAULT)
     lab.load(1)
@@ -52,7 +50,7 @@ def test_an_unchanged_source_runs_no_load_and_a_changed_one_reads_no_history(loa
     ],
 )
 def test_another_writer_is_noticed(loaded, meddling):
-    [copy] = [name for name in loaded.names() if name.startswith("hopcat_seen")]
+    [copy] = [name for name in loaded.names() if name.startswith("hopcat_source")]
     loaded.warehouse.sql(meddling.format(copy=copy))
     loaded.fill("s", [(1, "a"), (2, "c")])
     loaded.load(2)
@@ -114,17 +112,19 @@ def test_two_groups_load_one_satellite(loaded):
 
 @pytest.mark.parametrize("undisturbed", ["postgresql"], indirect=True)
 def test_a_write_during_the_wave_is_noticed(loaded, monkeypatch):
-    fill = Stage.fill
+    inspect = ContentGate.inspect
+    loaded.fill("s", [(1, "A"), (2, "b")])
     with monkeypatch.context() as patch:
-        patch.setattr(Stage, "fill", lambda *args: (fill(*args), loaded.warehouse.sql("TRUNCATE sat_s")))
+        patch.setattr(
+            ContentGate, "inspect", lambda *args: (loaded.warehouse.sql("TRUNCATE sat_s"), inspect(*args))[1]
+        )
         assert "Something else wrote" in loaded.failure(2, "sat_s")
     assert loaded.load(3)["sat_s"] == 2
 
 
 @pytest.mark.parametrize("policy", ["sentinel", "quarantine"])
-def test_a_link_satellite_gets_the_row_whose_parent_has_arrived(undisturbed, monkeypatch, policy):
+def test_a_link_satellite_gets_the_row_whose_parent_has_arrived(undisturbed, policy):
     lab = undisturbed
-    monkeypatch.setattr(seen, "MIN_ROWS", 1)
     lab.table("c", "id integer primary key")
     lab.table("o", "oid integer primary key, id integer, v text", [(1, 4, "x")])
     lab.models(f"""

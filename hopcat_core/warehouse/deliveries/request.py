@@ -1,0 +1,143 @@
+"""What to ask a source for: the fields that its tables read, in the layout that it has now."""
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from msgspec import structs
+
+from hopcat_core.base import types
+from hopcat_core.base.errors import BadValue, HopcatError
+from hopcat_core.base.layout import Column, Layout
+from hopcat_core.base.signature import signature
+from hopcat_core.catalog import Contract
+from hopcat_core.models import ModelSet, Table
+from hopcat_core.models.kinds.satellite import Satellite
+from hopcat_core.models.layout import Layouts
+from hopcat_core.models.vault import VaultTable
+from hopcat_core.sources.kinds import match_columns
+
+
+def columns_read(layouts: Layouts, table: Table, source: str, live: Layout | None = None) -> list[Column]:
+    """SQL may read any field that is still there. Other tables read those that they name."""
+    layout = layouts.models.contracts[source].layout
+    if isinstance(table, VaultTable):
+        return list(filter(None, map(layout.column, layouts.source_fields(table).get(source, ()))))
+    columns = list(layout.columns)
+    if all(query.is_whole_contract for query in table.queries):
+        named = [layout.column(name) for name in table.query_fields]
+        columns = [column for column in columns if column in named] if named and all(named) else columns
+    return [column for column in columns if not live or live.column(column.physical)]
+
+
+def names_for(models: ModelSet, table: Table, contract: Contract) -> list[str]:
+    """The names by which a table reads a contract."""
+    return [name for name in table.sources if models.contracts[name].key == contract.key]
+
+
+@dataclass(frozen=True)
+class Request:
+    contract: Contract
+    """With the layout that the source has now, where that differs from the promised one."""
+    names: tuple[str, ...]
+    identity: frozenset[str]
+    """The fields that should tell its rows apart; empty if nothing does."""
+    faults: dict[str, str] = field(default_factory=dict)
+    """By field, the error of each bad value that the request gets past."""
+    past_limit: str = ""
+
+    @property
+    def columns(self) -> list[Column]:
+        return [column for column in self.contract.layout.columns if column.name in self.names]
+
+    @property
+    def signature(self) -> str:
+        columns = [(column.name, column.physical, column.type) for column in self.columns]
+        return signature(columns, self.contract.layout.primary_key, self.contract.deliveries.as_of_field)
+
+    def despite(self, error: BadValue) -> "Request | None":
+        """The request that gets past a bad value: its field as text, and else without that field."""
+        if not error.field and self.contract.deliveries.rejects:  # too many, so none is set aside
+            return replace(self, contract=without_rejects(self.contract), past_limit=str(error))
+        bad = self.contract.layout.column(error.field)
+        if bad is None or bad.name not in self.names:
+            return None
+        faults = {bad.name: self.past_limit or str(error), **self.faults}
+        if bad.type == types.TEXT:
+            names = tuple(name for name in self.names if name != bad.name)
+            identity = self.identity if self.identity <= set(names) else frozenset()
+            return replace(self, names=names, identity=identity, faults=faults) if names else None
+        as_text = structs.replace(bad, type=types.TEXT, exact=True, native="")
+        contract = _with_columns(
+            self.contract, [as_text if c is bad else c for c in self.contract.layout.columns]
+        )
+        formats = {name: own for name, own in contract.formats.items() if name != bad.name}
+        return replace(self, contract=structs.replace(contract, formats=formats), faults=faults)
+
+
+def request_for(
+    layouts: Layouts,
+    contract: Contract,
+    readers: Sequence[Table],
+    live: Layout | None,
+    *,
+    drifted: bool = False,
+    also: Collection[str] = (),
+) -> Request:
+    """`drifted` says that the gate holds one of the readers. A new column may then be a renamed field."""
+    settings, layout = contract.deliveries, contract.layout
+    named = (
+        *also,
+        *layout.primary_key,
+        contract.indicator_field,
+        settings.cursor,
+        settings.operation,
+        settings.as_of_field,
+    )
+    wanted = {column.name for column in map(layout.column, filter(None, named)) if column}
+    for table in readers:
+        with suppress(HopcatError):  # the model check speaks of that table
+            for name in names_for(layouts.models, table, contract):
+                wanted.update(column.name for column in columns_read(layouts, table, name))
+    if live:
+        contract = _as_it_is(contract, live, drifted=drifted)
+        wanted |= set(contract.layout.names) - set(layout.names)
+    names = tuple(name for name in contract.layout.names if name in wanted)
+    return Request(contract, names, identity_of(readers, contract.layout, names))
+
+
+def _as_it_is(contract: Contract, live: Layout, *, drifted: bool) -> Contract:
+    """Without the fields that have gone. Under drift, with the source's new columns and kinds too."""
+    promised = contract.layout.columns
+    found = match_columns(promised, live.columns)
+    columns = [own for own in promised if own.name in found or own.name == contract.deliveries.file_field]
+    if drifted:
+        for place, own in enumerate(columns):
+            now = found.get(own.name, own)
+            if types.direction(own.type, now.type) == "changes kind":
+                columns[place] = structs.replace(own, type=now.type, native=now.native, exact=True)
+        known = {column.name.casefold() for column in (*found.values(), *promised)}
+        new = (column for column in live.columns if column.name.casefold() not in known)
+        columns += (structs.replace(column, key_position=0) for column in new)
+    if not set(contract.layout.primary_key) <= found.keys():
+        columns = [structs.replace(column, key_position=0) for column in columns]
+    return contract if tuple(columns) == promised else _with_columns(contract, columns)
+
+
+def without_rejects(contract: Contract) -> Contract:
+    return structs.replace(contract, deliveries=structs.replace(contract.deliveries, rejects=0))
+
+
+def _with_columns(contract: Contract, columns: Sequence[Column]) -> Contract:
+    names = {column.name for column in columns}
+    references = tuple(key for key in contract.layout.foreign_keys if names.issuperset(key.columns))
+    return structs.replace(contract, layout=Layout(tuple(columns), references))
+
+
+def identity_of(readers: Sequence[Table], layout: Layout, read: Collection[str]) -> frozenset[str]:
+    """The narrowest grain that is read, else the source's key."""
+    satellites = (table for table in readers if isinstance(table, Satellite) and not table.order_by)
+    narrowest = min((satellite.grain_fields for satellite in satellites), key=len, default=layout.primary_key)
+    columns = list(map(layout.column, narrowest))
+    names = frozenset(column.name for column in columns if column)
+    return names if all(columns) and names <= set(read) else frozenset()

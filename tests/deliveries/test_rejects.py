@@ -1,0 +1,73 @@
+"""A contract may set rows with a bad value aside. They are kept, never taken for deleted, and load once
+mended."""
+
+import json
+
+import pytest
+from lab import day
+
+VAULT = """
+hubs: {hub_s: {key: id, sources: s}}
+satellites: {sat_s: {parent: hub_s, source: s, track_status: true}}
+references: {ref_s: {key: id, sources: s}}
+"""
+HISTORY = "SELECT id, s.load_date, n FROM hub_s JOIN sat_s s USING (s_hk)"
+DELETED = "SELECT id, s.load_date FROM hub_s JOIN sts_s s USING (s_hk) WHERE record_status = 'DELETED'"
+
+
+@pytest.mark.parametrize("files", ["latest", "each"])
+def test_a_rejected_row_is_kept_is_no_deletion_and_loads_once_mended(lab, files):
+    lab.files(
+        {"1.csv": "id,n\n1,10\n2,20\n3,30\n"},
+        key=["id"],
+        files=files,
+        reject_rows="2",
+        delivery_type="FULL_SNAPSHOT",
+    )
+    lab.models(VAULT)
+    lab.load(1)
+    lab.deliver({"2.csv": "id,n\n1,11\n2,twenty\n4,forty\n"})
+    *_, finished = lab.events(2)
+    assert finished.passed and finished.sources[0].rows_rejected == 2
+    assert lab.rows(DELETED) == [(3, day(2))]
+    assert lab.rows("SELECT id, n FROM ref_s") == [(1, 11), (2, 20)]
+    kept = lab.rows("SELECT source, load_date, reason, row_data FROM hopcat_rejected")
+    assert [(source, date, json.loads(row)["id"]) for source, date, _, row in kept] == [
+        ("s", day(2), "4"),
+        ("s", day(2), "2"),
+    ]
+    assert "twenty" in kept[1][2]
+    lab.deliver({"3.csv": "id,n\n1,11\n2,21\n4,40\n"})
+    lab.load(3)
+    assert lab.rows(HISTORY) == [
+        (1, day(1), 10), (1, day(2), 11), (2, day(1), 20), (2, day(3), 21), (3, day(1), 30), (4, day(3), 40),
+    ]  # fmt: skip
+    assert lab.rows(DELETED) == [(3, day(2))]
+
+
+@pytest.mark.parametrize("files", ["latest", "each"])
+def test_a_row_whose_key_is_unreadable_may_be_any_so_none_is_deleted(quick, files):
+    quick.files(
+        {"1.csv": "id,n\n1,10\n2,20\n"},
+        key=["id"],
+        files=files,
+        reject_rows="1",
+        delivery_type="FULL_SNAPSHOT",
+    )
+    quick.models(VAULT)
+    quick.load(1)
+    quick.deliver({"2.csv": "id,n\n1,11\n2x,20\n"})
+    quick.load(2)
+    assert quick.rows(DELETED) == []
+    assert quick.rows("SELECT id, n FROM ref_s") == [(1, 11), (2, 20)]
+    quick.deliver({"3.csv": "id,n\n1,11\n"})
+    quick.load(3)
+    assert quick.rows(DELETED) == [(2, day(3))]
+
+
+def test_past_the_limit_the_tables_fail(quick):
+    quick.files({"1.csv": "id,n\n1,10\n"}, key=["id"], reject_rows="1", delivery_type="FULL_SNAPSHOT")
+    quick.models(VAULT)
+    quick.deliver({"1.csv": "id,n\n1,x\n2,y\n3,30\n"})
+    results = quick.attempt(1)
+    assert results["sat_s"].status == "FAILED" and "--reject-rows" in results["sat_s"].message
