@@ -126,7 +126,7 @@ class Tables:
         group, ids = self.group, {table.name: table.id for table in self.group.models.tables}
         common: dict[str, Any] = {"severity": "BLOCKING", "blocks": True, "groups": [group.name]}
         for source, held in self._content_holds.items():
-            contract = self._record(source)
+            contract = self._contract(source)
             own = (result for table, result in held if contract and source in table.sources)
             yield Issue(
                 id=f"{group.name}|CONTENT|{source}", kind="CONTENT", subject=source,
@@ -160,7 +160,7 @@ class Tables:
                 fixes=first.fixes,
             )
 
-    def _record(self, source: str) -> Contract | None:
+    def _contract(self, source: str) -> Contract | None:
         try:
             return self.group.models.contracts[source]
         except ProjectError:  # the contract was deleted after that load

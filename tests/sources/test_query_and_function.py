@@ -36,8 +36,7 @@ def looked(home, name, before=None):
     """A look that goes on from the look `before`."""
     copy = before and SimpleNamespace(position=before.position, rows=1, changed=0)
     with sources.Session(open_project(home)) as session:
-        contract = found(home, name)
-        look = sources.kind_of(contract).look(session, contract, contract.layout.columns, copy)
+        look = sources.look(session, found(home, name), None, copy)
         read = sorted(tuples(look.rows.batches))
         return SimpleNamespace(rows=read, scope=look.scope, why=look.why, position=look.position())
 

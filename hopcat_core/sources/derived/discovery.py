@@ -15,7 +15,7 @@ from hopcat_core.hop.source_model import Feed, Origin, QueryFeed, TableFeed
 from hopcat_core.models.mappings import family
 from hopcat_core.project import Project
 from hopcat_core.sources import database
-from hopcat_core.sources.derived.stand_in import file_record
+from hopcat_core.sources.derived.stand_in import file_contract
 from hopcat_core.sources.kinds import Discovery, kind_of, match_columns
 
 
@@ -69,7 +69,7 @@ def _needed(contract: Contract, key: str) -> Contract:
 
 def _pipeline(definitions: Definitions, contract: Contract) -> Discovery:
     """The file that stands in, if any; else what the source model declares, as in Hop; else the contract."""
-    file = file_record(definitions.project, contract)
+    file = file_contract(definitions.project, contract)
     if file:
         look = kind_of(file).discover(definitions.project, [file])[contract.key]
     else:

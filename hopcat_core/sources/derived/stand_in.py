@@ -9,7 +9,7 @@ from hopcat_core.catalog.locations import kind_of_file
 from hopcat_core.project import Project
 
 
-def file_record(project: Project, contract: Contract) -> Contract | None:
+def file_contract(project: Project, contract: Contract) -> Contract | None:
     """The contract as that of the file that stands in for it, if one does."""
     feed = by_name(contract.name, project.config.feeds.items())
     if not (feed and feed.file):
@@ -22,7 +22,7 @@ def file_record(project: Project, contract: Contract) -> Contract | None:
 
 def stand_in(project: Project, contract: Contract) -> Contract:
     """The contract as that of the file or the function that stands in for it."""
-    if file := file_record(project, contract):
+    if file := file_contract(project, contract):
         return file
     feed = by_name(contract.name, project.config.feeds.items())
     if not (feed and all(feed.function.partition(":"))):

@@ -112,7 +112,7 @@ def look(session: Session, contract: Contract, columns: Sequence[Column], copy: 
     }
     if not call.takes_position:
         return Look("full read", Whole(), _rows(call, contract, columns, None), lambda: "")
-    if contract.deliveries.cursor:
+    if any(column.name == contract.deliveries.cursor for column in columns):
         followed = cursor.Followed(
             contract, columns, time.time(), premises, lambda since: _rows(call, contract, columns, since)
         )
@@ -149,7 +149,7 @@ def _rows(call: Call, contract: Contract, columns: Sequence[Column], position: o
     """A key that a dict lacks is NULL. One that no row of a whole read has is an error."""
     import pyarrow as pa
 
-    from hopcat_core.sources.arrow import columns_of
+    from hopcat_core.sources.arrow import BATCH_ROWS, columns_of
     from hopcat_core.sources.conform import converted
     from hopcat_core.sources.convert import carrier
     from hopcat_core.sources.function.tables import Tabulator
@@ -169,7 +169,9 @@ def _rows(call: Call, contract: Contract, columns: Sequence[Column], position: o
                 arrays = [
                     table[found[c.name].name] if c.name in found else pa.nulls(len(table)) for c in columns
                 ]
-                yield from pa.table(arrays, [column.name for column in columns]).to_batches(_PIECE_ROWS)
+                yield from pa.Table.from_arrays(arrays, [column.name for column in columns]).to_batches(
+                    BATCH_ROWS
+                )
         if seen and position is None:
             bind(contract.name, columns, list(seen.values()), own)
 

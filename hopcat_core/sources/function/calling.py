@@ -117,5 +117,9 @@ def _batches(table: Any) -> Iterator[Any]:
         yield table
         return
     with pa.RecordBatchReader.from_stream(table) as reader:
-        yield pa.RecordBatch.from_pylist([], reader.schema)  # it has columns even if it has no row
+        if (first := next(reader, None)) is None:  # it has columns even if it has no row
+            first = pa.RecordBatch.from_arrays(
+                [pa.nulls(0, field.type) for field in reader.schema], reader.schema.names
+            )
+        yield first
         yield from reader

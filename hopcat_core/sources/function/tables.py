@@ -13,12 +13,13 @@ from hopcat_core.base.layout import Layout
 from hopcat_core.base.types import TEXT, DataType
 from hopcat_core.sources.arrow import MAX_DIGITS, array_of, to_arrow, type_of
 
+_BULK_ROWS = 200_000
 _MOMENTS = (pa.date32(), pa.timestamp("us"), pa.timestamp("us", "UTC"))
 
 
 class Tabulator:
     def __init__(self, source: str, layout: Layout) -> None:
-        self._source = source
+        self._source, self._rows = source, 0
         self._names = [column.physical for column in layout.columns]
         self._whole = set(map(str.casefold, self._names))
         """A nested value stays whole where the contract has a field for it."""
@@ -26,16 +27,19 @@ class Tabulator:
 
     def table(self, piece: Any) -> pa.Table:
         if isinstance(piece, pa.RecordBatch):
-            return self._table(dict(self._unnested(pa.Table.from_batches([piece]))))
-        if isinstance(piece, list) and all(isinstance(row, Mapping) for row in piece):
+            return self._table(dict(self._unnested(pa.Table.from_batches([piece]))), len(piece))
+        if isinstance(piece, list) and all(issubclass(kind, Mapping) for kind in set(map(type, piece))):
+            self._rows += len(piece)
             return self._table(dict(self._members(piece, "")), len(piece))
         try:
             return to_arrow(piece, self._names, self._texts)
         except SourceError as error:
             raise SourceError(f"{self._source}: {error}") from None
 
-    def _table(self, columns: dict[str, Any], rows: int = 0) -> pa.Table:
-        return pa.table(columns or {"": pa.nulls(rows)}).select(list(columns))
+    def _table(self, columns: dict[str, Any], rows: int) -> pa.Table:
+        """The last column gives it its rows even if every dict is empty."""
+        table = pa.Table.from_arrays([*columns.values(), pa.nulls(rows)], [*columns, ""])
+        return table.remove_column(len(columns))
 
     def _unnested(self, table: pa.Table) -> Iterator[tuple[str, Any]]:
         for place, field in enumerate(table.schema):
@@ -45,13 +49,17 @@ class Tabulator:
                 yield field.name, table[place]
 
     def _members(self, rows: list[Mapping[Any, Any]], prefix: str) -> Iterator[tuple[str, pa.Array]]:
-        for key in dict.fromkeys(chain.from_iterable(rows)):
+        keys = dict.fromkeys(rows[0])
+        if len(set().union(*rows)) > len(keys):  # the quicker test, since most rows have the same keys
+            keys = dict.fromkeys(chain.from_iterable(rows))
+        for key in keys:
             name, values = f"{prefix}{key}", [row.get(key) for row in rows]
-            folded, kinds = name.casefold(), set(map(type, values)) - {type(None)}
+            folded = name.casefold()
+            kinds = set() if folded in self._whole else set(map(type, values)) - {type(None)}
             below = [own for own in self._names if own.casefold().startswith(f"{folded}.")]
             is_nested = all(issubclass(kind, Mapping) for kind in kinds) and (kinds or below)
             if folded in self._whole or not (is_nested or below):
-                yield name, array_of(values, verbatim=folded in self._texts)
+                yield name, array_of(values, bulk=self._rows > _BULK_ROWS, verbatim=folded in self._texts)
             elif not is_nested:
                 raise SourceError(
                     f"{self._source}: {name} is not a dict in every row, and {below[0]} is in it."
