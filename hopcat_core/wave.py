@@ -43,6 +43,7 @@ __all__ = [
     "Event",
     "Finished",
     "Part",
+    "Received",
     "Started",
     "TableDone",
     "UpdateOptions",
@@ -72,6 +73,13 @@ class Started:
 
 
 @dataclass(frozen=True)
+class Received:
+    """The sources have been read. What still waits is known only in `Finished`."""
+
+    sources: list[SourceRead]
+
+
+@dataclass(frozen=True)
 class Finished:
     """Always the last event."""
 
@@ -95,7 +103,7 @@ class Finished:
         return f"Tables: {tally(results)}. Rows added: {added:,}. Load date: {self.load_date}."
 
 
-Event = HarvestRun | GateReport | QualityReport | Checked | Started | TableDone | Finished
+Event = HarvestRun | GateReport | QualityReport | Checked | Started | Received | TableDone | Finished
 
 
 @dataclass
@@ -246,6 +254,7 @@ class Wave:
                     warehouses.receive(
                         tables if load_id else free, Wishes(_drifted(report), rules.fields), load_id
                     )
+                    yield Received(warehouses.reads())
                     if free and options.load:
                         yield (measured := self._measure_sources(warehouses, free, rules))
                         reasons += measured.reasons

@@ -18,12 +18,14 @@ from hopcat_core.exports.openlineage import observed
 from hopcat_core.gate import GateOptions
 from hopcat_core.harvest import HarvestOptions, HarvestRun
 from hopcat_core.ops import Ops
+from hopcat_core.ops.loads import SourceRead
 from hopcat_core.wave import (
     Checked,
     DoubtfulLoadDate,
     Event,
     Finished,
     Part,
+    Received,
     Started,
     TableDone,
     UpdateOptions,
@@ -96,6 +98,8 @@ class _Run:
     unfinished: dict[str, Finished] = field(default_factory=dict)
     """By group, the waves that did not pass."""
     load_date: datetime | None = None
+    reads: list[SourceRead] = field(default_factory=list)
+    """Of the group that is loading."""
     contracts_shown: bool = False
 
     def __post_init__(self) -> None:
@@ -164,6 +168,8 @@ class _Run:
             load_date=parse_moment(config.load_date) if config.load_date else None,
             allow_load_date=config.allow_load_date,
             confirm=tuple(config.confirm),
+            discard=tuple(config.discard),
+            full_read=config.full_read,
             adopt=tuple(config.adopt),
             ddl=config.ddl,
             source_group=config.source_group,
@@ -194,11 +200,14 @@ class _Run:
                 self.context.log.info("Locking the warehouse. This waits for any other wave.")
             case Started():
                 self.load_date = event.load_date
+            case Received():
+                self.reads = event.sources
             case TableDone(table=table, layout=layout) if (
                 layout and group.keys.get(table.id) in self.selected
             ):
                 yield from self._contracts()
                 metadata = results.of_table(event.result, self.load_date, event.sql)
+                metadata |= results.of_sources(group, table.id, self.reads)
                 metadata["dagster/column_schema"] = self.links.schema(group.keys[table.id], layout.columns)
                 metadata["dagster/column_lineage"] = column_lineage(group, table)
                 yield dg.MaterializeResult(asset_key=group.keys[table.id], metadata=metadata)

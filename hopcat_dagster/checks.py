@@ -7,7 +7,14 @@ import dagster as dg
 from hopcat_core.base import markdown
 from hopcat_core.status import Check, Issue, ProjectStatus, State, TableStatus, worst
 from hopcat_dagster import launchpad
-from hopcat_dagster.graph import CONTENT_CHECK, GATE_CHECK, QUALITY_CHECK, STATUS_CHECK, Graph
+from hopcat_dagster.graph import (
+    CONTENT_CHECK,
+    FRESHNESS_CHECK,
+    GATE_CHECK,
+    QUALITY_CHECK,
+    STATUS_CHECK,
+    Graph,
+)
 from hopcat_dagster.links import check_page, link
 from hopcat_dagster.results import MAX_ROWS, Metadata
 
@@ -60,7 +67,11 @@ class Checks:
         if key.name == CONTENT_CHECK:
             unseen = contract.source.state == "NEVER RUN"
             return contract.content or (contract.source if unseen else Check("OK", "No delivery is held."))
-        return {GATE_CHECK: contract.schema, QUALITY_CHECK: contract.quality}[key.name]
+        return {
+            GATE_CHECK: contract.schema,
+            QUALITY_CHECK: contract.quality,
+            FRESHNESS_CHECK: contract.freshness,
+        }[key.name]
 
     def _missing(self, asset: dg.AssetKey) -> Check:
         """The files have changed since the graph was built."""

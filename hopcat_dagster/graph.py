@@ -20,6 +20,7 @@ from hopcat_dagster.schedules import group_schedules
 GATE_CHECK = "schema_gate"
 QUALITY_CHECK = "quality"
 CONTENT_CHECK = "content_gate"
+FRESHNESS_CHECK = "freshness"
 STATUS_CHECK = "status"
 GROUP_TAG = "hopcat/group"
 OP_NAME = "hopcat"
@@ -134,6 +135,8 @@ class Graph:
         for key in self.owners:
             names = (GATE_CHECK, CONTENT_CHECK) if key in self.contracts else (STATUS_CHECK,)
             found.update(dg.AssetCheckKey(key, name) for name in names)
+            if key in self.contracts and self.contracts[key].deliveries.expect_every:
+                found.add(dg.AssetCheckKey(key, FRESHNESS_CHECK))
         return sorted(found, key=lambda check: (check.asset_key.path, check.name))
 
     def _key(self, *path: str) -> dg.AssetKey:

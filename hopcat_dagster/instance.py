@@ -96,6 +96,8 @@ def run_in_dagster(
         "load_date": options.load_date.isoformat() if options.load_date else "",
         "allow_load_date": options.allow_load_date,
         "confirm": list(options.confirm),
+        "discard": list(options.discard),
+        "full_read": options.full_read,
     }
     config = {
         "ops": {OP_NAME: {"config": wave}},

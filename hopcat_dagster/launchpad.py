@@ -20,16 +20,25 @@ _SETTINGS = {
     "omit --rename": "leave out renames",
     "`--ddl convert`": "ddl: convert",
     "`--ddl apply`": "ddl: apply",
+    "`--full-read`": "full_read: true",
     "--allow-load-date": "allow_load_date: true",
 }
-_CONFIG = {"--adopt": "adopt", "--confirm": "confirm", "--ddl": "ddl", "--load-date": "load_date"}
-_UPDATE = re.compile(r"`(hopcat update [^`]*--(?:adopt|confirm|ddl) [^`]+)`")
+_CONFIG = {
+    "--adopt": "adopt",
+    "--confirm": "confirm",
+    "--discard": "discard",
+    "--ddl": "ddl",
+    "--load-date": "load_date",
+}
+_UPDATE = re.compile(r"`(hopcat update [^`]*--(?:adopt|confirm|discard|ddl) [^`]+)`")
 
 
 class WaveConfig(dg.Config):
     load_date: str = Field("", description="Such as 2024-01-31 or 2024-01-31 23:00. By default now.")
     allow_load_date: bool = Field(False, description="Take a date in the future, or before the last load's.")
     confirm: list[str] = Field([], description="Sources whose held delivery is right, and may load.")
+    discard: list[str] = Field([], description="Sources whose oldest waiting delivery is given up.")
+    full_read: bool = Field(False, description="Read every row of every source, not only what changed.")
     adopt: list[str] = Field([], description="Tables whose stored rows agree with their changed model.")
     ddl: Literal["apply", "fail", "skip", "convert"] = Field(
         "apply", description="What to do when a table needs DDL. `convert` also changes the kind of columns."
@@ -149,12 +158,13 @@ def _update(group: str, *options: tuple[str, str]) -> Launch:
     config: dict[str, Any] = {}
     for option, value in options:
         key = _CONFIG[option]
-        config[key] = [*config.get(key, ()), value] if key in ("adopt", "confirm") else value
+        config[key] = [*config.get(key, ()), value] if key in ("adopt", "confirm", "discard") else value
     option, value = options[0]
     titles = {
         "--ddl": "Convert the stored columns",
         "--adopt": f"Adopt the stored rows of {value}",
         "--confirm": f"Confirm the delivery of {value}",
+        "--discard": f"Discard the oldest waiting delivery of {value}",
     }
     return Launch(titles[option], group, "wave", config)
 

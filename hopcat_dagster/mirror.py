@@ -22,11 +22,12 @@ from hopcat_core.harvest.report import drift_section
 from hopcat_core.models import ModelSet
 from hopcat_core.ops import Ops, harvests
 from hopcat_core.ops.harvest_run import WORKING
+from hopcat_core.ops.loads import SourceRead
 from hopcat_core.status import ProjectStatus
 from hopcat_dagster.checks import NO_VERDICT, Checks
 from hopcat_dagster.graph import STATUS_CHECK, Graph, GroupAssets
 from hopcat_dagster.resources import CatalogResource
-from hopcat_dagster.results import Metadata, table_value
+from hopcat_dagster.results import Metadata, of_read, table_value
 from hopcat_dagster.shown import shown_checks
 
 DATA_VERSION = "dagster/data_version"
@@ -103,6 +104,19 @@ class Mirror:
                 metadata["changes"] = dg.MetadataValue.md("\n\n".join(parts))
         return dg.AssetMaterialization(group.drift, metadata=metadata)
 
+    @cached_property
+    def _reads(self) -> dict[tuple[str, str], SourceRead]:
+        """By group and contract name."""
+        groups = self.status.groups.values()
+        return {(group.name, read.name): read for group in groups for read in group.sources}
+
+    def _source(self, record_key: str) -> Metadata:
+        """When it was last found, and what the first of its groups that has loaded it read."""
+        contract = self.status.contracts[record_key]
+        reads = (self._reads.get((group, contract.name)) for group in contract.groups)
+        read = next(filter(None, reads), None)
+        return {"found at (UTC)": when(contract.source.when)} | (of_read(read) if read else {})
+
     def _undone(self, group: GroupAssets) -> Iterator[dg.AssetMaterialization]:
         """Else such a table would go on showing the rows of the load that was taken back."""
         for table in self.status.groups[group.models.name].tables.values():
@@ -145,11 +159,11 @@ class Mirror:
             for name, group in graph.groups.items()
             if name in status.groups and not looks.keys().isdisjoint(group.contracts)
         ]
-        found = {graph.sources[key]: look for key, look in looks.items() if look.state == "OK"}
+        found = {graph.sources[key]: key for key, look in looks.items() if look.state == "OK"}
         # The UI counts an external asset as missing until it is materialized. An observation does not do.
         events = [
-            dg.AssetMaterialization(source, metadata={"found at (UTC)": when(look.when)})
-            for source, look in found.items()
+            dg.AssetMaterialization(source, metadata=self._source(graph.contracts[key].key))
+            for source, key in found.items()
             if source in graph.own_sources
         ]
         events += self.contracts(key for key in looks if key not in left)

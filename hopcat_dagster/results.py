@@ -1,4 +1,4 @@
-"""A harvest and a table's load as Dagster metadata."""
+"""A harvest, a source's read and a table's load as Dagster metadata."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -11,7 +11,9 @@ from hopcat_core.base.secrets import redact
 from hopcat_core.base.text import when
 from hopcat_core.harvest import HarvestRun, drift_section
 from hopcat_core.ops import Ops, harvests
-from hopcat_core.ops.loads import LoadedTable
+from hopcat_core.ops.loads import LoadedTable, SourceRead
+from hopcat_core.status.deliveries import is_waiting, reads_section
+from hopcat_dagster.graph import GroupAssets
 
 MAX_ROWS = 100
 MAX_SQL = 20_000
@@ -57,3 +59,29 @@ def of_table(result: LoadedTable, load_date: object, sql: Iterable[str] = ()) ->
     if script := redact(";\n\n".join(sql)):
         metadata["sql"] = dg.MetadataValue.md(markdown.code_block(script[:MAX_SQL], "sql"))
     return {name: value for name, value in metadata.items() if value is not None}
+
+
+def of_read(read: SourceRead) -> Metadata:
+    metadata: Metadata = {
+        "method": read.method,
+        "why": read.why or None,
+        "rows read": read.rows_read,
+        "rows changed": read.rows_changed,
+        "rows rejected": read.rows_rejected,
+        "deliveries waiting": read.waiting,
+        "note": " ".join(filter(None, (is_waiting(read), read.message))) or None,
+    }
+    return {name: value for name, value in metadata.items() if value is not None}
+
+
+def of_sources(group: GroupAssets, table_id: str, reads: Iterable[SourceRead]) -> Metadata:
+    """For a table, what its load read of its own sources."""
+    table = group.tables.get(group.keys[table_id])
+    names = {contract.name for contract in group.models.contracts.all(table.sources)} if table else set()
+    if not (own := [read for read in reads if read.name in names]):
+        return {}
+    return {
+        "rows read": sum(read.rows_read for read in own),
+        "rows rejected": sum(read.rows_rejected for read in own),
+        "sources": table_value(reads_section(own), ""),
+    }

@@ -12,7 +12,7 @@ from hopcat_core.harvest import HarvestRun
 from hopcat_core.ops import Ops, harvests, loads
 from hopcat_core.status import ProjectStatus, alert
 from hopcat_dagster import results
-from hopcat_dagster.graph import CONTENT_CHECK, GATE_CHECK, QUALITY_CHECK, Graph
+from hopcat_dagster.graph import CONTENT_CHECK, FRESHNESS_CHECK, GATE_CHECK, QUALITY_CHECK, Graph
 from hopcat_dagster.links import check_page
 from hopcat_dagster.mirror import AssetEvent, Mirror
 from hopcat_dagster.resources import CatalogResource, OpsResource
@@ -129,7 +129,12 @@ def _explaining_page(graph: Graph, status: ProjectStatus, record_key: str) -> st
     if record_key not in graph.contract_keys:
         return ""
     contract = status.contracts[record_key]
-    checks = {GATE_CHECK: contract.schema, CONTENT_CHECK: contract.content, QUALITY_CHECK: contract.quality}
+    checks = {
+        GATE_CHECK: contract.schema,
+        CONTENT_CHECK: contract.content,
+        QUALITY_CHECK: contract.quality,
+        FRESHNESS_CHECK: contract.freshness,
+    }
     name = next(name for name, check in checks.items() if check and check.state == contract.state)
     return check_page(dg.AssetCheckKey(graph.contract_keys[record_key], name))
 
@@ -149,9 +154,11 @@ def _outside_dagster(graph: Graph, cursor: _Cursor, ops: Ops) -> Iterator[dg.Ass
             yield dg.AssetMaterialization(group.harvest, note, results.of_harvest(run, ops))
     for load in cursor.new_loads(ops):
         if not load.execution_id and (group := graph.groups.get(load.group)):
+            reads = loads.sources_read(ops, load.load_id)
             for result in loads.loaded_tables(ops, load.load_id):
                 if result.status == "LOADED" and result.table in group.keys:
                     metadata = results.of_table(result, load.load_date)
+                    metadata |= results.of_sources(group, result.table, reads)
                     yield dg.AssetMaterialization(
                         group.keys[result.table], "From the command line.", metadata
                     )

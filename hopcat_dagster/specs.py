@@ -16,7 +16,14 @@ from hopcat_core.catalog.locations import in_words
 from hopcat_core.lineage.picture import picture_markdown
 from hopcat_core.models import Table
 from hopcat_dagster.columns import ColumnLinks
-from hopcat_dagster.graph import CONTENT_CHECK, GATE_CHECK, QUALITY_CHECK, STATUS_CHECK, Graph
+from hopcat_dagster.graph import (
+    CONTENT_CHECK,
+    FRESHNESS_CHECK,
+    GATE_CHECK,
+    QUALITY_CHECK,
+    STATUS_CHECK,
+    Graph,
+)
 from hopcat_dagster.links import link
 
 UNUSED = "unused_sources"
@@ -25,7 +32,8 @@ EXTERNAL = "external_tables"
 _ICONS = {"postgresql": "postgres"}
 _CHECKS = {
     GATE_CHECK: "Passes when the source matches its contract, for every group that reads it.",
-    CONTENT_CHECK: "Passes unless a delivery is held for deleting or emptying too much.",
+    CONTENT_CHECK: "Passes unless a delivery is held for deleting or emptying much, or rows are rejected.",
+    FRESHNESS_CHECK: "Passes when the source has had news as often as its contract expects.",
     QUALITY_CHECK: "Passes when the rows meet the quality rules of every group.",
     STATUS_CHECK: "Passes when nothing holds the table, and its last load went well.",
 }

@@ -3,7 +3,7 @@
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -20,6 +20,7 @@ from hopcat_core.project import Project
 from hopcat_core.workspace import open_project
 
 _JSON, _ENVIRONMENT, _SPINNER = "hopcat.json", "hopcat.environment", "hopcat.spinner"
+_STDOUT = "hopcat.stdout"
 _CONTROL = {code: repr(chr(code))[1:-1] for code in (*range(32), *range(127, 160))}
 
 
@@ -41,7 +42,9 @@ class Command(click.Command):
         self.params.append(environment_option())
 
     def invoke(self, ctx: click.Context) -> Any:
-        with _reads_shown(ctx):
+        """With `--json`, what a user's function prints goes to stderr, so stdout has one document."""
+        ctx.meta[_STDOUT] = sys.stdout
+        with _reads_shown(ctx), redirect_stdout(sys.stderr if ctx.meta.get(_JSON) else sys.stdout):
             return super().invoke(ctx)
 
 
@@ -80,7 +83,8 @@ def wants_json() -> bool:
 def show(data: object, render: Callable[[], object], *, ok: bool = True) -> None:
     """Print `data` as JSON, or call `render` for people. Exits 1 unless `ok`."""
     if wants_json():
-        click.echo(as_json(data).decode(), nl=False)
+        with redirect_stdout(click.get_current_context().meta.get(_STDOUT, sys.stdout)):
+            click.echo(as_json(data).decode(), nl=False)
     else:
         render()
     if not ok:

@@ -46,6 +46,7 @@ def _print_project(whole: "ProjectStatus", everything: bool) -> None:
     table((whole.title, "status", ""), rows)
     issues = {issue.id: issue for group in whole.groups.values() for issue in group.issues}
     _print_issues(issues.values(), with_groups=True)
+    _print_reads(whole, everything, *whole.groups)
     _print_ready(whole, *whole.groups)
 
 
@@ -60,6 +61,7 @@ def _print_group(whole: "ProjectStatus", trip: "Journey", everything: bool) -> N
             rows.append((name, state, latest and f"{latest.astimezone():%Y-%m-%d %H:%M}", detail))
     table((f"{whole.title} · {trip.group}", "status", "last run", ""), rows)
     _print_issues(whole.groups[trip.group].issues, with_groups=len(whole.groups) > 1)
+    _print_reads(whole, everything, trip.group)
     _print_ready(whole, trip.group)
 
 
@@ -78,6 +80,21 @@ def _print_issues(issues: "Iterable[Issue]", *, with_groups: bool) -> None:
                 lines += [fix.advice, f"$ {fix.command}"]
         for line in filter(None, lines):
             say(f"  {line}")
+
+
+def _print_reads(whole: "ProjectStatus", everything: bool, *names: str) -> None:
+    """The deliveries that wait; with `everything`, what was last read of each source."""
+    from hopcat_core.status.deliveries import is_waiting, reads_section
+
+    for name in names:
+        reads = whole.groups[name].sources
+        if everything and reads:
+            section = reads_section(reads)
+            say(f"\nLast read by {name}", bold=True)
+            table([header.lower() for header in section.headers], section.rows)
+        for read in (read for read in reads if read.waiting and not everything):
+            say(f"\nWAITING {read.name}{f' ({name})' if len(whole.groups) > 1 else ''}", fg=COLOURS["HELD"])
+            say(f"  {is_waiting(read)}")
 
 
 def _print_ready(whole: "ProjectStatus", *names: str) -> None:

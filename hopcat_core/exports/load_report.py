@@ -5,6 +5,7 @@ from pathlib import Path
 
 from hopcat_core.base.files import write_atomically
 from hopcat_core.base.report import Report, Section
+from hopcat_core.status.deliveries import reads_section
 from hopcat_core.status.loads import load_state
 from hopcat_core.wave import Finished, TableDone
 
@@ -35,7 +36,8 @@ def write_load_report(group: str, finished: Finished, folder: Path) -> list[Path
     state = load_state(finished.status, [done.result for done in finished.tables])
     why = [(reason,) for reason in finished.reasons]
     head = Section("", f"{state}. {finished.summary}", ("Why it did not pass",), why)
-    report = Report(f"Load of {group}", [head, load_section(finished.tables), *_notes(finished)])
+    sources = [reads_section(finished.sources, "Sources")] if finished.sources else []
+    report = Report(f"Load of {group}", [head, load_section(finished.tables), *sources, *_notes(finished)])
     pages = {
         folder / f"load-{finished.load_id or 'plan'}.{s}": text
         for s, text in (("md", report.markdown()), ("html", report.html()))

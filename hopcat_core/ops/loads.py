@@ -87,6 +87,7 @@ class SourceRead(msgspec.Struct):
     rows_changed: int = 0
     """How many were new, changed or gone."""
     rows_rejected: int = 0
+    """How many of the source's rows are set aside now, whichever look found them."""
     has_news: bool = False
     """Whether the look made a delivery."""
     waiting: int = 0
@@ -155,10 +156,11 @@ def mark_undone(ops: Ops, load_ids: Sequence[str]) -> None:
 def latest_loads(ops: Ops, group: str | None = None, *, limit: int | None = 20) -> list[Load]:
     """Newest first."""
     where = ('"group" = ?', group) if group else ("TRUE",)
-    return _loads(ops, *where, limit=limit)
+    return loads_where(ops, *where, limit=limit)
 
 
-def _loads(ops: Ops, where: str, *values: object, limit: int | None = None) -> list[Load]:
+def loads_where(ops: Ops, where: str, *values: object, limit: int | None = None) -> list[Load]:
+    """Newest first."""
     return msgspec.convert(ops.select(LOAD, where, *values, order="started_at DESC", limit=limit), list[Load])
 
 
@@ -197,7 +199,7 @@ def latest_results(
             take(load)
     for names in batches(sorted(wanted - found.keys()) if len(recent) == _RECENT_LOADS else []):
         latest = _latest_of_tables(f'l."group" = ? AND t."table" IN {marks(names)} AND t.{counts}')
-        for load in _loads(ops, f"load_id IN ({latest})", group, *names):
+        for load in loads_where(ops, f"load_id IN ({latest})", group, *names):
             take(load)
     return found
 
@@ -220,7 +222,7 @@ def table_history(
         where, values = f'{where} AND "group" = ?', [table, group]
     return [
         (load, result)
-        for load in _loads(ops, where, *values, limit=limit)
+        for load in loads_where(ops, where, *values, limit=limit)
         for result in _results(
             ops, load.load_id, ops.select(LOADED_TABLE, 'load_id = ? AND "table" = ?', load.load_id, table)
         )
@@ -246,7 +248,7 @@ def prune_loads(ops: Ops, before: datetime) -> int:
     )
     needed = _latest_of_tables(f"t.status <> '{PREPARED}'")
     with ops.transaction():
-        found = _loads(ops, f"started_at < ? AND {superseded} AND load_id NOT IN ({needed})", before)
+        found = loads_where(ops, f"started_at < ? AND {superseded} AND load_id NOT IN ({needed})", before)
         for old in batches([load.load_id for load in found]):
             for table in (SOURCE_READ, HOLD, LOADED_TABLE, LOAD):
                 ops.delete(table, f"load_id IN {marks(old)}", *old)

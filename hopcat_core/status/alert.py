@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from hopcat_core.status.states import ContractStatus, Issue, ProjectStatus
+from hopcat_core.status.states import OF_DELIVERIES, ContractStatus, Issue, ProjectStatus
 from hopcat_core.status.webhook import Alert, Line, RateLimited, post
 
 __all__ = ["Alert", "Known", "RateLimited", "news", "post"]
@@ -43,7 +43,9 @@ def news(known: Known, status: ProjectStatus, page: Callable[[str], str] = lambd
 
 
 def _name(issue: Issue) -> str:
-    kind = {"MAPPING_BROKEN": "FIELD_REMOVED", "CONTENT": "DELIVERY_HELD"}.get(issue.kind, issue.kind)
+    kind = {"MAPPING_BROKEN": "FIELD_REMOVED", "CONTENT": "DELIVERY_HELD", "REJECTED": "ROWS_REJECTED"}.get(
+        issue.kind, issue.kind
+    )
     return f"{issue.subject} {kind.removeprefix('FIELD_').lower().replace('_', ' ')}"
 
 
@@ -55,5 +57,5 @@ def _announcement(issue: Issue) -> str:
 
 
 def _can_tell(contract: ContractStatus, issue_id: str) -> bool:
-    of_drift = "|QUALITY|" not in issue_id and "|CONTENT|" not in issue_id
+    of_drift = not any(f"|{kind}|" in issue_id for kind in ("QUALITY", *OF_DELIVERIES))
     return not of_drift or contract.source.state == "OK"

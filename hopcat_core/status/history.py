@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from hopcat_core.models import ModelSet
-from hopcat_core.ops import Ops, harvests, loads, quality
-from hopcat_core.ops.loads import Load, LoadedTable
+from hopcat_core.ops import Ops, harvests, loads, quality, reads
+from hopcat_core.ops.loads import Load, LoadedTable, SourceRead
 from hopcat_core.ops.looks import Look
 from hopcat_core.ops.quality import Outcome
 from hopcat_core.quality import Side, Subject
@@ -25,6 +26,10 @@ class History:
     """The last load that each table was part of."""
     loaded: Results = field(default_factory=dict)
     """The last load that loaded each table."""
+    reads: dict[str, tuple[Load, SourceRead]] = field(default_factory=dict)
+    """By contract name, the last load that looked at the source."""
+    silent_since: dict[str, datetime] = field(default_factory=dict)
+    """By contract name, the last news of each source that expects some."""
     outcomes: dict[tuple[str, Rule], Outcome] = field(default_factory=dict)
     """By subject key and rule. A rule that was added or edited since the last measurement has none."""
 
@@ -54,6 +59,10 @@ def read_history(
     history.loaded = {table: last for table, last in history.tried.items() if last[1].status == "LOADED"}
     if behind := history.tried.keys() - history.loaded.keys():
         history.loaded |= loads.latest_results(ops, models.name, behind, loaded=True)
+    contracts = models.sources.values()
+    history.reads = reads.latest_reads(ops, models.name, {contract.name for contract in contracts})
+    expecting = {contract.name for contract in contracts if contract.deliveries.expect_every}
+    history.silent_since = reads.silent_since(ops, models.name, expecting)
     for side, subjects in ruled.items():
         if subjects:
             with quality.opened(models.project, models.group.quality, ops) as store:

@@ -6,17 +6,19 @@ from contextlib import ExitStack
 from typing import get_args
 
 from hopcat_core.base.errors import HopcatError
-from hopcat_core.base.text import counted
+from hopcat_core.base.text import counted, first_few
 from hopcat_core.models import ModelSet
 from hopcat_core.ops import Ops, given_or_open
 from hopcat_core.project import Project
 from hopcat_core.quality import Side, Subject, subjects
+from hopcat_core.status.deliveries import delivery_issues, freshness_check, read_check
 from hopcat_core.status.drift import drift_issues, gate_check, schema_check, source_check
 from hopcat_core.status.group import Judged
 from hopcat_core.status.history import History, read_history, read_looks
 from hopcat_core.status.loads import load_check
 from hopcat_core.status.quality import quality_checks, side_check
 from hopcat_core.status.states import (
+    OF_DELIVERIES,
     WORST_FIRST,
     Check,
     ContractStatus,
@@ -68,11 +70,13 @@ def project_status(
                 broken[models.name] = error
 
     drift, source_quality = drift_issues(judged, list(broken)), quality_checks(judged, "source")
-    shared = [*drift, *(issue for check in source_quality.values() for issue in check.issues)]
+    readers = _readers(judged)
+    delivered = [issue for key, groups in readers.items() for issue in delivery_issues(key, groups)]
+    shared = [*drift, *delivered, *(issue for check in source_quality.values() for issue in check.issues)]
     found = {group.name: _group(group, shared, unreadable) for group in judged}
     found |= {name: _broken(name, error) for name, error in broken.items()}
     content = [issue for group in found.values() for issue in group.issues if issue.kind == "CONTENT"]
-    contracts = _contracts(judged, [*drift, *content], source_quality)
+    contracts = _contracts(readers, [*drift, *content, *delivered], source_quality)
     return ProjectStatus(
         project.name, {name: found[name] for name in names}, contracts, unreadable, project.environment.name
     )
@@ -97,6 +101,9 @@ def _group(group: Judged, shared: Sequence[Issue], unreadable: str) -> GroupStat
     gate, load = gate_check(group), load_check(history.last_load, history.last_results)
     quality = {side: check for side in get_args(Side) if (check := side_check(group, side))}
     state, reason = _summary(tables, gate, load, quality)
+    for kind, words in (("LATE", "Late"), ("REJECTED", "With rejected rows")):
+        if names := [issue.subject for issue in issues if issue.kind == kind]:
+            state, reason = worst((state, "WARNING")), f"{reason} {words}: {first_few(names, 3)}."
     if unreadable:
         state, reason = "NOT CHECKED", "The history cannot be read, so no run is shown."
         issues.append(
@@ -118,6 +125,7 @@ def _group(group: Judged, shared: Sequence[Issue], unreadable: str) -> GroupStat
         quality=quality,
         last_load=history.last_load,
         load=load,
+        sources=[history.reads[name][1] for name in sorted(history.reads)],
         catch_up=max(holding, key=lambda held: held.started_at).load_id if due else "",
         issues=by_severity(issues),
     )
@@ -145,13 +153,18 @@ def _summary(
     return worst(states), reason
 
 
-def _contracts(
-    groups: Sequence[Judged], issues: Sequence[Issue], quality: Mapping[str, Check]
-) -> dict[str, ContractStatus]:
+def _readers(groups: Sequence[Judged]) -> dict[str, list[Judged]]:
+    """By record key, the groups that read each contract."""
     readers: dict[str, list[Judged]] = {}
     for group in groups:
         for key in group.models.sources:
             readers.setdefault(key, []).append(group)
+    return readers
+
+
+def _contracts(
+    readers: Mapping[str, Sequence[Judged]], issues: Sequence[Issue], quality: Mapping[str, Check]
+) -> dict[str, ContractStatus]:
     own: dict[str, list[Issue]] = {}
     for issue in issues:
         own.setdefault(issue.node, []).append(issue)
@@ -162,12 +175,14 @@ def _contract(
     key: str, readers: Sequence[Judged], issues: Sequence[Issue], quality: Check | None
 ) -> ContractStatus:
     acknowledged = [issue for issue in issues if issue.acknowledgement]
-    held = [issue for issue in issues if issue.kind == "CONTENT"]
-    drift = [issue for issue in issues if not issue.acknowledgement and issue.kind != "CONTENT"]
+    held, rejected, late = ([issue for issue in issues if issue.kind == kind] for kind in OF_DELIVERIES)
+    drift = [issue for issue in issues if not issue.acknowledgement and issue.kind not in OF_DELIVERIES]
     source = source_check(key, readers, drift)
     schema = schema_check(source, drift, acknowledged)
-    content = Check("HELD", held[0].message, None, held) if held else None
-    checks = [check for check in (schema, content, quality) if check]
+    unfit = held + rejected
+    content = Check("HELD" if held else "WARNING", unfit[0].message, None, unfit) if unfit else None
+    freshness = freshness_check(key, readers, late)
+    checks = [check for check in (schema, content, quality, freshness) if check]
     lead = min(checks, key=lambda check: WORST_FIRST.index(check.state))
     broken_rules = [issue.message for issue in lead.issues] if lead is quality else []
     return ContractStatus(
@@ -180,6 +195,8 @@ def _contract(
         schema=schema,
         quality=quality,
         content=content,
+        freshness=freshness,
+        read=read_check(key, readers),
         acknowledged=acknowledged,
         harvest_run_id=readers[0].harvest_of(key),
     )

@@ -8,7 +8,7 @@ import msgspec
 
 from hopcat_core.lineage import Reach
 from hopcat_core.ops.harvest_run import Change
-from hopcat_core.ops.loads import HeldBy, Load
+from hopcat_core.ops.loads import HeldBy, Load, SourceRead
 from hopcat_core.quality import Side
 
 State = Literal[
@@ -20,6 +20,8 @@ WORST_FIRST: tuple[State, ...] = get_args(State)
 Action = Literal[
     "accept", "rename", "convert", "acknowledge", "confirm", "edit", "harvest", "measure", "load"
 ]
+OF_DELIVERIES = ("CONTENT", "REJECTED", "LATE")
+"""The kinds of a contract's issues that come from its loads."""
 _FINDING_KINDS = {
     "ADDED": ("FIELD_ADDED",),
     "REMOVED": ("FIELD_REMOVED", "MAPPING_BROKEN"),
@@ -63,7 +65,7 @@ class Issue(msgspec.Struct, frozen=True, kw_only=True):
     id: str
     """Stays the same for as long as the issue is open."""
     kind: str
-    """A kind of gate finding, or QUALITY, CONTENT, MODEL, LOAD, GROUP or HISTORY."""
+    """A kind of gate finding, or QUALITY, CONTENT, REJECTED, LATE, MODEL, LOAD, GROUP or HISTORY."""
     severity: str
     """BLOCKING, WARNING or INFO; ERROR for a rule that could not be measured."""
     blocks: bool
@@ -136,16 +138,19 @@ class ContractStatus(msgspec.Struct, frozen=True, kw_only=True):
     quality: Check | None
     """None if no group has a rule for it."""
     content: Check | None
-    """None unless the content gate holds its delivery."""
+    """None unless the content gate holds its delivery, or rows of it are set aside."""
+    freshness: Check | None
+    """None unless it says how often it expects news."""
+    read: Check | None
+    """What the last load read of it, and what waits. None before the first."""
     acknowledged: list[Issue]
     harvest_run_id: str
     """The stored harvest, of any group, that took the last look. Empty if something else took it."""
 
     @property
     def issues(self) -> list[Issue]:
-        return [
-            issue for check in (self.schema, self.quality, self.content) if check for issue in check.issues
-        ]
+        checks = (self.schema, self.quality, self.content, self.freshness)
+        return [issue for check in checks if check for issue in check.issues]
 
 
 class TableStatus(msgspec.Struct, frozen=True, kw_only=True):
@@ -182,6 +187,8 @@ class GroupStatus(msgspec.Struct, frozen=True, kw_only=True):
     last_load: Load | None = None
     load: Check = Check("NEVER RUN", "")
     """How the last load went."""
+    sources: list[SourceRead] = []
+    """What was last read of each of its sources, and what that load left waiting."""
     catch_up: str = ""
     """If a wave should start now for READY tables, the id of the load that held them."""
     issues: list[Issue] = []

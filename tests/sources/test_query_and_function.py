@@ -162,7 +162,7 @@ def test_types_nested_values_and_drift_of_dicts(home, hopcat, feed):
 
 def test_an_endless_function_is_only_read_as_far_as_needed(home, hopcat, feed):
     feed("return pa.table({'id': pa.array([1], pa.int32())})", "--key=id")
-    feed("import itertools; return ({'id': n} for n in itertools.count())")
+    feed("print(1); import itertools; return ({'id': n} for n in itertools.count())")
     assert drift(home, hopcat) == []
     assert hopcat(home, "catalog", "read", "feed", "--limit=2", "--json") == [{"id": 0}, {"id": 1}]
     feed("return pa.table({'id': ['a']})")

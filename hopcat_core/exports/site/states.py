@@ -32,6 +32,8 @@ def _contract(contract: ContractStatus) -> dict[str, Any]:
         "Schema": contract.schema,
         "Content": contract.content,
         "Quality": contract.quality,
+        "Freshness": contract.freshness,
+        "Last read": contract.read,
     }
     return {
         "state": contract.state,

@@ -101,6 +101,10 @@ class Update:
             receiver.receive(list(wanted), stage.live)
             self._received[receiver] = list(wanted)
 
+    def reads(self) -> list[SourceRead]:
+        """Of the sources that could be read."""
+        return [read for receiver in self._received for read in receiver.reads.values()]
+
     def received(self) -> Iterator[tuple[Stage, Source]]:
         """The sources that were looked at, each with the stage of its warehouse."""
         for receiver, wanted in self._received.items():

@@ -177,7 +177,7 @@ class Receiver:
                 )
         elif looked.whole:
             read.rows_changed = looked.whole.count
-        read.has_news = is_news
+        read.has_news, read.rows_rejected = is_news, _rejected(source)
         source.notes += arrival.notes
 
     def _goes_on_elsewhere(self, looked: _Looked) -> bool:
@@ -224,15 +224,12 @@ class Receiver:
         live = looked.whole.table if looked.whole else copy.where(LIVE)
         parts.describe(source, delivery, looked.arrival.files, live)
         if FAULT in copy.copy.marks:
-            delivery.has_rejects = bool(
-                self.engine.first(f"SELECT 1 FROM {live} AS r WHERE NOT ({copy.is_good})")
-            )
+            delivery.rejected = self.engine.count(f"{live} AS r WHERE NOT ({copy.is_good})")
             rejected = looked.whole.table if looked.whole else looked.arrival.rows
             if writer and rejected:
-                count = keep_rejected(writer, source.contract, copy, rejected, self.clock)
-                self.reads[source.contract.key].rows_rejected = count
+                keep_rejected(writer, source.contract, copy, rejected, self.clock)
         self._prove_keys(looked, delivery, copy, live)
-        if looked.whole and not delivery.has_rejects:
+        if looked.whole and not delivery.rejected:
             source.staged["whole", delivery.number] = looked.whole
         inbox.deliveries.append(delivery)
         return delivery
@@ -271,6 +268,7 @@ class Receiver:
                     upkeep.tidy(self.keeper, source)
             read = self.reads.setdefault(source.contract.key, SourceRead(source.contract.name, "not read"))
             read.why = str(source.error) if source.error else read.why
+            read.rows_rejected = _rejected(source)
             if waiting := source.waiting:
                 read.waiting, read.waiting_since = len(waiting), waiting[0].moment.isoformat()
             read.message = " ".join(dict.fromkeys(source.notes))
@@ -279,3 +277,7 @@ class Receiver:
 
 def _utc(moment: datetime) -> datetime:
     return Clock(moment).of(Target())
+
+
+def _rejected(source: Source) -> int:
+    return source.inbox.latest.rejected if source.inbox.latest else 0

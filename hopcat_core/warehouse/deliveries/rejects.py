@@ -16,11 +16,11 @@ _TEXTS = ("source", "reason", "row_data")
 _COLUMNS = (TargetColumn("load_date", types.TIMESTAMP), *(TargetColumn(name, types.TEXT) for name in _TEXTS))
 
 
-def keep_rejected(writer: Writer, contract: Contract, copy: CopyRows, rows: str, clock: Clock) -> int:
-    """`rows` is a relation with the copy's columns. Returns how many of them are rejected."""
+def keep_rejected(writer: Writer, contract: Contract, copy: CopyRows, rows: str, clock: Clock) -> None:
+    """`rows` is a relation with the copy's columns."""
     engine, rejected = writer.engine, f"{rows} AS s WHERE NOT ({copy.is_good})"
-    if not (count := engine.count(rejected)):
-        return 0
+    if not engine.count(rejected):
+        return
     target = Target(connection=engine.connection.name)
     site = writer.side_table(SideTable(name=REJECTED, target=target), _COLUMNS)
     data = engine.json_object(
@@ -32,4 +32,3 @@ def keep_rejected(writer: Writer, contract: Contract, copy: CopyRows, rows: str,
         FROM (SELECT DISTINCT {source} AS source, {FAULT} AS reason, {data} AS row_data FROM {rejected}) AS n
         WHERE NOT EXISTS (SELECT 1 FROM {writer.name(site.table)} AS k WHERE {same})"""
     writer.append(site, [column.name for column in _COLUMNS], new)
-    return count

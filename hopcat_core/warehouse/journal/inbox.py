@@ -69,7 +69,7 @@ class Delivery(msgspec.Struct, omit_defaults=True):
     """All that the source had, in order. None unless the source comes in parts."""
     latest_file: str = ""
     """Where only the latest file counts: its name."""
-    has_rejects: bool = False
+    rejected: int = 0
     faults: dict[str, str] = {}
     """For each field with a bad value, the error. Such a field is kept as text, where it can be kept."""
     unfit: str = ""
