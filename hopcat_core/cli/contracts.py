@@ -20,6 +20,7 @@ from hopcat_core.cli.output import (
     typed_path,
 )
 from hopcat_core.definitions import Answers, Definition, OutputOptions
+from hopcat_core.definitions.paths import kind_at
 
 _SETTINGS = {
     "name": "The contract's name. By default that of the table, file or folder.",
@@ -56,8 +57,12 @@ _FILE_SETTINGS = {
     "escape": "CSV: the escape character.",
     "encoding": "CSV: by default utf-8.",
     "header_lines": "CSV: the line of the header; 0 for none.",
-    "nulls": "CSV: cells that mean null, such as 'NULL,n/a'.",
-    "iceberg_uri": "Iceberg: a REST catalog's URL, or a SQL catalog's database URL.",
+    "nulls": "CSV, Excel: cells that mean null, such as 'NULL,n/a'.",
+    "sheet": "Excel: by default the sheet that has the contract's columns.",
+    "records": "JSON: the array that holds the records, such as data, in a document that is an envelope.",
+    "explode": "JSON: an array in each record, such as lines, whose elements become the rows.",
+    "optional": "JSON: keys that a file may lack, such as 'note,address'.",
+    "iceberg_uri": "Iceberg: the URL of a REST or SQL catalog, or a catalog's name in .pyiceberg.yaml.",
     "iceberg_warehouse": "Iceberg: the warehouse.",
     "iceberg_snapshot": "Iceberg: a snapshot id.",
     "iceberg_branch": "Iceberg: a branch or tag.",
@@ -115,8 +120,11 @@ drop_option = click.option(
 @click.command(cls=Command)
 @click.option("--table", "tables", multiple=True, metavar="GLOB", help="By default every table and view.")
 @click.option("--prefix", default="", help="Put this before each table's name.")
-@click.option("--csv", metavar="PATH", help="A CSV file, folder or glob; also s3://.")
-@click.option("--parquet", metavar="PATH", help="A Parquet file, folder or glob; also s3://.")
+@click.option(
+    "--file", metavar="PATH", help="A CSV, Parquet, JSON or Excel file, folder or glob; also s3://."
+)
+@click.option("--csv", metavar="PATH", help="As --file, for CSV with any extension.")
+@click.option("--parquet", metavar="PATH", help="As --file, for Parquet with any extension.")
 @click.option("--iceberg", metavar="NAMESPACE.TABLE", help="An Iceberg table; needs --iceberg-uri.")
 @click.option("--subfolders", is_flag=True, help="Read the files of subfolders too.")
 @_key
@@ -126,20 +134,25 @@ drop_option = click.option(
 @catalog_option
 @_dry_run
 def discover(
-    tables: tuple[str, ...], prefix: str, csv: str | None, parquet: str | None, iceberg: str | None,
-    subfolders: bool, key: list[str], renames: dict[str, str], drops: tuple[str, ...],
+    tables: tuple[str, ...], prefix: str, file: str | None, csv: str | None, parquet: str | None,
+    iceberg: str | None, subfolders: bool, key: list[str], renames: dict[str, str], drops: tuple[str, ...],
     catalog_name: str | None, dry_run: bool, **settings: str,
 ) -> None:  # fmt: skip
     """Write contracts for a database's tables, or one for a query, function, file or Iceberg table."""
-    if sum(map(bool, (settings["connection"], settings["function"], csv, parquet, iceberg))) != 1:
-        raise click.UsageError("Give one of --connection, --function, --csv, --parquet and --iceberg.")
+    if sum(map(bool, (settings["connection"], settings["function"], file, csv, parquet, iceberg))) != 1:
+        raise click.UsageError(
+            "Give one of --connection, --function, --file, --csv, --parquet and --iceberg."
+        )
     if settings["query"] and (tables or not settings["connection"]):
         raise click.UsageError("--query goes with --connection, and without --table.")
     project, answers = current_project(), Answers(renames, drops)
     if is_sql_file(settings["query"]):
         settings["query"] = typed_path(project, settings["query"])
-    if path := csv or parquet:
-        settings |= {"source_type": "CSV" if csv else "PARQUET", "path": typed_path(project, path)}
+    if path := file or csv or parquet:
+        settings["path"] = typed_path(project, path)
+        settings["source_type"] = (
+            "CSV" if csv else "PARQUET" if parquet else kind_at(project, settings["path"])
+        )
         settings["include_subfolders"] = "true" if subfolders else ""
     if iceberg:
         namespace, _, name = iceberg.rpartition(".")

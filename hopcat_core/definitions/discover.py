@@ -20,10 +20,12 @@ from hopcat_core.catalog.stored import stamped
 from hopcat_core.definitions.accept import accepted, newest_layout
 from hopcat_core.definitions.deliveries import with_deliveries
 from hopcat_core.definitions.editing import readers, with_key
+from hopcat_core.definitions.paths import with_folder_settings
 from hopcat_core.definitions.renames import NO_ANSWERS, Answers, may_hide_rename
 from hopcat_core.ops.looks import note_looks
 from hopcat_core.project import Project
 from hopcat_core.sources.database import as_declared, list_tables
+from hopcat_core.sources.files.file import COMPRESSIONS
 
 _NO_SETTINGS = Definition()
 
@@ -134,11 +136,12 @@ def discover_source(
     name = definition.name or definition.iceberg_table or definition.table
     name = name or definition.function.partition(":")[2]
     name = name or (PurePosixPath(definition.query).stem if is_sql_file(definition.query) else "")
-    name = name or re.sub(r"[-_. ]*[*?].*", "", PurePosixPath(definition.path or definition.folder).stem)
+    path = re.sub(rf"(?i)\.({'|'.join(COMPRESSIONS)})$", "", definition.path or definition.folder)
+    name = name or re.sub(r"[-_. ]*[*?].*", "", PurePosixPath(path).stem)
     if not name:
         raise ProjectError("Give this source a name (--name).")
     named = replace(definition, name=name if definition.name else project.variables.shown(name, "the name"))
-    namespace = named.namespace or store.source_namespace
+    named, namespace = with_folder_settings(project, named), named.namespace or store.source_namespace
     with store.lock():
         old = store.get(namespace, named.name)
         contract = configured(project, old or new_contract(namespace, named), named)

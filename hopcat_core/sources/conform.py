@@ -8,13 +8,15 @@ sets such rows aside. Then a last column, `FAULT`, says why, and the value is NU
     2   "n/a"           2   NULL    amount holds 'n/a', which is no decimal(18,2) (in sales.csv)
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from hopcat_core.base.errors import BadValue
 from hopcat_core.base.layout import Column
+from hopcat_core.base.types import Kind
 from hopcat_core.catalog import Contract
 from hopcat_core.catalog.locations import TEXT_KINDS
 from hopcat_core.sources.arrow import schema_of
@@ -23,7 +25,12 @@ from hopcat_core.sources.csv.formats import rewriter
 from hopcat_core.sources.kinds import Rows
 from hopcat_core.sources.rejects import set_aside, with_fault
 
-Reread = Callable[[], Iterable[pa.RecordBatch]]
+
+class Reread(NamedTuple):
+    batches: Callable[[], Iterable[pa.RecordBatch]]
+    """Gives the same batches again."""
+    kinds: Collection[Kind]
+    """A field of these kinds, if it has no format, is read in the one way that fits all of its values."""
 
 
 def conformed(
@@ -45,8 +52,7 @@ def converted(
     """As `conformed`, into exactly the types of `columns`.
 
     The rows before a bad value are given, so that a reader who wants only those meets no error. Further
-    columns of a batch that have the names of key fields serve to name its row. With `reread`, which gives
-    the batches again, a field without a format is read in the one way that fits all of its values.
+    columns of a batch that have the names of key fields serve to name its row.
     """
     schema, done = schema_of(with_fault(contract, columns)), 0
     rewrites = _rewrites(contract, columns, live, reread)
@@ -80,7 +86,7 @@ def _rewrites(
     """For each field that comes as text and is not taken as it stands."""
 
     def whole_column(again: Reread, place: int) -> Iterator[pa.Array]:
-        return (batch[place] for batch in again())
+        return (batch[place] for batch in again.batches())
 
     nulls = contract.files.nulls
     return {
@@ -89,7 +95,7 @@ def _rewrites(
             contract.format_of(own.name),
             nulls,
             padded=not (own.exact and contract.kind in TEXT_KINDS),
-            column=partial(whole_column, reread, place) if reread else None,
+            column=partial(whole_column, reread, place) if reread and own.type.kind in reread.kinds else None,
         )
         for place, (own, found) in enumerate(zip(columns, live, strict=True))
         if found.type.kind == "text" and (nulls or own.type.kind != "text")

@@ -20,8 +20,8 @@ from msgspec.structs import replace
 from hopcat_core.base.errors import HopcatError, SourceError, SourceGone, unknown
 from hopcat_core.base.layout import Column, by_name
 from hopcat_core.base.text import one_line
-from hopcat_core.catalog import Contract
-from hopcat_core.sources.files.content import Content, Sample, text_columns
+from hopcat_core.catalog import Contract, TextFormat
+from hopcat_core.sources.files.content import MOMENTS, NUMBERS, Content, Sample, text_columns
 from hopcat_core.sources.files.file import CHUNK_BYTES, File
 from hopcat_core.sources.tables import (
     TOP_ROWS,
@@ -42,6 +42,8 @@ _OLD_OR_LOCKED = b"\xd0\xcf\x11\xe0"
 _UNSAVED_FORMULA = re.compile(
     rb"<(?:\w+:)?c( [^>]*)><(?:\w+:)?f\b[^>]*(?:/>|>[^<]*</[\w:]+>)(?:<v ?/>|<v></v>)?</"
 )
+_SERIALS = range(10_000, 100_000)
+"""A date whose cell lost its format is a count of days. These are the years 1927 to 2173."""
 Row = Sequence[Any]
 
 
@@ -76,7 +78,7 @@ def content(contract: Contract, file: File, *, every_column: bool) -> Content:
 
         for cells in _columns(file, table):
             arrays = [
-                _as_text(cells[name], own, contract.format_of(own.name).decimal_symbol)
+                _as_text(_for_field(cells[name], own, contract.format_of(own.name), table.sheet.parent.epoch))
                 for name, own in fields.items()
             ]
             yield pa.RecordBatch.from_arrays(arrays, list(fields))
@@ -86,7 +88,7 @@ def content(contract: Contract, file: File, *, every_column: bool) -> Content:
             for name, values in cells.items():
                 yield Sample(name, _as_text(values), frozenset(set(map(type, values)) - {NoneType}))
 
-    return Content(*text_columns(names), batches, samples, is_typed_by_people=True)
+    return Content(*text_columns(names), batches, samples, (*MOMENTS, *NUMBERS))
 
 
 @contextmanager
@@ -189,22 +191,29 @@ def _refuse_unsaved_formulas(file: File, table: _Table) -> None:
                     )
 
 
-def _as_text(cells: Row, field: Column | None = None, point: str = "") -> "pa.Array":
-    """`point` is the field's decimal symbol, in which its real numbers are then written too."""
+def _for_field(cells: Row, field: Column, format_: TextFormat, epoch: datetime) -> Row:
+    """With each real number as it is meant in this field. A format is for the cells that are text."""
+    from openpyxl.utils.datetime import from_excel
+
+    def number(cell: float) -> str:
+        text = repr(cell) if field.type.kind == "float" else _number(cell)
+        if text[-4:-3] == "." and "e" not in text:
+            text += "0"  # so that 1.234 cannot be taken for a thousand
+        return text.replace(".", format_.decimal_symbol or ".")
+
+    if field.type.kind in NUMBERS:
+        return [number(cell) if type(cell) is float else cell for cell in cells]
+    if field.type.kind in MOMENTS and not format_.format:
+        return [from_excel(c, epoch) if type(c) in (int, float) and int(c) in _SERIALS else c for c in cells]
+    return cells
+
+
+def _as_text(cells: Row) -> "pa.Array":
     import pyarrow as pa
 
     from hopcat_core.sources.arrow import array_of
 
-    def number(cell: float) -> str:
-        text = repr(cell) if field and field.type.kind == "float" else _number(cell)
-        # A fourth decimal, so that 1.234 cannot be taken for a thousand.
-        return (f"{text}0" if text[-4:-3] == "." and "e" not in text else text).replace(".", point or ".")
-
-    if field and field.type.kind in ("integer", "decimal", "float"):
-        texts = [number(cell) if type(cell) is float else _text(cell) for cell in cells]
-    else:
-        texts = list(map(_text, cells))
-    return array_of(texts).cast(pa.string())
+    return array_of(list(map(_text, cells))).cast(pa.string())
 
 
 def _text(cell: Any) -> str | None:

@@ -1,4 +1,4 @@
-"""Iceberg tables in a REST or SQL catalog, at their newest state or at a snapshot or branch."""
+"""Iceberg tables in a catalog, at their newest state or at a snapshot or branch."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -18,6 +18,7 @@ from hopcat_core.catalog.conversions import converted_layout
 from hopcat_core.project import Project
 from hopcat_core.project.connections import parse_url
 from hopcat_core.sources.files.layouts import with_declared
+from hopcat_core.sources.iceberg_settings import catalog_names, own_settings
 from hopcat_core.sources.kinds import Discovery, Rows, Session, bind, in_background
 from hopcat_core.sources.look import Copy, Look, Parts, Whole
 from hopcat_core.sources.position import Position, resumed, stored_premises
@@ -69,7 +70,7 @@ def look(session: Session, contract: Contract, columns: Sequence[Column], copy: 
     with _explained(contract):
         place = _place(project, contract)
         where = (
-            project.variables.expand(place.catalog_uri, contract.name),
+            _uri(project, place),
             place.namespace,
             place.table,
             place.snapshot_id,
@@ -140,9 +141,13 @@ def _place(project: Project, contract: Contract) -> InIceberg:
     return InIceberg(catalog_uri=uri, **values)
 
 
-def _rest_uri(project: Project, place: InIceberg) -> str:
-    uri = project.variables.expand(place.catalog_uri, "an Iceberg catalog")
-    return uri if uri.startswith(("http://", "https://")) else ""
+def _uri(project: Project, place: InIceberg) -> str:
+    return project.variables.expand(place.catalog_uri, "an Iceberg catalog")
+
+
+def _is_sql_catalog(uri: str) -> bool:
+    """Else it is a REST catalog's URL, or the name of a catalog in pyiceberg's own settings."""
+    return ":" in uri and not uri.startswith(("http://", "https://"))
 
 
 def _locate(project: Project, place: InIceberg) -> str:
@@ -164,7 +169,7 @@ def _locate(project: Project, place: InIceberg) -> str:
 
 
 def _metadata(project: Project, place: InIceberg) -> dict[str, Any]:
-    if not _rest_uri(project, place):
+    if _is_sql_catalog(_uri(project, place)):
         path = _locate(project, place).removeprefix("file://").removeprefix("file:")
         if "://" not in path and not path.endswith(".gz.metadata.json"):  # spares the import of pyiceberg
             return msgspec.json.decode((project.home / path).read_bytes(), type=dict[str, Any])
@@ -176,30 +181,48 @@ def _as_json(table: "Table") -> dict[str, Any]:
 
 
 def _load(project: Project, place: InIceberg) -> "Table":
-    variable = project.variables.get
-    given = {
-        "warehouse": place.warehouse,
+    """The contract's settings come first, then pyiceberg's own, then the project's variables."""
+    variable, uri = project.variables.get, _uri(project, place)
+    general = {
         "token": variable("ICEBERG_TOKEN"),
         "credential": remember(variable("ICEBERG_CREDENTIAL") or ""),
-        "s3.endpoint": place.s3_endpoint or variable("AWS_ENDPOINT_URL"),
-        "s3.access-key-id": place.s3_access_key or variable("AWS_ACCESS_KEY_ID"),
-        "s3.secret-access-key": place.s3_secret_key or variable("AWS_SECRET_ACCESS_KEY"),
+        "scope": variable("ICEBERG_SCOPE"),
+        "s3.endpoint": variable("AWS_ENDPOINT_URL"),
+        "s3.access-key-id": variable("AWS_ACCESS_KEY_ID"),
+        "s3.secret-access-key": variable("AWS_SECRET_ACCESS_KEY"),
         "s3.session-token": variable("AWS_SESSION_TOKEN"),
         "s3.region": variable("AWS_REGION"),
     }
-    properties = {key: value for key, value in given.items() if value}
-    if uri := _rest_uri(project, place):
-        from pyiceberg.catalog.rest import RestCatalog
+    stated = {
+        "warehouse": place.warehouse,
+        "s3.endpoint": place.s3_endpoint,
+        "s3.access-key-id": place.s3_access_key,
+        "s3.secret-access-key": place.s3_secret_key,
+    }
+    own = own_settings(uri, uri)
+    if own.keys() & {"token", "credential", "auth"}:
+        general |= {"token": None, "credential": None}
+    if "s3.access-key-id" in own:
+        general["s3.session-token"] = None
+    properties = {key: value for layer in (general, own, stated) for key, value in layer.items() if value}
+    if _is_sql_catalog(uri):
+        from pyiceberg.table import StaticTable
 
-        def load() -> "Table":
-            table: Table = RestCatalog("hopcat", uri=uri, **properties).load_table(name)
-            return table
+        return StaticTable.from_metadata(_locate(project, place), properties)
+    if ":" in uri:
+        properties |= {"type": "rest", "uri": uri}
+    elif uri.lower() not in catalog_names():
+        raise SourceError(f"pyiceberg's settings have an {unknown('catalog', uri, catalog_names())}")
+    else:
+        properties["init_catalog_tables"] = "false"  # a source is only read
 
-        name = (*place.namespace.split("."), place.table)
-        return in_background(load, REST_SECONDS, f"The Iceberg catalog {uri} gave no answer in time.")()
-    from pyiceberg.table import StaticTable
+    def load() -> "Table":
+        from pyiceberg.catalog import load_catalog
 
-    return StaticTable.from_metadata(_locate(project, place), properties)
+        catalog = load_catalog("hopcat" if ":" in uri else uri, **properties)
+        return catalog.load_table((*place.namespace.split("."), place.table))
+
+    return in_background(load, REST_SECONDS, f"The Iceberg catalog {uri} gave no answer in time.")()
 
 
 def _state(place: InIceberg, metadata: dict[str, Any]) -> tuple[Layout, int | None]:

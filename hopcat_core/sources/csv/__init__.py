@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from hopcat_core.catalog import Contract, CsvDialect
 from hopcat_core.sources.csv.text import find_header
-from hopcat_core.sources.files.content import Content, Sample, text_columns
+from hopcat_core.sources.files.content import MOMENTS, NUMBERS, Content, Sample, text_columns
 from hopcat_core.sources.files.file import File
 
 if TYPE_CHECKING:
@@ -34,4 +34,4 @@ def content(contract: Contract, file: File, *, every_column: bool) -> Content:
     def samples() -> Iterator[Sample]:
         return (Sample(name, batch[name]) for batch in batches() for name in header.names)
 
-    return Content(*text_columns(header.names), batches, samples, is_typed_by_people=True)
+    return Content(*text_columns(header.names), batches, samples, (*MOMENTS, *NUMBERS))

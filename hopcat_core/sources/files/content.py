@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, cast
 
 from hopcat_core.base.errors import SourceError
 from hopcat_core.base.layout import Column
-from hopcat_core.base.types import TEXT
+from hopcat_core.base.types import TEXT, Kind
 from hopcat_core.catalog import Contract
 from hopcat_core.sources.files.file import File
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
+MOMENTS: tuple[Kind, ...] = ("date", "timestamp")
+NUMBERS: tuple[Kind, ...] = ("integer", "decimal", "float")
 _MODULES = {"CSV": "csv", "PARQUET": "parquet", "JSON_FILE": "json", "EXCEL": "excel"}
 
 
@@ -37,8 +39,8 @@ class Content:
     """Given the field that each wanted column is to fill: batches that have at least those columns."""
     samples: Callable[[], Iterator[Sample]] = lambda: iter(())
     """All values, in a format without types."""
-    is_typed_by_people: bool = False
-    """Its numbers and days may be spelled in the way of any country."""
+    spelled_freely: tuple[Kind, ...] = ()
+    """The kinds of value that it may write in the way of any country."""
 
 
 class Format(Protocol):

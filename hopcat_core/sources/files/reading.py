@@ -96,7 +96,7 @@ def _changed(file: File) -> SourceError:
 def _batches(contract: Contract, columns: Sequence[Column], file: File) -> "Iterator[pa.RecordBatch]":
     import pyarrow as pa
 
-    from hopcat_core.sources.conform import converted
+    from hopcat_core.sources.conform import Reread, converted
 
     content = content_of(contract, file, every_column=False)
     live = _bound(contract, file, columns, content)
@@ -113,9 +113,7 @@ def _batches(contract: Contract, columns: Sequence[Column], file: File) -> "Iter
             yield pa.RecordBatch.from_arrays(arrays, names)
 
     came_as = [found or Column("", TEXT) for found in live]
-    return converted(
-        contract, columns, came_as, raw(), file.name, raw if content.is_typed_by_people else None
-    )
+    return converted(contract, columns, came_as, raw(), file.name, Reread(raw, content.spelled_freely))
 
 
 def _bound(

@@ -12,10 +12,10 @@ from hopcat_core.base.errors import SourceError
 from hopcat_core.base.layout import Column
 from hopcat_core.catalog import Contract
 from hopcat_core.sources.earlier import layout_of_file
-from hopcat_core.sources.files.content import Content, Sample, text_columns
+from hopcat_core.sources.files.content import MOMENTS, Content, Sample, text_columns
 from hopcat_core.sources.files.file import File
 from hopcat_core.sources.json.keys import KeyPath, Keys, name_of
-from hopcat_core.sources.json.records import WHOLE, blocks, envelope_arrays
+from hopcat_core.sources.json.records import WHOLE, blocks, envelope_arrays, is_named_as_lines
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -24,8 +24,7 @@ if TYPE_CHECKING:
 def prepared(contract: Contract, file: File) -> Contract:
     """A `.json` file that is one object around one array of objects is an envelope."""
     place = contract.files
-    is_lines = any(suffix in file.name.lower() for suffix in (".jsonl", ".ndjson"))
-    arrays = [] if place.records or is_lines else envelope_arrays(file)
+    arrays = [] if place.records or is_named_as_lines(file) else envelope_arrays(file)
     if not arrays or any(f"{place.explode}.".startswith(f"{path}.") for path in arrays):
         return contract
     if len(arrays) > 1:
@@ -60,7 +59,7 @@ def content(contract: Contract, file: File, *, every_column: bool) -> Content:
                 kinds = {Decimal if kind is Raw else kind for kind in set(map(type, values)) - {NoneType}}
                 yield Sample(name, as_text(values), frozenset(kinds))
 
-    return Content(*text_columns(list(paths)), batches, samples)
+    return Content(*text_columns(list(paths)), batches, samples, MOMENTS)
 
 
 def _paths(contract: Contract, file: File, explode: KeyPath, every_column: bool) -> dict[str, KeyPath]:

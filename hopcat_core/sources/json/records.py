@@ -53,11 +53,18 @@ class Block(NamedTuple):
         return records
 
 
+def is_named_as_lines(file: File) -> bool:
+    """By its extension, or as one of the parts that Spark writes."""
+    return bool(re.search(r"(?i)\.(jsonl|ndjson)\b|(^|/)part-\d[^/]*$", file.name))
+
+
 def blocks(file: File, records: str) -> Iterator[Block]:
     with _opened(file) as stream:
         head = b""
         while not head.strip() and (line := stream.readline(MAX_LINE_BYTES)):
             head += line
+        if not head.strip() and not is_named_as_lines(file):
+            raise SourceError(f"{file.label} is empty. A JSON file without records is `[]`.")
         if records in ("", WHOLE) and _is_object(head):
             yield from _line_blocks(file, head, stream)
             return
@@ -181,7 +188,9 @@ def _explained(file: File, text: bytes, offset: int | None) -> Iterator[None]:
         if offset is not None and not isinstance(error, msgspec.ValidationError):
             byte = re.search(r" \(byte (\d+)\)", cause)
             place = f":{_line_at(file, offset + (int(byte[1]) if byte else len(text.rstrip())))}"
-            cause = cause.replace(byte[0], "") if byte else cause
+            if byte:
+                found = text[int(byte[1]) :][:20].partition(b"\n")[0].decode(errors="replace")
+                cause = cause.replace(byte[0], f" at {found!r}")
         raise SourceError(f"{file.label}{place}: {cause}.") from None
 
 

@@ -22,6 +22,7 @@ from hopcat_core.base.errors import ProjectError, Transient
 from hopcat_core.base.sql import literal
 from hopcat_core.sources import Rows
 from hopcat_core.sources.database.session import Name
+from hopcat_core.sources.iceberg_settings import own_settings
 from hopcat_core.warehouse.engines.engine import Engine
 
 _HIDDEN = ".hopcat"
@@ -156,7 +157,9 @@ class IcebergCatalog:
         # It would warn that Trino's catalog has no column for views.
         logging.getLogger("pyiceberg.catalog.sql").setLevel(logging.ERROR)
         url = replace(self.ledger.connection, scheme="postgresql+psycopg").sqlalchemy_engine().url
-        catalog = SqlCatalog(self.name, uri=url.render_as_string(hide_password=False))
+        catalog = SqlCatalog(
+            self.name, **own_settings(self.name) | {"uri": url.render_as_string(hide_password=False)}
+        )
         table, count, held = catalog.load_table(name), 0, list[pa.RecordBatch]()
         schema = table.schema().as_arrow()
         with closing(catalog), table.transaction() as change:
