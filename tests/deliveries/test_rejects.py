@@ -71,3 +71,14 @@ def test_past_the_limit_the_tables_fail(quick):
     quick.deliver({"1.csv": "id,n\n1,x\n2,y\n3,30\n"})
     results = quick.attempt(1)
     assert results["sat_s"].status == "FAILED" and "--reject-rows" in results["sat_s"].message
+
+
+def test_a_known_row_that_turns_bad_is_counted_even_if_nothing_else_changed(lab):
+    lab.files({"1.csv": "id,n\n1,10\n"}, key=["id"], reject_rows="2", delivery_type="FULL_SNAPSHOT")
+    lab.models(VAULT)
+    lab.load(1)
+    counts = []
+    for number, files in enumerate(({"1.csv": "id,n\n1,ten\n"}, {}, {"1.csv": "id,n\n1,10\n"}), 2):
+        lab.deliver(files)
+        counts.append(lab.events(number)[-1].sources[0].rows_rejected)
+    assert (counts, lab.rows("SELECT load_date FROM hopcat_rejected")) == ([1, 1, 0], [(day(2),)])

@@ -78,7 +78,7 @@ def changes(stage: "Stage", table: Table, portion: Portion, state: State, whole:
         )
     if (since.copy, since.unique) != (delivery.copy, delivery.unique) or since.number > delivery.number:
         return None
-    if isinstance(table, Status) and (since.rejected or delivery.rejected):
+    if isinstance(table, Status) and (since.has_rejects or delivery.has_rejects):
         return None
     copy, span = source.rows(delivery), (since.number, delivery.number)
     came, went = (

@@ -57,6 +57,11 @@ class _Looked:
     whole: Staged | None = None
     why: str = ""
 
+    @property
+    def rows(self) -> str | None:
+        """The relation of the rows that were read, if any were."""
+        return self.whole.table if self.whole else self.arrival.rows
+
 
 class Receiver:
     """Of one warehouse. Without a `keeper` nothing is stored: each source is read whole, and only staged."""
@@ -154,15 +159,18 @@ class Receiver:
             source.contract.name, arrival.method, looked.why, count
         )
         is_news = not change or change.exists or parts.have_changed(source, arrival.files)
+        rejected = self._count_rejected(looked)
         if self.keeper is None:
             assert looked.whole
             source.unkept[looked.copy.table] = looked.whole.table
-            self._add(looked, None)
-        elif is_news or source.is_doubted or self._goes_on_elsewhere(looked):
+            self._add(looked)
+        elif is_news or rejected or inbox.rejected or source.is_doubted or self._goes_on_elsewhere(looked):
             before = structs.replace(inbox, deliveries=list(inbox.deliveries), copies=list(inbox.copies))
             try:
                 upkeep.save(
-                    self.keeper, source, lambda writer, entry: self._write(looked, writer, entry, is_news)
+                    self.keeper,
+                    source,
+                    lambda writer, entry: self._write(looked, writer, entry, is_news, rejected),
                 )
             except HopcatError:
                 source.inbox = before
@@ -177,7 +185,7 @@ class Receiver:
                 )
         elif looked.whole:
             read.rows_changed = looked.whole.count
-        read.has_news, read.rows_rejected = is_news, _rejected(source)
+        read.has_news, read.rows_rejected = is_news, source.inbox.rejected
         source.notes += arrival.notes
 
     def _goes_on_elsewhere(self, looked: _Looked) -> bool:
@@ -185,29 +193,46 @@ class Receiver:
         is_quiet = looked.arrival.method == "row versions" and looked.arrival.count == 0
         return looked.arrival.position != looked.source.inbox.position and not is_quiet
 
-    def _write(self, looked: _Looked, writer: Writer, entry: Entry, is_news: bool) -> None:
+    def _write(self, looked: _Looked, writer: Writer, entry: Entry, is_news: bool, rejected: int) -> None:
         source, engine, copy = looked.source, self.engine, looked.copy
         source.inbox.position = looked.arrival.position
-        if not is_news:
-            return
+        rows = CopyRows(copy, engine.table("", copy.table))
+        if rejected and looked.rows:
+            keep_rejected(writer, source.contract, rows, looked.rows, self.clock)
+        if is_news:
+            self._deliver(looked, writer, entry, rows)
+        if looked.rows or is_news:
+            latest = source.inbox.latest
+            in_copy = f"{rows.where(LIVE)} AS r WHERE NOT ({rows.is_good})"
+            source.inbox.rejected = max(
+                rejected, engine.count(in_copy) if latest and latest.has_rejects else 0
+            )
+
+    def _count_rejected(self, looked: _Looked) -> int:
+        """Among the rows read. A known row that turns bad keeps its values in the copy, so it is no news."""
+        if not (looked.rows and FAULT in looked.copy.marks):
+            return 0
+        return self.engine.count(f"{looked.rows} AS r WHERE {FAULT} IS NOT NULL")
+
+    def _deliver(self, looked: _Looked, writer: Writer, entry: Entry, rows: CopyRows) -> None:
+        source, engine, copy = looked.source, self.engine, looked.copy
         assert self.keeper
         upkeep.prune(source, self.keeper.load.load_id)
         earlier, number = source.inbox.latest, source.next_number
-        rows = CopyRows(copy, engine.table("", copy.table))
         if looked.change:
             written(engine, rows, looked.change, number)
         else:
             assert looked.whole
             staged = engine.keep(looked.whole.table, copy.table, [*rows.columns, CAME, WENT])
             looked.whole = Staged(staged, looked.whole.count, looked.whole.hashes, is_spare=False)
-        delivery = self._add(looked, writer)
+        delivery = self._add(looked)
         entry.writes.append(Received(("", copy.table), number, is_first=not looked.change))
         entry.sources = [source.contract.name]
         had = (earlier and earlier.parts) or {}
         if looked.arrival.files:
             entry.files = {n: part.digest for n, part in (delivery.parts or {}).items() if had.get(n) != part}
 
-    def _add(self, looked: _Looked, writer: Writer | None) -> Delivery:
+    def _add(self, looked: _Looked) -> Delivery:
         source, inbox, change = looked.source, looked.source.inbox, looked.change
         earlier, moment = inbox.latest, self.clock.moment
         delivery = Delivery(
@@ -224,12 +249,11 @@ class Receiver:
         live = looked.whole.table if looked.whole else copy.where(LIVE)
         parts.describe(source, delivery, looked.arrival.files, live)
         if FAULT in copy.copy.marks:
-            delivery.rejected = self.engine.count(f"{live} AS r WHERE NOT ({copy.is_good})")
-            rejected = looked.whole.table if looked.whole else looked.arrival.rows
-            if writer and rejected:
-                keep_rejected(writer, source.contract, copy, rejected, self.clock)
+            delivery.has_rejects = bool(
+                self.engine.first(f"SELECT 1 FROM {live} AS r WHERE NOT ({copy.is_good})")
+            )
         self._prove_keys(looked, delivery, copy, live)
-        if looked.whole and not delivery.rejected:
+        if looked.whole and not delivery.has_rejects:
             source.staged["whole", delivery.number] = looked.whole
         inbox.deliveries.append(delivery)
         return delivery
@@ -268,7 +292,7 @@ class Receiver:
                     upkeep.tidy(self.keeper, source)
             read = self.reads.setdefault(source.contract.key, SourceRead(source.contract.name, "not read"))
             read.why = str(source.error) if source.error else read.why
-            read.rows_rejected = _rejected(source)
+            read.rows_rejected = source.inbox.rejected
             if waiting := source.waiting:
                 read.waiting, read.waiting_since = len(waiting), waiting[0].moment.isoformat()
             read.message = " ".join(dict.fromkeys(source.notes))
@@ -277,7 +301,3 @@ class Receiver:
 
 def _utc(moment: datetime) -> datetime:
     return Clock(moment).of(Target())
-
-
-def _rejected(source: Source) -> int:
-    return source.inbox.latest.rejected if source.inbox.latest else 0

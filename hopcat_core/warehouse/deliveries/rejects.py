@@ -17,10 +17,8 @@ _COLUMNS = (TargetColumn("load_date", types.TIMESTAMP), *(TargetColumn(name, typ
 
 
 def keep_rejected(writer: Writer, contract: Contract, copy: CopyRows, rows: str, clock: Clock) -> None:
-    """`rows` is a relation with the copy's columns."""
+    """`rows` is a relation with the copy's columns, of which some are rejected."""
     engine, rejected = writer.engine, f"{rows} AS s WHERE NOT ({copy.is_good})"
-    if not engine.count(rejected):
-        return
     target = Target(connection=engine.connection.name)
     site = writer.side_table(SideTable(name=REJECTED, target=target), _COLUMNS)
     data = engine.json_object(

@@ -161,7 +161,7 @@ class Stage:
             unique=frozenset(delivery.unique),
             latest=delivery.latest_file,
             is_idle=portion.parts is not None and not portion.parts,
-            rejected=copy.where(*conditions, f"NOT ({copy.is_good})") if delivery.rejected else "",
+            rejected=copy.where(*conditions, f"NOT ({copy.is_good})") if delivery.has_rejects else "",
         )
         if not feed.unique <= feed.values.keys():
             feed = replace(feed, unique=frozenset())

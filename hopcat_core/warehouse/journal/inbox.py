@@ -69,7 +69,7 @@ class Delivery(msgspec.Struct, omit_defaults=True):
     """All that the source had, in order. None unless the source comes in parts."""
     latest_file: str = ""
     """Where only the latest file counts: its name."""
-    rejected: int = 0
+    has_rejects: bool = False
     faults: dict[str, str] = {}
     """For each field with a bad value, the error. Such a field is kept as text, where it can be kept."""
     unfit: str = ""
@@ -85,6 +85,8 @@ class Inbox(msgspec.Struct, omit_defaults=True):
     copies: list[Copy] = []
     position: str = ""
     """Where the next look goes on from."""
+    rejected: int = 0
+    """How many rows were set aside after the last look that read any."""
     settled: list[tuple[str, int]] = []
     """Loads, each with the last delivery that every table had taken in when it began. Once that load cannot
     be undone, the rows that had ended by then can go."""
