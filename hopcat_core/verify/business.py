@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from hopcat_core.base.sql import literal
 from hopcat_core.models.kinds.pit import Pit
 from hopcat_core.models.kinds.scd2 import Scd2, Scd2Input
 from hopcat_core.models.kinds.status import Status
@@ -17,14 +16,17 @@ from hopcat_core.verify.subject import (
     with_neighbour,
 )
 
-_LAST_MOMENT = literal(datetime.max.replace(microsecond=0))
+_LAST_MOMENT = datetime.max.replace(microsecond=0)
 
 
 def scd2_rules(subject: Subject, table: Scd2, *, current: bool) -> Iterator[Rule]:
     """With `current`, it must also have taken in its satellites' latest rows."""
     key = table.inputs[0].satellite.grain
     start, end = subject.column(table.valid_from), subject.column(table.valid_to)
-    example, open_end = subject.values([*key, table.valid_from, table.valid_to]), literal(table.open_end)
+    example, open_end = (
+        subject.values([*key, table.valid_from, table.valid_to]),
+        subject.engine.literal(table.open_end),
+    )
     yield no_nulls(subject, [key[0], table.valid_from, table.valid_to], subject.rebuild)
     rows = with_neighbour(subject, key, table.valid_from, hopcat_next=f"lead({start})")
     problem = "Versions that end after the next begins, or not after their own start"
@@ -40,7 +42,7 @@ def scd2_rules(subject: Subject, table: Scd2, *, current: bool) -> Iterator[Rule
     # A version's time is that of the last satellite row in it, so rows loaded since then do not count.
     moment = f"greatest({start}, {subject.column(table.time)})"
     if current:
-        moment = f"CASE WHEN {end} = {open_end} THEN {_LAST_MOMENT} ELSE {moment} END"
+        moment = f"CASE WHEN {end} = {open_end} THEN {subject.engine.literal(_LAST_MOMENT)} ELSE {moment} END"
         yield from _open_versions(subject, table)
     for input_ in table.inputs:
         yield _differing(subject, table, input_, moment)
@@ -49,9 +51,11 @@ def scd2_rules(subject: Subject, table: Scd2, *, current: bool) -> Iterator[Rule
 def _open_versions(subject: Subject, table: Scd2) -> Iterator[Rule]:
     """Each key that is not deleted has an open version, and no other does."""
     key = table.inputs[0].satellite.grain
-    is_open = f"{subject.column(table.valid_to)} = {literal(table.open_end)}"
+    is_open = f"{subject.column(table.valid_to)} = {subject.engine.literal(table.open_end)}"
     joined, deleted = (
-        _status_at(subject, table, table.status, _LAST_MOMENT) if table.status else ("", "FALSE")
+        _status_at(subject, table, table.status, subject.engine.literal(_LAST_MOMENT))
+        if table.status
+        else ("", subject.engine.false)
     )
     problem = "Deleted keys that have an open version"
     rows = f"{subject.name} AS t {joined} WHERE {is_open} AND {deleted}"
@@ -60,7 +64,9 @@ def _open_versions(subject: Subject, table: Scd2) -> Iterator[Rule]:
         satellite = subject.other(input_.satellite)
         own = satellite.values(input_.satellite.grain)
         if table.status:
-            joined, deleted = _status_at(satellite, table, table.status, _LAST_MOMENT, list(own))
+            joined, deleted = _status_at(
+                satellite, table, table.status, subject.engine.literal(_LAST_MOMENT), list(own)
+            )
         live = f"{satellite.name} AS t {joined} WHERE NOT {deleted}"
         problem = f"Keys of {input_.satellite.name} that have no open version"
         yield Rule(
@@ -89,7 +95,7 @@ def _status_at(
     stored, dated = subject.other(status), status.rules.load_date
     history = spans(stored, status.satellite.grain, dated, dated, [stored.value(status.column)])
     joined = _as_of(subject, key or list(table.inputs[0].satellite.grain), history, "d", moment)
-    return joined, f"coalesce(d.c0 = {literal(status.deleted)}, FALSE)"
+    return joined, f"coalesce(d.c0 = {subject.engine.literal(status.deleted)}, {subject.engine.false})"
 
 
 def _differing(subject: Subject, table: Scd2, input_: Scd2Input, moment: str) -> Rule:
@@ -112,7 +118,7 @@ def _differing(subject: Subject, table: Scd2, input_: Scd2Input, moment: str) ->
     if len(table.inputs) == 1:
         differences.append("s.k0 IS NULL")
     return Rule(
-        f"{subject.name} AS t {joins} WHERE {' OR '.join(differences) or 'FALSE'}",
+        f"{subject.name} AS t {joins} WHERE {' OR '.join(differences) or subject.engine.false}",
         subject.values([*key, table.valid_from]),
         "stale version",
         f"Versions that differ from {input_.satellite.name}",
@@ -126,7 +132,10 @@ def pit_rules(subject: Subject, table: Pit) -> Iterator[Rule]:
     yield unique(subject, key, subject.rebuild)
     parent = subject.other(table.parent)
     unknown = lacking(
-        subject.values([hash_key]), subject.where("TRUE"), parent.values([hash_key]), parent.where("TRUE")
+        subject.values([hash_key]),
+        subject.where(subject.engine.true),
+        parent.values([hash_key]),
+        parent.where(subject.engine.true),
     )
     yield Rule(*unknown, "orphan", f"Keys that are not in {table.parent.name}", subject.rebuild)
     for satellite in table.satellites:

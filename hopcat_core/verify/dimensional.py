@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from hopcat_core.base import types
-from hopcat_core.base.sql import literal
 from hopcat_core.models.kinds.dimension import Dimension
 from hopcat_core.models.kinds.fact import Fact, Role
 from hopcat_core.models.kinds.junk import Junk
@@ -29,9 +28,9 @@ def dimension_rules(subject: Subject, table: Dimension) -> Iterator[Rule]:
     example = subject.values([*table.key, rules.valid_from, rules.valid_to])
     rows = with_neighbour(subject, table.key, rules.valid_from, hopcat_next=f"lead({start})")
     problem = "Versions that end after the next begins, or not after their own start"
-    overlapping = f"{end} > hopcat_next OR coalesce({end} <= {start}, TRUE)"
+    overlapping = f"{end} > hopcat_next OR coalesce({end} <= {start}, {subject.engine.true})"
     yield Rule(f"{rows} WHERE {overlapping}", example, "overlap", problem, _MEND)
-    closed = f"{end} < coalesce(hopcat_next, {literal(rules.open_end)})"
+    closed = f"{end} < coalesce(hopcat_next, {subject.engine.literal(rules.open_end)})"
     yield Rule(f"{rows} WHERE {closed}", example, "gap", "Versions that end before a next one begins", _MEND)
     current = subject.compared(rules.current, Value("(hopcat_next IS NULL)", types.BOOLEAN))
     yield Rule(

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from hopcat_core.base import types
-from hopcat_core.base.sql import literal
 from hopcat_core.models.kinds.hub import Hub
 from hopcat_core.models.kinds.link import Link
 from hopcat_core.models.vault import HubFeed, Recipe
 from hopcat_core.verify.subject import Rule, Subject
 from hopcat_core.warehouse.deliveries.feed import Feed
+from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.kinds.new_keys import ghost_row
 from hopcat_core.warehouse.sql import keys
 from hopcat_core.warehouse.sql.keys import Part
@@ -72,21 +72,23 @@ def _hub_parts(subject: Subject, hub: Hub, feed: HubFeed, conditions: list[str])
         elif recipe.composed:
             parts.append(Part(subject.value(field.name)))
         else:
-            parts += _split(recipe, subject.column(field.name), source_fields, conditions)
+            parts += _split(subject.engine, recipe, subject.column(field.name), source_fields, conditions)
     return parts
 
 
-def _split(recipe: Recipe, joined: str, fields: Sequence[str], conditions: list[str]) -> Iterator[Part]:
+def _split(
+    engine: Engine, recipe: Recipe, joined: str, fields: Sequence[str], conditions: list[str]
+) -> Iterator[Part]:
     """The parts of a composite key that is stored joined, where none of them holds the delimiter."""
     if not recipe.delimiter:
         raise _Unspellable("its key is stored joined without a delimiter")
-    delimiter = literal(recipe.delimiter)
+    delimiter = engine.literal(recipe.delimiter)
     between = (len(fields) - 1) * len(recipe.delimiter)
     conditions.append(f"length({joined}) - length(replace({joined}, {delimiter}, '')) = {between}")
     if recipe.style == "safe":
         conditions.append(f"strpos({joined}, '\\') = 0")
     for place in range(1, len(fields) + 1):
-        text = f"nullif(split_part({joined}, {delimiter}, {place}), {literal(recipe.null)})"
+        text = f"nullif(split_part({joined}, {delimiter}, {place}), {engine.literal(recipe.null)})"
         yield Part(Value(text, types.TEXT))
 
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from hopcat_core.base import types
-from hopcat_core.base.sql import literal
 from hopcat_core.models import Query, Table, sqltext
 from hopcat_core.models.kinds.dimension import Dimension
 from hopcat_core.models.kinds.fact import Fact
@@ -13,6 +12,7 @@ from hopcat_core.models.kinds.ranges import Ranges
 from hopcat_core.models.kinds.sql import SqlTable
 from hopcat_core.verify.subject import Rule, Subject, by_place, lacking, listed, same
 from hopcat_core.warehouse.apply.inputs import Inputs
+from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.kinds.roles import unknown_key
 from hopcat_core.warehouse.options import Clock
 from hopcat_core.warehouse.sql.clauses import aliased, numbered, one_per, over
@@ -32,7 +32,9 @@ def rules(subject: Subject, table: Table, inputs: Inputs) -> Iterator[Rule]:
         relation, source = inputs.relation(table, query, names)
         expected = {name: subject.compared(name, value) for name, value in source.items()}
         stored = {name: subject.compared(name) for name in expected}
-        yield from _mirrors(subject, expected, relation, stored, subject.where("TRUE"), whole=True)
+        yield from _mirrors(
+            subject, expected, relation, stored, subject.where(subject.engine.true), whole=True
+        )
     elif isinstance(table, Dimension):
         yield _dimension(subject, table, query, inputs)
     else:
@@ -69,7 +71,7 @@ def _dimension(subject: Subject, table: Dimension, query: Query, inputs: Inputs)
     relation, source = inputs.relation(table, query, filter(None, needed))
     columns = {name: name for name in table.key} | {a.name: a.source for a in attributes}
     expected = {name: subject.compared(name, source[field]) for name, field in columns.items()}
-    start = literal(datetime.max)
+    start = engine.literal(datetime.max)
     if table.effective:
         start = subject.compared(rules.load_date, source[table.effective]).sql
     order = numbered("o", (source[name].sql for name in table.order_by))
@@ -85,7 +87,7 @@ def _dimension(subject: Subject, table: Dimension, query: Query, inputs: Inputs)
     stored = f"SELECT {listed(map(subject.compared, columns))}, 1 AS found"
     if table.versioned:
         stored += f", {aliased(_validity(subject, table))}"
-        conditions.append(_in_force("d", "t.moment"))
+        conditions.append(_in_force(subject.engine, "d", "t.moment"))
     return Rule(
         f"{rows} AS t LEFT JOIN ({stored} FROM {subject.name} AS t) AS d ON {' AND '.join(conditions)} "
         "WHERE d.found IS NULL",
@@ -106,8 +108,11 @@ def _validity(stored: Subject, dimension: Dimension) -> dict[str, str]:
     }
 
 
-def _in_force(alias: str, moment: str) -> str:
-    return f"coalesce({alias}.since <= {moment}, TRUE) AND coalesce({moment} < {alias}.until, TRUE)"
+def _in_force(engine: Engine, alias: str, moment: str) -> str:
+    return " AND ".join(
+        f"coalesce({test}, {engine.true})"
+        for test in (f"{alias}.since <= {moment}", f"{moment} < {alias}.until")
+    )
 
 
 def _fact(subject: Subject, table: Fact, inputs: Inputs) -> Iterator[Rule]:
@@ -167,7 +172,7 @@ class _Members:
         columns = [*numbered("c", (value.sql for value in fields)), "meant"]
         if self.moment:
             columns += ["since", "until"]
-            conditions.append(_in_force(self.alias, self.moment))
+            conditions.append(_in_force(self.engine, self.alias, self.moment))
         members = f"SELECT DISTINCT {', '.join(columns)} FROM {self.rows} AS d"
         return f" LEFT JOIN ({members}) AS {self.alias} ON {' AND '.join(conditions)}"
 

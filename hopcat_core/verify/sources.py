@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from hopcat_core.base.sql import literal
 from hopcat_core.models.kinds.hub import Hub
 from hopcat_core.models.kinds.link import Link
 from hopcat_core.models.kinds.reference import Reference
@@ -36,7 +35,9 @@ def rules(subject: Subject, table: VaultTable, feed_of: Callable[[str], Feed]) -
                 policy = table.orphans if isinstance(table, Link) else "pass"
                 keyed = _keyed(subject, table, table, feed, mapping, policy)
                 hash_ = {table.hash_key: keyed.hash}
-                rows = _unmatched(subject, feed, mapping, hash_, keyed.rows, subject.where("TRUE"))
+                rows = _unmatched(
+                    subject, feed, mapping, hash_, keyed.rows, subject.where(subject.engine.true)
+                )
                 yield Rule(*rows, "missing row", f"Keys of {mapping.source} that it lacks", subject.catch_up)
         case Satellite():
             yield _satellite(subject, table, feed_of(table.feed.source))
@@ -77,7 +78,7 @@ def _keyed(
         conditions = [is_kept(parent, mapping.key)]
     else:
         assert isinstance(mapping, LinkFeed)
-        parts, conditions = [], ["TRUE"]
+        parts, conditions = [], [engine.true]
         for end, fields in zip(parent.ends, mapping.ends, strict=True):
             kept, own = is_kept(end.hub, fields), feed.hashes[recipe, fields]
             unknown = ghost_row(engine, end.hub, subject.layout, table.rules.unknown)[end.hub.hash_key]
@@ -100,7 +101,7 @@ def _unmatched(
     delivered: str,
     stored: str,
     last_of: tuple[Sequence[str], Sequence[str]] | None = None,
-    may_be_null: str = "FALSE",
+    may_be_null: str = "1 = 0",
 ) -> tuple[str, dict[str, Value]]:
     """The `delivered` rows for which no row of `stored` has the `expected` values, shown by their source key.
 
@@ -165,7 +166,7 @@ def _status(subject: Subject, table: Status, feed: Feed) -> Iterator[Rule]:
     satellite, source = table.satellite, table.satellite.feed.source
     key, loaded = _grain(subject, table, satellite, feed, satellite.policy)
     present = f"{loaded} AND {feed.in_last_file}"
-    is_active = f"{subject.column(table.column)} = {literal(table.active)}"
+    is_active = f"{subject.column(table.column)} = {subject.engine.literal(table.active)}"
     active = f"{_ranked(subject, satellite, table.rules.load_date)} WHERE hopcat_back = 1 AND {is_active}"
     rows = _unmatched(subject, feed, satellite.feed, key, present, active)
     yield Rule(*rows, "wrong status", f"Keys that are in {source}, but not {table.active}", subject.catch_up)
@@ -199,7 +200,7 @@ def _reference(subject: Subject, table: Reference, feed_of: Callable[[str], Feed
         origin = {
             "place": str(place),
             "delivery": feed.place,
-            "rs": subject.compared(label, feed.record_source).sql,
+            "rs": subject.compared(label, feed.record_source(subject.engine)).sql,
         }
         selects.append(f"SELECT {listed(values)}, {aliased(origin)} FROM {rows}")
     key = numbered("c", (field.name for field in table.key))
@@ -215,8 +216,8 @@ def _reference(subject: Subject, table: Reference, feed_of: Callable[[str], Feed
         )
         others = f"SELECT 1 FROM ({held}) AS o WHERE {' AND '.join(same)} AND o.rs <> t.rs AND t.place > 0"
         taken += f" WHERE NOT EXISTS ({others})"
-    missing = lacking(expected, taken, stored, subject.where("TRUE"))
+    missing = lacking(expected, taken, stored, subject.where(subject.engine.true))
     yield Rule(*missing, "missing row", "Rows of its sources that it lacks", subject.catch_up)
     if table.mode == "replace":
-        extra = lacking(stored, subject.where("TRUE"), expected, live)
+        extra = lacking(stored, subject.where(subject.engine.true), expected, live)
         yield Rule(*extra, "extra row", "Rows that its sources do not have", subject.catch_up)

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from hopcat_core.base import types
 from hopcat_core.base.layout import Layout
-from hopcat_core.base.sql import literal, quote
 from hopcat_core.base.types import DataType
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.warehouse.engines import Engine
@@ -72,7 +71,7 @@ class Subject:
             raise Behind(f"{self.table.name} has no column {column} yet")
         if self.filled and stored.name not in self.filled:
             raise Behind(f"no load has filled {self.table.name}.{column} yet")
-        return Value(quote(alias, stored.name), stored.type)
+        return Value(self.engine.quote(alias, stored.name), stored.type)
 
     def column(self, name: str, alias: str = "t") -> str:
         return self.value(name, alias).sql
@@ -100,11 +99,13 @@ class Subject:
 
 def shown(engine: Engine, values: Mapping[str, Value]) -> str:
     """SQL for text such as `customer_id = 7, name = NULL`."""
-    pairs = (
-        f"{literal(f'{name} = ')} || coalesce({engine.bytewise(as_text(engine, value))}, 'NULL')"
+    pairs = [
+        engine.concat(
+            engine.literal(f"{name} = "), f"coalesce({engine.bytewise(as_text(engine, value))}, 'NULL')"
+        )
         for name, value in values.items()
-    )
-    return engine.bytewise(" || ', ' || ".join(pairs) or "''")
+    ]
+    return engine.bytewise(engine.concat_with("', '", pairs or ["''"]))
 
 
 def listed(values: Iterable[Value]) -> str:
@@ -149,7 +150,7 @@ def no_nulls(subject: Subject, columns: Iterable[str], advice: str = "") -> Rule
     return Rule(subject.where(nulls), values, "null key", f"Rows with NULL in {' or '.join(values)}", advice)
 
 
-def unique(subject: Subject, columns: Iterable[str], advice: str, condition: str = "TRUE") -> Rule:
+def unique(subject: Subject, columns: Iterable[str], advice: str, condition: str = "1 = 1") -> Rule:
     key = subject.values(columns)
     grouped = ", ".join(value.sql for value in key.values())
     rows = f"{subject.where(condition)} GROUP BY {grouped} HAVING count(*) > 1"
@@ -161,7 +162,7 @@ def unique(subject: Subject, columns: Iterable[str], advice: str, condition: str
 
 def not_in_future(subject: Subject, load_date: str) -> Rule:
     """Two days' grace covers every time zone."""
-    future = f"{subject.column(load_date)} > {literal(datetime.now() + timedelta(days=2))}"
+    future = f"{subject.column(load_date)} > {subject.engine.literal(datetime.now() + timedelta(days=2))}"
     advice = "Until then the table takes no changes. If that date was a mistake, correct it in these rows."
     problem = "Rows with a load date in the future"
     return Rule(subject.where(future), subject.values([load_date]), "future load date", problem, advice)
@@ -187,5 +188,5 @@ def spans(
         "since": subject.engine.cast(subject.column(time), types.TIMESTAMP),
         "loaded": subject.column(load_date),
     }
-    until = f"coalesce(lead(since) {over(keys, 'since', 'loaded')}, {literal(datetime.max)})"
+    until = f"coalesce(lead(since) {over(keys, 'since', 'loaded')}, {subject.engine.literal(datetime.max)})"
     return layered(f"(SELECT {aliased(named)} FROM {subject.name} AS t)", {"until": until})

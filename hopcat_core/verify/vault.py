@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 from hopcat_core.base.layout import by_name
-from hopcat_core.base.sql import literal
 from hopcat_core.models import ModelSet
 from hopcat_core.models.kinds.hub import Hub
 from hopcat_core.models.kinds.link import Link
@@ -56,7 +55,7 @@ def _split_keys(subject: Subject, hub: Hub) -> Iterator[Rule]:
     if not (texts := [value.sql for value in key.values() if value.type.kind == "text"]):
         return
     folded = [f"lower(rtrim({value.sql}))" if value.sql in texts else value.sql for value in key.values()]
-    spelling = engine.bytewise(" || ',' || ".join(texts))
+    spelling = engine.bytewise(engine.concat_with("','", texts))
     first, last = (f"{end}({spelling}) {over(folded)}" for end in ("min", "max"))
     suspect = " OR ".join(f"{text} LIKE '{_UUID}'" for text in texts)
     rows = subject.where(suspect)
@@ -137,9 +136,8 @@ def _orphans(
     labels = {feed.source: _record_source(subject.models, feed.source) for feed in feeds}
     certain = set(labels.values()) - {labels[source] for source in early}
     if certain and all(labels.values()) and subject.has(table.rules.record_source):
-        theirs = (
-            f"{subject.column(table.rules.record_source)} IN ({', '.join(map(literal, sorted(certain)))})"
-        )
+        listed = ", ".join(map(subject.engine.literal, sorted(certain)))
+        theirs = f"{subject.column(table.rules.record_source)} IN ({listed})"
         yield orphan._replace(rows=f"{orphan.rows} AND {theirs}")
         orphan = orphan._replace(rows=f"{orphan.rows} AND NOT {theirs}")
     yield orphan._replace(advice="The orphan policy allows that.", allowed=True)

@@ -6,7 +6,6 @@ table that asks for `only_new` rows sees those that were loaded since its last t
 
 from datetime import datetime, timedelta
 
-from hopcat_core.base.sql import literal, quote
 from hopcat_core.models.kinds.reference import Reference
 from hopcat_core.models.vault import VaultTable
 from hopcat_core.warehouse.apply.facts import Tracker
@@ -52,13 +51,13 @@ class Cuts:
         rows, latest = (
             (facts.rows, facts.latest) if facts else extent_of(engine, parent, name, layout, State())
         )
-        values, conditions = {quote(column): quote(column) for column in layout.names}, []
+        values, conditions = {engine.quote(column): engine.quote(column) for column in layout.names}, []
         if moment and latest and latest > moment + _ONE_LOAD:
             latest = moment + _ONE_LOAD
-            conditions.append(f"{quote(dated.name)} <= {literal(latest)}")
+            conditions.append(f"{engine.quote(dated.name)} <= {engine.literal(latest)}")
             if ended := layout.column(parent.rules.load_end_date):
-                end = quote(ended.name)
-                values[end] = f"CASE WHEN {end} <= {literal(latest)} THEN {end} END"
+                end = engine.quote(ended.name)
+                values[end] = f"CASE WHEN {end} <= {engine.literal(latest)} THEN {end} END"
             self.past[parent.id] = self.stand_ins[parent.id] = (
                 f"SELECT {aliased(values)} FROM {name} WHERE {conditions[0]}"
             )
@@ -71,10 +70,10 @@ class Cuts:
         if not (
             mark
             and state.takes_new
-            and engine.count(f"{name} WHERE {quote(dated.name)} <= {literal(mark)}") == had
+            and engine.count(f"{name} WHERE {engine.quote(dated.name)} <= {engine.literal(mark)}") == had
         ):
             return [False]
-        conditions.append(f"{quote(dated.name)} > {literal(mark)}")
+        conditions.append(f"{engine.quote(dated.name)} > {engine.literal(mark)}")
         self.stand_ins[parent.id] = f"SELECT {aliased(values)} FROM {name} WHERE {' AND '.join(conditions)}"
         return [True]
 

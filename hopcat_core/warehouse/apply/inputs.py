@@ -10,7 +10,6 @@ from msgspec import structs
 
 from hopcat_core.base.errors import LoadError, ProjectError, SourceError, Unreachable, unknown
 from hopcat_core.base.layout import Column, Layout
-from hopcat_core.base.sql import quote
 from hopcat_core.models import Query, Table, sqltext
 from hopcat_core.models.secret_sql import SecretQuery, as_digits, as_names
 from hopcat_core.sources import Rows
@@ -58,7 +57,7 @@ class Inputs:
 
     def copied(self, engine: Engine, table: Table) -> tuple[str, Layout]:
         """The SQL name and columns of a copy of a table on another connection."""
-        whole = f"SELECT * FROM {quote(table.target.schema, table.physical)}"
+        whole = f"SELECT * FROM {engine.quote(table.target.schema, table.physical)}"
         sql = self._fetched(engine, self._read(table.target.connection, whole), table.name)
         return engine.stage(sql)[0], engine.describe(sql)
 
@@ -68,7 +67,8 @@ class Inputs:
         relation = f"{table} AS s"
         values = for_sql(engine, relation, staged)
         named = (
-            f"{value.sql} AS {quote(column.name)}" for column, value in zip(rows.columns, values, strict=True)
+            f"{value.sql} AS {engine.quote(column.name)}"
+            for column, value in zip(rows.columns, values, strict=True)
         )
         return f"SELECT {', '.join(named)} FROM {relation}"
 
@@ -114,9 +114,9 @@ class Inputs:
             home = self.connection(other.target.connection)
             if other.id not in self._stand_ins or home.address != address:
                 continue
-            name = quote(other.physical)
+            name = self.engine.quote(other.physical)
             if name.casefold() in map(str.casefold, ctes):  # it is another schema's table of that name
-                name = quote(f"{other.physical} {len(ctes)}")
+                name = self.engine.quote(f"{other.physical} {len(ctes)}")
             ctes[name] = f"{name} AS ({self._stand_ins[other.id]})"
             pattern = _qualified(other.target.schema or home.schema, other.physical)
             sql = re.sub(pattern, name.replace("\\", r"\\"), sql)
@@ -135,7 +135,8 @@ class Inputs:
             for name, value in planned.items()
         )
         typed = zip(planned, for_sql(self.engine, feed.relation, values), strict=True)
-        return f"SELECT {aliased({quote(name): value.sql for name, value in typed})} FROM {feed.relation}"
+        selected = aliased({self.engine.quote(name): value.sql for name, value in typed})
+        return f"SELECT {selected} FROM {feed.relation}"
 
     def describe(self, table: Table, query: Query) -> Layout:
         return self._described(table, query)[1]

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 from hopcat_core.base.errors import LoadError
 from hopcat_core.base.layout import Layout
-from hopcat_core.base.sql import literal, quote_all
 from hopcat_core.base.text import counted
 from hopcat_core.base.types import TIMESTAMP
 from hopcat_core.catalog import Contract
@@ -180,7 +179,7 @@ class Load(Review[T]):
                 * bool(self.table.queries)
             )
             named = ", ".join(
-                f"{name} = {literal(value)}" for name, value in zip(shown, found[1:], strict=True)
+                f"{name} = {self.engine.literal(value)}" for name, value in zip(shown, found[1:], strict=True)
             )
             raise LoadError(f"{found[0]} different rows arrive for one key ({named}). {advice}")
 
@@ -278,7 +277,9 @@ class Load(Review[T]):
             return Differences(count, 0)
         left_out = (*ignore, self.table.target.cycle_column)
         names = [*(self.stored(c.name).name for c in self.wanted if c.name not in left_out), *extra]
-        changes, found = self.engine.scratch(signed_differences(names, self._within(where), rows))
+        changes, found = self.engine.scratch(
+            signed_differences(self.engine, names, self._within(where), rows)
+        )
         lacks, stale = totals(self.engine, changes) if found else (0, 0)
         return Differences(lacks, stale, changes if len(names) == len(self.layout.columns) else "")
 
@@ -292,7 +293,9 @@ class Load(Review[T]):
         self.counts.changed = changed = self._changed(rows, differences, where)
         self.counts.added, self.counts.removed = differences.lacks - changed, differences.stale - changed
         if self.empty:
-            self.writer.append(self.site, names, f"SELECT {quote_all(names)} FROM {rows}", fills=True)
+            self.writer.append(
+                self.site, names, f"SELECT {self.engine.quote_all(names)} FROM {rows}", fills=True
+            )
         else:
             self.writer.replace(self.site, names, rows, where, differences.rows)
 

@@ -6,7 +6,6 @@ from copy import copy
 from dataclasses import replace
 
 from hopcat_core.base.layout import Column, Layout
-from hopcat_core.base.sql import quote
 from hopcat_core.base.types import DataType
 from hopcat_core.models import Query, Table
 from hopcat_core.models.kinds.sql import SqlTable
@@ -45,7 +44,7 @@ class _Transcript(Engine):
     def ingest(
         self, rows: Rows, columns: Sequence[tuple[str, DataType]], origin: str = ""
     ) -> tuple[str, int]:
-        return quote(f"rows of {origin}"), 1
+        return self.quote(f"rows of {origin}"), 1
 
     replace = Engine.replace
 
@@ -66,7 +65,7 @@ class _DescribedInputs(Inputs):
 
     def copied(self, engine: Engine, table: Table) -> tuple[str, Layout]:
         columns = (Column(column.name, engine.storable(column.type)) for column in self._layouts.of(table))
-        return quote(f"rows of {table.name}"), Layout(tuple(columns))
+        return engine.quote(f"rows of {table.name}"), Layout(tuple(columns))
 
 
 def statements(planner: Planner, plans: Sequence[TablePlan]) -> Iterator[tuple[TablePlan, list[str]]]:
@@ -103,7 +102,9 @@ def _unread(stage: Stage, source: Source, table: Table) -> Feed:
     values = dict(
         zip((field.name for field in fields), as_staged(stage.engine, fields, contract.name)[1], strict=True)
     )
-    feed = stage.as_hop_reads(source, Feed(contract, quote(f"rows of {contract.name}"), values, count=1))
+    feed = stage.as_hop_reads(
+        source, Feed(contract, stage.engine.quote(f"rows of {contract.name}"), values, count=1)
+    )
     feed = replace(feed, deletes=operations.deletes(stage.engine, feed))
     return stage.staged(source, feed, "unread") if isinstance(table, VaultTable) else feed
 
@@ -125,7 +126,9 @@ class _OnCopies(Writer):
         query = stand_in(engine, site.layout)
         if stored:
             values = {
-                quote(c.name): engine.cast(quote(c.name) if stored.layout.column(c.name) else "NULL", c.type)
+                engine.quote(c.name): engine.cast(
+                    engine.quote(c.name) if stored.layout.column(c.name) else "NULL", c.type
+                )
                 for c in site.layout.columns
             }
             query = f"SELECT {aliased(values)} FROM {super().name(site.table)}"

@@ -10,7 +10,6 @@ from typing import NamedTuple
 from hopcat_core.base import types
 from hopcat_core.base.errors import LoadError
 from hopcat_core.base.layout import Layout
-from hopcat_core.base.sql import literal
 from hopcat_core.models import Table, Target
 from hopcat_core.models.kinds.hub import Hub
 from hopcat_core.models.kinds.link import Link
@@ -194,7 +193,7 @@ class Applier(Filler):
     def _count_up(self, counter: SideTable, writer: Writer, _: Entry) -> int:
         site, engine = writer.side_table(counter, _CYCLE_COLUMNS), writer.engine
         (last,) = engine.first(f"SELECT coalesce(max(cycle_id), 0) FROM {writer.name(counter)}") or (0,)
-        moment = literal(self.planner.clock.of(counter.target))
+        moment = engine.literal(self.planner.clock.of(counter.target))
         row, _count = engine.scratch(f"SELECT {last + 1} AS cycle_id, {moment} AS updated_at")
         writer.replace(site, [column.name for column in _CYCLE_COLUMNS], row)
         return int(last + 1)

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from copy import copy
 
 from hopcat_core.base.layout import Column
-from hopcat_core.base.sql import quote
 from hopcat_core.base.types import DataType
 from hopcat_core.models import Table
 from hopcat_core.warehouse.apply.load import Load
@@ -72,7 +71,7 @@ class Working:
         """The condition that two forms agree. NULL equals NULL."""
         pairs = zip(self.values(a), self.values(b), strict=True)
         each = (f"{self._comparable(x)} IS NOT DISTINCT FROM {self._comparable(y)}" for x, y in pairs)
-        return " AND ".join(each) or "TRUE"
+        return " AND ".join(each) or self.load.engine.true
 
     def join(self, a: str, b: str) -> str:
         """Like `same` for two tables, where the first column is never NULL."""
@@ -87,6 +86,8 @@ class Working:
 
 def backfill(load: Load[Table], values: Mapping[str, str], joins: str = "", of: str = "") -> None:
     """Give each stored row `o` these values. `of` is a copy of the table with more columns to join on."""
-    row = {quote(name): values.get(name, quote("o", name)) for name in load.layout.names}
+    row = {
+        load.engine.quote(name): values.get(name, load.engine.quote("o", name)) for name in load.layout.names
+    }
     rows, _ = load.engine.scratch(f"SELECT {aliased(row)} FROM {of or load.name} AS o {joins}")
     load.writer.replace(load.site, load.layout.names, rows)

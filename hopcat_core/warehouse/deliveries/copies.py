@@ -54,7 +54,7 @@ class CopyRows:
     @property
     def is_good(self) -> str:
         """The condition that a row was not rejected."""
-        return f"{FAULT} IS NULL" if FAULT in self.copy.marks else "TRUE"
+        return f"{FAULT} IS NULL" if FAULT in self.copy.marks else "1 = 1"
 
     def where(self, *conditions: str) -> str:
         """As a relation."""

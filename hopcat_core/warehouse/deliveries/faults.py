@@ -49,7 +49,7 @@ def _mends(stage: Stage, portion: Portion, later: Delivery) -> bool:
         for number, copy in copies.items():
             values = (copy.value(column) for field in fields if (column := copy.column_for(field)))
             texts = numbered("k", (engine.cast(as_text(engine, value), types.TEXT) for value in values))
-            keyed = [f"{sql} IS NOT NULL" for sql in texts.values()] if fields is key else ["TRUE"]
+            keyed = [f"{sql} IS NOT NULL" for sql in texts.values()] if fields is key else [engine.true]
             rows = f"{copy.where(there_at(number))} AS s WHERE {' AND '.join(keyed)}"
             selects.append(f"SELECT {aliased(texts)} FROM {rows}")
         return bool(engine.first(f"SELECT 1 FROM ({f' {operator} '.join(selects)}) AS compared"))

@@ -6,7 +6,6 @@ from functools import cached_property
 
 from hopcat_core.base import types
 from hopcat_core.base.layout import by_name
-from hopcat_core.base.sql import literal
 from hopcat_core.base.types import DataType
 from hopcat_core.catalog import Contract
 from hopcat_core.models.vault import KeyFields, Recipe
@@ -92,20 +91,20 @@ class Feed:
 
     @property
     def in_last_file(self) -> str:
-        return f"s.{PART} = {list(self.files.values())[-1]}" if self.files else "TRUE"
+        return f"s.{PART} = {list(self.files.values())[-1]}" if self.files else "1 = 1"
 
     def part(self, name: str) -> Part:
         spelling = self.contract.hop_spelling(name)
         is_spelled = spelling.type in ("Number", "Date", "Boolean", "Integer", "BigNumber", "Timestamp")
         return Part(self.value(name), spelling.type if is_spelled else "", spelling.length or 0)
 
-    def padded(self) -> "Feed":
+    def padded(self, engine: Engine) -> "Feed":
         """With PostgreSQL's char(n) values padded to their length, as Hop reads, hashes and stores them."""
         values = dict(self.values)
         for name in self.contract.layout.names:
             if (value := values.get(name)) and (length := self.contract.hop_spelling(name).padded_to):
-                spaces = f"substr({literal(' ' * length)}, length({value.sql}) + 1)"
-                values[name] = value._replace(sql=f"({value.sql} || {spaces})")
+                spaces = f"substr({engine.literal(' ' * length)}, length({value.sql}) + 1)"
+                values[name] = value._replace(sql=engine.concat(value.sql, spaces))
         return replace(self, values=values)
 
     def hash(self, engine: Engine, recipe: Recipe, key: KeyFields) -> str:
@@ -161,10 +160,10 @@ class Feed:
             and keys.keeps_apart(recipe, [self.part(name) for name in hashed])
         )
 
-    @property
-    def record_source(self) -> Value:
+    def record_source(self, engine: Engine) -> Value:
         contract = self.contract
         if contract.indicator_field:
             return self.value(contract.indicator_field)
         name = contract.indicator or contract.name
-        return Value(literal(name), DataType("text", len(name)), f"The source indicator of {contract.name}")
+        label = f"The source indicator of {contract.name}"
+        return Value(engine.literal(name), DataType("text", len(name)), label)

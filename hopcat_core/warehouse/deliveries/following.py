@@ -74,7 +74,9 @@ def changes(stage: "Stage", table: Table, portion: Portion, state: State, whole:
         return (
             None
             if portion.is_news
-            else replace(stage.staged(source, whole.where("FALSE"), "none", delivery.copy), changes=nothing)
+            else replace(
+                stage.staged(source, whole.where(engine.false), "none", delivery.copy), changes=nothing
+            )
         )
     if (since.copy, since.unique) != (delivery.copy, delivery.unique) or since.number > delivery.number:
         return None
@@ -156,7 +158,9 @@ def new_rows(
             )
         now, before = (
             whole.table,
-            copy.where(there_at(since.number), parts.condition(source, copy, changed), copy.is_good),
+            copy.where(
+                there_at(since.number), parts.condition(stage.engine, source, copy, changed), copy.is_good
+            ),
         )
     elif since and is_comparable and state.takes_new:
         span = since.number, delivery.number

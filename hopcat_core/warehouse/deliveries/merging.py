@@ -14,7 +14,6 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from hopcat_core.base.errors import SourceError
-from hopcat_core.base.sql import literal
 from hopcat_core.sources.look import FAULT, PART, Keys, Parts, Since, Whole
 from hopcat_core.warehouse.deliveries.copies import LIVE, CopyRows
 from hopcat_core.warehouse.deliveries.reading import Arrival, Known
@@ -57,7 +56,7 @@ class Merge:
     def __init__(self, engine: Engine, arrival: Arrival, known: Known) -> None:
         self.engine, self.arrival, self.known, self.copy = engine, arrival, known, known.copy
         self.key = [self.copy.column(name) for name in known.latest.key]
-        self.rows = arrival.rows or self.copy.where("FALSE")
+        self.rows = arrival.rows or self.copy.where(engine.false)
         self.in_scope = self._in_scope()
         self._is_blind = False
         """Whether a rejected row has no readable key, so that any key may be its."""
@@ -78,16 +77,16 @@ class Merge:
     def _in_scope(self) -> str:
         match self.arrival.scope:
             case Parts(numbers):
-                return f"{PART} IN ({', '.join(map(str, numbers))})" if numbers else "FALSE"
+                return f"{PART} IN ({', '.join(map(str, numbers))})" if numbers else self.engine.false
             case Since() as since:
                 return self._from(since)
-        return "TRUE"
+        return self.engine.true
 
     def _from(self, since: Since) -> str:
         value = (
             since.value.replace(tzinfo=None) if isinstance(since.value, datetime) else since.value
         )  # in UTC
-        return f"{self.copy.column(since.field)} >= {literal(value)}"
+        return f"{self.copy.column(since.field)} >= {self.engine.literal(value)}"
 
     def _same_key(self, a: str, b: str) -> str:
         return " AND ".join(f"{a}.{column} = {b}.{column}" for column in self.key)
@@ -116,7 +115,9 @@ class Merge:
     def _unlike(self, rows: str, stored: str) -> str:
         """The rows that differ from the stored row with their key, or have none."""
         others = (column for column in self.copy.columns if column not in self.key)
-        same = " AND ".join(("TRUE", *(f"n.{column} IS NOT DISTINCT FROM o.{column}" for column in others)))
+        same = " AND ".join(
+            (self.engine.true, *(f"n.{column} IS NOT DISTINCT FROM o.{column}" for column in others))
+        )
         is_news = f"NOT ({same})"
         if FAULT in self.copy.copy.marks:
             is_news += f" AND (n.{FAULT} IS NULL OR o.{FAULT} IS NOT NULL)"
@@ -152,7 +153,7 @@ class Merge:
             if scope.total in (None, self.known.rows + new_keys) or not arrival.every_key:
                 return ""
             return self._with_key_in(self.copy.where(LIVE), arrival.every_key(), present=False)
-        if self.in_scope == "FALSE":
+        if self.in_scope == self.engine.false:
             return ""
         if isinstance(scope, Whole) and self._count() == self.known.rows + new_keys:
             return ""
@@ -163,13 +164,13 @@ class Merge:
 
     def _by_scope(self) -> Change:
         engine, columns = self.engine, self.copy.columns
-        if self.in_scope == "FALSE":
+        if self.in_scope == engine.false:
             return Change()
         self.rows = self.arrival.rows or self.rows
         stored = self.copy.where(LIVE, self.in_scope)
         came, ended = self._count(), engine.count(f"{stored} AS o")
         if came == ended and not engine.first(
-            signed_differences(columns, f"{stored} AS o", f"{self.rows} AS n")
+            signed_differences(self.engine, columns, f"{stored} AS o", f"{self.rows} AS n")
         ):
             return Change()
         comes = self.rows if self.arrival.ingested else engine.stage(f"SELECT * FROM {self.rows} AS n")[0]

@@ -2,7 +2,6 @@
 key."""
 
 from hopcat_core.base.errors import LoadError
-from hopcat_core.base.sql import literal
 from hopcat_core.warehouse.deliveries.feed import Feed
 from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.sql.values import as_text
@@ -23,18 +22,18 @@ def _word(engine: Engine, feed: Feed) -> str:
 def deletes(engine: Engine, feed: Feed) -> str:
     """The condition that a row deletes its key; empty unless it is a feed of operations."""
     word = _word(engine, feed)
-    return word and f"{word} IN ({', '.join(map(literal, DELETES))})"
+    return word and f"{word} IN ({', '.join(map(engine.literal, DELETES))})"
 
 
 def refuse_unknown(engine: Engine, feed: Feed) -> None:
     name = f"{feed.contract.name}.{feed.contract.deliveries.operation}"
     if not (word := _word(engine, feed)):
         raise LoadError(f"The delivery lacks {name}, which says what its rows do.")
-    known = ", ".join(map(literal, (*UPSERTS, *DELETES)))
+    known = ", ".join(map(engine.literal, (*UPSERTS, *DELETES)))
     if feed.count and (
         odd := engine.first(f"SELECT {word} FROM {feed.relation} WHERE {word} NOT IN ({known})")
     ):
         raise LoadError(
-            f"{name} holds {literal(odd[0])}, which is no operation. An insert or update is one of "
+            f"{name} holds {engine.literal(odd[0])}, which is no operation. An insert or update is one of "
             f"{', '.join(UPSERTS)}, and a deletion one of {', '.join(DELETES)}."
         )

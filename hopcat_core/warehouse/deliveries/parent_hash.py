@@ -1,6 +1,5 @@
 """The hash key under which a satellite may have stored a delivered row, found without writing anything."""
 
-from hopcat_core.base.sql import quote
 from hopcat_core.models.kinds.hub import Hub
 from hopcat_core.models.kinds.satellite import Satellite
 from hopcat_core.models.vault import HubFeed, KeyFields, LinkFeed, OrphanPolicy
@@ -22,7 +21,7 @@ def parent_hash(engine: Engine, satellite: Satellite, feed: Feed, policy: Orphan
             usable += [f"{feed.value(name).sql} IS NOT NULL" for column in key for name in column]
         stored = engine.stored(hub.target.schema, hub.physical) if policy == "sentinel" else None
         if stored and (column := stored.layout.column(hub.hash_key)):
-            usable.append(f"{hash_} IN (SELECT {quote(column.name)} FROM {ddl.name_of(engine, hub)})")
+            usable.append(f"{hash_} IN (SELECT {engine.quote(column.name)} FROM {ddl.name_of(engine, hub)})")
         return " AND ".join(usable)
 
     def end_hash(hub: Hub, key: KeyFields) -> str:

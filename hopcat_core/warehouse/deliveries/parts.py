@@ -14,7 +14,6 @@ from typing import Literal
 
 from hopcat_core.base import types
 from hopcat_core.base.errors import LoadError, SourceError
-from hopcat_core.base.sql import literal
 from hopcat_core.base.text import first_few
 from hopcat_core.catalog import Contract
 from hopcat_core.models import Table
@@ -27,6 +26,7 @@ from hopcat_core.sources.earlier import name_order
 from hopcat_core.sources.look import PART, FileSeen
 from hopcat_core.warehouse.deliveries.copies import CopyRows
 from hopcat_core.warehouse.deliveries.inbox import Source
+from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.journal.inbox import Delivery, Part
 from hopcat_core.warehouse.journal.state import State
 from hopcat_core.warehouse.plan.ddl import name_of
@@ -141,13 +141,13 @@ def _of_values(source: Source, copy: CopyRows, rows: str) -> dict[str, Part]:
     }
 
 
-def condition(source: Source, copy: CopyRows, some: Mapping[str, Part]) -> str:
+def condition(engine: Engine, source: Source, copy: CopyRows, some: Mapping[str, Part]) -> str:
     """The condition that a row of the copy is in one of these parts."""
     if not some:
-        return "FALSE"
+        return engine.false
     if not source.contract.deliveries.as_of_field:
         return f"{PART} IN ({', '.join(str(part.number) for part in some.values())})"
-    moments = (literal(datetime.fromisoformat(name)) for name in some)
+    moments = (engine.literal(datetime.fromisoformat(name)) for name in some)
     return f"{_as_of(source, copy)[0]} IN ({', '.join(moments)})"
 
 

@@ -7,7 +7,6 @@ from functools import cached_property
 from hopcat_core import sources
 from hopcat_core.base import types
 from hopcat_core.base.layout import Column, Layout
-from hopcat_core.base.sql import quote
 from hopcat_core.catalog import Contract, InDatabase, InIceberg
 from hopcat_core.project import Project
 from hopcat_core.project.connections import parse_url
@@ -99,7 +98,7 @@ def _look(engine: Engine, session: sources.Session, request: Request, known: Kno
     key = place.key(request.columns)
     found = engine.changes(place.relation, known.position if known else None) if key else None
 
-    def selected(some: Mapping[str, str], condition: str = "TRUE") -> str:
+    def selected(some: Mapping[str, str], condition: str = engine.true) -> str:
         return f"(SELECT {aliased(some)} FROM {place.relation} AS s WHERE {condition})"
 
     if found is None or found.condition is None:
@@ -196,7 +195,7 @@ class InPlace:
             has, promised = engine.storable(live.type), engine.storable(column.type)
             if types.direction(has, promised) == "changes kind":
                 return None
-            sql = quote("s", live.name)
+            sql = engine.quote("s", live.name)
             sql = sql if has == live.type else engine.cast(sql, has)
             label = f"{self.contract.name}.{column.name}"
             values.append(Value(engine.bytewise(sql) if has.kind == "text" else sql, has, label))

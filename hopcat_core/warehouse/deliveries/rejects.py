@@ -1,7 +1,6 @@
 """Rows that a contract sets aside for a bad value are kept once, with the reason, in `hopcat_rejected`."""
 
 from hopcat_core.base import types
-from hopcat_core.base.sql import literal
 from hopcat_core.catalog import Contract
 from hopcat_core.models import Target
 from hopcat_core.models.layout import TargetColumn
@@ -24,9 +23,9 @@ def keep_rejected(writer: Writer, contract: Contract, copy: CopyRows, rows: str,
     data = engine.json_object(
         [(kept.name, as_text(engine, copy.value(c))) for c, kept in copy.fields.items()]
     )
-    source = engine.cast(literal(contract.name), types.TEXT)
+    source = engine.cast(engine.literal(contract.name), types.TEXT)
     same = " AND ".join(f"k.{name} = n.{name}" for name in _TEXTS)
-    new = f"""SELECT {literal(clock.of(target))} AS load_date, n.*
+    new = f"""SELECT {engine.literal(clock.of(target))} AS load_date, n.*
         FROM (SELECT DISTINCT {source} AS source, {FAULT} AS reason, {data} AS row_data FROM {rejected}) AS n
         WHERE NOT EXISTS (SELECT 1 FROM {writer.name(site.table)} AS k WHERE {same})"""
     writer.append(site, [column.name for column in _COLUMNS], new)

@@ -14,7 +14,6 @@ from hopcat_core import sources
 from hopcat_core.base import types
 from hopcat_core.base.errors import HopcatError, LoadError
 from hopcat_core.base.layout import Column, Layout
-from hopcat_core.base.sql import literal
 from hopcat_core.catalog import Contract
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.models.kinds.hub import Hub
@@ -128,7 +127,7 @@ class Stage:
 
     def as_hop_reads(self, source: Source, feed: Feed) -> Feed:
         is_hop = any(isinstance(t, VaultTable) and t.rules.recipe.style == "hop" for t in source.readers)
-        return feed.padded() if is_hop else feed
+        return feed.padded(self.engine) if is_hop else feed
 
     def hashed(self, source: Source, feed: Feed) -> Staged:
         """Stage a feed's rows, with each hash key that it has the fields for."""
@@ -154,7 +153,7 @@ class Stage:
         source, delivery = portion.source, portion.delivery
         copy, conditions = source.rows(delivery), [there_at(delivery.number)]
         if portion.parts is not None:
-            conditions.append(parts.condition(source, copy, portion.parts))
+            conditions.append(parts.condition(self.engine, source, copy, portion.parts))
         feed = replace(
             self.over(source, copy, copy.where(*conditions, copy.is_good)),
             count=delivery.rows,
@@ -172,7 +171,7 @@ class Stage:
         ):
             return feed
         feed = replace(feed, files={name: part.number for name, part in portion.parts.items()})
-        names = feed.by_file(map(literal, feed.files)) if feed.files else "NULL"
+        names = feed.by_file(map(self.engine.literal, feed.files)) if feed.files else "NULL"
         name = Value(self.engine.cast(names, types.TEXT), types.TEXT, f"{source.contract.name}.{FILE_NAME}")
         return replace(feed, values=feed.values | {FILE_NAME: name})
 

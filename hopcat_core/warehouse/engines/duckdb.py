@@ -120,9 +120,6 @@ class DuckDB(Engine):
             with suppress(duckdb.TransactionException):  # the rollback takes it away
                 self.session.driver.unregister("hopcat_batches")
 
-    def release(self, staged: str) -> None:
-        self.quietly(f"DROP TABLE {staged}")  # it would be spilled to disk to make room
-
     def transaction(self, *, snapshot: bool = False) -> Any:
         # Nobody else can write while the file is open, and one failed read must not undo the others.
         return ExitStack() if snapshot else super().transaction()

@@ -224,6 +224,7 @@ class Engine(Dialect):
 
     def release(self, staged: str) -> None:
         """Nothing reads this staged table any more."""
+        self.quietly(f"DROP TABLE IF EXISTS {staged}")
 
     def replace(self, table: str, columns: Sequence[str], query: str, where: str = "") -> None:
         """Swap the rows of `table` (as `t`) that meet `where`, by default all, for those of `query`."""

@@ -39,6 +39,8 @@ class Trino(TrinoSql):
         self._writes = False
         self._names: dict[str, Name] = {}
         """The SQL names that `table` has handed out. In a transaction, each stands for its draft."""
+        self._ingested: dict[str, str] = {}
+        """The table beneath each relation that `ingest` has given."""
         self._layouts: dict[str, Layout] = {}
 
     @cached_property
@@ -153,7 +155,12 @@ class Trino(TrinoSql):
         self.execute(f"CREATE TABLE {name} ({', '.join(carried)})")
         with self._errors():
             count = self._catalog.append((self._schema, name), rows, [each for each, _ in columns])
-        return f"(SELECT {', '.join(f'{self.cast(n, t)} AS {n}' for n, t in columns)} FROM {name})", count
+        relation = f"(SELECT {', '.join(f'{self.cast(n, t)} AS {n}' for n, t in columns)} FROM {name})"
+        self._ingested[relation] = name
+        return relation, count
+
+    def release(self, staged: str) -> None:
+        super().release(self._ingested.pop(staged, staged))
 
     def replace(self, table: str, columns: Sequence[str], query: str, where: str = "") -> None:
         listed = quote_all(columns)

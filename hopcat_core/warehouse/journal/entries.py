@@ -9,7 +9,6 @@ from datetime import datetime
 
 import msgspec
 
-from hopcat_core.base.sql import literal
 from hopcat_core.warehouse.engines import Engine
 
 Place = tuple[str, str]
@@ -127,7 +126,9 @@ class Journal:
 
     def entries(self, load_id: str) -> list[Entry]:
         """In the order in which the tables were loaded."""
-        rows = self._ledger.rows(f"SELECT entry FROM {self._entries} WHERE {_of(load_id)} ORDER BY position")
+        rows = self._ledger.rows(
+            f"SELECT entry FROM {self._entries} WHERE {self._of(load_id)} ORDER BY position"
+        )
         return [msgspec.json.decode(text, type=Entry) for (text,) in rows]
 
     def with_entries(self) -> set[str]:
@@ -137,18 +138,19 @@ class Journal:
     def begin(self, load: JournalLoad) -> None:
         self._ledger.quietly(
             f"""INSERT INTO {self._loads} (load_id, position, load)
-            SELECT {literal(load.load_id)}, coalesce(max(position), 0) + 1, {_json(load)}
+            SELECT {self._ledger.literal(load.load_id)}, coalesce(max(position), 0) + 1, {self._json(load)}
             FROM {self._loads}"""
         )
 
     def add(self, load_id: str, position: int, entry: Entry) -> None:
-        self._ledger.quietly(
-            f"INSERT INTO {self._entries} VALUES ({literal(load_id)}, {position}, {_json(entry)})"
-        )
+        values = f"{self._ledger.literal(load_id)}, {position}, {self._json(entry)}"
+        self._ledger.quietly(f"INSERT INTO {self._entries} VALUES ({values})")
 
     def mark_undone(self, load: JournalLoad) -> None:
         undone = msgspec.structs.replace(load, undone=True)
-        self._ledger.quietly(f"UPDATE {self._loads} SET load = {_json(undone)} WHERE {_of(load.load_id)}")
+        self._ledger.quietly(
+            f"UPDATE {self._loads} SET load = {self._json(undone)} WHERE {self._of(load.load_id)}"
+        )
 
     def forget(self, load: JournalLoad, entries: Sequence[Entry]) -> None:
         """Remove a load, with the rows that were kept for it."""
@@ -158,17 +160,17 @@ class Journal:
         kept = {engine.table(*place): own for place, own in marks.items() if engine.stored(*place)}
         with engine.transaction():
             for name, own in kept.items():
-                engine.quietly(f"DELETE FROM {name} WHERE hopcat_mark IN ({', '.join(map(literal, own))})")
+                engine.quietly(
+                    f"DELETE FROM {name} WHERE hopcat_mark IN ({', '.join(map(engine.literal, own))})"
+                )
             for table in (self._entries, self._loads):
-                self._ledger.quietly(f"DELETE FROM {table} WHERE {_of(load.load_id)}")
+                self._ledger.quietly(f"DELETE FROM {table} WHERE {self._of(load.load_id)}")
         for name in kept:
             if not engine.has_rows(name):
                 engine.drop(name)
 
+    def _of(self, load_id: str) -> str:
+        return f"load_id = {self._ledger.literal(load_id)}"
 
-def _of(load_id: str) -> str:
-    return f"load_id = {literal(load_id)}"
-
-
-def _json(value: object) -> str:
-    return literal(msgspec.json.encode(value).decode())
+    def _json(self, value: object) -> str:
+        return self._ledger.literal(msgspec.json.encode(value).decode())

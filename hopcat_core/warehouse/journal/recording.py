@@ -6,7 +6,6 @@ from datetime import datetime, timedelta
 
 from hopcat_core.base.layout import Column
 from hopcat_core.base.signature import signature
-from hopcat_core.base.sql import literal, quote, quote_all
 from hopcat_core.models import Table
 from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.journal.entries import Appended, Changed, Copied, Entry, Filled, Place, Viewed
@@ -55,7 +54,7 @@ class Recording(Keeping):
         if added:
             changes = f"(SELECT {self._in_all_columns(site, columns)}, 1 AS {COUNT} FROM {rows})"
             self._keep(site, columns, changes, added, 0)
-            super().append(site, columns, f"SELECT {quote_all(columns)} FROM {rows}")
+            super().append(site, columns, f"SELECT {self.engine.quote_all(columns)} FROM {rows}")
         return added
 
     def merge(self, site: Site, statement: str, dated: Dated, added: int) -> None:
@@ -77,9 +76,9 @@ class Recording(Keeping):
     ) -> None:
         engine = self.engine
         if not changes:
-            old = f"{self.name(site.table)} AS t WHERE {where or 'TRUE'}"
+            old = f"{self.name(site.table)} AS t WHERE {where or engine.true}"
             new = f"(SELECT {self._in_all_columns(site, columns)} FROM {rows}) AS n"
-            changes, _ = engine.scratch(signed_differences(site.layout.names, old, new))
+            changes, _ = engine.scratch(signed_differences(engine, site.layout.names, old, new))
         added, removed = totals(engine, changes)
         if added or removed:
             self._keep(site, columns, changes, added, removed)
@@ -87,12 +86,13 @@ class Recording(Keeping):
 
     def update(self, site: Site, values: Mapping[str, str], keys: str, column: str) -> None:
         engine, names = self.engine, site.layout.names
-        old = f"{self.name(site.table)} AS t WHERE t.{quote(column)} IN (SELECT hk FROM {keys})"
+        old = f"{self.name(site.table)} AS t WHERE t.{engine.quote(column)} IN (SELECT hk FROM {keys})"
         row = {
-            quote(c.name): engine.cast(values.get(c.name, quote(c.name)), c.type) for c in site.layout.columns
+            engine.quote(c.name): engine.cast(values.get(c.name, engine.quote(c.name)), c.type)
+            for c in site.layout.columns
         }
         changes, _ = engine.scratch(
-            signed_differences(names, old, f"(SELECT {aliased(row)} FROM {old}) AS n")
+            signed_differences(engine, names, old, f"(SELECT {aliased(row)} FROM {old}) AS n")
         )
         self._keep(site, names, changes, *totals(engine, changes))
         super().update(site, values, keys, column)
@@ -101,22 +101,27 @@ class Recording(Keeping):
         """A select list in the table's types, with NULL for the columns that are not given."""
 
         def value(column: Column) -> str:
-            return self.engine.cast(quote(column.name) if column.name in given else "NULL", column.type)
+            return self.engine.cast(
+                self.engine.quote(column.name) if column.name in given else "NULL", column.type
+            )
 
-        return aliased({quote(column.name): value(column) for column in site.layout.columns})
+        return aliased({self.engine.quote(column.name): value(column) for column in site.layout.columns})
 
     def _keep(self, site: Site, columns: Sequence[str], changes: str, added: int, removed: int) -> None:
         """Each layout that a table has had gets a table of its own, so those never need altering."""
         engine, table, mark = self.engine, site.table, os.urandom(8).hex()
-        typed = [f"{quote(column.name)} {engine.sql_type(column.type)}" for column in site.layout.columns]
+        typed = [
+            f"{engine.quote(column.name)} {engine.sql_type(column.type)}" for column in site.layout.columns
+        ]
         stem = table.physical.removeprefix("hopcat_").encode()[:40].decode(errors="ignore")
         kept = table.target.schema, f"hopcat_undo_{stem}_{signature(table.id, typed)[:6]}"
-        name, listed = engine.table(*kept), f"{quote_all(site.layout.names)}, {COUNT}"
+        name, listed = engine.table(*kept), f"{engine.quote_all(site.layout.names)}, {COUNT}"
         engine.quietly(
             f"CREATE TABLE IF NOT EXISTS {name} ({', '.join(typed)}, {COUNT} BIGINT, hopcat_mark VARCHAR)"
         )
         engine.quietly(
-            f"INSERT INTO {name} ({listed}, hopcat_mark) SELECT {listed}, {literal(mark)} FROM {changes} AS c"
+            f"INSERT INTO {name} ({listed}, hopcat_mark) "
+            f"SELECT {listed}, {engine.literal(mark)} FROM {changes} AS c"
         )
         self._entry.writes.append(Changed(place_of(table), added, removed, kept, mark, list(columns)))
 

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 from hopcat_core.base.errors import LoadError
 from hopcat_core.base.layout import Column, Layout
-from hopcat_core.base.sql import literal, quote, quote_all
 from hopcat_core.base.text import counted
 from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.journal.entries import Appended, Changed, Copied, Filled, Received, Viewed, Write
@@ -25,9 +24,9 @@ def reverse(engine: Engine, write: Write) -> None:
             engine.execute(f"DELETE FROM {name}")
         case Appended():
             _expect_columns(name, stored.layout, filter(None, (write.column, write.end_column)))
-            _expect(name, write.added, engine.execute(f"DELETE FROM {name} WHERE {appended(write)}"))
-            if end := quote(write.end_column):
-                engine.execute(f"UPDATE {name} SET {end} = NULL WHERE {end} = {literal(write.since)}")
+            _expect(name, write.added, engine.execute(f"DELETE FROM {name} WHERE {appended(engine, write)}"))
+            if end := engine.quote(write.end_column):
+                engine.execute(f"UPDATE {name} SET {end} = NULL WHERE {end} = {engine.literal(write.since)}")
         case Changed():
             _swap_back(engine, name, stored.layout, write)
         case Viewed(query=None):
@@ -41,9 +40,10 @@ def reverse(engine: Engine, write: Write) -> None:
             engine.drop(name)
 
 
-def appended(write: Appended, alias: str = "") -> str:
+def appended(engine: Engine, write: Appended, alias: str = "") -> str:
     """The condition that a row is one of those that the write added."""
-    return f"{quote(alias, write.column)} BETWEEN {literal(write.since)} AND {literal(write.until)}"
+    since, until = map(engine.literal, (write.since, write.until))
+    return f"{engine.quote(alias, write.column)} BETWEEN {since} AND {until}"
 
 
 def _expect(name: str, added: int, found: int) -> None:
@@ -67,8 +67,8 @@ def _refuse_converted(engine: Engine, name: str, rows: str, before: Column, now:
     """The text 007 cannot go back into a column that holds numbers now."""
     if now.type.kind in (before.type.kind, "text"):
         return
-    value = Value(quote(before.name), before.type)
-    loss = "TRUE" if before.type.kind == "text" else convert(engine, value, now.type)[1]
+    value = Value(engine.quote(before.name), before.type)
+    loss = engine.true if before.type.kind == "text" else convert(engine, value, now.type)[1]
     if loss and engine.first(
         f"SELECT 1 FROM {rows} AND {COUNT} < 0 AND {value.sql} IS NOT NULL AND ({loss})"
     ):
@@ -83,20 +83,22 @@ def _swap_back(engine: Engine, name: str, layout: Layout, write: Changed) -> Non
     if (kept := engine.stored(*write.kept)) is None:
         raise LoadError(f"{engine.table(*write.kept)} held what it takes to undo {name}, and is gone.")
     _expect_columns(name, layout, write.columns)
-    marked = f"{engine.table(*write.kept)} WHERE hopcat_mark = {literal(write.mark)}"
+    marked = f"{engine.table(*write.kept)} WHERE hopcat_mark = {engine.literal(write.mark)}"
     for column in layout.columns:
         if before := kept.layout.column(column.name):
             _refuse_converted(engine, name, marked, before, column)
     shared = [column for column in layout.columns if kept.layout.column(column.name)]
 
     def then(column: Column) -> str:
-        return engine.cast(quote(column.name) if column in shared else "NULL", column.type)
+        return engine.cast(engine.quote(column.name) if column in shared else "NULL", column.type)
 
-    values = aliased({quote(column.name): then(column) for column in layout.columns})
+    values = aliased({engine.quote(column.name): then(column) for column in layout.columns})
     changes, _ = engine.scratch(f"SELECT {values}, {COUNT} FROM {marked}")
     given = [column for column in shared if column.name in write.columns]
-    key, listed = quote_all(column.name for column in given), quote_all(layout.names)
-    same = " AND ".join(engine.match(quote("t", c.name), quote("c", c.name), c.type) for c in given)
+    key, listed = engine.quote_all(column.name for column in given), engine.quote_all(layout.names)
+    same = " AND ".join(
+        engine.match(engine.quote("t", c.name), engine.quote("c", c.name), c.type) for c in given
+    )
     came, _ = engine.scratch(
         f"SELECT {key}, sum({COUNT}) AS {COUNT} FROM {changes} WHERE {COUNT} > 0 GROUP BY {key}"
     )
@@ -108,7 +110,7 @@ def _swap_back(engine: Engine, name: str, layout: Layout, write: Changed) -> Non
     (most,) = engine.first(f"SELECT max(-{COUNT}) FROM {changes}") or (0,)
     rows, _ = engine.scratch(
         f"""SELECT {listed} FROM {numbered} WHERE hopcat_nth > {COUNT}
-        UNION ALL SELECT {quote_all(layout.names, "c")} FROM {changes} AS c
+        UNION ALL SELECT {engine.quote_all(layout.names, "c")} FROM {changes} AS c
         JOIN {engine.numbers(max(int(most or 0), 1))} ON numbers.n < -c.{COUNT}"""
     )
     engine.replace(

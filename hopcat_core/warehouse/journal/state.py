@@ -6,7 +6,6 @@ from datetime import datetime
 
 import msgspec
 
-from hopcat_core.base.sql import literal
 from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.journal.inbox import Inbox
 
@@ -138,7 +137,7 @@ class States:
         return [name for name in self._rows if name != _FORMAT]
 
     def forget(self, engine: Engine, table: str) -> None:
-        engine.ledger.quietly(f"DELETE FROM {self._table} WHERE {_row_of(table)}")
+        engine.ledger.quietly(f"DELETE FROM {self._table} WHERE {_row_of(engine, table)}")
         self._rows.pop(table, None)
 
     def vouch(self, engine: Engine, table: str) -> None:
@@ -155,7 +154,7 @@ class States:
 
     def distrust(self, engine: Engine, table: str) -> None:
         """Its `facts` no longer hold."""
-        engine.ledger.quietly(f"UPDATE {self._table} SET token = NULL WHERE {_row_of(table)}")
+        engine.ledger.quietly(f"UPDATE {self._table} SET token = NULL WHERE {_row_of(engine, table)}")
 
     def get(self, engine: Engine, table: str) -> State:
         """`facts` is None unless the table is provably as hopcat left it."""
@@ -167,7 +166,7 @@ class States:
 
     def hold(self, engine: Engine, table: str) -> bool:
         """Whether the table is still as `get` found it. Other writers now wait for this transaction."""
-        unchanged = f"{_row_of(table)} AND token = {literal(engine.token(table))}"
+        unchanged = _unchanged(engine, table)
         return bool(engine.ledger.quietly(f"UPDATE {self._table} SET token = token WHERE {unchanged}"))
 
     def put(self, engine: Engine, table: str, state: State) -> None:
@@ -184,17 +183,14 @@ class States:
         self._rows[table] = row
 
     def _write(self, engine: Engine, table: str, text: str, token: str | None) -> None:
-        changes = f"state = {literal(text)}, token = {literal(token)}"
-        if not engine.ledger.quietly(f"UPDATE {self._table} SET {changes} WHERE {_row_of(table)}"):
-            engine.ledger.quietly(
-                f"INSERT INTO {self._table} VALUES ({literal(table)}, {literal(text)}, {literal(token)})"
-            )
+        changes = f"state = {engine.ledger.literal(text)}, token = {engine.ledger.literal(token)}"
+        if not engine.ledger.quietly(f"UPDATE {self._table} SET {changes} WHERE {_row_of(engine, table)}"):
+            values = ", ".join(map(engine.ledger.literal, (table, text, token)))
+            engine.ledger.quietly(f"INSERT INTO {self._table} VALUES ({values})")
 
     def grow(self, engine: Engine, hub: str, insert: Callable[[], int], load_date: datetime) -> None:
         """Add rows to a hub or calendar from another table's load. Its `facts` go on holding."""
-        found = engine.ledger.first(
-            f"SELECT state FROM {self._table} WHERE {_row_of(hub)} AND token = {literal(engine.token(hub))}"
-        )
+        found = engine.ledger.first(f"SELECT state FROM {self._table} WHERE {_unchanged(engine, hub)}")
         state = _decoded(found[0]) if found and self.hold(engine, hub) else State()
         added = insert()
         if state.facts:
@@ -214,8 +210,12 @@ def lasting(state: State) -> str:
     return msgspec.json.encode(msgspec.structs.replace(state, facts=None)).decode()
 
 
-def _row_of(table: str) -> str:
-    return f"table_name = {literal(table)}"
+def _row_of(engine: Engine, table: str) -> str:
+    return f"table_name = {engine.ledger.literal(table)}"
+
+
+def _unchanged(engine: Engine, table: str) -> str:
+    return f"{_row_of(engine, table)} AND token = {engine.ledger.literal(engine.token(table))}"
 
 
 def _decoded(text: str) -> State:

@@ -6,7 +6,6 @@ from datetime import UTC, datetime, timedelta
 from functools import cache, cached_property
 
 from hopcat_core.base.errors import LoadError
-from hopcat_core.base.sql import quote
 from hopcat_core.project.config import KeepUndo
 from hopcat_core.project.environments import Environment
 from hopcat_core.warehouse.engines import Engine
@@ -76,8 +75,8 @@ class Undoer:
         return any(
             engine.first(
                 f"""SELECT 1 FROM {engine.table(*entry.place)} AS c JOIN {engine.table(*write.place)} AS p
-                ON {quote("c", reference.column)} = {quote("p", reference.parent_column)}
-                WHERE {appended(write, "p")}"""
+                ON {engine.quote("c", reference.column)} = {engine.quote("p", reference.parent_column)}
+                WHERE {appended(self.engine, write, "p")}"""
             )
             for reference in references
         )

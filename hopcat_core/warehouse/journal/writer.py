@@ -5,7 +5,6 @@ from datetime import datetime
 from typing import NamedTuple
 
 from hopcat_core.base.layout import Layout
-from hopcat_core.base.sql import quote_all
 from hopcat_core.models import Table
 from hopcat_core.models.layout import TargetColumn
 from hopcat_core.warehouse.engines import Engine
@@ -55,7 +54,9 @@ class Writer:
         fills: bool = False,
     ) -> int:
         """`query` returns these columns by name, in order. With `fills`, the table has no rows yet."""
-        return self.engine.execute(f"INSERT INTO {self.name(site.table)} ({quote_all(columns)})\n{query}")
+        return self.engine.execute(
+            f"INSERT INTO {self.name(site.table)} ({self.engine.quote_all(columns)})\n{query}"
+        )
 
     def grow(self, hub: Site, columns: Sequence[str], query: str, load_date: datetime) -> None:
         """Append to a hub during the load of another table."""
@@ -70,7 +71,9 @@ class Writer:
     ) -> None:
         """Swap the rows (as `t`) that meet `where`, by default all, for those of the scratch table `rows`.
         `changes` are their signed differences in all columns, if the caller has them."""
-        self.engine.replace(self.name(site.table), columns, f"SELECT {quote_all(columns)} FROM {rows}", where)
+        self.engine.replace(
+            self.name(site.table), columns, f"SELECT {self.engine.quote_all(columns)} FROM {rows}", where
+        )
 
     def update(self, site: Site, values: Mapping[str, str], keys: str, column: str) -> None:
         """Give these columns constant values, in the rows whose `column` is an `hk` of the scratch table

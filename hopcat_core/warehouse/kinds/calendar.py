@@ -8,7 +8,6 @@ from hopcat_core.base import types
 from hopcat_core.base.dates import MONTHS, mask_tokens
 from hopcat_core.base.errors import LoadError, unknown
 from hopcat_core.base.layout import by_name
-from hopcat_core.base.sql import literal
 from hopcat_core.models import Table
 from hopcat_core.models.kinds.calendar import Calendar, CalendarField
 from hopcat_core.warehouse.engines import Engine
@@ -37,9 +36,9 @@ def calendar_rows(
     engine, days = review.engine, (calendar.end - calendar.start).days + 1
     if not 0 < days <= MAX_DAYS:
         raise LoadError(f"The calendar must end after it starts, and span at most {MAX_DAYS:,} days.")
-    day = engine.plus(literal(datetime.combine(calendar.start, datetime.min.time())), "n", "day")
+    day = engine.plus(engine.literal(datetime.combine(calendar.start, datetime.min.time())), "n", "day")
     named = _named_fields(engine, calendar, calendar.reference or review.load_date.date())
-    named |= dict.fromkeys(("@now", "@load_ts"), Value(literal(review.load_date), types.TIMESTAMP))
+    named |= dict.fromkeys(("@now", "@load_ts"), Value(engine.literal(review.load_date), types.TIMESTAMP))
     values = {}
     for name in names:
         field = by_name(name, ((each.name, each) for each in calendar.fields))
@@ -60,12 +59,12 @@ def _field(engine: Engine, field: CalendarField, named: dict[str, Value]) -> Val
     if field.type.kind in ("date", "timestamp"):
         return named["@date"]
     pieces = [_token(engine, *token, field) for token in mask_tokens(mask)]
-    return Value(f"({' || '.join(pieces)})", types.TEXT)
+    return Value(engine.concat(*pieces), types.TEXT)
 
 
 def _token(engine: Engine, letter: str, run: str, field: CalendarField) -> str:
     if not letter:
-        return literal(run)
+        return engine.literal(run)
     width, locale = len(run), field.locale.replace("-", "_")
 
     def part(name: str, day: str = "s.day_") -> str:
@@ -85,9 +84,9 @@ def _token(engine: Engine, letter: str, run: str, field: CalendarField) -> str:
     if letter == "E" or (letter in "ML" and width > 2):
         return worded(part("isodow"), _DAYS) if letter == "E" else worded(part("month"), MONTHS)
     if letter in "Qq" and width == 3:
-        return f"'Q' || CAST({part('quarter')} AS VARCHAR)"
+        return engine.concat("'Q'", f"CAST({part('quarter')} AS VARCHAR)")
     if letter in "HmsS":
-        return literal("0" * width)
+        return engine.literal("0" * width)
     if (
         letter in "wY" and locale in _SUNDAY_WEEKS
     ):  # week 1 holds 1 January, so a week's Saturday gives its year
@@ -110,7 +109,7 @@ def _divided(number: str, by: int) -> str:
 
 
 def _named_fields(engine: Engine, calendar: Calendar, reference: date) -> dict[str, Value]:
-    day, today = "s.day_", literal(datetime.combine(reference, datetime.min.time()))
+    day, today = "s.day_", engine.literal(datetime.combine(reference, datetime.min.time()))
     fiscal = engine.plus(
         engine.plus(day, str(calendar.day_offset), "day"), str(calendar.month_offset), "month"
     )
@@ -134,8 +133,11 @@ def _named_fields(engine: Engine, calendar: Calendar, reference: date) -> dict[s
         "@rolling12": f"({day} BETWEEN {engine.plus(today, '-12', 'month')} AND {today})",
     }
     labels = {
-        f"@rel_label_{unit}": f"('{unit[0].upper()}' || CASE WHEN {sql} = 0 THEN '' WHEN {sql} > 0 "
-        f"THEN '+' || CAST({sql} AS VARCHAR) ELSE CAST({sql} AS VARCHAR) END)"
+        f"@rel_label_{unit}": engine.concat(
+            engine.literal(unit[0].upper()),
+            f"CASE WHEN {sql} > 0 THEN '+' ELSE '' END",
+            f"CASE WHEN {sql} = 0 THEN '' ELSE CAST({sql} AS VARCHAR) END",
+        )
         for unit, sql in relative.items()
     }
     groups = (

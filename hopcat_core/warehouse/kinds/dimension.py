@@ -13,7 +13,6 @@ from datetime import datetime
 
 from hopcat_core.base import types
 from hopcat_core.base.errors import LoadError
-from hopcat_core.base.sql import literal, quote
 from hopcat_core.models import Query
 from hopcat_core.models.kinds.dimension import Dimension
 from hopcat_core.models.table import OPEN_START
@@ -123,7 +122,7 @@ class _DimensionLoad(DimensionRows):
         values |= self.previous.each("o.{}") | {"t": "o.t"}
         explained = {}
         for a in type3:
-            test = "TRUE" if self.span == "all" else f"o.p{a} IS NULL OR o.p{a} = r.{a}"
+            test = self.engine.true if self.span == "all" else f"o.p{a} IS NULL OR o.p{a} = r.{a}"
             explained[a] = f"max(CASE WHEN {test} THEN 1 ELSE 0 END)"
             values[a] = f"CASE WHEN e.{a} = 1 THEN f.{a} ELSE o.{a} END"
             values[f"p{a}"] = f"CASE WHEN e.{a} = 1 THEN NULL ELSE o.p{a} END"
@@ -146,14 +145,16 @@ class _DimensionLoad(DimensionRows):
             start = f"coalesce(n.t, {start})"
         name = table.member_key
         is_unknown = f"{load.column(name, 't')} = {unknown_key(load.stored(name).type)}"
-        start = f"CASE WHEN {is_unknown} THEN {literal(OPEN_START)} ELSE {start} END"
+        start = f"CASE WHEN {is_unknown} THEN {self.engine.literal(OPEN_START)} ELSE {start} END"
         row = {each.name: load.column(each.name, "t") for each in load.wanted}
         latest = f"SELECT {self.key}, max(t) AS t FROM {arriving} GROUP BY {self.key}"
         same = (
             self.engine.match(f"n.{alias}", load.column(name, "t"), self.key.type(alias))
             for alias, name in self.key.names.items()
         )
-        retired = {quote(name): quote("t", name) for name in self.retired.names.values()}
+        retired = {
+            self.engine.quote(name): self.engine.quote("t", name) for name in self.retired.names.values()
+        }
         rest = f"FROM {load.name} AS t LEFT JOIN ({latest}) AS n ON {' AND '.join(same)} WHERE {undated}"
         rows, count = self.engine.scratch(load.select(row | self.validity("1", start, "NULL"), rest, retired))
         load.writer.replace(load.site, load.layout.names, rows, undated)
@@ -163,8 +164,8 @@ class _DimensionLoad(DimensionRows):
         load, rules = self.load, self.rules
         values = {
             "loaded": load.column(rules.load_date),
-            "t": literal(datetime.min),
-            "until": literal(datetime.max),
+            "t": self.engine.literal(datetime.min),
+            "until": self.engine.literal(datetime.max),
         }
         if self.table.versioned:
             values |= {"t": load.column(rules.valid_from), "until": load.column(rules.valid_to)}
@@ -181,11 +182,11 @@ class _DimensionLoad(DimensionRows):
         arriving |= {alias: self.load.null(name) for alias, name in self.previous.names.items()}
         arriving |= self.attributes.each("n.{}")
         on = f"ON {self.member('o', 'n')} AND o.t = n.t"
-        told = "n.t IS NOT NULL" if self.table.effective else "FALSE"
+        told = "n.t IS NOT NULL" if self.table.effective else self.engine.false
         return f"""(SELECT {aliased(stored)}, o.t, 1 AS kept, {told} AS told
             FROM {old} AS o LEFT JOIN {new} AS n {on}
             UNION ALL
-            SELECT {aliased(arriving)}, n.t, 0, TRUE
+            SELECT {aliased(arriving)}, n.t, 0, {self.engine.true}
             FROM {new} AS n LEFT JOIN {old} AS o {on} WHERE o.t IS NULL)"""
 
     def versions(self, timeline: str) -> str:
@@ -227,7 +228,9 @@ class _DimensionLoad(DimensionRows):
         load, table = self.load, self.table
         row = self.key.row("v.{}") | self.attributes.row("v.{}") | self.previous.row("v.{}")
         unchanged = f"o.t IS NOT NULL AND {self.attributes.same('v.{}', 'o.{}')}"
-        row[self.rules.load_date] = f"CASE WHEN {unchanged} THEN o.loaded ELSE {literal(load.load_date)} END"
+        row[self.rules.load_date] = (
+            f"CASE WHEN {unchanged} THEN o.loaded ELSE {self.engine.literal(load.load_date)} END"
+        )
         row |= self.validity("v.version", "v.since", "v.until")
         if table.surrogate_source:
             row[table.surrogate] = "coalesce(o.sk0, v.sk0)"
@@ -236,7 +239,7 @@ class _DimensionLoad(DimensionRows):
             highest = f"SELECT greatest({stored}, {load.state.highest}) FROM {load.name}"
             count = f"row_number() {over(['o.sk0 IS NULL'], *self.key.grouping('v.{}'), 'v.since')}"
             row[table.surrogate] = f"coalesce(o.sk0, ({highest}) + {count})"
-        retired = {quote(name): sql for name, sql in self.retired.row("o.{}").items()}
+        retired = {self.engine.quote(name): sql for name, sql in self.retired.row("o.{}").items()}
         rest = f"FROM {versions} AS v LEFT JOIN {old} AS o ON {self.member('v', 'o')} AND o.t = v.kept_since"
         return load.select(row, rest, also=retired)
 
@@ -247,7 +250,7 @@ class _DimensionLoad(DimensionRows):
         return {
             rules.version: version,
             rules.valid_from: start,
-            rules.valid_to: f"coalesce({end}, {literal(rules.open_end)})",
+            rules.valid_to: f"coalesce({end}, {self.engine.literal(rules.open_end)})",
             rules.current: self.load.put(rules.current, Value(f"({end} IS NULL)", types.BOOLEAN)),
         }
 
@@ -262,5 +265,5 @@ class _DimensionLoad(DimensionRows):
         taken += [f"{arriving} WHERE k0 = {key}"] * (not table.surrogate)
         if any(self.engine.first(f"SELECT 1 FROM {rows}") for rows in taken):
             return []
-        row = {name: key, self.rules.load_date: literal(load.load_date)}
-        return [load.select(row | self.validity("1", literal(OPEN_START), "NULL"))]
+        row = {name: key, self.rules.load_date: self.engine.literal(load.load_date)}
+        return [load.select(row | self.validity("1", self.engine.literal(OPEN_START), "NULL"))]

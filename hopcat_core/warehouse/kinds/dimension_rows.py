@@ -7,7 +7,6 @@ from typing import Literal
 from hopcat_core.base import types
 from hopcat_core.base.errors import LoadError
 from hopcat_core.base.layout import Column
-from hopcat_core.base.sql import literal
 from hopcat_core.models import Query
 from hopcat_core.models.kinds.dimension import Dimension
 from hopcat_core.models.kinds.scd2 import Scd2
@@ -37,7 +36,7 @@ class DimensionRows:
         self.surrogate = Working(load, "sk", filter(None, [table.surrogate]))
         self.attributes = Working(load, "a", (attribute.name for attribute in table.attributes))
         self.member = self.key.join if len(table.key) == 1 else self.key.match
-        self.now = literal(max(load.load_date, load.extent[1] or load.load_date))
+        self.now = self.engine.literal(max(load.load_date, load.extent[1] or load.load_date))
         self._order: dict[str, Column] = {}
         self.remembered = ""
         """The rows that were remembered of the members with news, once `news` has found those."""
@@ -96,12 +95,12 @@ class DimensionRows:
     def withdrawn(self, rows: str) -> str:
         """Those of `rows` whose start the query would return if it still held."""
         within = {
-            "all": "TRUE",
+            "all": self.engine.true,
             "from first": "r.t > s.first_",
             "between": "r.t > s.first_ AND r.t < s.last_",
         }
         if self.span == "none":
-            return f"(SELECT * FROM {rows} AS r WHERE FALSE)"
+            return f"(SELECT * FROM {rows} AS r WHERE {self.engine.false})"
         spans = (
             f"SELECT {self.key}, min(t) AS first_, max(t) AS last_ FROM {self.arriving} GROUP BY {self.key}"
         )
@@ -129,7 +128,7 @@ class DimensionRows:
         at_that_time = "o.t = n.t" if memory else "o.t <= n.t AND n.t < o.until"
         unheard = f"""SELECT {self.key.of("n")} FROM {arriving} AS n
             LEFT JOIN {known} AS o ON {self.member("n", "o")} AND {at_that_time} AND {same}
-            WHERE {"TRUE" if everyone else "o.t IS NULL"}"""
+            WHERE {self.engine.true if everyone else "o.t IS NULL"}"""
         timelines = [stored] if self.table.versioned else []
         timelines += [known] if memory else []
         gone = [

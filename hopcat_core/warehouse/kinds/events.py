@@ -18,7 +18,6 @@ a `Memory` holds it.
 from hopcat_core.base import types
 from hopcat_core.base.errors import LoadError
 from hopcat_core.base.layout import Column, by_name
-from hopcat_core.base.sql import literal, quote
 from hopcat_core.warehouse.apply.working import Working
 from hopcat_core.warehouse.kinds import sequences
 from hopcat_core.warehouse.kinds.memory import Memory
@@ -127,7 +126,7 @@ class _Events:
         if not count:
             return
         events, _ = self.engine.scratch(f"SELECT * FROM {self._runs(unknown)} AS b")
-        lengths = "TRUE" if payload.feed.contract.is_snapshot else sequences.WHOLE_OR_FIRST
+        lengths = self.engine.true if payload.feed.contract.is_snapshot else sequences.WHOLE_OR_FIRST
         overlaps = sequences.overlaps(payload, f"(SELECT * FROM {events} WHERE starts = 1)", stored, lengths)
         memory.add(
             f"""(SELECT e.*, s.dated FROM {events} AS e JOIN {overlaps} AS o ON {grain.join("e", "o")}
@@ -160,12 +159,12 @@ class _Events:
 
     def _same_as_before(self, window: str) -> str:
         """An old row says nothing of an attribute that the table gained later."""
-        tracked, conditions = self.payload.tracked, ["TRUE"]
+        tracked, conditions = self.payload.tracked, [self.engine.true]
         for alias, name in tracked.names.items():
             same = tracked.only(other == alias for other in tracked).same("{}", f"lag({{}}) {window}")
             if since := self.load.state.since.get(self.load.stored(name).name):
                 is_past = f"(lag(back) {window} > 1 OR nth < last_known)"
-                same = f"({same} OR ({is_past} AND lag(dated) {window} < {literal(since)}))"
+                same = f"({same} OR ({is_past} AND lag(dated) {window} < {self.engine.literal(since)}))"
             conditions.append(same)
         return " AND ".join(conditions)
 
@@ -176,7 +175,9 @@ class _Events:
             return
         shown = ", ".join(as_text(self.engine, value) for value in self.order.values())
         if found := self.engine.first(f"SELECT {shown} FROM {timeline} WHERE corrects_past"):
-            where = ", ".join(f"{n} = {literal(v)}" for n, v in zip(table.order_by, found, strict=True))
+            where = ", ".join(
+                f"{n} = {self.engine.literal(v)}" for n, v in zip(table.order_by, found, strict=True)
+            )
             confirm = update_command(self.load.models, "--confirm", contract.name, given=self.load.options)
             raise LoadError(
                 f"{contract.name} gives a key other values at {where} than it did before. If that order "
@@ -217,7 +218,7 @@ class _Events:
     def _dated_rows(self, events: str, stored: str) -> str:
         """The rows that these keys end with, each at its `moment`. `was` is a stored row's load date."""
         payload, grain, engine = self.payload, self.grain, self.engine
-        now = literal(self.load.load_date)
+        now = engine.literal(self.load.load_date)
         is_late = "(earliest IS NOT NULL AND (follows IS NULL OR follows < latest))"
         nothing = {alias: self.load.null(name) for alias, name in payload.attributes.names.items()}
         nothing |= {alias: self.load.null(name) for alias, name in payload.source.names.items()}
@@ -226,7 +227,7 @@ class _Events:
                 CASE WHEN {is_late} THEN coalesce(follows, earliest) ELSE {now} END AS wish,
                 CASE WHEN follows IS NULL THEN -1 ELSE 1 END AS side
             FROM {events} WHERE starts = 1 AND host IS NULL""",
-            f"""SELECT {", ".join((str(grain), *nothing.values()))}, dated, 0, FALSE, dated, 0
+            f"""SELECT {", ".join((str(grain), *nothing.values()))}, dated, 0, {engine.false}, dated, 0
             FROM (SELECT DISTINCT {grain.of("s")}, s.dated FROM {stored} AS s
                   JOIN {events} AS e ON {grain.join("s", "e")} AND e.at_ = 1) AS s""",
         ])  # fmt: skip
@@ -258,8 +259,9 @@ class _Events:
             cycle = load.stored(load.table.target.cycle_column).name
             row[cycle] = f"CASE WHEN r.was IS NULL THEN {load.cycle} ELSE {row[cycle]} END"
         ended = layered(rows, {"until": f"lead(moment) {over(self.key, 'n')}"})
+        selected = aliased({self.engine.quote(name): sql for name, sql in row.items()})
         written, _ = self.engine.scratch(
-            f"""SELECT {aliased({quote(name): sql for name, sql in row.items()})} FROM {ended} AS r
+            f"""SELECT {selected} FROM {ended} AS r
             LEFT JOIN {stored} AS o ON {grain.join("r", "o")} AND r.was = o.was"""
         )
         where = load.within(self._keys(rows), grain.names.values())

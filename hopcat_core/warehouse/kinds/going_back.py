@@ -9,7 +9,6 @@ from datetime import datetime
 
 from hopcat_core.base import types
 from hopcat_core.base.errors import LoadError
-from hopcat_core.base.sql import literal, quote
 from hopcat_core.models import Table
 from hopcat_core.models.kinds.dimension import Dimension
 from hopcat_core.models.kinds.satellite import Satellite
@@ -21,8 +20,8 @@ from hopcat_core.warehouse.sql.values import Value
 
 def go_back(load: Load[Table], first: datetime | None) -> None:
     """`first` is the moment of the earliest delivery that will be loaded again; None if that is not known."""
-    table, moment = load.table, literal(load.load_date)
-    row = {quote(name): quote("t", name) for name in load.layout.names}
+    table, moment = load.table, load.engine.literal(load.load_date)
+    row = {load.engine.quote(name): load.engine.quote("t", name) for name in load.layout.names}
     if isinstance(table, Satellite | Status):
         start = reached = load.column(table.rules.load_date, "t")
         if isinstance(table, Satellite) and table.rules.load_end_date:
@@ -39,7 +38,7 @@ def go_back(load: Load[Table], first: datetime | None) -> None:
         )
         is_last = f"{end} >= {moment}"
         row[load.column(rules.valid_to)] = (
-            f"CASE WHEN {is_last} THEN {literal(rules.open_end)} ELSE {end} END"
+            f"CASE WHEN {is_last} THEN {load.engine.literal(rules.open_end)} ELSE {end} END"
         )
         row[load.column(rules.current)] = load.put(rules.current, Value(f"({is_last})", types.BOOLEAN))
         row[load.column(rules.load_date)] = (
@@ -53,7 +52,7 @@ def go_back(load: Load[Table], first: datetime | None) -> None:
             load.state.highest = max(load.state.highest, int(highest or 0))
     else:  # it has no history to go back in
         return
-    unexplained = f"{start} >= {moment}" + (f" AND {start} < {literal(first)}" if first else "")
+    unexplained = f"{start} >= {moment}" + (f" AND {start} < {load.engine.literal(first)}" if first else "")
     if load.engine.first(f"SELECT 1 FROM {load.name} AS t WHERE {unexplained}"):
         raise LoadError(
             f"A delivery of {load.load_date} has come late, and the table has later rows that no dated "

@@ -7,7 +7,6 @@ whole.
 
 from collections.abc import Iterable
 
-from hopcat_core.base.sql import literal
 from hopcat_core.models import Table
 from hopcat_core.models.vault import VaultTable
 from hopcat_core.warehouse.apply.load import Load
@@ -29,6 +28,6 @@ class Growth:
             self.is_known &= bool(own and facts and own.epochs.get(table.id) == facts.epoch)
             mark, _ = load.state.marks.get(table.id, (None, 0))
             if latest and latest != mark:
-                self.grown[table] = f"{name} WHERE {dated} > {literal(mark)}" if mark else name
+                self.grown[table] = f"{name} WHERE {dated} > {load.engine.literal(mark)}" if mark else name
             marks[table.id] = latest, rows
         load.state.marks = marks

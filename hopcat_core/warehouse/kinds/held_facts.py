@@ -12,7 +12,6 @@ from collections.abc import Iterable
 from datetime import timedelta
 
 from hopcat_core.base.layout import Column
-from hopcat_core.base.sql import literal, quote, quote_all
 from hopcat_core.base.types import TIMESTAMP
 from hopcat_core.models.kinds.fact import Fact, Role
 from hopcat_core.warehouse.apply.load import Load
@@ -43,14 +42,16 @@ class HeldFacts:
         if not (origins or load.gained or (load.state.since and not load.empty)):
             return None
         values = self.rows.origin_values("")
-        columns = {quote(column.name): column for column in self.modelled.columns().values()}
+        columns = {self.engine.quote(column.name): column for column in self.modelled.columns().values()}
         columns |= {own: Column(own, values[name].type) for own, name in origins.items()}
         return Memory(load, columns | {FILLED: Column(FILLED, TIMESTAMP)}, origins.values())
 
     @property
     def filled_now(self) -> str:
         """The `FILLED` of a row that the query returns in this load."""
-        return self.engine.cast(literal(max(self.load.state.since.values(), default=None)), TIMESTAMP)
+        return self.engine.cast(
+            self.engine.literal(max(self.load.state.since.values(), default=None)), TIMESTAMP
+        )
 
     def note_unfilled(self, names: Iterable[str]) -> None:
         """Some rows have no value in these new columns. Each such moment is later than the one before."""
@@ -62,14 +63,14 @@ class HeldFacts:
         """The condition that a row of `now` was never given a value in a column. Empty if every row was."""
         if not (added := self.load.state.since.get(self.load.stored(name).name)):
             return ""
-        came_before = f"coalesce({alias}.{FILLED} < {literal(added)}, TRUE)"
+        came_before = f"coalesce({alias}.{FILLED} < {self.engine.literal(added)}, {self.engine.true})"
         return f"({self.load.column(name, alias)} IS NULL AND {came_before})"
 
     def now(self) -> str:
         """The table's columns with today's keys, the origins, `hopcat_known` where a row has those, `FILLED`,
         a number `hopcat_row`, and the model's columns as stored under the working names of `modelled`."""
         load, joins = self.load, list[str]()
-        row = {quote(name): quote("h", name) for name in load.layout.names}
+        row = {self.engine.quote(name): self.engine.quote("h", name) for name in load.layout.names}
         for role, key in self.rows.keys(self.rows.origin_values("h")).items():
             stored, keeps = load.column(role.column, "h"), "NOT h.hopcat_known"
             if self.is_pinned(role):
@@ -104,21 +105,25 @@ class HeldFacts:
     def _with_origins(self) -> str:
         load, memory = self.load, self.memory
         if memory is None:
-            return f"(SELECT *, {self.filled_now} AS {FILLED}, TRUE AS hopcat_known FROM {load.name})"
+            added = f"{self.filled_now} AS {FILLED}, {self.engine.true} AS hopcat_known"
+            return f"(SELECT *, {added} FROM {load.name})"
         self.in_step = not load.gained and self._agrees(memory)
         if self.in_step and len(load.layout.columns) == len(load.wanted):
-            return f"(SELECT *, TRUE AS hopcat_known FROM {memory.rows} AS m)"
+            return f"(SELECT *, {self.engine.true} AS hopcat_known FROM {memory.rows} AS m)"
         columns = list(self.filled.stored().values())
         nth = {"hopcat_nth": f"row_number() {over(columns)}"}
         same = [*self._same("t", "m", self.filled.names.values()), "t.hopcat_nth = m.hopcat_nth"]
         remembered = ", ".join(f"m.{own}" for own in (*self.rows.origins, FILLED))
-        known = "m.hopcat_nth IS NOT NULL" if self.rows.origins else "TRUE"
-        return f"""(SELECT {quote_all(load.layout.names, "t")}, {remembered}, {known} AS hopcat_known
+        known = "m.hopcat_nth IS NOT NULL" if self.rows.origins else self.engine.true
+        own_columns = self.engine.quote_all(load.layout.names, "t")
+        return f"""(SELECT {own_columns}, {remembered}, {known} AS hopcat_known
             FROM {layered(load.name, nth)} AS t
             LEFT JOIN {layered(memory.rows, nth)} AS m ON {" AND ".join(same)})"""
 
     def _agrees(self, memory: Memory) -> bool:
-        row_hash = self.engine.row_hash([(quote(c.name), c.type) for c in self.modelled.columns().values()])
+        row_hash = self.engine.row_hash(
+            [(self.engine.quote(c.name), c.type) for c in self.modelled.columns().values()]
+        )
         ours, theirs = (
             self.engine.first(f"SELECT count(*), sum({row_hash}) FROM {name}")
             for name in (self.load.name, memory.name)

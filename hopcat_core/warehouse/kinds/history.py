@@ -1,6 +1,5 @@
 """What satellites and status tables share: a grain, and its latest rows."""
 
-from hopcat_core.base.sql import literal
 from hopcat_core.models.kinds.satellite import Satellite
 from hopcat_core.models.kinds.status import Status
 from hopcat_core.models.vault import key_fields
@@ -23,7 +22,7 @@ class History:
         self.parent = parent_key(load, satellite, feed)
         self._driving_key = [feed.value(each.source) for each in satellite.driving_key]
         self.values = self.grain_with(self.parent.hash)
-        self.values |= self.source.put([feed.record_source] * satellite.store_record_source)
+        self.values |= self.source.put([feed.record_source(load.engine)] * satellite.store_record_source)
 
     @property
     def is_one_row_a_key(self) -> bool:
@@ -46,4 +45,4 @@ class History:
     def moment(self, step: str) -> str:
         """Several changes to one key in one load are a microsecond apart."""
         self.load.spreads = True
-        return self.load.engine.plus(literal(self.load.load_date), step, "microsecond")
+        return self.load.engine.plus(self.load.engine.literal(self.load.load_date), step, "microsecond")

@@ -21,7 +21,7 @@ def load(load: Load[Hub]) -> None:
         hash_ = feed.hashes[recipe, each.key]
         delivered = feed.stored_key(load.engine, recipe, each.key)
         values = key.put(delivered)
-        values |= {"hk": hash_, "rs": load.put(hub.rules.record_source, feed.record_source)}
+        values |= {"hk": hash_, "rs": load.put(hub.rules.record_source, feed.record_source(load.engine))}
         load.check(feed.relation)
         labels = [f"{feed.contract.name}.{column[0]}" for column in each.key]
         refuse_respelled_keys(load, labels, Keys(feed.relation, delivered, hash_), stored)

@@ -1,7 +1,6 @@
 """A junk dimension gets each combination of its fields once. NULL matches NULL."""
 
 from hopcat_core.base.errors import LoadError
-from hopcat_core.base.sql import literal
 from hopcat_core.models.kinds.junk import Junk
 from hopcat_core.models.vault import Recipe
 from hopcat_core.warehouse.apply.load import Load
@@ -29,12 +28,14 @@ def load(load: Load[Junk]) -> None:
         load.check(relation)
         selects.append(f"SELECT {aliased(values)} FROM {relation}")
 
-    row = fields.row("n.{}") | {table.load_date: literal(load.load_date), table.surrogate: "n.sk"}
+    row = fields.row("n.{}") | {table.load_date: engine.literal(load.load_date), table.surrogate: "n.sk"}
     if not table.surrogate_source:
         count = f"row_number() OVER (ORDER BY {', '.join(fields.grouping('n.{}'))})"
         row[table.surrogate] = f"(SELECT coalesce(max({key}), 0) FROM {load.name}) + {count}"
     if table.hash_column:  # Hop's recipe for these, which is not the vault's
-        text = " || '|' || ".join(f"coalesce({as_text(engine, v)}, 'null')" for v in fields.values("n.{}"))
+        text = engine.concat_with(
+            "'|'", (f"coalesce({as_text(engine, v)}, 'null')" for v in fields.values("n.{}"))
+        )
         recipe = Recipe(algorithm=table.algorithm, form="string")
         row[table.hash_column] = keys.stored_form(engine, recipe, engine.digest(table.algorithm, f"({text})"))
     stored = f"(SELECT {aliased(fields.stored())} FROM {load.name})"

@@ -14,7 +14,6 @@ does not make a new fact.
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from hopcat_core.base.errors import LoadError
-from hopcat_core.base.sql import literal, quote
 from hopcat_core.base.text import counted
 from hopcat_core.models.kinds.fact import Fact, Role
 from hopcat_core.warehouse.apply.load import Load
@@ -64,7 +63,7 @@ class _KeptFacts:
         arriving, _ = self.engine.scratch(f"SELECT *, row_number() OVER () AS hopcat_row FROM {arriving}")
         pairs = Pairs(self.engine, held, arriving)
         whole = " AND NOT ".join(("hopcat_known", *self._unfilled().values()))
-        pairs.add(self._by_origin(), "FALSE" if self.news else whole)
+        pairs.add(self._by_origin(), self.engine.false if self.news else whole)
         if not self.news and self.engine.first(f"SELECT 1 FROM {held} WHERE NOT hopcat_known"):
             self._pair_strangers(pairs)
         if not (self.news or self.grain):
@@ -133,7 +132,7 @@ class _KeptFacts:
         patterns = self.engine.rows(f"SELECT DISTINCT {', '.join(tests.values())} FROM {rows}")
         for pattern in sorted(filter(any, patterns), key=lambda pattern: (sum(pattern), tuple(pattern))):
             passed = dict(zip(tests, pattern, strict=True))
-            fits = (f"{test} = {literal(passed[name])}" for name, test in tests.items())
+            fits = (f"{test} = {self.engine.literal(passed[name])}" for name, test in tests.items())
             yield [name for name in tests if passed[name]], " AND ".join((among, *fits))
 
     def _pair_strangers(self, pairs: Pairs) -> None:
@@ -153,7 +152,7 @@ class _KeptFacts:
     def _is_unknown(self, role: Role) -> str:
         """Whether a row's key leads to no member: it is NULL, the unknown member's, or dangling."""
         column, unknown = self.load.column(role.column), unknown_key(self.load.stored(role.column).type)
-        test = f"{column} IS NULL OR coalesce({column} = {unknown}, FALSE)"
+        test = f"{column} IS NULL OR coalesce({column} = {unknown}, {self.engine.false})"
         if days := role.calendar:
             test += f" OR {column} NOT BETWEEN {days.start:%Y%m%d} AND {days.end:%Y%m%d}"
         return f"({test})"
@@ -187,9 +186,9 @@ class _KeptFacts:
             )
         if table.mode == "merge" or not self.grain:
             return
-        differs = ["FALSE"]
+        differs = [engine.false]
         for name in self.held.filled.names.values():
-            known = "o.hopcat_known" if name.casefold() in self.roles else "TRUE"
+            known = "o.hopcat_known" if name.casefold() in self.roles else engine.true
             if unfilled := self.held.is_unfilled(name, "o"):
                 known += f" AND NOT {unfilled}"
             values = zip(self._meant(name, "o"), self._meant(name, "n"), strict=True)
@@ -199,7 +198,7 @@ class _KeptFacts:
             f"SELECT {shown} FROM {pairs.side_by_side('JOIN')} WHERE {' OR '.join(differs)}"
         ):
             row = ", ".join(
-                f"{name} = {literal(value)}" for name, value in zip(self.grain, found, strict=True)
+                f"{name} = {engine.literal(value)}" for name, value in zip(self.grain, found, strict=True)
             )
             raise LoadError(
                 f"The row with {row} comes again with other values, and `append` changes no row. "
@@ -212,7 +211,10 @@ class _KeptFacts:
         """Each stored row as it is to be. `hopcat_changed` marks those that differ, and `hopcat_learned`
         those that the memory has wrong or lacks."""
         load, paired = self.load, "n.hopcat_row IS NOT NULL"
-        row, joins = {quote(name): quote("o", name) for name in load.layout.names}, list[str]()
+        row, joins = (
+            {self.engine.quote(name): self.engine.quote("o", name) for name in load.layout.names},
+            list[str](),
+        )
         for name in self.held.modelled.names.values():
             old, takes_new = load.column(name, "o"), paired
             role = self.roles.get(name.casefold())
@@ -242,7 +244,7 @@ class _KeptFacts:
         )
         changed = engine.count(f"{touched} WHERE hopcat_changed")
         load.refuse_if_late(bool(added or (changed and not load.gained)))
-        rows, where = self._like(outcome, touched) if count else (touched, "FALSE")
+        rows, where = self._like(outcome, touched) if count else (touched, engine.false)
         if changed:
             for role in self.table.roles:
                 add_unknown_day(load, role, touched)

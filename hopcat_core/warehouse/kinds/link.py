@@ -24,7 +24,10 @@ def load(load: Load[Link]) -> None:
         if feed := load.feed(each.source):
             parent = link_key(load, link, feed, each)
             values = key.put(part.value for part in parent.parts)
-            values |= {"hk": parent.hash, "rs": load.put(link.rules.record_source, feed.record_source)}
+            values |= {
+                "hk": parent.hash,
+                "rs": load.put(link.rules.record_source, feed.record_source(load.engine)),
+            }
             load.check(feed.relation)
             refuse_respelled_dependents(load, each, parent)
             unique = link.orphans == "pass" and feed.is_unique(recipe, key_fields(each))

@@ -12,7 +12,6 @@ from dataclasses import replace
 
 from hopcat_core.base.layout import Column
 from hopcat_core.base.signature import signature
-from hopcat_core.base.sql import quote
 from hopcat_core.models import Table
 from hopcat_core.models.layout import TargetColumn
 from hopcat_core.warehouse.apply.load import Load
@@ -42,13 +41,13 @@ class Memory:
         load.state.memory = self.name
         self._is_empty = stored is None
         if stored and load.empty:
-            self.replace(f"(SELECT * FROM {self.rows} AS m WHERE FALSE)")
+            self.replace(f"(SELECT * FROM {self.rows} AS m WHERE {load.engine.false})")
             self._is_empty = True
 
     @property
     def rows(self) -> str:
         """A relation, under the working names."""
-        names = {alias: quote(column.name) for alias, column in self._columns.items()}
+        names = {alias: self._writer.engine.quote(column.name) for alias, column in self._columns.items()}
         return f"(SELECT {aliased(names)} FROM {self.name})"
 
     def add(self, rows: str) -> None:
@@ -70,5 +69,5 @@ class Memory:
         return [column.name for column in stored if column]
 
     def _select(self, rows: str) -> str:
-        named = dict(zip(map(quote, self._names), self._columns, strict=True))
+        named = dict(zip(map(self._writer.engine.quote, self._names), self._columns, strict=True))
         return f"SELECT {aliased(named)} FROM {rows} AS remembered"

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hopcat_core.base.layout import Layout
-from hopcat_core.base.sql import literal
 from hopcat_core.models.kinds.hub import Hub
 from hopcat_core.models.kinds.link import Link
 from hopcat_core.models.vault import Ghost
@@ -33,7 +32,7 @@ def append_new_keys(load: Load[Hub | Link], key: Working, arrivals: Sequence[Arr
         for place, each in enumerate(arrivals)
     )
     hash_key = load.column(table.hash_key, "t")
-    constants = {rules.load_date: literal(load.load_date), rules.inferred_flag: "FALSE"}
+    constants = {rules.load_date: engine.literal(load.load_date), rules.inferred_flag: engine.false}
     row = key.row() | {table.hash_key: "hk", rules.record_source: "rs"}
 
     def select(rows: str) -> str:
@@ -68,21 +67,21 @@ def _date_back(load: Load[Hub | Link], arriving: str) -> None:
     dated, hash_key = load.column(table.rules.load_date, "t"), load.column(table.hash_key, "t")
     keys, count = engine.scratch(
         f"""SELECT {hash_key} AS hk FROM {load.name} AS t
-        WHERE {dated} > {literal(load.load_date)} AND {hash_key} IN (SELECT hk FROM {arriving} AS a)"""
+        WHERE {dated} > {engine.literal(load.load_date)} AND {hash_key} IN (SELECT hk FROM {arriving} AS a)"""
     )
     if count:
-        moment = {load.stored(table.rules.load_date).name: literal(load.load_date)}
+        moment = {load.stored(table.rules.load_date).name: engine.literal(load.load_date)}
         load.writer.update(load.site, moment, keys, load.stored(table.hash_key).name)
         load.counts.changed += count
 
 
 def ghost_row(engine: Engine, table: Hub | Link, layout: Layout, ghost: Ghost) -> dict[str, str]:
     recipe = table.rules.recipe
-    row = {table.rules.record_source: literal(ghost.record_source)}
+    row = {table.rules.record_source: engine.literal(ghost.record_source)}
     if isinstance(table, Hub):
         for field in table.key:
             if ghost.key and (column := layout.column(field.name)) and column.type.kind == "text":
-                row[field.name] = literal(ghost.key)
+                row[field.name] = engine.literal(ghost.key)
         return row | {table.hash_key: keys.ghost_hub_hash(engine, recipe, ghost, len(table.key))}
     ends = {end.column: keys.ghost_hub_hash(engine, recipe, ghost, len(end.hub.key)) for end in table.ends}
     parts = [keys.hash_part(engine, recipe, each) for each in ends.values()]

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 
 from hopcat_core.base.errors import LoadError
-from hopcat_core.base.sql import literal
 from hopcat_core.models.kinds.hub import Hub
 from hopcat_core.models.kinds.link import Link
 from hopcat_core.models.kinds.satellite import Satellite
@@ -59,7 +58,9 @@ class ParentKey:
     @property
     def rows(self) -> str:
         """The feed's rows that are to be loaded, to follow a FROM."""
-        return " ".join((self.feed.relation, *self.joins, "WHERE", " AND ".join(self.conditions) or "TRUE"))
+        return " ".join(
+            (self.feed.relation, *self.joins, "WHERE", " AND ".join(self.conditions) or self.load.engine.true)
+        )
 
     def resolve(self, hub: Hub, fields: KeyFields, *, optional: bool) -> str:
         """The hash key for one hub. Where the reference is not `optional`, a row without one is set aside."""
@@ -70,7 +71,7 @@ class ParentKey:
             refuse_key_collisions(load, hub, [(feed, fields)])
         names = [name for column in fields for name in column]
         parts = [feed.value(name) for name in names]
-        null, missing = f"{hash_} IS NULL", "FALSE"
+        null, missing = f"{hash_} IS NULL", engine.false
         if policy != "pass":
             null = self.lacks_a_part(fields)
             missing = self._missing(hub, hash_, null)
@@ -126,13 +127,13 @@ class ParentKey:
         if load.table.kind != "status":  # its satellite keeps them
             hash_ = feed.hashes[rules.recipe, fields]
             details = {
-                "parent_table": literal(parent.name),
-                "policy": literal(self.policy.upper()),
+                "parent_table": load.engine.literal(parent.name),
+                "policy": load.engine.literal(self.policy.upper()),
                 "business_key": as_text(load.engine, feed.value(fields[0][0])),
                 "parent_hash": load.engine.hex(hash_, binary=True)
                 if rules.recipe.form == "binary"
                 else hash_,
-                "record_source": literal(feed.contract.name),
+                "record_source": load.engine.literal(feed.contract.name),
             }
             rows = f"{self.rows} AND {condition}"
             quarantine(load, rules.quarantine_table, rows, feed.values, reason, details)
@@ -158,14 +159,14 @@ class ParentKey:
         key = numbered("k", values)
         inferred = f"(SELECT {aliased(key)}, {feed.hashes[rules.recipe, fields]} AS hk FROM {rows})"
         row = dict(zip((column.name for column in hub.key), key, strict=True))
-        row |= {hub.hash_key: "n.hk", rules.record_source: literal(rules.inferred_source)}
-        row |= {rules.inferred_flag: "TRUE"} if rules.inferred_flag else {}
+        row |= {hub.hash_key: "n.hk", rules.record_source: engine.literal(rules.inferred_source)}
+        row |= {rules.inferred_flag: engine.true} if rules.inferred_flag else {}
         self._add_to(hub, row, f"FROM {one_per(['hk'], key, inferred)} AS n")
 
     def _add_to(self, hub: Hub, row: dict[str, str], source: str) -> None:
         """Give the hub the rows that it lacks, during the load of this link or satellite."""
         load, (name, layout) = self.load, self.load.read(hub)
-        row = {hub.rules.load_date: literal(load.load_date), **row}
+        row = {hub.rules.load_date: load.engine.literal(load.load_date), **row}
         if hub.target.cycle_column and load.cycle is not None:
             row[hub.target.cycle_column] = str(load.cycle)
         values = {load.read_column(hub, column).sql: sql for column, sql in row.items()}

@@ -2,7 +2,6 @@
 
 from functools import cached_property
 
-from hopcat_core.base.sql import literal
 from hopcat_core.catalog import Contract
 from hopcat_core.models.kinds.satellite import Satellite
 from hopcat_core.warehouse.apply.load import Load
@@ -91,9 +90,10 @@ class Payload(History):
         )
         values = ", ".join(load.column(column.name, "n") for column in load.wanted)
         if load.counts.added:  # each key's first new row comes twice: to end the open row, and to go in
+            load_date = self.engine.literal(load.load_date)
             merge = f"""MERGE INTO {load.name} AS t
-                USING (SELECT *, FALSE AS hopcat_ends FROM {rows} UNION ALL
-                       SELECT *, TRUE FROM {rows} WHERE {start} = {literal(load.load_date)}) AS n
+                USING (SELECT *, {self.engine.false} AS hopcat_ends FROM {rows} UNION ALL
+                       SELECT *, {self.engine.true} FROM {rows} WHERE {start} = {load_date}) AS n
                 ON n.hopcat_ends AND {" AND ".join(same)} AND t.{end} IS NULL
                 WHEN MATCHED THEN UPDATE SET {end} = n.{start}
                 WHEN NOT MATCHED AND NOT n.hopcat_ends THEN INSERT ({load.columns}) VALUES ({values})"""

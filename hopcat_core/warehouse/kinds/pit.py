@@ -2,7 +2,6 @@
 
 from datetime import date, datetime, timedelta
 
-from hopcat_core.base.sql import literal
 from hopcat_core.models.kinds.pit import Pit
 from hopcat_core.models.vault import VaultTable
 from hopcat_core.warehouse.apply.load import Load
@@ -23,18 +22,18 @@ def load(load: Load[Pit]) -> None:
         end = max(end, date(*span[1].timetuple()[:3]))
     end = table.end or end
     if start is None or start > end:
-        load.sync(load.select({}, "WHERE FALSE"))
+        load.sync(load.select({}, f"WHERE {engine.false}"))
         return
 
     # Only new snapshots, those that late rows reach, and new keys are built again.
-    stale, new_keys = "TRUE", ""
+    stale, new_keys = engine.true, ""
     if span:
-        stale = f"({{0}} NOT BETWEEN {literal(span[0])} AND {literal(span[1])}"
+        stale = f"({{0}} NOT BETWEEN {engine.literal(span[0])} AND {engine.literal(span[1])}"
         for grown, rows in growth.grown.items():
             if grown is parent:
                 new_keys, _ = engine.scratch(f"SELECT DISTINCT {_hash(load, parent)} AS hk FROM {rows}")
             elif earliest := engine.first(f"SELECT min({_dated(load, grown)}) FROM {rows}"):
-                stale += f" OR {{0}} >= {literal(earliest[0])}"
+                stale += f" OR {{0}} >= {engine.literal(earliest[0])}"
         stale += ")"
     snapshots = _snapshots(engine, table, start, end)
     every_key = f"(SELECT DISTINCT {_hash(load, parent)} AS hk FROM {load.read(parent)[0]})"
@@ -48,7 +47,9 @@ def load(load: Load[Pit]) -> None:
     for i, satellite in enumerate(table.satellites):
         loads = f"""(SELECT DISTINCT {_hash(load, satellite)} AS hk, {_dated(load, satellite)} AS t
             FROM {load.read(satellite)[0]})"""
-        spans = layered(loads, {"until": f"coalesce(lead(t) {over(['hk'], 't')}, {literal(datetime.max)})"})
+        spans = layered(
+            loads, {"until": f"coalesce(lead(t) {over(['hk'], 't')}, {engine.literal(datetime.max)})"}
+        )
         joins += f"\nLEFT JOIN {spans} AS s{i} ON s{i}.hk = g.hk AND s{i}.t <= g.t AND g.t < s{i}.until"
         row[satellite.physical + table.pointer_suffix] = f"s{i}.t"
     rebuilt = stale.format(stored_moment) + f" OR {stored_key} IN (SELECT hk FROM {new_keys})" * bool(
@@ -68,11 +69,11 @@ def _dated(load: Load[Pit], of: VaultTable) -> str:
 
 def _snapshots(engine: Engine, table: Pit, start: date, end: date) -> str:
     """A relation of their moments, `t`. Weeks start on Monday."""
-    day = engine.plus(literal(datetime.combine(start, datetime.min.time())), "n", "day")
+    day = engine.plus(engine.literal(datetime.combine(start, datetime.min.time())), "n", "day")
     period = engine.plus(day, "1", "day") if table.anchor == "end" else day
     moment = engine.plus(period, "-1000000", "microsecond") if table.anchor == "end" else day
     part = {"weekly": "isodow", "monthly": "day"}.get(table.cadence)
-    starts_period = f"{engine.date_part(part, period)} = 1" if part else "TRUE"
+    starts_period = f"{engine.date_part(part, period)} = 1" if part else engine.true
     return f"(SELECT {moment} AS t FROM {engine.numbers((end - start).days + 1)} WHERE {starts_period})"
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 from hopcat_core.base import types
-from hopcat_core.base.sql import literal
 from hopcat_core.models import Table
 from hopcat_core.models.layout import TargetColumn
 from hopcat_core.warehouse.apply.load import Load
@@ -30,9 +29,9 @@ def quarantine(
     engine = load.engine
     data = engine.json_object([(field, as_text(engine, value)) for field, value in values.items()])
     row = {
-        "model_name": literal(load.model),
-        "child_table": literal(load.table.name),
-        "reason": literal(reason),
+        "model_name": engine.literal(load.model),
+        "child_table": engine.literal(load.table.name),
+        "reason": engine.literal(reason),
     }
     row |= {**details, "row_data": data}
     diverted = (
@@ -44,7 +43,7 @@ def quarantine(
     site = load.writer.side_table(SideTable(name=name, target=load.table.target), _COLUMNS)
     load.counts.quarantined += count
     same = " AND ".join(f"q.{column} = n.{column}" for column in ("child_table", "reason", "row_data"))
-    new = f"""SELECT {literal(load.load_date)} AS load_date, n.* FROM ({diverted}) AS n
+    new = f"""SELECT {engine.literal(load.load_date)} AS load_date, n.* FROM ({diverted}) AS n
         WHERE NOT EXISTS (SELECT 1 FROM {load.writer.name(site.table)} AS q WHERE {same})"""
     load.writer.append(
         site, [column.name for column in map(site.layout.column, ["load_date", *row]) if column], new

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from hopcat_core.base.sql import literal
 from hopcat_core.models.kinds.reference import Reference
 from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.apply.working import Working
@@ -21,7 +20,7 @@ def load(load: Load[Reference]) -> None:
         feed = load.feed(each.source)
         assert feed is not None
         values = columns.put(map(feed.value, each.fields))
-        values |= {"rs": load.put(rules.record_source, feed.record_source), "place": str(place)}
+        values |= {"rs": load.put(rules.record_source, feed.record_source(load.engine)), "place": str(place)}
         load.check(feed.relation)
         values["age"] = f"{len(feed.files)} - {feed.place}"
         keyless = " AND ".join(f"{feed.value(name).sql} IS NULL" for name in each.fields[: len(table.key)])
@@ -42,7 +41,7 @@ def load(load: Load[Reference]) -> None:
     without_repeats = one_per([*columns, "place", "age"], ["rs"], union(selects))
     distinct, _ = engine.scratch(f"SELECT {columns}, rs, place, age FROM {without_repeats} AS a")
     load.refuse_conflicts(distinct, [*key, "place", "age"], key.row(), "Mend the source, or extend the key.")
-    row = columns.row() | {rules.record_source: "rs", rules.load_date: literal(load.load_date)}
+    row = columns.row() | {rules.record_source: "rs", rules.load_date: engine.literal(load.load_date)}
     rows, count = engine.scratch(load.select(row, f"FROM {one_per(key, ['place', 'age'], distinct)} AS n"))
     where = "" if replacing else load.within(distinct, key.names.values())
     differences = load.differences(rows, count, where, ignore=[rules.load_date])
@@ -56,7 +55,7 @@ def _given_before(load: Load[Reference], columns: Working, feed: Feed, place: in
     """The stored rows that a source of changes gave. They still outrank those of the sources after it."""
     source = load.column(load.table.rules.record_source)
     values = columns.stored() | {"rs": source, "place": str(place), "age": str(len(feed.files) + 1)}
-    return f"SELECT {aliased(values)} FROM {load.name} WHERE {source} = {feed.record_source.sql}"
+    return f"SELECT {aliased(values)} FROM {load.name} WHERE {source} = {feed.record_source(load.engine).sql}"
 
 
 def _still_there(

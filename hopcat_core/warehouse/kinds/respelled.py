@@ -5,6 +5,7 @@ That holds for the key of a hub or dimension, the dependent key of a link and th
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from hopcat_core.base.errors import LoadError
@@ -96,7 +97,7 @@ def _plain(engine: Engine, keys: Keys, forms: Sequence[str]) -> str:
         [engine.bytewise(f"coalesce({as_text(engine, value)}, 'NULL')") for value in values]
         for values in (keys.parents, keys.values)
     )
-    joined = " || ', ' || ".join
+    joined = partial(engine.concat_with, "', '")
     columns = numbered("p", parents) | numbered("k", map(str.format, forms, texts))
     columns |= {"id": keys.hash or joined([*parents, *texts]), "shown": joined(texts)}
     return engine.scratch(f"SELECT {aliased(columns)} FROM {keys.rows}")[0]

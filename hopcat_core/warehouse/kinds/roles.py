@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from hopcat_core.base import types
 from hopcat_core.base.errors import LoadError
-from hopcat_core.base.sql import literal, quote
 from hopcat_core.base.types import DataType
 from hopcat_core.models.kinds.dimension import Dimension
 from hopcat_core.models.kinds.fact import Fact, Role
 from hopcat_core.models.kinds.junk import Junk
 from hopcat_core.models.kinds.ranges import Ranges
 from hopcat_core.warehouse.apply.load import Load
+from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.journal.writer import Site
 from hopcat_core.warehouse.sql.clauses import aliased, numbered
 from hopcat_core.warehouse.sql.values import Value, convert
@@ -38,7 +38,7 @@ def role_key(load: Load[Fact], role: Role, alias: str, source: Mapping[str, Valu
     """`source` has the query's columns. `alias` is for the dimension in a join."""
     value = source[role.fields[0]]
     if isinstance(role.dimension, Ranges):
-        return RoleKey(Value(_label(role.dimension, value.sql), types.TEXT, role.dimension.name))
+        return RoleKey(Value(_label(load.engine, role.dimension, value.sql), types.TEXT, role.dimension.name))
     if role.how != "date_key":
         return _lookup(load, role, role.dimension, alias, source)
     day = day_number(load, value)
@@ -74,14 +74,14 @@ def add_unknown_day(load: Load[Fact], role: Role, rows: str) -> None:
     name, layout = load.read(calendar)
     keys = filter(None, map(layout.column, (calendar.key[0], calendar.member_key)))
     row = {column.name: "0" for column in keys if column.type.kind in ("integer", "decimal")}
-    if row and not engine.first(f"SELECT 1 FROM {name} WHERE {quote(next(iter(row)))} = 0"):
+    if row and not engine.first(f"SELECT 1 FROM {name} WHERE {engine.quote(next(iter(row)))} = 0"):
         if dated := layout.column(calendar.rules.load_date):
-            row[dated.name] = literal(load.load_date)
-        values = aliased({quote(column): sql for column, sql in row.items()})
+            row[dated.name] = engine.literal(load.load_date)
+        values = aliased({engine.quote(column): sql for column, sql in row.items()})
         load.writer.grow(Site(calendar, layout), list(row), f"SELECT {values}", load.load_date)
 
 
-def _label(ranges: Ranges, number: str) -> str:
+def _label(engine: Engine, ranges: Ranges, number: str) -> str:
     cases = []
     for band in ranges.bands:
         bounds = [
@@ -89,10 +89,10 @@ def _label(ranges: Ranges, number: str) -> str:
             for sign, bound in ((">=", band.lower), ("<", band.upper))
             if bound is not None
         ]
-        cases.append(
-            f"CASE WHEN {' AND '.join((f'{number} IS NOT NULL', *bounds))} THEN {literal(band.label)} END"
-        )
-    return f"coalesce(nullif(concat_ws(',', {', '.join(cases) or 'NULL'}), ''), {literal(ranges.fallback)})"
+        is_inside = " AND ".join((f"{number} IS NOT NULL", *bounds))
+        cases.append(f"CASE WHEN {is_inside} THEN {engine.literal(band.label)} END")
+    labels = f"concat_ws(',', {', '.join(cases) or 'NULL'})"
+    return f"coalesce(nullif({labels}, ''), {engine.literal(ranges.fallback)})"
 
 
 def members(load: Load[Fact], role: Role) -> tuple[str, list[Value], Value]:
@@ -136,14 +136,13 @@ def _lookup(
         start = load.read_column(dimension, dimension.rules.valid_from).sql
         line = f"OVER ({each_member} ORDER BY {start}, {key.sql})"
         rows = f"""SELECT {aliased(keys)}, {key.sql} AS sk,
-            CASE WHEN row_number() {line} = 1 THEN {literal(datetime.min)} ELSE {start} END AS since,
+            CASE WHEN row_number() {line} = 1 THEN {engine.literal(datetime.min)} ELSE {start} END AS since,
             lead({start}) {line} AS until FROM {name}"""
         if as_of or load.is_earlier:  # a fact that catches up gets the version that was current then
-            then = literal(load.load_date + timedelta(microseconds=999))
+            then = engine.literal(load.load_date + timedelta(microseconds=999))
             moment = convert(engine, source[as_of], types.TIMESTAMP, load.zone)[0] if as_of else then
-            conditions.append(
-                f"{alias}.since <= {moment} AND {moment} < coalesce({alias}.until, {literal(datetime.max)})"
-            )
+            never = engine.literal(datetime.max)
+            conditions.append(f"{alias}.since <= {moment} AND {moment} < coalesce({alias}.until, {never})")
         else:
             rows = f"SELECT * FROM ({rows}) AS d WHERE until IS NULL"
     found = Value(f"coalesce({alias}.sk, {unknown_key(key.type)})", key.type, key.label)

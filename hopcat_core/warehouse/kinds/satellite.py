@@ -8,7 +8,6 @@ Where a delivery can hold several rows for one key, `sequences.py` and `events.p
 """
 
 from hopcat_core.base.errors import LoadError
-from hopcat_core.base.sql import literal
 from hopcat_core.models.kinds.satellite import Satellite
 from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.apply.working import backfill
@@ -51,7 +50,7 @@ def load(load: Load[Satellite]) -> None:
     elif payload.order or len(feed.files) > 1:
         sequences.load(payload, batch)
     else:
-        payload.append(_changes(payload, batch), literal(load.load_date))
+        payload.append(_changes(payload, batch), load.engine.literal(load.load_date))
 
 
 def _end_earlier_rows(payload: Payload) -> None:

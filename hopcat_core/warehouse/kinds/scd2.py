@@ -9,7 +9,6 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from hopcat_core.base.errors import LoadError
-from hopcat_core.base.sql import literal, quote
 from hopcat_core.models.kinds.satellite import Satellite
 from hopcat_core.models.kinds.scd2 import Scd2, Scd2Input
 from hopcat_core.models.kinds.status import Status
@@ -51,7 +50,7 @@ def _settle_start(review: Review[Scd2]) -> None:
     if review.empty or table.open_start is not None:
         state.starts_in_1900 = False
     elif state.starts_in_1900 is None and review.layout.column(table.valid_from):
-        in_1900 = f"{review.column(table.valid_from)} = {literal(OPEN_START)}"
+        in_1900 = f"{review.column(table.valid_from)} = {review.engine.literal(OPEN_START)}"
         state.starts_in_1900 = bool(review.engine.first(f"SELECT 1 FROM {review.name} WHERE {in_1900}"))
 
 
@@ -72,7 +71,7 @@ def _settle_retired(review: Review[Scd2]) -> None:
             for part in inputs
             if origin in ("", part.satellite.id) and review.read(part.satellite)[1].column(source)
         ]
-        name = quote(column.name)
+        name = review.engine.quote(column.name)
         if len(holders) == 1:
             state.origins[column.name] = holders[0].id, source
             taken_in, _ = state.marks.get(holders[0].id, (None, 0))
@@ -141,31 +140,31 @@ class _Build:
         """Every moment at which any input changed, with the latest row of each input as of then."""
         load, table, g = self.load, self.table, self.grain
         events: list[str] = []
-        state = g.each("m.{}") | {"t": "m.t", "gone": "FALSE"}
+        state = g.each("m.{}") | {"t": "m.t", "gone": load.engine.false}
         for i, each in enumerate(table.inputs):
             satellite = each.satellite
             own = self._attributes_of(each)
             values = own.put(load.read_column(satellite, column.source) for column in each.columns)
-            values["rs"] = literal(each.label or satellite.name)
+            values["rs"] = load.engine.literal(each.label or satellite.name)
             if satellite.store_record_source and not each.label:
                 values["rs"] = load.read_column(satellite, satellite.rules.record_source).sql
             events.append(self.events(satellite, each.time, values))
             state |= own.each(f"e{i}.{{}}") | {f"rs{i}": f"CASE WHEN e{i}.t = m.t THEN e{i}.rs END"}
             for alias in self.retired.keys() & own.names.keys():
                 state[f"ended_{alias}"] = ended = (
-                    f"coalesce(e{i}.loaded > {literal(self.retired[alias])}, FALSE)"
+                    f"coalesce(e{i}.loaded > {load.engine.literal(self.retired[alias])}, {load.engine.false})"
                 )
                 state[alias] = f"CASE WHEN NOT {ended} THEN e{i}.{alias} END"
         described = " OR ".join(f"m.t{i} IS NOT NULL" for i in range(len(events)))
         state["held"] = f"coalesce({', '.join(f'e{i}.rs' for i in range(len(events)))}, NULL)"
         for status in filter(None, (table.status, *table.part_statuses)):
-            is_gone = f"coalesce(e{len(events)}.gone, FALSE)"
+            is_gone = f"coalesce(e{len(events)}.gone, {load.engine.false})"
             if status is table.status:
                 state["gone"] = is_gone
             else:
                 own = self._attributes_of(*(i for i in table.inputs if i.satellite.id == status.satellite.id))
                 state |= {a: f"CASE WHEN NOT {is_gone} THEN {state[a]} END" for a in own}
-            gone = f"{load.read_column(status, status.column).sql} = {literal(status.deleted)}"
+            gone = f"{load.read_column(status, status.column).sql} = {load.engine.literal(status.deleted)}"
             events.append(self.events(status, status.rules.load_date, {"gone": gone}))
         moments = union(f"SELECT {g}, t, {i} AS part FROM {name}" for i, name in enumerate(events))
         as_of = {
@@ -203,13 +202,13 @@ class _Build:
 
     def rows(self) -> str:
         load, table = self.load, self.table
-        first_start = f"least(v.t, {literal(table.open_start)})" if table.open_start else "v.t"
+        first_start = f"least(v.t, {load.engine.literal(table.open_start)})" if table.open_start else "v.t"
         row = self.grain.row("v.{}") | self.attributes.row("v.{}")
         source = table.inputs[0].satellite.rules.record_source
         row[source] = "coalesce(nullif(v.rs, ''), v.held)"  # no row comes with a revival
         row[table.time] = "coalesce(v.latest, v.t)"
         row[table.valid_from] = f"CASE WHEN v.version = 1 THEN {first_start} ELSE v.t END"
-        row[table.valid_to] = f"coalesce(v.until, {literal(table.open_end)})"
+        row[table.valid_to] = f"coalesce(v.until, {load.engine.literal(table.open_end)})"
         rest = f"FROM ({self.versions()}) AS v"
         if hub := table.hub:
             row |= {each.name: f"h.{load.read_column(hub, each.name).sql}" for each in hub.key}

@@ -23,7 +23,7 @@ def load(payload: Payload, batch: str) -> None:
     if payload.feed.is_new:
         lengths = "e.run = 1"
     elif table.order_by and tracked.issuperset(map(str.casefold, table.order_by)):
-        lengths = "TRUE"  # the stored order identifies a row, so any overlap is a repeat
+        lengths = payload.load.engine.true  # the stored order identifies a row, so any overlap is a repeat
     else:
         lengths = WHOLE_OR_FIRST
     stored = payload.stored_for(changes, payload.tracked.stored())

@@ -9,7 +9,6 @@ In a feed of operations, each row says so itself; see `status_operations.py`.
 """
 
 from hopcat_core.base.errors import LoadError
-from hopcat_core.base.sql import literal, quote
 from hopcat_core.models.kinds.status import Status
 from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.deliveries.parent_hash import parent_hash
@@ -36,7 +35,7 @@ def load(load: Load[Status]) -> None:
 
 def _from_snapshot(load: Load[Status], history: History) -> None:
     table, engine, feed, grain = load.table, load.engine, history.feed, history.grain
-    active, deleted = literal(table.active), literal(table.deleted)
+    active, deleted = engine.literal(table.active), engine.literal(table.deleted)
     grouped = dict(zip(grain, grain.grouping(), strict=True))
     sources = history.source.each(f"min({engine.bytewise('{}')})")
     rows = f"(SELECT {aliased(history.values)} FROM {history.parent.rows})"
@@ -63,11 +62,13 @@ def _from_snapshot(load: Load[Status], history: History) -> None:
 
     def select(status: str, rest: str) -> str:
         row = grain.row("k.{}") | history.source.row("k.{}")
-        return load.select(row | {table.column: status, table.rules.load_date: literal(load.load_date)}, rest)
+        return load.select(
+            row | {table.column: status, table.rules.load_date: engine.literal(load.load_date)}, rest
+        )
 
     is_news = f"c.status IS DISTINCT FROM {active}"
     if table.every_load:
-        is_news += f" OR c.dated < {literal(load.load_date)}"
+        is_news += f" OR c.dated < {engine.literal(load.load_date)}"
     come = select(
         active, f"FROM {present} AS k LEFT JOIN {latest} AS c ON {grain.join('k', 'c')} WHERE {is_news}"
     )
@@ -89,8 +90,8 @@ def _not_set_aside(load: Load[Status], history: History) -> str:
         aside.append(rejected := feed.over(feed.rejected))
         unreadable = " OR ".join(f"{feed.value(name).sql} IS NULL" for name in satellite.grain_fields)
         if engine.first(f"SELECT 1 FROM {rejected.relation} WHERE {unreadable}"):  # it may be any key's
-            return "FALSE"
-    conditions = ["TRUE"]
+            return engine.false
+    conditions = [engine.true]
     for rows in aside:
         as_given = history.grain_with(parent_hash(engine, satellite, rows, "pass"))
         given, _ = engine.scratch(f"SELECT {aliased(as_given)} FROM {rows.relation}")
@@ -106,10 +107,10 @@ def _missed(load: Load[Status], history: History, present: str, latest: str) -> 
     keys = {alias: load.read_column(satellite, name).sql for alias, name in grain.names.items()}
     dated = load.read_column(satellite, satellite.rules.load_date).sql
     source = load.read(satellite)[1].column(satellite.rules.record_source)
-    sources = history.source.each(f"min({quote(source.name)})" if source else "NULL")
-    since = f"AND {dated} >= {literal(load.extent[1])}" if load.extent[1] else ""
+    sources = history.source.each(f"min({engine.quote(source.name)})" if source else "NULL")
+    since = f"AND {dated} >= {engine.literal(load.extent[1])}" if load.extent[1] else ""
     earlier = f"""SELECT {aliased(keys | sources)} FROM {load.read(satellite)[0]}
-        WHERE {dated} < {literal(load.load_date)} {since} GROUP BY {", ".join(keys.values())}"""
+        WHERE {dated} < {engine.literal(load.load_date)} {since} GROUP BY {", ".join(keys.values())}"""
     absent = f"""LEFT JOIN {present} AS p ON {grain.join("k", "p")}
         LEFT JOIN {latest} AS c ON {grain.join("k", "c")} WHERE p.g0 IS NULL AND c.g0 IS NULL"""
     return engine.scratch(f"SELECT k.* FROM ({earlier}) AS k {absent}")[0]

@@ -9,7 +9,6 @@ A `Memory` holds each key's last place in the order, so that an operation which 
 """
 
 from hopcat_core.base.layout import Column
-from hopcat_core.base.sql import literal
 from hopcat_core.models.kinds.status import Status
 from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.kinds.history import History
@@ -25,7 +24,8 @@ def load(load: Load[Status], history: History) -> None:
     fields = for_sql(engine, feed.relation, map(feed.value, satellite.order_by))
     order = numbered("o", (engine.sortable(value.sql, value.type) for value in fields))
     shown = numbered("x", (as_text(engine, feed.value(name)) for name in satellite.grain_fields))
-    status = f"CASE WHEN {feed.deletes} THEN {literal(table.deleted)} ELSE {literal(table.active)} END"
+    deleted, active = map(engine.literal, (table.deleted, table.active))
+    status = f"CASE WHEN {feed.deletes} THEN {deleted} ELSE {active} END"
     values = history.values | order | shown | {"place": feed.place, "status": status}
     delivered = f"(SELECT {aliased(values)} FROM {history.parent.rows})"
     events, _ = engine.scratch(

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 
 from hopcat_core.base.errors import LoadError, ProjectError
 from hopcat_core.base.layout import Column, Layout
-from hopcat_core.base.sql import quote, quote_all
 from hopcat_core.base.types import TEXT, DataType, common_type, direction, holds
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.models.layout import TargetColumn
@@ -39,7 +38,10 @@ def other_kinds(
 def refuse_lossy(engine: Engine, table: Table, steps: Sequence[Convert]) -> None:
     risks = []
     for step in steps:
-        value, new = Value(quote(step.column), step.old, f"The stored {table.name}.{step.column}"), step.new
+        value, new = (
+            Value(engine.quote(step.column), step.old, f"The stored {table.name}.{step.column}"),
+            step.new,
+        )
         sql, loss = convert(engine, value, new)
         if step.old.kind == "text":  # '007' is not the number 7
             loss = f"{value.sql} NOT IN ({as_text(engine, Value(sql, new))}, {engine.cast(sql, TEXT)})"
@@ -111,12 +113,13 @@ def _spelled(engine: Engine, name: str, step: Ddl) -> list[str]:
     match step:
         case Create(columns, hashes):
             definitions = ",\n  ".join(
-                f"{quote(c.name)} {engine.hash_type(c.type) if c.name in hashes else engine.sql_type(c.type)}"
+                f"{engine.quote(c.name)} "
+                f"{engine.hash_type(c.type) if c.name in hashes else engine.sql_type(c.type)}"
                 for c in columns
             )
             return [f"CREATE TABLE {name} (\n  {definitions}\n)"]
         case AddColumn(column, type_):
-            return [f"ALTER TABLE {name} ADD COLUMN {quote(column)} {engine.sql_type(type_)}"]
+            return [f"ALTER TABLE {name} ADD COLUMN {engine.quote(column)} {engine.sql_type(type_)}"]
         case Widen(column, old, new):
             return engine.widening(name, column, old, new)
 
@@ -139,7 +142,7 @@ def _widened(engine: Engine, stored: DataType, wanted: DataType) -> DataType | N
 def refuse_null_key(engine: Engine, table: Table) -> None:
     """A driving key or a part of a reference's key may be NULL, but not in a primary key."""
     for column in table.primary_key if len(table.primary_key) > 1 else ():
-        if engine.first(f"SELECT 1 FROM {name_of(engine, table)} WHERE {quote(column)} IS NULL"):
+        if engine.first(f"SELECT 1 FROM {name_of(engine, table)} WHERE {engine.quote(column)} IS NULL"):
             raise LoadError(
                 f"{column} is NULL in some rows, so it cannot be part of a primary key. Mend the source, "
                 "or take `primary_keys` out of the model."
@@ -152,11 +155,12 @@ def constraints(engine: Engine, table: Table) -> list[str]:
     if not engine.can.constraints:
         return []
     if table.target.primary_keys and (key := table.primary_key):
-        statements.append(f"ALTER TABLE {name} ADD PRIMARY KEY ({quote_all(key)})")
+        statements.append(f"ALTER TABLE {name} ADD PRIMARY KEY ({engine.quote_all(key)})")
     for column, parent in table.references if table.target.foreign_keys else ():
         stored = engine.stored(parent.target.schema, parent.physical)
         if stored and len(stored.layout.primary_key) == 1:
             statements.append(
-                f"ALTER TABLE {name} ADD FOREIGN KEY ({quote(column)}) REFERENCES {name_of(engine, parent)}"
+                f"ALTER TABLE {name} ADD FOREIGN KEY ({engine.quote(column)}) "
+                f"REFERENCES {name_of(engine, parent)}"
             )
     return statements

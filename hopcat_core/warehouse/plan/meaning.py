@@ -7,7 +7,6 @@ from collections.abc import Sequence
 
 from hopcat_core.base.errors import LoadError
 from hopcat_core.base.layout import Layout
-from hopcat_core.base.sql import quote
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.models.kinds.dimension import EFFECTIVE, Dimension
 from hopcat_core.models.kinds.fact import GRAIN, SQL
@@ -17,6 +16,7 @@ from hopcat_core.models.kinds.link import Link
 from hopcat_core.models.layout import TargetColumn
 from hopcat_core.models.table import LAYERS, BuildOf
 from hopcat_core.models.vault import VaultTable
+from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.journal.state import State
 
 START_ANEW = "Restore the model, or start anew: drop the table, or give it a new name."
@@ -90,7 +90,13 @@ def other_owner(models: ModelSet, table: Table, state: State, adopt: str) -> Loa
 
 
 def missing_column(
-    name: str, table: Table, wanted: Sequence[TargetColumn], stored: Layout, state: State, adopt: str
+    engine: Engine,
+    name: str,
+    table: Table,
+    wanted: Sequence[TargetColumn],
+    stored: Layout,
+    state: State,
+    adopt: str,
 ) -> LoadError | None:
     """The refusal to add, to the table of that SQL name, a column without which a row means nothing."""
     essential = _essential(table, wanted, stored, state)
@@ -98,7 +104,7 @@ def missing_column(
         return None
     return LoadError(
         f"{name} has no column {missing}, and its rows would mean nothing without a value there. If that is "
-        f"a new name, run `ALTER TABLE {name} RENAME COLUMN … TO {quote(missing)}`, and then "
+        f"a new name, run `ALTER TABLE {name} RENAME COLUMN … TO {engine.quote(missing)}`, and then "
         f"{adopt}. {START_ANEW}"
     )
 

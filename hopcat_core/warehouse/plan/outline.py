@@ -12,7 +12,6 @@ from collections.abc import Mapping
 
 from hopcat_core import sources
 from hopcat_core.base.layout import Layout
-from hopcat_core.base.sql import quote
 from hopcat_core.base.types import DataType
 from hopcat_core.models import Table
 from hopcat_core.sources import Rows
@@ -23,8 +22,8 @@ from hopcat_core.warehouse.sql.clauses import aliased
 
 
 def without_rows(engine: Engine, columns: Mapping[str, DataType]) -> str:
-    nulls = {quote(name): engine.cast("NULL", type_) for name, type_ in columns.items()}
-    return f"SELECT {aliased(nulls)} WHERE FALSE"
+    nulls = {engine.quote(name): engine.cast("NULL", type_) for name, type_ in columns.items()}
+    return f"SELECT {aliased(nulls)} WHERE {engine.false}"
 
 
 class Outline(Inputs):
@@ -42,7 +41,9 @@ class Outline(Inputs):
         )
 
     def _fetched(self, engine: Engine, rows: Rows, origin: str) -> str:
-        nulls = (f"{engine.cast('NULL', engine.storable(c.type))} AS {quote(c.name)}" for c in rows.columns)
+        nulls = (
+            f"{engine.cast('NULL', engine.storable(c.type))} AS {engine.quote(c.name)}" for c in rows.columns
+        )
         return f"SELECT {', '.join(nulls)}"
 
 

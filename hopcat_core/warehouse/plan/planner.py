@@ -231,7 +231,9 @@ class Planner:
         if stored and not is_empty:
             adopt = update_command(models, "--adopt", table.id, given=self.options)
             refusal = (
-                meaning.missing_column(ddl.name_of(self.engine, table), table, wanted, stored, state, adopt)
+                meaning.missing_column(
+                    self.engine, ddl.name_of(self.engine, table), table, wanted, stored, state, adopt
+                )
                 or meaning.other_owner(models, table, state, adopt)
                 or meaning.changed_settings(state.meaning, now, adopt)
             )

@@ -8,7 +8,6 @@ from typing import Generic, TypeVar
 
 from hopcat_core.base.errors import LoadError, unknown
 from hopcat_core.base.layout import Column, Layout
-from hopcat_core.base.sql import quote
 from hopcat_core.catalog import Contract
 from hopcat_core.models import ModelSet, Query, Table
 from hopcat_core.models.layout import TargetColumn
@@ -67,14 +66,14 @@ class Review(Generic[T]):
         return column
 
     def column(self, name: str, alias: str = "") -> str:
-        return quote(alias, self.stored(name).name)
+        return self.engine.quote(alias, self.stored(name).name)
 
     def read_column(self, table: Table, name: str) -> Value:
         """A column of a table that this one is made from."""
         layout = self.layout if table is self.table else self.read(table)[1]
         if (column := layout.column(name)) is None:
             raise LoadError(f"{table.name} in the warehouse: {unknown('column', name, layout.names)}")
-        return Value(quote(column.name), column.type, f"{table.name}.{column.name}")
+        return Value(self.engine.quote(column.name), column.type, f"{table.name}.{column.name}")
 
     @property
     def retired(self) -> list[Column]:

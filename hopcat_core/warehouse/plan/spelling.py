@@ -6,7 +6,6 @@ spelled as that type spells it. The other way round takes source rows to tell; s
 """
 
 from hopcat_core.base.errors import LoadError
-from hopcat_core.base.sql import literal, quote
 from hopcat_core.base.types import DataType
 from hopcat_core.models import Table
 from hopcat_core.models.kinds.dimension import Dimension
@@ -62,7 +61,7 @@ def refuse_respelled(review: Review[Table], key: Value, holder: Table, column: s
     kept = found.layout.column(column) if found and column else None
     if column and not kept:  # it holds no earlier keys
         return
-    stored = Value(quote(kept.name), kept.type) if kept else None
+    stored = Value(review.engine.quote(kept.name), kept.type) if kept else None
     if before is None:  # the table has no record of it, but its column may tell
         modelled = next((c.type for c in review.wanted if c.name == column and holder is review.table), None)
         if not (stored and modelled) or stored.type.kind != "text" or _sort_of(modelled) == "text":
@@ -72,7 +71,7 @@ def refuse_respelled(review: Review[Table], key: Value, holder: Table, column: s
     if stored and before in _AS_GIVEN and stored.type.kind == "text" and sort in _PATTERNS:
         if not (odd := _misspelled(review, holder, stored, _PATTERNS[sort])):
             return
-        example = f", such as {literal(odd)},"
+        example = f", such as {review.engine.literal(odd)},"
     raise LoadError(
         f"The key {key.label} was {before} and is now {sort}, which is spelled otherwise. Stored keys"
         f"{example} would count as deleted, and come in again as new. Restore the type, or point the "
@@ -92,7 +91,7 @@ def _misspelled(review: Review[Table], holder: Table, stored: Value, pattern: st
         text = review.engine.trim(text)
     found = review.engine.first(
         f"""SELECT {stored.sql} FROM {name_of(review.engine, holder)}
-        WHERE regexp_replace({text}, {literal(f"^({pattern})$")}, '') <> ''
-          AND {stored.sql} NOT IN ({", ".join(map(literal, ["", *placeholders]))})"""
+        WHERE regexp_replace({text}, {review.engine.literal(f"^({pattern})$")}, '') <> ''
+          AND {stored.sql} NOT IN ({", ".join(map(review.engine.literal, ["", *placeholders]))})"""
     )
     return str(found[0]) if found else ""

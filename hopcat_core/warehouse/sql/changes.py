@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 
-from hopcat_core.base.sql import quote_all
 from hopcat_core.warehouse.engines import Engine
 
 COUNT = "hopcat_count"
 
 
-def signed_differences(columns: Sequence[str], old: str, new: str) -> str:
+def signed_differences(engine: Engine, columns: Sequence[str], old: str, new: str) -> str:
     """A query for what turns the rows of `old` into those of `new`. Both follow a FROM."""
-    listed = quote_all(columns)
+    listed = engine.quote_all(columns)
     return f"""SELECT {listed}, sum({COUNT}) AS {COUNT}
         FROM (SELECT {listed}, -1 AS {COUNT} FROM {old} UNION ALL SELECT {listed}, 1 FROM {new}) AS signed
         GROUP BY {listed} HAVING sum({COUNT}) <> 0"""

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from hopcat_core.base import types
 from hopcat_core.base.errors import LoadError
-from hopcat_core.base.sql import literal
 from hopcat_core.catalog.hop_types import HOP_TYPES, to_hop
 from hopcat_core.models.vault import DIGEST_BYTES, Ghost, Recipe
 from hopcat_core.warehouse.engines import Engine
@@ -44,7 +43,7 @@ def part_text(engine: Engine, recipe: Recipe, part: Part) -> str:
         return f"CASE WHEN {sql} THEN '{yes}' WHEN NOT {sql} THEN '{no}' END"
     if hop_type in ("Date", "Timestamp") and type_.kind != "time" and not type_.zoned:
         text = f"replace({engine.timestamp_text(engine.cast(sql, types.TIMESTAMP))}, '-', '/')"
-        return f"substr({text}, 1, 23)" if hop_type == "Date" else f"({text} || '000')"
+        return f"substr({text}, 1, 23)" if hop_type == "Date" else engine.concat(text, "'000'")
     if hop_type in ("Integer", "String", "JSON", "Internet Address"):
         return as_text(engine, part.value)
     raise LoadError(
@@ -67,31 +66,31 @@ def normal_text(engine: Engine, recipe: Recipe, part: Part, text: str = "") -> s
 def joined(engine: Engine, recipe: Recipe, parts: Sequence[Part]) -> str:
     """The text that is digested; NULL where there is no key."""
     if recipe.style == "hop":
-        return _hop_join(recipe, [_hop_piece(engine, recipe, part) for part in parts], literal)
+        return _hop_join(engine, recipe, [_hop_piece(engine, recipe, part) for part in parts], engine.literal)
     texts = [normal_text(engine, recipe, part) for part in parts]
     text = texts[0]
     if len(parts) > 1:
-        pieces = [_safe_piece(recipe, part, each) for part, each in zip(parts, texts, strict=True)]
-        text = f" || {literal(recipe.delimiter)} || ".join(pieces)
+        pieces = [_safe_piece(engine, recipe, *pair) for pair in zip(parts, texts, strict=True)]
+        text = engine.concat_with(engine.literal(recipe.delimiter), pieces)
         if not any(part.is_hash for part in parts):
             text = (
                 f"CASE WHEN {' OR '.join(f'{part.value.sql} IS NOT NULL' for part in parts)} THEN {text} END"
             )
     around = (
-        recipe.prefix and literal(recipe.prefix + recipe.delimiter),
+        recipe.prefix and engine.literal(recipe.prefix + recipe.delimiter),
         text,
-        recipe.suffix and literal(recipe.suffix),
+        recipe.suffix and engine.literal(recipe.suffix),
     )
-    return f"({' || '.join(filter(None, around))})"
+    return engine.concat(*filter(None, around))
 
 
-def _safe_piece(recipe: Recipe, part: Part, text: str) -> str:
+def _safe_piece(engine: Engine, recipe: Recipe, part: Part, text: str) -> str:
     special = dict.fromkeys(_ESCAPE + recipe.delimiter + recipe.null)
     never_special = part.is_hash or part.value.type.kind in _PLAIN_KINDS
     for character in special:
         if not never_special or _in_plain_values(character):
-            text = f"replace({text}, {literal(character)}, {literal(_ESCAPE + character)})"
-    return text if part.is_hash else f"coalesce({text}, {literal(recipe.null)})"
+            text = f"replace({text}, {engine.literal(character)}, {engine.literal(_ESCAPE + character)})"
+    return text if part.is_hash else f"coalesce({text}, {engine.literal(recipe.null)})"
 
 
 def _hop_piece(engine: Engine, recipe: Recipe, part: Part) -> str:
@@ -103,13 +102,13 @@ def _hop_piece(engine: Engine, recipe: Recipe, part: Part) -> str:
     piece = f"nullif({normal_text(engine, recipe, part, text)}, '')"
     if not placeholder or part.is_hash:
         return piece
-    return f"CASE WHEN coalesce({text}, '') = '' THEN {literal(placeholder)} ELSE {piece} END"
+    return f"CASE WHEN coalesce({text}, '') = '' THEN {engine.literal(placeholder)} ELSE {piece} END"
 
 
-def _hop_join(recipe: Recipe, pieces: list[str], constant: Callable[[str], str]) -> str:
+def _hop_join(engine: Engine, recipe: Recipe, pieces: list[str], constant: Callable[[str], str]) -> str:
     pieces = [constant(recipe.prefix)] * bool(recipe.prefix) + pieces
     text = f"concat_ws({constant(recipe.delimiter)}, {', '.join(pieces)})"
-    return f"({text} || {constant(recipe.suffix)})" if recipe.suffix else f"nullif({text}, '')"
+    return engine.concat(text, constant(recipe.suffix)) if recipe.suffix else f"nullif({text}, '')"
 
 
 def _cased(recipe: Recipe, text: str) -> str:
@@ -133,23 +132,25 @@ def stored_form(engine: Engine, recipe: Recipe, digest: str) -> str:
     pairs = range(1, 2 * DIGEST_BYTES[recipe.algorithm], 2)
     return engine.let(
         digest,
-        lambda hex_: " || '-' || ".join(
-            f"CAST({engine.hex_byte(f'substr({hex_}, {at}, 2)')} AS VARCHAR)" for at in pairs
+        lambda hex_: engine.concat_with(
+            "'-'", (f"CAST({engine.hex_byte(f'substr({hex_}, {at}, 2)')} AS VARCHAR)" for at in pairs)
         ),
     )
 
 
 def _hop_binary_link(engine: Engine, recipe: Recipe, parts: Sequence[Part]) -> str:
     """Hop reads a binary hub key as Latin-1 text. That text may hold NUL, so it is built in hexadecimal."""
-    spellings = literal("".join(_cased(recipe, chr(byte)).encode().hex().ljust(4) for byte in range(256)))
+    spellings = engine.literal(
+        "".join(_cased(recipe, chr(byte)).encode().hex().ljust(4) for byte in range(256))
+    )
     blank = "([01].|20)+"
 
     def spell(hex_: str) -> str:
-        each = []
+        spelled_bytes = []
         for at in range(1, 2 * DIGEST_BYTES[recipe.algorithm], 2):
             spelled = f"rtrim(substr({spellings}, 4 * {engine.hex_byte(f'substr({hex_}, {at}, 2)')} + 1, 4))"
-            each.append(f"CASE WHEN length({hex_}) > {at} THEN {spelled} ELSE '' END")
-        return f"nullif({' || '.join(each)}, '')"
+            spelled_bytes.append(f"CASE WHEN length({hex_}) > {at} THEN {spelled} ELSE '' END")
+        return f"nullif({engine.concat(*spelled_bytes)}, '')"
 
     pieces = []
     for part in parts:
@@ -160,7 +161,7 @@ def _hop_binary_link(engine: Engine, recipe: Recipe, parts: Sequence[Part]) -> s
         if recipe.trim:
             hex_ = f"regexp_replace(regexp_replace({hex_}, '^{blank}', ''), '{blank}$', '')"
         pieces.append(engine.let(hex_, spell))
-    return engine.unhex(_hop_join(recipe, pieces, lambda text: literal(text.encode().hex())))
+    return engine.unhex(_hop_join(engine, recipe, pieces, lambda text: engine.literal(text.encode().hex())))
 
 
 def composed(engine: Engine, recipe: Recipe, parts: Sequence[Part]) -> str:
@@ -168,9 +169,11 @@ def composed(engine: Engine, recipe: Recipe, parts: Sequence[Part]) -> str:
     uncased = replace(recipe, casing="none")
     if recipe.style == "safe":
         return joined(engine, replace(uncased, prefix="", suffix=""), parts)
-    pieces = (f"coalesce({normal_text(engine, uncased, part)}, {literal(recipe.null)})" for part in parts)
-    delimiter = literal(recipe.delimiter or "||")
-    return "(" + f" || {delimiter} || ".join(pieces) + ")"
+    pieces = (
+        f"coalesce({normal_text(engine, uncased, part)}, {engine.literal(recipe.null)})" for part in parts
+    )
+    delimiter = engine.literal(recipe.delimiter or "||")
+    return engine.concat_with(delimiter, pieces)
 
 
 def identity(engine: Engine, recipe: Recipe, values: Sequence[Value]) -> str:
@@ -214,13 +217,13 @@ def ghost_hash(engine: Engine, recipe: Recipe, configured: str, parts: Sequence[
     except ValueError:
         raise LoadError(f"The ghost row's hash key '{configured}' is not hexadecimal.") from None
     if recipe.form == "binary":
-        return engine.unhex(literal(digest.hex()))
-    return literal(digest.hex() if recipe.form == "hex" else "-".join(map(str, digest)))
+        return engine.unhex(engine.literal(digest.hex()))
+    return engine.literal(digest.hex() if recipe.form == "hex" else "-".join(map(str, digest)))
 
 
 def ghost_hub_hash(engine: Engine, recipe: Recipe, ghost: Ghost, key_columns: int) -> str:
     return ghost_hash(
-        engine, recipe, ghost.hub_hash, [Part(Value(literal(ghost.key), types.TEXT))] * key_columns
+        engine, recipe, ghost.hub_hash, [Part(Value(engine.literal(ghost.key), types.TEXT))] * key_columns
     )
 
 

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from hopcat_core.base import types
 from hopcat_core.base.errors import LoadError
-from hopcat_core.base.sql import literal
 from hopcat_core.base.types import DataType, holds
 from hopcat_core.warehouse.engines import Engine
 
@@ -53,14 +52,18 @@ def java_text(engine: Engine, number: str) -> str:
             f" - (length({everything}) - length(ltrim({everything}, '0')))"
             f" + CAST(coalesce(nullif(split_part({text}, 'e', 2), ''), '0') AS INTEGER)"
         )
+        plain = engine.concat(text, f"CASE WHEN {text} LIKE '%.%' THEN '' ELSE '.0' END")
+        fraction = f"coalesce(nullif(substr({digits}, 2), ''), '0')"
+        scientific = engine.concat(
+            f"substr({digits}, 1, 1)", "'.'", fraction, "'E'", f"CAST({exponent} AS VARCHAR)"
+        )
         return f"""CASE WHEN {text} = 'nan' THEN 'NaN' WHEN {text} LIKE 'inf%' THEN 'Infinity'
             WHEN {digits} = '' THEN '0.0'
-            WHEN {exponent} BETWEEN -3 AND 6 THEN {text} || CASE WHEN {text} LIKE '%.%' THEN '' ELSE '.0' END
-            ELSE substr({digits}, 1, 1) || '.' || coalesce(nullif(substr({digits}, 2), ''), '0')
-                 || 'E' || CAST({exponent} AS VARCHAR) END"""
+            WHEN {exponent} BETWEEN -3 AND 6 THEN {plain}
+            ELSE {scientific} END"""
 
     unsigned = engine.let(f"lower({engine.float_text(f'abs({number})')})", spell)
-    return f"(CASE WHEN {number} < 0 THEN '-' ELSE '' END || {unsigned})"
+    return engine.concat(f"CASE WHEN {number} < 0 THEN '-' ELSE '' END", unsigned)
 
 
 def is_text(engine: Engine, type_: DataType) -> bool:
@@ -104,7 +107,7 @@ def _text_loss(engine: Engine, sql: str, to: DataType) -> str:
     if to.kind in ("integer", "decimal") and to.size is not None:
         rounded = f"{engine.cast(cast, types.DOUBLE)} <> {engine.cast(sql, types.DOUBLE)}"
         decimals = f"length(rtrim(split_part(trim({sql}), '.', 2), '0')) > {to.scale}"
-        return f"CASE WHEN {rounded} THEN TRUE WHEN lower({sql}) NOT LIKE '%e%' THEN {decimals} END"
+        return f"CASE WHEN {rounded} THEN {engine.true} WHEN lower({sql}) NOT LIKE '%e%' THEN {decimals} END"
     if to.kind == "date":
         return f"{engine.cast(cast, types.TIMESTAMP)} <> {engine.cast(sql, types.TIMESTAMP)}"
     return f"({cast} IS NULL AND {sql} IS NOT NULL)"
@@ -139,7 +142,7 @@ def refuse_loss(engine: Engine, relation: str, risks: Sequence[Risk]) -> None:
             ) from None
         if found:
             risk, text = some[found[0]], str(found[1])
-            shown = literal(text if len(text) <= 80 else f"{text[:60]}… ({len(text)} characters)")
+            shown = engine.literal(text if len(text) <= 80 else f"{text[:60]}… ({len(text)} characters)")
             raise LoadError(f"{risk.value.label} holds {shown}, which does not fit {risk.needs}")
 
 

@@ -10,7 +10,6 @@ from datetime import datetime
 
 from hopcat_core.base import types
 from hopcat_core.base.layout import Layout
-from hopcat_core.base.sql import literal, quote
 from hopcat_core.models import Table
 from hopcat_core.models.kinds.reference import Reference
 from hopcat_core.models.kinds.satellite import Satellite
@@ -65,7 +64,7 @@ class _Comparison:
         self.engine, self.table, self.layout, self.files = engine, table, layout, files
         self.name = ddl.name_of(engine, table)
         if before:
-            earlier = f"{self._stored(table.rules.load_date).sql} < {literal(before)}"
+            earlier = f"{self._stored(table.rules.load_date).sql} < {engine.literal(before)}"
             self.name = f"(SELECT * FROM {self.name} WHERE {earlier}) AS t"
         if isinstance(table, Reference):
             key, fields = [field.name for field in table.key], table.feeds[0].fields
@@ -80,14 +79,14 @@ class _Comparison:
     def _stored(self, name: str) -> Value:
         column = self.layout.column(name)
         assert column is not None, name
-        return Value(quote(column.name), column.type)
+        return Value(self.engine.quote(column.name), column.type)
 
     def _latest_has(self, condition: str) -> str:
         """Within a GROUP BY of the key: whether its latest stored row meets the condition."""
         dated = self._stored(self.table.rules.load_date).sql
-        return f"coalesce(max(CASE WHEN {condition} THEN {dated} END) = max({dated}), FALSE)"
+        return f"coalesce(max(CASE WHEN {condition} THEN {dated} END) = max({dated}), {self.engine.false})"
 
-    def _delivered(self, feed: Feed, flags: Mapping[str, str] = {}, where: str = "TRUE") -> str:
+    def _delivered(self, feed: Feed, flags: Mapping[str, str] = {}, where: str = "1 = 1") -> str:
         """One row for each key and step. A flag is 1 if any of its last rows meets the condition."""
         engine, table = self.engine, self.table
         if isinstance(table, Reference):
@@ -114,9 +113,8 @@ class _Comparison:
         live = f"SELECT {aliased(key)} FROM {self.name} GROUP BY {', '.join(key.values())}"
         same = [engine.match(f"o.{k}", f"n.{k}", types.TEXT) for k in key]
         if isinstance(table, Status):
-            live += (
-                f" HAVING {self._latest_has(f'{self._stored(table.column).sql} = {literal(table.active)}')}"
-            )
+            is_active = f"{self._stored(table.column).sql} = {engine.literal(table.active)}"
+            live += f" HAVING {self._latest_has(is_active)}"
             same[0] = "o.k0 = n.k0"
         delivered = self._delivered(replace(feed, files={}))
         had, kept = engine.first(
@@ -155,7 +153,7 @@ class _Comparison:
         key = self.stored_key
         has = numbered("f", (has_value(feed.value(field)) for field in fields.values()))
         delivered = self._delivered(
-            feed, has, f"NOT ({' AND '.join(has.values())})" if only_empty else "TRUE"
+            feed, has, f"NOT ({' AND '.join(has.values())})" if only_empty else self.engine.true
         )
         had = (
             f"CASE WHEN {self._latest_has(has_value(self._stored(name)))} THEN 1 ELSE 0 END"
