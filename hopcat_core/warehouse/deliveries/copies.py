@@ -57,8 +57,9 @@ class CopyRows:
         return f"{FAULT} IS NULL" if FAULT in self.copy.marks else "1 = 1"
 
     def where(self, *conditions: str) -> str:
-        """As a relation."""
-        return f"(SELECT * FROM {self.name} WHERE {' AND '.join(conditions)})"
+        """As a relation. The table may have further columns, from when it was staged."""
+        listed = ", ".join((*self.columns, CAME, WENT))
+        return f"(SELECT {listed} FROM {self.name} WHERE {' AND '.join(conditions)})"
 
 
 def there_at(number: int) -> str:
