@@ -234,3 +234,25 @@ def test_the_manuals_dlt_resource_reads_only_the_pages_that_changed(home, hopcat
     assert [row[0] for row in first.rows] == [1, 2, 3, 4, 5, 6, 7]
     assert [(row[0], row[2]) for row in second.rows] == [(1, "Bo"), (7, "Ann")]
     assert (asked, second.scope) == ([{"updated_since": "2024-01-06T23:00:00+00:00"}], Keys())
+
+
+def test_undo_and_a_failed_read_leave_a_functions_position(home, hopcat, feed):
+    def log():
+        return (home / "asked").read_text().split()
+
+    body = (
+        f"print(position, file=open({str(home / 'asked')!r}, 'a'), flush=True); n = (position or 0) + 1; "
+        "yield {'id': n, 'v': 'a'}; FAIL; return n"
+    )
+    feed(body.replace("FAIL", "pass"), "--key=id", "--delivery-type=FULL_SNAPSHOT", parameter="position")
+    hopcat(home, "model", "generate")
+    hopcat(home, "update")
+    hopcat(home, "update")
+    hopcat(home, "undo", "--yes")
+    feed(body.replace("FAIL", "assert not position"), parameter="position")
+    assert "AssertionError" in hopcat(home, "update", exits=1)
+    feed(body.replace("FAIL", "pass"), parameter="position")
+    for _ in range(2):
+        [read] = hopcat(home, "update", "--json")["sources"]
+    assert [position for position in log() if position != "None"] == ["1", "1", "1", "2"]
+    assert (read["method"], read["rows_read"], read["rows_changed"]) == ("position", 1, 1)
