@@ -30,8 +30,9 @@ def orders(key="dense", name="t"):
 
 
 def test_few_rows_are_read_for_few_changes_whatever_the_key(crm, monkeypatch):
-    monkeypatch.setattr(mysql_checksums, "_MAX_RANGES", 2)
-    monkeypatch.setattr(mysql_checksums, "_PARTS_A_STATEMENT", 3)
+    monkeypatch.setattr(mysql_checksums, "_MAX_RANGES", 3)
+    monkeypatch.setattr(mysql_checksums, "_BRANCHES", 2)
+    monkeypatch.setattr(mysql_checksums, "_PARTS_A_STATEMENT", 4)
     db, project, contracts = crm("mysql", *(sql for key in KEYS for sql in orders(key, f"t_{key}")))
     for name, contract in contracts.items():
         copy = copied(project, contract)

@@ -139,3 +139,17 @@ def test_a_crash_under_the_same_postmaster_is_a_doubt(server):
     server.use_ids(50)
     assert copy.update()
     assert "restarted" in copy.look.why
+
+
+def test_a_table_is_not_scanned_until_some_transaction_has_ended(server):
+    copy = first_look(server)
+    with server.connect() as slow:
+        slow.execute("BEGIN; DELETE FROM t WHERE id = 1")
+        assert copy.update()
+        assert (copy.look.rows, copy.look.scope.total) == (None, None)
+        server.use_ids(1)
+        assert copy.update()
+        assert copy.look.scope.total == 50
+        slow.execute("COMMIT")
+    assert copy.update()
+    assert copy.rows == 49

@@ -18,6 +18,8 @@ TABLE = (
     "CREATE TABLE t (id int PRIMARY KEY, v text)",
     "INSERT INTO t SELECT i, 'a' FROM generate_series(1, 99) i",
 )
+ANOTHER_TRANSACTION = "SELECT pg_current_xact_id()"
+"""Without one, a look does not scan the table at all."""
 
 
 @pytest.fixture
@@ -59,7 +61,8 @@ def test_an_open_transaction_is_read_when_it_commits_and_holds_nothing_up_before
 
 
 def test_a_look_that_finds_nothing_imports_neither_arrow_nor_adbc(table, home):
-    _, copy = table
+    db, copy = table
+    db.sql(ANOTHER_TRANSACTION)
     script = f"""
 import sys, types
 from hopcat_core import open_project, sources
@@ -123,8 +126,9 @@ def test_a_login_needs_only_select_and_a_new_policy_is_never_a_deletion(crm, hom
         copy = copied(crm_project(home, url), contracts["t"])
         assert copy.update()
         assert copy.look.rows is None
+        db.sql(ANOTHER_TRANSACTION)
         with sources.Session(copy.project) as session:
-            copy.take(session)
+            assert copy.full_read(session)  # which takes the snapshot
             db.sql("ALTER TABLE t ENABLE ROW LEVEL SECURITY")
             with pytest.raises(SourceError, match="row-level security"):
                 copy.take(session)
@@ -139,6 +143,7 @@ def test_a_swap_after_the_snapshot_fails_that_look_alone(crm, change):
     spare = "CREATE TABLE spare (LIKE t INCLUDING ALL); INSERT INTO spare TABLE t"
     db, project, contracts = crm("postgresql", *TABLE, spare, "CREATE TABLE u (id int PRIMARY KEY)")
     copy, other = (copied(project, contracts[name]) for name in "tu")
+    db.sql(ANOTHER_TRANSACTION)
     with sources.Session(project) as session:
         other.take(session)
         db.sql("SET lock_timeout = '5s'", "BEGIN; LOCK u; COMMIT", change)

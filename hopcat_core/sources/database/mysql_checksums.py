@@ -13,6 +13,7 @@ The digest is of bytes, so no collation hides a change. Nothing is assumed of th
 or a swapped table needs no special care.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, pairwise
@@ -21,7 +22,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from hopcat_core.base.layout import Column
-from hopcat_core.base.types import BIGINT, DataType
+from hopcat_core.base.types import BIGINT, TEXT, DataType
 from hopcat_core.sources.database.mysql import Dialect
 from hopcat_core.sources.database.selection import ALIAS, Selection
 from hopcat_core.sources.kinds import Rows
@@ -40,8 +41,9 @@ _MOST = 0.6
 _SMALL_ROWS = 50_000
 """Up to here a summary costs too little to be worth avoiding."""
 _SAMPLED_PARTS = 32
-_MAX_RANGES = 32
-"""The server tests each row against each range."""
+_MAX_RANGES = 4096
+"""Of one statement. With more, a scan is faster than the index."""
+_BRANCHES = 16
 _PARTS_A_STATEMENT = 100_000
 _SHORT_BYTES = 65_535
 _COMMA = "_binary',' COLLATE `binary`"
@@ -76,14 +78,27 @@ class _Division(Struct, frozen=True):
         if not self.width:
             return listed
         gaps = sorted((pair for pair in pairwise(parts) if pair[1] - pair[0] > 1), key=lambda p: p[0] - p[1])
-        edges = sorted([parts[0], *chain.from_iterable(gaps[: _MAX_RANGES - 1]), parts[-1]])
+        skipped = gaps if len(gaps) < _MAX_RANGES else gaps[: _BRANCHES - 1]  # the widest
+        edges = sorted([parts[0], *chain.from_iterable(skipped), parts[-1]])
         slack = self.width - 1  # DIV rounds towards zero
-        ranges = " OR ".join(
-            f"{key[0]} BETWEEN {first * self.width - (slack if first <= 0 else 0)} "
-            f"AND {last * self.width + (slack if last >= 0 else 0)}"
+        ranges = [
+            (
+                first * self.width - (slack if first <= 0 else 0),
+                last * self.width + (slack if last >= 0 else 0),
+            )
             for first, last in zip(edges[::2], edges[1::2], strict=True)
-        )
-        return f"{listed} AND ({ranges})"
+        ]
+        return f"{listed} AND {_in_ranges(key[0], ranges)}"
+
+
+def _in_ranges(column: str, ranges: Sequence[tuple[int, int]]) -> str:
+    """SQL for being in any of these ranges, which are in order. It is a tree, so a row meets few tests."""
+    around = f"{column} BETWEEN {ranges[0][0]} AND {ranges[-1][1]}"
+    if len(ranges) == 1:
+        return around
+    size = math.ceil(len(ranges) / _BRANCHES)
+    inside = (_in_ranges(column, ranges[start : start + size]) for start in range(0, len(ranges), size))
+    return f"({around} AND ({' OR '.join(inside)}))"
 
 
 class _Total(Struct, frozen=True):
@@ -179,9 +194,14 @@ class _Table:
         return len(set(sample).intersection(differing)) > _MOST * len(sample)
 
     def summary(self, division: _Division, condition: str = "") -> Rows:
+        from hopcat_core.sources.arrow import schema_of
+
         values = [division.part(self.key), "count(*)", f"sum({self._version})"]
         sql = f"{self._selection.select(values, condition)} GROUP BY 1 ORDER BY NULL"
-        return replace(self._selection.without_faults(), columns=_SUMMARY, live=_SUMMARY).query([sql])
+        # Arrow reads these sums safely. The conversion of users' decimals would take them through Python.
+        sent = (*_SUMMARY[:2], Column(VERSION, TEXT))
+        rows = replace(self._selection.without_faults(), columns=sent, live=sent).query([sql])
+        return Rows(_SUMMARY, (batch.cast(schema_of(_SUMMARY)) for batch in rows.batches))
 
     def total_now(self) -> _Total:
         return _Total(*self._ask(f"count(*), sum({self._version})"))

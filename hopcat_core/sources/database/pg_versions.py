@@ -125,6 +125,8 @@ class Facts(NamedTuple):
     """What the catalog says of a table, at the moment of a snapshot."""
 
     snapshot: Snapshot
+    end: int
+    """The snapshot sees no transaction from this id on."""
     files: list[str]
     """The id and file of the table, or of each partition."""
     bytes: int
@@ -139,7 +141,7 @@ class Changes(NamedTuple):
     changed: int | None
     """How many rows meet the condition."""
     total: int | None
-    """How many rows the table has."""
+    """How many rows the table has. None if it was not scanned."""
     position: str
     """Empty for a table whose row versions cannot be used."""
     why: str
@@ -159,7 +161,9 @@ def facts_of(query: Query, ids: str) -> dict[int, Facts]:
             "the table's columns changed": columns,
             "an enum or a composite type changed": types,
         }
-        found[id_] = Facts(Snapshot.parse(snapshot, elsewhere), files, size, obstacle, premises)
+        found[id_] = Facts(
+            Snapshot.parse(snapshot, elsewhere), int(snapshot.split(":")[1]), files, size, obstacle, premises
+        )
     return found
 
 
@@ -187,6 +191,8 @@ def changes(
     horizon = before.first_unseen(now)
     if now.next < before.next or now.next - horizon > _MAX_DISTANCE:
         return Changes(None, None, None, new.text(), "transaction ids went back, or may have wrapped around")
+    if horizon >= facts.end:  # no transaction has ended since
+        return Changes("false", 0, None, new.text(), "")
 
     written = f"age(s.xmin) <= (SELECT age('{horizon % 2**32}'::xid)) AND age(s.xmin) >= 0"
     found = (

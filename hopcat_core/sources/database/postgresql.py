@@ -1,8 +1,11 @@
 """PostgreSQL: layouts from `pg_catalog`, rows through ADBC."""
 
+import importlib
+import threading
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -17,6 +20,7 @@ from hopcat_core.sources.database import pg_reads, pg_versions
 from hopcat_core.sources.database.pg_reader import BEGIN, Reader, patience
 from hopcat_core.sources.database.session import Batches, Database, Name, Reference, Table
 
+_LONG_SCAN_BYTES = 256 * 2**20
 # A transaction keeps its first list of sessions, and row versions need that of the snapshot's moment.
 _FIRST = """
 SELECT current_schemas(false)::text[], pg_is_in_recovery() AND pg_snapshot_xmin(s) <> pg_snapshot_xmax(s),
@@ -62,6 +66,16 @@ WHERE k.conrelid = ANY(%s::oid[]) AND (k.contype = 'p' OR k.contype = 'f' AND k.
 
 def _type(native: str) -> DataType:
     return parse_type("decimal(19,2)" if native == "money" else native)
+
+
+def _while_importing_arrow(query: pg_reads.Query, sql: str) -> list[Any]:
+    """The rows of a long statement. The import takes less time, and its changed rows will need it."""
+    importing = threading.Thread(target=importlib.import_module, args=["hopcat_core.sources.conform"])
+    importing.start()
+    try:
+        return query(sql)
+    finally:
+        importing.join()
 
 
 class _Comparison(NamedTuple):
@@ -134,7 +148,10 @@ class Dialect(Database):
         if self._ids[name] not in self._facts:
             ids = ",".join(str(id_) for id_ in self._ids.values() if id_ not in self._facts)
             self._facts |= pg_versions.facts_of(scan, f"'{{{ids}}}'::oid[]")
-        return pg_versions.changes(scan, self.quote(*name), old, premises, self._facts[self._ids[name]])
+        facts = self._facts[self._ids[name]]
+        if facts.bytes > _LONG_SCAN_BYTES:
+            scan = partial(_while_importing_arrow, scan)
+        return pg_versions.changes(scan, self.quote(*name), old, premises, facts)
 
     def _scan(self, sql: str) -> list[Any]:
         """The rows of a query on a table. It leaves no lock, and its failure leaves the snapshot usable."""
