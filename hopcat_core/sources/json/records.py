@@ -10,8 +10,9 @@ import io
 import json
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import IO, Any, NamedTuple
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from typing import IO, Any, NamedTuple, TypedDict, cast
 
 import msgspec
 from msgspec import Raw
@@ -41,7 +42,11 @@ class Block(NamedTuple):
     offset: int | None = None
     """Where it starts in a file of JSON Lines."""
 
-    def records(self) -> list[dict[str, Any]]:
+    def records(self, keys: frozenset[str] = frozenset()) -> list[dict[str, Any]]:
+        """With `keys`, the records may lack all others, which is faster."""
+        if keys:
+            with suppress(*_ERRORS, ValueError):  # the plain decoder explains what is wrong
+                return _only(keys).decode_lines(self.text)
         with _explained(self.file, self.text, self.offset):
             records: list[dict[str, Any]] = _exact.decode_lines(self.text)
         if set(map(type, records)) - {dict}:
@@ -51,6 +56,12 @@ class Block(NamedTuple):
                 f'{{"id": 1}}, and one is {odd[:60].decode(errors="replace")}.'
             )
         return records
+
+
+@lru_cache(16)
+def _only(keys: frozenset[str]) -> msgspec.json.Decoder[dict[str, Any]]:
+    record = TypedDict("record", dict.fromkeys(keys, Any), total=False)  # type: ignore[misc]
+    return msgspec.json.Decoder(cast(Any, record), float_hook=Raw)
 
 
 def is_named_as_lines(file: File) -> bool:

@@ -16,14 +16,14 @@ from pyarrow import json as arrow_json
 
 from hopcat_core.base.types import DataType
 from hopcat_core.catalog import TextFormat
-from hopcat_core.sources.arrow import array_of, arrow_type
+from hopcat_core.sources.arrow import array_of, arrow_type, bytes_array, text_scalar
 from hopcat_core.sources.json.keys import KeyPath
 from hopcat_core.sources.json.records import Block
 
 _SAFE_DIGITS = 18
 """Arrow's parser can overflow on decimals with more digits."""
 _NOTHING: dict[str, Any] = {}
-_encode = msgspec.json.Encoder().encode
+_encoder = msgspec.json.Encoder()
 
 
 class Wanted(NamedTuple):
@@ -36,7 +36,7 @@ def arrays(block: Block, fields: Mapping[KeyPath, Wanted], explode: KeyPath) -> 
     scalars = {path: _expected(wanted) for path, wanted in fields.items() if wanted.type.kind != "json"}
     found = _parsed_by_arrow(block, scalars, explode) if scalars else {}
     if rest := [path for path in fields if path not in found]:
-        rows = exploded(block.records(), explode)
+        rows = exploded(block.records(frozenset(path[0] for path in (*rest, explode) if path)), explode)
         found |= {path: as_text(values_at(rows, path), fields[path]) for path in rest}
     return [found[path] for path in fields]
 
@@ -65,10 +65,13 @@ def values_at(rows: Sequence[dict[str, Any]], path: KeyPath) -> list[Any]:
 
 def as_text(values: list[Any], wanted: Wanted | None = None) -> pa.Array:
     """Anything but a string is its JSON, and in a field of the type json so is a string."""
+    if wanted and wanted.type.kind == "json":
+        lines = bytes_array(_encoder.encode_lines(values)).view(pa.string())
+        text = pc.split_pattern(lines, "\n").values[:-1]
+        return pc.if_else(pc.equal(text, text_scalar("null")), pa.nulls(1, pa.string())[0], text)
     if wanted and (point := wanted.format.decimal_symbol) not in ("", "."):  # it is meant for the strings
         values = [bytes(v).decode().replace(".", point) if type(v) is msgspec.Raw else v for v in values]
-    plain = None if wanted and wanted.type.kind == "json" else str
-    texts = [v if v is None or type(v) is plain else _encode(v).decode() for v in values]
+    texts = [v if v is None or type(v) is str else _encoder.encode(v).decode() for v in values]
     return array_of(texts).cast(pa.string())
 
 
