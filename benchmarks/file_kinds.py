@@ -24,6 +24,7 @@ FROM range({first}, {end}) AS t(i)
 """
 FLAT, NESTED = "'city ' || i % 97 AS city", "{'city': 'city ' || i % 97, 'floor': i % 9} AS address"
 WITH_ARRAY = NESTED + ", ['new', 'tag ' || i % 7] AS tags"
+AS_THE_COMMAND = "import gc; gc.set_threshold(200_000)\n"
 READ = """
 import sys
 from hopcat_core import open_project, sources
@@ -99,7 +100,10 @@ def against_libraries(rows):
         with folder() as home:
             write(home / name, count)
             project(home, "--file", home / name)
-            own, other = best((sys.executable, "-c", READ, home), (sys.executable, "-c", peer, home / name))
+            python = (sys.executable, "-c")
+            own, other = best(
+                (*python, AS_THE_COMMAND + READ, home), (*python, AS_THE_COMMAND + peer, home / name)
+            )
             assert own[3] == other[3] == f"{count}\n"
             show(f"{what}, {count:,}", own, other)
 

@@ -10,14 +10,14 @@ from hopcat_core.catalog import Contract
 from hopcat_core.project import Project
 from hopcat_core.sources import database
 from hopcat_core.sources.ahead import ReadAhead
-from hopcat_core.sources.kinds import DELIVERY, Discovery, Rows, Session, SourceKind, kind_of
+from hopcat_core.sources.kinds import Discovery, Rows, Session, SourceKind, kind_of
 from hopcat_core.sources.look import Copy, Keys, Look, Whole
 from hopcat_core.sources.rejects import within_limit, without_rejected
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-__all__ = ["DELIVERY", "Discovery", "Rows", "Session", "discover", "look", "read"]
+__all__ = ["Discovery", "Rows", "Session", "discover", "look", "read"]
 
 
 def discover(project: Project, contracts: Sequence[Contract]) -> dict[str, Discovery]:

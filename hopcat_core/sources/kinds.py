@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 T = TypeVar("T")
-DELIVERY = "hopcat_delivery"
 _MODULES = {
     "DATABASE": "database",
     **dict.fromkeys(FOLDER_MASKS, "files"),
@@ -63,11 +62,6 @@ class Rows:
     """Under the contract's names and in the order asked for. Each type is of the contract's kind, and
     wide enough for every value in `batches`: a length that the source does not enforce is left off."""
     batches: "Iterator[pa.RecordBatch]"
-    deliveries: dict[str, str] = field(default_factory=dict)
-    """Name and content digest of each file, in order, where every file is a delivery of its own. A last
-    column, `DELIVERY`, then holds that name."""
-    latest: str = ""
-    """The file's name, where only the latest counts."""
 
 
 class Session(ExitStack):

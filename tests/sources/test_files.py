@@ -203,7 +203,7 @@ def test_folders(project):
 
     assert rows(project, record()) == [(0,), (1,)]
     assert rows(project, record(files="latest")) == [(1,)]
-    assert rows(project, record(files="each")) == [(0, "d2.csv"), (1, "d10.csv")]
+    assert rows(project, record(files="each")) == [(0,), (1,)]
     assert rows(project, record(include_subfolders="yes", exclude_mask=r"d2\..*")) == [(1,), (2,)]
     with pytest.raises(SourceGone):
         record(include_mask="none")

@@ -186,7 +186,7 @@ JSON = st.recursive(
 @given(
     st.lists(st.dictionaries(st.sampled_from("ab"), JSON, min_size=1), min_size=1, max_size=3), st.booleans()
 )
-def test_any_records_are_read_without_drift_or_refused(project, found, explode):
+def test_any_records_are_read_without_drift_or_refused(project, monkeypatch, found, explode):
     try:
         contract = discovered(project, json.dumps(found), explode="a" if explode else "")
     except HopcatError:
@@ -195,3 +195,10 @@ def test_any_records_are_read_without_drift_or_refused(project, found, explode):
     assert look(project, contract).layout == contract.layout
     count = len(rows(project, contract))
     assert explode or count == len(found)
+    with monkeypatch.context() as patch:  # each record in a block of its own
+        patch.setattr(records, "FIRST_BLOCK_BYTES", 0)
+        patch.setattr(records, "CHUNK_BYTES", 0)
+        lines = discovered(
+            project, "\n".join(map(json.dumps, found)), "f.jsonl", explode=contract.files.explode
+        )
+    assert set(lines.layout.names) == set(contract.layout.names)

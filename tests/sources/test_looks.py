@@ -15,7 +15,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
-from sources.helpers import look, rows, tuples, types_of
+from sources.helpers import look, rows, types_of
 from support import crm_project, write
 
 from hopcat_core import sources
@@ -166,9 +166,7 @@ def test_a_name_gives_the_moment_and_fills_a_field(project):
     assert copy.update(contract).files["s_20240131.csv"].moment == datetime(2024, 1, 31)
     assert copy.values() == [(1, "s_20240131.csv")]
     assert look(project, contract).layout == contract.layout
-    assert (
-        tuples(sources.read(sources.Session(project), contract, ["file"]).batches)[0][0] == "s_20240131.csv"
-    )
+    assert rows(project, contract, ["file"]) == [("s_20240131.csv",)]
     for name, message in (("s_20240230", "20240230 in its name, which is no date"), ("s", "no date like")):
         write(project.home / "in", {f"{name}.csv": "n\n2\n"})
         with pytest.raises(SourceError, match=f"{name}.csv has {message}"):

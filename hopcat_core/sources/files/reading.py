@@ -15,7 +15,7 @@ from hopcat_core.sources.earlier import layout_of_file
 from hopcat_core.sources.files.content import Content, content_of
 from hopcat_core.sources.files.file import File, Version, explained
 from hopcat_core.sources.files.listing import files_of
-from hopcat_core.sources.kinds import DELIVERY, Rows, Session, bind, match_columns
+from hopcat_core.sources.kinds import Rows, Session, bind, match_columns
 from hopcat_core.sources.rejects import with_fault
 
 if TYPE_CHECKING:
@@ -23,22 +23,13 @@ if TYPE_CHECKING:
 
 
 def read(session: Session, contract: Contract, columns: Sequence[Column]) -> Rows:
-    from hopcat_core.sources.arrow import repeated
-
-    versions, digests, mode = {}, {}, contract.files.mode
+    versions = {}
     for file in files_of(session.project, contract):
         with explained(file.label):
             versions[file] = file.settled()
-            if mode == "each":
-                digests[file.name] = file.digest()
     wanted = widened(contract, columns, versions)
-
-    def batches() -> "Iterator[pa.RecordBatch]":
-        for file, batch in file_batches(session.project, contract, wanted, versions, versions):
-            yield batch.append_column(DELIVERY, repeated(file.name, len(batch))) if digests else batch
-
-    latest = next((file.name for file in versions), "") if mode == "latest" else ""
-    return Rows(with_fault(contract, wanted), batches(), digests, latest)
+    batches = file_batches(session.project, contract, wanted, versions, versions)
+    return Rows(with_fault(contract, wanted), (batch for _, batch in batches))
 
 
 def widened(contract: Contract, columns: Sequence[Column], files: Iterable[File]) -> tuple[Column, ...]:

@@ -69,7 +69,7 @@ def _paths(contract: Contract, file: File, explode: KeyPath, every_column: bool)
     keys, wanted = Keys(fields, explode), {field.physical for field in fields}
     for block in blocks(file, contract.files.records):
         try:
-            keys.add(block.records())
+            keys.add(block)
         except RecursionError:
             raise SourceError(f"{file.label} is nested too deeply.") from None
         if not every_column and wanted <= set(map(name_of, keys.columns(complete=False))):

@@ -1,11 +1,15 @@
 """Which columns JSON records have. The members of an object are columns named `a.b`; an array is one."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import chain, repeat
 from types import NoneType
 from typing import Any
 
+import msgspec
+
 from hopcat_core.base.layout import Column
+from hopcat_core.sources.json.records import Block
 
 KeyPath = tuple[str, ...]
 MAX_MEMBERS = 500
@@ -26,14 +30,34 @@ class Keys:
         self._members: dict[KeyPath, dict[str, None]] = {}
         self._valued: set[KeyPath] = set()
         """The paths that had a value other than null or an object."""
+        self._known: msgspec.json.Decoder[Any] | None = None
 
     @property
     def has_records(self) -> bool:
         return () in self._members
 
-    def add(self, records: list[dict[str, Any]]) -> None:
-        if records:
+    def add(self, block: Block) -> None:
+        """Most blocks show nothing new, which a decoder of the known shape tells without making objects."""
+        if self.has_records:
+            with suppress(ValueError, RecursionError):
+                self._known = self._known or msgspec.json.Decoder(self._shape(()))
+                self._known.decode_lines(block.text)
+                return
+        self._known = None
+        if records := block.records():
             self._add_objects(records, ())
+
+    def _shape(self, at: KeyPath) -> Any:
+        """The type of the values at a path that would leave `columns` as they are."""
+        if at in self._valued and name_of(at).casefold() not in self._parents:
+            return msgspec.Raw
+        keys = list(self._members.get(at, ()))
+        fields = [(f"key_{place}", self._shape((*at, key)), None) for place, key in enumerate(keys)]
+        names = {name: key for (name, _, _), key in zip(fields, keys, strict=True)}
+        shape: Any = msgspec.defstruct("Shape", fields, rename=names, forbid_unknown_fields=True, gc=False)
+        if not at:
+            return shape
+        return (shape | list[shape] if at == self._explode[: len(at)] else shape) | None
 
     def columns(self, *, complete: bool = True) -> list[KeyPath]:
         """Once the records are `complete`, an object that was always null has the contract's members."""
