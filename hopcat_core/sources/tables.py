@@ -73,7 +73,14 @@ def likely_header(rows: Sequence[TopRow], *, ragged: bool = False) -> TopRow:
             is_other = not ragged and len(first.cells) != len(header.cells) and end - start > start
             if is_wider or is_other or not header.could_be_header:
                 header = first
-    return header
+    below = [row for row in rows if row.line > header.line][:2]
+    return below[0] if len(below) == 2 and _heads_groups(header, *below) else header
+
+
+def _heads_groups(row: TopRow, second: TopRow, third: TopRow) -> bool:
+    """Whether a row only names groups of columns, whose own names are in the second row."""
+    is_sparse = 2 * row.filled <= second.filled + 1 and row.filled + 2 <= second.filled
+    return is_sparse and second.could_be_header and third.filled > 1 and not third.could_be_header
 
 
 def _is_under_title(row: TopRow, rows: Sequence[TopRow]) -> bool:

@@ -101,3 +101,8 @@ def test_what_is_no_workbook_says_so(project, content, message):
     (project.home / "f.xlsx").write_bytes(content)
     with pytest.raises(SourceError, match=message):
         discovered(project)
+
+
+def test_a_row_that_names_groups_of_columns_is_no_header(project):
+    save(project, s=[["Customer", None, "Sale"], ["id", "name", "day", "amount"], [1, "a", None, 2]])
+    assert discovered(project).layout.names == ["id", "name", "day", "amount"]
