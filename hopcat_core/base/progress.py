@@ -10,6 +10,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from hopcat_core.base.text import counted
+
 QUIET_SECONDS = 2.0
 TICK_SECONDS = 0.25
 LINE_SECONDS = 10.0
@@ -39,7 +41,8 @@ class Meter:
         rate = self._rows / max(time.monotonic() - self._start, 1e-6)
         done = " read" if ended else ""
         logger.info(
-            f"{self._source}: {self._rows:,} rows{done}, {rate:,.0f} a second", extra={"ended": ended}
+            f"{self._source}: {counted(self._rows, 'row')}{done}, {rate:,.0f} a second",
+            extra={"ended": ended},
         )
 
 

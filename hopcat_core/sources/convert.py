@@ -132,6 +132,11 @@ def all_of(mask: pa.Array) -> bool:
     return not mask.false_count
 
 
+def all_digits(text: pa.Array) -> bool:
+    """Far quicker than any pattern."""
+    return all_of(pc.ascii_is_decimal(text))
+
+
 def _check(mask: pa.Array) -> None:
     if not all_of(mask):
         raise ValueError
@@ -195,7 +200,7 @@ def blank_as_null(text: pa.Array) -> pa.Array:
 
 def _parse(text: pa.Array, type_: DataType) -> pa.Array:
     target = arrow_type(type_)
-    if type_.kind == "integer" and all_of(pc.ascii_is_decimal(text)):
+    if type_.kind == "integer" and all_digits(text):
         return text.cast(target)
     if type_.kind in ("date", "timestamp"):
         with suppress(pa.ArrowInvalid):

@@ -181,11 +181,13 @@ def test_few_requests_read_a_file_in_s3_and_none_an_unchanged_one(home, s3, monk
     assert (last, looked(position)[0], requests.count("GET")) == ((3,), None, 0)
 
 
-def test_pyicebergs_own_settings_name_a_catalog(home, monkeypatch):
+def test_pyicebergs_own_settings_name_a_catalog(home, monkeypatch, hopcat):
     project, _ = crm_project(home), new_table(home, f"file://{home}")
     (home / ".pyiceberg.yaml").write_text(f"catalog:\n  lake:\n    uri: sqlite:///{home}/lake.db\n")
     monkeypatch.setenv("PYICEBERG_HOME", str(home))
-    assert rows(project, discover_source(project, replace(LOCAL, iceberg_uri="lake"))) == [ROW]
+    assert rows(project, discover_source(project, replace(LOCAL, iceberg_uri="lake"), key=["id"])) == [ROW]
+    hopcat(home, "model", "generate")
+    assert [source["rows_read"] for source in hopcat(home, "update", "--json")["sources"]] == [1]
     with pytest.raises(SourceError, match="Did you mean 'lake'"):
         discover_source(project, replace(LOCAL, name="x", iceberg_uri="laek"))
 

@@ -14,7 +14,7 @@ from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.types import DataType
 from hopcat_core.catalog import TextFormat
 from hopcat_core.sources.arrow import array_of
-from hopcat_core.sources.convert import Rewrite, all_of, literally, matches
+from hopcat_core.sources.convert import Rewrite, all_digits, all_of, literally, matches
 from hopcat_core.sources.csv.spelling import (
     DAY_OR_MONTH,
     POINT_OR_COMMA,
@@ -74,7 +74,7 @@ def _rewriter(type_: DataType, options: TextFormat, nulls: Sequence[str], padded
         if type_.kind in ("integer", "decimal", "float"):
             if not (padded or mask) and matches(text, r"\s*0\d+\s*").true_count:
                 raise ValueError
-            return _number(text, options)
+            return text if all_digits(text) else _number(text, options)
         if type_.kind in ("date", "timestamp") and not mask:
             return _year_first(text)
         if digits and all_of(matches(text, digits)):

@@ -12,7 +12,7 @@ from itertools import chain
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hopcat_core.sources.convert import Rewrite, matches
+from hopcat_core.sources.convert import Rewrite, all_digits, matches
 
 WholeColumn = Callable[[], Iterable[pa.Array]]
 _SMALL, _LARGE = r"(?:0?[1-9]|1[0-2])", r"(?:1[3-9]|2\d|3[01])"
@@ -59,7 +59,7 @@ def by_whole_column(
 
     def rewrite(text: pa.Array) -> pa.Array:
         nonlocal chosen
-        if chosen is None and matches(text, doubt.open_).true_count:
+        if chosen is None and not all_digits(text) and matches(text, doubt.open_).true_count:
             reading = _only_reading(doubt, text, column)
             chosen = usual if reading is None else rewrites[reading]
         return (chosen or usual)(text)

@@ -172,7 +172,7 @@ class InPlace:
         if isinstance(place, InDatabase) and place.connection:
             connection = project.connection(place.connection)
             return self.engine.source_table(connection, *expanded(place.schema, place.table))
-        if isinstance(place, InIceberg) and place.catalog_uri:
+        if isinstance(place, InIceberg) and ":" in expanded(place.catalog_uri)[0]:  # else a catalog's name
             catalog = parse_url("Iceberg catalog", place.catalog_uri, project.variables, project.home)
             return self.engine.iceberg_table(
                 catalog, *expanded(place.namespace, place.table, place.snapshot_id, place.branch)
