@@ -221,7 +221,16 @@ class Wave:
     ) -> Generator[Event, None, Finished]:
         models, options = self.models, self.options
         free = [table for table in tables if table.id not in stopped]
-        done, reasons, rules = dict[str, TableDone](), list[str](), SourceRules(models)
+        done, reasons = dict[str, TableDone](), list[str]()
+        looked_at = [  # what comes for a table that is held must be kept too
+            table
+            for table in tables
+            if table.id not in stopped
+            or (
+                not options.dry_run
+                and any(models.contracts[name].key in report.live for name in table.sources)
+            )
+        ]
 
         def results_after(error: BaseException) -> list[LoadedTable]:
             """The tables that were not reached fail with the wave, if it can say why."""
@@ -231,9 +240,7 @@ class Wave:
 
         with given_or_open(self.ops, models.project) as ops, ExitStack() as stack:
             try:
-                warehouses = stack.enter_context(
-                    open_update(models, free if options.dry_run else tables, options)
-                )
+                warehouses = stack.enter_context(open_update(models, looked_at, options))
             except HopcatError as error:
                 if not options.dry_run:
                     with suppress(HopcatError):
@@ -250,24 +257,11 @@ class Wave:
                 for table in (table for table in tables if table.id in stopped):
                     yield done.setdefault(table.id, stopped[table.id])
                 warehouses.plan(free, report.live)
-                if load_id or (free and options.load and "rows" in options.preview):
-                    warehouses.receive(
-                        tables if load_id else free, Wishes(_drifted(report), rules.fields), load_id
-                    )
-                    yield Received(warehouses.reads())
-                    if free and options.load:
-                        yield (measured := self._measure_sources(warehouses, free, rules))
-                        reasons += measured.reasons
-                        unfit = [table for table in free if table.id in measured.held]
-                        warehouses.withhold(unfit)
-                        for table in unfit:
-                            yield done.setdefault(
-                                table.id, self._stopped(table, measured.held[table.id], "quality")
-                            )
-                        free = [table for table in free if table.id not in done]
-                go = warehouses.preview if options.dry_run else warehouses.load
-                for table_done in chain(warehouses.obstacles(), go(report.hold, rules.vet)):
-                    yield done.setdefault(table_done.table.id, _with_cause(table_done))
+                for event in self._apply(warehouses, looked_at, report, load_id):
+                    if isinstance(event, TableDone):
+                        done[event.table.id] = event
+                    reasons += event.reasons if isinstance(event, QualityReport) else ()
+                    yield event
                 read = warehouses.finish()
             except BaseException as error:
                 status = "FAILED" if isinstance(error, Exception) else "INTERRUPTED"
@@ -279,16 +273,33 @@ class Wave:
             ending = outcome([table_done.result for table_done in results])
             if load_id:
                 loads.finish_load(ops, load_id, ending, list(map(self._recorded, results)), read)
-        reasons += _load_reasons([done[table.id] for table in free])
+        reasons += _load_reasons(
+            [done[table.id] for table in free if done[table.id].result.held_by != "quality"]
+        )
         return Finished(
             ending == "SUCCESS", ending, load_id, load_date, results, self._publish(done), reasons, read
         )
 
-    def _measure_sources(self, warehouses: Update, tables: list[Table], rules: SourceRules) -> QualityReport:
-        """A delivery that breaks a blocking rule is marked, so that no later wave takes it for a good one."""
-        measured = self._measure("source", tables, delivered=rules.latest(warehouses.received()))
-        warehouses.judge(rules.verdicts(measured))
-        return measured
+    def _apply(
+        self, warehouses: Update, tables: list[Table], report: GateReport, load_id: str
+    ) -> Iterator[Event]:
+        """Take in the deliveries of these tables, measure them, and load those that are planned."""
+        options, rules = self.options, SourceRules(self.models)
+        free = [plan.table for plan in warehouses.plans.values()] if options.load else []
+        if load_id or (free and "rows" in options.preview):
+            drifted = {finding.source for finding in report.failing}
+            warehouses.receive(tables, Wishes(drifted, rules.fields), load_id)
+            yield Received(warehouses.reads())
+            if free:
+                yield (
+                    measured := self._measure("source", free, delivered=rules.latest(warehouses.received()))
+                )
+                warehouses.judge(rules.verdicts(measured))
+                unfit = [table for table in free if table.id in measured.held]
+                warehouses.withhold(unfit)
+                yield from (self._stopped(table, measured.held[table.id], "quality") for table in unfit)
+        go = warehouses.preview if options.dry_run else warehouses.load
+        yield from map(_with_cause, chain(warehouses.obstacles(), go(report.hold, rules.vet)))
 
     def _recorded(self, done: TableDone) -> LoadedTable:
         """A table of which only the DDL ran is no more up to date than before."""
@@ -308,11 +319,6 @@ class Wave:
         return publish(
             self.models, good, layouts, open_catalog(self.models.project, named) if named else None
         )
-
-
-def _drifted(report: GateReport) -> set[str]:
-    """The keys of the sources whose drift holds a table."""
-    return {finding.source for finding in report.failing}
 
 
 def _with_cause(done: TableDone) -> TableDone:

@@ -21,7 +21,9 @@ def people(ids, value="v"):
 
 def held(lab, number, **options):
     """Why the wave is held. No table may have changed."""
-    before = {name: lab.bag(f"SELECT * FROM {name}") for name in lab.names() if name != "hopcat_state"}
+    before = {
+        name: lab.bag(f"SELECT * FROM {name}") for name in lab.names() if not name.startswith("hopcat_")
+    }
     results = lab.attempt(number, **options).values()
     assert {result.status for result in results} == {"HELD"}, [result.message for result in results]
     assert before == {name: lab.bag(f"SELECT * FROM {name}") for name in before}
@@ -108,10 +110,15 @@ def test_each_file_is_compared_with_the_one_before(lab):
     csv_source(lab, {"1.csv": whole}, files="each")
     lab.models(VAULT)
     lab.load(1)
-    write(lab.home, {"in/2.csv": csv(whole[:5]), "in/3.csv": csv(whole)})
+    write(lab.home, {"in/2.csv": csv(whole[:5])})
     assert "delete 55 of the 60 live rows of sts_s (in 2.csv)" in held(lab, 2)
-    write(lab.home, {"in/2.csv": csv(whole), "in/3.csv": csv(people(range(60), None))})
-    assert "(in 3.csv)" in held(lab, 2)
+    write(lab.home, {"in/3.csv": csv(people(range(60), None))})
+    assert "(in 3.csv)" in held(lab, 3)
+    write(lab.home, {"in/4.csv": csv(whole)})
+    dropped = lab.sources(4)["s"].message
+    assert "2.csv is dropped" in dropped and "3.csv is dropped" in dropped
+    assert set(lab.load(5).values()) == {0}
+    assert lab.rows("SELECT count(*) FROM sat_s UNION ALL SELECT count(*) FROM sts_s") == [(60,), (60,)]
 
 
 OTHER_TABLES = {
@@ -158,4 +165,4 @@ def test_hold_affected_loads_what_the_source_does_not_reach(lab):
     statuses = {name: result.status for name, result in lab.attempt(2).items()}
     assert statuses == {"hub_o": "LOADED"} | dict.fromkeys(("hub_s", "sat_s", "sts_s", "h"), "HELD")
     lab.load(3, confirm=("s",))
-    assert lab.rows("SELECT DISTINCT load_date FROM sts_s WHERE record_status = 'DELETED'") == [(day(3),)]
+    assert lab.rows("SELECT DISTINCT load_date FROM sts_s WHERE record_status = 'DELETED'") == [(day(2),)]

@@ -79,27 +79,35 @@ class Update:
     # Deliveries
 
     def receive(self, tables: Sequence[Table], wishes: Wishes, load_id: str = "") -> None:
-        """Look at the sources of these tables, whether or not they can load. Without a load, nothing is
-        kept."""
+        """Look at the sources of these tables, planned or not. Without a load's id, nothing is kept."""
         record = JournalLoad(load_id, self.models.name, self.clock.moment, datetime.now(UTC))
-        discarding = {self.models.contracts[name].key for name in self.options.discard}
+        keep = self.models.project.config.keep_undo
+        discarding = {contract.key for contract in self.models.contracts.all(self.options.discard)}
         for home, planner in self._planners.items():
-            stage, keeper, wanted = planner.stage, None, dict[Source, None]()
-            if load_id:
-                self._keepers[home] = keeper = Keeper(
-                    home.engine, home.states, record, self.models.project.config.keep_undo
-                )
+            keeper = Keeper(home.engine, home.states, record, keep) if load_id else None
+            if keeper:
+                self._keepers[home] = keeper
                 keeper.begin()
             elif not home.engine.can.stages_unwritten:
                 raise ProjectError("This warehouse has no temporary tables, so a plan cannot count rows.")
-            for table in (table for table in tables if self._homes[table.id] is home and self.options.load):
-                with suppress(ProjectError):  # the model check has spoken of that table
-                    wanted |= dict.fromkeys(stage.sources_of(table, self.options.source_group))
+            wanted = self._sources(
+                planner.stage, [table for table in tables if self._homes[table.id] is home]
+            )
             for source in (source for source in wanted if source.contract.key in discarding):
                 upkeep.discard(keeper, source)
-            receiver = Receiver(stage, self.options, self.clock, keeper, wishes)
-            receiver.receive(list(wanted), stage.live)
-            self._received[receiver] = list(wanted)
+            receiver = Receiver(planner.stage, self.options, self.clock, keeper, wishes)
+            receiver.receive(wanted, planner.stage.live)
+            self._received[receiver] = wanted
+
+    def _sources(self, stage: Stage, tables: Sequence[Table]) -> list[Source]:
+        """For a table that is not planned, only those that the gate could look at."""
+        found = (
+            source
+            for table in (tables if self.options.load else ())
+            for source in stage.sources_of(table, self.options.source_group)
+            if table.id in self.plans or source.contract.key in stage.live
+        )
+        return list(dict.fromkeys(found))
 
     def reads(self) -> list[SourceRead]:
         """Of the sources that could be read."""
@@ -111,8 +119,11 @@ class Update:
             yield from ((receiver.stage, source) for source in wanted if not source.error)
 
     def judge(self, unfit: Mapping[str, str]) -> None:
-        """Note, by contract key, the blocking quality rule that a source's latest delivery breaks, or
-        none."""
+        """Mark each latest delivery that breaks a blocking rule, so that no later wave takes it for a good
+        one.
+
+        `unfit` has that rule by contract key, or an empty text.
+        """
         for receiver, wanted in self._received.items():
             for source in (source for source in wanted if source.contract.key in unfit and not source.error):
                 latest, reason = source.inbox.latest, unfit[source.contract.key]
