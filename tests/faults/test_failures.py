@@ -13,7 +13,7 @@ from servers import BIN
 from support import write
 
 from hopcat_core import load_group, open_project
-from hopcat_core.sources import files
+from hopcat_core.sources.files import file as source_file
 from hopcat_core.wave import Checked, Started, TableDone, UpdateOptions, update
 
 VAULT = "hubs: {hub_s: {key: id, sources: s}}\nsatellites: {sat_s: {parent: hub_s, source: s}}"
@@ -116,7 +116,7 @@ def test_a_file_that_is_still_being_written_deletes_nothing(lab, hopcat, monkeyp
     with (lab.home / "s.csv").open("w") as file:
         print("id,v\n1,a", file=file, flush=True)
         with monkeypatch.context() as patch:
-            patch.setattr(files, "WRITER_SECONDS", 0)
+            patch.setattr(source_file, "WRITER_SECONDS", 0)
             assert "still being written" in hopcat(lab.home, "update", exits=1)
         threading.Timer(0.5, lambda: (file.write("2,b\n3,c\n"), file.close())).start()
         assert lab.load(2) == {"hub_s": 1, "sat_s": 1, "sts_s": 1}

@@ -82,7 +82,7 @@ def test_it_goes_on_loading(dialect, home, database, hopcat, monkeypatch):
     released = results(warehouse, everything)
     hopcat(home, "plan", "--rows")
     hopcat(home, "update", "--load-date=2024-01-04")
-    assert warehouse.sql("SELECT state FROM hopcat_state WHERE table_name = 'format'") == [("2",)]
+    assert warehouse.sql("SELECT state FROM hopcat_state WHERE table_name = 'format'") == [("3",)]
     upgraded = results(warehouse, everything)
     assert [query for query in everything if upgraded[query] != released[query]] == [
         "SELECT * FROM pit_customer"

@@ -251,7 +251,17 @@ def test_verify_asks_for_a_load_where_an_undone_one_left_columns(lab, hopcat):
 @on_duckdb
 def test_it_says_that_a_held_wave_is_passed_over(lab, hopcat):
     simple(lab, "a")
-    lab.source.sql("ALTER TABLE src.s DROP COLUMN v")
+    lab.source.sql("DROP TABLE src.s")
     lab.models(VAULT, group="gate: {hold: wave}")
     hopcat(lab.home, "update", exits=1)
     assert "The 1 wave since then wrote nothing." in hopcat(lab.home, "undo", "--yes")
+
+
+@on_duckdb
+def test_the_delivery_that_a_held_wave_kept_is_a_step_of_its_own(lab, hopcat):
+    simple(lab, "a")
+    lab.source.sql("ALTER TABLE src.s DROP COLUMN v")
+    lab.models(VAULT, group="gate: {hold: wave}")
+    hopcat(lab.home, "update", exits=1)
+    assert "in 0 tables. To go further back, undo again." in hopcat(lab.home, "undo", "--yes")
+    assert "in 2 tables" in hopcat(lab.home, "undo", "--yes")

@@ -152,12 +152,18 @@ class Merge:
         if isinstance(scope, Keys):
             if scope.total in (None, self.known.rows + new_keys) or not arrival.every_key:
                 return ""
-            return self._with_key_in(self.copy.where(LIVE), arrival.every_key(), present=False)
+            return self._lacking(self.copy.where(LIVE), arrival.every_key())
         if self.in_scope == self.engine.false:
             return ""
         if isinstance(scope, Whole) and self._count() == self.known.rows + new_keys:
             return ""
-        return self._with_key_in(self.copy.where(LIVE, self.in_scope), self.rows, present=False)
+        return self._lacking(self.copy.where(LIVE, self.in_scope), self.rows)
+
+    def _lacking(self, stored: str, others: str) -> str:
+        """The stored rows whose key the others lack. All keys are read, but only those few rows whole."""
+        keys = f"(SELECT {', '.join(self.key)} FROM {stored} AS a)"
+        lacking, _ = self.engine.stage(self._with_key_in(keys, others, present=False))
+        return self._with_key_in(stored, lacking)
 
     def _count(self) -> int:
         return self.engine.count(f"{self.rows} AS r") if self.arrival.count is None else self.arrival.count

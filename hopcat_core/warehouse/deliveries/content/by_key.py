@@ -4,7 +4,7 @@ Both sides are rows of a key (`k0`, `k1`, …) and a `step`: -1 for what is stor
 delivery, or for each new file.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 
@@ -147,7 +147,19 @@ class _Comparison:
             return {}
         counts = ", ".join(count_where(f"NOT {has_value(feed.value(field))}") for field in fields.values())
         empties = self.engine.first(f"SELECT {counts} FROM {feed.relation}") or ()
-        return dict(pair for pair, count in zip(fields.items(), empties, strict=True) if count >= few)
+        fields = dict(pair for pair, count in zip(fields.items(), empties, strict=True) if count >= few)
+        if fields and feed.changes and isinstance(self.table, Satellite) and not self.table.order_by:
+            empties = self._newly_empty(feed, replace(feed, table=feed.changes.before), fields.values())
+            return dict(pair for pair, count in zip(fields.items(), empties, strict=True) if count >= few)
+        return fields
+
+    def _newly_empty(self, feed: Feed, before: Feed, fields: Iterable[str]) -> Sequence[int]:
+        """For each field, the keys without a value, less those that had none before either."""
+        has = numbered("f", (has_value(feed.value(field)) for field in fields))
+        counts = ", ".join(count_where(f"n.{flag} = 0 AND coalesce(o.{flag}, 1) = 1") for flag in has)
+        same = " AND ".join(f"n.{k} = o.{k}" for k in self.stored_key)
+        now, was = self._delivered(feed, has), self._delivered(before, has)
+        return self.engine.first(f"SELECT {counts} FROM {now} AS n LEFT JOIN {was} AS o ON {same}") or ()
 
     def emptied(self, feed: Feed, fields: Mapping[str, str], *, only_empty: bool) -> list[Loss]:
         key = self.stored_key
