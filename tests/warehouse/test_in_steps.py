@@ -132,20 +132,25 @@ def test_files_that_overlap_give_each_event_once(lab):
     assert history(lab) == list("ABC")
 
 
-@pytest.mark.parametrize("way_out", ["move it out", "empty the tables"])
-def test_both_ways_out_for_a_late_file(lab, way_out):
+@pytest.mark.parametrize(
+    ("way_out", "versions"), [("discard it", "AC"), ("empty the tables", "ABC"), ("rename it", "ACB")]
+)
+def test_each_way_out_for_a_late_file(lab, hopcat, way_out, versions):
     folder(lab, {"03-01.csv": "id,v\n1,A\n", "03-31.csv": "id,v\n1,C\n2,X\n"}, **SNAPSHOT)
     lab.models(vault("track_status: true"), "scd2: {h: {satellites: sat_s, status: sts_s}}")
     lab.load(1)
-    write(lab.home, {"in/03-15.csv": "id,v\n1,B\n"})
+    write(lab.home, {"in/03-15.csv": "id,v\n1,B\n2,X\n"})
     results = lab.attempt(2)
-    if way_out == "move it out":
-        (lab.home / "in/03-15.csv").unlink()
+    commands = {name: results[name].message.split("`")[1::2] for name in ("sat_s", "sts_s")}
+    if way_out == "discard it":
+        hopcat(lab.home, "update", "--load-date=2024-01-03", *commands["sat_s"][0].split())
+    elif way_out == "rename it":
+        (lab.home / "in/03-15.csv").rename(lab.home / "in/04-15.csv")
     else:
-        lab.warehouse.sql(*(results[name].message.split("`")[1] for name in ("sat_s", "sts_s")))
-    lab.load(2)
-    assert history(lab) == list("AC" if way_out == "move it out" else "ABC")
-    assert lab.rows("SELECT id, v FROM h WHERE valid_to > '9999-01-01'") == [(1, "C"), (2, "X")]
+        lab.warehouse.sql(*(named[1] for named in commands.values()))
+    lab.load(4)
+    assert lab.rows("SELECT id, v FROM h WHERE valid_to > '9999-01-01'") == [(1, versions[-1]), (2, "X")]
+    assert history(lab) == list(versions)
 
 
 def test_a_late_file_is_noticed_after_the_later_one_was_archived(lab):

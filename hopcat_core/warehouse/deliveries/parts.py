@@ -243,11 +243,7 @@ def in_order(source: Source, table: Table, taken: Taken, due: Sequence[Due]) -> 
     assert latest is not None
     there, first, coming = latest.parts or {}, due[0], {one.name for one in due}
     if not is_dated(contract):
-        later = [name for name in digests if name_order(name) > name_order(first.name) and name not in coming]
-        if later:
-            gone = [name for name in digests if name not in there]
-            raise _undated_and_late(source, table, first.name, max(later, key=name_order), gone)
-        return list(due), False
+        return _in_name_order(source, table, digests, due), False
     later = taken.from_(first.name, first.part)
     adds_to_it = contract.deliveries.as_of_field and not contract.is_snapshot
     if not later or (adds_to_it and later == [first.name]):
@@ -264,6 +260,20 @@ def in_order(source: Source, table: Table, taken: Taken, due: Sequence[Due]) -> 
     return sorted((*due, *again), key=lambda one: order(one.name, one.part.moment)), True
 
 
+def _in_name_order(source: Source, table: Table, taken: Mapping[str, str], due: Sequence[Due]) -> list[Due]:
+    """A late file is refused, unless it has been renamed since it came."""
+    assert source.inbox.latest is not None
+    there, coming = source.inbox.latest.parts or {}, {one.name for one in due}
+    newest = max((name for name in taken if name not in coming), key=name_order, default="")
+    late = [one for one in due if newest and name_order(one.name) < name_order(newest)]
+    in_time = [one for one in due if one not in late]
+    for one in late:
+        if one.name in there or all(other.part.digest != one.part.digest for other in in_time):
+            gone = [name for name in taken if name not in there]
+            raise _undated_and_late(source, table, one.name, newest, gone)
+    return in_time
+
+
 def _undated_and_late(source: Source, table: Table, late: str, later: str, gone: Sequence[str]) -> LoadError:
     emptying = f"DELETE FROM {name_of(source.engine, table)}"
     again = f"empty the table with `{emptying}`: the next load takes in all files, in order"
@@ -271,8 +281,8 @@ def _undated_and_late(source: Source, table: Table, late: str, later: str, gone:
         again = f"put back {first_few(gone, 3)}, and {again}"
     return LoadError(
         f"{source.contract.name}: {late} is new or has changed, but comes before {later}, which is "
-        "already loaded. To go on without it, move it out of the folder. To have it in the history, undo "
-        f"the loads back to that of {later}, and load again. If they are too old to undo, {again}, and "
-        "dates them all at that load. Rename it only if it really is the newest. Where the files' names hold "
-        "their dates, `hopcat catalog set --as-of` puts each in its place."
+        f"already loaded. To go on without it, add `--discard {source.contract.name}`. To have it in the "
+        f"history, undo the loads back to that of {later}, and load again. If they are too old to undo, "
+        f"{again}, and dates them all at that load. Rename it only if it really is the newest. Where the "
+        "files' names hold their dates, `hopcat catalog set --as-of` puts each in its place."
     )
