@@ -36,6 +36,10 @@ class Lake:
         with psycopg.connect(self.catalog_url) as catalog:
             return [name for (name,) in catalog.execute(query, [self.schema])]
 
+    def model_names(self):
+        """Without the tables in which hopcat keeps its sources' rows, and what undoes a load."""
+        return [name for name in self.names() if not name.startswith(("hopcat_undo_", "hopcat_source_"))]
+
 
 @pytest.fixture
 def database(database):

@@ -30,4 +30,4 @@ def test_the_demo(tmp_path, database):
     waves, tables = played(tmp_path / "trino", lake)
     assert (waves, tables) == played(tmp_path / "duckdb", database("duckdb"))
     assert all(tables.values())
-    assert [name for name in lake.names() if not name.startswith("hopcat_undo_")] == sorted(tables)
+    assert lake.model_names() == sorted(tables)

@@ -118,7 +118,7 @@ def test_a_killed_wave_leaves_nothing_of_the_table_it_was_loading(lab):
     assert lab.load(2) == {"hub_s": 0, "sat_s": 1}
     assert lab.rows("SELECT v, w FROM sat_s") == [("a", None), ("b", 7)]
     assert lab.rows("SELECT count(*) FROM dv_orphan_quarantine") == [(1,)]
-    assert [name for name in lab.names() if not name.startswith("hopcat_undo_")] == [
+    assert lab.warehouse.model_names() == [
         "dv_orphan_quarantine",
         "hub_s",
         "sat_s",

@@ -21,8 +21,7 @@ MART = """
 
 
 def content(lab):
-    names = (name for name in lab.names() if not name.startswith("hopcat_undo"))
-    return {name: lab.bag(f"SELECT * FROM {name}") for name in names}
+    return {name: lab.bag(f"SELECT * FROM {name}") for name in lab.warehouse.model_names()}
 
 
 def test_late_rows_are_planned_loaded_and_undone(lab):
@@ -32,6 +31,8 @@ def test_late_rows_are_planned_loaded_and_undone(lab):
     models = load_group(open_project(lab.home))
     planned = plan(models, UpdateOptions(), sql=True)
     assert planned.passed and all(table.sql for table in planned.tables), planned.reasons
+    with pytest.raises(HopcatError, match="no temporary tables, so a plan cannot count rows"):
+        plan(models, UpdateOptions(), rows=True)
     assert lab.names() == []
     lab.load(1)
     first = content(lab)

@@ -1,14 +1,9 @@
 """The audit's queries run on Trino."""
 
-from engines import test_row_hash
 from upgrade import shop
 
 from hopcat_core import load_group, open_project
 from hopcat_core.verify import verify
-
-
-def test_the_sum_of_row_hashes_tells_tables_apart(database):
-    test_row_hash.test_the_sum_tells_tables_apart(database, "trino")
 
 
 def test_a_loaded_warehouse_passes_and_an_edited_one_does_not(home, database, hopcat, monkeypatch):
