@@ -40,6 +40,7 @@ ATTRIBUTES = {
 }
 FULL_READS = ("hopcat --full-read", "dlt, full copy")
 """Their time does not depend on the changes, so they run once in each phase."""
+LOADERS = ("hopcat", "hopcat, cursor", "dlt, cursor", *FULL_READS)
 
 
 class Phase(NamedTuple):
@@ -54,7 +55,8 @@ class Phase(NamedTuple):
 FIRST, UNCHANGED = Phase("first load"), Phase("no change", is_repeated=True)
 DELTA = Phase("0.1% changed", 1000, is_repeated=True)
 DELETIONS = Phase("0.1% changed, 0.1% deleted", 1000, deletes=True, is_repeated=True)
-EVERY_PHASE = (FIRST, DELTA, UNCHANGED, DELETIONS, Phase("1% changed", 100), Phase("20% changed", 5))
+LARGE_DELTAS = (Phase("1% changed", 100), Phase("20% changed", 5))
+EVERY_PHASE = (FIRST, DELTA, UNCHANGED, DELETIONS, *LARGE_DELTAS)
 
 
 @dataclass(frozen=True)
@@ -72,8 +74,7 @@ class Case:
 def cases():
     found = {}
     for server, rows in (("postgresql", 5_000_000), ("mariadb", 2_000_000)):
-        loaders = ("hopcat", "hopcat, cursor", "dlt, cursor", *FULL_READS)
-        found[server] = Case(server, rows, loaders=loaders)
+        found[server] = Case(server, rows, loaders=LOADERS)
         for key in ("text", "composite"):
             found[f"{server}-{key}"] = Case(server, 1_000_000, key)
         once = (FIRST, DELTA._replace(is_repeated=False), UNCHANGED._replace(is_repeated=False))
@@ -205,7 +206,7 @@ def report(phase, timings, sent):
 
 
 def from_database(case, rounds, chosen):
-    names = [name for name in case.loaders if any(name.startswith(start) for start in chosen)]
+    names = [name for name in case.loaders if name in chosen]
     with database(SERVERS[case.server]) as url, folder() as home, ExitStack() as stack:
         source = Source(url, case)
         reached = stack.enter_context(delayed(url, case.round_trip)) if case.round_trip else url
@@ -269,14 +270,15 @@ def main():
         "--scale", type=float, default=1, help="of the rows, or of the number of small tables"
     )
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--loader", action="append", help="only those whose name starts so")
+    parser.add_argument("--loader", action="append", choices=LOADERS, help="repeatable; by default all")
+    parser.add_argument("--no-large-deltas", action="store_true", help="leave out 1%% and 20%% changed")
     arguments = parser.parse_args()
     if unknown := set(arguments.cases) - {*known, "files"}:
         sys.exit(f"There is no case {', '.join(unknown)}. --help lists them.")
-    chosen = arguments.loader or ["hopcat", "dlt"]
+    chosen = arguments.loader or LOADERS
     if not os.environ.get("HOPCAT_BENCH_DLT"):
         print("The peer is left out: set HOPCAT_BENCH_DLT.")
-        chosen = [start for start in chosen if not start.startswith("dlt")]
+        chosen = [name for name in chosen if not name.startswith("dlt")]
     for name in arguments.cases or [*known, "files"]:
         if name == "files":
             rows = round(5_000_000 * arguments.scale)
@@ -285,6 +287,8 @@ def main():
             continue
         size = "tables" if known[name].tables > 1 else "rows"
         case = replace(known[name], **{size: max(1, round(getattr(known[name], size) * arguments.scale))})
+        if arguments.no_large_deltas:
+            case = replace(case, phases=tuple(phase for phase in case.phases if phase not in LARGE_DELTAS))
         far = f", {case.round_trip * 1000:.0f} ms away" if case.round_trip else ""
         print(f"\n{name}: {case.tables} × {case.rows:,} rows, {case.key} key{far}", flush=True)
         from_database(case, arguments.rounds, chosen)

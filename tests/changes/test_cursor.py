@@ -4,8 +4,11 @@ import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
+import yaml
 from changes.plain_copy import copied
 from msgspec.structs import replace
+from sources.helpers import stored
+from support import write
 
 from hopcat_core.catalog import DeliverySettings
 from hopcat_core.sources.look import Keys, Since, Whole
@@ -153,3 +156,28 @@ def test_another_setting_starts_again(table):
         assert copy.update()
         assert copy.look.scope == Whole()
         assert why in copy.look.why
+
+
+@pytest.mark.parametrize(("dialect", "key"), [("postgresql", "PRIMARY KEY"), ("mysql", "")])
+def test_a_wave_reads_by_the_cursor_and_reports_what_a_reconciliation_finds(
+    database, home, hopcat, wait, dialect, key
+):
+    source = database(dialect)
+    source.sql(
+        f"CREATE TABLE t (id int {key}, stamp date)",
+        "INSERT INTO t VALUES (1, '2024-01-01'), (2, '2024-01-02'), (3, '2024-05-01')",
+    )
+    connections = {"crm": source.url, "warehouse": "duckdb:///w.duckdb"}
+    config = {"name": "shop", "connections": connections, "groups": {"all": {"data_vault": "v.yaml"}}}
+    vault = "hubs: {hub_t: {key: id, sources: [t]}}\nsatellites: {sat_t: {parent: hub_t, source: t}}"
+    write(home, {"hopcat.yaml": yaml.safe_dump(config), "v.yaml": vault})
+    hopcat(home, "catalog", "discover", "--connection", "crm")
+    hopcat(home, "catalog", "set", "t", "--cursor", "stamp")
+    hopcat(home, "update")
+    source.sql("INSERT INTO t VALUES (4, '2024-05-01'), (5, '2024-01-03')")
+    [look] = hopcat(home, "update", "--json")["sources"]
+    assert (look["method"], look["rows_read"]) == ("cursor", 2)
+    assert stored(home, "SELECT id FROM hub_t") == [(1,), (2,), (3,), (4,)]
+    wait(weeks=1)
+    assert "found 1 change that the cursor missed" in hopcat(home, "update")
+    assert stored(home, "SELECT count(*) FROM sat_t") == [(5,)]
