@@ -32,6 +32,7 @@ class Project:
     variables: Variables
     environment: Environment = field(default_factory=Environment)
     """`config` and `variables` are as it overrides them."""
+    _dialects: dict[str, str] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def name(self) -> str:
@@ -96,9 +97,11 @@ class Project:
 
     def dialect(self, connection: str) -> str:
         """A connection's dialect. Unlike `connection`, it needs no password to be set."""
-        name, settings = self._connection_settings(connection)
-        scheme = self.variables.expand(settings.url.strip().partition("://")[0], f"connection '{name}'")
-        return Connection(name, scheme.partition("://")[0]).dialect
+        if connection not in self._dialects:
+            name, settings = self._connection_settings(connection)
+            scheme = self.variables.expand(settings.url.strip().partition("://")[0], f"connection '{name}'")
+            self._dialects[connection] = Connection(name, scheme.partition("://")[0]).dialect
+        return self._dialects[connection]
 
     def connection(self, name: str) -> Connection:
         name, settings = self._connection_settings(name)

@@ -208,3 +208,46 @@ def test_rows_leave_the_copy_once_nothing_can_need_them(lab):
     assert {city for (city,) in lab.rows(f"SELECT c1 FROM {copy}")} <= {"c4", "c5", "c6", "stays"}
     undo(load_group(open_project(lab.home)))
     assert lab.load(6)["sat_s"] == 1
+
+
+def test_a_discard_leaves_the_tables_that_took_the_delivery_in(lab):
+    lab.table("s", "id integer, city text, zip text", [(1, "Oslo", "a")])
+    lab.models(PLAIN.replace("[city]}", "[city]}, sat_zip: {parent: hub_s, source: s, attributes: zip}"))
+    lab.load(1)
+    lab.fill("s", [(1, "Rome", "b"), (1, "Rome", "c")])
+    lab.failure(2, "sat_zip")
+    lab.load(3, discard=("s",))
+    lab.load(4, full_read=True)
+    assert lab.rows(HISTORY) == [(1, "Oslo", day(1)), (1, "Rome", day(2))]
+    assert lab.rows("SELECT zip FROM sat_zip") == [("a",)]
+
+
+def test_the_only_delivery_can_be_discarded(lab):
+    lab.table("s", "id integer, city text", [(1, "Oslo"), (1, "Rome")])
+    lab.models(PLAIN)
+    lab.failure(1, "sat_s")
+    lab.load(2, discard=("s",))
+    lab.load(3, full_read=True)
+    assert lab.rows(HISTORY) == []
+    lab.fill("s", [(1, "Rome")])
+    lab.load(4)
+    assert lab.rows(HISTORY) == [(1, "Rome", day(4))]
+
+
+@pytest.mark.parametrize(
+    ("then", "is_mended"),
+    [
+        pytest.param([(1, "old"), (4, "good"), (5, "last")], True, id="bad rows deleted"),
+        pytest.param([(2, "x"), (3, "x"), (4, "good"), (5, "last")], True, id="corrected, old row gone"),
+        pytest.param([(5, "last"), (6, "new")], False, id="rolled off but for one"),
+    ],
+)
+def test_rows_that_roll_off_a_table_of_changes_are_not_taken_for_mended(lab, then, is_mended):
+    lab.table("s", "id integer, city text", [(1, "old")])
+    lab.models(PLAIN)
+    lab.load(1)
+    lab.fill("s", [(1, "old"), (2, "x"), (2, "y"), (3, "x"), (3, "y"), (4, "good"), (5, "last")])
+    lab.failure(2, "sat_s")
+    lab.fill("s", then)
+    assert lab.attempt(3)["sat_s"].status == ("LOADED" if is_mended else "FAILED")
+    assert (("good",) in lab.rows("SELECT city FROM sat_s")) == is_mended

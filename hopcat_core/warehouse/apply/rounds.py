@@ -163,7 +163,7 @@ class Rounds:
             is_confirmed = portion.source.contract.key in self._confirmed and gate.can_confirm(portion)
             self._let_through |= {identity} if is_confirmed else set()
             doubt = gate.inspect(portion, [turn for turn, _ in own], is_confirmed, self.vet)
-            if doubt and all(can_be_passed(filler.stage, turn) for turn, _ in own):
+            if doubt and all(can_be_passed(turn) for turn, _ in own):
                 self._faulty[identity] = doubt.what
             elif doubt:
                 doubts |= {turn.table.id: doubt for turn, _ in own}
@@ -226,11 +226,11 @@ class Rounds:
         ]
         faulty = self._faulty | {portion.identity: reason for portion, reason in above}
         reason = next((faulty[portion.identity] for portion in news if portion.identity in faulty), "")
-        if not (reason and can_be_passed(stage, turn)):
+        if not (reason and can_be_passed(turn)):
             try:
                 self._apply(turn, engine)
             except HopcatError as error:
-                if isinstance(error, Transient) or not can_be_passed(stage, turn):
+                if isinstance(error, Transient) or not can_be_passed(turn):
                     raise
                 reason = str(error)
             else:

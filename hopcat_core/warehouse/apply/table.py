@@ -141,21 +141,20 @@ class Filler:
     def _note_taken(self, load: Load[Table], task: Task) -> None:
         state, turn = load.state, task.turn
         dropped = (portion for portion in task.passed if not portion.is_withdrawn)
+
+        def is_by_part(portion: Portion) -> bool:
+            how = parts.taking(load.table, portion.source.contract)
+            return portion.parts is not None and how not in ("all", "last")
+
         for portion in (*dropped, *turn.portions.values()):
-            contract = portion.source.contract
-            by_part = portion.parts is not None and parts.taking(load.table, contract) not in ("all", "last")
-            if by_part and portion.is_news:
-                parts.Taken(load.table, contract, state).add(portion.parts or {}, turn.moment)
-        for portion in turn.portions.values():
+            if is_by_part(portion) and portion.is_news:
+                parts.Taken(load.table, portion.source.contract, state).add(portion.parts or {}, turn.moment)
+        for portion in (portion for portion in turn.portions.values() if not portion.delivery.is_discarded):
             source, latest = portion.source, portion.source.inbox.latest
-            by_part = portion.parts is not None and parts.taking(load.table, source.contract) not in (
-                "all",
-                "last",
-            )
-            if by_part and turn.is_last and latest:
-                state.taken[source.name] = latest.number
-            elif not by_part:
+            if not is_by_part(portion):
                 state.taken[source.name] = portion.delivery.number
+            elif turn.is_last and latest:
+                state.taken[source.name] = latest.number
         state.profiles |= task.profiles
 
     def _read(self, writer: Writer, cuts: Cuts | None, table: Table) -> tuple[str, Layout]:

@@ -1,26 +1,24 @@
 """Whether a table loses nothing by passing over a delivery that is at fault."""
 
-from collections.abc import Sequence
-
 from hopcat_core.base import types
 from hopcat_core.base.layout import Column
 from hopcat_core.warehouse.deliveries import parts
 from hopcat_core.warehouse.deliveries.copies import there_at
+from hopcat_core.warehouse.deliveries.inbox import Source
 from hopcat_core.warehouse.deliveries.request import identity_of
-from hopcat_core.warehouse.deliveries.stage import Stage
 from hopcat_core.warehouse.deliveries.turns import Portion, Turn
 from hopcat_core.warehouse.journal.inbox import Delivery
 from hopcat_core.warehouse.sql.clauses import aliased, numbered
 from hopcat_core.warehouse.sql.values import as_text
 
 
-def can_be_passed(stage: Stage, turn: Turn) -> bool:
+def can_be_passed(turn: Turn) -> bool:
     """A turn can, if a later one makes up for each of its portions."""
     news = [portion for portion in turn.portions.values() if portion.is_news]
-    return not turn.is_last and all(_is_made_up_for(stage, turn, portion) for portion in news)
+    return not turn.is_last and all(_is_made_up_for(turn, portion) for portion in news)
 
 
-def _is_made_up_for(stage: Stage, turn: Turn, portion: Portion) -> bool:
+def _is_made_up_for(turn: Turn, portion: Portion) -> bool:
     contract = portion.source.contract
     if portion.is_withdrawn:
         return True
@@ -29,33 +27,60 @@ def _is_made_up_for(stage: Stage, turn: Turn, portion: Portion) -> bool:
     if portion.parts is not None:
         return contract.is_snapshot or parts.taking(turn.table, contract) == "all"
     later = (d for d in portion.source.due(turn.table) if d.number > portion.delivery.number)
-    return contract.is_snapshot or any(_mends(stage, portion, delivery) for delivery in later)
+    taken = portion.source.taken_by(turn.table)
+    return contract.is_snapshot or any(
+        _Comparison(portion.source, portion.delivery, delivery).is_mended(taken) for delivery in later
+    )
 
 
-def _mends(stage: Stage, portion: Portion, later: Delivery) -> bool:
-    """A delivery of changes is mended by one that has all its keys, or without a key all its rows.
+class _Comparison:
+    """Of a delivery of changes that is at fault with a later one. Without a key, a whole row is the key."""
 
-    A database table that still has some of its rows as they were is not being emptied between loads. So what
-    has gone from it was taken out on purpose.
-    """
-    source, engine, layout = portion.source, stage.engine, portion.source.contract.layout
-    copies = {delivery.number: source.rows(delivery) for delivery in (portion.delivery, later)}
-    shared = [field for field in layout.columns if all(copy.column_for(field) for copy in copies.values())]
-    names = layout.primary_key or identity_of(source.readers, layout, layout.names)
-    key = [field for field in shared if field.name in names]
+    def __init__(self, source: Source, faulty: Delivery, later: Delivery) -> None:
+        self.source, self.faulty, self.later = source, faulty, later
+        layout = source.contract.layout
+        self.fields = [
+            field for field in layout.columns if self._has(faulty, field) and self._has(later, field)
+        ]
+        names = layout.primary_key or identity_of(source.readers, layout, layout.names)
+        key = [f"k{place}" for place, field in enumerate(self.fields) if field.name in names]
+        is_keyed = bool(names) and len(key) == len(names)
+        self.key = ", ".join(key) if is_keyed else "*"
+        self.has_key = " AND ".join(f"{k} IS NOT NULL" for k in key) if is_keyed else source.engine.true
 
-    def compared(fields: Sequence[Column], operator: str) -> bool:
-        selects = []
-        for number, copy in copies.items():
-            values = (copy.value(column) for field in fields if (column := copy.column_for(field)))
-            texts = numbered("k", (engine.cast(as_text(engine, value), types.TEXT) for value in values))
-            keyed = [f"{sql} IS NOT NULL" for sql in texts.values()] if fields is key else [engine.true]
-            rows = f"{copy.where(there_at(number))} AS s WHERE {' AND '.join(keyed)}"
-            selects.append(f"SELECT {aliased(texts)} FROM {rows}")
-        return bool(engine.first(f"SELECT 1 FROM ({f' {operator} '.join(selects)}) AS compared"))
+    def is_mended(self, taken: Delivery | None) -> bool:
+        """`taken` is the last delivery that the table took in.
 
-    if not shared:
-        return False
-    if not compared(key if names and len(key) == len(names) else shared, "EXCEPT"):
-        return True
-    return source.contract.kind == "DATABASE" and compared(shared, "INTERSECT")
+        The later one mends if it has every key that was news. Keys that have left a database table may have
+        been taken out as bad, or have rolled off with good rows. They were taken out if only one row differs,
+        or if all older keys are still there.
+        """
+        if not self.fields:
+            return False
+        if taken and not (taken.rows and all(self._has(taken, field) for field in self.fields)):
+            taken = None
+        faulty, later = self._rows(self.faulty), self._rows(self.later)
+        news = f"{faulty} EXCEPT {self._rows(taken)}" if taken else faulty
+        if not self._count(f"{self._keys(news)} EXCEPT {self._keys(later)}"):
+            return True
+        if self.source.contract.kind != "DATABASE":
+            return False
+        if taken and not self._count(f"{self._keys(self._rows(taken))} EXCEPT {self._keys(later)}"):
+            return True
+        return self._count(f"SELECT DISTINCT {self.key} FROM ({faulty} EXCEPT {later}) AS r") == 1
+
+    def _has(self, delivery: Delivery, field: Column) -> bool:
+        return self.source.rows(delivery).column_for(field) is not None
+
+    def _rows(self, delivery: Delivery) -> str:
+        """As text, since two deliveries may have a field in different types."""
+        engine, copy = self.source.engine, self.source.rows(delivery)
+        values = (copy.value(column) for field in self.fields if (column := copy.column_for(field)))
+        texts = numbered("k", (engine.cast(as_text(engine, value), types.TEXT) for value in values))
+        return f"SELECT {aliased(texts)} FROM {copy.where(there_at(delivery.number))} AS s"
+
+    def _keys(self, rows: str) -> str:
+        return f"SELECT {self.key} FROM ({rows}) AS r WHERE {self.has_key}"
+
+    def _count(self, query: str) -> int:
+        return self.source.engine.count(f"({query}) AS compared")

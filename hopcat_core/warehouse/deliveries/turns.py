@@ -206,13 +206,13 @@ class Schedule:
     def _standing(self, table: Table, source: Source, moment: datetime | None) -> Portion:
         """What a table reads of a source that has nothing new for it at a moment; by default, at the end."""
         steps = [step for step in self._steps[table.id] if step.portion.source is source]
-        usable = [delivery for delivery in source.inbox.deliveries if not delivery.is_discarded]
+        taken = source.taken_by(table)
+        usable = [d for d in source.inbox.deliveries if d is taken or not d.is_discarded]
         if not usable:
-            raise LoadError(f"{source.contract.name} has no delivery but those that were discarded.")
+            return self._nothing(table, source)
         delivery = usable[-1]
         if moment is not None:
             before = [step.portion.delivery for step in steps if _utc(step.moment) <= _utc(moment)]
-            taken = source.taken_by(table)
             delivery = before[-1] if before else taken or (steps[0].portion.delivery if steps else delivery)
         whole = Portion.whole(source, table, delivery, is_news=False)
         if delivery.parts is None or parts.taking(table, source.contract) in ("all", "last"):
@@ -228,6 +228,13 @@ class Schedule:
         ):
             return replace(whole, parts=dict(list((whole.parts or {}).items())[-1:]))
         return replace(whole, parts={})
+
+    def _nothing(self, table: Table, source: Source) -> Portion:
+        """All deliveries are discarded. A table that mirrors its source is not emptied for that."""
+        assert source.inbox.latest is not None
+        if parts.taking(table, source.contract) in ("all", "last") and not self._plans[table.id].is_empty:
+            raise LoadError(f"{source.contract.name} has no delivery but those that were discarded.")
+        return Portion(source, source.inbox.latest, {}, is_news=False)
 
     # Turns
 

@@ -52,28 +52,30 @@ class DuckDB(Engine):
                 self.session.use_schema()
             if write and self.locks:
                 stack.enter_context(self._sealed(path))
+            elif not write:
+                self._epoch = self._sealed_epoch(path)
             yield
 
     @contextmanager
     def _sealed(self, path: Path) -> Iterator[None]:
         """Only one process can write the file. If it is as hopcat left it, nobody else has."""
-        seal = Path(f"{path}.seal")
-
-        def mark() -> str:
-            stat = path.stat()
-            return f"{stat.st_ino} {stat.st_size} {stat.st_mtime_ns} {Path(f'{path}.wal').exists()}"
-
-        def alone() -> bool:  # this process may hold other sessions on the file
-            return bool(self._ask("FROM duckdb_connection_count()") == [(2,)])
-
-        epoch, _, left = (seal.read_text() if seal.exists() else "").partition("\n")
-        self._epoch = epoch if left == mark() and alone() else os.urandom(8).hex()
-        seal.unlink(missing_ok=True)
+        self._epoch = self._sealed_epoch(path) or os.urandom(8).hex()
+        _seal_of(path).unlink(missing_ok=True)
         yield
         with suppress(LoadError, OSError):
             self._look("CHECKPOINT")
-            if alone():
-                write_atomically(seal, f"{self._epoch}\n{mark()}")
+            if self._is_alone():
+                write_atomically(_seal_of(path), f"{self._epoch}\n{_mark_of(path)}")
+
+    def _sealed_epoch(self, path: Path) -> str | None:
+        if not (path.exists() and _seal_of(path).exists()):
+            return None
+        epoch, _, mark = _seal_of(path).read_text().partition("\n")
+        return epoch if mark == _mark_of(path) and self._is_alone() else None
+
+    def _is_alone(self) -> bool:
+        """This process may hold other sessions on the file."""
+        return bool(self._ask("FROM duckdb_connection_count()") == [(2,)])
 
     def _batches(self, query: str, columns: Sequence[Column]) -> Batches:
         from hopcat_core.sources.arrow import BATCH_ROWS
@@ -262,3 +264,12 @@ def _layout(described: list[tuple[Any, ...]], keys: Sequence[str] = ()) -> Layou
             for name, type_, *_ in described
         )
     )
+
+
+def _seal_of(path: Path) -> Path:
+    return Path(f"{path}.seal")
+
+
+def _mark_of(path: Path) -> str:
+    stat = path.stat()
+    return f"{stat.st_ino} {stat.st_size} {stat.st_mtime_ns} {Path(f'{path}.wal').exists()}"

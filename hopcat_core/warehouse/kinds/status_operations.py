@@ -28,9 +28,8 @@ def load(load: Load[Status], history: History) -> None:
     status = f"CASE WHEN {feed.deletes} THEN {deleted} ELSE {active} END"
     values = history.values | order | shown | {"place": feed.place, "status": status}
     delivered = f"(SELECT {aliased(values)} FROM {history.parent.rows})"
-    events, _ = engine.scratch(
-        f"SELECT * FROM {one_per([*key, *order, 'place', 'status'], values, delivered)} AS e"
-    )
+    distinct = one_per([*key, *order, "place", "status"], values, delivered)
+    events, _ = engine.scratch(f"SELECT {', '.join(values)} FROM {distinct} AS e")
     advice = f"Name the field that orders them: `hopcat catalog set {feed.contract.name} --cursor FIELD`."
     load.refuse_conflicts(
         events, [*key, *order, "place"], dict(zip(satellite.grain_fields, shown, strict=True)), advice

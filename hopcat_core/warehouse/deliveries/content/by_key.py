@@ -153,7 +153,7 @@ class _Comparison:
             return dict(pair for pair, count in zip(fields.items(), empties, strict=True) if count >= few)
         return fields
 
-    def _newly_empty(self, feed: Feed, before: Feed, fields: Iterable[str]) -> Sequence[int]:
+    def _newly_empty(self, feed: Feed, before: Feed, fields: Iterable[str]) -> tuple[int, ...]:
         """For each field, the keys without a value, less those that had none before either."""
         has = numbered("f", (has_value(feed.value(field)) for field in fields))
         counts = ", ".join(count_where(f"n.{flag} = 0 AND coalesce(o.{flag}, 1) = 1") for flag in has)
