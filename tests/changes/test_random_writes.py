@@ -6,6 +6,7 @@ import pytest
 from changes.play import METHODS, play
 from support import crm_project
 
+pytestmark = pytest.mark.slow
 SEEDS = range(int(os.environ.get("HOPCAT_TEST_WRITERS", "1")))
 
 
