@@ -45,6 +45,9 @@ print(len(list(book.active.iter_rows(min_row=2, values_only=True))))
 """
 
 
+duckdb.execute("SET enable_progress_bar = false")
+
+
 def orders(rows, more=FLAT, first=0):
     return ORDERS.format(more=more, first=first, end=first + rows)
 

@@ -10,7 +10,7 @@ from support import crm_project, write
 
 from hopcat_core.base.errors import BadValue, HopcatError, SourceError
 from hopcat_core.definitions import Definition, discover_source
-from hopcat_core.sources.json import records
+from hopcat_core.sources.json import records, values
 
 ORDERS = [
     {
@@ -166,6 +166,14 @@ def test_a_value_reads_the_same_whatever_is_beside_it(project, value, other, typ
 def test_bad_files_say_why(project, content, message):
     with pytest.raises(SourceError, match=message):
         discovered(project, content)
+
+
+def test_lines_keep_their_order_across_threads_whatever_their_length(project, monkeypatch):
+    monkeypatch.setattr(values, "_THREAD_BYTES", 256)
+    for longest in (10, 2000):
+        found = [{"n": n, "a": [{"t": "x" * (longest if n == 70 else 1)}] * (n % 3)} for n in range(200)]
+        contract = discovered(project, "\n".join(map(json.dumps, found)), explode="a")
+        assert rows(project, contract) == [(record["n"], a["t"]) for record in found for a in record["a"]]
 
 
 def test_only_a_document_has_a_limit(project, monkeypatch):

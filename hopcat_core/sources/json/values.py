@@ -22,6 +22,7 @@ from hopcat_core.sources.json.records import Block
 
 _SAFE_DIGITS = 18
 """Arrow's parser can overflow on decimals with more digits."""
+_THREAD_BYTES = 2**19
 _NOTHING: dict[str, Any] = {}
 _encoder = msgspec.json.Encoder()
 
@@ -85,11 +86,7 @@ def _parsed_by_arrow(
     if any(path[:length] in types for path in types for length in range(1, len(path))):
         return {}
     try:
-        table = arrow_json.read_json(
-            pa.BufferReader(block.text),
-            arrow_json.ReadOptions(use_threads=False, block_size=len(block.text) + 1),
-            arrow_json.ParseOptions(pa.schema(_nested(types, (), explode)), True, "ignore"),
-        )
+        table = _table(block, pa.schema(_nested(types, (), explode)))
         table.validate(full=True)  # the parser checks neither a decimal's digits nor, in every version, UTF-8
     except pa.ArrowInvalid:
         return {}
@@ -106,6 +103,17 @@ def _parsed_by_arrow(
         else _member(records, path).take(parents)
         for path in fields
     }
+
+
+def _table(block: Block, schema: pa.Schema) -> pa.Table:
+    """Lines are parsed in several threads. They get a copy, since Python's bytes could abort one at exit."""
+    is_lines, copy = block.offset is not None, pa.allocate_buffer(len(block.text))
+    pa.FixedSizeBufferWriter(copy).write(block.text)
+    return arrow_json.read_json(
+        pa.BufferReader(copy),
+        arrow_json.ReadOptions(is_lines, _THREAD_BYTES if is_lines else len(block.text) + 1),
+        arrow_json.ParseOptions(schema, not is_lines, "ignore"),
+    )
 
 
 def _expected(wanted: Wanted) -> pa.DataType:
