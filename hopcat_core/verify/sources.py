@@ -170,6 +170,11 @@ def _status(subject: Subject, table: Status, feed: Feed) -> Iterator[Rule]:
     active = f"{_ranked(subject, satellite, table.rules.load_date)} WHERE hopcat_back = 1 AND {is_active}"
     rows = _unmatched(subject, feed, satellite.feed, key, present, active)
     yield Rule(*rows, "wrong status", f"Keys that are in {source}, but not {table.active}", subject.catch_up)
+    if feed.rejected:
+        subject.notes.append(
+            f"Its {table.active} keys are not looked for in {source}, which has rejected rows."
+        )
+        return
     real = not_ghost(subject, satellite.parent, subject.column(satellite.parent.hash_key))
     gone, stored = f"{active} AND {real}", {name: subject.compared(name) for name in key}
     policies: tuple[OrphanPolicy, ...] = (satellite.policy, "pass")  # an orphan is still in its source

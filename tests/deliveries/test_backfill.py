@@ -50,11 +50,12 @@ def tables(lab):
     return {query: lab.rows(query) for query in EXPECTED}
 
 
-def test_dated_files_load_in_one_command_and_only_once(lab):
+def test_dated_files_load_in_one_command_and_only_once(lab, hopcat):
     begin(lab, JAN, FEB, MAR)
     lab.load(1)
     assert tables(lab) == EXPECTED
     assert set(lab.load(2).values()) == {0}
+    hopcat(lab.home, "verify", "--sources")
 
 
 @pytest.mark.parametrize(
@@ -127,3 +128,16 @@ def test_a_mart_takes_undated_files_one_by_one(quick, mart):
     quick.load(2)
     current = " AND is_current" if mart == MART else ""
     assert quick.rows(f"SELECT city FROM dim_s WHERE id = 1{current}") == [("Graz",)]
+
+
+def test_a_table_of_new_rows_gets_a_late_or_corrected_one_once(quick):
+    quick.files({"s_20200131.csv": "id,city\n1,A\n", "s_20200331.csv": "id,city\n1,C\n"}, as_of="yyyyMMdd")
+    vault = VAULT.replace(", track_status: true", "")
+    quick.models(vault, "tables: {log: {only_new: [sat_s], sql: 'SELECT city, load_date FROM sat_s'}}")
+    quick.load(1)
+    quick.deliver(file_of(FEB, {1: "B"}))
+    quick.load(2)
+    assert quick.rows("SELECT * FROM log") == [("A", JAN), ("B", FEB), ("C", MAR)]
+    quick.deliver(file_of(MAR, {1: "D"}))
+    quick.load(3)
+    assert quick.rows("SELECT * FROM log") == [("A", JAN), ("B", FEB), ("C", MAR), ("D", MAR)]

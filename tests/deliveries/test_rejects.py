@@ -82,3 +82,23 @@ def test_a_known_row_that_turns_bad_is_counted_even_if_nothing_else_changed(lab)
         lab.deliver(files)
         counts.append(lab.events(number)[-1].sources[0].rows_rejected)
     assert (counts, lab.rows("SELECT load_date FROM hopcat_rejected")) == ([1, 1, 0], [(day(2),)])
+
+
+@pytest.mark.parametrize("change", ["a limit is set after a failure", "another field is read", "none"])
+def test_a_rejected_row_keeps_its_place_in_a_fact_when_the_copy_starts_anew(lab, hopcat, change):
+    mart = "facts: {f: {source: s, degenerate: [id], measures: [n]}}"
+    vault = VAULT.split("references")[0].replace("source: s,", "source: s, attributes: [n],")
+    limit = {} if "limit" in change else {"reject_rows": "1"}
+    lab.files({"s.csv": "id,n,m\n1,10,5\n2,20,6\n"}, key=["id"], delivery_type="FULL_SNAPSHOT", **limit)
+    lab.models(vault, dm=mart)
+    lab.load(1)
+    lab.deliver({"s.csv": "id,n,m\n1,ten,5\n2,21,6\n"})
+    if "limit" in change:
+        lab.failure(2, "sat_s")
+        hopcat(lab.home, "catalog", "set", "s", "--reject-rows", "1")
+    elif "field" in change:
+        lab.models(vault.replace("[n]", "[n, m]"), dm=mart)
+    assert lab.sources(3)["s"].rows_rejected == 1
+    assert lab.rows("SELECT id, n FROM f") == [(1, 10), (2, 21)]
+    assert lab.rows(DELETED) == [] and len(lab.rows("SELECT * FROM hopcat_rejected")) == 1
+    hopcat(lab.home, "verify", "--sources")

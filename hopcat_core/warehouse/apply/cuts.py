@@ -29,6 +29,8 @@ class Cuts:
         self.stand_ins: dict[str, str] = {}
         """By id, the query that the table's SQL reads in place of a vault table."""
         self._marks: dict[str, tuple[datetime | None, int]] = {}
+        self._rewinds: dict[str, int] = {}
+        self._is_last = turn.is_last
         table, stage = plan.table, tracker.planner.stage
         feeds = [feed for name in table.sources if (feed := stage.feed(table, name))]
         told = [
@@ -66,10 +68,12 @@ class Cuts:
             return []
         self._marks[parent.id] = latest, rows
         mark, had = state.marks.get(parent.id, (None, 0))
+        self._rewinds[parent.id] = self._planner.states.peek(name).rewinds
+        is_known = state.takes_new and self._rewinds[parent.id] == state.rewinds_seen.get(parent.id, 0)
         # A row that came late is dated before the mark, and shows in the count.
         if not (
             mark
-            and state.takes_new
+            and is_known
             and engine.count(f"{name} WHERE {engine.quote(dated.name)} <= {engine.literal(mark)}") == had
         ):
             return [False]
@@ -80,4 +84,6 @@ class Cuts:
     def note(self, state: State) -> None:
         """Once the table has loaded."""
         state.marks |= self._marks
+        if self._is_last:  # before that, a table that went back has rows still to come again
+            state.rewinds_seen |= self._rewinds
         state.takes_new = bool(self._plan.table.only_new)

@@ -133,9 +133,7 @@ class Rounds:
         for turn in (turn for turn in turns if not turn.refusal):
             table, progress = turn.table, self._tables[turn.table.id]
             filler, state = progress.filler, progress.plan.state
-            if (
-                state.facts and not self.options.dry_run
-            ):  # another table's load may have added to it, or someone else written it
+            if state.facts:  # another table's load may have added to it, or someone else written it
                 state.facts = filler.tracker.facts_of(filler.stage.engine, table)
                 progress.plan = (
                     replace(progress.plan, is_empty=not state.facts.rows) if state.facts else progress.plan

@@ -65,6 +65,15 @@ def taking(table: Table, contract: Contract) -> Taking:
     return "together" if can_order and not contract.is_snapshot else "one by one"
 
 
+def only_last_shows(table: Table, contract: Contract) -> bool:
+    """Whether, of all parts at once, only the last can be compared with the table's present state."""
+    if taking(table, contract) != "one by one" or _appends(table):
+        return False
+    if not isinstance(table, VaultTable):
+        return True
+    return bool(contract.deliveries.as_of_field) or (contract.is_snapshot and is_dated(contract))
+
+
 def _appends(table: Table) -> bool:
     return table.mode == "append" if isinstance(table, Fact) else bool(table.only_new)
 

@@ -25,7 +25,7 @@ from hopcat_core.warehouse.deliveries.copies import LIVE, CopyRows
 from hopcat_core.warehouse.deliveries.inbox import Source, Staged
 from hopcat_core.warehouse.deliveries.merging import Change, Merge, is_unique, written
 from hopcat_core.warehouse.deliveries.reading import Arrival, Known, fits, look_at
-from hopcat_core.warehouse.deliveries.rejects import keep_rejected
+from hopcat_core.warehouse.deliveries.rejects import keep_rejected, with_earlier_rows
 from hopcat_core.warehouse.deliveries.request import Request, request_for
 from hopcat_core.warehouse.deliveries.stage import Stage
 from hopcat_core.warehouse.journal.entries import Entry, Received
@@ -56,11 +56,6 @@ class _Looked:
     copy: Copy
     whole: Staged | None = None
     why: str = ""
-
-    @property
-    def rows(self) -> str | None:
-        """The relation of the rows that were read, if any were."""
-        return self.whole.table if self.whole else self.arrival.rows
 
 
 class Receiver:
@@ -137,9 +132,10 @@ class Receiver:
         copy = Copy(name, arrival.fields, arrival.marks, request.signature)
         number = self.engine.cast(str(source.next_number), types.BIGINT)
         stamps = {CAME: number, WENT: self.engine.cast("NULL", types.BIGINT)}
-        rows = f"(SELECT n.*, {aliased(stamps)} FROM {arrival.rows} AS n)"
+        rows = f"(SELECT n.*, {aliased(stamps)} FROM {with_earlier_rows(source, copy, arrival.rows)} AS n)"
         whole = self.stage.hashed(source, self.stage.over(source, CopyRows(copy, rows), rows))
-        self._release(arrival)
+        if FAULT not in copy.marks:  # or its rejected rows are still to be kept
+            self._release(arrival)
         return _Looked(source, request, arrival, None, copy, whole, why)
 
     def _release(self, arrival: Arrival) -> None:
@@ -176,8 +172,9 @@ class Receiver:
                 source.inbox = before
                 source.staged.clear()
                 raise
-        if change:
+        if change or FAULT in looked.copy.marks:
             self._release(arrival)
+        if change:
             read.rows_changed = change.changed
             if change.missed:
                 source.notes.append(
@@ -197,11 +194,11 @@ class Receiver:
         source, engine, copy = looked.source, self.engine, looked.copy
         source.inbox.position = looked.arrival.position
         rows = CopyRows(copy, engine.table("", copy.table))
-        if rejected and looked.rows:
-            keep_rejected(writer, source.contract, rows, looked.rows, self.clock)
+        if rejected and looked.arrival.rows:
+            keep_rejected(writer, source.contract, rows, looked.arrival.rows, self.clock)
         if is_news:
             self._deliver(looked, writer, entry, rows)
-        if looked.rows or is_news:
+        if looked.arrival.rows or is_news:
             latest = source.inbox.latest
             in_copy = f"{rows.where(LIVE)} AS r WHERE NOT ({rows.is_good})"
             source.inbox.rejected = max(
@@ -210,9 +207,9 @@ class Receiver:
 
     def _count_rejected(self, looked: _Looked) -> int:
         """Among the rows read. A known row that turns bad keeps its values in the copy, so it is no news."""
-        if not (looked.rows and FAULT in looked.copy.marks):
+        if not (looked.arrival.rows and FAULT in looked.copy.marks):
             return 0
-        return self.engine.count(f"{looked.rows} AS r WHERE {FAULT} IS NOT NULL")
+        return self.engine.count(f"{looked.arrival.rows} AS r WHERE {FAULT} IS NOT NULL")
 
     def _deliver(self, looked: _Looked, writer: Writer, entry: Entry, rows: CopyRows) -> None:
         source, engine, copy = looked.source, self.engine, looked.copy

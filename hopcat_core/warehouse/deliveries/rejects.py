@@ -1,13 +1,17 @@
-"""Rows that a contract sets aside for a bad value are kept once, with the reason, in `hopcat_rejected`."""
+"""Rows that a contract sets aside for a bad value. Each is kept once, with the reason, in `hopcat_rejected`,
+and its key keeps the row that it had."""
 
 from hopcat_core.base import types
 from hopcat_core.catalog import Contract
 from hopcat_core.models import Target
 from hopcat_core.models.layout import TargetColumn
 from hopcat_core.sources.look import FAULT
-from hopcat_core.warehouse.deliveries.copies import CopyRows
+from hopcat_core.warehouse.deliveries.copies import CopyRows, there_at
+from hopcat_core.warehouse.deliveries.inbox import Source
+from hopcat_core.warehouse.journal.inbox import Copy
 from hopcat_core.warehouse.journal.writer import SideTable, Writer
 from hopcat_core.warehouse.options import Clock
+from hopcat_core.warehouse.sql.clauses import aliased, union
 from hopcat_core.warehouse.sql.values import as_text
 
 REJECTED = "hopcat_rejected"
@@ -29,3 +33,36 @@ def keep_rejected(writer: Writer, contract: Contract, copy: CopyRows, rows: str,
         FROM (SELECT DISTINCT {source} AS source, {FAULT} AS reason, {data} AS row_data FROM {rejected}) AS n
         WHERE NOT EXISTS (SELECT 1 FROM {writer.name(site.table)} AS k WHERE {same})"""
     writer.append(site, [column.name for column in _COLUMNS], new)
+
+
+def with_earlier_rows(source: Source, copy: Copy, rows: str) -> str:
+    """The rows of a new copy, with each rejected one replaced by the last good row of its key.
+
+    A field that the earlier copy lacks comes from the rejected row. A change of type leaves all as they are.
+    """
+    engine, sound = source.engine, (d for d in source.inbox.deliveries if not (d.faults or d.is_discarded))
+    earlier = max(sound, key=lambda delivery: delivery.number, default=None)
+    if not (earlier and earlier.key and FAULT in copy.marks):
+        return rows
+    old, new = source.rows(earlier), CopyRows(copy, rows)
+    had = {(kept.name, kept.type): column for column, kept in old.fields.items()}
+    names = {kept.name for kept in old.fields.values()}
+    shared = {column: kept for column, kept in new.fields.items() if kept.name in names}
+    key = [column for column, kept in shared.items() if kept.name in earlier.key]
+    rejected = f"(SELECT * FROM {rows} AS r WHERE NOT ({new.is_good}))"
+    fits = len(key) == len(earlier.key) and all((kept.name, kept.type) in had for kept in shared.values())
+    if not (fits and engine.first(f"SELECT 1 FROM {rejected} AS r")):
+        return rows
+    before = {column: f"o.{had[kept.name, kept.type]}" for column, kept in shared.items()}
+    values = {column: f"n.{column}" for column in new.columns} | {
+        column: f"CASE WHEN {before[key[0]]} IS NULL THEN n.{column} ELSE {value} END"
+        for column, value in (before | {FAULT: "NULL"}).items()
+    }
+    same = " AND ".join(f"n.{column} = {before[column]}" for column in key)
+    return union(
+        [
+            f"SELECT {', '.join(new.columns)} FROM {rows} AS r WHERE {new.is_good}",
+            f"""SELECT {aliased(values)} FROM {rejected} AS n
+            LEFT JOIN {old.where(there_at(earlier.number), old.is_good)} AS o ON {same}""",
+        ]
+    )

@@ -195,12 +195,7 @@ class Stage:
         for source in self.sources_of(table):
             if (latest := source.inbox.latest) and not source.error:
                 portion = Portion.whole(source, table, latest)
-                if (
-                    portion.parts
-                    and source.contract.is_snapshot
-                    and parts.is_dated(source.contract)
-                    and table.layer == "dv"
-                ):
+                if portion.parts and parts.only_last_shows(table, source.contract):
                     portion = replace(portion, parts=dict(list(portion.parts.items())[-1:]))
                 portions[source.contract.key] = portion
         self.serve(Turn(table, datetime.min, portions), State(), afresh=True)

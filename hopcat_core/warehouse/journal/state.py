@@ -79,6 +79,10 @@ class State(msgspec.Struct, omit_defaults=True):
     """The load date of a fact's latest change."""
     marks: dict[str, tuple[datetime | None, int]] = {}
     """Latest load date and row count of each table that it was last built from."""
+    rewinds: int = 0
+    """How often it has gone back, to put a late delivery in its place."""
+    rewinds_seen: dict[str, int] = {}
+    """The `rewinds` of each table whose new rows it takes."""
     memory: str = ""
     """The SQL name of its side table; see `kinds/memory.py`."""
     since: dict[str, datetime] = {}

@@ -64,4 +64,5 @@ def go_back(load: Load[Table], first: datetime | None) -> None:
     load.counts.removed += load.engine.count(f"{load.name} AS t WHERE {where}") - kept
     load.writer.replace(load.site, load.layout.names, rows, where)
     load.state.facts, load.has_gone_back = None, True
+    load.state.rewinds += 1
     load.notes.append(f"Its history from {load.load_date} on is made again, for a delivery that came late.")

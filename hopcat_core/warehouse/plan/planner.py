@@ -183,6 +183,8 @@ class Planner:
             steps.append(
                 Rebuild() if before and state.defined not in ("", before) and not is_empty else LoadRows()
             )
+        if options.dry_run:  # it writes nothing, so this table's inputs would seem unchanged
+            state.facts = None
         return TablePlan(table, tuple(steps), wanted, layout, is_empty=is_empty, state=state, queries=queries)
 
     def _queries(self, table: Table) -> dict[Query, Layout]:
