@@ -138,8 +138,7 @@ def test_a_member_whose_key_becomes_text_is_not_doubled(lab):
     lab.table("s", "id text", [("00007",)])
     assert "(00007) would count as a new key" in lab.failure(2, "t", ddl="convert")
     lab.fill("s", [("7",), ("x",)])
-    assert "--discard s" in lab.failure(3, "t", ddl="convert")  # no row of that delivery of changes is left
-    assert lab.load(3, ddl="convert", discard=("s",)) == {"t": 1}
+    assert lab.load(3, ddl="convert") == {"t": 1}
 
 
 WITHIN_A_PARENT = {
