@@ -88,4 +88,7 @@ def cli(ctx: click.Context, directory: Path | None) -> None:
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy is only carried along; skip its thread pool
     gc.set_threshold(200_000)  # a command builds many small objects and few cycles
-    cli(sys.argv[1:], prog_name="hopcat")
+    try:
+        cli(sys.argv[1:], prog_name="hopcat")
+    finally:
+        gc.freeze()  # or Python spends a tenth of a second looking for garbage as it exits

@@ -18,8 +18,9 @@ from hopcat_core.models.kinds.satellite import Satellite
 from hopcat_core.models.kinds.status import Status
 from hopcat_core.models.vault import key_fields
 from hopcat_core.warehouse.deliveries import parts
-from hopcat_core.warehouse.deliveries.copies import came_between, there_at, went_between
+from hopcat_core.warehouse.deliveries.copies import CopyRows, came_between, there_at, went_between
 from hopcat_core.warehouse.deliveries.feed import Changes, Feed
+from hopcat_core.warehouse.deliveries.inbox import Source
 from hopcat_core.warehouse.deliveries.request import names_for
 from hopcat_core.warehouse.deliveries.turns import Portion
 from hopcat_core.warehouse.journal.state import State
@@ -58,6 +59,18 @@ def _can_follow(table: Table, feed: Feed) -> bool:
     return is_by_grain and feed.is_unique(recipe, key, driving)
 
 
+def _came_and_went(source: Source, copy: CopyRows, span: tuple[int, int]) -> list[str]:
+    """The relations of the good rows that came, and that went, from one delivery to a later one."""
+    if not (source.moved and source.moved.span == span):
+        return [copy.where(between(*span), copy.is_good) for between in (came_between, went_between)]
+    return [
+        f"(SELECT {', '.join(copy.columns)} FROM {rows} AS r WHERE {copy.is_good})"
+        if rows
+        else copy.where(source.engine.false)
+        for rows in (source.moved.came, source.moved.went)
+    ]
+
+
 def changes(stage: "Stage", table: Table, portion: Portion, state: State, whole: Feed) -> Feed | None:
     """The rows that differ in a field that the table reads. None if the table must get all."""
     source, delivery, engine = portion.source, portion.delivery, stage.engine
@@ -84,8 +97,8 @@ def changes(stage: "Stage", table: Table, portion: Portion, state: State, whole:
         return None
     copy, span = source.rows(delivery), (since.number, delivery.number)
     came, went = (
-        stage.staged(source, whole.over(copy.where(between(*span), copy.is_good)), name, *span)
-        for name, between in (("came", came_between), ("went", went_between))
+        stage.staged(source, whole.over(rows), name, *span)
+        for name, rows in zip(("came", "went"), _came_and_went(source, copy, span), strict=True)
     )
 
     def unlike(rows: Feed, others: Feed, fields: list[str]) -> tuple[str, int]:
@@ -163,8 +176,7 @@ def new_rows(
             ),
         )
     elif since and is_comparable and state.takes_new:
-        span = since.number, delivery.number
-        now, before = (copy.where(between(*span), copy.is_good) for between in (came_between, went_between))
+        now, before = _came_and_went(source, copy, (since.number, delivery.number))
     else:
         return None
     read = {copy.column_for(field) for field in stage.fields_read(table, contract)} | set(

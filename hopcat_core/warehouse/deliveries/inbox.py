@@ -30,6 +30,16 @@ class Staged:
     """Off where the table is the copy itself."""
 
 
+@dataclass(frozen=True)
+class Moved:
+    """The rows that came and went between two deliveries, as staged tables. Each is empty text if none
+    did."""
+
+    span: tuple[int, int]
+    came: str
+    went: str
+
+
 @dataclass(eq=False)
 class Source:
     """`readers` are all the group's tables in this warehouse that read it, whether or not they load now."""
@@ -50,6 +60,8 @@ class Source:
     notes: list[str] = field(default_factory=list)
     staged: dict[tuple[object, ...], Staged] = field(default_factory=dict)
     """By what the rows are: `("whole", delivery)` and the like."""
+    moved: Moved | None = None
+    """By this wave's look, which spares the tables a search of the copy."""
     counts: dict[tuple[object, ...], int] = field(default_factory=dict)
     unique_in: dict[str, bool] = field(default_factory=dict)
     """What has been found out about staged rows, for the next table that asks."""

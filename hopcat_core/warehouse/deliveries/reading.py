@@ -46,6 +46,12 @@ class Arrival:
     notes: Sequence[str] = ()
     ingested: str = ""
     """The staged table beneath `rows`."""
+    is_copy: bool = False
+    """`rows` is a staged table that a `Shape` made."""
+
+
+Shape = Callable[[list[KeptField], list[str], str], str]
+"""Gives the query for a new copy, from its fields, its marks and the relation of its rows."""
 
 
 @dataclass
@@ -77,11 +83,16 @@ class Known:
         return [int(part) for (part,) in found]
 
 
-def look_at(engine: Engine, session: sources.Session, request: Request, known: Known | None) -> Arrival:
-    """A look that cannot go on from `known`, since it gives other columns, is taken again from the start."""
-    arrival = _look(engine, session, request, known)
+def look_at(
+    engine: Engine, session: sources.Session, request: Request, known: Known | None, shape: Shape | None
+) -> Arrival:
+    """A look that cannot go on from `known`, since it gives other columns, is taken again from the start.
+
+    With `shape`, rows that are copied out become a copy as they come in.
+    """
+    arrival = _look(engine, session, request, known, shape)
     if known and not isinstance(arrival.scope, Whole) and not fits(arrival, known.copy):
-        return replace(_look(engine, session, request, None), why="its columns have changed")
+        return replace(_look(engine, session, request, None, shape), why="its columns have changed")
     return arrival
 
 
@@ -89,10 +100,12 @@ def fits(arrival: Arrival, copy: CopyRows) -> bool:
     return not arrival.rows or (arrival.fields, arrival.marks) == (copy.copy.fields, copy.copy.marks)
 
 
-def _look(engine: Engine, session: sources.Session, request: Request, known: Known | None) -> Arrival:
+def _look(
+    engine: Engine, session: sources.Session, request: Request, known: Known | None, shape: Shape | None
+) -> Arrival:
     place = InPlace(engine, session.project, request.contract)
     if (values := place.values(request.columns)) is None:
-        return _extracted(engine, session, request, known)
+        return _extracted(engine, session, request, known, shape)
     fields = _kept(request.columns, values)
     columns = numbered("c", (value.sql for value in values))
     key = place.key(request.columns)
@@ -114,7 +127,9 @@ def _look(engine: Engine, session: sources.Session, request: Request, known: Kno
     )  # fmt: skip
 
 
-def _extracted(engine: Engine, session: sources.Session, request: Request, known: Known | None) -> Arrival:
+def _extracted(
+    engine: Engine, session: sources.Session, request: Request, known: Known | None, shape: Shape | None
+) -> Arrival:
     contract, columns = request.contract, request.columns
     look = sources.look(session, contract, request.names, known)
     scope, rows = look.scope, look.rows
@@ -125,14 +140,23 @@ def _extracted(engine: Engine, session: sources.Session, request: Request, known
         rows = Rows(tuple(columns), iter(()))
     fields, marks, relation, table, count = list[KeptField](), list[str](), "", "", 0
     if rows:
-        table, values, count = ingest(engine, rows, contract.name)
+        staged, values = as_staged(engine, rows.columns, contract.name)
         given = dict(zip((column.name for column in rows.columns), values, strict=True))
         marks = [mark for mark in _MARKS if mark in given and not (is_one_file and mark == PART)]
         fields = _kept(columns, values[: len(columns)])
         selected = numbered("c", (value.sql for value in values[: len(columns)]))
-        relation = (
-            f"(SELECT {aliased(selected | {mark: given[mark].sql for mark in marks})} FROM {table} AS s)"
-        )
+        selected |= {mark: given[mark].sql for mark in marks}
+
+        def over(ingested: str) -> str:
+            return f"(SELECT {aliased(selected)} FROM {ingested} AS s)"
+
+        if shape:
+            relation, count = engine.ingest_through(
+                rows, staged, contract.name, lambda ingested: shape(fields, marks, over(ingested))
+            )
+        else:
+            table, count = engine.ingest(rows, staged, contract.name)
+            relation = over(table)
 
     def every_key() -> str:
         assert isinstance(scope, Keys) and scope.every_key and known
@@ -145,6 +169,7 @@ def _extracted(engine: Engine, session: sources.Session, request: Request, known
         look.method, scope, fields, marks, relation, count, look.position(), look.why,
         key=frozenset(contract.layout.primary_key if look.is_keyed else ()), every_key=every_key,
         files=look.files, reconciles=look.reconciles, notes=look.notes(), ingested=table,
+        is_copy=bool(shape and rows),
     )  # fmt: skip
 
 

@@ -12,7 +12,6 @@ from datetime import datetime
 
 from msgspec import structs
 
-from hopcat_core.base import types
 from hopcat_core.base.errors import BadValue, HopcatError, ProjectError, SourceError
 from hopcat_core.base.layout import Layout
 from hopcat_core.base.text import counted
@@ -22,10 +21,11 @@ from hopcat_core.sources import database
 from hopcat_core.sources.look import FAULT
 from hopcat_core.warehouse.deliveries import parts, upkeep
 from hopcat_core.warehouse.deliveries.copies import LIVE, CopyRows
-from hopcat_core.warehouse.deliveries.inbox import Source, Staged
+from hopcat_core.warehouse.deliveries.inbox import Moved, Source, Staged
 from hopcat_core.warehouse.deliveries.merging import Change, Merge, is_unique, written
+from hopcat_core.warehouse.deliveries.new_copy import NewCopy
 from hopcat_core.warehouse.deliveries.reading import Arrival, Known, fits, look_at
-from hopcat_core.warehouse.deliveries.rejects import keep_rejected, with_earlier_rows
+from hopcat_core.warehouse.deliveries.rejects import keep_rejected
 from hopcat_core.warehouse.deliveries.request import Request, request_for
 from hopcat_core.warehouse.deliveries.stage import Stage
 from hopcat_core.warehouse.journal.entries import Entry, Received
@@ -33,7 +33,6 @@ from hopcat_core.warehouse.journal.inbox import CAME, WENT, Copy, Delivery
 from hopcat_core.warehouse.journal.keeper import Keeper
 from hopcat_core.warehouse.journal.writer import Writer
 from hopcat_core.warehouse.options import Clock, UpdateOptions
-from hopcat_core.warehouse.sql.clauses import aliased
 
 
 @dataclass(frozen=True)
@@ -122,21 +121,19 @@ class Receiver:
         goes_on = (
             known if known and known.position and not (self.options.full_read or source.is_doubted) else None
         )
-        arrival = look_at(self.engine, self.session, request, goes_on)
+        new = NewCopy(self.stage, source, request)
+        arrival = look_at(
+            self.engine, self.session, request, goes_on, None if source.inbox.latest else new.shape
+        )
         if known and source.is_doubted:
             why = "something else has written to the warehouse"
         why = "it was asked for" if self.options.full_read else why or arrival.why
         if known and fits(arrival, known.copy) and (change := Merge(self.engine, arrival, known).change()):
             return _Looked(source, request, arrival, change, known.copy.copy, why=why)
-        name = f"{source.name}_{os.urandom(4).hex()}"
-        copy = Copy(name, arrival.fields, arrival.marks, request.signature)
-        number = self.engine.cast(str(source.next_number), types.BIGINT)
-        stamps = {CAME: number, WENT: self.engine.cast("NULL", types.BIGINT)}
-        rows = f"(SELECT n.*, {aliased(stamps)} FROM {with_earlier_rows(source, copy, arrival.rows)} AS n)"
-        whole = self.stage.hashed(source, self.stage.over(source, CopyRows(copy, rows), rows))
-        if FAULT not in copy.marks:  # or its rejected rows are still to be kept
+        whole = new.staged(arrival)
+        if FAULT not in arrival.marks:  # or its rejected rows are still to be kept
             self._release(arrival)
-        return _Looked(source, request, arrival, None, copy, whole, why)
+        return _Looked(source, request, arrival, None, new.copy, whole, why)
 
     def _release(self, arrival: Arrival) -> None:
         if arrival.ingested:
@@ -171,6 +168,7 @@ class Receiver:
             except HopcatError:
                 source.inbox = before
                 source.staged.clear()
+                source.moved = None
                 raise
         if change or FAULT in looked.copy.marks:
             self._release(arrival)
@@ -218,6 +216,8 @@ class Receiver:
         earlier, number = source.inbox.latest, source.next_number
         if looked.change:
             written(engine, rows, looked.change, number)
+            if looked.change.key and earlier:
+                source.moved = Moved((earlier.number, number), looked.change.comes, looked.change.ends)
         else:
             assert looked.whole
             staged = engine.keep(looked.whole.table, copy.table, [*rows.columns, CAME, WENT])

@@ -129,21 +129,24 @@ class Stage:
         is_hop = any(isinstance(t, VaultTable) and t.rules.recipe.style == "hop" for t in source.readers)
         return feed.padded(self.engine) if is_hop else feed
 
-    def hashed(self, source: Source, feed: Feed) -> Staged:
-        """Stage a feed's rows, with each hash key that it has the fields for."""
+    def hashing(self, source: Source, feed: Feed) -> tuple[str, dict[HubKey, str]]:
+        """A query for a feed's rows with each hash key that it has the fields for, and the columns of
+        those."""
         hashes = {}
         for key, column in self.hub_keys(source).items():
             fields = (source.contract.layout.column(name) for names in key[1] for name in names)
             if all(field and field.name in feed.values for field in fields):
                 hashes[key] = column, feed.hash(self.engine, *key)
         selected = ", ".join(filter(None, ("s.*", aliased(dict(hashes.values())))))
-        table, count = self.engine.stage(f"SELECT {selected}\nFROM {feed.relation}")
-        return Staged(table, count, {key: column for key, (column, _) in hashes.items()})
+        return f"SELECT {selected}\nFROM {feed.relation}", {
+            key: column for key, (column, _) in hashes.items()
+        }
 
     def staged(self, source: Source, feed: Feed, *what: object) -> Feed:
         """The feed with its hashes. `what` says which rows it has, so that tables share them."""
         if what not in source.staged:
-            source.staged[what] = self.hashed(source, feed)
+            query, columns = self.hashing(source, feed)
+            source.staged[what] = Staged(*self.engine.stage(query), columns)
         staged = source.staged[what]
         hashes = {key: f"s.{column}" for key, column in staged.hashes.items()}
         return replace(feed, table=staged.table, count=staged.count, hashes=hashes)

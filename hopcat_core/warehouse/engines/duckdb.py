@@ -91,6 +91,12 @@ class DuckDB(Engine):
     def ingest(
         self, rows: Rows, columns: Sequence[tuple[str, DataType]], origin: str = ""
     ) -> tuple[str, int]:
+        return self.ingest_through(rows, columns, origin, "SELECT * FROM {} AS s".format)
+
+    def ingest_through(
+        self, rows: Rows, columns: Sequence[tuple[str, DataType]], origin: str, query: Callable[[str], str]
+    ) -> tuple[str, int]:
+        """In one statement, which works while the source is still being read."""
         import duckdb
         import pyarrow as pa
 
@@ -115,7 +121,7 @@ class DuckDB(Engine):
         )
         try:
             casts = ", ".join(f"{self.cast(name, type_)} AS {name}" for name, type_ in columns)
-            return self.stage(f"SELECT {casts} FROM hopcat_batches")
+            return self.stage(query(f"(SELECT {casts} FROM hopcat_batches)"))
         except LoadError as error:
             raise (failures or [error])[0] from None
         finally:

@@ -5,7 +5,7 @@ Loads are written once, in the SQL that all engines share.
 
 import itertools
 from abc import abstractmethod
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -221,6 +221,15 @@ class Engine(Dialect):
         self, rows: Rows, columns: Sequence[tuple[str, DataType]], origin: str = ""
     ) -> tuple[str, int]:
         """Stage Arrow batches under these column names and types. `origin` names them in a message."""
+
+    def ingest_through(
+        self, rows: Rows, columns: Sequence[tuple[str, DataType]], origin: str, query: Callable[[str], str]
+    ) -> tuple[str, int]:
+        """As `ingest`, but what is staged is a query, which is given the relation of those rows."""
+        ingested, _ = self.ingest(rows, columns, origin)
+        staged = self.stage(query(ingested))
+        self.release(ingested)
+        return staged
 
     def release(self, staged: str) -> None:
         """Nothing reads this staged table any more."""
