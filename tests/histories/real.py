@@ -4,8 +4,9 @@ import json
 from contextlib import closing
 from pathlib import Path
 
+from histories.files import discover_folder, write_csv
 from histories.random_models import sources_of
-from histories.sources import COLUMNS, TEXTS
+from histories.sources import COLUMNS
 
 from hopcat_core import load_group, open_project
 from hopcat_core.base.sql import literal
@@ -45,7 +46,12 @@ class Real:
             "CREATE SCHEMA src",
             "CREATE TABLE src.copies (n integer)",
             "INSERT INTO src.copies VALUES (1), (2)",
-            *(statement for source in self.sources.values() for statement in self._create(source)),
+            *(
+                statement
+                for source in self.sources.values()
+                if not source.files
+                for statement in self._create(source)
+            ),
         ]
         self.write_models(history.tables)
         self._flush()
@@ -54,8 +60,10 @@ class Real:
 
     # Sources
 
-    def fill(self, name, rows):
-        if name in self.sources and rows != self.rows[name]:
+    def fill(self, name, rows, file):
+        if name in self.sources and self.sources[name].files:
+            write_csv(self.home / name / file, COLUMNS[name], rows)
+        elif name in self.sources and rows != self.rows[name]:
             self.rows[name] = rows
             self.pending += [f"DELETE FROM {self._table(self.sources[name])}", *self._insert(name)]
 
@@ -82,7 +90,8 @@ class Real:
         name, changes = source.name, self.changes[source.name]
         text, number = ("varchar(40)", "bigint") if "widened" in changes else ("varchar(10)", "integer")
         columns = [
-            f"{self._column(name, f)} {text if f in TEXTS else TYPES.get(f, number)}" for f in COLUMNS[name]
+            f"{self._column(name, f)} {text if f in source.texts else TYPES.get(f, number)}"
+            for f in COLUMNS[name]
         ]
         columns += ["extra integer"] if "given a column" in changes else []
         columns += [f"PRIMARY KEY ({', '.join(source.identity)})"] if source.key == "enforced" else []
@@ -103,19 +112,15 @@ class Real:
             self.pending = []
 
     def _discover(self, source):
-        discover_tables(
-            open_project(self.home),
-            "crm",
-            schema="src",
-            tables=[source.name],
-            settings=Definition(delivery_type="FULL_SNAPSHOT" if source.snapshot else "CHANGES_ONLY"),
-            key=source.identity if source.key == "declared" else (),
+        project, key = open_project(self.home), source.identity if source.key == "declared" else ()
+        settings = Definition(
+            delivery_type="FULL_SNAPSHOT" if source.snapshot else "CHANGES_ONLY",
+            min_rows=str(source.min_rows or ""),
         )
-        if source.min_rows:
-            [path] = self.home.rglob(f"{source.name}.json")
-            record = json.loads(path.read_text())
-            record.setdefault("customProperties", {})["hopcat.min_rows"] = {"value": str(source.min_rows)}
-            path.write_text(json.dumps(record))
+        if source.files:
+            discover_folder(project, source, settings, key)
+        else:
+            discover_tables(project, "crm", schema="src", tables=[source.name], settings=settings, key=key)
 
     # The project and its warehouse
 
@@ -140,7 +145,14 @@ class Real:
 
     def _options(self, load):
         publish = load.command == "run"
-        return UpdateOptions(load_date=load.moment, tables=load.only, confirm=load.confirm, publish=publish)
+        return UpdateOptions(
+            load_date=load.moment,
+            tables=load.only,
+            confirm=load.confirm,
+            discard=load.discard,
+            full_read=load.full_read,
+            publish=publish,
+        )
 
     def load(self, load):
         """The load's id, and each table's result."""

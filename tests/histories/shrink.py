@@ -21,7 +21,7 @@ def shrunk(history, fails):
 def _plainer(history):
     for setting in (
         {"warehouse": "duckdb", "sources_in": "in place"},
-        {"large": False},
+        {"bulk": False},
         {"vault_settings": {}},
     ):
         if replace(history, **setting) != history:

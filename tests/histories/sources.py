@@ -1,6 +1,6 @@
 """The sources of a history, and the random rows that they deliver."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from lab import day
@@ -13,6 +13,8 @@ COLUMNS = {
     "orders": ["order_id", "line", "buyer", "payer", "region", "sold", "gift", "amount", "a", "b", "c"],
 }
 TEXTS = ("region", "kind", "a", "b", "c")
+BAD = "bad"
+"""A value that a number field cannot take."""
 REGIONS = ["n", "N", "n ", "a|b", "^^", ""]
 
 
@@ -28,6 +30,22 @@ class Source:
     """It is read through a `plain` view, or through a `join` that doubles the rows of id 1."""
     min_rows: int | None = None
     """The content gate's limit, if not the default."""
+    files: str = ""
+    """It is `one` CSV file that is overwritten, or a folder in which `each` file is a delivery, which may
+    also be `dated` by its name. Otherwise it is a table."""
+    rejects: bool = False
+    """Rows with a bad value are set aside."""
+    texts: tuple[str, ...] = TEXTS
+    """Its text fields. Where a source of the history rejects rows, `a` is a number."""
+
+    @property
+    def contract_key(self):
+        """A view does not show the key of its table."""
+        return self.identity if self.key == "declared" or (self.key and not self.view) else ()
+
+    @property
+    def file_by_file(self):
+        return self.files in ("each", "dated")
 
     def as_read(self, rows):
         doubled = [row for row in rows if self.view == "join" and row[COLUMNS[self.name][0]] == 1]
@@ -50,6 +68,20 @@ def random_source(rng, name, person_key):
         view=rng.choice(["", "", "", "", "plain", "join"]),
         min_rows=rng.choice([None, None, None, 1, 2, 3]),
     )
+
+
+def as_files(rng, sources, read, by_file):
+    """The sources, of which one that is `read` has become a file or, if it may come `by_file`, a folder."""
+    source = sources[rng.choice(read)]
+    kinds = ["one"]
+    if by_file and source.name != "events" and (source.snapshot or source.name != "orders"):
+        kinds += ["each", "dated", "dated", "dated"] if source.snapshot and len(read) == 1 else ["each"]
+    files = rng.choice(kinds)
+    rejects = rng.random() < (0.8 if files == "one" else 0.25)
+    key = "declared" if source.key or rejects else ""
+    sources = sources | {source.name: replace(source, files=files, rejects=rejects, key=key, view="")}
+    texts = tuple(field for field in TEXTS if field != "a" or not rejects)
+    return {name: replace(source, texts=texts) for name, source in sources.items()}
 
 
 class Deliveries:
@@ -96,6 +128,8 @@ class Deliveries:
             "gift": [True, False, None],
             "amount": [5, 10, 10, 20, None],
         }
+        if field == "a" and field not in self.source.texts:
+            return rng.choice([1, 1, 1, 2, 2, 3, None])
         return rng.choice(choices.get(field, ["x", "x", "x", "y", "y", "z", "", None]))
 
     def _identity(self, row):
@@ -133,7 +167,11 @@ class Deliveries:
             rows = rows[: rng.choice([0, 1, 2])]
         if rng.random() < 0.05:
             emptied = {rng.choice("abc"): rng.choice([None, ""])}
-            rows = [row | emptied for row in rows]
+            rows = [
+                row | {f: v if f in self.source.texts else None for f, v in emptied.items()} for row in rows
+            ]
+        if self.source.rejects:
+            return [row | {"a": BAD} if rng.random() < 0.2 else row for row in rows]
         if self.source.key == "enforced" or not rows:
             return rows
         while rng.random() < 0.25:
@@ -142,5 +180,8 @@ class Deliveries:
             nulls = rng.sample(self.source.identity, rng.randint(1, len(self.source.identity)))
             rows = [*rows, rng.choice(rows) | {field: None for field in nulls if field != "seq"}]
         if rng.random() < 0.07:
-            rows = [*rows, rng.choice(rows) | {rng.choice("abc"): "other"}]
+            rows = [
+                *rows,
+                rng.choice(rows) | {rng.choice([f for f in "abc" if f in self.source.texts]): "other"},
+            ]
         return rows

@@ -15,19 +15,27 @@ from histories.sources import COLUMNS
 class Deliver:
     source: str
     rows: list[dict]
+    dated: datetime
+    """In a folder, the moment in the name of the new file."""
 
     def __str__(self):
         rows = [
             ", ".join(str(v) if isinstance(v, datetime) else repr(v) for v in r.values()) for r in self.rows
         ]
         return "\n    ".join(
-            [f"{self.source}({', '.join(COLUMNS[self.source])}) holds", *(rows or ["no rows"])]
+            [
+                f"{self.source}({', '.join(COLUMNS[self.source])}) as of {self.dated} holds",
+                *(rows or ["no rows"]),
+            ]
         )
 
     def run(self, real, plain):
-        real.fill(self.source, self.rows)
+        source = plain.sources[self.source]
+        file = f"{self.source}_{self.dated:%Y%m%d%H%M}.csv" if source.file_by_file else f"{self.source}.csv"
+        real.fill(self.source, self.rows, file)
         plain.up_to_date = False
-        plain.delivered[self.source] = plain.sources[self.source].as_read(self.rows)
+        plain.sources.rows[self.source] = source.as_read(self.rows)
+        plain.sources.files[self.source][file] = self.dated, self.rows
 
 
 @dataclass(frozen=True)
@@ -36,10 +44,14 @@ class Load:
     command: str = "update"
     only: tuple[str, ...] = ()
     confirm: tuple[str, ...] = ()
+    discard: tuple[str, ...] = ()
     planned: bool = False
+    full_read: bool = False
+    """The plain model does not know of it, since it must make no difference."""
 
     def __str__(self):
         options = [*(f"--table {name}" for name in self.only), *(f"--confirm {s}" for s in self.confirm)]
+        options += [*(f"--discard {s}" for s in self.discard), *(["--full-read"] if self.full_read else [])]
         command = " ".join([f"hopcat {self.command} --load-date '{self.moment}'", *options])
         return f"hopcat plan; {command}" if self.planned else command
 
@@ -105,6 +117,19 @@ class Confirm:
 
 
 @dataclass(frozen=True)
+class Discard:
+    moment: datetime
+    source: str
+
+    def __str__(self):
+        return f"if a delivery waits: hopcat update --load-date '{self.moment}' --discard {self.source}"
+
+    def run(self, real, plain):
+        if plain.waiting(self.source):
+            Load(self.moment, discard=(self.source,)).run(real, plain)
+
+
+@dataclass(frozen=True)
 class Verify:
     def __str__(self):
         return "hopcat verify, with --sources if the last step loaded every table"
@@ -160,7 +185,8 @@ class RenameColumn:
 
     def run(self, real, plain):
         real.alter(self.source, f"renamed {self.field}")
-        plain.broken ^= {(self.source, self.field)}
+        plain.sources.renamed ^= {(self.source, self.field)}
+        plain.sources.layouts[self.source] += 1
         plain.up_to_date = False
 
 
@@ -175,6 +201,7 @@ class HarmlessDrift:
     def run(self, real, plain):
         if self.change not in real.changes[self.source]:
             real.alter(self.source, self.change)
+            plain.sources.layouts[self.source] += 1
 
 
 @dataclass(frozen=True)
@@ -183,6 +210,8 @@ class Accept:
         return "hopcat harvest && hopcat apply --fields, with --rename for each renamed column"
 
     def run(self, real, plain):
-        accepted = {(source, field) for source, field in plain.broken if source in plain.read_sources()}
+        accepted = {
+            (source, field) for source, field in plain.sources.broken if source in plain.read_sources()
+        }
         real.accept(accepted)
-        plain.broken -= accepted
+        plain.sources.accept(accepted)

@@ -24,13 +24,10 @@ from histories.real import Real
 from histories.shrink import shrunk
 
 from hopcat_core.sources.database import session
-from hopcat_core.warehouse.deliveries import seen
 
 FIRST = int(os.environ.get("HOPCAT_TEST_FIRST_HISTORY", "0"))
 SEEDS = range(FIRST, FIRST + int(os.environ.get("HOPCAT_TEST_HISTORIES", "12")))
-BATCHES = [SEEDS[start : start + 50] for start in range(0, len(SEEDS), 50)]
-THRESHOLDS = [(seen, "MIN_ROWS"), (session, "_BULK_VALUES")]
-"""The sizes from which a load takes another path."""
+BATCHES = [SEEDS[start : start + 20] for start in range(0, len(SEEDS), 20)]
 
 
 @pytest.fixture
@@ -55,8 +52,8 @@ def failure_of(tmp_path, database):
         sources = warehouse if history.sources_in == "in place" else empty_database(history.sources_in, "crm")
         real, plain = Real(history, home, warehouse, sources), Wave(history)
         with pytest.MonkeyPatch.context() as patch:
-            for module, name in THRESHOLDS if history.large else []:
-                patch.setattr(module, name, 1)
+            if history.bulk:
+                patch.setattr(session, "_BULK_VALUES", 1)
             for number, step in enumerate(history.steps, 1):
                 try:
                     step.run(real, plain)

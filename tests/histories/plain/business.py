@@ -8,6 +8,8 @@ from histories.plain.vault import Hub
 
 
 class Scd2(Table):
+    keeps_history = False
+
     def __init__(self, name, wave):
         super().__init__(name, wave)
         self.taken = {}
@@ -85,6 +87,9 @@ class Scd2(Table):
 
 
 class Pit(Table):
+    keeps_history = False
+    follows_the_date = True
+
     def satellites(self):
         return [self.wave.tables[name] for name in self.settings["satellites"]]
 

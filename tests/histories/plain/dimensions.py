@@ -1,5 +1,6 @@
-"""Dimensions. Which number a version gets is open, so surrogate keys are checked and then taken over."""
+"""Dimensions. Which number a version gets is open, so the model has keys of its own, and learns theirs."""
 
+from dataclasses import dataclass
 from datetime import date, timedelta
 from itertools import pairwise
 
@@ -17,13 +18,22 @@ from histories.plain.table import (
 )
 
 
+@dataclass(frozen=True, eq=False)
+class Key:
+    """Stands for the surrogate key of one version."""
+
+    member: tuple
+
+
 class Numbered(QueryTable):
     """A dimension with surrogate keys. The unknown member has the key 0; a junk dimension needs none."""
 
     def __init__(self, name, wave):
         super().__init__(name, wave)
+        self.keys = {}
+        """The `Key` of each version."""
         self.numbers = {}
-        """The surrogate key of each version."""
+        """The surrogate key that each `Key` turned out to be."""
         self.owners = {}
         """The member of each surrogate key that was ever given."""
 
@@ -41,27 +51,24 @@ class Numbered(QueryTable):
         return [row for row in super().stored() if row[self.surrogate] != 0]
 
     def number(self):
-        """Take the real table's surrogate keys, which are unique and stay with their version and member."""
-        if self.wave.results[self.name].status != "LOADED":
-            return
-        self.compare()
-        keys = [row[self.surrogate] for row in super().stored()]
-        if len(set(keys)) < len(keys) or (0 in keys) != isinstance(self, Dimension):
-            raise Disagreement(f"{self.name} has the surrogate keys {keys}")
-        numbers = {self.version_of(row): row[self.surrogate] for row in self.stored()}
-        for version, number in numbers.items():
-            if (
-                self.numbers.get(version, number) != number
-                or self.owners.get(number, version[0]) != version[0]
-            ):
-                raise Disagreement(f"{self.name} gives {version} the key {number}; before: {self.numbers}")
-        self.numbers = numbers
-        self.owners = self.owners | {number: member for (member, _), number in numbers.items()}
+        self.keys = {v: self.keys.get(v) or Key(v[0]) for v in map(self.version_of, self.rows)}
+
+    def compare(self):
+        """The real table's surrogate keys are unique, and stay with their version and member."""
+        super().compare()
+        numbers = [row[self.surrogate] for row in super().stored()]
+        if len(set(numbers)) < len(numbers) or (self.made and (0 in numbers) != isinstance(self, Dimension)):
+            raise Disagreement(f"{self.name} has the surrogate keys {numbers}")
+        for row in self.stored():
+            key, number = self.keys[self.version_of(row)], row[self.surrogate]
+            if self.numbers.get(key, number) != number or self.owners.get(number, key.member) != key.member:
+                raise Disagreement(f"{self.name} gives {key.member} the key {number}; before: {self.numbers}")
+            self.numbers, self.owners = self.numbers | {key: number}, self.owners | {number: key.member}
 
     def lookup(self, member, moment=None):
         """The key of that moment's version, by default the current one. Before the first, the first."""
         versions = sorted(
-            (start or START, key) for (owner, start), key in self.numbers.items() if owner == member
+            (start or START, key) for (owner, start), key in self.keys.items() if owner == member
         )
         started = [key for start, key in versions if moment is None or start <= moment]
         return started[-1] if started else versions[0][1] if versions else 0
@@ -82,6 +89,10 @@ class Dimension(Numbered):
             *effective,
             *self.settings.get("order_by", []),
         ]
+
+    def lookup(self, member, moment=None):
+        """A fact that catches up gets the version that was current then, as if it had not been held."""
+        return super().lookup(member, moment or (None if "effective" in self.settings else self.wave.moment))
 
     def having(self, *policies):
         return [name for name, policy in self.settings["attributes"].items() if policy in policies]
@@ -111,7 +122,7 @@ class Dimension(Numbered):
     def load(self):
         members = grouped(self.rows, self.natural_key())
         if self.settings["type"] == 2 and "valid_from" not in self.columns:
-            self.numbers = {(m, rows[0]["start"]): self.numbers[m, None] for m, rows in members.items()}
+            self.keys = {(m, rows[0]["start"]): self.keys[m, None] for m, rows in members.items()}
         for member, starts in self.delivered().items():
             members[member] = self._changed(members.get(member, []), starts[self.wave.moment])
         self.store(members.values())
@@ -164,7 +175,7 @@ class EffectiveDimension(Dimension):
     def _runs(self, member, rows):
         """The rows of each version. Two stored versions that have become equal both stay."""
         for run in runs(rows, self.having("type2")):
-            stored = [n for n, row in enumerate(run) if (member, row["start"]) in self.numbers]
+            stored = [n for n, row in enumerate(run) if (member, row["start"]) in self.keys]
             yield from (run[first:end] for first, end in pairwise([0, *stored[1:], None]))
 
     def _versions(self, member, starts):
@@ -198,6 +209,8 @@ class Junk(Numbered):
 
 
 class Calendar(Table):
+    keeps_history = False
+
     def load(self):
         first, last = (date.fromisoformat(self.settings["calendar"][end]) for end in ("start", "end"))
         days = [first + timedelta(number) for number in range((last - first).days + 1)]

@@ -17,6 +17,8 @@ class OrderedSatellite(Satellite):
         super().__init__(name, wave)
         self.events = {}
         """By grain, in their order. A correction follows the event that it corrects."""
+        self.unchecked = {}
+        """For each key that got a late event in this wave: its rows from before that."""
 
     def latest(self, groups):
         [field] = self.settings["order_by"]
@@ -26,7 +28,7 @@ class OrderedSatellite(Satellite):
         known = self.events.get(key, [])
         new = self._new_events(key, rows, known)
         self.events = self.events | {key: sorted([*known, *new], key=lambda event: event["place"])}
-        if known and any(event["place"] < known[-1]["place"] for event in new):
+        if key in self.unchecked or (known and any(event["place"] < known[-1]["place"] for event in new)):
             self._take_late(key)
             return
         latest = self.histories().get(key, [])[-1:]
@@ -48,8 +50,8 @@ class OrderedSatellite(Satellite):
                 unsure = (
                     corrected is not known[-1] and field == "seq" and self.source not in self.wave.confirmed
                 )
-                if unsure and self.wave.results[self.name].status == "FAILED":
-                    raise Refused("this may be refused, since the numbers may have started anew")
+                if unsure and self.wave.may("refuse a correction of the past"):
+                    raise Refused("the numbers may have started anew")
                 event["place"] = corrected["place"]
             elif (
                 known and self.wave.sources[self.source].snapshot and order == max(row[field] for row in rows)
@@ -59,10 +61,23 @@ class OrderedSatellite(Satellite):
         return new
 
     def _take_late(self, key):
-        if self.wave.results[self.name].status != "LOADED":
-            return
+        """Take over the real rows up to this moment. They are checked when the wave has ended."""
         old = self.histories().get(key, [])
-        stored = sorted(grouped(self.stored(), self.grain()).get(key, []), key=lambda row: row["load_date"])
+        self.unchecked = {key: old} | self.unchecked
+        self.rows = [*(row for row in self.rows if row not in old), *self._stored_of(key)]
+        self.rows = self.rows_by_now()
+
+    def _stored_of(self, key):
+        return sorted(grouped(self.stored(), self.grain()).get(key, []), key=lambda row: row["load_date"])
+
+    def compare(self):
+        for key, old in self.unchecked.items():
+            self._check_late(key, old)
+        self.unchecked = {}
+        super().compare()
+
+    def _check_late(self, key, old):
+        stored = self._stored_of(key)
         retired = set(self.columns) - {
             *self.grain(),
             *self.settings["attributes"],
@@ -88,7 +103,6 @@ class OrderedSatellite(Satellite):
             raise Disagreement(
                 f"{self.name} lost or moved a row, or has two of one date\n  {old}\n  {stored}"
             )
-        self.rows = [*(row for row in self.rows if row not in old), *stored]
 
     def forget(self, moment):
         """A day that brought late events cannot be deleted by its date, so that is not tried."""

@@ -1,6 +1,6 @@
 """Facts and bridges."""
 
-from histories.plain.dimensions import EffectiveDimension
+from histories.plain.dimensions import EffectiveDimension, Key
 from histories.plain.table import QueryTable, Refused, grouped, picked, values
 
 
@@ -35,6 +35,10 @@ class Fact(QueryTable):
     @property
     def mirrors(self):
         return self.mode == "replace"
+
+    @property
+    def takes_unknown(self):
+        return self.mode == "append" and not any(self.wave.sources[name].snapshot for name in self.fields())
 
     def _unit(self):
         return getattr(self.settings.get("sql"), "factor", None)
@@ -127,7 +131,10 @@ class Fact(QueryTable):
                 and self.mode != "replace"
                 and "as_of" not in self.settings
             ):
-                row = row | {column: dimension.owners.get(row[column], row[column])}
+                key = row[column]
+                row = row | {column: key.member if isinstance(key, Key) else dimension.owners.get(key, key)}
+            elif isinstance(row[column], Key):
+                row = row | {column: dimension.numbers.get(row[column])}
         return super().comparable(row)
 
 

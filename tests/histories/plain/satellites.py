@@ -4,7 +4,7 @@ from contextlib import suppress
 from datetime import timedelta
 from itertools import pairwise
 
-from histories.plain.table import Refused, Table, grouped, picked, values
+from histories.plain.table import ONE_LOAD, START, Refused, Table, grouped, picked, values
 from histories.plain.vault import Link, Orphan
 
 MICROSECOND = timedelta(microseconds=1)
@@ -47,11 +47,10 @@ class Dated(Table):
                 placed.append(row | {self.parent.hash_key: self._parent_hash(row)})
             except aside:
                 orphans.append(row)
-        groups = grouped(placed, self.grain())
-        for key, rows in list(groups.items()):
-            if key[0] == self.parent.ghost() and len(rows) > 1:  # the unknown row has one history
-                orphans += groups.pop(key)
-        return groups, orphans
+        unknown = [row for row in placed if row[self.parent.hash_key] == self.parent.ghost()]
+        if len(unknown) > 1:  # the unknown row has one history
+            placed, orphans = [row for row in placed if row not in unknown], [*orphans, *unknown]
+        return grouped(placed, self.grain()), orphans
 
     def _parent_hash(self, row, policy=None):
         link = isinstance(self.parent, Link)
@@ -71,12 +70,22 @@ class Dated(Table):
         moment = self.wave.moment + position * MICROSECOND
         self.rows = [*self.rows, row | dict(zip(self.grain(), key, strict=True)) | {"load_date": moment}]
 
+    def forget(self, moment):
+        """Take away the rows from a moment on. Returns whether there were any."""
+        before, self.rows = self.rows, [row for row in self.rows if row["load_date"] < moment]
+        if len(before) == len(self.rows):
+            return False
+        self.loaded_at, self.changed_at = None, max((row["load_date"] for row in self.rows), default=START)
+        return True
+
     def refuse_dated_back(self, before):
         if self.rows != before and any(row["load_date"] >= self.wave.moment for row in before):
             raise Refused("changed data at or before the latest load date")
 
 
 class Satellite(Dated):
+    takes_unknown = True
+
     def fields(self):
         return {
             self.source: [
@@ -104,7 +113,11 @@ class Satellite(Dated):
             raise Refused(f"different rows for one key: {rows}")
         names = self.settings["attributes"]
         stored = grouped(self.stored(), self.grain()).get(key, [])
-        fresh = [values(row, names) for row in stored if row["load_date"] >= self.wave.moment]
+        fresh = [
+            values(row, names)
+            for row in stored
+            if timedelta(0) <= row["load_date"] - self.wave.moment < ONE_LOAD
+        ]
         return picked(next((row for row in rows if values(row, names) in fresh), rows[0]), names)
 
     def doubts(self):
@@ -124,7 +137,8 @@ class Satellite(Dated):
         for key, rows in groups.items():
             if self.wave.enforces_keys and None in key:
                 raise Refused("NULL in the primary key")
-            self.take(key, rows)
+            previous = picked(self.histories().get(key, [{}])[-1], self.wave.unknown)
+            self.take(key, [row | previous for row in rows])
         self.refuse_dated_back(before)
         if "columns" in self.wave.vault_settings:
             self.keep_columns("load_end_date")
@@ -143,13 +157,9 @@ class Satellite(Dated):
         ]
 
     def forget(self, moment):
-        """Take away the rows from a moment on. Returns whether there were any."""
-        before, self.rows = self.rows, [row for row in self.rows if row["load_date"] < moment]
-        if len(before) == len(self.rows):
-            return False
-        self.loaded_at = None
+        has_forgotten = super().forget(moment)
         self.end_date()
-        return True
+        return has_forgotten
 
 
 class Status(Dated):
@@ -159,13 +169,17 @@ class Status(Dated):
     def satellite(self):
         return self.wave.tables[f"sat_{self.name[4:]}"]
 
+    @property
+    def follows_the_date(self):
+        return self.settings["track_status"].get("every_load")
+
     def fields(self):
         return {self.source: self.key_fields()}
 
     def in_snapshot(self):
         """The keys that the source still has, whatever the orphan policy makes of their rows."""
         keys = set(self.delivered((Orphan, Refused))[0])
-        for row in self.wave.delivered[self.source]:
+        for row in (*self.wave.delivered[self.source], *self.wave.rejected):
             with suppress(Orphan):
                 keys.add((self._parent_hash(row, "pass"), *values(row, self.grain()[1:])))
         return keys

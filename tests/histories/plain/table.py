@@ -2,11 +2,15 @@
 
 import re
 from collections import Counter
-from datetime import datetime
+from datetime import datetime, timedelta
 from fractions import Fraction
 from itertools import groupby
 
+from histories.sources import COLUMNS
+
 START, END = datetime(1900, 1, 1), datetime(9999, 12, 31, 23, 59, 59)
+ONE_LOAD = timedelta(milliseconds=1)
+"""The rows of one load date are microseconds apart."""
 MAX_DELETED, MAX_EMPTIED = Fraction(1, 3), Fraction(9, 10)
 
 
@@ -26,6 +30,10 @@ class Table:
 
     mirrors = False
     """It loses the rows that its query no longer returns."""
+    takes_unknown = False
+    """It can load a delivery that lacks some of its fields."""
+    follows_the_date = False
+    """It changes with the load date alone, so it is never skipped."""
 
     def __init__(self, name, wave):
         self.name, self.wave = name, wave
@@ -34,9 +42,22 @@ class Table:
         self.columns = ()
         """Those that are compared. One that leaves the model stays."""
         self.loaded_at = None
+        self.changed_at = START
         self.made = False
         self.took = {}
         """What it read of the last delivery of each source that it took in."""
+        self.stands_on = {}
+        """The last delivery of each source that it took in."""
+        self.waiting = ()
+        """The deliveries that it has yet to take in, oldest first."""
+        self.taken_in = frozenset()
+        self.basis = None
+        """All that its last load depended on."""
+
+    @property
+    def keeps_history(self):
+        """Whether its rows depend on when it was loaded, and not only on what it is made from now."""
+        return not self.mirrors
 
     def inputs(self):
         """The names of the tables that it is made from."""
@@ -45,6 +66,10 @@ class Table:
     def fields(self):
         """The fields that it reads, for each source."""
         return {}
+
+    def kept_fields(self, source):
+        """Those that a delivery keeps for it."""
+        return self.fields()[source]
 
     def problem(self):
         """Why the model check refuses it, if it does."""
@@ -63,16 +88,35 @@ class Table:
         for source, fields in self.fields().items():
             before, now = self.took.get(source, []), self.wave.delivered[source]
             lost = len(before) - len(now) if self.mirrors and self.wave.sources[source].snapshot else 0
-            usual = {
-                name: _filled(before, name) * min(len(now), len(before)) // (len(before) or 1)
-                for name in fields
-            }
-            emptied = [
-                self.too_many(source, usual[f] - _filled(now, f), usual[f], MAX_EMPTIED) for f in fields
-            ]
-            if any(emptied) or self.deletes_too_many(source, lost, len(before)):
+            counts = emptied(before, now, set(fields) - self.wave.unknown)
+            empties = any(self.too_many(source, count, of, MAX_EMPTIED) for count, of in counts)
+            if empties or self.deletes_too_many(source, lost, len(before)):
                 doubted.append(source)
         return doubted
+
+    def expect(self, deliveries):
+        """Let new deliveries wait for it. After a file that has come late, the later ones are due again."""
+        first = min((one.moment for one in deliveries if one.source.files == "dated"), default=END)
+        again = [one for one in self.taken_in if one.moment > first and one not in self.waiting]
+        self.waiting = tuple(sorted((*self.waiting, *deliveries, *again), key=lambda one: one.file))
+
+    def took_in(self, deliveries, has_changed):
+        """Note a load. The deliveries that it passed over on the way to these are dropped."""
+        self.loaded_at, self.made, self.stands_on = self.wave.moment, True, deliveries
+        self.changed_at = self.wave.moment if has_changed else self.changed_at
+        for one in (one for one in deliveries.values() if one in self.waiting):
+            place = self.waiting.index(one)
+            others = (earlier for earlier in self.waiting[:place] if earlier.source != one.source)
+            self.waiting, self.taken_in = (*others, *self.waiting[place + 1 :]), self.taken_in | {one}
+        self.took = self.took | {
+            source: [picked(row, fields) for row in self.wave.delivered[source]]
+            for source, fields in self.fields().items()
+            if self.wave.delivered[source] or self.wave.sources[source].snapshot
+        }
+
+    def rows_by_now(self):
+        """The rows that a vault table had at the moment that is being loaded."""
+        return [row for row in self.rows if row["load_date"] < self.wave.moment + ONE_LOAD]
 
     def load(self):
         raise NotImplementedError
@@ -98,10 +142,10 @@ class Table:
 
     def empties_too_many(self, source, pairs, attributes):
         """`pairs` has the stored and the delivered row of each key that is in both."""
-        for name in attributes:
+        for name in set(attributes) - self.wave.unknown:
             filled = [new for old, new in pairs if old.get(name) not in (None, "")]
-            emptied = [new for new in filled if new[name] in (None, "")]
-            if self.too_many(source, len(emptied), len(filled), MAX_EMPTIED):
+            blank = [new for new in filled if new[name] in (None, "")]
+            if self.too_many(source, len(blank), len(filled), MAX_EMPTIED):
                 return True
         return False
 
@@ -136,6 +180,10 @@ class QueryTable(Table):
         return (
             {query["source"]: self.used()} if "source" in query else getattr(query.get("sql"), "fields", {})
         )
+
+    def kept_fields(self, source):
+        """SQL may name any field."""
+        return COLUMNS[source] if "sql" in self.query() else super().kept_fields(source)
 
     def query_rows(self):
         query = self.query()
@@ -183,6 +231,13 @@ def same(name, columns, expected, stored):
         }
         lines = [f"  {verb} {_shown(row)}" for verb, rows in parts.items() for row in rows.elements()]
         raise Disagreement("\n".join([f"{name} has wrong rows ({', '.join(columns)})", *lines]))
+
+
+def emptied(before, now, fields):
+    """For each field: how many values `now` lacks, of those that it would have at the rate of `before`."""
+    for name in fields:
+        usual = _filled(before, name) * min(len(now), len(before)) // (len(before) or 1)
+        yield usual - _filled(now, name), usual
 
 
 def _filled(rows, name):

@@ -38,6 +38,12 @@ class Keyed(Table):
         if not self.has(hash_):
             added = row | {self.hash_key: hash_, "record_source": source, "load_date": self.wave.moment}
             self.rows = [*self.rows, added]
+        elif source in self.fields() and self.wave.sources[source].files == "dated":
+            self.rows = [self._dated_back(row) if row[self.hash_key] == hash_ else row for row in self.rows]
+
+    def _dated_back(self, row):
+        """A file that comes late shows that a key was there earlier."""
+        return row | {"load_date": min(row["load_date"], self.wave.moment)}
 
     def add_ghosts(self, hash_columns=()):
         for kind in self.wave.vault_settings.get("ghost_rows", []):
@@ -77,7 +83,8 @@ class Hub(Keyed):
         nulls = [part is None for part in parts]
         if all(nulls) if policy == "pass" else any(nulls):
             return "NULL_KEY"
-        return None if policy == "pass" or self.has(self.digest(parts)) else "MISSING_PARENT"
+        is_known = any(row[self.hash_key] == self.digest(parts) for row in self.rows_by_now())
+        return None if policy == "pass" or is_known else "MISSING_PARENT"
 
     def resolve(self, parts, policy):
         """The hash key that a reference to this hub gets under an orphan policy."""
@@ -135,6 +142,8 @@ class Link(Keyed):
 
 class Reference(Table):
     """Of several sources with one key, the first counts."""
+
+    keeps_history = True
 
     @property
     def mirrors(self):

@@ -4,14 +4,15 @@ The plain model follows the manual and imports nothing of hopcat.
 """
 
 import json
-from contextlib import contextmanager, suppress
 
 from histories.plain.business import Pit, Scd2, SqlTable
+from histories.plain.deliveries import Sources
 from histories.plain.dimensions import Calendar, Dimension, EffectiveDimension, Junk
 from histories.plain.events import OrderedSatellite
 from histories.plain.facts import Fact
 from histories.plain.satellites import Dated, Satellite, Status
-from histories.plain.table import Disagreement, Refused, picked
+from histories.plain.table import Disagreement
+from histories.plain.turns import Turns
 from histories.plain.vault import Hub, Link, Reference
 
 KINDS = {
@@ -21,15 +22,21 @@ KINDS = {
 }  # fmt: skip
 """In load order. A range dimension has no table."""
 VARIANTS = {"calendar": Calendar, "effective": EffectiveDimension}
+MAX_WAYS = 64
+"""How many ways through the choices that the rules leave open are tried for one load."""
 
 
 class Wave:
     def __init__(self, history):
-        self.sources, self.vault_settings, self.hold = history.sources, history.vault_settings, history.hold
-        self.delivered = {name: [] for name in history.sources}
+        self.sources, self.vault_settings = Sources(history.sources), history.vault_settings
+        self.hold = history.hold
         self.enforces_keys = history.warehouse == "postgresql" and "primary_keys" in history.vault_settings
-        self.broken = set()
-        """The (source, field) pairs whose column is not where the contract says."""
+        self.received = dict.fromkeys(history.sources, ())
+        """Each source's deliveries so far."""
+        self.discarded = frozenset()
+        self.moment, self.delivered, self.rejected, self.unknown, self.confirmed = None, {}, [], set(), []
+        """For the table that is loading: the load date, each source's rows, the rejected rows, the fields
+        that the rows lack, and the sources that are confirmed."""
         self.doubted = []
         """The sources that the content gate held in the last load."""
         self.foreseeable = set()
@@ -77,30 +84,83 @@ class Wave:
     def quarantine(self, table, row):
         self.quarantined |= {_quarantined(table.name, row)}
 
+    def waiting(self, source):
+        """The deliveries that some table has yet to take in, oldest first."""
+        tables = self.tables.values()
+        waiting = (one for one in self.received[source] if any(one in table.waiting for table in tables))
+        return sorted(waiting, key=lambda one: one.file)
+
+    def downstream(self, tables):
+        """The names of these tables, and of those that are made from them."""
+        names = {table.name for table in tables}
+        for table in self.tables.values():
+            if names.intersection(table.inputs()):
+                names.add(table.name)
+        return names
+
+    def may(self, choice):
+        """Whether hopcat does what the rules allow and do not demand. `load` tries both answers."""
+        self._asked.append(choice)
+        return len(self._asked) - 1 in self._yes
+
     def load(self, load, results, stored):
         """Follow a load that gave these results and left these rows, and raise if they are wrong."""
-        self.moment, self.confirmed, self.results, self.stored = load.moment, load.confirm, results, stored
+        self.stored = stored
+        before, ways, errors = self.state(), [()], []
+        while ways and len(errors) < MAX_WAYS:
+            self._yes, self._asked = ways.pop(0), []
+            try:
+                return self._follow(load, results)
+            except Disagreement as error:
+                errors.append(error)
+                self.restore(before)
+            ways += [(*self._yes, n) for n in range(max(self._yes, default=-1) + 1, len(self._asked))]
+        raise errors[0]
+
+    def _follow(self, load, results):
         chosen = [table for name, table in self.tables.items() if not load.only or name in load.only]
-        outcomes = self._stopped(chosen)
+        for source in load.discard:
+            self._discard(source)
+        self._look(chosen, load.moment)
+        stopped = self._stopped(chosen)
+        turns = Turns(self, load, [table for table in chosen if table.name not in stopped])
+        self.foreseeable = {table.name for table in chosen if table.name in stopped or table.refusal()}
+        turns.run()
+        self.doubted, outcomes = sorted(turns.doubted), turns.stopped | stopped
         for table in chosen:
-            if table.name not in outcomes and table.refusal():
-                outcomes[table.name] = "FAILED", table.refusal()
-                self.foreseeable.add(table.name)
-            elif table.name not in outcomes:
-                failed = [name for name in table.inputs() if outcomes.get(name, ("LOADED",))[0] != "LOADED"]
-                outcomes[table.name] = (
-                    ("SKIPPED", f"it is made from {failed}") if failed else self._load(table)
-                )
-            (status, reason), result = outcomes[table.name], results[table.name]
-            if result.status != status:
+            status, reason = outcomes.get(table.name, ("LOADED", "it breaks no rule"))
+            if (result := results[table.name]).status != status:
                 raise Disagreement(
                     f"{table.name} is {result.status}, not {status}\n  {reason}\n  {result.message}"
                 )
-        self.up_to_date = not load.only and all(status == "LOADED" for status, _ in outcomes.values())
+        self.up_to_date = not load.only and not outcomes and not self._has_discarded_the_latest()
         self.damaged = self.damaged and not self.up_to_date
         for table in self.tables.values():
             table.compare()
         self._compare_quarantine()
+
+    def _has_discarded_the_latest(self):
+        counting = (one for own in self.received.values() for one in own if one.file or one is own[-1])
+        return not self.discarded.isdisjoint(counting)
+
+    def _look(self, chosen, moment):
+        """A delivery waits for every table that reads its source, whether or not that is selected."""
+        for source in {source for table in chosen for source in table.fields()}:
+            readers = [table for table in self.tables.values() if source in table.fields()]
+            fields = {field for table in readers for field in table.kept_fields(source)}
+            new = self.sources.look(source, fields, self.received[source], moment, self.may)
+            self.received = self.received | {source: (*self.received[source], *new)}
+            for table in readers:
+                is_new = not (table.made or table.waiting) and self.sources[source].file_by_file
+                table.expect(
+                    [one for one in self.received[source] if one not in self.discarded] if is_new else new
+                )
+
+    def _discard(self, source):
+        oldest = self.waiting(source)[:1]
+        self.discarded |= set(oldest)
+        for table in self.tables.values():
+            table.waiting = tuple(delivery for delivery in table.waiting if delivery not in oldest)
 
     def _compare_quarantine(self):
         """Each row is there once. It may have more fields than its table reads."""
@@ -115,83 +175,37 @@ class Wave:
             raise Disagreement("\n".join(["The quarantine has wrong rows", *lines]))
 
     def _stopped(self, chosen):
-        """The status and reason of each table that a gate or the model check stops."""
+        """The status and reason of each table that drift or the model check stops."""
         stopped, everything = {}, list(self.tables.values())
 
         def stop(tables, status, reason):
-            names = {table.name for table in tables}
-            for table in everything:
-                if table.name in names or names.intersection(table.inputs()):
-                    names.add(table.name)
-                    stopped.setdefault(table.name, (status, reason))
+            for name in self.downstream(everything if self.hold == "wave" else tables):
+                stopped.setdefault(name, (status, reason))
 
-        for source, field in self.broken:
+        for source, field in self.sources.broken:
             if source in self.read_sources():
                 readers = [table for table in everything if field in table.fields().get(source, [])]
-                stop(everything if self.hold == "wave" else readers, "HELD", f"{source}.{field} is gone")
+                stop(readers, "HELD", f"{source}.{field} is gone")
         for table in chosen:
             if table.name not in stopped and table.problem():
-                stop(everything if self.hold == "wave" else [table], "SKIPPED", table.problem())
-        self.foreseeable = {table.name for table in chosen if table.name in stopped}
-        free = [table for table in chosen if table.name not in stopped]
-        statuses = [table for table in everything if isinstance(table, Status) and table.satellite in free]
-        doubted = {source for table in [*free, *statuses] if table.rows for source in self._doubts(table)}
-        self.doubted = sorted(doubted - set(self.confirmed))
-        for source in self.doubted:
-            readers = [table for table in free if source in table.fields()]
-            stop(free if self.hold == "wave" else readers, "HELD", f"{source} loses too much")
+                stop([table], "SKIPPED", table.problem())
         return stopped
 
-    def _doubts(self, table):
-        with self._trial() as undo, suppress(Refused):
-            undo.append(True)
-            return table.doubts()
-        return []
-
-    def _load(self, table):
-        before = dict(vars(table))
-        with self._trial() as undo:
-            try:
-                table.load()
-            except Refused as refusal:
-                undo.append(True)
-                return "FAILED", str(refusal)
-            date_is_used = table.loaded_at == self.moment and table.fields() and vars(table) != before
-            if date_is_used and self.results[table.name].status == "FAILED":
-                undo.append(True)
-                return "FAILED", "changed data at a load date that was used before may be refused"
-        table.loaded_at, table.made = self.moment, True
-        news = {
-            source: [picked(row, fields) for row in self.delivered[source]]
-            for source, fields in table.fields().items()
-            if self.delivered[source] or self.sources[source].snapshot
-        }
-        table.took = table.took | news
-        return "LOADED", "it breaks no rule"
-
-    @contextmanager
-    def _trial(self):
-        """Whatever happens inside is taken back if the yielded list gets an entry."""
-        state, undo = self.state(), []
-        yield undo
-        if undo:
-            self.restore(state)
-
     def state(self):
-        return (
-            self.quarantined,
-            self.damaged,
-            {name: dict(vars(table)) for name, table in self.tables.items()},
-        )
+        tables = {name: dict(vars(table)) for name, table in self.tables.items()}
+        return self.received, self.discarded, self.quarantined, self.damaged, tables
 
     def restore(self, state):
-        """The tables go back to an earlier `state()`. Their models stay as they are now."""
-        self.quarantined, self.damaged, tables = state
+        """Tables and deliveries go back to an earlier `state()`. The models stay as they are now."""
+        self.received, self.discarded, self.quarantined, self.damaged, tables = state
         for name, table in self.tables.items():
             earlier = tables.get(name) or vars(type(table)(name, self))
             table.__dict__ = earlier | {"settings": table.settings}
 
 
 def _quarantined(table, row):
-    texts = {name: str(value).lower().removesuffix(" 00:00:00") for name, value in row.items()}
+    spelled = {
+        name: str(value).lower() if isinstance(value, bool) else str(value) for name, value in row.items()
+    }
+    texts = {name: text.removesuffix(" 00:00:00") for name, text in spelled.items()}
     return frozenset([("table", table), *texts.items()])
