@@ -3,6 +3,8 @@
 import pytest
 from lab import Lab, day
 
+from hopcat_core.warehouse.apply.table import Applier
+
 
 @pytest.fixture(params=["duckdb", "postgresql"])
 def lab(request, home, database):
@@ -42,3 +44,49 @@ def test_a_reference_row_without_a_key_is_quarantined(lab):
     assert (
         lab.rows("SELECT child_table, reason FROM dv_orphan_quarantine") == [("ref_country", "NULL_KEY")] * 2
     )
+
+
+def test_a_column_that_returns_to_an_scd2_is_filled(lab):
+    vault = "hubs: {h: {key: id, sources: s}}\nsatellites: {sat: {parent: h, source: s}}"
+    lab.table("s", "id integer, a text, b text")
+    for number, columns in enumerate(["a1: a, b1: b", "a1: a", "a1: a, b1: b"], 1):
+        if number < 3:  # the last load finds nothing new
+            lab.fill("s", [(number, "x", "y")])
+        lab.models(vault, f"scd2: {{v: {{satellites: {{sat: {{{columns}}}}}}}}}")
+        lab.load(number)
+    assert lab.rows("SELECT id, b1 FROM v") == [(1, "y"), (2, "y")]
+
+
+def test_a_key_that_only_its_rows_proved_is_watched_by_the_content_gate(lab):
+    lab.table("s", "id integer, a text", [(n, "x") for n in range(30)])
+    lab.models("hubs: {h: {key: id, sources: s}}\nsatellites: {sat: {parent: h, source: s}}")
+    lab.load(1)
+    lab.fill("s", [(None, str(n)) for n in range(30)])
+    result = lab.attempt(2)["sat"]
+    assert result.status == "HELD" and "would empty id" in result.message
+
+
+@pytest.mark.parametrize("stopped_on", [2, 3])
+def test_a_catch_up_that_is_stopped_loses_no_day_downstream(lab, monkeypatch, stopped_on):
+    lab.table("s", "id integer, city text", delivery_type="FULL_SNAPSHOT")
+    latest = "SELECT id, city FROM sat JOIN h USING (h_hk) ORDER BY sat.load_date DESC LIMIT 1"
+    lab.models(
+        "hubs: {h: {key: id, sources: s}}\nsatellites: {sat: {parent: h, source: s}}",
+        dm=f"dimensions: {{d: {{sql: '{latest}', key: id, type: 2, attributes: city}}}}",
+    )
+    history = [(day(1), "Oslo"), (day(2), "Rome"), (day(3), "Graz")]
+    for number, (_, city) in enumerate(history, 1):
+        lab.fill("s", [(1, city)])
+        lab.load(number, tables=("h",) if number > 1 else ())
+    apply = Applier.apply
+
+    def stopped(self, engine, task):
+        if (task.turn.table.name, task.turn.moment) == ("d", day(stopped_on)):
+            raise KeyboardInterrupt
+        return apply(self, engine, task)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Applier, "apply", stopped)
+        lab.load(4)
+    lab.load(4)
+    assert lab.rows("SELECT valid_from, city FROM d WHERE id = 1") == history

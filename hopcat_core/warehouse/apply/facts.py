@@ -74,7 +74,7 @@ class Tracker:
 
     def is_idle(self, engine: Engine, plan: TablePlan, turn: Turn) -> bool:
         options, facts = self.planner.options, plan.state.facts
-        if not facts or plan.changes or options.full_read or options.adopt:
+        if not facts or plan.state.caught_up_to or plan.changes or options.full_read or options.adopt:
             return False
         if any(portion.is_news for portion in turn.portions.values()):
             return False
@@ -99,7 +99,7 @@ class Tracker:
             rows, latest = extent_of(load.engine, table, load.name, load.layout, load.state)
         only_grew &= not (counts.added and before[1] and before[1] >= load.load_date)
         return Facts(
-            self.planner.definition(table),
+            self.planner.definition(self.planner.plans[table.id].table),  # an SCD2 loads retired columns too
             rows,
             latest,
             inputs=(old.inputs if old and isinstance(table, Hub | Link) else {}) | inputs,

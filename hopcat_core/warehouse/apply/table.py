@@ -239,6 +239,7 @@ class Applier(Filler):
         state.facts = facts if self.options.load else None
         if self.options.load:
             state.columns = [load.stored(column.name).name for column in plan.wanted]
+            state.caught_up_to = task.turn.moment if task.turn.is_earlier else None
             if cuts:
                 cuts.note(state)
         self._remember(writer, table, state, entry)

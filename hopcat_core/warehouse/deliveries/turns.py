@@ -243,7 +243,11 @@ class Schedule:
         tables = [plan.table for plan in self._plans.values()]
         reached: dict[str, set[datetime]] = {}
         for table in tables:
-            own = {step.moment for step in self._steps[table.id] if _utc(step.moment) < _utc(self.now)}
+            moments = (
+                self._plans[table.id].state.caught_up_to,
+                *(step.moment for step in self._steps[table.id]),
+            )
+            own = {moment for moment in moments if moment and _utc(moment) < _utc(self.now)}
             above = (reached.get(parent.id, ()) for parent in self.models.upstream(table))
             reached[table.id] = own if isinstance(table, VaultTable) else own.union(*above)
         needed: dict[str, set[datetime]] = {table.id: set() for table in tables}

@@ -65,6 +65,9 @@ class State(msgspec.Struct, omit_defaults=True):
     """Name and digest of the parts that it has taken in; see `deliveries/parts.py`."""
     moments: dict[str, datetime] = {}
     """The moment of each of those parts."""
+    caught_up_to: datetime | None = None
+    """The moment of its last turn, if that was before its wave's own. If the wave was killed, the tables that
+    are made from it may still lack their turns at that moment."""
     asked: str = ""
     """A signature of the query and columns of a table that asks for only new rows."""
     takes_new: bool = False

@@ -27,11 +27,12 @@ def profiles(
     if not watched:
         return {}
     names = list(dict.fromkeys(name for fields in watched.values() for name in fields))
-    rows, found = _counted(engine, whole, names)
+    unsure = [name for name in names if not _is_full(whole, name)]
+    rows, found = (whole.count, {}) if names and not unsure else _counted(engine, whole, unsure)
     if not rows and not whole.contract.is_snapshot:  # no news
         return {}
     return {
-        table: Profile(rows, {name: found[name] for name in fields}, whole.latest)
+        table: Profile(rows, {name: found.get(name, rows) for name in fields}, whole.latest)
         for table, fields in watched.items()
     }
 
@@ -68,9 +69,15 @@ def _watched(models: ModelSet, table: Table, whole: Feed) -> list[str]:
         column.name
         for column in columns
         if column.name in whole.values
-        and whole.unique != {column.name}
-        and (column.type.kind == "text" or not (column.nullable is False or column.name in whole.unique))
+        and (
+            column.nullable is not False or (column.type.kind == "text" and not _is_full(whole, column.name))
+        )
     ]
+
+
+def _is_full(feed: Feed, name: str) -> bool:
+    """Whether the feed's key proves that a field has its values. The next delivery may have none."""
+    return feed.unique == {name} or (name in feed.unique and feed.values[name].type.kind != "text")
 
 
 def _mirrors(table: Table, whole: Feed) -> bool:
