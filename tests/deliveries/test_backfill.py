@@ -141,3 +141,25 @@ def test_a_table_of_new_rows_gets_a_late_or_corrected_one_once(quick):
     quick.deliver(file_of(MAR, {1: "D"}))
     quick.load(3)
     assert quick.rows("SELECT * FROM log") == [("A", JAN), ("B", FEB), ("C", MAR), ("D", MAR)]
+
+
+def test_a_table_of_new_rows_that_gains_a_column_doubles_no_row(lab):
+    lab.table("s", "id integer, city text", [(1, "A"), (2, "B")])
+    log = "tables: {log: {only_new: [s], sql: \"SELECT id FROM {{ source('s') }}\"}}"
+    lab.models(bv=log)
+    lab.load(1)
+    lab.fill("s", [(2, "B"), (3, "C")])
+    lab.models(bv=log.replace("SELECT id", "SELECT id, city"))
+    lab.load(2, adopt=("log",))
+    assert lab.rows("SELECT id, city FROM log") == [(1, None), (2, "B"), (3, "C")]
+
+
+def test_a_hub_dates_its_keys_back_once_the_files_are_dated(quick, hopcat):
+    quick.files(file_of(JAN) | file_of(MAR), key=["id"], files="each", delivery_type="FULL_SNAPSHOT")
+    quick.models(VAULT)
+    quick.load(1)
+    quick.deliver(file_of(FEB))
+    assert "--as-of" in quick.failure(2, "sat_s")
+    hopcat(quick.home, "catalog", "set", "s", "--as-of", "yyyyMMdd")
+    quick.load(3)
+    assert all(quick.rows(query) == EXPECTED[query] for query in list(EXPECTED)[:3])

@@ -157,7 +157,7 @@ def test_a_bad_delivery_of_changes_waits(lab, hopcat, way_out):
     elif way_out == "sent again":
         lab.deliver(snapshot({2: 20, 3: 30}))
         lab.load(4)
-        expected = [(1, 10, day(1)), (2, 20, day(4)), (3, 30, day(4)), (4, 40, day(3))]
+        expected = [(1, 10, day(1)), (2, 20, day(2)), (3, 30, day(4)), (4, 40, day(3))]
     else:
         assert "discarded" in lab.sources(4, discard=("s",))["s"].message
         expected = [(1, 10, day(1)), (4, 40, day(3))]
@@ -237,7 +237,7 @@ def test_the_only_delivery_can_be_discarded(lab):
 @pytest.mark.parametrize(
     ("then", "is_mended"),
     [
-        pytest.param([(1, "old"), (4, "good"), (5, "last")], True, id="bad rows deleted"),
+        pytest.param([(1, "old"), (5, "last")], False, id="a good row deleted with the bad ones"),
         pytest.param([(2, "x"), (3, "x"), (4, "good"), (5, "last")], True, id="corrected, old row gone"),
         pytest.param([(5, "last"), (6, "new")], False, id="rolled off but for one"),
     ],
@@ -251,3 +251,15 @@ def test_rows_that_roll_off_a_table_of_changes_are_not_taken_for_mended(lab, the
     lab.fill("s", then)
     assert lab.attempt(3)["sat_s"].status == ("LOADED" if is_mended else "FAILED")
     assert (("good",) in lab.rows("SELECT city FROM sat_s")) == is_mended
+
+
+def test_the_good_rows_beside_a_bad_value_keep_each_of_their_versions(quick):
+    quick.files({"s.csv": "id,city\n1,10\n"}, key=["id"])
+    quick.models(PLAIN)
+    quick.load(1)
+    for number, cities in ((2, {1: 11, 3: "bad"}), (3, {1: 12, 3: "bad"})):
+        quick.deliver(snapshot(cities))
+        quick.failure(number, "sat_s")
+    quick.deliver(snapshot({1: 12, 3: 30}))
+    assert "without its bad rows" in quick.sources(4)["s"].message
+    assert quick.rows(HISTORY) == [(1, 10, day(1)), (1, 11, day(2)), (1, 12, day(3)), (3, 30, day(4))]

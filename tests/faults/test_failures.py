@@ -68,7 +68,8 @@ def test_the_warehouse_goes_down_midway(loaded):
     assert "'warehouse' says" in results["t"].message
     loaded.models(VAULT, "tables: {u: {from: sat_s}}")
     assert loaded.load(3) == {"hub_s": 0, "sat_s": 0, "u": 2}
-    assert loaded.names() == ["hopcat_journal", "hopcat_journal_load", "hopcat_state", "hub_s", "sat_s", "u"]
+    names = [name for name in loaded.names() if not name.startswith("hopcat_source_")]
+    assert names == ["hopcat_journal", "hopcat_journal_load", "hopcat_state", "hub_s", "sat_s", "u"]
 
 
 @pytest.mark.parametrize(

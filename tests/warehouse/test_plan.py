@@ -148,13 +148,13 @@ def test_tables_in_a_schema_are_stood_in_for_however_they_are_named(lab):
 def test_it_runs_under_a_login_that_can_only_read(loaded, hopcat):
     role, url = f"hopcat_reader_{uuid.uuid4().hex[:8]}", loaded.warehouse.url
     loaded.warehouse.sql(
-        f"CREATE ROLE {role} LOGIN PASSWORD 'reads' IN ROLE pg_read_all_data",
+        f"CREATE ROLE {role} LOGIN PASSWORD 's3cret-pw' IN ROLE pg_read_all_data",
         f"ALTER ROLE {role} SET default_transaction_read_only = on",
     )
     try:
         loaded.models(DV.replace("[amount]", "[amount, flag]"), BV + "      more: {from: sat_o}\n", DM)
         own = urlsplit(url).netloc
-        reader = url.replace(own, f"{role}:reads@{own.rpartition('@')[2]}")
+        reader = url.replace(own, f"{role}:s3cret-pw@{own.rpartition('@')[2]}")
         write(loaded.home, {"hopcat.yaml": (loaded.home / "hopcat.yaml").read_text().replace(url, reader)})
         files = {path: path.read_bytes() for path in loaded.home.rglob("*") if path.is_file()}
         found = hopcat(loaded.home, "plan", "--sql", "--json")

@@ -2,6 +2,7 @@
 
 from hopcat_core.base import types
 from hopcat_core.base.layout import Column
+from hopcat_core.models import Table
 from hopcat_core.warehouse.deliveries import parts
 from hopcat_core.warehouse.deliveries.copies import there_at
 from hopcat_core.warehouse.deliveries.inbox import Source
@@ -15,19 +16,19 @@ from hopcat_core.warehouse.sql.values import as_text
 def can_be_passed(turn: Turn) -> bool:
     """A turn can, if a later one makes up for each of its portions."""
     news = [portion for portion in turn.portions.values() if portion.is_news]
-    return not turn.is_last and all(_is_made_up_for(turn, portion) for portion in news)
+    return not turn.is_last and all(is_made_up_for(turn.table, portion) for portion in news)
 
 
-def _is_made_up_for(turn: Turn, portion: Portion) -> bool:
+def is_made_up_for(table: Table, portion: Portion) -> bool:
     contract = portion.source.contract
     if portion.is_withdrawn:
         return True
     if portion.is_last:
         return False
     if portion.parts is not None:
-        return contract.is_snapshot or parts.taking(turn.table, contract) == "all"
-    later = (d for d in portion.source.due(turn.table) if d.number > portion.delivery.number)
-    taken = portion.source.taken_by(turn.table)
+        return contract.is_snapshot or parts.taking(table, contract) == "all"
+    later = (d for d in portion.source.due(table) if d.number > portion.delivery.number)
+    taken = portion.source.taken_by(table)
     return contract.is_snapshot or any(
         _Comparison(portion.source, portion.delivery, delivery).is_mended(taken) for delivery in later
     )
@@ -52,8 +53,9 @@ class _Comparison:
         """`taken` is the last delivery that the table took in.
 
         The later one mends if it has every key that was news. Keys that have left a database table may have
-        been taken out as bad, or have rolled off with good rows. They were taken out if only one row differs,
-        or if all older keys are still there.
+        been taken out as bad, or have rolled off with good rows. They were taken out if one row is all that
+        differs by now. Where the fault is a bad value, the good rows still load, so it is enough that no
+        older key has left.
         """
         if not self.fields:
             return False
@@ -65,9 +67,11 @@ class _Comparison:
             return True
         if self.source.contract.kind != "DATABASE":
             return False
-        if taken and not self._count(f"{self._keys(self._rows(taken))} EXCEPT {self._keys(later)}"):
+        older = taken and self.faulty.faults and self._keys(self._rows(taken))
+        if older and not self._count(f"{older} EXCEPT {self._keys(later)}"):
             return True
-        return self._count(f"SELECT DISTINCT {self.key} FROM ({faulty} EXCEPT {later}) AS r") == 1
+        differing = f"SELECT DISTINCT {self.key} FROM ({faulty} EXCEPT {later}) AS r"
+        return self.later is self.source.inbox.latest and self._count(differing) == 1
 
     def _has(self, delivery: Delivery, field: Column) -> bool:
         return self.source.rows(delivery).column_for(field) is not None

@@ -14,15 +14,19 @@ from typing import TYPE_CHECKING
 from hopcat_core.base import types
 from hopcat_core.base.errors import BadValue, LoadError
 from hopcat_core.base.layout import Column
+from hopcat_core.base.text import when
+from hopcat_core.catalog.deliveries import MAX_REJECTS
 from hopcat_core.models import Table
 from hopcat_core.models.kinds.fact import Fact
 from hopcat_core.models.kinds.satellite import Satellite
 from hopcat_core.models.queries import contract_fields
 from hopcat_core.sources import Rows
 from hopcat_core.sources.look import PART
+from hopcat_core.sources.rejects import without_rejected
+from hopcat_core.warehouse.deliveries.faults import is_made_up_for
 from hopcat_core.warehouse.deliveries.feed import FILE_NAME, Feed
 from hopcat_core.warehouse.deliveries.reading import ingest
-from hopcat_core.warehouse.deliveries.request import names_for, without_rejects
+from hopcat_core.warehouse.deliveries.request import names_for, with_rejects
 from hopcat_core.warehouse.deliveries.turns import Portion
 from hopcat_core.warehouse.sql.clauses import aliased
 from hopcat_core.warehouse.sql.values import Value
@@ -51,9 +55,15 @@ def mended(stage: "Stage", table: Table, portion: Portion, feed: Feed, fields: S
     kept = [field for field in fields if field not in lacking]
     if any(field.name not in feed.values for field in kept):
         try:
-            feed = _converted(stage, portion, feed, kept)
+            feed = _converted(stage, portion, feed, kept, skips=False)
         except BadValue as error:
-            raise BadValue(delivery.faults.get(error.field, str(error)), error.field) from None
+            if contract.is_snapshot or portion.parts is not None or not is_made_up_for(table, portion):
+                raise BadValue(delivery.faults.get(error.field, str(error)), error.field) from None
+            feed = _converted(stage, portion, feed, kept, skips=True)
+            portion.source.notes.append(
+                f"Its delivery of {when(delivery.moment)} is loaded without its bad rows, which a later "
+                "one mends."
+            )
     nulls = {
         field.name: Value(stage.engine.cast("NULL", type_), type_, f"{contract.name}.{field.name}")
         for field in lacking
@@ -69,8 +79,13 @@ def _does_without(table: Table, feed: Feed, field: Column) -> bool:
     return isinstance(table, Fact) and table.mode == "append" and not feed.contract.is_snapshot
 
 
-def _converted(stage: "Stage", portion: Portion, feed: Feed, fields: Sequence[Column]) -> Feed:
-    """The rows go out through Arrow and come back, since that is where a contract's formats are applied."""
+def _converted(
+    stage: "Stage", portion: Portion, feed: Feed, fields: Sequence[Column], *, skips: bool
+) -> Feed:
+    """The rows go out through Arrow and come back, since that is where a contract's formats are applied.
+
+    With `skips`, those with a bad value stay out.
+    """
     from hopcat_core.sources.arrow import schema_of
     from hopcat_core.sources.conform import conformed
     from hopcat_core.sources.database.session import spooled
@@ -85,7 +100,8 @@ def _converted(stage: "Stage", portion: Portion, feed: Feed, fields: Sequence[Co
     query = f"SELECT {aliased(selected)} FROM {feed.relation}"
     stored = engine.describe(query).columns
     with closing(engine.batches(query)) as as_stored:  # the engine cannot take rows in while it gives any
-        rows = conformed(without_rejects(contract), fields, stored, as_stored)
+        reading = with_rejects(contract, MAX_REJECTS if skips else 0)
+        rows = without_rejected(reading, conformed(reading, fields, stored, as_stored))
         batches = spooled(rows.batches, schema_of(rows.columns))
         first = list(islice(batches, 1))
     table, values, count = ingest(engine, Rows(rows.columns, chain(first, batches)), contract.name)

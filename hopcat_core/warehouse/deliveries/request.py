@@ -58,7 +58,7 @@ class Request:
     def despite(self, error: BadValue) -> "Request | None":
         """The request that gets past a bad value: its field as text, and else without that field."""
         if not error.field and self.contract.deliveries.rejects:  # too many, so none is set aside
-            return replace(self, contract=without_rejects(self.contract), past_limit=str(error))
+            return replace(self, contract=with_rejects(self.contract, 0), past_limit=str(error))
         bad = self.contract.layout.column(error.field)
         if bad is None or bad.name not in self.names:
             return None
@@ -124,8 +124,8 @@ def _as_it_is(contract: Contract, live: Layout, *, drifted: bool) -> Contract:
     return contract if tuple(columns) == promised else _with_columns(contract, columns)
 
 
-def without_rejects(contract: Contract) -> Contract:
-    return structs.replace(contract, deliveries=structs.replace(contract.deliveries, rejects=0))
+def with_rejects(contract: Contract, limit: int) -> Contract:
+    return structs.replace(contract, deliveries=structs.replace(contract.deliveries, rejects=limit))
 
 
 def _with_columns(contract: Contract, columns: Sequence[Column]) -> Contract:

@@ -169,6 +169,9 @@ class Schedule:
                 taken.add(latest.parts or {}, self.now)
                 return [_Step(self.now, Portion(source, latest, last))]
             return [_Step(self.now, Portion.whole(source, table, latest))]
+        if isinstance(table, Hub | Link):  # a contract may have begun to date the parts that it has had
+            dated = ((name, part.moment) for name, part in (latest.parts or {}).items() if part.moment)
+            taken.forget([name for name, moment in dated if taken.moment(name) not in (None, moment)])
         due, goes_back = parts.in_order(source, table, taken, parts.due_parts(source, table, taken.digests))
         if late := next(
             (one for one in due if one.part.moment and _utc(one.part.moment) > _utc(self.now)), None
