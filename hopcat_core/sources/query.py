@@ -34,9 +34,16 @@ class _QuerySelection(Selection):
     def premises(self) -> dict[str, object]:
         return {"the query changed": self.sql} | super().premises()
 
-    def query(self, statements: Sequence[str]) -> Rows:
+    def query(self, statements: Sequence[str], *, packed: bool = False) -> Rows:
         return converted_rows(
-            self.database, self.contract, statements, {}, self.columns, self.live, self.zero_dates
+            self.database,
+            self.contract,
+            statements,
+            {},
+            self.columns,
+            self.live,
+            self.zero_dates,
+            packed=packed,
         )
 
 

@@ -9,6 +9,7 @@ from hopcat_core.base import types
 from hopcat_core.base.layout import Layout
 from hopcat_core.base.types import DataType
 from hopcat_core.models import ModelSet, Table
+from hopcat_core.warehouse.deliveries import parts
 from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.options import Clock, update_command
 from hopcat_core.warehouse.sql.clauses import aliased, layered, numbered, over
@@ -56,7 +57,13 @@ class Subject:
     @property
     def catch_up(self) -> str:
         """The advice for a table that differs from what it is loaded from."""
-        return f"Run {self.update}. A source that has changed since the last load differs too."
+        advice = f"Run {self.update}. A source that has changed since the last load differs too."
+        if any(parts.comes_in_parts(self.models.contracts[name]) for name in self.table.sources):
+            advice += (
+                " A file or date that the table has taken in is not loaded again. To load all that the "
+                f"source still has, in place of its history, first run `DELETE FROM {self.name}`."
+            )
+        return advice
 
     @property
     def rebuild(self) -> str:

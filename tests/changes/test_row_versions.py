@@ -11,7 +11,7 @@ from support import crm_project
 
 from hopcat_core import sources
 from hopcat_core.base.errors import SourceError
-from hopcat_core.sources.database import pg_versions
+from hopcat_core.sources.database import pg_versions, postgresql
 from hopcat_core.sources.look import Whole
 
 TABLE = (
@@ -151,3 +151,17 @@ def test_a_swap_after_the_snapshot_fails_that_look_alone(crm, change):
             copy.take(session)
         other.take(session)
         assert not isinstance(other.look.scope, Whole)
+
+
+@pytest.mark.parametrize("key", ["id", "name", "id, code"])
+def test_the_keys_of_a_large_table_are_read_slice_by_slice(crm, home, monkeypatch, key):
+    monkeypatch.setattr(postgresql, "_SLICE_BYTES", 8192)
+    db, project, contracts = crm(
+        "postgresql",
+        f"CREATE TABLE t (id bigint, name varchar(20), code uuid, PRIMARY KEY ({key}))",
+        "INSERT INTO t SELECT i, 'n,\"' || i, md5(i::text)::uuid FROM generate_series(1, 1000) i",
+        "ANALYZE t",
+    )
+    copy = copied(project, contracts["t"])
+    db.sql("DELETE FROM t WHERE id % 97 = 0 OR id BETWEEN 200 AND 600")  # whole pages, too
+    assert copy.update() and copy.read_keys

@@ -67,5 +67,5 @@ def _row_versions(database: postgresql.Dialect, selection: Selection, copy: Copy
     if found.condition is None or 0 < (found.changed or 0) == found.total:
         return Look("row versions", Whole(), selection.rows(), lambda: found.position, found.why)
     rows = selection.rows(found.condition) if found.changed else None
-    scope = Keys(found.total, selection.keys)
+    scope = Keys(found.total, lambda: selection.keys(database.slices(selection.name)))
     return Look("row versions", scope, rows, lambda: found.position)

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -20,6 +21,7 @@ from hopcat_core.sources.database import pg_reads, pg_versions
 from hopcat_core.sources.database.pg_reader import BEGIN, Reader, patience
 from hopcat_core.sources.database.session import Batches, Database, Name, Reference, Table
 
+_SLICE_BYTES = 2**25
 _LONG_SCAN_BYTES = 256 * 2**20
 # A transaction keeps its first list of sessions, and row versions need that of the snapshot's moment.
 _FIRST = """
@@ -152,6 +154,22 @@ class Dialect(Database):
         if facts.bytes > _LONG_SCAN_BYTES:
             scan = partial(_while_importing_arrow, scan)
         return pg_versions.changes(scan, self.quote(*name), old, premises, facts)
+
+    def slices(self, name: Name) -> list[str]:
+        """Conditions on the alias `s` that divide a table by its pages, after `changes`.
+
+        There are none for a small table, or where the server would scan all of it for each.
+        """
+        facts = self._facts[self._ids[name]]
+        scans_by_address = self.db.info.server_version >= 140000 and len(facts.files) == 1
+        if facts.bytes < _SLICE_BYTES or not scans_by_address or self.one_stream:
+            return []
+        file = facts.files[0].partition(":")[0]
+        [(size, page)] = self._scan(
+            f"SELECT pg_relation_size({file}::oid), current_setting('block_size')::int"
+        )
+        edges = [f"'({first},0)'::tid" for first in range(0, size // page + 1, _SLICE_BYTES // page)]
+        return [*(f"s.ctid >= {a} AND s.ctid < {b}" for a, b in pairwise(edges)), f"s.ctid >= {edges[-1]}"]
 
     def _scan(self, sql: str) -> list[Any]:
         """The rows of a query on a table. It leaves no lock, and its failure leaves the snapshot usable."""

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 ALIAS = "s"
 """The table's name in every statement."""
+_PACKED_KINDS = ("integer", "text", "uuid")
 
 
 @dataclass(frozen=True)
@@ -97,11 +98,18 @@ class Selection:
         sql = self.select(self.values, condition)
         return self.query([sql if limit is None else self.database.limited(sql, limit)])
 
-    def query(self, statements: Sequence[str]) -> Rows:
-        """The rows of statements on the table that each give `columns`."""
+    def query(self, statements: Sequence[str], *, packed: bool = False) -> Rows:
+        """The rows of statements on the table that each give `columns`; if `packed`, as arrays of values."""
         tables = {**self.parents, self.name: self.table}
         return converted_rows(
-            self.database, self.contract, statements, tables, self.columns, self.live, self.zero_dates
+            self.database,
+            self.contract,
+            statements,
+            tables,
+            self.columns,
+            self.live,
+            self.zero_dates,
+            packed=packed,
         )
 
     def without_faults(self) -> "Selection":
@@ -109,9 +117,18 @@ class Selection:
         settings = msgspec.structs.replace(self.contract.deliveries, rejects=0)
         return replace(self, contract=msgspec.structs.replace(self.contract, deliveries=settings))
 
-    def keys(self) -> Rows:
-        """The key of each row, less those that are bad values."""
-        return without_rejected(self.contract, self.only(self.key_places).rows())
+    def keys(self, slices: Sequence[str] = ()) -> Rows:
+        """The key of each row, less those that are bad values.
+
+        `slices` are conditions that divide the table. Each is then sent as arrays, which is far faster.
+        """
+        key = self.only(self.key_places)
+        if not (slices and all(column.type.kind in _PACKED_KINDS for column in key.live)):
+            return without_rejected(self.contract, key.rows())
+        arrays = [f"array_agg({value})" for value in key.values]
+        return without_rejected(
+            self.contract, key.query([key.select(arrays, own) for own in slices], packed=True)
+        )
 
     def notes(self) -> list[str]:
         return [
@@ -128,6 +145,8 @@ def converted_rows(
     columns: Sequence[Column],
     live: Sequence[Column],
     zero_dates: Counter[str],
+    *,
+    packed: bool = False,
 ) -> Rows:
     """The rows of statements that give the `live` columns, in the types of `columns`."""
     from hopcat_core.sources.arrow import schema_of
@@ -144,7 +163,8 @@ def converted_rows(
     def raw() -> Batches:
         for sql in statements:
             with database.reading(sql, tables) as batches:
-                yield from (_without_zero_dates(batch, dates, zero_dates) for batch in batches)
+                for batch in batches:
+                    yield _unpacked(batch) if packed else _without_zero_dates(batch, dates, zero_dates)
 
     def batches() -> "Iterator[pa.RecordBatch]":
         with database.explained(contract.name), closing(found):
@@ -154,6 +174,12 @@ def converted_rows(
     rows = conformed(contract, columns, list(map(database.enforced, live)), found)
     schema = schema_of(rows.columns)
     return Rows(rows.columns, spooled(batches(), schema) if database.one_stream else batches())
+
+
+def _unpacked(batch: "pa.RecordBatch") -> "pa.RecordBatch":
+    import pyarrow as pa
+
+    return pa.RecordBatch.from_arrays([column.flatten() for column in batch.columns], batch.schema.names)
 
 
 def _without_zero_dates(

@@ -255,7 +255,9 @@ class Rounds:
         for source in (portion.source for portion in portions):
             source.note_taken(table, plan.state.taken.get(source.name, 0))
         for portion, reason in dropped:
-            portion.source.notes.append(f"{_named(portion, 'Its delivery')} is dropped. {reason}")
+            portion.source.notes.append(
+                f"{_named(portion, 'Its delivery')} is dropped where it could not load. {reason}"
+            )
 
     def _about(self, turn: Turn) -> str:
         """For the message of a failure, where that is over a delivery of an earlier wave."""
