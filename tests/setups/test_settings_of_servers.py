@@ -84,6 +84,8 @@ def test_a_warehouse_in_latin1_loads_with_the_same_keys(database, home, tmp_path
         lab.load(2)
         keys[dialect] = lab.rows("SELECT c_hk, v FROM sat_c")
     assert keys["postgresql"] == keys["duckdb"] and len(keys["duckdb"]) == 2
+    lab.fill("c", [("ÿ", "b", "c"), ("µ", "b", "c")])
+    assert "cannot spell this key in upper case" in lab.failure(3, "hub_c")
 
 
 def test_a_server_that_cannot_watch_its_clients_is_a_warehouse(database, monkeypatch):

@@ -314,6 +314,10 @@ class PostgreSQL(Engine):
             f'{name}(({text}) COLLATE {quote(rules)}) COLLATE "default"' for rules in ("C", "und-x-icu")
         )
         size = f"octet_length({text if self._is_utf8() else _utf8(text)})"
+        if not self._is_utf8():  # ICU gives U+001A for a letter that the encoding lacks; the cast then fails
+            why = f"The warehouse is not in UTF8, and cannot spell this key in {name} case: "
+            refusal = f"CAST(CAST({literal(why)} || {text} AS integer) AS text)"
+            other = f"CASE WHEN strpos({other}, chr(26)) > 0 THEN {refusal} ELSE {other} END"
         return f"CASE WHEN {size} = length({text}) THEN {ascii_} ELSE {other} END"
 
     def trim(self, text: str) -> str:
