@@ -126,8 +126,13 @@ class Satellite(Dated):
         return [self.source] if self.empties_too_many(self.source, pairs, self.settings["attributes"]) else []
 
     def latest(self, groups):
-        """Each key's last delivered row."""
-        return {key: rows[0] for key, rows in groups.items()}
+        """Each key's last delivered row. Of several that differ, any may count."""
+        return {
+            key: next(
+                (row for row in rows[1:] if row != rows[0] and self.wave.may("judge this row")), rows[0]
+            )
+            for key, rows in groups.items()
+        }
 
     def load(self):
         self.keep_columns(*self.grain(), *self.settings["attributes"], "load_date")

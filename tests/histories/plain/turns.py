@@ -39,7 +39,7 @@ class Turns:
     # When a table takes in which delivery
 
     def _schedule(self, table):
-        """A turn is a moment, and a count that keeps apart the deliveries of one source at that moment."""
+        """A turn is a moment, and a count up to 0 that keeps apart one source's deliveries of that moment."""
         turns = {}
         for source in table.fields():
             waiting = [delivery for delivery in table.waiting if delivery.source.name == source]
@@ -48,7 +48,7 @@ class Turns:
                 dated = list(dict(dated).items())
             for place, (moment, delivery) in enumerate(dated):
                 if delivery is waiting[-1] or table.keeps_history or self._is_needed(table):
-                    count = sum(other == moment for other, _ in dated[:place])
+                    count = -sum(other == moment for other, _ in dated[place + 1 :])
                     turns.setdefault((moment, count), []).append(delivery)
         return turns
 
