@@ -8,7 +8,7 @@ The second command tells the story of seed 17. If that history fails, it is firs
 | To add | Draw it in | Say what it must do in |
 |---|---|---|
 | a table kind or setting | `random_models.py` | `plain/` |
-| a way for rows to arrive | `sources.py` | |
+| a way for rows to arrive | `sources.py` | `plain/deliveries.py`, and `plain/turns.py` for when they load |
 | a command or an accident | `random_histories.py` | `steps.py`, which calls `real.py` and `plain/wave.py` |
 """
 
@@ -94,7 +94,8 @@ def smallest(history, error, failure_of):
     return shrunk(history, fails_alike)
 
 
-@pytest.mark.parametrize("seed", [173, 636, 1799, 1804, 1845, 1881])
+@pytest.mark.parametrize("seed", [112, 159, 170, 171, 276, 318])
 def test_histories_that_reach_rare_cases(failure_of, seed):
-    """Orphans and missed keys in a status table, a PIT that is behind, the unknown row, a gained column."""
+    """An emptied key, a discard under drift, a rejected row under a new field, a column that returns to an
+    SCD2, a fact that waits for its dimension, and two deliveries of one moment."""
     assert failure_of(random_history(seed)) is None

@@ -90,3 +90,16 @@ def test_a_catch_up_that_is_stopped_loses_no_day_downstream(lab, monkeypatch, st
         lab.load(4)
     lab.load(4)
     assert lab.rows("SELECT valid_from, city FROM d WHERE id = 1") == history
+
+
+@pytest.mark.parametrize("delivery_type", ["FULL_SNAPSHOT", "CHANGES_ONLY"])
+def test_a_fact_loses_no_delivery_to_a_dimension_whose_first_was_refused(lab, delivery_type):
+    lab.table("c", "id integer, city text", [(1, "Oslo"), (1, "Rome")], delivery_type="FULL_SNAPSHOT")
+    lab.table("o", "id integer, n integer", [(1, 1)], delivery_type=delivery_type)
+    fact = "facts: {f: {source: o, dimensions: d, measures: n, mode: append}}"
+    lab.models(dm="dimensions: {d: {source: c, key: id, attributes: city}}\n" + fact)
+    lab.failure(1, "d")
+    lab.fill("c", [(1, "Oslo")])
+    lab.fill("o", [(1, 2)])
+    lab.load(2)
+    assert lab.rows("SELECT n, city FROM f JOIN d USING (d_key)") == [(1, "Oslo"), (2, "Oslo")]

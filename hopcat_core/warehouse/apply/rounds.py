@@ -29,7 +29,7 @@ from hopcat_core.warehouse.deliveries.turns import Portion, Schedule, Turn
 from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.journal.state import State, copied
 from hopcat_core.warehouse.options import UpdateOptions, confirmed_sources, update_command
-from hopcat_core.warehouse.plan.steps import LoadRows, TablePlan
+from hopcat_core.warehouse.plan.steps import Create, LoadRows, TablePlan
 
 Vet = Callable[[Stage, Portion], str]
 """Gives the blocking quality rule that the rows of an earlier delivery break; empty if none."""
@@ -50,6 +50,8 @@ class _Progress:
     seconds: float = 0
     passed: list[tuple[Portion, str]] = field(default_factory=list)
     """The portions that it has passed over, each with the reason."""
+    postponed: list[Turn] = field(default_factory=list)
+    """Its turns that wait until the tables that it is made from exist."""
     caught_up: int = 0
 
 
@@ -91,6 +93,26 @@ class Rounds:
             yield from self._round(
                 [turn for turn in turns if turn.table.id not in self._ended], turns is rounds[-1]
             )
+            yield from self._postponed_turns()
+
+    def _lacks_a_parent(self, table: Table) -> bool:
+        """A new table that has passed over its first delivery does not exist until it takes a later one."""
+        above = (
+            p.id for p in self.models.upstream(table) if p.id in self._tables and p.id not in self._ended
+        )
+        return any(
+            parent.postponed
+            or (parent.passed and any(isinstance(step, Create) for step in parent.plan.steps))
+            for parent in map(self._tables.__getitem__, above)
+        )
+
+    def _postponed_turns(self) -> Iterator[TableDone]:
+        """Those that can be taken now, each as a round of its own."""
+        for id_, progress in self._tables.items():
+            if progress.postponed and not self._lacks_a_parent(progress.first.table):
+                turns, progress.postponed = progress.postponed, []
+                for turn in turns:
+                    yield from () if id_ in self._ended else self._round([turn], turn.is_last)
 
     def _comparable(self, filler: Filler) -> Callable[[Table], State | None]:
         def state_of(table: Table) -> State | None:
@@ -187,6 +209,9 @@ class Rounds:
         ):
             self._failed[table.id] = cause
             return self._end(progress, "SKIPPED", f"It is made from {cause}, which failed.")
+        if progress.postponed or self._lacks_a_parent(table):
+            progress.postponed.append(turn)
+            return None
         started, engine.log = time.perf_counter(), progress.sql
         try:
             if turn.refusal:

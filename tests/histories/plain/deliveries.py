@@ -35,7 +35,7 @@ class Delivery:
         fields = emptied(latest.rows, self.rows, self.columns.keys() & latest.columns.keys())
         return lost <= MAX_DELETED * len(latest.rows) and all(n <= MAX_EMPTIED * of for n, of in fields)
 
-    def makes_up_for(self, faulty, key, taken):
+    def makes_up_for(self, faulty, key, taken, is_latest):
         """Whether a delivery that is at fault may go, once this one has loaded. `taken` is the last that the
         table took in. Without a `key`, a whole row is one."""
         if self.source.snapshot or self.file:
@@ -46,14 +46,11 @@ class Delivery:
         def unlike(rows, others):
             return [row for row in rows if values(row, shared) not in grouped(others, shared)]
 
-        def has_keys_of(rows):
-            lacking = grouped(rows, key or shared).keys() - grouped(self.rows, key or shared).keys()
-            return all(key and None in parts for parts in lacking)
-
-        if has_keys_of(unlike(faulty.rows, older)):
+        new_keys = grouped(unlike(faulty.rows, older), key or shared).keys()
+        if all(key and None in parts for parts in new_keys - grouped(self.rows, key or shared).keys()):
             return True
         is_one_row = len(grouped(unlike(faulty.rows, self.rows), key or shared)) == 1
-        return not self.source.files and (is_one_row or (bool(older) and has_keys_of(older)))
+        return is_one_row and is_latest and not self.source.files  # someone has taken the bad row out
 
 
 class Sources:

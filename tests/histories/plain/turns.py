@@ -23,6 +23,8 @@ class Turns:
         self.due = {table.name: self._schedule(table) for table in free}
         """For each table, the deliveries that it is to take in, by turn."""
         self.own = self.turn = max([(load.moment, 0), *(turn for due in self.due.values() for turn in due)])
+        self.postponed = {table.name: [] for table in free}
+        """The turns that wait until the tables that each is made from exist."""
         self.loaded = set()
         """The tables that have loaded in this turn."""
 
@@ -31,7 +33,7 @@ class Turns:
             self.turn, self.loaded = turn, set()
             self._gate()
             for table in self._going():
-                self._take_turn(table)
+                self._take_turns(table)
 
     def _going(self):
         return [table for table in self.free if table.name not in self.stopped]
@@ -100,7 +102,8 @@ class Turns:
 
         def is_made_up_for(faulty):
             key, taken = self._key(faulty.source), table.stands_on.get(faulty.source.name)
-            return any(one.source == faulty.source and one.makes_up_for(faulty, key, taken) for one in later)
+            own = [one for one in later if one.source == faulty.source]
+            return any(one.makes_up_for(faulty, key, taken, one is own[-1]) for one in own)
 
         return self.turn != self.own and all(map(is_made_up_for, self._news(table)))
 
@@ -153,6 +156,19 @@ class Turns:
         return False
 
     # One table's turn
+
+    def _take_turns(self, table):
+        """This one, after those that it could not take yet."""
+        now, turns = self.turn, self.postponed[table.name]
+        turns.append(now)
+        if (
+            all(self.wave.tables[name].made or name in self.stopped for name in table.inputs())
+            or now == self.own
+        ):
+            while turns and table.name not in self.stopped:
+                self.turn = turns.pop(0)
+                self._take_turn(table)
+        self.turn = now
 
     def _take_turn(self, table):
         news, inputs, passed = self._news(table), table.inputs(), self.passed[table.name]
