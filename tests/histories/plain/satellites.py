@@ -182,11 +182,16 @@ class Status(Dated):
         return {self.source: self.key_fields()}
 
     def in_snapshot(self):
-        """The keys that the source still has, whatever the orphan policy makes of their rows."""
-        keys = set(self.delivered((Orphan, Refused))[0])
+        """The keys that the source still has, whatever the orphan policy makes of their rows. Where a new
+        policy loads a row under another hash key, its earlier one may count as gone."""
+        placed, aside = self.delivered((Orphan, Refused))
+        keys, stored = set(placed), self.histories()
         for row in (*self.wave.delivered[self.source], *self.wave.rejected):
             with suppress(Orphan):
-                keys.add((self._parent_hash(row, "pass"), *values(row, self.grain()[1:])))
+                key = (self._parent_hash(row, "pass"), *values(row, self.grain()[1:]))
+                has_moved = key in stored and key not in keys and row not in (*aside, *self.wave.rejected)
+                if not (has_moved and self.wave.may("delete a key whose row has another now")):
+                    keys.add(key)
         return keys
 
     def doubts(self):
