@@ -263,3 +263,16 @@ def test_the_good_rows_beside_a_bad_value_keep_each_of_their_versions(quick):
     quick.deliver(snapshot({1: 12, 3: 30}))
     assert "without its bad rows" in quick.sources(4)["s"].message
     assert quick.rows(HISTORY) == [(1, 10, day(1)), (1, 11, day(2)), (1, 12, day(3)), (3, 30, day(4))]
+
+
+def test_an_undo_gives_a_discarded_delivery_back(quick):
+    quick.table("s", "id integer, city text", [(1, "Oslo")], delivery_type="FULL_SNAPSHOT")
+    quick.models(PLAIN)
+    quick.source.sql("ALTER TABLE src.s RENAME city TO town")
+    held = quick.events(2)[-1].load_id
+    quick.attempt(3, discard=("s",))
+    quick.source.sql("ALTER TABLE src.s RENAME town TO city")
+    quick.load(4)
+    undo(load_group(open_project(quick.home)), held)
+    quick.load(4)
+    assert quick.rows(HISTORY) == [(1, None, day(2)), (1, "Oslo", day(4))]

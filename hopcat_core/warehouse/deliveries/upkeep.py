@@ -69,6 +69,9 @@ def refuse_overflow(source: Source) -> None:
 def discard(keeper: Keeper | None, source: Source) -> None:
     """Give up the oldest delivery that waits."""
     forget_lost(source)
+    if keeper:  # an undo lets the delivery wait again
+        for delivery in source.waiting:
+            source.inbox.copy_of(delivery).needed_by = keeper.load.load_id
     if given_up := parts.first_waiting(source):
         source.inbox.discarded = source.inbox.discarded | given_up
         source.notes.append(f"Discarded: {first_few(list(given_up), 3)}.")

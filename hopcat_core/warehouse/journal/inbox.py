@@ -35,7 +35,7 @@ class Copy(msgspec.Struct, omit_defaults=True):
     is_durable: bool = False
     """Whether it outlasts a crash of its server. That is seen to once a delivery waits in it."""
     needed_by: str = ""
-    """The latest load that caught up on its deliveries. To undo that load, the copy is needed."""
+    """The latest load that caught up on its deliveries, or discarded one. Its undo needs the copy."""
 
 
 class Part(msgspec.Struct, array_like=True):
