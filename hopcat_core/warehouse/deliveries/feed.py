@@ -33,6 +33,8 @@ class Changes:
     """How many of the feed's rows have a key that the earlier rows lacked."""
     had: int
     """How many rows the source had then."""
+    had_every_key: bool = False
+    """Those were all the keys of the satellite, so a key that is new to the source is new to it too."""
 
 
 @dataclass(frozen=True)

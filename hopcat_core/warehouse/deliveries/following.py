@@ -5,6 +5,7 @@ is provably as hopcat left it. Any other gets all rows, from the copy. A fact or
 rows too.
 """
 
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -20,9 +21,10 @@ from hopcat_core.models.vault import key_fields
 from hopcat_core.warehouse.deliveries import parts
 from hopcat_core.warehouse.deliveries.copies import CopyRows, came_between, there_at, went_between
 from hopcat_core.warehouse.deliveries.feed import Changes, Feed
-from hopcat_core.warehouse.deliveries.inbox import Source
+from hopcat_core.warehouse.deliveries.inbox import Source, Staged
 from hopcat_core.warehouse.deliveries.request import names_for
 from hopcat_core.warehouse.deliveries.turns import Portion
+from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.journal.state import State
 
 if TYPE_CHECKING:
@@ -71,6 +73,16 @@ def _came_and_went(source: Source, copy: CopyRows, span: tuple[int, int]) -> lis
     ]
 
 
+def _same(engine: Engine, copy: CopyRows, columns: Sequence[str], unique: Iterable[str]) -> str:
+    """The join of `n` and `o` on these columns. A unique key among them has no NULL, and is faster."""
+    key = set(map(copy.column, unique))
+    if key and key <= set(columns):
+        tests = (f"n.{c} {'=' if c in key else 'IS NOT DISTINCT FROM'} o.{c}" for c in columns)
+    else:
+        tests = (engine.match(f"n.{c}", f"o.{c}", copy.fields[c].type) for c in columns)
+    return " AND ".join(tests)
+
+
 def changes(stage: "Stage", table: Table, portion: Portion, state: State, whole: Feed) -> Feed | None:
     """The rows that differ in a field that the table reads. None if the table must get all."""
     source, delivery, engine = portion.source, portion.delivery, stage.engine
@@ -105,14 +117,14 @@ def changes(stage: "Stage", table: Table, portion: Portion, state: State, whole:
         """The rows whose values in these fields none of the others has."""
         if not (rows.count and others.count):
             return rows.table, rows.count
-        columns = [copy.column_for(field) for field in map(source.contract.layout.column, fields) if field]
-        same = (engine.match(f"n.{c}", f"o.{c}", copy.fields[c].type) for c in columns if c)
+        found = filter(None, map(source.contract.layout.column, fields))
+        columns = sorted({column for field in found if (column := copy.column_for(field))})
         what = "unlike", rows.table, *columns
-        found = f"""(SELECT n.* FROM {rows.table} AS n
-            WHERE NOT EXISTS (SELECT 1 FROM {others.table} AS o WHERE {" AND ".join(same)}))"""
-        if what not in source.counts:
-            source.counts[what] = engine.count(f"{found} AS s")
-        return found, source.counts[what]
+        if what not in source.staged:
+            twins = f"SELECT 1 FROM {others.table} AS o WHERE {_same(engine, copy, columns, whole.unique)}"
+            query = f"SELECT n.* FROM {rows.table} AS n WHERE NOT EXISTS ({twins})"
+            source.staged[what] = Staged(*engine.stage(query), {})
+        return source.staged[what].table, source.staged[what].count
 
     key = sorted(whole.unique)
     read = [field.name for field in stage.fields_read(table, source.contract)]
@@ -123,9 +135,8 @@ def changes(stage: "Stage", table: Table, portion: Portion, state: State, whole:
     new_keys = unlike(came, went, key)[1] if is_keyed else 0
     if isinstance(table, Status) and not by_key:  # every operation counts
         rows, count, gone_count = came.table, came.count, 0
-    return replace(
-        came, table=rows, count=count, changes=Changes(went.table, gone, gone_count, new_keys, since.rows)
-    )
+    found = Changes(went.table, gone, gone_count, new_keys, since.rows, had_every_key=state.facts.complete)
+    return replace(came, table=rows, count=count, changes=found)
 
 
 def are_new_parts(table: Table, portion: Portion, state: State) -> bool:

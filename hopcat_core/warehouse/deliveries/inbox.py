@@ -62,7 +62,6 @@ class Source:
     """By what the rows are: `("whole", delivery)` and the like."""
     moved: Moved | None = None
     """By this wave's look, which spares the tables a search of the copy."""
-    counts: dict[tuple[object, ...], int] = field(default_factory=dict)
     unique_in: dict[str, bool] = field(default_factory=dict)
     """What has been found out about staged rows, for the next table that asks."""
     unkept: dict[str, str] = field(default_factory=dict)

@@ -20,7 +20,7 @@ from hopcat_core.warehouse.deliveries.reading import Arrival, Known
 from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.journal.inbox import CAME, WENT
 from hopcat_core.warehouse.sql.changes import signed_differences
-from hopcat_core.warehouse.sql.clauses import union
+from hopcat_core.warehouse.sql.clauses import aliased, union
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,7 @@ class Merge:
         self.key = [self.copy.column(name) for name in known.latest.key]
         self.rows = arrival.rows or self.copy.where(engine.false)
         self.in_scope = self._in_scope()
+        self._stored_columns = [*self.copy.columns, CAME, WENT]
         self._is_blind = False
         """Whether a rejected row has no readable key, so that any key may be its."""
 
@@ -113,7 +114,7 @@ class Merge:
         return True
 
     def _unlike(self, rows: str, stored: str) -> str:
-        """The rows that differ from the stored row with their key, or have none."""
+        """The rows that differ from the stored row with their key, or have none. That row is in `was_…`."""
         others = (column for column in self.copy.columns if column not in self.key)
         same = " AND ".join(
             (self.engine.true, *(f"n.{column} IS NOT DISTINCT FROM o.{column}" for column in others))
@@ -122,6 +123,7 @@ class Merge:
         if FAULT in self.copy.copy.marks:
             is_news += f" AND (n.{FAULT} IS NULL OR o.{FAULT} IS NOT NULL)"
         listed = ", ".join(f"n.{column}" for column in self.copy.columns)
+        listed += "".join(f", o.{column} AS was_{column}" for column in self._stored_columns)
         return f"""SELECT {listed}, o.{self.key[0]} IS NULL AS hopcat_is_new FROM {rows} AS n
             LEFT JOIN {stored} AS o ON {self._same_key("n", "o")}
             WHERE o.{self.key[0]} IS NULL OR ({is_news})"""
@@ -134,7 +136,8 @@ class Merge:
                 live, _ = engine.stage(self._with_key_in(live, self.rows))
             comes, came = engine.stage(self._unlike(self.rows, live))
             new_keys = engine.count(f"{comes} WHERE hopcat_is_new") if came else 0
-            ends += [self._with_key_in(live, comes)] if came > new_keys else []
+            before = aliased({column: f"was_{column}" for column in self._stored_columns})
+            ends += [f"SELECT {before} FROM {comes} WHERE NOT hopcat_is_new"] if came > new_keys else []
         gone = self._gone(new_keys)
         ends += [gone] if gone else []
         staged, ended = engine.stage(f"SELECT * FROM {union(ends)} AS e") if ends else ("", 0)

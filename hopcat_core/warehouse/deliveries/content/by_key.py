@@ -156,7 +156,8 @@ class _Comparison:
     def _newly_empty(self, feed: Feed, before: Feed, fields: Iterable[str]) -> tuple[int, ...]:
         """For each field, the keys without a value, less those that had none before either."""
         has = numbered("f", (has_value(feed.value(field)) for field in fields))
-        counts = ", ".join(count_where(f"n.{flag} = 0 AND coalesce(o.{flag}, 1) = 1") for flag in has)
+        may_be_stored = int(not (feed.changes and feed.changes.had_every_key))
+        counts = ", ".join(count_where(f"n.{f} = 0 AND coalesce(o.{f}, {may_be_stored}) = 1") for f in has)
         same = " AND ".join(f"n.{k} = o.{k}" for k in self.stored_key)
         now, was = self._delivered(feed, has), self._delivered(before, has)
         return self.engine.first(f"SELECT {counts} FROM {now} AS n LEFT JOIN {was} AS o ON {same}") or ()
