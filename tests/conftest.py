@@ -29,6 +29,19 @@ settings.load_profile("seeded")
 gc.set_threshold(200_000)  # as the command sets it
 
 
+SLOW_FOLDERS = {"orchestration", "site"}
+SLOW_ON_POSTGRESQL = {"deliveries", "faults", "histories", "hop", "upgrade", "verify", "warehouse"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """`make test` loads on DuckDB. The same loads on PostgreSQL, Dagster and the browser are slow tests."""
+    for item in items:
+        folder, variant = item.path.parent.name, item.name.partition("[")[2]
+        if folder in SLOW_FOLDERS or (folder in SLOW_ON_POSTGRESQL and "postgresql" in variant):
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
     """Not the user's."""
