@@ -8,6 +8,7 @@ that is held or fails stops only those that are made from it.
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import cached_property
 
 from hopcat_core.base.errors import HopcatError, Transient
@@ -52,6 +53,8 @@ class _Progress:
     """The portions that it has passed over, each with the reason."""
     postponed: list[Turn] = field(default_factory=list)
     """Its turns that wait until the tables that it is made from exist."""
+    has_loaded: dict[datetime, bool] = field(default_factory=dict)
+    """By the moment of each turn that it has tried."""
     caught_up: int = 0
 
 
@@ -241,13 +244,12 @@ class Rounds:
                 stage.serve(alone, progress.plan.state, afresh=self.options.full_read)
                 self._attempt(alone, engine)
             return
-        above = [
-            pair
-            for parent in self.models.upstream(table)
-            if parent.id in self._tables
-            for pair in self._tables[parent.id].passed
-        ]
-        faulty = self._faulty | {portion.identity: reason for portion, reason in above}
+        parents = [self._tables[p.id] for p in self.models.upstream(table) if p.id in self._tables]
+        progress.has_loaded.setdefault(turn.moment, False)
+        tried = [p.has_loaded[turn.moment] for p in parents if turn.moment in p.has_loaded]
+        if tried and not (any(tried) or news or turn.is_last):  # this turn was only for their sake
+            return
+        faulty = self._faulty | {portion.identity: reason for p in parents for portion, reason in p.passed}
         reason = next((faulty[portion.identity] for portion in news if portion.identity in faulty), "")
         if not (reason and can_be_passed(turn)):
             try:
@@ -276,6 +278,7 @@ class Rounds:
         progress.plan = replace(plan, steps=() if plan.is_view else (LoadRows(),), is_empty=not loaded.rows)
         progress.counts, progress.rows = progress.counts + loaded.counts, loaded.rows
         progress.notes += loaded.notes
+        progress.has_loaded[turn.moment] = True
         progress.caught_up += turn.is_earlier and any(portion.is_news for portion in portions)
         for source in (portion.source for portion in portions):
             source.note_taken(table, plan.state.taken.get(source.name, 0))

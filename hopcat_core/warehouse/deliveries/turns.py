@@ -255,7 +255,7 @@ class Schedule:
             reached[table.id] = own if isinstance(table, VaultTable) else own.union(*above)
         needed: dict[str, set[datetime]] = {table.id: set() for table in tables}
         for table in reversed(tables):
-            if isinstance(table, VaultTable) or not reached[table.id]:
+            if isinstance(table, VaultTable):
                 continue
             own = needed[table.id] & reached[table.id]
             if table.keeps_history:

@@ -92,7 +92,7 @@ def prune(source: Source, load_id: str) -> None:
         source.notes.append(f"Its delivery of {when(waiting[0].moment)} is dropped, since too many wait.")
     inbox, settled = source.inbox, source.settled
     needed = [taken.number for table in source.readers if (taken := source.taken_by(table))]
-    first = min((settled, *needed)) if source.waiting else settled
+    first = min((settled, *needed))
     inbox.deliveries = [delivery for delivery in inbox.deliveries if delivery.number >= first]
     if first and first > max((number for _, number in inbox.settled), default=0):
         inbox.settled = [*inbox.settled, (load_id, first)]
