@@ -132,7 +132,7 @@ class Merge:
         engine, live, scope = self.engine, self.copy.where(LIVE), self.arrival.scope
         comes, came, new_keys, ends = "", 0, 0, list[str]()
         if self.arrival.rows:
-            if not isinstance(scope, Whole):  # the one pass over the copy
+            if not isinstance(scope, Whole) and self._count() * 4 < self.known.rows:  # a smaller join
                 live, _ = engine.stage(self._with_key_in(live, self.rows))
             comes, came = engine.stage(self._unlike(self.rows, live))
             new_keys = engine.count(f"{comes} WHERE hopcat_is_new") if came else 0
