@@ -139,7 +139,10 @@ class Verify:
         findings = [
             f for f in findings if f.check != "orphan" or not plain.has_orphans(f.table.split(".")[-1])
         ]
-        findings = [f for f in findings if f.check != "wrong pointer" or not plain.tables["pit"].is_behind()]
+        if_behind = {"wrong pointer": "pit", "stale version": "history"}
+        findings = [
+            f for f in findings if not (f.check in if_behind and plain.tables[if_behind[f.check]].is_behind())
+        ]
         if findings:
             raise Disagreement("\n  ".join([f"verify finds: {findings[0].check}", *map(str, findings)]))
 

@@ -50,6 +50,15 @@ class Scd2(Table):
             for version in self._versions(key)
         ]
 
+    def is_behind(self):
+        """Whether a satellite has been loaded without it, and so has other values at some version's start."""
+        grain = self.wave.tables[next(iter(self.settings["satellites"]))].grain()
+        return any(
+            (state := self._state(key, row["valid_from"])) and picked(row, state) != state
+            for key, rows in grouped(self.rows, grain).items()
+            for row in rows
+        )
+
     def _versions(self, key):
         tables = [self.wave.tables[name] for name in (*self.settings["satellites"], *self.settings["status"])]
         changes = []

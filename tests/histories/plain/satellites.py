@@ -206,7 +206,9 @@ class Status(Dated):
         histories, (present, _) = self.histories(), self.delivered()
         if self.rows or self.satellite.rows:
             self.refuse_empty_snapshot(self.source, present, options.get("allow_empty"))
-        gone = (histories.keys() | self.satellite.histories().keys()) - self.in_snapshot()
+        had = self.satellite.histories().items()
+        earlier = {key for key, rows in had if rows[0]["load_date"] < self.wave.moment}
+        gone = (histories.keys() | earlier) - self.in_snapshot()
         for key in present.keys() | gone:
             if self.wave.enforces_keys and None in key:
                 raise Refused("NULL in the primary key")
