@@ -94,9 +94,9 @@ def smallest(history, error, failure_of):
     return shrunk(history, fails_alike)
 
 
-@pytest.mark.parametrize("seed", [112, 159, 170, 171, 276, 318, 322, 381])
+@pytest.mark.parametrize("seed", [112, 159, 170, 171, 276, 318, 322, 381, 1188])
 def test_histories_that_reach_rare_cases(failure_of, seed):
     """An emptied key, a discard under drift, a rejected row under a new field, a column that returns to an
-    SCD2, a fact that waits for its dimension, two deliveries of one moment, and a fact under a SQL
-    table that fails or has a delivery discarded."""
+    SCD2, a fact that waits for its dimension, two deliveries of one moment, a fact under a SQL
+    table that fails or has a delivery discarded, and an undone load that only quarantined rows."""
     assert failure_of(random_history(seed)) is None

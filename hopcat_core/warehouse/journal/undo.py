@@ -91,6 +91,8 @@ class Undoer:
                         self._reverse(write)
                     if entry.state is not None:
                         self.states.restore(engine, engine.table(*entry.place), entry.state)
+                    else:  # even if it only wrote to a quarantine, its next load is not to be skipped
+                        self.states.distrust(engine, engine.table(*entry.place))
                 self.journal.mark_undone(load)
 
     def _reverse(self, write: Write) -> None:
