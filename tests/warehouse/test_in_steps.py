@@ -394,3 +394,16 @@ def test_a_fact_that_was_away_when_a_column_was_added_is_not_doubled(lab, grain)
     lab.models(dm=fact.format(grain, "id, v"))
     deliver(lab, "s", [(2, "b")], [(1, "a")], start=2)
     assert lab.rows("SELECT id, v FROM f") == [(1, "a"), (2, "b")]
+
+
+@pytest.mark.parametrize("rows", ["source: s", "sql: \"SELECT id, v FROM {{ source('s') }}\""])
+@pytest.mark.parametrize("at_once", [False, True])
+def test_an_append_fact_has_a_row_of_several_snapshots_once(lab, rows, at_once):
+    folder(lab, {"1.csv": "id,v\n1,10\n2,20\n"}, **SNAPSHOT)
+    lab.models(dm=f"facts: {{f: {{{rows}, mode: append, degenerate: [id], measures: [v]}}}}")
+    if not at_once:
+        lab.load(1)
+    write(lab.home, {"in/2.csv": "id,v\n1,10\n3,30\n", "in/3.csv": "id,v\n1,10\n4,40\n"})
+    lab.load(2)
+    lab.load(3)
+    assert lab.rows("SELECT id, v FROM f") == [(1, 10), (2, 20), (3, 30), (4, 40)]

@@ -143,6 +143,8 @@ def are_new_parts(table: Table, portion: Portion, state: State) -> bool:
     """Whether the table is known to have taken in nothing of the portion's parts."""
     if portion.parts is None or parts.taking(table, portion.source.contract) in ("all", "last"):
         return False
+    if parts.restates(table, portion.source.contract):
+        return False
     taken = parts.Taken(table, portion.source.contract, state).digests
     return bool(taken) and not (taken.keys() & portion.parts.keys())
 
@@ -157,7 +159,7 @@ def new_rows(
     asks = any(name.casefold() in table.only_new for name in names_for(stage.models, table, contract))
     if not (asks or (by_part and isinstance(table, Fact) and table.mode == "append")):
         return None
-    if whole.is_new:
+    if whole.is_new or (by_part and parts.restates(table, contract)):
         return None
     since, copy = source.taken_by(table), source.rows(delivery)
     is_comparable = since is not None and since.copy == delivery.copy and since.number <= delivery.number

@@ -57,12 +57,17 @@ def taking(table: Table, contract: Contract) -> Taking:
     is_plain = all(query.is_whole_contract for query in table.queries) or table.only_new
     if isinstance(table, Reference) or (isinstance(table, Fact) and table.mode is None):
         return "all"
-    if is_dated(contract):
+    if is_dated(contract) or restates(table, contract):
         return "one by one"
-    if not is_plain or (_appends(table) and contract.is_snapshot):
+    if not is_plain:
         return "all"
     can_order = isinstance(table, VaultTable) or _appends(table)
     return "together" if can_order and not contract.is_snapshot else "one by one"
+
+
+def restates(table: Table, contract: Contract) -> bool:
+    """Whether the table keeps rows that each snapshot gives again, and so must compare them."""
+    return contract.is_snapshot and _appends(table)
 
 
 def only_last_shows(table: Table, contract: Contract) -> bool:
