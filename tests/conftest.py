@@ -17,6 +17,7 @@ from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 from support import chromium, needs
 
+from hopcat_core.base import secrets
 from hopcat_core.base.sql import literal, quote
 from hopcat_core.cli import cli
 from hopcat_core.project.connections import parse_url
@@ -48,6 +49,12 @@ def _own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def _own_secrets(monkeypatch):
+    """One test's password is not to be masked in the next one's messages."""
+    monkeypatch.setattr(secrets, "_known", dict(secrets._known))
 
 
 @dataclass
