@@ -52,9 +52,11 @@ def _own_cache(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def _own_secrets(monkeypatch):
+def _own_secrets():
     """One test's password is not to be masked in the next one's messages."""
-    monkeypatch.setattr(secrets, "_known", dict(secrets._known))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(secrets, "_known", dict(secrets._known))
+        yield
 
 
 @dataclass
