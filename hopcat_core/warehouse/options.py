@@ -107,3 +107,8 @@ class Clock:
         from tzlocal import get_localzone_name
 
         return get_localzone_name() or "UTC"
+
+
+def in_utc(moment: datetime) -> datetime:
+    """Without its zone, so that any two moments can be compared."""
+    return Clock(moment).of(Target())

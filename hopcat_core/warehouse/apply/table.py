@@ -143,8 +143,7 @@ class Filler:
         dropped = (portion for portion in task.passed if not portion.is_withdrawn)
 
         def is_by_part(portion: Portion) -> bool:
-            how = parts.taking(load.table, portion.source.contract)
-            return portion.parts is not None and how not in ("all", "last")
+            return portion.parts is not None and parts.takes_by_part(load.table, portion.source.contract)
 
         for portion in (*dropped, *turn.portions.values()):
             if is_by_part(portion) and portion.is_news:

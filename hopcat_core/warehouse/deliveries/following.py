@@ -141,7 +141,7 @@ def changes(stage: "Stage", table: Table, portion: Portion, state: State, whole:
 
 def are_new_parts(table: Table, portion: Portion, state: State) -> bool:
     """Whether the table is known to have taken in nothing of the portion's parts."""
-    if portion.parts is None or parts.taking(table, portion.source.contract) in ("all", "last"):
+    if portion.parts is None or not parts.takes_by_part(table, portion.source.contract):
         return False
     if parts.restates(table, portion.source.contract):
         return False
@@ -155,7 +155,7 @@ def new_rows(
     """For a table that keeps its rows, those that it has not had. None if it is to get all, and tell them
     itself."""
     source, delivery, contract = portion.source, portion.delivery, portion.source.contract
-    by_part = portion.parts is not None and parts.taking(table, contract) not in ("all", "last")
+    by_part = portion.parts is not None and parts.takes_by_part(table, contract)
     asks = any(name.casefold() in table.only_new for name in names_for(stage.models, table, contract))
     if not (asks or (by_part and isinstance(table, Fact) and table.mode == "append")):
         return None

@@ -65,6 +65,15 @@ def taking(table: Table, contract: Contract) -> Taking:
     return "together" if can_order and not contract.is_snapshot else "one by one"
 
 
+def takes_by_part(table: Table, contract: Contract) -> bool:
+    """Whether the table takes in each part once, and keeps a record of those that it has."""
+    return taking(table, contract) not in ("all", "last")
+
+
+def last_of(some: Mapping[str, Part] | None) -> dict[str, Part]:
+    return dict(list((some or {}).items())[-1:])
+
+
 def restates(table: Table, contract: Contract) -> bool:
     """Whether the table keeps rows that each snapshot gives again, and so must compare them."""
     return contract.is_snapshot and _appends(table)

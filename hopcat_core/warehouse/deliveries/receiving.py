@@ -8,14 +8,12 @@ import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
 
 from msgspec import structs
 
 from hopcat_core.base.errors import BadValue, HopcatError, ProjectError, SourceError
 from hopcat_core.base.layout import Layout
 from hopcat_core.base.text import counted
-from hopcat_core.models import Target
 from hopcat_core.ops.loads import SourceRead
 from hopcat_core.sources import database
 from hopcat_core.sources.look import FAULT
@@ -32,7 +30,7 @@ from hopcat_core.warehouse.journal.entries import Entry, Received
 from hopcat_core.warehouse.journal.inbox import CAME, WENT, Copy, Delivery
 from hopcat_core.warehouse.journal.keeper import Keeper
 from hopcat_core.warehouse.journal.writer import Writer
-from hopcat_core.warehouse.options import Clock, UpdateOptions
+from hopcat_core.warehouse.options import Clock, UpdateOptions, in_utc
 
 
 @dataclass(frozen=True)
@@ -235,7 +233,7 @@ class Receiver:
         delivery = Delivery(
             source.next_number, os.urandom(8).hex(), moment, looked.copy.table,
             [table.id for table in source.readers], faults=looked.request.faults,
-            is_backdated=bool(earlier and _utc(moment) <= _utc(earlier.moment)),
+            is_backdated=bool(earlier and in_utc(moment) <= in_utc(earlier.moment)),
         )  # fmt: skip
         if looked.whole:
             inbox.copies.append(looked.copy)
@@ -294,7 +292,3 @@ class Receiver:
                 read.waiting, read.waiting_since = len(waiting), waiting[0].moment.isoformat()
             read.message = " ".join(dict.fromkeys(source.notes))
         return [self.reads[source.contract.key] for source in wanted]
-
-
-def _utc(moment: datetime) -> datetime:
-    return Clock(moment).of(Target())

@@ -199,7 +199,7 @@ class Stage:
             if (latest := source.inbox.latest) and not source.error:
                 portion = Portion.whole(source, table, latest)
                 if portion.parts and parts.only_last_shows(table, source.contract):
-                    portion = replace(portion, parts=dict(list(portion.parts.items())[-1:]))
+                    portion = replace(portion, parts=parts.last_of(portion.parts))
                 portions[source.contract.key] = portion
         self.serve(Turn(table, datetime.min, portions), State(), afresh=True)
         self._feeds |= {(table.id, s.contract.key): s.error for s in self.sources_of(table) if s.error}

@@ -18,7 +18,7 @@ from functools import cache
 from itertools import groupby
 
 from hopcat_core.base.errors import HopcatError, LoadError
-from hopcat_core.models import ModelSet, Table, Target
+from hopcat_core.models import ModelSet, Table
 from hopcat_core.models.kinds.dimension import Dimension
 from hopcat_core.models.kinds.fact import Fact
 from hopcat_core.models.kinds.hub import Hub
@@ -27,7 +27,7 @@ from hopcat_core.models.vault import VaultTable
 from hopcat_core.warehouse.deliveries import parts
 from hopcat_core.warehouse.deliveries.inbox import Source
 from hopcat_core.warehouse.journal.inbox import Delivery, Part
-from hopcat_core.warehouse.options import Clock
+from hopcat_core.warehouse.options import Clock, in_utc
 from hopcat_core.warehouse.plan.steps import TablePlan
 
 _MICROSECOND = timedelta(microseconds=1)
@@ -56,7 +56,7 @@ class Portion:
                 name: part for name, part in some.items() if source.inbox.discarded.get(name) != part.digest
             }
             if parts.taking(table, source.contract) == "last":
-                some = dict(list(some.items())[-1:])
+                some = parts.last_of(some)
         return cls(source, delivery, some, **more)
 
     @property
@@ -118,7 +118,7 @@ class Schedule:
         for plan in plans:
             try:
                 steps = [step for source in sources_of(plan.table) for step in self._steps_of(plan, source)]
-                self._steps[plan.table.id] = sorted(steps, key=lambda step: _utc(step.moment))
+                self._steps[plan.table.id] = sorted(steps, key=lambda step: in_utc(step.moment))
             except HopcatError as error:
                 self._refusals[plan.table.id], self._steps[plan.table.id] = error, []
 
@@ -128,14 +128,14 @@ class Schedule:
         table, latest = plan.table, source.inbox.latest
         if latest is None:
             raise source.error or LoadError(f"{source.contract.name} has not been looked at.")
-        if latest.parts is not None and parts.taking(table, source.contract) not in ("all", "last"):
+        if latest.parts is not None and parts.takes_by_part(table, source.contract):
             steps = self._by_part(plan, source)
         else:
             due = source.due(table)
             moments = self._moments(table, due)
             steps = [_Step(moments[d.number], Portion.whole(source, table, d)) for d in due]
             if source.contract.is_snapshot:  # of two at one moment, the later is the mended one
-                steps = list({_utc(step.moment): step for step in steps}.values())
+                steps = list({in_utc(step.moment): step for step in steps}.values())
             if not (due or latest.is_discarded or source.taken_by(table) is latest):
                 steps = [_Step(self.now, Portion.whole(source, table, latest))]
         earlier = [replace(step, portion=replace(step.portion, is_last=False)) for step in steps[:-1]]
@@ -145,7 +145,7 @@ class Schedule:
         """By number. A delivery whose own moment the table cannot use takes that of the next."""
         moments, following = {}, self.now
         for delivery in reversed(due):
-            is_usable = _utc(delivery.moment) < _utc(following) and not delivery.is_backdated
+            is_usable = in_utc(delivery.moment) < in_utc(following) and not delivery.is_backdated
             if is_usable and (isinstance(table, Hub | Link) or self._is_after_latest(table, delivery.moment)):
                 following = delivery.moment
             moments[delivery.number] = following
@@ -164,7 +164,7 @@ class Schedule:
         elif not taken.digests and not isinstance(
             table, VaultTable
         ):  # it was loaded from all of them at once
-            last = dict(list((latest.parts or {}).items())[-1:])
+            last = parts.last_of(latest.parts)
             if contract.is_snapshot and not (isinstance(table, Fact) and table.mode == "append"):
                 taken.add(latest.parts or {}, self.now)
                 return [_Step(self.now, Portion(source, latest, last))]
@@ -174,7 +174,7 @@ class Schedule:
             taken.forget([name for name, moment in dated if taken.moment(name) not in (None, moment)])
         due, goes_back = parts.in_order(source, table, taken, parts.due_parts(source, table, taken.digests))
         if late := next(
-            (one for one in due if one.part.moment and _utc(one.part.moment) > _utc(self.now)), None
+            (one for one in due if one.part.moment and in_utc(one.part.moment) > in_utc(self.now)), None
         ):
             raise LoadError(f"{contract.name}: {late.name} is dated {late.part.moment}, after the load date.")
         moments = self._moments(table, source.due(table))
@@ -184,14 +184,14 @@ class Schedule:
             together = list(group)
             came = moments[together[0].came.number] if together[0].came else self.now
             if parts.taking(table, contract) == "together":
-                moment = max(moment, came, key=_utc)
+                moment = max(moment, came, key=in_utc)
                 portion = Portion(source, together[0].delivery, {one.name: one.part for one in together})
                 steps.append(_Step(moment, portion))
                 continue
             for one in together:
-                moment = one.part.moment or max(came, moment + _MICROSECOND, key=_utc)
+                moment = one.part.moment or max(came, moment + _MICROSECOND, key=in_utc)
                 steps.append(_Step(moment, Portion(source, one.delivery, {one.name: one.part}), goes_back))
-        return sorted(steps, key=lambda step: _utc(step.moment))
+        return sorted(steps, key=lambda step: in_utc(step.moment))
 
     def _refill(self, plan: TablePlan, source: Source, taken: Mapping[str, str]) -> list[_Step]:
         """A fact that has gained a column gets its values from the files that it has, and are still there."""
@@ -203,8 +203,8 @@ class Schedule:
         if not (gains and taken and isinstance(plan.table, Fact) and plan.table.mode == "append"):
             return []
         there = {name: part for name, part in (latest.parts or {}).items() if taken.get(name) == part.digest}
-        first = min((d.moment for d in source.due(plan.table)), key=_utc, default=self.now)
-        return [_Step(min(first, self.now, key=_utc), Portion(source, latest, there, is_news=False))]
+        first = min((d.moment for d in source.due(plan.table)), key=in_utc, default=self.now)
+        return [_Step(min(first, self.now, key=in_utc), Portion(source, latest, there, is_news=False))]
 
     def _standing(self, table: Table, source: Source, moment: datetime | None) -> Portion:
         """What a table reads of a source that has nothing new for it at a moment; by default, at the end."""
@@ -215,10 +215,10 @@ class Schedule:
             return self._nothing(table, source)
         delivery = usable[-1]
         if moment is not None:
-            before = [step.portion.delivery for step in steps if _utc(step.moment) <= _utc(moment)]
+            before = [step.portion.delivery for step in steps if in_utc(step.moment) <= in_utc(moment)]
             delivery = before[-1] if before else taken or (steps[0].portion.delivery if steps else delivery)
         whole = Portion.whole(source, table, delivery, is_news=False)
-        if delivery.parts is None or parts.taking(table, source.contract) in ("all", "last"):
+        if delivery.parts is None or not parts.takes_by_part(table, source.contract):
             return whole
         if isinstance(table, Hub | Link):
             retries = isinstance(table, Link) and table.orphans != "pass"
@@ -229,13 +229,13 @@ class Schedule:
             and source.contract.is_snapshot
             and not parts.is_dated(source.contract)
         ):
-            return replace(whole, parts=dict(list((whole.parts or {}).items())[-1:]))
+            return replace(whole, parts=parts.last_of(whole.parts))
         return replace(whole, parts={})
 
     def _nothing(self, table: Table, source: Source) -> Portion:
         """All deliveries are discarded. A table that mirrors its source is not emptied for that."""
         assert source.inbox.latest is not None
-        if parts.taking(table, source.contract) in ("all", "last") and not self._plans[table.id].is_empty:
+        if not parts.takes_by_part(table, source.contract) and not self._plans[table.id].is_empty:
             raise LoadError(f"{source.contract.name} has no delivery but those that were discarded.")
         return Portion(source, source.inbox.latest, {}, is_news=False)
 
@@ -250,7 +250,7 @@ class Schedule:
                 self._plans[table.id].state.caught_up_to,
                 *(step.moment for step in self._steps[table.id]),
             )
-            own = {moment for moment in moments if moment and _utc(moment) < _utc(self.now)}
+            own = {moment for moment in moments if moment and in_utc(moment) < in_utc(self.now)}
             above = (reached.get(parent.id, ()) for parent in self.models.upstream(table))
             reached[table.id] = own if isinstance(table, VaultTable) else own.union(*above)
         needed: dict[str, set[datetime]] = {table.id: set() for table in tables}
@@ -267,13 +267,13 @@ class Schedule:
         return needed
 
     def _turns_of(self, table: Table, also: Iterable[datetime]) -> list[Turn]:
-        steps, also = self._steps[table.id], {_utc(moment): moment for moment in also}
+        steps, also = self._steps[table.id], {in_utc(moment): moment for moment in also}
         if not (isinstance(table, VaultTable) or table.keeps_history):
-            steps = [step for step in steps if step.portion.is_last or _utc(step.moment) in also]
+            steps = [step for step in steps if step.portion.is_last or in_utc(step.moment) in also]
         nth = Counter[tuple[datetime, str]]()
         together: dict[_Place, list[_Step]] = {(moment, 0): [] for moment in also}
         for step in steps:
-            at, name = _utc(step.moment), step.portion.source.name
+            at, name = in_utc(step.moment), step.portion.source.name
             together.setdefault((at, nth[at, name]), []).append(step)
             nth[at, name] += 1
         turns: list[Turn] = []
@@ -283,7 +283,7 @@ class Schedule:
             is_dated = any(parts.is_dated(step.portion.source.contract) for step in own)
             turns.append(
                 Turn(
-                    table, moment, portions, is_last=False, is_earlier=at < _utc(self.now),
+                    table, moment, portions, is_last=False, is_earlier=at < in_utc(self.now),
                     follows=bool(turns) or is_dated, goes_back=any(step.goes_back for step in own),
                 )
             )  # fmt: skip
@@ -293,7 +293,7 @@ class Schedule:
             turns = [turn for turn in turns if turn.is_earlier]
             return [*map(self._completed, turns), Turn(table, self.now, refusal=unread)]
         if not turns or turns[-1].is_earlier or may_be_passed:
-            moment = max(self.now, turns[-1].moment, key=_utc) if turns else self.now
+            moment = max(self.now, turns[-1].moment, key=in_utc) if turns else self.now
             turns.append(Turn(table, moment, follows=bool(turns)))
         turns[-1] = replace(turns[-1], is_last=True)
         return list(map(self._completed, turns))
@@ -326,13 +326,9 @@ class Schedule:
             floor = max(needs_first, default=(datetime.min, 0))
             for turn in turns:
                 place = max(
-                    (_utc(turn.moment), 0), floor, *(last[parent] for parent in above if turn.is_last)
+                    (in_utc(turn.moment), 0), floor, *(last[parent] for parent in above if turn.is_last)
                 )
                 rounds.setdefault(place, []).append(turn)
                 first.setdefault(id_, place)
                 last[id_], floor = place, (place[0], place[1] + 1)
         return [rounds[place] for place in sorted(rounds)]
-
-
-def _utc(moment: datetime) -> datetime:
-    return Clock(moment).of(Target())

@@ -14,6 +14,7 @@ from hopcat_core.base.errors import HopcatError
 from hopcat_core.base.text import when
 from hopcat_core.holds import Held
 from hopcat_core.models import Table
+from hopcat_core.warehouse.deliveries import parts
 from hopcat_core.warehouse.deliveries.content import by_count, by_key
 from hopcat_core.warehouse.deliveries.content.loss import Loss
 from hopcat_core.warehouse.deliveries.feed import Feed
@@ -55,7 +56,7 @@ class ContentGate:
             return False
         if portion.is_last or not source.contract.is_snapshot:
             return True
-        last = None if latest.parts is None else dict(list(latest.parts.items())[-1:])
+        last = None if latest.parts is None else parts.last_of(latest.parts)
         earlier, later = self.stage.whole(portion), self.stage.whole(Portion(source, latest, last))
         limits = replace(source.contract.limits, min_rows=1)
         return not any(loss.exceeds(limits) for loss in by_count.shortfall(self.engine, earlier, later))
