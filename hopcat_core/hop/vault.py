@@ -161,7 +161,7 @@ class VaultReader(HopReader):
                 )
             return (entry and _source_fields(entry)) or (entries[0].text("name"),)
 
-        feeds = (HubFeed(source, tuple(mapped(entries, source) for entries in columns)) for source in sources)
+        feeds = (HubFeed(s, KeyFields(tuple(mapped(entries, s) for entries in columns))) for s in sources)
         return tuple(self._field(entries[0]) for entries in columns), tuple(feeds)
 
     def _hub(self, node: Node) -> Hub:
@@ -252,9 +252,9 @@ class VaultReader(HopReader):
     def _hub_feed(self, node: Node, hub: Hub) -> HubFeed:
         key = _end_key(hub, None)
         given = node.texts("parentKeySourceFields/parentKeySourceField")
-        if len(given) == (parts := sum(map(len, key))):
+        if len(given) == (parts := len(key.names)):
             fields = iter(given)
-            key = tuple(tuple(next(fields) for _ in column) for column in key)
+            key = KeyFields(tuple(tuple(next(fields) for _ in column) for column in key))
         elif given:
             self.refuse(
                 node, f"parentKeySourceFields has {len(given)} fields, but {hub.name} hashes {parts}."
@@ -316,10 +316,11 @@ def _end_key(hub: Hub, mapping: Node | None) -> KeyFields:
     entries = mapping.each("businessKeySources/businessKeySource") if mapping else []
     mapped = [(each.text("businessKeyField"), _source_fields(each)) for each in entries]
     composite = [next((f.key[i] for f in hub.feeds if len(f.key[i]) > 1), ()) for i in range(len(hub.key))]
-    return tuple(
+    columns = (
         by_name(column.source, mapped) or parts or (column.source,)
         for column, parts in zip(hub.key, composite, strict=True)
     )
+    return KeyFields(tuple(columns))
 
 
 def _admits(rule: Node, name: str, hop_type: int, length: int | None, precision: int | None) -> bool:

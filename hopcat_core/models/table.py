@@ -96,6 +96,8 @@ class Table:
     is_stored: ClassVar[bool] = True
     counts_cycles: ClassVar[bool] = True
     """Whether it gets its model's column for the number of the run."""
+    records_deletions: ClassVar[bool] = False
+    """Whether it gets a row for a key that a snapshot lacks, or that an operation deletes."""
 
     name: str
     physical_name: str = ""

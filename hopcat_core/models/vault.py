@@ -14,11 +14,31 @@ if TYPE_CHECKING:
 
 Algorithm = Literal["md5", "sha1", "sha256", "sha512"]
 OrphanPolicy = Literal["pass", "infer", "sentinel", "quarantine", "fail"]
-KeyFields = tuple[tuple[str, ...], ...]
-"""For each column of a hub's key, its source fields. Several fields make a composite column."""
 KeyMap = dict[str, list[str]]
 
 DIGEST_BYTES: dict[Algorithm, int] = {"md5": 16, "sha1": 20, "sha256": 32, "sha512": 64}
+PREFIX_END = ":"
+"""Stands between a key prefix and the key."""
+
+
+@dataclass(frozen=True)
+class KeyFields:
+    """Where a hub's key is in a source."""
+
+    columns: tuple[tuple[str, ...], ...]
+    """For each column of the key, its source fields. Several fields make a composite column."""
+    prefix: str = ""
+    """Goes before the first field, to keep one system's keys from another's."""
+
+    def __iter__(self) -> Iterator[tuple[str, ...]]:
+        return iter(self.columns)
+
+    def __getitem__(self, place: int) -> tuple[str, ...]:
+        return self.columns[place]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(name for column in self.columns for name in column)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,8 +110,8 @@ class LinkFeed:
 def key_fields(feed: HubFeed | LinkFeed) -> tuple[str, ...]:
     """Every source field that goes into the feed's hash key."""
     if isinstance(feed, HubFeed):
-        return tuple(field for column in feed.key for field in column)
-    return (*(field for end in feed.ends for column in end for field in column), *feed.dependents)
+        return feed.key.names
+    return (*(field for end in feed.ends for field in end.names), *feed.dependents)
 
 
 class KeyInput(NamedTuple):

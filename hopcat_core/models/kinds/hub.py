@@ -128,9 +128,9 @@ def read_hub(reader: "VaultReader", name: str, spec: HubSpec) -> Hub:
 
 def _key(hub: str, columns: list[str], mapped: list[str]) -> KeyFields:
     if len(mapped) == len(columns) > 0:
-        return tuple((each,) for each in mapped)
+        return KeyFields(tuple((each,) for each in mapped))
     if len(columns) == 1:
-        return (tuple(mapped),)
+        return KeyFields((tuple(mapped),))
     raise ProjectError(f"{hub} has {len(columns)} key columns, but {len(mapped)} fields are given for them.")
 
 

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 class Status(VaultTable):
     kind, rank = "status", 4
     takes_files_one_by_one = True
+    records_deletions = True
 
     satellite: Satellite
     column: str = "record_status"

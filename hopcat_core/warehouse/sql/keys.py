@@ -7,7 +7,7 @@ from typing import NamedTuple
 from hopcat_core.base import types
 from hopcat_core.base.errors import LoadError
 from hopcat_core.catalog.hop_types import HOP_TYPES, to_hop
-from hopcat_core.models.vault import DIGEST_BYTES, Ghost, Recipe
+from hopcat_core.models.vault import DIGEST_BYTES, PREFIX_END, Ghost, KeyFields, Recipe
 from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.sql.values import Value, as_text, java_text
 
@@ -61,6 +61,22 @@ def normal_text(engine: Engine, recipe: Recipe, part: Part, text: str = "") -> s
     if recipe.casing == "none" or kind in ("integer", "date") or (part.is_hash and recipe.form == "string"):
         return text
     return f"{recipe.casing}({text})" if part.is_hash else engine.case(text, recipe.casing == "upper")
+
+
+def key_columns(
+    engine: Engine, recipe: Recipe, key: KeyFields, part_of: Callable[[str], Part]
+) -> list[list[Part]]:
+    """The parts of each column of a hub's key. With the prefix `crm`, the first part 7 becomes `crm:7`."""
+    columns = [list(map(part_of, column)) for column in key]
+    if key.prefix:
+        first, *others = (part for column in columns for part in column)
+        text = normal_text(engine, replace(recipe, casing="none"), first)
+        if others:  # a key that lacks only its first part still belongs to its system
+            has_key = " OR ".join(f"{part.value.sql} IS NOT NULL" for part in others)
+            text = f"coalesce({text}, CASE WHEN {has_key} THEN {engine.literal(recipe.null)} END)"
+        prefixed = engine.concat(engine.literal(key.prefix + PREFIX_END), text)
+        columns[0][0] = Part(Value(prefixed, types.TEXT, first.value.label))
+    return columns
 
 
 def joined(engine: Engine, recipe: Recipe, parts: Sequence[Part]) -> str:
@@ -221,9 +237,9 @@ def ghost_hash(engine: Engine, recipe: Recipe, configured: str, parts: Sequence[
     return engine.literal(digest.hex() if recipe.form == "hex" else "-".join(map(str, digest)))
 
 
-def ghost_hub_hash(engine: Engine, recipe: Recipe, ghost: Ghost, key_columns: int) -> str:
+def ghost_hub_hash(engine: Engine, recipe: Recipe, ghost: Ghost, width: int) -> str:
     return ghost_hash(
-        engine, recipe, ghost.hub_hash, [Part(Value(engine.literal(ghost.key), types.TEXT))] * key_columns
+        engine, recipe, ghost.hub_hash, [Part(Value(engine.literal(ghost.key), types.TEXT))] * width
     )
 
 
