@@ -20,9 +20,11 @@ _LAYERS = ("external", "source", "dv", "bv", "dm")
 _KINDS = (
     "reference",
     "link",
+    "transaction",
     "hub",
     "satellite",
     "status",
+    "effectivity",
     "scd2",
     "pit",
     "sql",

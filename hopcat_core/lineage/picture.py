@@ -7,6 +7,7 @@ from hopcat_core.lineage.graph import Lineage, Node
 
 FILLS = {
     "hub": "#d5e8d4", "link": "#dae8fc", "satellite": "#fff2cc", "status": "#fff2cc",
+    "transaction": "#dae8fc", "effectivity": "#fff2cc",
     "fact": "#e1d5e7", "dimension": "#ffe6cc", "junk": "#ffe6cc",
     "scd2": "#d0ecee", "pit": "#d0ecee", "sql": "#d0ecee", "source": "#f8cecc",
 }  # fmt: skip

@@ -129,25 +129,19 @@ class Feed:
     def stored_key(self, engine: Engine, recipe: Recipe, key: KeyFields) -> list[Value]:
         """A value for each column of a hub's key."""
         return [
-            self.value(column[0])
+            column[0].value
             if len(column) == 1
-            else Value(
-                keys.composed(engine, recipe, [self.part(name) for name in column]),
-                types.TEXT,
-                self.contract.name,
-            )
-            for column in key
+            else Value(keys.composed(engine, recipe, column), types.TEXT, self.contract.name)
+            for column in keys.key_columns(engine, recipe, key, self.part)
         ]
 
     def parts(self, engine: Engine, recipe: Recipe, key: KeyFields) -> list[Part]:
         """What is hashed for a hub's key."""
+        columns = keys.key_columns(engine, recipe, key, self.part)
         if recipe.composed:
-            stored = self.stored_key(engine, recipe, key)
-            return [
-                self.part(column[0]) if len(column) == 1 else Part(v)
-                for column, v in zip(key, stored, strict=True)
-            ]
-        return [self.part(name) for column in key for name in column]
+            stored = zip(columns, self.stored_key(engine, recipe, key), strict=True)
+            return [column[0] if len(column) == 1 else Part(value) for column, value in stored]
+        return [part for column in columns for part in column]
 
     def is_unique(self, recipe: Recipe, hashed: tuple[str, ...], plain: tuple[str, ...] = ()) -> bool:
         """Whether no two rows agree on both the hash of `hashed` and the values of `plain`."""

@@ -57,7 +57,7 @@ def _can_follow(table: Table, feed: Feed) -> bool:
     if feed.contract.deliveries.operation or (isinstance(table, Satellite) and table.order_by):
         return False
     grain = {name.casefold() for name in satellite.grain_fields}
-    is_by_grain = isinstance(table, Satellite) or grain == set(map(str.casefold, feed.unique))
+    is_by_grain = not table.records_deletions or grain == set(map(str.casefold, feed.unique))
     return is_by_grain and feed.is_unique(recipe, key, driving)
 
 
@@ -105,7 +105,7 @@ def changes(stage: "Stage", table: Table, portion: Portion, state: State, whole:
         )
     if (since.copy, since.unique) != (delivery.copy, delivery.unique) or since.number > delivery.number:
         return None
-    if isinstance(table, Status) and (since.has_rejects or delivery.has_rejects):
+    if table.records_deletions and (since.has_rejects or delivery.has_rejects):
         return None
     copy, span = source.rows(delivery), (since.number, delivery.number)
     came, went = (

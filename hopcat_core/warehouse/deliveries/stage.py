@@ -18,7 +18,6 @@ from hopcat_core.catalog import Contract
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.models.kinds.hub import Hub
 from hopcat_core.models.kinds.link import Link
-from hopcat_core.models.kinds.status import Status
 from hopcat_core.models.layout import Layouts
 from hopcat_core.models.vault import VaultTable
 from hopcat_core.warehouse.deliveries import following, operations, parts
@@ -256,12 +255,13 @@ class Stage:
         return replace(feed, unique=identity) if source.unique_in[feed.table] else feed
 
     def _with_operations(self, table: Table, feed: Feed) -> Feed:
-        """A row that deletes has a key, but no values. It is for a hub, a status table and SQL."""
+        """A row that deletes has a key, but no values. It is for a hub, SQL, and a table that records it."""
         if not feed.contract.deliveries.operation:
             return feed
         operations.refuse_unknown(self.engine, feed)
         deletes = operations.deletes(self.engine, feed)
-        if isinstance(table, Hub | Status) or not all(query.is_whole_contract for query in table.queries):
+        has_own_sql = not all(query.is_whole_contract for query in table.queries)
+        if isinstance(table, Hub) or table.records_deletions or has_own_sql:
             return replace(feed, deletes=deletes)
         if isinstance(table, Link):  # it may have the key of only one end
             ends = (

@@ -102,6 +102,12 @@ class State(msgspec.Struct, omit_defaults=True):
     """A dimension's type 1 attributes."""
     defined: str = ""
     """Changes with the definition of a view, or of a table that mirrors its query or its satellites."""
+    prefixes: dict[str, str] = {}
+    """The key prefix that each source's keys were stored with; see `plan/prefixes.py`."""
+    systems: dict[str, tuple[str, str]] = {}
+    """The system of each contract that fed a hub whose model says nothing of other systems."""
+    fitted: dict[str, dict[str, str]] = {}
+    """By group, the grants, indexes and comments that hopcat gave it; see `plan/fittings.py`."""
     facts: Facts | None = None
 
     def count_anew(self) -> None:
@@ -156,8 +162,9 @@ class States:
         return _decoded(self._rows.get(table, ("{}", None))[0])
 
     def restore(self, engine: Engine, table: str, text: str) -> None:
-        """Give a table a state that `lasting` gave."""
-        self._write(engine, table, text, None)
+        """Give a table a state that `lasting` gave. It keeps its grants, indexes and comments."""
+        state = msgspec.structs.replace(_decoded(text), fitted=self.peek(table).fitted)
+        self._write(engine, table, lasting(state), None)
 
     def distrust(self, engine: Engine, table: str) -> None:
         """Its `facts` no longer hold."""
