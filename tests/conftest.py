@@ -15,6 +15,7 @@ import duckdb
 import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
+from setups import programs
 from support import chromium, needs
 
 from hopcat_core.base import secrets
@@ -135,6 +136,19 @@ def database(tmp_path):
     yield make
     for server, drop in drops:
         server.sql(drop)
+
+
+@pytest.fixture(scope="session")
+def _idle_server():
+    with programs.idle_postgresql() as url:
+        yield url
+
+
+@pytest.fixture
+def undisturbed(_idle_server, monkeypatch):
+    """For a test that counts the rows read from PostgreSQL. Its databases are on a server where no other
+    test has a transaction open, which could make a look read rows a second time."""
+    monkeypatch.setenv("HOPCAT_TEST_POSTGRES", _idle_server)
 
 
 @pytest.fixture(scope="session")

@@ -83,7 +83,10 @@ def _dimension(subject: Subject, table: Dimension, query: Query, inputs: Inputs)
         rows = one_per([*key, "moment"], [f"{name} DESC NULLS LAST" for name in order], rows)
     theirs, ours = (list(by_place(expected, alias).values()) for alias in ("t", "d"))
     conditions = [same(engine, theirs[: len(key)], ours[: len(key)])]
-    conditions += (f"{a.sql} IS NOT DISTINCT FROM {b.sql}" for a, b in zip(theirs, ours, strict=True))
+    for name, given, held in zip(columns, theirs, ours, strict=True):
+        may_lack = subject.takes_parts and name in subject.gained
+        unfilled = f" OR {held.sql} IS NULL" if may_lack else ""
+        conditions.append(f"({given.sql} IS NOT DISTINCT FROM {held.sql}{unfilled})")
     stored = f"SELECT {listed(map(subject.compared, columns))}, 1 AS found"
     if table.versioned:
         stored += f", {aliased(_validity(subject, table))}"

@@ -88,8 +88,10 @@ class _Audit:
         if (layout := self.inputs.stored(table)) is None:
             raise Behind(f"{table.name} is not in the warehouse yet")
         name = name_of(self.engine, table)
-        filled = self.stage.states.get(self.engine, name).columns
-        return Subject(self.engine, self.models, table, name, layout, self.subject, filled)
+        state = self.stage.states.get(self.engine, name)
+        return Subject(
+            self.engine, self.models, table, name, layout, self.subject, state.columns, state.since
+        )
 
     def run(self, table: Table) -> None:
         try:

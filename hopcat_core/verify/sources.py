@@ -153,10 +153,11 @@ def _satellite(subject: Subject, table: Satellite, feed: Feed) -> Rule:
     events = [engine.sortable(value.sql, value.type) for value in fields]
     order = events + files if late else files + events
     stored = _ranked(subject, table, table.rules.load_date) + ("" if late else " WHERE hopcat_back = 1")
-    # An attribute that the model has gained stays NULL in the rows before a key's latest.
-    rows = _unmatched(
-        subject, feed, table.feed, expected, loaded, stored, (list(key), order), "hopcat_back > 1"
-    )
+    unfilled = "hopcat_back > 1"  # an attribute that the model has gained stays NULL in a key's earlier rows
+    if subject.gained and subject.takes_parts:
+        gained_at = engine.literal(max(subject.gained.values()))
+        unfilled = f"({unfilled} OR {subject.column(table.rules.load_date)} < {gained_at})"
+    rows = _unmatched(subject, feed, table.feed, expected, loaded, stored, (list(key), order), unfilled)
     return Rule(
         *rows, "different row", f"Keys whose state in {table.feed.source} it does not have", subject.catch_up
     )

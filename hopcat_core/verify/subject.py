@@ -47,6 +47,8 @@ class Subject:
     """Another table, which this one is made from."""
     filled: Sequence[str] = ()
     """The columns that its last load filled, if hopcat knows them."""
+    gained: Mapping[str, datetime] = field(default_factory=dict)
+    """The columns that came after its first rows, each with that load's date."""
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -55,10 +57,15 @@ class Subject:
         return update_command(self.models)
 
     @property
+    def takes_parts(self) -> bool:
+        """A file or date is taken in once, so a column that came later has no values from it."""
+        return any(parts.comes_in_parts(self.models.contracts[name]) for name in self.table.sources)
+
+    @property
     def catch_up(self) -> str:
         """The advice for a table that differs from what it is loaded from."""
         advice = f"Run {self.update}. A source that has changed since the last load differs too."
-        if any(parts.comes_in_parts(self.models.contracts[name]) for name in self.table.sources):
+        if self.takes_parts:
             advice += (
                 " A file or date that the table has taken in is not loaded again. To load all that the "
                 f"source still has, in place of its history, first run `DELETE FROM {self.name}`."

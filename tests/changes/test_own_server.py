@@ -29,18 +29,8 @@ class Server(ExitStack):
         programs.run(programs.conda("postgresql", program), *arguments, cwd=self.folder)
 
     def start(self):
-        settings = (
-            f"port={self.port} listen_addresses=127.0.0.1 unix_socket_directories= fsync=off autovacuum=off"
-        )
-        command = (
-            programs.conda("postgresql", "postgres"),
-            "-Ddata",
-            *(f"-c{word}" for word in settings.split()),
-        )
         self.enter_context(
-            programs.serving(
-                *command, cwd=self.folder, port=self.port, ready="ready to accept", stop=signal.SIGINT
-            )
+            programs.serving_postgresql(self.folder, "data", self.port, "autovacuum=off", signal.SIGINT)
         )
 
     def stop(self):
@@ -73,7 +63,7 @@ class Server(ExitStack):
 @pytest.fixture
 def server(home):
     with programs.folder() as folder, Server(folder, home) as own:
-        own.run("initdb", "-Ddata", "-Ume", "-Atrust", "-EUTF8", "--no-locale", "--no-sync")
+        programs.initdb(folder, "data")
         own.start()
         own.sql(
             "CREATE TABLE t (id int PRIMARY KEY, v int)", "INSERT INTO t SELECT generate_series(1, 50), 0"

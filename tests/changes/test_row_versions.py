@@ -14,6 +14,7 @@ from hopcat_core.base.errors import SourceError
 from hopcat_core.sources.database import pg_versions, postgresql
 from hopcat_core.sources.look import Whole
 
+pytestmark = pytest.mark.usefixtures("undisturbed")
 TABLE = (
     "CREATE TABLE t (id int PRIMARY KEY, v text)",
     "INSERT INTO t SELECT i, 'a' FROM generate_series(1, 99) i",

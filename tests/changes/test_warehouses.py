@@ -9,7 +9,7 @@ from changes.play import METHODS, steps
 from changes.writer import Writer
 from support import write
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("undisturbed")]
 SEEDS = range(int(os.environ.get("HOPCAT_TEST_WRITERS", "1")))
 NO_LIMITS = ("--delivery-type", "FULL_SNAPSHOT", "--max-deleted", "100%", "--max-emptied", "100%")
 

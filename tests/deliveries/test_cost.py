@@ -27,6 +27,7 @@ def busy_tables(lab, number):
     return {done.table.name for done in finished.tables if done.sql}
 
 
+@pytest.mark.usefixtures("undisturbed")
 @pytest.mark.parametrize(
     ("warehouse", "source", "method"),
     [

@@ -94,9 +94,25 @@ def smallest(history, error, failure_of):
     return shrunk(history, fails_alike)
 
 
-@pytest.mark.parametrize("seed", [112, 159, 170, 171, 276, 318, 322, 381, 1188])
-def test_histories_that_reach_rare_cases(failure_of, seed):
-    """An emptied key, a discard under drift, a rejected row under a new field, a column that returns to an
-    SCD2, a fact that waits for its dimension, two deliveries of one moment, a fact under a SQL
-    table that fails or has a delivery discarded, and an undone load that only quarantined rows."""
-    assert failure_of(random_history(seed)) is None
+RARE_CASES = {
+    "an emptied key": 112,
+    "a discard under drift": 159,
+    "a rejected row under a new field": 170,
+    "a column that returns to an SCD2": 171,
+    "a fact that waits for its dimension": 276,
+    "two deliveries of one moment": 318,
+    "a fact under a SQL table that fails": 322,
+    "a fact under a SQL table that has a delivery discarded": 381,
+    "a satellite that looks for a key that another infers": 572,
+    "a deletion beside a rejected row of a new key": 602,
+    "a dimension that gains a column after its dated files": 817,
+    "a satellite that is behind its status table after a discard": 994,
+    "an undone load that only quarantined rows": 1188,
+    "an undone catch-up of a table with two sources": 1308,
+    "a link's satellite that catches up before its hub has the key": 1970,
+}
+
+
+@pytest.mark.parametrize("case", RARE_CASES)
+def test_histories_that_reach_rare_cases(failure_of, case):
+    assert failure_of(random_history(RARE_CASES[case])) is None

@@ -103,3 +103,40 @@ def test_a_fact_loses_no_delivery_to_a_dimension_whose_first_was_refused(lab, de
     lab.fill("o", [(1, 2)])
     lab.load(2)
     assert lab.rows("SELECT n, city FROM f JOIN d USING (d_key)") == [(1, "Oslo"), (2, "Oslo")]
+
+
+def test_an_event_from_before_a_gained_attribute_is_not_corrected_by_a_resend(lab):
+    vault = "hubs: {{h: {{key: id, sources: s}}}}\nsatellites: {{sat: {{parent: h, source: s, {}}}}}"
+    lab.table("s", "id integer, a text, b text, n integer", [(1, "y", "y", n) for n in (1, 3, 6)])
+    lab.models(vault.format("order_by: n, attributes: a"))
+    lab.load(1)
+    lab.models(vault.format("order_by: n, attributes: [a, b]"))
+    lab.fill("s", [(1, "x", "y", 2), (1, "y", "y", 3)])
+    assert lab.load(2)["sat"] == 2  # the late event, and the run that it has split off
+    assert lab.load(3, full_read=True)["sat"] == 0
+
+
+def test_a_replaced_fact_over_changes_loses_no_row_by_pointing_elsewhere(lab):
+    lab.table("c", "id integer, city text", [(1, "Oslo")], delivery_type="FULL_SNAPSHOT")
+    lab.table("o", "id integer, n integer", [(1, 5), (2, 6)], delivery_type="CHANGES_ONLY")
+    fact = "facts: {f: {source: o, dimensions: d, measures: n, mode: replace}}"
+    lab.models(dm="dimensions: {d: {source: c, key: id, type: 2, attributes: city}}\n" + fact)
+    lab.load(1)
+    lab.fill("c", [(1, "Rome"), (2, "Graz")])
+    lab.load(2)
+    assert lab.rows("SELECT n, city FROM f JOIN d USING (d_key)") == [(5, "Rome"), (6, "Graz")]
+    lab.fill("o", [(2, 5), (1, 6)])
+    assert "would take away 2 rows" in lab.failure(3, "f")
+
+
+def test_verify_expects_no_gained_attribute_from_files_that_were_loaded_before(lab, hopcat):
+    vault = "hubs: {{h: {{key: id, sources: s}}}}\nsatellites: {{sat: {{parent: h, source: s, {}}}}}"
+    lab.files({"1.csv": "id,a,b\n1,x,y\n"}, key=["id"], files="each")
+    lab.models(vault.format("attributes: a"))
+    lab.load(1)
+    lab.models(vault.format("attributes: [a, b]"))
+    lab.deliver({"2.csv": "id,a,b\n2,x,y\n"})
+    lab.load(2)
+    hopcat(lab.home, "verify", "--sources")
+    lab.warehouse.sql("UPDATE sat SET b = NULL")
+    assert "does not have: 1\n  For example: id = 2" in hopcat(lab.home, "verify", "--sources", exits=1)

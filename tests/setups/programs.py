@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
@@ -64,28 +65,39 @@ def serving(*command, cwd, port, ready="", stop=15, **options):
         process.wait(30)
 
 
+def initdb(home, data):
+    options = ["-D", data, "-U", "me", "-A", "trust", "-E", "UTF8", "--no-locale", "-N"]
+    run(conda("postgresql", "initdb"), *options, cwd=home)
+
+
+def serving_postgresql(home, data, port, more="", stop=signal.SIGQUIT):
+    settings = f"port={port} listen_addresses=127.0.0.1 unix_socket_directories= fsync=off {more}"
+    command = (conda("postgresql", "postgres"), "-D", data, *(f"-c{word}" for word in settings.split()))
+    return serving(*command, cwd=home, port=port, ready="ready to accept", stop=stop)
+
+
+@contextmanager
+def idle_postgresql():
+    """One that starts no transaction by itself. Yields its URL."""
+    with folder() as home:
+        initdb(home, "data")
+        with serving_postgresql(home, "data", port := free_port(), "autovacuum=off"):
+            yield f"postgresql://me@127.0.0.1:{port}/postgres"
+
+
 @contextmanager
 def postgresql():
     """The newest PostgreSQL, with TLS, and a standby. Yields both ports and the certificate."""
 
     def server(data, port):
-        settings = (
-            f"port={port} listen_addresses=127.0.0.1 unix_socket_directories= fsync=off wal_level=logical "
-            f"ssl=on ssl_cert_file={home}/server.pem ssl_key_file={home}/server.key"
-        )
-        options = (f"-c{setting}" for setting in settings.split())
-        program = conda("postgresql", "postgres")
-        return serving(program, "-D", data, *options, cwd=home, port=port, ready="ready to accept", stop=3)
+        tls = f"ssl=on ssl_cert_file={home}/server.pem ssl_key_file={home}/server.key"
+        return serving_postgresql(home, data, port, f"wal_level=logical {tls}")
 
     with folder() as home:
         certificate(home, "server")
         hand_over(home / "server.key")
         first = free_port()
-        run(
-            conda("postgresql", "initdb"),
-            *["-D", "main", "-U", "me", "-A", "trust", "-E", "UTF8", "--no-locale", "-N"],
-            cwd=home,
-        )
+        initdb(home, "main")
         with server("main", first):
             copying = f"-D standby -h 127.0.0.1 -p {first} -U me -R -N -c fast"
             run(conda("postgresql", "pg_basebackup"), *copying.split(), cwd=home)

@@ -212,15 +212,16 @@ class Load(Review[T]):
             f"`tables: {{{self.table.name}: {{allow_empty: true}}}}` to hopcat.yaml."
         )
 
-    def refuse_taking_away(self, rows: str, identity: Sequence[str], keeps_them: str) -> None:
+    def refuse_taking_away(self, rows: str, identity: Sequence[str], keeps_them: str, old: str = "") -> None:
         """A table that is about to equal `rows` loses none to a source that delivers only changes.
-        `identity` are the columns that tell its rows apart, and `keeps_them` is the other way out."""
+
+        `identity` are the columns that tell its rows apart, and `keeps_them` is the other way out. `old` is
+        the relation of the stored rows to look for; by default, all.
+        """
         if self.empty or not (feeds := change_feeds(self.models, self.table)):
             return
-        if not (names := [name for name in identity if self.stored(name).name not in self.gained]):
-            return
-        columns = ", ".join(map(self.column, names))
-        lost = f"(SELECT {columns} FROM {self.name} EXCEPT ALL SELECT {columns} FROM {rows}) AS x"
+        columns = ", ".join(self.column(n) for n in identity if self.stored(n).name not in self.gained) or "1"
+        lost = f"(SELECT {columns} FROM {old or self.name} EXCEPT ALL SELECT {columns} FROM {rows}) AS x"
         if count := self.engine.count(lost):
             source = feeds[0].name
             raise LoadError(

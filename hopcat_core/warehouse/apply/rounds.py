@@ -280,8 +280,10 @@ class Rounds:
         progress.notes += loaded.notes
         progress.has_loaded[turn.moment] = True
         progress.caught_up += turn.is_earlier and any(portion.is_news for portion in portions)
-        for source in (portion.source for portion in portions):
-            source.note_taken(table, plan.state.taken.get(source.name, 0))
+        for portion in portions:
+            portion.source.note_taken(table, plan.state.taken.get(portion.source.name, 0))
+            if turn.is_earlier and not portion.is_news:
+                portion.source.caught_up_from.add(portion.delivery.copy)
         for portion, reason in dropped:
             portion.source.notes.append(
                 f"{_named(portion, 'Its delivery')} is dropped where it could not load. {reason}"

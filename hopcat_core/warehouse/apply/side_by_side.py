@@ -7,11 +7,20 @@ from contextlib import ExitStack
 from typing import TypeVar
 
 from hopcat_core.base.errors import HopcatError
-from hopcat_core.models import ModelSet
+from hopcat_core.models import ModelSet, Table
+from hopcat_core.models.kinds.link import Link
+from hopcat_core.models.kinds.satellite import Satellite
+from hopcat_core.warehouse.deliveries.following import takes_any_row_once
 from hopcat_core.warehouse.deliveries.turns import Turn
 from hopcat_core.warehouse.engines import Engine
 
 R = TypeVar("R")
+
+
+def _depend_on_order(tables: Sequence[Table]) -> list[Table]:
+    """Once a table infers keys into a hub, what another finds there depends on which of them is first."""
+    infers = (table.orphans == "infer" for table in tables if isinstance(table, Link | Satellite))
+    return [table for table in tables if not takes_any_row_once(table)] if any(infers) else []
 
 
 def side_by_side(
@@ -22,6 +31,7 @@ def side_by_side(
     idle = queue.LifoQueue[Engine]()
     idle.put(home)
     engines = [home]
+    in_order = _depend_on_order([turn.table for turn in turns])
 
     def load(turn: Turn, parents: list[Future[R]]) -> R:
         for parent in parents:
@@ -41,9 +51,8 @@ def side_by_side(
     with ExitStack() as sessions, ThreadPoolExecutor(home.can.workers) as pool:
         try:
             for turn in turns:
-                parents = [
-                    futures[parent.id] for parent in models.upstream(turn.table) if parent.id in futures
-                ]
+                before = [*models.upstream(turn.table), *(in_order if turn.table in in_order else ())]
+                parents = [futures[table.id] for table in before if table.id in futures]
                 futures[turn.table.id] = pool.submit(load, turn, parents)
             for future in futures.values():
                 yield future.result()

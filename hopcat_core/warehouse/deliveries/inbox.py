@@ -75,8 +75,9 @@ class Source:
             table.id: self.states.peek(name_of(self.engine, table)).taken.get(self.name, 0)
             for table in self.readers
         }
-        self.waited_in = {delivery.copy for delivery in self.waiting}
-        """The copies in which deliveries were waiting when the wave began."""
+        self.caught_up_from = {delivery.copy for delivery in self.waiting}
+        """The copies that a catch-up reads, and would read again after an undo: those in which deliveries
+        were waiting when the wave began, and those that a table stood on at an earlier moment."""
 
     @property
     def next_number(self) -> int:

@@ -105,7 +105,7 @@ def tidy(keeper: Keeper, source: Source) -> None:
         return
     in_use = {delivery.copy for delivery in (*waiting, inbox.latest)}
     in_use |= {taken.copy for table in source.readers if (taken := source.taken_by(table))}
-    caught_up = [c for c in inbox.copies if c.table in source.waited_in and c.table not in in_use]
+    caught_up = [c for c in inbox.copies if c.table in source.caught_up_from and c.table not in in_use]
     for copy in caught_up if keeper.is_on else ():
         copy.needed_by = keeper.load.load_id
     spent = [c for c in inbox.copies if c.table not in in_use and c.needed_by not in keeper.undoable]
@@ -127,5 +127,5 @@ def tidy(keeper: Keeper, source: Source) -> None:
             engine.quietly(f"DELETE FROM {engine.table('', copy.table)} WHERE {WENT} <= {max(expired)}")
         inbox.settled = [pair for pair in inbox.settled if pair[0] in keeper.undoable]
 
-    source.waited_in = set()
+    source.caught_up_from = set()
     save(keeper, source, clear)

@@ -66,6 +66,7 @@ class _DimensionLoad(DimensionRows):
 
     def run(self) -> None:
         load, engine = self.load, self.engine
+        load.state.since |= dict.fromkeys(load.gained, load.load_date)
         self.begin_versions(self.arriving)
         unknown, stored = self.unknown_member(self.arriving), self.stored()
         before, now = load.state.overwritten, list(self.with_policy("type1").names.values())

@@ -11,8 +11,8 @@ The events that a key is known to have had and those that arrive form one timeli
 values in it is a row. A run that no stored row stands for gets a new one, dated so that load dates keep the
 order of the events. Stored rows keep their values, and move only by microseconds to make room.
 
-A known event's `dated` is the load date of the row that stands for it. Where the rows do not show the order,
-a `Memory` holds it.
+A known event's `dated` is the load date of the row that stands for it, and `came` that of the load that
+brought it. Where the rows do not show the order, a `Memory` holds both.
 """
 
 from hopcat_core.base import types
@@ -41,6 +41,7 @@ class _Events:
         self.values = ", ".join((*self.grain, *payload.attributes, *payload.source))
         self._is_whole = payload.feed.contract.is_snapshot and not payload.feed.files
         """Whether the delivery states all that holds now."""
+        self._now = self.engine.literal(self.load.load_date)
         self.order_attributes = self._order_attributes()
         self.memory = None if self.order_attributes else self._memory()
 
@@ -64,6 +65,7 @@ class _Events:
         columns = self.grain.columns() | payload.untracked.columns()
         columns |= {alias: Column(f"hopcat_{alias}", value.type) for alias, value in self.order.items()}
         columns["dated"] = Column("hopcat_load_date", types.TIMESTAMP)
+        columns["came"] = Column("hopcat_came", types.TIMESTAMP)
         return Memory(self.load, columns, payload.table.order_by)
 
     def run(self) -> None:
@@ -72,7 +74,7 @@ class _Events:
             events, _ = engine.scratch(f"SELECT * FROM {self._runs(self.batch)} AS b")
             payload.append(f"(SELECT * FROM {events} WHERE starts = 1)", payload.moment("run - 1"))
             if self.memory:
-                self.memory.add(layered(events, {"dated": payload.moment("run - 1")}))
+                self.memory.add(layered(events, {"dated": payload.moment("run - 1"), "came": self._now}))
             return
         every_column = payload.attributes.stored() | payload.source.stored()
         stored, _ = engine.scratch(f"SELECT * FROM {payload.stored_for(self.batch, every_column)} AS c")
@@ -100,10 +102,10 @@ class _Events:
             self._recognize(self.memory, stored)
             columns = grain.each("s.{}") | payload.attributes.each("s.{}") | payload.source.each("s.{}")
             columns |= payload.untracked.each("m.{}") | {alias: f"m.{alias}" for alias in self.order}
-            events = f"""(SELECT {aliased(columns)}, s.dated, s.back FROM {stored} AS s
+            events = f"""(SELECT {aliased(columns)}, s.dated, m.came, s.back FROM {stored} AS s
                 JOIN {self.memory.rows} AS m ON {grain.join("s", "m")} AND s.dated = m.dated)"""
         else:
-            events = layered(stored, self.order_attributes)
+            events = layered(stored, self.order_attributes | {"came": "dated"})
         ranked = layered(
             events,
             {"nth": self._rank(), "nearest": f"min(back) {over(self.key)}"},
@@ -129,7 +131,8 @@ class _Events:
         lengths = self.engine.true if payload.feed.contract.is_snapshot else sequences.WHOLE_OR_FIRST
         overlaps = sequences.overlaps(payload, f"(SELECT * FROM {events} WHERE starts = 1)", stored, lengths)
         memory.add(
-            f"""(SELECT e.*, s.dated FROM {events} AS e JOIN {overlaps} AS o ON {grain.join("e", "o")}
+            f"""(SELECT e.*, s.dated, s.dated AS came FROM {events} AS e
+            JOIN {overlaps} AS o ON {grain.join("e", "o")}
             JOIN {stored} AS s ON {grain.join("e", "s")} AND s.back = o.overlap - e.run + 1)"""
         )
 
@@ -138,8 +141,8 @@ class _Events:
         columns = f"{self.values}, {', '.join(self.order)}"
         nothing = self.engine.cast("NULL", types.TIMESTAMP)
         both = union([
-            f"SELECT {columns}, dated, back, 0 AS place FROM {known} AS k",
-            f"SELECT {columns}, {nothing}, NULL, place FROM {self.batch} AS b",
+            f"SELECT {columns}, dated, came, back, 0 AS place FROM {known} AS k",
+            f"SELECT {columns}, {nothing}, {self._now}, NULL, place FROM {self.batch} AS b",
         ])  # fmt: skip
         twins = over([*self.key, "nth"], "dated NULLS LAST", "place")
         follows_known = f"dated IS NULL AND lag(dated) {twins} IS NOT NULL"
@@ -154,17 +157,17 @@ class _Events:
             },
             {"news": f"count(CASE WHEN is_new THEN 1 END) {over(self.key)}"},
         )
-        return f"""SELECT {columns}, dated, back, place, nth, corrects_past, last_delivered
+        return f"""SELECT {columns}, dated, came, back, place, nth, corrects_past, last_delivered
             FROM {marked} AS e WHERE news > 0 AND (is_new OR dated IS NOT NULL)"""
 
     def _same_as_before(self, window: str) -> str:
-        """An old row says nothing of an attribute that the table gained later."""
+        """An old event says nothing of an attribute that the table gained later."""
         tracked, conditions = self.payload.tracked, [self.engine.true]
         for alias, name in tracked.names.items():
             same = tracked.only(other == alias for other in tracked).same("{}", f"lag({{}}) {window}")
             if since := self.load.state.since.get(self.load.stored(name).name):
                 is_past = f"(lag(back) {window} > 1 OR nth < last_known)"
-                same = f"({same} OR ({is_past} AND lag(dated) {window} < {self.engine.literal(since)}))"
+                same = f"({same} OR ({is_past} AND lag(came) {window} < {self.engine.literal(since)}))"
             conditions.append(same)
         return " AND ".join(conditions)
 
@@ -191,7 +194,7 @@ class _Events:
         if not self._is_whole:
             return timeline
         end = f"max(CASE WHEN dated IS NULL AND nth = last_delivered THEN nth END) {over(self.key)}"
-        return f"""(SELECT {self.values}, {", ".join(self.order)}, dated, place,
+        return f"""(SELECT {self.values}, {", ".join(self.order)}, dated, came, place,
                 CASE WHEN nth > ends_at THEN ends_at ELSE nth END AS nth
             FROM {layered(timeline, {"ends_at": end})} AS e
             WHERE ends_at IS NULL OR nth <= ends_at OR back = 1)"""
@@ -218,13 +221,12 @@ class _Events:
     def _dated_rows(self, events: str, stored: str) -> str:
         """The rows that these keys end with, each at its `moment`. `was` is a stored row's load date."""
         payload, grain, engine = self.payload, self.grain, self.engine
-        now = engine.literal(self.load.load_date)
         is_late = "(earliest IS NOT NULL AND (follows IS NULL OR follows < latest))"
         nothing = {alias: self.load.null(name) for alias, name in payload.attributes.names.items()}
         nothing |= {alias: self.load.null(name) for alias, name in payload.source.names.items()}
         rows = union([
             f"""SELECT {self.values}, {engine.cast("NULL", types.TIMESTAMP)} AS was, run, {is_late} AS late,
-                CASE WHEN {is_late} THEN coalesce(follows, earliest) ELSE {now} END AS wish,
+                CASE WHEN {is_late} THEN coalesce(follows, earliest) ELSE {self._now} END AS wish,
                 CASE WHEN follows IS NULL THEN -1 ELSE 1 END AS side
             FROM {events} WHERE starts = 1 AND host IS NULL""",
             f"""SELECT {", ".join((str(grain), *nothing.values()))}, dated, 0, {engine.false}, dated, 0
@@ -276,7 +278,7 @@ class _Events:
     def _remember(self, memory: Memory, events: str, rows: str) -> None:
         """The memory names its grain as the table does."""
         grain = self.grain
-        columns = ", ".join(f"e.{alias}" for alias in (*grain, *self.payload.untracked, *self.order))
+        columns = ", ".join(f"e.{alias}" for alias in (*grain, *self.payload.untracked, *self.order, "came"))
         joined = f"""SELECT {columns}, r.moment AS dated
             FROM {events} AS e JOIN {rows} AS r ON {grain.join("e", "r")}"""
         remembered = union([

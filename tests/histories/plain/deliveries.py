@@ -86,16 +86,18 @@ class Sources:
         lost = {f for f in delivery.adrift if delivery.columns[f] != _column(name, f, self.accepted)}
         return {field for field in fields if field not in delivery.columns or field in lost}
 
-    def look(self, name, fields, earlier, moment, may):
+    def look(self, name, fields, earlier, discarded, moment, may):
         """The deliveries that a look at these fields gives, after the `earlier` ones. `may` is `Wave.may`."""
         source = self.sources[name]
         if source.file_by_file:
-            return list(self._new_files(source, {old.file for old in earlier}, moment))
+            return list(self._new_files(source, fields, {old.file for old in earlier}, moment))
         wanted = {*fields, *source.contract_key}
         columns = {field: _column(name, field, self.renamed) for field in COLUMNS[name] if field in wanted}
         adrift = frozenset(field for field in columns if (name, field) in self.broken)
-        rows, rejected = _good_and_bad(picked(row, columns) for row in self.rows[name])
-        rows += _kept_for(rejected, earlier[-1].rows if earlier else [], source.identity)
+        rows, rejected = _good_and_bad((picked(row, columns) for row in self.rows[name]), columns)
+        reads_anew = earlier and earlier[-1].columns != columns
+        before = [one for one in earlier if not (reads_anew and one in discarded)]
+        rows += _kept_for(rejected, before[-1].rows if before else [], source.identity)
         is_backdated = bool(earlier) and moment <= earlier[-1].moment
         new = Delivery(
             source, moment, rows, columns, adrift, is_backdated, self.layouts[name], rejected=rejected
@@ -104,11 +106,11 @@ class Sources:
             return [new]
         return [new] if earlier[-1].layout != new.layout and may("take another layout for news") else []
 
-    def _new_files(self, source, known, moment):
+    def _new_files(self, source, fields, known, moment):
         columns = {field: field for field in COLUMNS[source.name]}
         for file, (dated, held) in sorted(self.files[source.name].items()):
             if file not in known:
-                rows, rejected = _good_and_bad(held)
+                rows, rejected = _good_and_bad(held, fields)
                 own = dated if source.files == "dated" else moment
                 yield Delivery(source, own, rows, columns, file=file, rejected=rejected)
 
@@ -124,8 +126,9 @@ def _kept_for(rejected, before, key):
         yield from (picked(readable | old, row) for old in grouped(before, key).get(values(row, key), []))
 
 
-def _good_and_bad(rows):
+def _good_and_bad(rows, fields):
+    """A value is only bad in a field that is read."""
     good, bad = [], []
     for row in rows:
-        (bad if BAD in row.values() else good).append(row)
+        (bad if BAD in values(row, fields) else good).append(row)
     return good, bad

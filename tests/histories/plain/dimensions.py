@@ -100,6 +100,8 @@ class Dimension(Numbered):
     def delivered(self):
         """For each member, its row for each start."""
         attributes, members = list(self.settings["attributes"]), {}
+        if self._has_had_its_files():
+            return members
         for member, rows in grouped(self.query_rows(), self.natural_key()).items():
             if all(part is None for part in member):
                 for row in rows:
@@ -111,6 +113,12 @@ class Dimension(Numbered):
                 if self._is_latest((member, start), order):
                     members.setdefault(member, {})[start or self.wave.moment] = row
         return members
+
+    def _has_had_its_files(self):
+        """A file is taken in once. Only the last of undated snapshots is read again."""
+        source = "source" in self.settings and self.wave.sources[self.settings["source"]]
+        is_once = source and source.file_by_file and (source.files == "dated" or not source.snapshot)
+        return is_once and self.made and not self.wave.is_news
 
     def _is_latest(self, place, order):
         """Among changes, `order_by` holds across loads."""

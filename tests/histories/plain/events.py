@@ -39,10 +39,11 @@ class OrderedSatellite(Satellite):
     def _new_events(self, key, rows, known):
         """An event has an `order` in the source, and a `place` in the history. Mostly they are the same."""
         [field] = self.settings["order_by"]
-        new = []
+        standing = [old for n, old in enumerate(known) if all(old["order"] <= o["order"] for o in known[n:])]
+        is_snapshot, new = self.wave.sources[self.source].snapshot, []
         for (order,), alike in sorted(grouped(rows, [field]).items()):
             event = self.chosen(key, alike) | {"order": order, "place": order, "came": self.wave.moment}
-            if corrected := next((old for old in reversed(known) if old["order"] == order), None):
+            if corrected := next((old for old in reversed(standing) if old["order"] == order), None):
                 # An attribute that the model gained corrects only the latest event.
                 had = event if corrected is known[-1] else picked(event, corrected)
                 if self.compared(corrected) == self.compared(had):
@@ -53,8 +54,8 @@ class OrderedSatellite(Satellite):
                 if unsure and self.wave.may("refuse a correction of the past"):
                     raise Refused("the numbers may have started anew")
                 event["place"] = corrected["place"]
-            elif (
-                known and self.wave.sources[self.source].snapshot and order == max(row[field] for row in rows)
+            elif known and (
+                order > known[-1]["order"] or (is_snapshot and order == max(r[field] for r in rows))
             ):
                 event["place"] = max(order, known[-1]["place"])  # if it is earlier, its date was corrected
             new.append(event)

@@ -48,8 +48,17 @@ class Fact(QueryTable):
         return "the SQL gives a stored column another meaning" if changed else None
 
     def load(self):
-        self.unit = self._unit()
+        """Under `append`, a column that is new is first filled from the undated files that it has had."""
+        self.unit, had, delivered = self._unit(), self.columns, self.wave.delivered
         self.keep_columns(*self.copied(), *(column for column, _, _ in self.roles()))
+        for file in self.files_taken() if self.mode == "append" and self.columns != had else ():
+            if file.source.files == "each":
+                self.wave.delivered = delivered | {file.source.name: file.rows}
+                self._take()
+        self.wave.delivered = delivered
+        self._take()
+
+    def _take(self):
         delivered = [self._row(self._given(row)) for row in self.query_rows()]
         keys = [column for column, _, _ in self.roles()] if self.settings["section"] == "bridges" else []
         grain = self.settings.get("grain", keys)

@@ -79,8 +79,18 @@ class Dated(Table):
         return True
 
     def refuse_dated_back(self, before):
-        if self.rows != before and any(row["load_date"] >= self.wave.moment for row in before):
+        too_late = self.wave.moment + (ONE_LOAD if self.wave.follows else timedelta())
+        if self.rows != before and any(row["load_date"] >= too_late for row in before):
             raise Refused("changed data at or before the latest load date")
+
+    def moment_that_follows(self):
+        """A second delivery of one moment begins a microsecond after the first one's rows. Where those were
+        taken over from the real table, it is open which of them are the first one's."""
+        moment = self.wave.moment
+        crowd = {row["load_date"] for row in self.rows if moment <= row["load_date"] < moment + ONE_LOAD}
+        *earlier, last = sorted(crowd) or [moment - MICROSECOND]
+        is_open = getattr(self, "unchecked", None)
+        return next((m for m in earlier if is_open and self.wave.may("follow this row")), last) + MICROSECOND
 
 
 class Satellite(Dated):

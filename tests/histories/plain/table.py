@@ -111,8 +111,16 @@ class Table:
         self.took = self.took | {
             source: [picked(row, fields) for row in self.wave.delivered[source]]
             for source, fields in self.fields().items()
-            if self.wave.delivered[source] or self.wave.sources[source].snapshot
+            if self._is_a_measure(source)
         }
+
+    def _is_a_measure(self, source):
+        """Whether the next delivery is judged against this one. A handful of rows shows nothing."""
+        own = self.wave.sources[source]
+        return len(self.wave.delivered[source]) >= (own.min_rows or 20) or (self.mirrors and own.snapshot)
+
+    def files_taken(self):
+        return sorted((one for one in self.taken_in if one.file), key=lambda one: one.file)
 
     def rows_by_now(self):
         """The rows that a vault table had at the moment that is being loaded."""

@@ -7,9 +7,10 @@ The wave of day 4 loads B under day 2 and C under day 3, and finds nothing new f
 
 from contextlib import contextmanager, suppress
 
+from histories.plain.facts import Fact
 from histories.plain.satellites import MICROSECOND, Dated, Satellite, Status
 from histories.plain.table import Refused
-from histories.plain.vault import Keyed
+from histories.plain.vault import Keyed, Link
 
 
 class Turns:
@@ -22,44 +23,65 @@ class Turns:
         """The deliveries that each table has passed over."""
         self.due = {table.name: self._schedule(table) for table in free}
         """For each table, the deliveries that it is to take in, by turn."""
-        self.own = self.turn = max([(load.moment, 0), *(turn for due in self.due.values() for turn in due)])
+        self.own = {}
+        """Each table's last turn, which is at the wave's own moment."""
+        for table in free:
+            self._place_last_turn(table)
+        self.turn = None
         self.postponed = {table.name: [] for table in free}
         """The turns that wait until the tables that each is made from exist."""
         self.loaded = set()
         """The tables that have loaded in this turn."""
 
     def run(self):
-        for turn in sorted({self.own}.union(*self.due.values())):
+        for turn in sorted(set(self.own.values()).union(*self.due.values())):
             self.turn, self.loaded = turn, set()
             self._gate()
             for table in self._going():
                 self._take_turns(table)
 
     def _going(self):
-        return [table for table in self.free if table.name not in self.stopped]
+        return [t for t in self.free if t.name not in self.stopped and self.turn <= self.own[t.name]]
+
+    def _is_own(self, table):
+        return self.turn == self.own[table.name]
 
     # When a table takes in which delivery
 
     def _schedule(self, table):
-        """A turn is a moment, and a count up to 0 that keeps apart one source's deliveries of that moment."""
+        """A turn is a moment, and a count that keeps apart one source's deliveries of that moment."""
         turns = {}
         for source in table.fields():
-            waiting = [delivery for delivery in table.waiting if delivery.source.name == source]
+            waiting = [one for one in (*self._again(table), *table.waiting) if one.source.name == source]
             dated = list(zip(self._moments(table, waiting), waiting, strict=True))
             if self.wave.sources[source].snapshot:  # of two at one moment, the later is the mended one
                 dated = list(dict(dated).items())
             for place, (moment, delivery) in enumerate(dated):
                 if delivery is waiting[-1] or table.keeps_history or self._is_needed(table):
-                    count = -sum(other == moment for other, _ in dated[place + 1 :])
+                    count = sum(other == moment for other, _ in dated[:place])
                     turns.setdefault((moment, count), []).append(delivery)
         return turns
+
+    def _again(self, table):
+        """A table without rows starts over, with the files that it has taken in."""
+        starts_over = isinstance(table, Keyed | Dated | Fact) and not (table.rows or table.mirrors)
+        return [one for one in table.files_taken() if one not in table.waiting] if starts_over else []
+
+    def _place_last_turn(self, table):
+        """It follows the last turns of the table's inputs."""
+        due = self.due[table.name]
+        last = max([(self.load.moment, 0), *due])
+        own = self.own[table.name] = max([last, *(self.own.get(name, last) for name in table.inputs())])
+        if last in due and last[0] == own[0]:
+            due[own] = due.pop(last)
 
     def _moments(self, table, waiting):
         """A delivery whose own moment the table cannot use takes that of the next, or the wave's."""
         moments = [self.load.moment]
         for delivery in reversed(waiting):
             is_free = isinstance(table, Keyed) or not table.rows or table.changed_at < delivery.moment
-            is_usable = is_free and not delivery.is_backdated and delivery.moment < moments[0]
+            is_own = not delivery.is_backdated and delivery in table.waiting
+            is_usable = is_free and is_own and delivery.moment < moments[0]
             moments.insert(
                 0, delivery.moment if is_usable or delivery.source.files == "dated" else moments[0]
             )
@@ -80,17 +102,23 @@ class Turns:
         """The delivery of each source that a table stands on in this turn."""
         received = {source: self.wave.received[source] for source in table.fields()}
         usable = {s: [one for one in own if one not in self.wave.discarded] for s, own in received.items()}
-        start = {source: own[-1] for source, own in usable.items() if own and self.turn == self.own}
+        start = {source: own[-1] for source, own in usable.items() if own and self._is_own(table)}
         return start | table.stands_on | {delivery.source.name: delivery for delivery in self._news(table)}
 
     def _show(self, table, deliveries):
         """Give the table its rows. Only a satellite's new files are for it."""
         wave, fields = self.wave, table.fields()
-        wave.moment = self.turn[0] if self.turn != self.own or self._news(table) else self.load.moment
+        wave.moment = self.load.moment if self._is_own(table) and not self._news(table) else self.turn[0]
+        wave.follows = any(turn < self.turn for turn in self.due.get(table.name, ()))
+        if wave.follows and isinstance(table, Dated):
+            wave.moment = table.moment_that_follows()
+        wave.is_news = bool(self._news(table))
         wave.unknown = {f for s, one in deliveries.items() for f in wave.sources.lacking(one, fields[s])}
         blank = dict.fromkeys(wave.unknown)
         wave.delivered = {source: [] for source in fields}
         wave.delivered |= {source: [row | blank for row in one.rows] for source, one in deliveries.items()}
+        if isinstance(table, Link) and self._is_own(table) and not self._news(table):
+            wave.delivered["orders"] = table.rows_to_retry() or wave.delivered["orders"]
         wave.rejected = [row for one in deliveries.values() for row in one.rejected]
         wave.confirmed = [source for source, one in deliveries.items() if self._is_confirmed(table, one)]
         if isinstance(table, Dated) and wave.sources[table.source].files == "dated" and self._news(table):
@@ -105,7 +133,7 @@ class Turns:
             own = [one for one in later if one.source == faulty.source]
             return any(one.makes_up_for(faulty, key, taken, one is own[-1]) for one in own)
 
-        return self.turn != self.own and all(map(is_made_up_for, self._news(table)))
+        return not self._is_own(table) and all(map(is_made_up_for, self._news(table)))
 
     def _key(self, source):
         """The contract's key, or else the narrowest grain of the source's satellites."""
@@ -161,10 +189,9 @@ class Turns:
         """This one, after those that it could not take yet."""
         now, turns = self.turn, self.postponed[table.name]
         turns.append(now)
-        if (
-            all(self.wave.tables[name].made or name in self.stopped for name in table.inputs())
-            or now == self.own
-        ):
+        if all(
+            self.wave.tables[name].made or name in self.stopped for name in table.inputs()
+        ) or self._is_own(table):
             while turns and table.name not in self.stopped:
                 self.turn = turns.pop(0)
                 self._take_turn(table)
@@ -172,11 +199,12 @@ class Turns:
 
     def _take_turn(self, table):
         news, inputs, passed = self._news(table), table.inputs(), self.passed[table.name]
-        is_moved = self.loaded.intersection(inputs) and not isinstance(table, Keyed | Dated)
+        is_earlier = self.turn[0] < self.load.moment
+        is_moved = is_earlier and self.loaded.intersection(inputs) and not isinstance(table, Keyed | Dated)
         has_begun = table.fields().keys() <= table.stands_on.keys()
         if failed := [name for name in inputs if name in self.stopped]:
             self.stopped[table.name] = "SKIPPED", f"it is made from {failed}"
-        elif self.turn == self.own or news or (is_moved and has_begun and self._is_needed(table)):
+        elif self._is_own(table) or news or (is_moved and has_begun and self._is_needed(table)):
             faulty = [one for name in (table.name, *inputs) for one in self.passed.get(name, [])]
             try:
                 if any(one in faulty for one in news) and self._can_pass_over(table):
@@ -213,13 +241,13 @@ class Turns:
         """All that a table's load depends on. A link's satellite also looks into the link's hubs."""
         above = [self.wave.tables[name] for name in table.inputs()]
         above += [self.wave.tables[name] for one in above if isinstance(one, Keyed) for name in one.inputs()]
-        return table.settings, table.rows, sees, [(t.settings, t.rows) for t in above], self.turn == self.own
+        return table.settings, table.rows, sees, [(t.settings, t.rows) for t in above], self._is_own(table)
 
     @contextmanager
     def _inputs_as_they_were(self, table):
         """A table that is made from the vault does not see rows of later moments. `Hub.verdict` does the same
         for links and satellites."""
-        inputs = [] if isinstance(table, Keyed | Dated) or self.turn == self.own else table.inputs()
+        inputs = [] if isinstance(table, Keyed | Dated) or self._is_own(table) else table.inputs()
         vault = {t: t.rows for t in map(self.wave.tables.get, inputs) if isinstance(t, Keyed | Dated)}
         self.wave.moment = self.turn[0]
         for other in vault:

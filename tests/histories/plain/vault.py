@@ -124,6 +124,11 @@ class Link(Keyed):
         parts = ends | picked(row, self.settings["dependent_keys"])
         return parts | {self.hash_key: self.digest(parts.values())}
 
+    def rows_to_retry(self):
+        """Under a policy other than `pass`, the rows of all the files that it has taken in."""
+        retries = self.settings["orphans"] != "pass"
+        return [row for one in self.files_taken() for row in one.rows] if retries else []
+
     def load(self):
         ends = [f"{role}_hk" for role in self.settings["hubs"]]
         self.keep_columns(

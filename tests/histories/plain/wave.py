@@ -37,6 +37,8 @@ class Wave:
         self.moment, self.delivered, self.rejected, self.unknown, self.confirmed = None, {}, [], set(), []
         """For the table that is loading: the load date, each source's rows, the rejected rows, the fields
         that the rows lack, and the sources that are confirmed."""
+        self.is_news = self.follows = False
+        """Whether its turn brings a delivery, and whether it follows another such turn of this wave."""
         self.doubted = []
         """The sources that the content gate held in the last load."""
         self.foreseeable = set()
@@ -148,7 +150,10 @@ class Wave:
         for source in {source for table in chosen for source in table.fields()}:
             readers = [table for table in self.tables.values() if source in table.fields()]
             fields = {field for table in readers for field in table.kept_fields(source)}
-            new = self.sources.look(source, fields, self.received[source], moment, self.may)
+            adrift = {field for name, field in self.sources.broken if name == source}
+            if self.hold == "wave" or any(adrift.intersection(table.fields()[source]) for table in readers):
+                fields |= adrift  # a held delivery keeps the columns that are new
+            new = self.sources.look(source, fields, self.received[source], self.discarded, moment, self.may)
             self.received = self.received | {source: (*self.received[source], *new)}
             for table in readers:
                 is_new = not (table.made or table.waiting) and self.sources[source].file_by_file

@@ -88,7 +88,11 @@ class ContentGate:
             return None
         back_to = next((turn.moment for turn in turns if turn.goes_back), None)
         worst: dict[str, Loss] = {}
-        for loss in (loss for loss in self._losses(whole, feeds, back_to) if loss.exceeds(contract.limits)):
+        for loss in (
+            loss
+            for loss in self._losses(whole, feeds, back_to, portion.is_news)
+            if loss.exceeds(contract.limits)
+        ):
             worst[loss.field] = max(loss, worst.get(loss.field, loss), key=lambda loss: loss.lost)
         if not worst:
             return None
@@ -104,13 +108,15 @@ class ContentGate:
         what = f"The delivery of {name} from {when(portion.delivery.moment)} {words}"
         return Doubt(name, what, f"{remedy} To go on without it, run {discard}.")
 
-    def _losses(self, whole: Feed, feeds: Mapping[Table, Feed], back_to: datetime | None) -> Iterator[Loss]:
+    def _losses(
+        self, whole: Feed, feeds: Mapping[Table, Feed], back_to: datetime | None, is_news: bool
+    ) -> Iterator[Loss]:
         """With `back_to`, the delivery has come late, and is compared with the tables as they were then."""
         tables, key = dict(feeds), whole.contract.key
         picked = {table.id for table in feeds}
         for table, feed in feeds.items():  # a satellite that is picked alone must not take in a cut snapshot
             status = self.models.tracker_of(table)
-            if status and status.id not in picked and whole.contract.is_snapshot:
+            if status and is_news and status.id not in picked and whole.contract.is_snapshot:
                 tables[status] = whole if feed.changes else feed
         for table, feed in tables.items():
             now = self.profiles.get(table.id, {}).get(key)

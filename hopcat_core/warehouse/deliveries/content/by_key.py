@@ -68,10 +68,12 @@ class _Comparison:
             self.name = f"(SELECT * FROM {self.name} WHERE {earlier}) AS t"
         if isinstance(table, Reference):
             key, fields = [field.name for field in table.key], table.feeds[0].fields
+            self.key_fields: Sequence[str] = fields[: len(key)]
             self.attributes = dict(zip((a.name for a in table.attributes), fields[len(key) :], strict=True))
             self.stored_key = numbered("k", (as_text(engine, self._stored(name)) for name in key))
         else:
             satellite = table.satellite if isinstance(table, Status) else table
+            self.key_fields = satellite.grain_fields
             hash_key, *driving = map(self._stored, satellite.grain)
             self.attributes = {field.name: field.source for field in satellite.attributes}
             self.stored_key = numbered("k", (hash_key.sql, *(as_text(engine, value) for value in driving)))
@@ -90,7 +92,7 @@ class _Comparison:
         """One row for each key and step. A flag is 1 if any of its last rows meets the condition."""
         engine, table = self.engine, self.table
         if isinstance(table, Reference):
-            key = [as_text(engine, feed.value(name)) for name in table.feeds[0].fields[: len(table.key)]]
+            key = [as_text(engine, feed.value(name)) for name in self.key_fields]
         else:
             satellite = table.satellite if isinstance(table, Status) else table
             driving = (as_text(engine, feed.value(name)) for name in satellite.driving_fields)
@@ -125,7 +127,12 @@ class _Comparison:
 
     def deleted(self, feed: Feed) -> Iterator[Loss]:
         had, kept = self._live_and_delivered(feed)
-        kept += self.engine.count(f"{feed.rejected} AS s") if feed.rejected else 0
+        if feed.rejected:  # such a row is still in the source, and one without a key may be any key's
+            rejected = feed.over(feed.rejected)
+            keyless = rejected.where(
+                " OR ".join(f"{feed.value(name).sql} IS NULL" for name in self.key_fields)
+            )
+            kept += self._live_and_delivered(rejected)[1] + self.engine.count(keyless.relation)
         may_be_empty = isinstance(self.table, Status | Reference) and self.table.allow_empty
         if kept or not may_be_empty or self.engine.first(f"SELECT 1 FROM {feed.relation}"):
             yield Loss(self.table.name, had - kept, had, file=self._file(0))
