@@ -32,7 +32,16 @@ gc.set_threshold(200_000)  # as the command sets it
 
 
 SLOW_FOLDERS = {"orchestration", "site"}
-SLOW_ON_POSTGRESQL = {"deliveries", "faults", "histories", "hop", "upgrade", "verify", "warehouse"}
+SLOW_ON_POSTGRESQL = {
+    "deliveries",
+    "faults",
+    "histories",
+    "hop",
+    "personal",
+    "upgrade",
+    "verify",
+    "warehouse",
+}
 
 
 @pytest.hookimpl(tryfirst=True)

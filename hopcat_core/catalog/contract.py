@@ -82,6 +82,10 @@ class Contract(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     """By field name, for those that have one."""
     source_types: Mapping[str, DataType] = {}
     """The source's own type for each field that was given another."""
+    derived: Mapping[str, str] = {}
+    """The SQL of each field that is worked out from the others. It is in `layout`, and not in the source."""
+    where: str = ""
+    """The SQL condition that a row must meet to count as a row of the source."""
     keyless: bool = False
     """Its table or view was discovered without a primary key, so one in `layout` is declared."""
 
@@ -120,6 +124,10 @@ class Contract(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     def delivery_type(self) -> str:
         """`is_snapshot`, as users write it."""
         return "FULL_SNAPSHOT" if self.is_snapshot else "CHANGES_ONLY"
+
+    @property
+    def has_expressions(self) -> bool:
+        return bool(self.derived or self.where)
 
     @property
     def table(self) -> InDatabase:

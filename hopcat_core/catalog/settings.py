@@ -89,6 +89,7 @@ class Definition(msgspec.Struct, frozen=True, kw_only=True):
     max_emptied: str = ""
     min_rows: str = ""
     filtered_rows: str = ""
+    where: str = ""
     cursor: str = ""
     look_back: str = ""
     reconcile: str = ""
@@ -139,7 +140,16 @@ _FORMAT = {
     "encoding": "encoding",
 }
 _OF_FORMATS = ("nulls", "sheet", "records", "explode", "optional")
-_PROPERTIES = ("query", "function", "files", *_OF_FORMATS, "filtered_rows", *LIMITS, *DELIVERY_SETTINGS)
+_PROPERTIES = (
+    "query",
+    "function",
+    "files",
+    *_OF_FORMATS,
+    "filtered_rows",
+    "where",
+    *LIMITS,
+    *DELIVERY_SETTINGS,
+)
 """The settings that are stored as the custom property `hopcat.<setting>`."""
 _EXPANDED = (
     "namespace", "name", "description", "record_type", "source_type", "delivery_type", "group",
@@ -150,7 +160,7 @@ _RIVALS = ({"iceberg_snapshot", "iceberg_branch"}, {"source_indicator", "source_
 _OPTIONAL = (
     "description", "schema", "exclude_mask", "files", "escape", "encoding", *_OF_FORMATS, "iceberg_warehouse",
     "iceberg_snapshot", "iceberg_branch", "s3_endpoint", "s3_access_key", "s3_secret_key", "source_indicator",
-    "source_indicator_field", "group", "filtered_rows", *LIMITS, *DELIVERY_SETTINGS,
+    "source_indicator_field", "group", "filtered_rows", "where", *LIMITS, *DELIVERY_SETTINGS,
 )  # fmt: skip
 _MARKS = {"tab": "\t", r"\t": "\t", "space": " ", "none": ""}
 

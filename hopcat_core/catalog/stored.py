@@ -32,6 +32,8 @@ from hopcat_core.catalog.stored_locations import location_of, mapping_model, wit
 _KEYLESS = "hopcat.keyless"
 _SOURCE_TYPES = "hopcat.sourceTypes"
 _FILTER = "hopcat.filtered_rows"
+_DERIVED = "hopcat.derived"
+_WHERE = "hopcat.where"
 _LIMITS = {f"hopcat.{name}": name for name in LIMITS}
 _DELIVERIES = {f"hopcat.{name}": name for name in DELIVERY_SETTINGS}
 _SOURCE_KEYS = {
@@ -55,6 +57,9 @@ def contract_of(record: Record) -> Contract:
     if _SOURCE_TYPES in record.custom_properties:
         types = json_property(record, _SOURCE_TYPES, _read_texts, "{}")
         values["source_types"] = {name: parse_type(text) for name, text in types.items()}
+    if _DERIVED in record.custom_properties:
+        derived = json_property(record, _DERIVED, _read_texts, "{}")
+        values["derived"] = {own.name: sql for name, sql in derived.items() if (own := layout.column(name))}
     if acknowledged := record.validation_acknowledgements:
         values["acknowledgements"] = tuple(Acknowledgement(**asdict(one)) for one in acknowledged)
     if record.quality_rules:
@@ -76,6 +81,7 @@ def contract_of(record: Record) -> Contract:
         indicator=source.source_indicator or "",
         indicator_field=source.source_indicator_field or "",
         accepted_filter=record.custom(_FILTER) or "",
+        where=record.custom(_WHERE) or "",
         **values,
     )
     return replace(contract, stored=Stored(record, contract))
@@ -126,6 +132,8 @@ def record_of(contract: Contract) -> Record:
     if changed("source_types"):
         types = {name: str(type_) for name, type_ in contract.source_types.items()}
         record = with_json_property(record, _SOURCE_TYPES, types)
+    if changed("derived"):
+        record = with_json_property(record, _DERIVED, dict(contract.derived))
     if changed("keyless"):
         record = with_properties(record, {_KEYLESS: "true" if contract.keyless else ""}, "BOOLEAN")
     before, after = _texts(was), _texts(contract)
@@ -134,8 +142,8 @@ def record_of(contract: Contract) -> Record:
 
 
 def _texts(contract: Contract) -> dict[str, str]:
-    accepted = {"filtered_rows": contract.accepted_filter}
-    return accepted | limit_texts(contract.limits) | delivery_texts(contract.deliveries)
+    filters = {"filtered_rows": contract.accepted_filter, "where": contract.where}
+    return filters | limit_texts(contract.limits) | delivery_texts(contract.deliveries)
 
 
 def _described(field: hop.Field, was: Contract, contract: Contract) -> hop.Field:

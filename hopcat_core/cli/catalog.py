@@ -69,15 +69,10 @@ def show_(name: str, catalog_name: str | None, tag: str | None) -> None:
         layout = contract.layout
         say(contract.key, bold=True)
         kind = f"{contract.kind}, {contract.delivery_type}" if contract.is_source else contract.record_type
-        say(
-            "\n".join(
-                filter(
-                    None,
-                    (contract.description, kind, in_words(contract.location), in_short(contract.deliveries)),
-                )
-            )
-            + "\n"
-        )
+        place, where = in_words(contract.location), contract.where and f"where {contract.where}"
+        lines = (contract.description, kind, place, where, in_short(contract.deliveries))
+        say("\n".join(filter(None, lines)) + "\n")
+        derived = {name: f"= {sql}" for name, sql in contract.derived.items()}
         parents = {
             name: f"{key.parent_table}.{parent}"
             for key in layout.foreign_keys
@@ -87,7 +82,8 @@ def show_(name: str, catalog_name: str | None, tag: str | None) -> None:
             ("field", "type", "null", "key", "references", "in source", "description"),
             (
                 (c.name, c.type, {True: "yes", False: "no", None: ""}[c.nullable], c.key_position or None,
-                 parents.get(c.name), c.source_name, contract.field_descriptions.get(c.name))
+                 parents.get(c.name), derived.get(c.name, c.source_name),
+                 contract.field_descriptions.get(c.name))
                 for c in layout.columns
             ),
         )  # fmt: skip

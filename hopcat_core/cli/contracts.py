@@ -39,6 +39,7 @@ _SETTINGS = {
     "max_emptied": "Hold a delivery that empties more of a field's values. By default 90%; 100% is no limit.",
     "min_rows": "Hold a delivery only if this many rows are at stake. By default 20.",
     "filtered_rows": "Accept that a row policy hides rows. Give the id that `hopcat gate` shows for it.",
+    "where": "A SQL condition, such as \"region = 'EU'\". A row that does not meet it counts as absent.",
     "cursor": "Read only the rows in which this field has grown. It also orders a change feed.",
     "look_back": "How far before the cursor to read, such as 90m or 500. By default an hour, or 1000.",
     "reconcile": "How often to read all rows despite the cursor, such as 1d, or never. By default 7d.",
@@ -178,23 +179,26 @@ def discover(
 @click.command("set", cls=Command)
 @click.argument("names", nargs=-1, required=True, metavar="GLOB...")
 @_key
-@click.option("--field", default="", help="The field that the next five options are for.")
+@click.option("--field", default="", help="The field that the options up to --currency-symbol are for.")
+@click.option("--expression", default="", metavar="SQL", help="Derive the field from others, or a constant.")
 @_settings(_FIELD_SETTINGS)
 @_settings({key: text for key, text in (_SETTINGS | _FILE_SETTINGS).items() if key not in _IDENTITY})
 @click.option("--unset", multiple=True, metavar="SETTING", help="Empty a setting, such as exclude-mask.")
 @catalog_option
 @_dry_run
 def set_(
-    names: tuple[str, ...], key: list[str], field: str, unset: tuple[str, ...], catalog_name: str | None,
-    dry_run: bool, **settings: str,
+    names: tuple[str, ...], key: list[str], field: str, expression: str, unset: tuple[str, ...],
+    catalog_name: str | None, dry_run: bool, **settings: str,
 ) -> None:  # fmt: skip
     """Change contracts without looking at their sources."""
     cells = {name.replace("type", "field_type"): v for name in _FIELD_SETTINGS if (v := settings.pop(name))}
-    if bool(field) != bool(cells):
-        raise click.UsageError("--field goes with --type, --format or a symbol.")
+    derived = {field: expression} if expression or "expression" in unset else {}
+    if bool(field) != bool(cells or derived):
+        raise click.UsageError("--field goes with --expression, --type, --format or a symbol.")
     contracts = definitions.edit_contracts(
-        current_project(), names, Definition(**settings), unset=unset, key=key,
-        fields={field: cells} if field else {}, catalog=catalog_name, write=not dry_run,
+        current_project(), names, Definition(**settings), key=key,
+        unset=[name for name in unset if name != "expression"],
+        fields={field: cells} if cells else {}, derived=derived, catalog=catalog_name, write=not dry_run,
     )  # fmt: skip
     show_records(contracts)
     _say_written(len(contracts), dry_run)

@@ -10,8 +10,10 @@ from hopcat_core.base.layout import Column, Layout
 from hopcat_core.catalog import Contract, InFiles, InFunction, InIceberg, InQuery
 from hopcat_core.catalog.locations import TEXT_KINDS
 from hopcat_core.catalog.stored import stamped
+from hopcat_core.definitions.derived import typed
 from hopcat_core.project import Project
 from hopcat_core.sources.earlier import with_change_at
+from hopcat_core.sources.expressions import with_derived
 from hopcat_core.sources.files.layouts import alike, with_declared
 from hopcat_core.sources.files.listing import files_of
 from hopcat_core.sources.kinds import match_columns
@@ -22,6 +24,7 @@ def accepted(contract: Contract, live: Layout, renames: Mapping[str, str] | None
 
     A field keeps its name when its column is renamed, so that models and history carry on.
     """
+    live = with_derived(live, contract) if contract.derived else live
     own = _pointed_at(contract, live, renames or {})
     if isinstance(contract.location, InFiles | InIceberg):
         live = with_declared(live, Layout(own, contract.layout.foreign_keys))
@@ -38,16 +41,17 @@ def accepted(contract: Contract, live: Layout, renames: Mapping[str, str] | None
             name += "_new"
         taken.add(name)
         names[column.name] = name
-        typed = before if before and contract.kind in TEXT_KINDS else column  # a header has no types
+        field = before if before and contract.kind in TEXT_KINDS else column  # a header has no types
         if before and declared:
-            typed = replace(typed, key_position=before.key_position)
-        columns.append(replace(typed, name=name, source_name="" if name == column.name else column.name))
+            field = replace(field, key_position=before.key_position)
+        columns.append(replace(field, name=name, source_name="" if name == column.name else column.name))
     keys = tuple(
         replace(key, columns=tuple(names.get(c, c) for c in key.columns)) for key in live.foreign_keys
     )
     if declared and not keys and live.is_view:
         keys = tuple(key for key in contract.layout.foreign_keys if taken.issuperset(key.columns))
-    return stamped(replace(contract, layout=Layout(tuple(columns), keys), keyless=keyless), contract)
+    after = replace(contract, layout=Layout(tuple(columns), keys), keyless=keyless)
+    return stamped(typed(after, contract), contract)
 
 
 def newest_layout(

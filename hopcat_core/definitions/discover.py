@@ -19,6 +19,7 @@ from hopcat_core.catalog.store import catalog_options
 from hopcat_core.catalog.stored import stamped
 from hopcat_core.definitions.accept import accepted, newest_layout
 from hopcat_core.definitions.deliveries import with_deliveries
+from hopcat_core.definitions.derived import typed
 from hopcat_core.definitions.editing import readers, with_key
 from hopcat_core.definitions.paths import with_folder_settings
 from hopcat_core.definitions.renames import NO_ANSWERS, Answers, may_hide_rename
@@ -203,7 +204,8 @@ def _written(
     for look, result in zip(looks, _taken_in(project, store, looks, answers), strict=True):
         if isinstance(result, SourceError):
             raise result
-        contracts.append(stamped(with_deliveries(with_key(result, key), look.stored), look.stored))
+        keyed = with_key(typed(result, look.stored), key)
+        contracts.append(stamped(with_deliveries(keyed, look.stored), look.stored))
     if write:
         _put(project, store, looks, contracts)
     return contracts

@@ -13,6 +13,7 @@ from hopcat_core.catalog.rows import with_field_cells
 from hopcat_core.catalog.settings import Definition, configured, expanded, without_settings
 from hopcat_core.catalog.stored import stamped
 from hopcat_core.definitions.deliveries import with_deliveries
+from hopcat_core.definitions.derived import typed, with_expressions
 from hopcat_core.models import Table
 from hopcat_core.project import Project
 from hopcat_core.workspace import load_group
@@ -39,12 +40,14 @@ def edit_contracts(
     unset: Sequence[str] = (),
     key: Sequence[str] = (),
     fields: Mapping[str, Mapping[str, str]] = {},
+    derived: Mapping[str, str] = {},
     catalog: str | None = None,
     write: bool = True,
 ) -> list[Contract]:
     """Give the contracts that match the globs `names` other settings, a declared key or other field types.
 
     `fields` has, for each field, cells as in a data dictionary, such as `field_type` or `format`.
+    `derived` has the SQL of derived fields; an empty text takes one away.
     """
     store, settings = open_catalog(project, catalog), expanded(project, settings)
     if settings.connection:
@@ -56,8 +59,10 @@ def edit_contracts(
             _refuse_idle(contract, settings)
             if contract.is_source and not (contract.indicator or contract.indicator_field):
                 contract = configured(project, contract, Definition(source_indicator=contract.name))
+            contract = with_expressions(contract, derived)
             for name, cells in fields.items():
                 contract = _with_field(contract, name, cells)
+            contract = typed(contract, old)
             contracts.append(stamped(with_deliveries(with_key(contract, key), old), old))
         store.put(contracts if write else [])
     return contracts
@@ -133,6 +138,10 @@ def _column(contract: Contract, layout: Layout, name: str) -> Column:
 def _with_field(contract: Contract, name: str, cells: Mapping[str, str]) -> Contract:
     before = _column(contract, contract.layout, name)
     name = before.name
+    if name in contract.derived and cells.keys() - {"field_description"}:
+        raise ProjectError(
+            f"{contract.name}.{name} is derived, so its SQL gives its type. Write a CAST there."
+        )
     contract = with_field_cells(contract, name, cells)
     type_ = _column(contract, contract.layout, name).type
     if contract.kind in (

@@ -1,5 +1,6 @@
 """The model check of a wave: the static one, with what needs a look at the sources or the group."""
 
+import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import PurePosixPath, PureWindowsPath
@@ -14,6 +15,7 @@ from hopcat_core.models.check import Problem, check_models
 from hopcat_core.models.layout import Layouts
 from hopcat_core.models.table import LAYERS
 from hopcat_core.project.config import Group
+from hopcat_core.sources import expressions
 
 
 def check_for_load(models: ModelSet, live: Mapping[str, Layout]) -> list[Problem]:
@@ -21,9 +23,39 @@ def check_for_load(models: ModelSet, live: Mapping[str, Layout]) -> list[Problem
 
     No rows are previewed. The load reads them all, and treats a bad value alike wherever it stands.
     """
-    problems = check_models(models, live if models.group.detailed_type_checking else {})
+    problems = check_without_rows(models, live)
     problems += (Problem("warning", "", "", message) for message in _anti_patterns(models))
     return sorted(problems, key=lambda problem: problem.severity)
+
+
+def check_without_rows(models: ModelSet, live: Mapping[str, Layout]) -> list[Problem]:
+    """All that the models and contracts alone can tell."""
+    problems = check_models(models, live if models.group.detailed_type_checking else {})
+    with suppress(ProjectError):  # the model check has named what keeps the group from being read
+        problems += _lost_inputs(models)
+    return problems
+
+
+def _lost_inputs(models: ModelSet) -> Iterator[Problem]:
+    """Drift that was accepted may have taken away a field that a derived field or a row filter reads."""
+    for contract in models.sources.values():
+        for field in expressions.expressions_of(contract, contract.derived):
+            try:
+                inputs = expressions.inputs_of(contract, field)
+            except ProjectError as error:  # its file was edited by hand
+                yield Problem("error", "", "", str(error))
+                continue
+            if lost := next((name for name in inputs if not contract.layout.column(name)), None):
+                from hopcat_core.lineage import build_lineage
+
+                option = f"--field {shlex.quote(field)} --expression" if field else "--where"
+                message = (
+                    f"{expressions.title(contract, field)} reads {lost}, which the contract no longer has. "
+                    f"Change it with `hopcat catalog set {shlex.quote(contract.name)} {option}`."
+                )
+                for reach in build_lineage(models).impact(contract.key, lost):
+                    model = models.model_of(models.table(reach.table))
+                    yield Problem("error", model.name if model else "", reach.name, message)
 
 
 def check(models: ModelSet, live: Mapping[str, Layout]) -> list[Problem]:

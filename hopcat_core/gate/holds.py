@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 
 from hopcat_core.base.layout import Layout
+from hopcat_core.gate.checks import check_without_rows
 from hopcat_core.gate.findings import Finding
 from hopcat_core.gate.words import what_changed, what_to_do
 from hopcat_core.holds import WHOLE_WAVE, Held, spread
 from hopcat_core.models import ModelSet
-from hopcat_core.models.check import Problem, check_models
+from hopcat_core.models.check import Problem
 from hopcat_core.project.controls import Hold
 
 
@@ -29,7 +30,7 @@ def held_tables(models: ModelSet, failing: Sequence[Finding], hold: Hold) -> dic
 
 def standing_errors(models: ModelSet, live: Mapping[str, Layout]) -> list[Problem]:
     """The errors of a wave's model check that need no row of a source, so that the status can follow them."""
-    problems = check_models(models, live if models.group.detailed_type_checking else {})
+    problems = check_without_rows(models, live)
     return first_causes(models, [problem for problem in problems if problem.severity == "error"])
 
 

@@ -16,6 +16,7 @@ from hopcat_core.models.kinds.fact import Fact
 from hopcat_core.models.kinds.scd2 import Scd2
 from hopcat_core.models.kinds.sql import SqlTable
 from hopcat_core.models.layout import Input, Layouts, TargetColumn
+from hopcat_core.sources import expressions
 
 if TYPE_CHECKING:
     from hopcat_core.hop.feed_contracts import Definitions
@@ -73,7 +74,16 @@ class _Builder(Layouts):
                 self._feed(contract, node)
             elif isinstance(contract.location, InQuery):
                 self._query_source(contract, node)
+            self._expressions(contract, node)
         return self.nodes[contract.key]
+
+    def _expressions(self, contract: Contract, node: Node) -> None:
+        """Connects a derived field to the fields that it reads, and the rows to those of the filter."""
+        for field in expressions.expressions_of(contract, contract.derived):
+            is_filter = field == expressions.FILTER
+            for name in expressions.named_by(contract, field):
+                target = Ref(node.id, ROWS if is_filter else field)
+                self._connect(Ref(node.id, name), target, "rows" if is_filter else "derive")
 
     def _query_source(self, contract: Contract, node: Node) -> None:
         """Connects its fields to the tables that it reads: the group's contracts, or else external ones."""
@@ -98,7 +108,7 @@ class _Builder(Layouts):
             node.unresolved = str(error).rstrip(".")
             return
         for column in contract.layout.columns:
-            if found := trace.result.find(column.physical):
+            if column.name not in contract.derived and (found := trace.result.find(column.physical)):
                 for ref in sorted(found.refs):
                     self._connect(ref, Ref(node.id, column.name), "copy" if ref in found.copied else "derive")
         for ref in (*sorted(trace.rows), *(Ref(table.id) for table in reads)):

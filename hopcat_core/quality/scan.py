@@ -172,7 +172,9 @@ def _scan(session: sources.Session, result: Scan, pushdown: bool) -> None:
             rules[rule] = column
     assertions = [rule for rule in result.subject.rules if rule.sql]
     needed = list({column.name: column for column in rules.values() if column}.values())
-    if contract.kind == "DATABASE":
+    if contract.kind == "DATABASE" and contract.has_expressions:  # its database knows nothing of those
+        home, pushdown = _Place(database.session, database.explained, relation, {}), False
+    elif contract.kind == "DATABASE":
         dialect = database.connection.dialect
         pairs = list(zip(needed, bind(contract.name, needed, live.columns, layout.columns), strict=True))
         operands = {a.name: checks.Operand(dialect, database.quote(b.name), b.type) for a, b in pairs}

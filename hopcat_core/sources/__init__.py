@@ -8,7 +8,7 @@ from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.base.layout import Column
 from hopcat_core.catalog import Contract
 from hopcat_core.project import Project
-from hopcat_core.sources import database
+from hopcat_core.sources import database, expressions
 from hopcat_core.sources.ahead import ReadAhead
 from hopcat_core.sources.kinds import Discovery, Rows, Session, SourceKind, kind_of
 from hopcat_core.sources.look import Copy, Keys, Look, Whole
@@ -24,7 +24,7 @@ def discover(project: Project, contracts: Sequence[Contract]) -> dict[str, Disco
     """The live layout of each source, by record key."""
     by_kind: dict[SourceKind, list[Contract]] = {}
     for contract in contracts:
-        by_kind.setdefault(kind_of(contract.checked()), []).append(contract)
+        by_kind.setdefault(kind_of(contract.checked()), []).append(expressions.as_in_source(contract))
     found = {
         key: each for kind, some in by_kind.items() for key, each in kind.discover(project, some).items()
     }
@@ -32,7 +32,13 @@ def discover(project: Project, contracts: Sequence[Contract]) -> dict[str, Disco
         from hopcat_core.sources.derived import mapped_tables
 
         mapped_tables(project, mapped, found)
-    return found
+    return found | {c.key: _with_derived(found[c.key], c) for c in contracts if c.derived}
+
+
+def _with_derived(found: Discovery, contract: Contract) -> Discovery:
+    odd_files = {name: expressions.with_derived(odd, contract) for name, odd in found.odd_files.items()}
+    layout = found.layout and expressions.with_derived(found.layout, contract)
+    return replace(found, layout=layout, odd_files=odd_files)
 
 
 def read(
@@ -40,22 +46,29 @@ def read(
 ) -> Rows:
     """The named fields of a source, by default all. With `limit`, only the first rows.
 
-    Where the contract sets rows with a bad value aside, they are left out.
+    Where the contract sets rows with a bad value aside, they are left out. So are those outside its filter.
     """
     columns = _columns(contract, names)
-    if contract.kind == "DATABASE" and not contract.deliveries.rejects:
+    if contract.has_expressions:
+        asked = expressions.source_fields(contract, [column.name for column in columns])
+        given = read(session, expressions.as_in_source(contract), asked)
+        rows = expressions.evaluated(session, contract, columns, given)
+    elif contract.kind == "DATABASE" and not contract.deliveries.rejects:
         return database.read(session, contract, columns, limit)
-    rows = without_rejected(contract, kind_of(contract).read(session, contract, columns))
+    else:
+        rows = without_rejected(contract, kind_of(contract).read(session, contract, columns))
     return rows if limit is None else replace(rows, batches=_first(limit, rows.batches))
 
 
 def look(session: Session, contract: Contract, names: Sequence[str] | None, copy: Copy | None) -> Look:
     """The rows that may have changed since the copy was made; all rows without a copy.
 
+    They are the source's own rows and fields: derived fields and the row filter are the caller's work.
     A thread reads them ahead. It ends with the last batch, on `batches.close()`, or with the session.
     """
+    contract.checked().check_deliveries()
+    contract = expressions.as_in_source(contract)
     columns, kind = _columns(contract, names), kind_of(contract)
-    contract.check_deliveries()
     if hasattr(kind, "look"):
         found: Look = kind.look(session, contract, columns, copy)
     else:

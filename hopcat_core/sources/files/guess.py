@@ -22,6 +22,7 @@ from hopcat_core.project import Project
 from hopcat_core.sources.arrow import MAX_DIGITS
 from hopcat_core.sources.convert import all_of, blank_as_null, convert, matches
 from hopcat_core.sources.csv.formats import rewriter
+from hopcat_core.sources.expressions import as_in_source
 from hopcat_core.sources.files.content import format_of
 from hopcat_core.sources.files.file import explained
 from hopcat_core.sources.files.listing import files_of
@@ -187,7 +188,7 @@ def with_room(project: Project, contract: Contract) -> Contract:
     ]
     if not numbers:
         return contract
-    guessed = with_guessed_fields(project, contract)
+    guessed = with_guessed_fields(project, as_in_source(contract))
     wider, formats = {}, dict(contract.formats)
     for own in numbers:
         if (now := guessed.layout.column(own.physical)) and now.type.kind == "decimal":

@@ -1,6 +1,7 @@
 """What came in. Each wave looks at a source once, and keeps what changed until every table has taken it in.
 
 reading     looks at a source, in place or through Arrow
+shaping     gives its rows their derived fields, and marks those outside the filter
 merging     works out what that look changes in the source's copy (`copies`)
 receiving   stores that as a delivery in the source's `inbox`
 turns       says which table takes in which delivery (`parts`), under which load date

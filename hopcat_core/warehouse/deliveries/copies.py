@@ -17,6 +17,8 @@ from hopcat_core.warehouse.journal.inbox import CAME, WENT, Copy, KeptField
 from hopcat_core.warehouse.sql.values import Value
 
 LIVE = f"{WENT} IS NULL"
+OUTSIDE = "hopcat_outside"
+"""A boolean mark: the row is outside its contract's filter; see `shaping.py`."""
 
 
 @dataclass(frozen=True)
@@ -52,9 +54,14 @@ class CopyRows:
         return Value(f"s.{column}", self.fields[column].type, label)
 
     @property
+    def is_rejected(self) -> str:
+        return f"{FAULT} IS NOT NULL" if FAULT in self.copy.marks else "1 = 0"
+
+    @property
     def is_good(self) -> str:
-        """The condition that a row was not rejected."""
-        return f"{FAULT} IS NULL" if FAULT in self.copy.marks else "1 = 1"
+        """The condition that a row is for the tables: neither rejected nor outside the filter."""
+        tests = {FAULT: f"{FAULT} IS NULL", OUTSIDE: f"NOT {OUTSIDE}"}
+        return " AND ".join(test for mark, test in tests.items() if mark in self.copy.marks) or "1 = 1"
 
     def where(self, *conditions: str) -> str:
         """As a relation. The table may have further columns, from when it was staged."""

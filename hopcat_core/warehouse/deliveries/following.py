@@ -95,7 +95,7 @@ def changes(stage: "Stage", table: Table, portion: Portion, state: State, whole:
     ):
         return None
     if portion.parts is not None:  # a part that is due is taken whole, and the others have been
-        nothing = Changes("", "", 0, 0, since.rows)
+        nothing = Changes("", "", 0, 0, since.inside)
         return (
             None
             if portion.is_news
@@ -135,7 +135,7 @@ def changes(stage: "Stage", table: Table, portion: Portion, state: State, whole:
     new_keys = unlike(came, went, key)[1] if is_keyed else 0
     if isinstance(table, Status) and not by_key:  # every operation counts
         rows, count, gone_count = came.table, came.count, 0
-    found = Changes(went.table, gone, gone_count, new_keys, since.rows, had_every_key=state.facts.complete)
+    found = Changes(went.table, gone, gone_count, new_keys, since.inside, had_every_key=state.facts.complete)
     return replace(came, table=rows, count=count, changes=found)
 
 

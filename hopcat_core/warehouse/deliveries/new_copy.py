@@ -18,6 +18,7 @@ class NewCopy:
     def __init__(self, stage: Stage, source: Source, request: Request) -> None:
         self._stage, self._source = stage, source
         self.copy = Copy(f"{source.name}_{os.urandom(4).hex()}", [], [], request.signature)
+        self.copy.expressions = request.expressions
         self._hashes: dict[HubKey, str] = {}
 
     def shape(self, fields: list[KeptField], marks: list[str], rows: str) -> str:

@@ -9,6 +9,8 @@ from hopcat_core.warehouse.sql.values import as_text
 UPSERTS = ("i", "insert", "c", "create", "r", "read", "snapshot", "u", "update", "upsert", "false")
 DELETES = ("d", "delete", "true")
 """`true` and `false` are for a flag such as Debezium's `__deleted`."""
+OUTSIDE_OPERATION = "outside the filter"
+"""What a copy has for any operation whose row does not meet the contract's filter. It deletes."""
 
 
 def _word(engine: Engine, feed: Feed) -> str:
@@ -22,14 +24,18 @@ def _word(engine: Engine, feed: Feed) -> str:
 def deletes(engine: Engine, feed: Feed) -> str:
     """The condition that a row deletes its key; empty unless it is a feed of operations."""
     word = _word(engine, feed)
-    return word and f"{word} IN ({', '.join(map(engine.literal, DELETES))})"
+    return word and f"{word} IN ({', '.join(map(engine.literal, (*DELETES, OUTSIDE_OPERATION)))})"
+
+
+def is_outside(engine: Engine, feed: Feed) -> str:
+    return f"{_word(engine, feed)} = {engine.literal(OUTSIDE_OPERATION)}"
 
 
 def refuse_unknown(engine: Engine, feed: Feed) -> None:
     name = f"{feed.contract.name}.{feed.contract.deliveries.operation}"
     if not (word := _word(engine, feed)):
         raise LoadError(f"The delivery lacks {name}, which says what its rows do.")
-    known = ", ".join(map(engine.literal, (*UPSERTS, *DELETES)))
+    known = ", ".join(map(engine.literal, (*UPSERTS, *DELETES, OUTSIDE_OPERATION)))
     if feed.count and (
         odd := engine.first(f"SELECT {word} FROM {feed.relation} WHERE {word} NOT IN ({known})")
     ):

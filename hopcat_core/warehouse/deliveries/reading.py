@@ -14,9 +14,10 @@ from hopcat_core.sources import Rows
 from hopcat_core.sources.look import FAULT, PART, VERSION, FileSeen, Keys, Method, Scope, Since, Whole
 from hopcat_core.warehouse.deliveries.copies import LIVE, CopyRows
 from hopcat_core.warehouse.deliveries.request import Request
+from hopcat_core.warehouse.deliveries.shaping import Shaping
 from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.journal.inbox import Delivery, KeptField
-from hopcat_core.warehouse.sql.clauses import aliased, numbered
+from hopcat_core.warehouse.sql.clauses import aliased
 from hopcat_core.warehouse.sql.values import Value, is_text
 
 _MARKS = (PART, VERSION, FAULT)
@@ -104,34 +105,33 @@ def _look(
     engine: Engine, session: sources.Session, request: Request, known: Known | None, shape: Shape | None
 ) -> Arrival:
     place = InPlace(engine, session.project, request.contract)
-    if (values := place.values(request.columns)) is None:
+    if (values := place.values(request.asked)) is None:
         return _extracted(engine, session, request, known, shape)
-    fields = _kept(request.columns, values)
-    columns = numbered("c", (value.sql for value in values))
-    key = place.key(request.columns)
+    shaping = Shaping(engine, request, values, {})
+    fields, marks = shaping.fields, shaping.marks
+    key = place.key([column for column in request.asked if column.name in request.names])
+    if request.contract.where and not key <= request.identifying:  # rows outside the filter do not keep it
+        key = frozenset()
     found = engine.changes(place.relation, known.position if known else None) if key else None
-
-    def selected(some: Mapping[str, str], condition: str = engine.true) -> str:
-        return f"(SELECT {aliased(some)} FROM {place.relation} AS s WHERE {condition})"
 
     if found is None or found.condition is None:
         position, why = (found.position, found.why) if found else ("", "")
-        return Arrival("full read", Whole(), fields, [], selected(columns), None, position, why, key)
-    own = {
-        column: sql for (column, sql), kept in zip(columns.items(), fields, strict=True) if kept.name in key
-    }
-    rows = selected(columns, found.condition) if found.changed else ""
+        return Arrival(
+            "full read", Whole(), fields, marks, shaping.rows(place.relation), None, position, why, key
+        )
+    own = {f"c{at}": shaping.selected[f"c{at}"] for at, kept in enumerate(fields) if kept.name in key}
+    rows = shaping.rows(place.relation, found.condition) if found.changed else ""
     return Arrival(
-        "row versions", Keys(found.total), fields, [], rows, found.changed, found.position,
-        key=key, every_key=lambda: selected(own),
+        "row versions", Keys(found.total), fields, marks, rows, found.changed, found.position,
+        key=key, every_key=lambda: f"(SELECT {aliased(own)} FROM {place.relation} AS s)",
     )  # fmt: skip
 
 
 def _extracted(
     engine: Engine, session: sources.Session, request: Request, known: Known | None, shape: Shape | None
 ) -> Arrival:
-    contract, columns = request.contract, request.columns
-    look = sources.look(session, contract, request.names, known)
+    contract, columns = request.contract, request.asked
+    look = sources.look(session, contract, [column.name for column in columns], known)
     scope, rows = look.scope, look.rows
     is_one_file = contract.files.mode == "latest"
     if is_one_file and (rows or not look.files):  # it is compared with the file before, whatever their names
@@ -143,20 +143,15 @@ def _extracted(
         staged, values = as_staged(engine, rows.columns, contract.name)
         given = dict(zip((column.name for column in rows.columns), values, strict=True))
         marks = [mark for mark in _MARKS if mark in given and not (is_one_file and mark == PART)]
-        fields = _kept(columns, values[: len(columns)])
-        selected = numbered("c", (value.sql for value in values[: len(columns)]))
-        selected |= {mark: given[mark].sql for mark in marks}
-
-        def over(ingested: str) -> str:
-            return f"(SELECT {aliased(selected)} FROM {ingested} AS s)"
-
+        shaping = Shaping(engine, request, values[: len(columns)], {mark: given[mark].sql for mark in marks})
+        fields, marks = shaping.fields, shaping.marks
         if shape:
             relation, count = engine.ingest_through(
-                rows, staged, contract.name, lambda ingested: shape(fields, marks, over(ingested))
+                rows, staged, contract.name, lambda ingested: shape(fields, marks, shaping.rows(ingested))
             )
         else:
             table, count = engine.ingest(rows, staged, contract.name)
-            relation = over(table)
+            relation = shaping.rows(table)
 
     def every_key() -> str:
         assert isinstance(scope, Keys) and scope.every_key and known
@@ -171,12 +166,6 @@ def _extracted(
         files=look.files, reconciles=look.reconciles, notes=look.notes(), ingested=table,
         is_copy=bool(shape and rows),
     )  # fmt: skip
-
-
-def _kept(columns: Sequence[Column], values: Sequence[Value]) -> list[KeptField]:
-    return [
-        KeptField(c.name, c.physical, c.type, value.type) for c, value in zip(columns, values, strict=True)
-    ]
 
 
 class InPlace:
@@ -211,7 +200,7 @@ class InPlace:
 
     def values(self, columns: Sequence[Column]) -> list[Value] | None:
         """Under the alias `s`. None unless the engine sees each of these columns, in its field's kind."""
-        if self._found is None:
+        if self._found is None or any(column.name in self.contract.derived for column in columns):
             return None
         engine, values = self.engine, []
         for column in columns:

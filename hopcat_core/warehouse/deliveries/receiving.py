@@ -11,14 +11,14 @@ from dataclasses import dataclass
 
 from msgspec import structs
 
-from hopcat_core.base.errors import BadValue, HopcatError, ProjectError, SourceError
+from hopcat_core.base.errors import BadValue, HopcatError, LoadError, ProjectError, SourceError
 from hopcat_core.base.layout import Layout
 from hopcat_core.base.text import counted
 from hopcat_core.ops.loads import SourceRead
-from hopcat_core.sources import database
+from hopcat_core.sources import database, expressions
 from hopcat_core.sources.look import FAULT
 from hopcat_core.warehouse.deliveries import parts, upkeep
-from hopcat_core.warehouse.deliveries.copies import LIVE, CopyRows
+from hopcat_core.warehouse.deliveries.copies import LIVE, OUTSIDE, CopyRows
 from hopcat_core.warehouse.deliveries.inbox import Moved, Source, Staged
 from hopcat_core.warehouse.deliveries.merging import Change, Merge, is_unique, written
 from hopcat_core.warehouse.deliveries.new_copy import NewCopy
@@ -96,7 +96,8 @@ class Receiver:
         )  # fmt: skip
         while True:
             try:
-                return self._look_as(source, request)
+                with expressions.blamed(request.contract, LoadError):
+                    return self._look_as(source, request)
             except BadValue as error:  # it fails only the tables that read its field
                 if (further := request.despite(error)) is None:
                     raise
@@ -109,7 +110,11 @@ class Receiver:
             return None, "there is no earlier look"
         copy = source.rows(latest)
         if copy.copy.request != request.signature:
-            return None, "other fields are read"
+            is_reshaped = copy.copy.expressions != request.expressions
+            return (
+                None,
+                "a derived field or its row filter changed" if is_reshaped else "other fields are read",
+            )
         return Known(self.engine, copy, latest, source.inbox.position), ""
 
     def _look_as(self, source: Source, request: Request) -> _Looked:
@@ -196,7 +201,7 @@ class Receiver:
             self._deliver(looked, writer, entry, rows)
         if looked.arrival.rows or is_news:
             latest = source.inbox.latest
-            in_copy = f"{rows.where(LIVE)} AS r WHERE NOT ({rows.is_good})"
+            in_copy = f"{rows.where(LIVE)} AS r WHERE {rows.is_rejected}"
             source.inbox.rejected = max(
                 rejected, engine.count(in_copy) if latest and latest.has_rejects else 0
             )
@@ -245,10 +250,12 @@ class Receiver:
         parts.describe(source, delivery, looked.arrival.files, live)
         if FAULT in copy.copy.marks:
             delivery.has_rejects = bool(
-                self.engine.first(f"SELECT 1 FROM {live} AS r WHERE NOT ({copy.is_good})")
+                self.engine.first(f"SELECT 1 FROM {live} AS r WHERE {copy.is_rejected}")
             )
+        if OUTSIDE in copy.copy.marks:
+            delivery.outside = self.engine.count(f"{live} AS r WHERE {OUTSIDE}")
         self._prove_keys(looked, delivery, copy, live)
-        if looked.whole and not delivery.has_rejects:
+        if looked.whole and not (delivery.has_rejects or delivery.outside):
             source.staged["whole", delivery.number] = looked.whole
         inbox.deliveries.append(delivery)
         return delivery

@@ -21,7 +21,7 @@ _COLUMNS = (TargetColumn("load_date", types.TIMESTAMP), *(TargetColumn(name, typ
 
 def keep_rejected(writer: Writer, contract: Contract, copy: CopyRows, rows: str, clock: Clock) -> None:
     """`rows` is a relation with the copy's columns, of which some are rejected."""
-    engine, rejected = writer.engine, f"{rows} AS s WHERE NOT ({copy.is_good})"
+    engine, rejected = writer.engine, f"{rows} AS s WHERE {copy.is_rejected}"
     target = Target(connection=engine.connection.name)
     site = writer.side_table(SideTable(name=REJECTED, target=target), _COLUMNS)
     data = engine.json_object(
@@ -49,7 +49,7 @@ def with_earlier_rows(source: Source, copy: Copy, rows: str) -> str:
     names = {kept.name for kept in old.fields.values()}
     shared = {column: kept for column, kept in new.fields.items() if kept.name in names}
     key = [column for column, kept in shared.items() if kept.name in earlier.key]
-    rejected = f"(SELECT * FROM {rows} AS r WHERE NOT ({new.is_good}))"
+    rejected = f"(SELECT * FROM {rows} AS r WHERE {new.is_rejected})"
     fits = len(key) == len(earlier.key) and all((kept.name, kept.type) in had for kept in shared.values())
     if not (fits and engine.first(f"SELECT 1 FROM {rejected} AS r")):
         return rows
@@ -61,7 +61,7 @@ def with_earlier_rows(source: Source, copy: Copy, rows: str) -> str:
     same = " AND ".join(f"n.{column} = {before[column]}" for column in key)
     return union(
         [
-            f"SELECT {', '.join(new.columns)} FROM {rows} AS r WHERE {new.is_good}",
+            f"SELECT {', '.join(new.columns)} FROM {rows} AS r WHERE NOT ({new.is_rejected})",
             f"""SELECT {aliased(values)} FROM {rejected} AS n
             LEFT JOIN {old.where(there_at(earlier.number), old.is_good)} AS o ON {same}""",
         ]

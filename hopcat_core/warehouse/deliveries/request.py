@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from msgspec import structs
 
 from hopcat_core.base import types
-from hopcat_core.base.errors import BadValue, HopcatError
+from hopcat_core.base.errors import BadValue, HopcatError, SourceError
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.signature import signature
 from hopcat_core.catalog import Contract
@@ -15,6 +15,7 @@ from hopcat_core.models import ModelSet, Table
 from hopcat_core.models.kinds.satellite import Satellite
 from hopcat_core.models.layout import Layouts
 from hopcat_core.models.vault import VaultTable
+from hopcat_core.sources import expressions
 from hopcat_core.sources.kinds import match_columns
 
 
@@ -42,6 +43,8 @@ class Request:
     names: tuple[str, ...]
     identity: frozenset[str]
     """The fields that should tell its rows apart; empty if nothing does."""
+    identifying: frozenset[str] = frozenset()
+    """The fields that a row keeps outside the contract's filter: those that identify and order it."""
     faults: dict[str, str] = field(default_factory=dict)
     """By field, the error of each bad value that the request gets past."""
     past_limit: str = ""
@@ -51,9 +54,26 @@ class Request:
         return [column for column in self.contract.layout.columns if column.name in self.names]
 
     @property
+    def asked(self) -> list[Column]:
+        """What the source is to give: the columns that are its own, then any more that expressions read."""
+        names = expressions.source_fields(self.contract, [column.name for column in self.columns])
+        return list(filter(None, map(self.contract.layout.column, names)))
+
+    @property
+    def expressions(self) -> str:
+        """A signature of the derived fields and the row filter, with what they read; empty without any."""
+        contract = self.contract
+        if not contract.has_expressions:
+            return ""
+        inputs = [(column.name, column.physical, column.type) for column in self.asked]
+        kept_outside = contract.where and (sorted(self.identifying), contract.deliveries.operation)
+        return signature(dict(contract.derived), contract.where, inputs, kept_outside)
+
+    @property
     def signature(self) -> str:
         columns = [(column.name, column.physical, column.type) for column in self.columns]
-        return signature(columns, self.contract.layout.primary_key, self.contract.deliveries.as_of_field)
+        layout, settings = self.contract.layout, self.contract.deliveries
+        return signature(columns, layout.primary_key, settings.as_of_field, *filter(None, [self.expressions]))
 
     def despite(self, error: BadValue) -> "Request | None":
         """The request that gets past a bad value: its field as text, and else without that field."""
@@ -62,6 +82,9 @@ class Request:
         bad = self.contract.layout.column(error.field)
         if bad is None or bad.name not in self.names:
             return None
+        fields = expressions.expressions_of(self.contract, self.names)
+        if any(bad.name in expressions.inputs_of(self.contract, field) for field in fields):
+            return None  # as text, it would give other values
         faults = {bad.name: self.past_limit or str(error), **self.faults}
         if bad.type == types.TEXT:
             names = tuple(name for name in self.names if name != bad.name)
@@ -99,11 +122,37 @@ def request_for(
         with suppress(HopcatError):  # the model check speaks of that table
             for name in names_for(layouts.models, table, contract):
                 wanted.update(column.name for column in columns_read(layouts, table, name))
+    promised = contract
     if live:
         contract = _as_it_is(contract, live, drifted=drifted)
         wanted |= set(contract.layout.names) - set(layout.names)
+    wanted -= _not_derivable(promised, contract, wanted)
     names = tuple(name for name in contract.layout.names if name in wanted)
-    return Request(contract, names, identity_of(readers, contract.layout, names))
+    identity = identity_of(readers, contract.layout, names)
+    return Request(contract, names, identity, identity | _identifying(contract, readers))
+
+
+def _not_derivable(promised: Contract, now: Contract, wanted: Collection[str]) -> set[str]:
+    """The derived fields that read a field which has gone or changed its kind. Raises if the filter does."""
+    found = set()
+    for derived in expressions.expressions_of(promised, wanted):
+        for name in expressions.inputs_of(promised, derived):
+            was, has = promised.layout.column(name), now.layout.column(name)
+            if was and has and was.type == has.type:
+                continue
+            if derived == expressions.FILTER:
+                raise SourceError(f"The row filter of {now.name} reads {name}, which has gone or changed.")
+            found.add(derived)
+    return found
+
+
+def _identifying(contract: Contract, readers: Sequence[Table]) -> frozenset[str]:
+    names = [*contract.layout.primary_key, contract.deliveries.cursor]
+    if contract.deliveries.operation:
+        names += contract.deliveries.as_of_field, contract.indicator_field
+        for satellite in (table for table in readers if isinstance(table, Satellite)):
+            names += *satellite.grain_fields, *satellite.order_by
+    return frozenset(column.name for column in map(contract.layout.column, filter(None, names)) if column)
 
 
 def _as_it_is(contract: Contract, live: Layout, *, drifted: bool) -> Contract:

@@ -18,6 +18,7 @@ from hopcat_core.catalog import Contract
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.models.kinds.hub import Hub
 from hopcat_core.models.kinds.link import Link
+from hopcat_core.models.kinds.satellite import Satellite
 from hopcat_core.models.layout import Layouts
 from hopcat_core.models.vault import VaultTable
 from hopcat_core.warehouse.deliveries import following, operations, parts
@@ -26,11 +27,13 @@ from hopcat_core.warehouse.deliveries.feed import FILE_NAME, Feed, HubKey
 from hopcat_core.warehouse.deliveries.inbox import Source, Staged
 from hopcat_core.warehouse.deliveries.mending import mended
 from hopcat_core.warehouse.deliveries.merging import is_unique
+from hopcat_core.warehouse.deliveries.parent_hash import parent_hash
 from hopcat_core.warehouse.deliveries.reading import InPlace, as_staged
 from hopcat_core.warehouse.deliveries.request import columns_read, identity_of, names_for
 from hopcat_core.warehouse.deliveries.turns import Portion, Turn
 from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.journal.state import State, States
+from hopcat_core.warehouse.plan.ddl import name_of
 from hopcat_core.warehouse.sql.clauses import aliased
 from hopcat_core.warehouse.sql.values import Value
 
@@ -158,11 +161,11 @@ class Stage:
             conditions.append(parts.condition(self.engine, source, copy, portion.parts))
         feed = replace(
             self.over(source, copy, copy.where(*conditions, copy.is_good)),
-            count=delivery.rows,
+            count=delivery.inside,
             unique=frozenset(delivery.unique),
             latest=delivery.latest_file,
             is_idle=portion.parts is not None and not portion.parts,
-            rejected=copy.where(*conditions, f"NOT ({copy.is_good})") if delivery.has_rejects else "",
+            rejected=copy.where(*conditions, copy.is_rejected) if delivery.has_rejects else "",
         )
         if not feed.unique <= feed.values.keys():
             feed = replace(feed, unique=frozenset())
@@ -236,7 +239,7 @@ class Stage:
             feed = self.staged(source, feed, "whole", *what)
         else:
             feed = replace(feed, count=self.engine.count(feed.relation))
-        if portion.parts is None and not feed.rejected and feed.count != portion.delivery.rows:
+        if portion.parts is None and not feed.rejected and feed.count != portion.delivery.inside:
             raise LoadError(f"Something else has written to the delivery, in {portion.delivery.copy}.")
         return (
             self._proven_unique(source, feed)
@@ -260,6 +263,8 @@ class Stage:
             return feed
         operations.refuse_unknown(self.engine, feed)
         deletes = operations.deletes(self.engine, feed)
+        if feed.contract.where:
+            feed = self._within_filter(table, feed)
         has_own_sql = not all(query.is_whole_contract for query in table.queries)
         if isinstance(table, Hub) or table.records_deletions or has_own_sql:
             return replace(feed, deletes=deletes)
@@ -271,6 +276,19 @@ class Stage:
             )
             deletes += f" AND ({' OR '.join(f'{end} IS NULL' for end in ends)})"
         return feed.where(f"NOT ({deletes})")
+
+    def _within_filter(self, table: Table, feed: Feed) -> Feed:
+        """An operation outside the filter deletes its key, if that key has ever been inside."""
+        engine, inside = self.engine, f"NOT ({operations.is_outside(self.engine, feed)})"
+        satellite = table.tracks or table
+        if not (table.records_deletions and isinstance(satellite, Satellite)):
+            feed = feed.where(inside)
+            return replace(feed, count=engine.count(feed.relation))
+        parent, key = satellite.parent, parent_hash(engine, satellite, feed, "pass")
+        known = f"SELECT {key} FROM {feed.relation} WHERE {inside}"
+        if engine.stored(parent.target.schema, parent.physical):
+            known += f" UNION ALL SELECT {engine.quote(parent.hash_key)} FROM {name_of(engine, parent)}"
+        return feed.where(f"{inside} OR {key} IN ({known})")
 
     def without_deletions(self, feed: Feed) -> Feed:
         deletes = operations.deletes(self.engine, feed)

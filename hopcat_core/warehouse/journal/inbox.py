@@ -32,6 +32,8 @@ class Copy(msgspec.Struct, omit_defaults=True):
     """The further columns that the source gave its rows; see `sources/look.py`."""
     request: str = ""
     """A signature of what the source was asked for. Another request starts another copy."""
+    expressions: str = ""
+    """A signature of the derived fields and the row filter that its rows were made with, if any."""
     is_durable: bool = False
     """Whether it outlasts a crash of its server. That is seen to once a delivery waits in it."""
     needed_by: str = ""
@@ -59,6 +61,8 @@ class Delivery(msgspec.Struct, omit_defaults=True):
     """The ids of the tables that it waits for, until their state says that they have taken it in."""
     rows: int = 0
     """How many rows the source had."""
+    outside: int = 0
+    """How many of them were outside the contract's filter."""
     changed: int = 0
     """How many of them were new, changed or gone."""
     key: list[str] = []
@@ -77,6 +81,11 @@ class Delivery(msgspec.Struct, omit_defaults=True):
     is_backdated: bool = False
     """Its moment is not after that of the delivery before, so a table that catches up cannot use it."""
     is_discarded: bool = False
+
+    @property
+    def inside(self) -> int:
+        """How many rows the source had, as its tables see it."""
+        return self.rows - self.outside
 
 
 class Inbox(msgspec.Struct, omit_defaults=True):

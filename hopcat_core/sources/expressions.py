@@ -1,0 +1,275 @@
+"""The SQL of a contract's derived fields and row filter: what it reads, its type, and its translation.
+
+It is written in DuckDB's dialect whatever the source and the warehouse are, so that one contract serves every
+environment. A load has the warehouse work it out; see `warehouse/deliveries/shaping.py`.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from hopcat_core.base import types
+from hopcat_core.base.errors import HopcatError, ProjectError, SourceError, unknown
+from hopcat_core.base.layout import Column, Layout
+from hopcat_core.base.text import one_line
+from hopcat_core.base.types import DataType
+from hopcat_core.catalog import Contract
+from hopcat_core.models import sqltext
+from hopcat_core.project.sessions import SqlSession
+from hopcat_core.sources.kinds import Rows, Session
+from hopcat_core.sources.scratch import scratch_database
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    from sqlglot import exp
+
+DIALECT = "duckdb"
+FILTER = ""
+"""Stands in a derived field's place for the row filter."""
+Case = Callable[[str, bool], str]
+"""Gives the SQL for a text in upper case, or else in lower case."""
+_ANY_DECIMAL = DataType("decimal", 18, 4)
+"""Stands for an unbounded decimal while a type is worked out."""
+
+
+def title(contract: Contract, field: str) -> str:
+    return f"The derived field {contract.name}.{field}" if field else f"The row filter of {contract.name}"
+
+
+def _tree(contract: Contract, field: str) -> "exp.Expr":
+    """Shared between callers."""
+    try:
+        return _parsed(contract.derived[field] if field else contract.where)
+    except ProjectError as error:
+        raise ProjectError(f"{title(contract, field)} {error}") from None
+
+
+@cache
+def _parsed(sql: str) -> "exp.Expr":
+    import sqlglot
+    from sqlglot import exp
+
+    try:
+        trees = sqlglot.parse(sql, DIALECT)
+    except (sqlglot.errors.SqlglotError, RecursionError):
+        raise ProjectError(f"cannot be read as SQL: {sql}") from None
+    if len(trees) != 1 or not isinstance(tree := trees[0], exp.Condition | exp.Interval):
+        raise ProjectError(f"must be one SQL expression, and this is not: {sql}")
+    if tree.find(exp.Query, exp.AggFunc, exp.Window, exp.Star, exp.Columns, exp.Explode, exp.Placeholder):
+        raise ProjectError("must go by one row alone. For more, make a query the source, with --query.")
+    if sqltext.is_volatile(f"SELECT {sql}", DIALECT):
+        raise ProjectError("reads the clock or a random value, so an unchanged row would change.")
+    return tree
+
+
+def named_by(contract: Contract, field: str) -> list[str]:
+    """The fields that one expression names. One that the contract has lost is as the SQL spells it."""
+    from sqlglot import exp
+
+    names = (_field_of(column) for column in _tree(contract, field).find_all(exp.Column))
+    return list(dict.fromkeys(own.name if (own := contract.layout.column(name)) else name for name in names))
+
+
+def _field_of(column: "exp.Column") -> str:
+    """A nested field, such as address.city, needs no quotes."""
+    return ".".join(part.name for part in column.parts)
+
+
+def inputs_of(contract: Contract, field: str, through: Sequence[str] = ()) -> list[str]:
+    """The source's own fields that an expression reads, also through other derived fields."""
+    if field in through:
+        raise ProjectError(f"{title(contract, field)} reads itself: {' → '.join((*through, field))}.")
+    found = (
+        inputs_of(contract, name, (*through, field)) if name in contract.derived else [name]
+        for name in named_by(contract, field)
+    )
+    return list(dict.fromkeys(name for names in found for name in names))
+
+
+def depth_of(contract: Contract, field: str) -> int:
+    """Greater than that of each derived field which the expression reads."""
+    inputs_of(contract, field)  # refuses a cycle
+    beneath = (name for name in named_by(contract, field) if name in contract.derived)
+    return 1 + max((depth_of(contract, name) for name in beneath), default=0)
+
+
+def expressions_of(contract: Contract, names: Iterable[str]) -> list[str]:
+    """The derived fields among these, and `FILTER` if the contract has a row filter."""
+    return [*(name for name in names if name in contract.derived), *([FILTER] if contract.where else [])]
+
+
+def source_fields(contract: Contract, names: Sequence[str]) -> list[str]:
+    """What the source must give for these fields: its own among them, and then what expressions read."""
+    inputs = (name for field in expressions_of(contract, names) for name in inputs_of(contract, field))
+    wanted = list(dict.fromkeys((*(name for name in names if name not in contract.derived), *inputs)))
+    return wanted or as_in_source(contract).layout.names[:1]  # a constant still has a value for each row
+
+
+def as_in_source(contract: Contract) -> Contract:
+    """Without derived fields and row filter. A key that has a derived field is no key of the source."""
+    if not contract.has_expressions:
+        return contract
+    layout, derived = contract.layout, contract.derived.keys()
+    columns = [column for column in layout.columns if column.name not in derived]
+    if derived & set(layout.primary_key):
+        columns = [replace(column, key_position=0) for column in columns]
+    references = tuple(key for key in layout.foreign_keys if not derived & set(key.columns))
+    return replace(contract, layout=Layout(tuple(columns), references), derived={}, where="")
+
+
+def with_derived(live: Layout, contract: Contract) -> Layout:
+    """A source's live layout with the contract's derived fields, which are therefore never drift."""
+    own = [replace(c, key_position=0) for c in contract.layout.columns if c.name in contract.derived]
+    taken = {column.name.casefold() for column in own}
+    return replace(live, columns=(*(c for c in live.columns if c.name.casefold() not in taken), *own))
+
+
+def translated(
+    contract: Contract,
+    field: str,
+    dialect: str,
+    values: Mapping[str, tuple[str, DataType]],
+    case: Case | None,
+) -> str:
+    """An expression in a connection's dialect. `values` has the SQL and type of each field that it reads."""
+    from sqlglot import exp
+    from sqlglot.optimizer.annotate_types import annotate_types
+
+    target = sqltext.sqlglot_dialect(dialect)
+
+    def typed(sql: str, type_: DataType) -> exp.Expr:
+        """Whole numbers are computed with in 64 bits, whatever their columns have."""
+        if type_.kind == "integer" and types.holds(types.BIGINT, type_):
+            return exp.cast(exp.var(sql), "bigint")
+        return exp.cast(exp.var(sql), "text") if type_.kind == "text" else exp.paren(exp.var(sql))
+
+    def filled(node: exp.Expr) -> exp.Expr:
+        if not isinstance(node, exp.Column):
+            return node
+        own = contract.layout.column(_field_of(node))
+        assert own is not None
+        if own.name in contract.derived:
+            return typed(translated(contract, own.name, dialect, values, case), own.type)
+        return typed(*values[own.name])
+
+    tree = exp.paren(_tree(contract, field).transform(filled), copy=False)
+    if case:
+        for like in list(tree.find_all(exp.ILike)):
+            sides = {side: exp.Lower(this=like.args[side]) for side in ("this", "expression")}
+            like.replace(exp.Like(**like.args | sides))
+        for call in reversed(list(tree.find_all(exp.Upper, exp.Lower))):  # innermost first
+            call.replace(typed(case(call.this.sql(target), isinstance(call, exp.Upper)), types.TEXT))
+    return annotate_types(tree, dialect=DIALECT).sql(target, comments=False)
+
+
+# In a DuckDB of its own
+
+
+def with_type(local: SqlSession, contract: Contract, field: str) -> Contract:
+    """The contract with the type that a derived field has. Raises if its SQL, or the filter's, is wrong."""
+    type_ = _type_of(local, contract, field)
+    if field == FILTER and type_ != types.BOOLEAN:
+        raise ProjectError(f"{title(contract, FILTER)} must be a condition, such as region = 'EU'.")
+    columns = (
+        replace(own, type=type_, native="") if own.name == field and own.type != type_ else own
+        for own in contract.layout.columns
+    )
+    return replace(contract, layout=replace(contract.layout, columns=tuple(columns)))
+
+
+def _type_of(local: SqlSession, contract: Contract, field: str) -> DataType:
+    read = []
+    for name in inputs_of(contract, field):
+        if (column := contract.layout.column(name)) is None:
+            raise ProjectError(
+                f"{title(contract, field)} reads an {unknown('field', name, contract.layout.names)}"
+            )
+        read.append(column)
+    is_unbounded = any(_is_unbounded(column.type) for column in read)
+    nulls = ", ".join(
+        f"CAST(NULL AS {_local_type(c.type, _ANY_DECIMAL)}) AS c{i}" for i, c in enumerate(read)
+    )
+    sql = translated(contract, field, DIALECT, _numbered(read), None)
+    with local.explained(
+        lambda _, message, __: ProjectError(f"{title(contract, field)} is wrong: {message}")
+    ):
+        [(_, name, *_)] = local.rows(f"DESCRIBE SELECT {sql} FROM (SELECT {nulls or 1})")
+    type_ = types.parse_type(name)
+    if type_.kind == "other":
+        raise ProjectError(f"{title(contract, field)} gives a {name}, which no column holds. Add a CAST.")
+    return types.DECIMAL if type_.kind == "decimal" and is_unbounded else type_
+
+
+def _is_unbounded(type_: DataType) -> bool:
+    return type_.kind == "decimal" and (type_.size is None or type_.size > 38)
+
+
+def _local_type(type_: DataType, unbounded: DataType) -> str:
+    match type_.kind:
+        case "decimal" if _is_unbounded(type_):
+            return str(unbounded)
+        case "decimal":
+            return f"decimal({type_.size},{type_.scale})"
+        case "integer":
+            return "bigint" if types.holds(types.BIGINT, type_) else "decimal(20,0)"
+        case "float":
+            return "real" if type_.size == 32 else "double"
+        case "timestamp":
+            return "timestamptz" if type_.zoned else "timestamp"
+        case "boolean" | "date" | "time" | "uuid":
+            return type_.kind
+    return "blob" if type_.kind == "binary" else "text"
+
+
+def _numbered(columns: Sequence[Column]) -> dict[str, tuple[str, DataType]]:
+    return {column.name: (f"c{place}", column.type) for place, column in enumerate(columns)}
+
+
+def evaluated(session: Session, contract: Contract, columns: Sequence[Column], rows: Rows) -> Rows:
+    """These fields of the rows that pass the filter. `rows` have the `source_fields` for them."""
+    from hopcat_core.sources.conform import conformed
+    from hopcat_core.sources.database.duckdb import selected
+
+    local, values = session.enter_context(scratch_database()), _numbered(rows.columns)
+    widest = DataType("decimal", 38, 20)
+    casts = (f"CAST(c{i} AS {_local_type(c.type, widest)}) AS c{i}" for i, c in enumerate(rows.columns))
+
+    def value(name: str) -> str:
+        return (
+            translated(contract, name, DIALECT, values, None) if name in contract.derived else values[name][0]
+        )
+
+    listed = ", ".join(f"{value(column.name)} AS f{place}" for place, column in enumerate(columns))
+    where = translated(contract, FILTER, DIALECT, values, None) if contract.where else "true"
+    own = {column.name: column for column in rows.columns}
+    given = [own.get(column.name, column) for column in columns]
+    out = ", ".join(selected(replace(column, name=f"f{place}")) for place, column in enumerate(given))
+    query = f"SELECT {out} FROM (SELECT {listed} FROM (SELECT {', '.join(casts)} FROM batch) WHERE {where})"
+
+    def batches() -> "Iterator[pa.RecordBatch]":
+        for batch in rows.batches:
+            named = batch.select(range(len(values))).rename_columns([sql for sql, _ in values.values()])
+            with blamed(contract, SourceError), local.explained(lambda _, message, __: SourceError(message)):
+                local.driver.register("batch", named.__arrow_c_stream__())
+                result = local.driver.sql(query).to_arrow_reader().read_all()
+            yield from result.to_batches()
+
+    return conformed(Contract(namespace="", name=contract.name), given, given, batches())
+
+
+@contextmanager
+def blamed(contract: Contract, kind: type[HopcatError]) -> Iterator[None]:
+    """Name the contract's expressions in an error of exactly this kind, since a database does not."""
+    try:
+        yield
+    except HopcatError as error:
+        if type(error) is not kind or not contract.has_expressions:
+            raise
+        suspects = ", ".join(name or "its row filter" for name in expressions_of(contract, contract.derived))
+        raise kind(
+            f"The rows of {contract.name} could not be worked out ({suspects}): {one_line(error)}. "
+            "TRY_CAST gives NULL for a value that does not convert."
+        ) from None
