@@ -174,6 +174,7 @@ class VaultReader(HopReader):
             key=key,
             feeds=feeds,
             allow_inferred=node.flag("allowInferredInsert"),
+            same_keys=True,
         )
 
     def _end(self, link: Node, name: str) -> LinkEnd:

@@ -9,9 +9,11 @@ from hopcat_core.base import types
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.layout import Column, Layout, by_name
 from hopcat_core.models import sqltext
+from hopcat_core.models.kinds.fact import Fact
 from hopcat_core.models.layout import Layouts
 from hopcat_core.models.mappings import check_mapping
 from hopcat_core.models.modelset import ModelSet
+from hopcat_core.models.prefixed_lookups import lookup_faults
 from hopcat_core.models.table import Findings, Query, Severity, Table, repeated
 from hopcat_core.models.vault import VaultTable
 
@@ -94,6 +96,8 @@ def _check(table: Table, layouts: Layouts, live: Mapping[str, Layout]) -> Findin
         if described and not described.column(each.column):
             yield "error", f"Its query has no column {each.column}."
     yield from table.misfits(models)
+    if isinstance(table, Fact):
+        yield from lookup_faults(models, table)
     if isinstance(table, VaultTable):
         for column in columns:
             yield from check_mapping(table, column, models, live)

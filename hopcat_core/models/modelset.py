@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
@@ -113,8 +113,7 @@ class ModelSet:
                 elif (
                     isinstance(first, Hub) and isinstance(table, Hub) and _one_hub(first, table, owner, model)
                 ):
-                    feeds = dict.fromkeys(first.feeds + table.feeds * table.managed)
-                    found[table.id] = replace(first, feeds=tuple(feeds)), owner
+                    found[table.id] = first.with_sources_of(table), owner
                 elif table.managed:
                     raise ProjectError(
                         f"The table {table.physical} is defined twice: in {owner.path} and in {model.path}."
@@ -161,6 +160,12 @@ class ModelSet:
     @cached_property
     def _trackers(self) -> dict[str, Table]:
         return {table.tracks.id: table for table in self.tables if table.tracks}
+
+    @cached_property
+    def has_prefixes(self) -> bool:
+        """Whether any of its hubs, or any that its tables point at, has a key prefix."""
+        tables = (table for model in self.models for table in model.visible())
+        return any(isinstance(table, Hub) and table.prefixes.used for table in tables)
 
     def tracker_of(self, satellite: Table) -> Table | None:
         """The group's table that records a satellite's deletions."""

@@ -1,13 +1,18 @@
 """A hub holds each business key once."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from hopcat_core.base import types
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.models.layout import Input, Layouts, TargetColumn, Transform, moment_column
 from hopcat_core.models.spec import entries, fields, only_known, stem
+from hopcat_core.models.systems import (
+    NO_PREFIXES,
+    Prefixes,
+    read_prefixes,
+)
 from hopcat_core.models.table import (
     BuildOf,
     Field,
@@ -24,9 +29,10 @@ from hopcat_core.models.vault import (
     VaultTableSpec,
     key_fields,
 )
+from hopcat_core.project import WAREHOUSE
 
 if TYPE_CHECKING:
-    from hopcat_core.models.modelset import ModelSet
+    from hopcat_core.models.modelset import Contracts, ModelSet
     from hopcat_core.models.yaml.vault import VaultReader
 
 
@@ -39,6 +45,9 @@ class Hub(VaultTable):
     """Each field's `source` is unused: `feeds` map them."""
     feeds: tuple[HubFeed, ...]
     allow_inferred: bool = True
+    same_keys: bool = False
+    """Equal keys from different systems are one thing."""
+    prefixes: Prefixes = NO_PREFIXES
 
     @property
     def sources(self) -> tuple[str, ...]:
@@ -56,6 +65,13 @@ class Hub(VaultTable):
     def hub_keys(self) -> list[tuple[str, KeyFields]]:
         return [(feed.source, feed.key) for feed in self.feeds]
 
+    def with_sources_of(self, other: "Hub") -> "Hub":
+        """`other` is this hub as another model defines it."""
+        feeds = dict.fromkeys(self.feeds + other.feeds) if other.managed else self.feeds
+        named = tuple(dict.fromkeys(self.prefixes.named + other.prefixes.named))
+        same_keys = self.same_keys or other.same_keys
+        return replace(self, feeds=tuple(feeds), same_keys=same_keys, prefixes=Prefixes(self.name, named))
+
     def key_inputs(self) -> Iterator[KeyInput]:
         for feed in self.feeds:
             yield from self.key_inputs_in(feed)
@@ -69,7 +85,8 @@ class Hub(VaultTable):
     def lay_out(self, layouts: Layouts) -> Iterator[TargetColumn]:
         yield self.hash_column(layouts, self.hash_key, "hash key", self.feeds)
         for i, field in enumerate(self.key):
-            composite = any(len(feed.key[i]) > 1 for feed in self.feeds)
+            is_prefixed = i == 0 and bool(self.prefixes.used)
+            composite = is_prefixed or any(len(feed.key[i]) > 1 for feed in self.feeds)
             how: Transform = "derive" if composite else "copy"
             inputs = (Input(feed.source, part, how) for feed in self.feeds for part in feed.key[i])
             yield layouts.made(
@@ -90,6 +107,24 @@ class Hub(VaultTable):
         recipe, parts = self.rules.recipe, max((len(key_fields(feed)) for feed in self.feeds), default=0)
         if recipe.style == "hop" and not recipe.delimiter and parts > 1:
             yield "warning", "With no key delimiter, (1, 23) and (12, 3) hash alike. Such keys stop the load."
+        declared = self.key[0].type if self.key else None
+        if self.prefixes.used and declared and declared.kind != "text":
+            yield "error", f"A key with a prefix is text, so {self.key[0].name} cannot be {declared}."
+
+    def misfits(self, models: "ModelSet") -> Findings:
+        yield from super().misfits(models)
+        for feed in self.feeds:
+            yield from self.prefix_misfits(models, feed.source, feed.key)
+
+    def prefix_misfits(self, models: "ModelSet", source: str, key: KeyFields) -> Findings:
+        """For a table that hashes this hub's key. Each model that defines the hub has its own prefixes."""
+        whole = models.table(self.id) if models.model_of(self) else self
+        assert isinstance(whole, Hub)
+        if whole.prefixes.named and whole.prefixes.find(models.contracts, source, key.names) != key.prefix:
+            yield (
+                "error",
+                f"Several models define {self.name}. Give {source} one key prefix in all of them.",
+            )
 
     def refuses_inferred(self) -> Findings:
         """For a link or satellite whose orphan policy is `infer`."""
@@ -112,17 +147,33 @@ class HubSpec(VaultTableSpec, kw_only=True):
     """Contracts, each with its key fields if their names differ."""
     hash_key: str = ""
     allow_inferred: bool = True
+    same_keys: bool = False
+    """Equal keys from different systems are one thing."""
+    key_prefixes: dict[str, str] = {}
+    """For each connection, contract or `contract.field`, the text that goes before its keys."""
 
 
 def read_hub(reader: "VaultReader", name: str, spec: HubSpec) -> Hub:
     only_known("column", spec.types, spec.key)
     feeds = tuple(HubFeed(s, _key(name, spec.key, mapped or spec.key)) for s, mapped in entries(spec.sources))
+    common = reader.vault_common(name, spec, [feed.source for feed in feeds], "hubs", name, "sources")
+    with reader.at("hubs", name, "key_prefixes"):
+        if spec.same_keys and spec.key_prefixes:
+            raise ProjectError("take out `same_keys`, and give systems with the same keys one prefix.")
+        connections = [*reader.project.config.connections, WAREHOUSE]
+        prefixes = read_prefixes(name, spec.key_prefixes, reader.contracts, connections)
+        if not spec.external:
+            feeds = tuple(
+                HubFeed(f.source, prefixes.put_on(reader.contracts, f.source, f.key)) for f in feeds
+            )
     return Hub(
-        **reader.vault_common(name, spec, [feed.source for feed in feeds], "hubs", name, "sources"),
+        **common,
         hash_key=spec.hash_key or f"{stem(name, 'hub_')}_hk",
         key=fields(list(spec.key), spec.types),
         feeds=feeds,
         allow_inferred=spec.allow_inferred,
+        same_keys=spec.same_keys,
+        prefixes=prefixes,
     )
 
 
@@ -134,10 +185,11 @@ def _key(hub: str, columns: list[str], mapped: list[str]) -> KeyFields:
     raise ProjectError(f"{hub} has {len(columns)} key columns, but {len(mapped)} fields are given for them.")
 
 
-def hub_key(hub: Hub, source: str, mapped: list[str] | None) -> KeyFields:
+def hub_key(contracts: "Contracts", hub: Hub, source: str, mapped: list[str] | None) -> KeyFields:
     """The fields given; else those that the hub reads in this source; else the hub's own names."""
     names = [each.name for each in hub.key]
     own = [] if mapped else [feed.key for feed in hub.feeds if feed.source == source]
     if len(own) > 1:
         raise ProjectError(f"{hub.name} reads several keys from {source}. Say which one is meant here.")
-    return own[0] if own else _key(hub.name, names, mapped or names)
+    key = own[0] if own else _key(hub.name, names, mapped or names)
+    return hub.prefixes.put_on(contracts, source, key) if source else key

@@ -30,7 +30,7 @@ from hopcat_core.models.vault import (
 )
 
 if TYPE_CHECKING:
-    from hopcat_core.models.modelset import ModelSet
+    from hopcat_core.models.modelset import Contracts, ModelSet
     from hopcat_core.models.yaml.vault import VaultReader
 
 
@@ -107,6 +107,12 @@ class Link(VaultTable):
         yield from super().misfits(models)
         for end in self.ends if self.orphans == "infer" else ():
             yield from end.hub.refuses_inferred()
+        for feed in self.feeds:
+            yield from self.prefix_misfits(models, feed)
+
+    def prefix_misfits(self, models: "ModelSet", feed: LinkFeed) -> Findings:
+        for end, key in zip(self.ends, feed.ends, strict=True):
+            yield from end.hub.prefix_misfits(models, feed.source, key)
 
     @property
     def key_meaning(self) -> str:
@@ -146,10 +152,11 @@ def read_link(reader: "VaultReader", name: str, spec: LinkSpec) -> Link:
         feeds=(),
         orphans=spec.orphans or reader.file.orphans,
     )
-    return replace(link, feeds=tuple(link_feed(link, source, mapped or {}) for source, mapped in sources))
+    feeds = (link_feed(reader.contracts, link, source, mapped or {}) for source, mapped in sources)
+    return replace(link, feeds=tuple(feeds))
 
 
-def link_feed(link: Link, source: str, mapped: KeyMap) -> LinkFeed:
+def link_feed(contracts: "Contracts", link: Link, source: str, mapped: KeyMap) -> LinkFeed:
     """An end is named in `mapped` by its role or by its hub."""
     names = [(end.column.removesuffix("_hk"), end.hub.name) for end in link.ends]
     dependents = [each.name for each in link.dependents]
@@ -157,7 +164,7 @@ def link_feed(link: Link, source: str, mapped: KeyMap) -> LinkFeed:
     return LinkFeed(
         source,
         tuple(
-            hub_key(end.hub, source, mapped.get(role) or mapped.get(hub))
+            hub_key(contracts, end.hub, source, mapped.get(role) or mapped.get(hub))
             for end, (role, hub) in zip(link.ends, names, strict=True)
         ),
         tuple((mapped.get(name) or [name])[0] for name in dependents),

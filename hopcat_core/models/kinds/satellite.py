@@ -145,6 +145,11 @@ class Satellite(VaultTable):
                 yield "warning", f"{source} does not feed {parent.name}, so its keys may be missing there."
         if self.orphans == "infer" and isinstance(parent, Hub):
             yield from parent.refuses_inferred()
+        match parent, self.feed:
+            case Hub() as hub, HubFeed(key=key):
+                yield from hub.prefix_misfits(models, source, key)
+            case Link() as link, LinkFeed() as mapping:
+                yield from link.prefix_misfits(models, mapping)
 
     def meaning(self, models: "ModelSet", build_of: BuildOf) -> Meaning:
         yield "parent", self.parent.key_meaning
@@ -196,11 +201,11 @@ def read_satellite(reader: "VaultReader", name: str, spec: SatelliteSpec) -> Sat
         parent: Hub | Link = reader.find(spec.parent, Hub, Link)  # type: ignore[assignment]
     feed: HubFeed | LinkFeed
     if isinstance(parent, Hub) and isinstance(spec.key, list):
-        feed = HubFeed(spec.source, hub_key(parent, spec.source, spec.key))
+        feed = HubFeed(spec.source, hub_key(reader.contracts, parent, spec.source, spec.key))
     elif isinstance(parent, Link) and (isinstance(spec.key, dict) or not spec.key):
         mapped = spec.key if isinstance(spec.key, dict) else {}
         own = [each for each in parent.feeds if each.source == spec.source and not spec.key]
-        feed = own[0] if len(own) == 1 else link_feed(parent, spec.source, mapped)
+        feed = own[0] if len(own) == 1 else link_feed(reader.contracts, parent, spec.source, mapped)
     else:
         raise ProjectError("`key` is a list of fields under a hub, and a map of roles under a link.")
     driving_key = fields(spec.driving_key, spec.types)

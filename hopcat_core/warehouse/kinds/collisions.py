@@ -1,11 +1,12 @@
 """Stops a load in which two different keys get one hash key."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from hopcat_core.base.errors import LoadError
 from hopcat_core.models.kinds.hub import Hub
 from hopcat_core.models.kinds.link import Link
-from hopcat_core.models.vault import KeyFields, VaultTable
+from hopcat_core.models.vault import PREFIX_END, KeyFields, VaultTable
 from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.deliveries.feed import Feed
 from hopcat_core.warehouse.sql import keys
@@ -16,7 +17,10 @@ from hopcat_core.warehouse.sql.values import Value, convert
 def refuse_key_collisions(load: Load[VaultTable], hub: Hub, feeds: Sequence[tuple[Feed, KeyFields]]) -> None:
     """Among the hub keys in these feeds, and between them and the hub's."""
     engine, recipe = load.engine, load.table.rules.recipe
-    if not any(keys.can_collide(recipe, feed.parts(engine, recipe, key)) for feed, key in feeds):
+    for feed, key in feeds if hub.prefixes.used else ():
+        _refuse_borrowed_prefix(load, hub, feed, key)
+    bare = (feed.parts(engine, recipe, replace(key, prefix="")) for feed, key in feeds)
+    if not any(keys.can_collide(recipe, parts) for parts in bare):
         return
     types = [load.read_column(hub, field.name).type for field in hub.key]
     selects = []
@@ -32,6 +36,22 @@ def refuse_key_collisions(load: Load[VaultTable], hub: Hub, feeds: Sequence[tupl
             f"{finer} AS parts FROM {feed.relation}"
         )
     refuse_collisions(load, hub, [field.name for field in hub.key], selects)
+
+
+def _refuse_borrowed_prefix(load: Load[VaultTable], hub: Hub, feed: Feed, key: KeyFields) -> None:
+    """The text `crm:7` from a system without a prefix would be taken for the key 7 of the system `crm`."""
+    engine, recipe, first = load.engine, load.table.rules.recipe, feed.part(key.names[0])
+    if key.prefix or first.value.type.kind != "text":
+        return
+    text = keys.normal_text(engine, recipe, first)
+    starts = (keys.cased(recipe, prefix + PREFIX_END) for prefix in hub.prefixes.used)
+    borrowed = " OR ".join(f"strpos({text}, {engine.literal(start)}) = 1" for start in starts)
+    if engine.first(f"SELECT 1 FROM {feed.relation} WHERE {borrowed}"):
+        raise LoadError(
+            f"{feed.contract.name}.{key.names[0]} has no key prefix in {hub.name}, and holds a key that "
+            f"starts with another system's ({', '.join(hub.prefixes.used)}), so the two would be mixed up. "
+            "Mend that key in the source, or start anew with a prefix for each system."
+        )
 
 
 def refuse_collisions(

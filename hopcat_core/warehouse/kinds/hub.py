@@ -1,12 +1,14 @@
 """A hub gets each key once, from the first source that delivers it."""
 
+from dataclasses import replace
+
 from hopcat_core.models.kinds.hub import Hub
 from hopcat_core.models.vault import key_fields
 from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.apply.working import Working
 from hopcat_core.warehouse.kinds.collisions import refuse_key_collisions
 from hopcat_core.warehouse.kinds.new_keys import Arrivals, append_new_keys
-from hopcat_core.warehouse.kinds.respelled import Keys, refuse_respelled_keys
+from hopcat_core.warehouse.kinds.respelled import Keys, refuse_respelled_keys, without_prefix
 
 
 def load(load: Load[Hub]) -> None:
@@ -24,7 +26,9 @@ def load(load: Load[Hub]) -> None:
         values |= {"hk": hash_, "rs": load.put(hub.rules.record_source, feed.record_source(load.engine))}
         load.check(feed.relation)
         labels = [f"{feed.contract.name}.{column[0]}" for column in each.key]
-        refuse_respelled_keys(load, labels, Keys(feed.relation, delivered, hash_), stored)
+        bare = feed.stored_key(load.engine, recipe, replace(each.key, prefix=""))
+        earlier = without_prefix(load.engine, stored, each.key.prefix)
+        refuse_respelled_keys(load, labels, Keys(feed.relation, bare, hash_), earlier)
         rows = f"{feed.relation} WHERE {hash_} IS NOT NULL"
         arrivals.append(Arrivals(values, rows, feed.count, feed.is_unique(recipe, key_fields(each))))
     refuse_key_collisions(load, hub, [(feed, each.key) for feed, each in feeds])

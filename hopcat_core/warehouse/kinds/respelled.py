@@ -12,7 +12,7 @@ from hopcat_core.base.errors import LoadError
 from hopcat_core.models import Table
 from hopcat_core.models.kinds.link import Link
 from hopcat_core.models.kinds.satellite import Satellite
-from hopcat_core.models.vault import LinkFeed
+from hopcat_core.models.vault import PREFIX_END, LinkFeed
 from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.kinds.parents import ParentKey
@@ -41,6 +41,17 @@ class Keys(NamedTuple):
     """What tells one key from another, if not its text."""
     parents: Sequence[Value] = ()
     """For a driving or dependent key: the hash keys that it is a key within."""
+
+
+def without_prefix(engine: Engine, stored: Keys, prefix: str) -> Keys:
+    """A hub's keys of one system, as that system spells them."""
+    if not prefix:
+        return stored
+    first, *others = stored.values
+    start = prefix + PREFIX_END
+    rows = f"{stored.rows} WHERE strpos({first.sql}, {engine.literal(start)}) = 1"
+    bare = first._replace(sql=f"substr({first.sql}, {len(start) + 1})")
+    return stored._replace(rows=rows, values=[bare, *others])
 
 
 def refuse_respelled_driving_key(load: Load[Table], satellite: Satellite, parent: ParentKey) -> None:

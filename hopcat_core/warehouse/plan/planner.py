@@ -22,7 +22,7 @@ from hopcat_core.warehouse.deliveries.stage import Stage
 from hopcat_core.warehouse.engines import Engine, Stored
 from hopcat_core.warehouse.journal.state import State
 from hopcat_core.warehouse.options import Clock, UpdateOptions, adopted_tables, update_command
-from hopcat_core.warehouse.plan import ddl, meaning, recipes, spelling
+from hopcat_core.warehouse.plan import ddl, meaning, prefixes, recipes, spelling
 from hopcat_core.warehouse.plan.outline import Outline, stand_in
 from hopcat_core.warehouse.plan.review import Review
 from hopcat_core.warehouse.plan.steps import (
@@ -169,6 +169,7 @@ class Planner:
                 load_date=self.clock.of(table.target), wanted=wanted, layout=stored or layout, empty=is_empty,
                 state=state, feed=partial(self._feed, table), queries=queries.__getitem__, read=self._read,
             )  # fmt: skip
+            prefixes.hold(review)
             recipes.hold(review)
             spelling.hold(review)
             kinds.check(review)

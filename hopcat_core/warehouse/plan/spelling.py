@@ -9,7 +9,8 @@ from hopcat_core.base.errors import LoadError
 from hopcat_core.base.types import DataType
 from hopcat_core.models import Table
 from hopcat_core.models.kinds.dimension import Dimension
-from hopcat_core.models.vault import VaultTable
+from hopcat_core.models.kinds.hub import Hub
+from hopcat_core.models.vault import PREFIX_END, VaultTable
 from hopcat_core.warehouse.plan.ddl import name_of
 from hopcat_core.warehouse.plan.review import Review
 from hopcat_core.warehouse.sql import keys
@@ -85,6 +86,9 @@ def _misspelled(review: Review[Table], holder: Table, stored: Value, pattern: st
     placeholders = [rules.unknown.key, rules.invalid.key] if rules else []
     placeholders += ["?"] if isinstance(holder, Dimension) else []
     text = review.engine.bytewise(stored.sql)
+    if isinstance(holder, Hub) and holder.prefixes.used:
+        start = f"^({'|'.join(holder.prefixes.used)}){PREFIX_END}"
+        text = f"regexp_replace({text}, {review.engine.literal(start)}, '')"
     if rules and rules.recipe.casing != "none":
         text = f"lower({text})"
     if rules and rules.recipe.trim:

@@ -111,7 +111,7 @@ def _safe_piece(engine: Engine, recipe: Recipe, part: Part, text: str) -> str:
 
 def _hop_piece(engine: Engine, recipe: Recipe, part: Part) -> str:
     """NULL for a part that Hop drops."""
-    placeholder = _cased(
+    placeholder = cased(
         recipe, recipe.null.strip("".join(map(chr, range(33)))) if recipe.trim else recipe.null
     )
     text = part_text(engine, recipe, part)
@@ -127,7 +127,7 @@ def _hop_join(engine: Engine, recipe: Recipe, pieces: list[str], constant: Calla
     return engine.concat(text, constant(recipe.suffix)) if recipe.suffix else f"nullif({text}, '')"
 
 
-def _cased(recipe: Recipe, text: str) -> str:
+def cased(recipe: Recipe, text: str) -> str:
     return {"upper": text.upper(), "lower": text.lower(), "none": text}[recipe.casing]
 
 
@@ -157,7 +157,7 @@ def stored_form(engine: Engine, recipe: Recipe, digest: str) -> str:
 def _hop_binary_link(engine: Engine, recipe: Recipe, parts: Sequence[Part]) -> str:
     """Hop reads a binary hub key as Latin-1 text. That text may hold NUL, so it is built in hexadecimal."""
     spellings = engine.literal(
-        "".join(_cased(recipe, chr(byte)).encode().hex().ljust(4) for byte in range(256))
+        "".join(cased(recipe, chr(byte)).encode().hex().ljust(4) for byte in range(256))
     )
     blank = "([01].|20)+"
 
