@@ -120,7 +120,9 @@ def test_a_dropped_field_holds_what_its_derived_field_feeds(quick, hopcat):
 
     hopcat(quick.home, "catalog", "refresh")
     assert "s.loud reads name, which the contract no longer has" in quick.attempt(2)["sat_s"].message
-    hopcat(quick.home, "catalog", "set", "s", "--field", "loud", "--expression", "CAST(region AS integer)")
+    hopcat(
+        quick.home, "catalog", "set", "s", "--field", "loud", "--expression", "chr(CAST(region AS integer))"
+    )
     assert "The rows of s could not be worked out" in quick.failure(3, "hub_s")
     hopcat(quick.home, "catalog", "set", "s", "--field", "loud", "--expression", "region")
     quick.load(4)
