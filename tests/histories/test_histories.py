@@ -109,7 +109,6 @@ RARE_CASES = {
     "a satellite that is behind its status table after a discard": 994,
     "an undone load that only quarantined rows": 1188,
     "an undone catch-up of a table with two sources": 1308,
-    "a link's satellite that catches up before its hub has the key": 1970,
 }
 
 

@@ -4,10 +4,8 @@ A table that catches up sees the vault as it was at that moment, so it learns no
 table that asks for `only_new` rows sees those that were loaded since its last turn.
 """
 
-from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from hopcat_core.models import Table
 from hopcat_core.models.kinds.reference import Reference
 from hopcat_core.models.vault import VaultTable
 from hopcat_core.warehouse.apply.facts import Tracker
@@ -38,10 +36,7 @@ class Cuts:
         told = [
             feed.is_new for feed in feeds if feed.is_new or feed.contract.name.casefold() in table.only_new
         ]
-        above: Sequence[Table] = tracker.models.upstream(table)
-        if isinstance(table, VaultTable) and turn.is_earlier:  # a link's satellite looks into the hubs too
-            above = tracker.models.with_upstream([table])[:-1]
-        for parent in above:
+        for parent in tracker.models.upstream(table):
             is_dated = isinstance(parent, VaultTable) and not isinstance(parent, Reference)
             if is_dated and (turn.is_earlier or parent.name.casefold() in table.only_new):
                 assert isinstance(parent, VaultTable)

@@ -245,8 +245,8 @@ class Turns:
 
     @contextmanager
     def _inputs_as_they_were(self, table):
-        """A table that is made from the vault does not see rows of later moments. `Hub.verdict` does the same
-        for links and satellites."""
+        """A table that is made from the vault does not see rows of later moments. Links and satellites find
+        every key that their hubs have by now."""
         inputs = [] if isinstance(table, Keyed | Dated) or self._is_own(table) else table.inputs()
         vault = {t: t.rows for t in map(self.wave.tables.get, inputs) if isinstance(t, Keyed | Dated)}
         self.wave.moment = self.turn[0]

@@ -83,7 +83,7 @@ class Hub(Keyed):
         nulls = [part is None for part in parts]
         if all(nulls) if policy == "pass" else any(nulls):
             return "NULL_KEY"
-        is_known = any(row[self.hash_key] == self.digest(parts) for row in self.rows_by_now())
+        is_known = any(row[self.hash_key] == self.digest(parts) for row in self.rows)
         return None if policy == "pass" or is_known else "MISSING_PARENT"
 
     def resolve(self, parts, policy):
