@@ -94,11 +94,14 @@ class Layouts:
         type_: DataType | None = None,
     ) -> TargetColumn:
         """A column whose type, unless given, holds those of its inputs."""
-        inputs = tuple(dict.fromkeys(inputs))
-        columns = [self.input_column(table, each) for each in inputs]
-        named = tuple(each._replace(column=column.name) for each, column in zip(inputs, columns, strict=True))
-        found = [column.type for column in columns] or [types.TEXT]
-        return TargetColumn(name, type_ or reduce(types.common_type, found), role, named)
+        named, found = list[Input](), list[DataType]()
+        for given in dict.fromkeys(inputs):
+            column = self.input_column(table, given)
+            named.append(given if given.column == column.name else given._replace(column=column.name))
+            found.append(column.type)
+        return TargetColumn(
+            name, type_ or reduce(types.common_type, found or [types.TEXT]), role, tuple(named)
+        )
 
     def copied(
         self, table: Table, owner: str | Table, role: ColumnRole, fields: Iterable[Field]

@@ -56,7 +56,7 @@ def check_mapping(
 
 def is_narrower(column: types.DataType, source: types.DataType) -> bool:
     """Padding alone is no difference."""
-    return types.direction(source, replace(column, fixed=source.fixed)) == "narrows"
+    return column != source and types.direction(source, replace(column, fixed=source.fixed)) == "narrows"
 
 
 def family(type_: types.DataType) -> str:

@@ -1,5 +1,6 @@
 """A session on a DuckDB file. Many processes can read the file, or one can write it."""
 
+import os
 import re
 import time
 from contextlib import suppress
@@ -23,7 +24,7 @@ _STORAGE = {"storage_compatibility_version": "v1.4.0"}
 def unambiguous(connection: Connection, schema: str, *rest: str) -> tuple[str, ...]:
     """The parts of a name. DuckDB names a database after its file, and then cannot tell `vault.hub` in
     vault.duckdb from a table of the schema `vault`, unless the name says both."""
-    database = Path(connection.database).name.lstrip(".").partition(".")[0]
+    database = os.path.basename(connection.database).lstrip(".").partition(".")[0]
     if schema.lower() == database.lower() and database.lower() not in ("main", "temp", "system"):
         return database, schema, *rest
     return schema, *rest

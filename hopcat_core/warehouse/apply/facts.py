@@ -98,8 +98,9 @@ class Tracker:
         elif has_changed:
             rows, latest = extent_of(load.engine, table, load.name, load.layout, load.state)
         only_grew &= not (counts.added and before[1] and before[1] >= load.load_date)
+        planned = self.planner.plans[table.id].table  # an SCD2 loads retired columns too
         return Facts(
-            self.planner.definition(self.planner.plans[table.id].table),  # an SCD2 loads retired columns too
+            self.planner.definition(planned),
             rows,
             latest,
             inputs=(old.inputs if old and isinstance(table, Hub | Link) else {}) | inputs,
@@ -107,6 +108,7 @@ class Tracker:
             epoch=old.epoch if old and only_grew else os.urandom(8).hex(),
             epochs=load.epochs,
             complete=_stays_complete(load),
+            described=self.planner.descriptions.to_keep(planned),
         )
 
     def latest(self, plan: TablePlan) -> datetime | None:

@@ -87,7 +87,7 @@ class Dialect(ABC):
                 return types.TEXT
             case "text" if not 0 < (type_.size or 0) <= 10_000_000:
                 return types.TEXT
-        return replace(type_, unsigned=False, fixed=False)
+        return replace(type_, unsigned=False, fixed=False) if type_.unsigned or type_.fixed else type_
 
     def sql_type(self, type_: DataType) -> str:
         if type_.kind == "float":

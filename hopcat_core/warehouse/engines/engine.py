@@ -280,6 +280,9 @@ class Engine(Dialect):
     def describe(self, query: str) -> Layout:
         """The columns that a query would return."""
 
+    def version(self) -> str:
+        return str(self._ask("SELECT version()")[0][0])
+
     def source_table(self, connection: Connection, schema: str, name: str) -> tuple[str, Layout] | None:
         """A source's SQL name and live layout, if this engine can read it in place."""
         own = self.connection

@@ -6,6 +6,7 @@ from datetime import datetime
 
 import msgspec
 
+from hopcat_core.base.layout import Layout
 from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.journal.inbox import Inbox
 
@@ -31,6 +32,8 @@ class Facts(msgspec.Struct, omit_defaults=True):
     """Those of the tables that it was last built from; see `kinds/growth.py`."""
     complete: bool = False
     """A satellite whose source still has all its keys."""
+    described: dict[str, Layout] = {}
+    """The columns of its queries; see `plan/descriptions.py`."""
 
 
 class Profile(msgspec.Struct, omit_defaults=True):

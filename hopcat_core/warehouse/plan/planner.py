@@ -23,6 +23,7 @@ from hopcat_core.warehouse.engines import Engine, Stored
 from hopcat_core.warehouse.journal.state import State
 from hopcat_core.warehouse.options import Clock, UpdateOptions, adopted_tables, update_command
 from hopcat_core.warehouse.plan import ddl, meaning, prefixes, recipes, spelling
+from hopcat_core.warehouse.plan.descriptions import Descriptions
 from hopcat_core.warehouse.plan.outline import Outline, stand_in
 from hopcat_core.warehouse.plan.review import Review
 from hopcat_core.warehouse.plan.steps import (
@@ -56,7 +57,8 @@ class Planner:
         self.stage, self.engine, self.models, self.states = stage, stage.engine, stage.models, stage.states
         self.options, self.clock, self.plans = options, clock, plans
         self.outline = Outline(stage, plans.stand_ins, session)
-        self.layouts = Layouts(self.models, self.outline.describe, self.layout_after)
+        self.descriptions = Descriptions(self.outline, self.layout_after)
+        self.layouts = Layouts(self.models, self.descriptions.of, self.layout_after)
         stage.layouts = self.layouts  # each table's columns are worked out once
         self.definition = cache(self._definition)
         self._stored: dict[str, Stored | None] = {}
@@ -127,7 +129,7 @@ class Planner:
         layout = Layout(tuple(Column(column.name, column.type) for column in wanted))
         same = stored and _spelled(engine, stored.layout) == _spelled(engine, layout)
         steps = () if same and state.defined == view_definition(engine, table) else (DefineView(not stored),)
-        queries = {table.query: self.outline.describe(table, table.query)}
+        queries = {table.query: self.descriptions.of(table, table.query)}
         return TablePlan(table, steps, wanted, layout, is_view=True, state=state, queries=queries)
 
     def _table(self, table: Table) -> TablePlan:
@@ -155,9 +157,10 @@ class Planner:
         self._allow(ddl.statements(engine, name, changes))
 
         state = self.states.get(engine, name) if stored else State(taken=self.states.peek(name).taken)
-        if state.facts and state.facts.definition != self.definition(table):
-            state.facts = None
         is_empty = not (stored and (state.facts.rows if state.facts else engine.has_rows(name)))
+        # A dry run writes nothing, so this table's inputs would seem unchanged.
+        if state.facts and (options.dry_run or state.facts.definition != self.definition(table)):
+            state.facts = None
         now = self._meaning(table, wanted, stored, state, is_empty)
         ddl.refuse_lossy(engine, table, [step for step in changes if isinstance(step, Convert)])
         if blocker := engine.blocker(name, [step.column for step in changes if isinstance(step, Widen)]):
@@ -184,12 +187,10 @@ class Planner:
             steps.append(
                 Rebuild() if before and state.defined not in ("", before) and not is_empty else LoadRows()
             )
-        if options.dry_run:  # it writes nothing, so this table's inputs would seem unchanged
-            state.facts = None
         return TablePlan(table, tuple(steps), wanted, layout, is_empty=is_empty, state=state, queries=queries)
 
     def _queries(self, table: Table) -> dict[Query, Layout]:
-        described = {query: self.outline.describe(table, query) for query in table.queries}
+        described = {query: self.descriptions.of(table, query) for query in table.queries}
         for layout in described.values():
             if missing := next((name for name in table.query_fields if not layout.column(name)), None):
                 raise LoadError(f"Its query: {unknown('column', missing, layout.names)}")

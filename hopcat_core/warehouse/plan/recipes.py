@@ -1,6 +1,6 @@
 """A table keeps the hash recipe that it was first loaded with."""
 
-from dataclasses import asdict
+from dataclasses import fields
 
 from hopcat_core.base.errors import LoadError
 from hopcat_core.models import Table
@@ -42,7 +42,8 @@ def differences(table: VaultTable, state: State) -> list[str]:
 
 
 def _settings(table: VaultTable) -> dict[str, str]:
-    return {name: str(value) for name, value in asdict(table.rules.recipe).items()}
+    recipe = table.rules.recipe
+    return {field.name: str(getattr(recipe, field.name)) for field in fields(recipe)}
 
 
 def _verify(review: Review[Table], hub: Hub) -> None:
