@@ -78,15 +78,18 @@ def seconds(tables):
     with folder() as home:
         write_project(home, tables)
         found = [timed(HOPCAT, "-C", home, *each.split()).seconds for each in COMMANDS]
-        scripts = (DEFINITIONS, "import dagster")
-        turns = [[timed(sys.executable, "-c", each, home).seconds for each in scripts] for _ in range(7)]
+        compared = [(HOPCAT, "-C", home, "plan"), (HOPCAT, "-C", home, "gate")]
+        compared += [(sys.executable, "-c", script, home) for script in (DEFINITIONS, "import dagster")]
+        turns = [[timed(*command).seconds for command in compared] for _ in range(7)]
         return [*found, *map(statistics.median, zip(*turns, strict=True))]
 
 
 def main():
-    (*few, _), (*many, importing) = seconds(100), seconds(1000)
-    for name, small, large in zip((*COMMANDS, "definitions"), few, many, strict=True):
+    few, many = seconds(100), seconds(1000)
+    for name, small, large in zip(COMMANDS, few, many, strict=False):
         print(f"{name:34} {small:6.2f} s → {large:6.2f} s  {large / small:4.1f}x")
+    plan, gate, large, importing = many[len(COMMANDS) :]
+    print(f"A plan with nothing to change takes {plan / gate:.2f}x the gate ({gate:.2f} s).")
     print(
         f"The definitions of 1,000 tables take {large / importing:.2f}x `import dagster` ({importing:.2f} s)."
     )

@@ -11,6 +11,7 @@ from hopcat_core.base.text import counted
 from hopcat_core.gate import GateOptions
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.ops import Ops
+from hopcat_core.warehouse import opening_home
 from hopcat_core.warehouse.plan.steps import STEP_NAMES, AddColumn, Create, DefineView, LoadRows, Step, Widen
 from hopcat_core.wave import Checked, Event, Finished, TableDone, UpdateOptions, Wave
 
@@ -184,5 +185,6 @@ def plan(
     preview: list[Literal["sql", "rows"]] = ["sql"] if sql else []
     preview += ["rows"] if rows else []
     options = replace(options or UpdateOptions(), dry_run=True, preview=tuple(preview))
-    events = list(Wave(models, options, gate_options or GateOptions(), ops).update())
+    with opening_home(models) as home:
+        events = list(Wave(models, options, gate_options or GateOptions(), ops, home=home).update())
     return Plan.of(models, events, rows=rows)

@@ -11,14 +11,13 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import chain
-from typing import Any, get_args
+from typing import Any
 
 from msgspec import structs
 
 from hopcat_core import sources
 from hopcat_core.base.errors import HopcatError, ProjectError
 from hopcat_core.base.layout import Layout
-from hopcat_core.base.names import spelling
 from hopcat_core.catalog import open_catalog
 from hopcat_core.gate import GateOptions, GateReport, check_for_load, gate
 from hopcat_core.gate.holds import first_causes, held_tables, standing_errors, stopped_tables
@@ -31,25 +30,22 @@ from hopcat_core.models import ModelSet, Table
 from hopcat_core.models.check import Problem
 from hopcat_core.ops import Ops, given_or_open, loads, looks
 from hopcat_core.ops.loads import HeldBy, LoadedTable, SourceRead
-from hopcat_core.publish import publish
-from hopcat_core.quality import QualityReport, Side, measure, subjects
+from hopcat_core.quality import QualityReport, Side, measure
 from hopcat_core.quality.deliveries import SourceRules
 from hopcat_core.status.loads import Outcome, outcome, tally
-from hopcat_core.warehouse import TableDone, Update, UpdateOptions, Wishes, open_update, select_tables
+from hopcat_core.warehouse import Home, TableDone, Update, UpdateOptions, Wishes, open_update, select_tables
 
 __all__ = [
     "Checked",
     "DoubtfulLoadDate",
     "Event",
     "Finished",
-    "Part",
     "Received",
     "Started",
     "TableDone",
     "UpdateOptions",
     "Wave",
     "check_connections",
-    "run_parts",
     "run_wave",
     "update",
 ]
@@ -113,6 +109,8 @@ class Wave:
     gate_options: GateOptions = field(default_factory=GateOptions)
     ops: Ops | None = None
     discover: Discover = sources.discover
+    home: Callable[[], Home] | None = None
+    """For a dry run: waits for its warehouse, which is being opened meanwhile."""
 
     def run(self, harvest_options: HarvestOptions | None = None) -> Iterator[Event]:
         """The whole wave, with a harvest. Each source is discovered once."""
@@ -240,7 +238,7 @@ class Wave:
 
         with given_or_open(self.ops, models.project) as ops, ExitStack() as stack:
             try:
-                warehouses = stack.enter_context(open_update(models, looked_at, options))
+                warehouses = stack.enter_context(open_update(models, looked_at, options, self.home))
             except HopcatError as error:
                 if not options.dry_run:
                     with suppress(HopcatError):
@@ -308,12 +306,16 @@ class Wave:
 
     def _publish(self, done: Mapping[str, TableDone]) -> list[str]:
         """Each model of which some tables loaded and none failed."""
+        if self.options.dry_run or not self.options.publish:
+            return []
+        from hopcat_core.publish import publish
+
         layouts = {id_: each.layout for id_, each in done.items() if each.layout}
         states = {
             model: {done[t.id].ok for t in model.tables if t.id in done} for model in self.models.models
         }
         good = [model for model, oks in states.items() if oks == {True}]
-        if self.options.dry_run or not self.options.publish or not good:
+        if not good:
             return []
         named = self.options.publish_to
         return publish(
@@ -333,80 +335,6 @@ def _load_reasons(tables: Sequence[TableDone]) -> list[str]:
     first = {done.held_for: done for done in reversed(tables) if done.result.status == "HELD"}
     telling = [done for done in tables if done.result.status == "FAILED" or first.get(done.held_for) is done]
     return [f"{done.table.name}: {done.result.message}" for done in telling]
-
-
-@dataclass(frozen=True)
-class Part:
-    """One group's share of a run that an orchestrator selected."""
-
-    models: ModelSet
-    harvest: bool = False
-    tables: Sequence[str] | None = None
-    """The ids of those to load. None for all."""
-    look: Sequence[str] = ()
-    """The record keys of contracts to compare with their sources, if nothing is loaded."""
-    measure: Sequence[str] = ()
-    """The record keys and table ids whose quality to measure, if nothing is loaded."""
-
-
-def run_parts(
-    parts: Sequence[Part],
-    options: UpdateOptions,
-    *,
-    harvest_options: HarvestOptions | None = None,
-    gate_options: GateOptions | None = None,
-    ops: Ops | None = None,
-    discover: Discover = sources.discover,
-    watch: Callable[[ModelSet, Iterator[Event]], Iterator[Event]] | None = None,
-) -> Iterator[tuple[Part, Event]]:
-    """The waves of several groups: the guards of all, the harvests of all, then the rest of each in turn.
-
-    `watch` wraps the events of each load.
-    """
-    check_named([part.models for part in parts], options)
-    harvest_options, gate_options = harvest_options or HarvestOptions(), gate_options or GateOptions()
-    waves = []
-    for part in parts:
-        names = [contract.name for contract in part.models.sources.values()]
-        confirm, discard = (
-            tuple(n for n in own if spelling(n, names)) for own in (options.confirm, options.discard)
-        )
-        wave = Wave(
-            part.models,
-            replace(options, tables=tuple(part.tables or ()), confirm=confirm, discard=discard),
-            gate_options,
-            ops,
-            discover,
-        )
-        loading = part.tables is None or bool(part.tables)
-        if loading:
-            check_connections(part.models)
-        waves.append((part, wave, wave.guard() if loading else None))
-    runs: dict[str, HarvestRun] = {}
-    for part, wave, _ in waves:
-        if part.harvest:
-            yield part, runs.setdefault(part.models.name, wave.harvest(harvest_options))
-    partial = harvest_options.source_group or harvest_options.connection  # it may vouch for too little
-    for part, wave, tables in waves:
-        run = runs.get(part.models.name)
-        if tables is None:
-            events = _checks_alone(part, wave)
-        else:
-            events = wave.chain(tables, None if partial else run)
-            events = watch(part.models, events) if watch else events
-        yield from ((part, event) for event in events)
-
-
-def _checks_alone(part: Part, wave: Wave) -> Iterator[Event]:
-    """The checks that were asked for with no load to answer them. They report, and fail nothing."""
-    if part.look and not part.harvest:
-        yield gate(part.models, wave.gate_options, ops=wave.ops, discover=wave.discover)
-    for side in get_args(Side) if part.measure else ():
-        wanted = set(part.measure)
-        if names := [
-            subject.contract.name for subject in subjects(part.models, side) if subject.key in wanted
-        ]:
-            yield measure(part.models, side, only=names, ops=wave.ops, ad_hoc=True)
 
 
 def update(models: ModelSet, options: UpdateOptions | None = None) -> Iterator[Event]:

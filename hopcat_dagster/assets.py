@@ -1,6 +1,6 @@
 """One subsettable asset for the whole project, so that no selection can skip the gate.
 
-A selection becomes the parts of `wave.run_parts`, and the wave's events become Dagster's.
+A selection becomes the parts of `waves.run_parts`, and the wave's events become Dagster's.
 """
 
 from collections.abc import Callable, Iterator
@@ -24,13 +24,12 @@ from hopcat_core.wave import (
     DoubtfulLoadDate,
     Event,
     Finished,
-    Part,
     Received,
     Started,
     TableDone,
     UpdateOptions,
-    run_parts,
 )
+from hopcat_core.waves import Part, run_parts
 from hopcat_dagster import results, specs
 from hopcat_dagster.checks import as_result
 from hopcat_dagster.columns import ColumnLinks, column_lineage

@@ -28,7 +28,7 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
-gc.set_threshold(200_000)  # as the command sets it
+gc.set_threshold(500_000)  # as the command sets it
 
 
 SLOW_FOLDERS = {"orchestration", "site"}

@@ -87,7 +87,7 @@ def cli(ctx: click.Context, directory: Path | None) -> None:
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy is only carried along; skip its thread pool
-    gc.set_threshold(200_000)  # a command builds many small objects and few cycles
+    gc.set_threshold(500_000)  # a command builds many small objects and few cycles
     try:
         cli(sys.argv[1:], prog_name="hopcat")
     finally:

@@ -42,6 +42,8 @@ def check_mapping(
         # The contract rules where the source's type says less: in a file, or where lengths are not kept.
         says_more = family(field.type) == family(promised.type) and field.type != types.TEXT
         found = field.type if says_more else promised.type
+        if found == column.type:
+            continue
         pair = f"{source}.{name} is {found}, and {column.name} is {column.type}"
         if family(found) != family(column.type):
             lossless = column.type.kind == "text"
@@ -56,7 +58,7 @@ def check_mapping(
 
 def is_narrower(column: types.DataType, source: types.DataType) -> bool:
     """Padding alone is no difference."""
-    return column != source and types.direction(source, replace(column, fixed=source.fixed)) == "narrows"
+    return types.direction(source, replace(column, fixed=source.fixed)) == "narrows"
 
 
 def family(type_: types.DataType) -> str:

@@ -171,9 +171,16 @@ class ModelSet:
         """The group's table that records a satellite's deletions."""
         return self._trackers.get(satellite.id)
 
+    @cached_property
+    def _by_any_name(self) -> dict[str, Table]:
+        known: dict[str, Table] = {}
+        for table in self.tables:
+            for name in (table.name, table.physical, table.id):
+                known.setdefault(name, table)
+        return known
+
     def table(self, name: str) -> Table:
-        known = [(each, table) for table in self.tables for each in (table.name, table.physical, table.id)]
-        if (table := by_name(name, known)) is None:
+        if (table := self._by_any_name.get(name) or by_name(name, self._by_any_name.items())) is None:
             raise ProjectError(unknown("table", name, (table.name for table in self.tables)))
         return table
 

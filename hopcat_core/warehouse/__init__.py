@@ -11,13 +11,16 @@ from hopcat_core.warehouse.options import UpdateOptions
 from hopcat_core.warehouse.plan.ddl import widening_sql
 from hopcat_core.warehouse.plan.pending import pending_ddl
 from hopcat_core.warehouse.plan.selection import select_tables
+from hopcat_core.warehouse.sessions import Home, opening_home
 
 __all__ = [
+    "Home",
     "TableDone",
     "Update",
     "UpdateOptions",
     "Wishes",
     "open_update",
+    "opening_home",
     "pending_ddl",
     "select_tables",
     "widening_sql",

@@ -1,8 +1,11 @@
 """Opens the warehouses that a group's tables are in."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 
+from hopcat_core.base.errors import HopcatError
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.warehouse.engines import Engine, engine_for
 from hopcat_core.warehouse.journal.formats import refuse_later_format
@@ -14,6 +17,7 @@ class Home:
 
     def __init__(self, engine: Engine) -> None:
         self.engine, self.states = engine, States(engine)
+        self.surveyed = cache(engine.survey)
         refuse_later_format(engine, self.states)
 
 
@@ -31,3 +35,24 @@ def open_homes(models: ModelSet, tables: Sequence[Table], *, write: bool) -> Ite
             stack.enter_context(engine.open(write=write))
             homes[place] = Home(engine)
         yield {table.id: homes[connections[table.target.connection].place] for table in tables}
+
+
+@contextmanager
+def opening_home(models: ModelSet) -> Iterator[Callable[[], Home] | None]:
+    """Open a group's only warehouse for reading, in a thread, while the caller checks sources and models.
+
+    Yields what waits for it and raises its errors, or None if the group has another number of warehouses.
+    """
+    names = {table.target.connection for model in models.models for table in model.tables if table.managed}
+    engine = None
+    with suppress(HopcatError):  # it is said when the warehouse is needed
+        engine = engine_for(models.project.connection(names.pop())) if len(names) == 1 else None
+
+    def opened(engine: Engine) -> Home:
+        stack.enter_context(engine.open(write=False))
+        home = Home(engine)
+        home.surveyed()
+        return home
+
+    with ExitStack() as stack, ThreadPoolExecutor(1) as thread:
+        yield thread.submit(opened, engine).result if engine else None

@@ -9,7 +9,8 @@ from click.testing import _NamedTextIOWrapper as Stdin
 from hopcat_core.cli import cli
 from hopcat_core.harvest import HarvestRun
 from hopcat_core.quality import QualityReport
-from hopcat_core.wave import DoubtfulLoadDate, Finished, Part, UpdateOptions, run_parts, run_wave, update
+from hopcat_core.wave import DoubtfulLoadDate, Finished, UpdateOptions, run_wave, update
+from hopcat_core.waves import Part, run_parts
 
 WAYS_IN = {
     "update": update,

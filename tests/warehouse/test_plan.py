@@ -10,6 +10,7 @@ from warehouse.every_kind import BV, DM, DV, content
 
 from hopcat_core import load_group, open_project
 from hopcat_core.plan import plan
+from hopcat_core.warehouse.plan.outline import Outline
 from hopcat_core.wave import UpdateOptions
 
 on_duckdb = pytest.mark.parametrize("lab", ["duckdb"], indirect=True)
@@ -170,3 +171,28 @@ def test_a_materialized_view_in_the_way_is_foreseen(loaded):
     loaded.warehouse.sql("CREATE MATERIALIZED VIEW kept AS SELECT name FROM names")
     loaded.table("c", "id integer, name varchar(20), city varchar(10)", delivery_type="FULL_SNAPSHOT")
     assert "the materialized view kept" in " ".join(planned(loaded).reasons)
+
+
+def test_a_query_is_checked_again_once_a_table_that_it_reads_has_changed(lab, monkeypatch):
+    def checked():
+        described.clear()
+        return planned(lab), len(described)
+
+    lab.table("s", "id integer primary key, v text, w text", [(1, "a", "b")])
+    lab.warehouse.sql("CREATE TABLE outside (n integer)")
+    vault = "hubs: {h: {key: id, sources: s}}\nsatellites: {sat: {parent: h, source: s, attributes: [v, w]}}"
+    tables = "tables: {own: {sql: SELECT w FROM sat}, other: {sql: SELECT n FROM outside}}"
+    lab.models(vault, tables)
+    lab.load(1)
+    described, describe = [], Outline.describe
+    monkeypatch.setattr(Outline, "describe", lambda *given: described.append(given) or describe(*given))
+    found, count = checked()
+    assert (found.passed, count) == (True, 1)  # only the query that reads a table outside the models
+
+    lab.models(vault.replace("[v, w]", "[v]"), tables)
+    lab.warehouse.sql("ALTER TABLE sat DROP COLUMN w", "ALTER TABLE outside RENAME n TO m")
+    found, count = checked()
+    assert ({table.name for table in found.tables if table.status == "FAILED"}, count) == (
+        {"own", "other"},
+        2,
+    )

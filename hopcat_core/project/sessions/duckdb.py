@@ -1,9 +1,9 @@
 """A session on a DuckDB file. Many processes can read the file, or one can write it."""
 
-import os
 import re
 import time
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +24,15 @@ _STORAGE = {"storage_compatibility_version": "v1.4.0"}
 def unambiguous(connection: Connection, schema: str, *rest: str) -> tuple[str, ...]:
     """The parts of a name. DuckDB names a database after its file, and then cannot tell `vault.hub` in
     vault.duckdb from a table of the schema `vault`, unless the name says both."""
-    database = os.path.basename(connection.database).lstrip(".").partition(".")[0]
+    database = _database_name(connection.database)
     if schema.lower() == database.lower() and database.lower() not in ("main", "temp", "system"):
         return database, schema, *rest
     return schema, *rest
+
+
+@cache
+def _database_name(path: str) -> str:
+    return Path(path).name.lstrip(".").partition(".")[0]
 
 
 class Session(SqlSession):

@@ -1,7 +1,7 @@
 """One group's update: plan, receive the deliveries, and go through the rounds."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -48,6 +48,7 @@ class Update:
         with sources.Session(self.models.project) as describing:
             for home in dict.fromkeys(self._homes.values()):
                 stage = Stage(home.engine, self.models, self._session, home.states, live)
+                stage.surveyed = home.surveyed
                 self._planners[home] = Planner(stage, describing, self.options, self.clock, self.plans)
             for table in tables:
                 self._planners[self._homes[table.id]].add(table)
@@ -177,10 +178,14 @@ class Update:
 
 
 @contextmanager
-def open_update(models: ModelSet, tables: Sequence[Table], options: UpdateOptions) -> Iterator[Update]:
-    """Lock the warehouses that these tables are in, waiting for any other wave. A dry run locks nothing."""
-    with (
-        open_homes(models, tables, write=not options.dry_run) as homes,
-        sources.Session(models.project) as session,
-    ):
-        yield Update(models, options, homes, session)
+def open_update(
+    models: ModelSet, tables: Sequence[Table], options: UpdateOptions, home: Callable[[], Home] | None = None
+) -> Iterator[Update]:
+    """Lock the warehouses that these tables are in, waiting for any other wave. A dry run locks nothing, and
+    may bring the `home` of all its tables from `opening_home`."""
+    with ExitStack() as stack:
+        if home:
+            homes = {table.id: home() for table in tables}
+        else:
+            homes = stack.enter_context(open_homes(models, tables, write=not options.dry_run))
+        yield Update(models, options, homes, stack.enter_context(sources.Session(models.project)))

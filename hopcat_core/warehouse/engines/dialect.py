@@ -15,6 +15,8 @@ from hopcat_core.base import types
 from hopcat_core.base.types import DataType
 from hopcat_core.models.vault import Algorithm
 
+_INTEGERS = (types.SMALLINT, types.INTEGER, types.BIGINT)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Abilities:
@@ -70,9 +72,10 @@ class Dialect(ABC):
         """The type of the column that stores such values. `native` keeps types that hopcat does not know."""
         most = self.can.max_digits
         match type_.kind:
-            case "integer":
-                wide = (types.SMALLINT, types.INTEGER, types.BIGINT)
-                return next((wider for wider in wide if types.holds(wider, type_)), DataType("decimal", 20))
+            case "integer" if type_ not in _INTEGERS:
+                return next(
+                    (wider for wider in _INTEGERS if types.holds(wider, type_)), DataType("decimal", 20)
+                )
             case "decimal" if most and type_.size is None:
                 return DataType("decimal", most, 20)
             case "decimal" if most and type_.size and type_.size > most:

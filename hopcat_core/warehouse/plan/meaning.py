@@ -76,10 +76,11 @@ def owner_of(models: ModelSet, table: Table) -> tuple[str, str] | None:
 
 
 def other_owner(models: ModelSet, table: Table, state: State, adopt: str) -> LoadError | None:
-    project, now = models.project, owner_of(models, table)
-    if not (now and state.owner) or any(a == b for a, b in zip(now, state.owner, strict=True)):
+    if state.owner is None or state.owner[0] == models.name:
         return None
-    name, path = state.owner
+    project, now, (name, path) = models.project, owner_of(models, table), state.owner
+    if now is None or now[1] == path:
+        return None
     listed = getattr(project.config.groups.get(name), LAYERS[table.layer], ())
     if path not in (project.portable(project.path(each).resolve()) for each in listed):
         return None

@@ -86,7 +86,8 @@ class Turns:
                 0, delivery.moment if is_usable or delivery.source.files == "dated" else moments[0]
             )
         for place in range(1, len(waiting)):
-            if waiting[place].file:  # files without a date are a microsecond apart
+            is_apart = waiting[place].source.snapshot or waiting[place - 1] in table.waiting
+            if waiting[place].file and is_apart:  # files without a date are a microsecond apart
                 moments[place] = max(moments[place], moments[place - 1] + MICROSECOND)
         return moments[:-1]
 
