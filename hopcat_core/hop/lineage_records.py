@@ -28,7 +28,13 @@ _KINDS = {
     "dm": "DM_TABLE",
 }
 _FOLDERS = {"dv": "models", "bv": "business-vault", "dm": "dimensional"}
-_TABLE_TYPES = {"sql": "BUSINESS_TABLE", "junk": "JUNK_DIMENSION", "status": "STATUS_SATELLITE"}
+_TABLE_TYPES = {
+    "sql": "BUSINESS_TABLE",
+    "junk": "JUNK_DIMENSION",
+    "status": "STATUS_SATELLITE",
+    "transaction": "LINK",
+    "effectivity": "SATELLITE",
+}
 _REASONS = {
     "USER_EXPLICIT_NAME": ("EXPLICIT", "The model names the table."),
     "NAMING_CONVENTION": ("CONVENTION", "The table is stored under its name in the model."),
@@ -147,7 +153,13 @@ def _role(table: Table, parent: "Node") -> str:
         return "OTHER"
     if parent.kind == "hub":
         return "PARTICIPATING_HUB" if isinstance(table, Link) else "PARENT_HUB"
-    return "PARENT_LINK" if parent.kind == "link" else "SCD2_INPUT" if table.kind == "scd2" else "OTHER"
+    return (
+        "PARENT_LINK"
+        if parent.kind in ("link", "transaction")
+        else "SCD2_INPUT"
+        if table.kind == "scd2"
+        else "OTHER"
+    )
 
 
 def _field(lineage: "Lineage", table: Table, column: TargetColumn) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from hopcat_core.project import Project
 _MODEL_TYPES = {"dv": "DATA_VAULT_MODEL", "bv": "BUSINESS_VAULT_MODEL", "dm": "DIMENSIONAL_MODEL"}
 _RECORD_TYPES = {
     "hub": "DV_HUB", "link": "DV_LINK", "satellite": "DV_SATELLITE", "status": "DV_SATELLITE",
+    "transaction": "DV_LINK", "effectivity": "DV_SATELLITE",
     "reference": "DV_REFERENCE", "dimension": "DIM_TABLE", "junk": "DIM_TABLE", "fact": "FACT_TABLE",
 }  # fmt: skip
 

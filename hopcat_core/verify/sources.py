@@ -1,17 +1,22 @@
 """Compares the current state of the Raw Data Vault with the live sources, row for row."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import datetime
 from typing import NamedTuple
 
+from hopcat_core.models.kinds.effectivity import Effectivity
 from hopcat_core.models.kinds.hub import Hub
 from hopcat_core.models.kinds.link import Link
 from hopcat_core.models.kinds.reference import Reference
 from hopcat_core.models.kinds.satellite import Satellite
 from hopcat_core.models.kinds.status import Status
+from hopcat_core.models.kinds.transaction import Transaction
 from hopcat_core.models.vault import HubFeed, KeyFields, LinkFeed, OrphanPolicy, VaultTable, key_fields
 from hopcat_core.verify.hashes import not_ghost
 from hopcat_core.verify.subject import Rule, Subject, by_place, lacking, listed
+from hopcat_core.warehouse.deliveries import operations
 from hopcat_core.warehouse.deliveries.feed import Feed
+from hopcat_core.warehouse.kinds.effectivity import has_key, relationship
 from hopcat_core.warehouse.kinds.new_keys import ghost_row
 from hopcat_core.warehouse.kinds.payload import order_spans_loads
 from hopcat_core.warehouse.sql import keys
@@ -29,6 +34,8 @@ class _Keyed(NamedTuple):
 
 def rules(subject: Subject, table: VaultTable, feed_of: Callable[[str], Feed]) -> Iterator[Rule]:
     match table:
+        case Transaction():
+            yield from _transactions(subject, table, feed_of(table.feeds[0].source))
         case Hub() | Link():
             for mapping in table.feeds:
                 feed = feed_of(mapping.source)
@@ -39,8 +46,12 @@ def rules(subject: Subject, table: VaultTable, feed_of: Callable[[str], Feed]) -
                     subject, feed, mapping, hash_, keyed.rows, subject.where(subject.engine.true)
                 )
                 yield Rule(*rows, "missing row", f"Keys of {mapping.source} that it lacks", subject.catch_up)
+        case Effectivity():
+            yield from _effectivity(subject, table, feed_of(table.feed.source))
         case Satellite():
-            yield _satellite(subject, table, feed_of(table.feed.source))
+            feed = feed_of(table.feed.source)
+            tracked = {field.name: feed.value(field.source) for field in table.attributes if field.tracked}
+            yield _latest_state(subject, table, feed, tracked, order_spans_loads(table, feed.contract))
         case Status() if not feed_of(table.satellite.feed.source).deletes:
             yield from _status(subject, table, feed_of(table.satellite.feed.source))
         case Reference():
@@ -143,12 +154,13 @@ def _grain(
     return dict(zip(satellite.grain, values, strict=True)), keyed.rows
 
 
-def _satellite(subject: Subject, table: Satellite, feed: Feed) -> Rule:
-    """Where the order holds across loads, the source's last event may be late, and so not the latest row."""
+def _latest_state(
+    subject: Subject, table: Satellite, feed: Feed, state: dict[str, Value], late: bool
+) -> Rule:
+    """Where the order holds across loads, the source's last event may be `late`, and not the latest row."""
     engine = subject.engine
     key, loaded = _grain(subject, table, table, feed, table.policy)
-    expected = key | {field.name: feed.value(field.source) for field in table.attributes if field.tracked}
-    late, files = order_spans_loads(table, feed.contract), [feed.place] if len(feed.files) > 1 else []
+    expected, files = key | state, [feed.place] if len(feed.files) > 1 else []
     fields = for_sql(engine, feed.relation, map(feed.value, table.order_by))
     events = [engine.sortable(value.sql, value.type) for value in fields]
     order = events + files if late else files + events
@@ -160,6 +172,50 @@ def _satellite(subject: Subject, table: Satellite, feed: Feed) -> Rule:
     rows = _unmatched(subject, feed, table.feed, expected, loaded, stored, (list(key), order), unfilled)
     return Rule(
         *rows, "different row", f"Keys whose state in {table.feed.source} it does not have", subject.catch_up
+    )
+
+
+def _effectivity(subject: Subject, table: Effectivity, feed: Feed) -> Iterator[Rule]:
+    if feed.deletes:  # which of its deletions count depends on what came before
+        return
+    engine, link_hash, is_snapshot = subject.engine, table.link.hash_key, feed.contract.is_snapshot
+    feed = feed.where(has_key(engine, table, feed, table.driving_hub_key))
+    late = not is_snapshot and order_spans_loads(table, feed.contract)
+    yield _latest_state(subject, table, feed, {link_hash: relationship(engine, table, feed)[0]}, late)
+    if is_snapshot and not feed.rejected:
+        key, loaded = _grain(subject, table, table, feed, "pass")
+        delivered = {name: subject.compared(name, value) for name, value in key.items()}
+        holds = (
+            f"{subject.column(table.rules.load_end_date)} IS NULL AND {subject.column(link_hash)} IS NOT NULL"
+        )
+        stored = {name: subject.compared(name) for name in key}
+        gone = lacking(stored, subject.where(holds), delivered, f"{loaded} AND {feed.in_last_file}")
+        yield Rule(
+            *gone, "extra row", f"Relationships that hold, but not in {table.feed.source}", subject.catch_up
+        )
+
+
+def _transactions(subject: Subject, table: Transaction, feed: Feed) -> Iterator[Rule]:
+    """A column that the table gained is NULL in the rows from before."""
+    engine, (mapping,) = subject.engine, table.feeds
+    key = {field.name: feed.value(field.source) for field in table.dependents}
+    kept = [f"{value.sql} IS NOT NULL" for value in key.values()]
+    if deletes := operations.deletes(engine, feed):
+        kept.append(f"NOT ({deletes})")
+    keyed = _keyed(subject, table, table, feed.where(" AND ".join(kept)), mapping, table.orphans)
+    stored = subject.where(engine.true)
+    rows = _unmatched(subject, feed, mapping, key, keyed.rows, stored)
+    yield Rule(*rows, "missing row", f"Transactions of {mapping.source} that it lacks", subject.catch_up)
+    expected = key | {field.name: feed.value(field.source) for field in table.attributes}
+    if table.orphans != "sentinel":
+        expected[table.hash_key] = keyed.hash
+    since = engine.literal(max(subject.gained.values(), default=datetime.min))
+    is_older = f"{subject.column(table.rules.load_date)} < {since}"
+    rows = _unmatched(subject, feed, mapping, expected, keyed.rows, stored, (list(key), ()), is_older)
+    allowed = table.corrections == "quarantine"
+    advice = "The table keeps the values that came first." if allowed else subject.catch_up
+    yield Rule(
+        *rows, "different row", f"Transactions that it lacks as {mapping.source} has them", advice, allowed
     )
 
 

@@ -4,13 +4,15 @@ from collections.abc import Iterator, Sequence
 
 from hopcat_core.base.layout import by_name
 from hopcat_core.models import ModelSet
+from hopcat_core.models.kinds.effectivity import Effectivity
 from hopcat_core.models.kinds.hub import Hub
 from hopcat_core.models.kinds.link import Link
 from hopcat_core.models.kinds.reference import Reference
 from hopcat_core.models.kinds.satellite import Satellite
 from hopcat_core.models.kinds.status import Status
+from hopcat_core.models.kinds.transaction import Transaction
 from hopcat_core.models.vault import HubFeed, LinkFeed, VaultTable
-from hopcat_core.verify.hashes import hash_rules
+from hopcat_core.verify.hashes import hash_rules, not_ghost
 from hopcat_core.verify.subject import Rule, Subject, no_nulls, not_in_future, unique, with_neighbour
 from hopcat_core.warehouse.kinds.payload import order_spans_loads
 from hopcat_core.warehouse.sql.clauses import over
@@ -29,6 +31,14 @@ def rules(subject: Subject, table: VaultTable) -> Iterator[Rule]:
             for i, end in enumerate(table.ends):
                 feeds = [HubFeed(feed.source, feed.ends[i]) for feed in table.feeds]
                 yield from _orphans(subject, table, end.column, end.hub, feeds, table.orphans != "pass")
+            if isinstance(table, Transaction):
+                advice = "Keep the right row of each transaction, and delete the others."
+                real = not_ghost(subject, table, subject.column(table.hash_key))
+                yield unique(subject, (field.name for field in table.dependents), advice, real)
+        case Effectivity():
+            yield from _history(subject, table, table)
+            yield from _end_dates(subject, table)
+            yield from _relationships(subject, table)
         case Satellite():
             yield from _history(subject, table, table)
             yield from _end_dates(subject, table)
@@ -102,6 +112,26 @@ def _history(subject: Subject, table: Satellite | Status, satellite: Satellite) 
     )
     guarded = isinstance(parent, Hub) and satellite.orphans != "pass"
     yield from _orphans(subject, table, parent.hash_key, parent, [satellite.feed], guarded)
+
+
+def _relationships(subject: Subject, table: Effectivity) -> Iterator[Rule]:
+    """Each row that has a partner is a row of the link, unless the link still waits for a hub's key."""
+    link, hash_ = subject.other(table.link), table.link.hash_key
+    columns = {hash_: hash_, table.driver.column: table.parent.hash_key}
+    columns |= {end.column: end.column for end, _ in table.partners}
+    same = " AND ".join(
+        f"{link.column(theirs, 'p')} = {subject.column(own)}" for theirs, own in columns.items()
+    )
+    known = f"SELECT 1 FROM {link.name} AS p WHERE {same}"
+    waits = table.link.orphans in ("sentinel", "quarantine")
+    yield Rule(
+        subject.where(f"{subject.column(hash_)} IS NOT NULL AND NOT EXISTS ({known})"),
+        subject.values(columns.values()),
+        "orphan",
+        f"Rows whose relationship is not in {table.link.name}",
+        "The orphan policy allows that." if waits else f"Correct them, or restore it in {table.link.name}.",
+        allowed=waits,
+    )
 
 
 def _orphans(

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from hopcat_core.base.errors import ProjectError
 from hopcat_core.models.kinds.hub import Hub, hub_key
 from hopcat_core.models.layout import Input, Layouts, TargetColumn, moment_column
-from hopcat_core.models.spec import Renames, entries, fields, only_known, stem
+from hopcat_core.models.spec import Renames, TableSpec, entries, fields, only_known, stem
 from hopcat_core.models.table import (
     BuildOf,
     Field,
@@ -38,6 +39,11 @@ if TYPE_CHECKING:
 class LinkEnd:
     hub: Hub
     column: str
+
+    @property
+    def names(self) -> tuple[str, str]:
+        """A model calls it by its role, or by its hub."""
+        return self.column.removesuffix("_hk"), self.hub.name
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -125,6 +131,14 @@ class Link(VaultTable):
             yield f"fields:{feed.source}", listed(key_fields(feed))
 
 
+class EffectivitySpec(TableSpec):
+    source: str = ""
+    """One of the link's, if it has several."""
+    order_by: list[str] = []
+    order_restarts: bool = False
+    allow_empty: bool = False
+
+
 class LinkSpec(VaultTableSpec, kw_only=True):
     hubs: Renames
     """Hubs, or `role: hub`."""
@@ -133,21 +147,22 @@ class LinkSpec(VaultTableSpec, kw_only=True):
     dependent_keys: list[str] = []
     hash_key: str = ""
     orphans: OrphanPolicy | None = None
+    driving_hub: str = ""
+    """A hub or role whose keys have one partner at a time. The link then gets effectivity satellites."""
+    effectivity: list[EffectivitySpec] = []
 
 
 def read_link(reader: "VaultReader", name: str, spec: LinkSpec) -> Link:
     only_known("column", spec.types, spec.dependent_keys)
-    ends = []
+    if spec.effectivity and not spec.driving_hub:
+        raise ProjectError(f"{name} needs a `driving_hub` for its `effectivity`.")
     with reader.at("links", name, "hubs"):
-        for role, hub_name in entries(spec.hubs):
-            hub = reader.find(hub_name or role, Hub)
-            ends.append(LinkEnd(hub, f"{role}_hk" if hub_name else hub.hash_key))
-    hash_key = f"{stem(name, 'lnk_', 'link_')}_hk"
+        ends, hash_key = read_ends(reader, name, spec.hubs)
     sources = entries(spec.sources)
     link = Link(
         **reader.vault_common(name, spec, [source for source, _ in sources], "links", name, "sources"),
-        hash_key=spec.hash_key or (f"{name}_hk" if hash_key in [end.column for end in ends] else hash_key),
-        ends=tuple(ends),
+        hash_key=spec.hash_key or hash_key,
+        ends=ends,
         dependents=fields(list(spec.dependent_keys), spec.types),
         feeds=(),
         orphans=spec.orphans or reader.file.orphans,
@@ -156,9 +171,19 @@ def read_link(reader: "VaultReader", name: str, spec: LinkSpec) -> Link:
     return replace(link, feeds=tuple(feeds))
 
 
+def read_ends(reader: "VaultReader", link: str, hubs: Renames) -> tuple[tuple[LinkEnd, ...], str]:
+    """A link's ends, and the default name of its hash key."""
+    ends = []
+    for role, hub_name in entries(hubs):
+        hub = reader.find(hub_name or role, Hub)
+        ends.append(LinkEnd(hub, f"{role}_hk" if hub_name else hub.hash_key))
+    hash_key = f"{stem(link, 'lnk_', 'link_')}_hk"
+    return tuple(ends), f"{link}_hk" if hash_key in [end.column for end in ends] else hash_key
+
+
 def link_feed(contracts: "Contracts", link: Link, source: str, mapped: KeyMap) -> LinkFeed:
     """An end is named in `mapped` by its role or by its hub."""
-    names = [(end.column.removesuffix("_hk"), end.hub.name) for end in link.ends]
+    names = [end.names for end in link.ends]
     dependents = [each.name for each in link.dependents]
     only_known("role", mapped, [*(name for pair in names for name in pair), *dependents])
     return LinkFeed(

@@ -8,11 +8,13 @@ from msgspec import field, structs
 
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.yamlfile import Document, Settings
+from hopcat_core.models.kinds.effectivity import effectivities_of, read_effectivity
 from hopcat_core.models.kinds.hub import HubSpec, read_hub
 from hopcat_core.models.kinds.link import LinkSpec, read_link
 from hopcat_core.models.kinds.reference import ReferenceSpec, read_reference
 from hopcat_core.models.kinds.satellite import SatelliteSpec, StatusSpec, read_satellite
 from hopcat_core.models.kinds.status import read_status
+from hopcat_core.models.kinds.transaction import TransactionSpec, read_transaction
 from hopcat_core.models.modelset import Contracts
 from hopcat_core.models.scope import Scope
 from hopcat_core.models.spec import Renames, stem
@@ -50,6 +52,7 @@ class VaultFile(ModelFile):
     quarantine_table: str = "dv_orphan_quarantine"
     hubs: dict[str, HubSpec] = {}
     links: dict[str, LinkSpec] = {}
+    transactions: dict[str, TransactionSpec] = {}
     satellites: dict[str, SatelliteSpec] = {}
     references: dict[str, ReferenceSpec] = {}
 
@@ -71,6 +74,7 @@ class VaultReader(Reader):
         )
         self.offer("hubs", file.hubs, partial(read_hub, self))
         self.offer("links", file.links, partial(read_link, self))
+        self.offer("transactions", file.transactions, partial(read_transaction, self))
         self.offer("satellites", file.satellites, partial(read_satellite, self))
         self.offer("references", file.references, partial(read_reference, self))
         for name, spec in file.satellites.items():
@@ -80,6 +84,10 @@ class VaultReader(Reader):
                 self.offer_one(
                     table, partial(read_status, self, table, name, status), "satellites", name, "track_status"
                 )
+        for name, link in file.links.items():
+            for table, own in effectivities_of(name, link):
+                build = partial(read_effectivity, self, table, name, link.driving_hub, own)
+                self.offer_one(table, build, "links", name, "driving_hub")
 
     def vault_common(self, name: str, spec: VaultTableSpec, sources: list[str], *keys: str) -> dict[str, Any]:
         with self.at(*keys):

@@ -70,7 +70,9 @@ class _Events:
 
     def run(self) -> None:
         payload, engine = self.payload, self.engine
+        order = [*(f"{term} NULLS FIRST" for term in self.in_order), "dated NULLS LAST", "place"]
         if self.load.empty:
+            self.batch = payload.without_idle_rows(self.batch, order)
             events, _ = engine.scratch(f"SELECT * FROM {self._runs(self.batch)} AS b")
             payload.append(f"(SELECT * FROM {events} WHERE starts = 1)", payload.moment("run - 1"))
             if self.memory:
@@ -78,7 +80,9 @@ class _Events:
             return
         every_column = payload.attributes.stored() | payload.source.stored()
         stored, _ = engine.scratch(f"SELECT * FROM {payload.stored_for(self.batch, every_column)} AS c")
-        timeline, count = engine.scratch(self._timeline(self._known(stored)))
+        known = self._known(stored)
+        self.batch = payload.without_idle_rows(self.batch, order, known)
+        timeline, count = engine.scratch(self._timeline(known))
         if not count:
             return
         self._refuse_restart(timeline)

@@ -1,5 +1,6 @@
 """What every way of loading a satellite needs: its attributes, their order, and how rows are appended."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 from hopcat_core.catalog import Contract
@@ -8,7 +9,7 @@ from hopcat_core.warehouse.apply.load import Load
 from hopcat_core.warehouse.apply.working import Working
 from hopcat_core.warehouse.journal.writer import Dated
 from hopcat_core.warehouse.kinds.history import History
-from hopcat_core.warehouse.sql.clauses import numbered, over
+from hopcat_core.warehouse.sql.clauses import aliased, numbered, over
 from hopcat_core.warehouse.sql.values import Value, for_sql
 
 
@@ -33,15 +34,35 @@ class Payload(History):
     """Working names: `g…` is the grain, `a…` an attribute, `rs0` the record source, `o…` an order field."""
 
     def __init__(self, load: Load[Satellite]) -> None:
-        super().__init__(load, load.table)
         self.table, self.engine = load.table, load.engine
+        super().__init__(load, load.table)
         attributes = self.table.attributes
         self.attributes = Working(load, "a", (attribute.name for attribute in attributes))
         self.tracked = self.attributes.only(attribute.tracked for attribute in attributes)
         self.untracked = self.attributes.only(not attribute.tracked for attribute in attributes)
-        self.values |= self.attributes.put(self.feed.value(attribute.source) for attribute in attributes)
+        self.values |= self.attributes.put(self.attribute_values())
         unknown = {name.casefold() for name in self.feed.unknown}
         self._keep(self.attributes.only(attribute.source.casefold() in unknown for attribute in attributes))
+
+    def attribute_values(self) -> list[Value]:
+        return [self.feed.value(attribute.source) for attribute in self.table.attributes]
+
+    @property
+    def conflict_advice(self) -> str:
+        """For rows of one key that differ, with nothing to order them. Empty for the usual advice."""
+        return ""
+
+    def delivered(self, columns: dict[str, str]) -> str:
+        """The rows that are to be loaded, as a relation with these columns."""
+        return f"(SELECT {aliased(columns)} FROM {self.parent.rows})"
+
+    def without_idle_rows(self, batch: str, order: Sequence[str], known: str = "") -> str:
+        """The batch, less any rows that say nothing after those before them.
+
+        `known` are the events that the table has had, by default its rows. `order` sorts them together with
+        the batch: by the order fields, `place`, and `dated`, which is NULL in the batch.
+        """
+        return batch
 
     def _keep(self, unknown: Working) -> None:
         """An attribute that the delivery says nothing of stays as its key's latest row has it."""
@@ -78,10 +99,12 @@ class Payload(History):
         """Add rows that follow all of their key's stored rows. A key's first is dated at the load date."""
         load, rules, row = self.load, self.rules, self.row(moment)
         load.refuse_if_late(f"SELECT 1 FROM {new} AS n")
-        if not rules.load_end_date:
+        is_one_row_a_key = moment == self.engine.literal(load.load_date)
+        if rules.load_end_date and not is_one_row_a_key:
+            row[rules.load_end_date] = f"lead({moment}) {over(self.grain.grouping(), moment)}"
+        if load.empty or not rules.load_end_date:
             load.append(load.select(row, f"FROM {new} AS n"))
             return
-        row[rules.load_end_date] = f"lead({moment}) {over(self.grain.grouping(), moment)}"
         rows, load.counts.added = self.engine.scratch(load.select(row, f"FROM {new} AS n"))
         end, start = load.column(rules.load_end_date), load.column(rules.load_date)
         same = (

@@ -42,15 +42,20 @@ def load(load: Load[Satellite]) -> None:
     _end_earlier_rows(payload)
     if feed.is_idle or (feed.changes and not feed.count):
         return
-    load.check(feed.relation)
-    refuse_respelled_driving_key(load, load.table, payload.parent)
-    batch = _batch(payload)
-    if order_spans_loads(load.table, feed.contract):
+    take_in(payload, batch_of(payload))
+
+
+def take_in(payload: Payload, batch: str) -> None:
+    load, feed = payload.load, payload.feed
+    if order_spans_loads(payload.table, feed.contract):
         events.load(payload, batch)
-    elif payload.order or len(feed.files) > 1:
+        return
+    order = ["dated NULLS LAST", "place", *(f"{alias} NULLS FIRST" for alias in payload.order)]
+    batch = payload.without_idle_rows(batch, order)
+    if payload.order or len(feed.files) > 1:
         sequences.load(payload, batch)
     else:
-        payload.append(_changes(payload, batch), load.engine.literal(load.load_date))
+        payload.append(changes_in(payload, batch), load.engine.literal(load.load_date))
 
 
 def _end_earlier_rows(payload: Payload) -> None:
@@ -61,23 +66,25 @@ def _end_earlier_rows(payload: Payload) -> None:
         backfill(load, {end: f"lead({start}) {over(grain, start)}"})
 
 
-def _batch(payload: Payload) -> str:
+def batch_of(payload: Payload) -> str:
     """The delivered rows, less exact repeats. Rows that differ, with nothing to order them, are refused."""
     table, feed, engine = payload.table, payload.feed, payload.engine
+    payload.load.check(feed.relation)
+    refuse_respelled_driving_key(payload.load, table, payload.parent)
     places = payload.order | ({"place": feed.place} if feed.files else {})
     if payload.is_one_row_a_key:
-        return f"(SELECT {aliased(payload.values | places)} FROM {payload.parent.rows})"
+        return payload.delivered(payload.values | places)
     names = (*table.grain_fields, *table.order_by)
     shown = numbered("x", (as_text(engine, feed.value(name)) for name in names))
     key = [*payload.grain.grouping(), *places]
-    everything = f"(SELECT {aliased(payload.values | places | shown)} FROM {payload.parent.rows})"
+    everything = payload.delivered(payload.values | places | shown)
     distinct = one_per([*key, *payload.tracked.grouping()], payload.values, everything)
     batch, _ = engine.scratch(f"SELECT * FROM {distinct} AS b")
-    payload.load.refuse_conflicts(batch, key, dict(zip(names, shown, strict=True)))
+    payload.load.refuse_conflicts(batch, key, dict(zip(names, shown, strict=True)), payload.conflict_advice)
     return batch
 
 
-def _changes(payload: Payload, batch: str) -> str:
+def changes_in(payload: Payload, batch: str) -> str:
     """The rows of the batch that differ from their key's latest."""
     load, feed = payload.load, payload.feed
     if load.empty:

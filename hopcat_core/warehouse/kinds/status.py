@@ -11,7 +11,6 @@ In a feed of operations, each row says so itself; see `status_operations.py`.
 from hopcat_core.base.errors import LoadError
 from hopcat_core.models.kinds.status import Status
 from hopcat_core.warehouse.apply.load import Load
-from hopcat_core.warehouse.deliveries.parent_hash import parent_hash
 from hopcat_core.warehouse.kinds import status_operations
 from hopcat_core.warehouse.kinds.history import History
 from hopcat_core.warehouse.kinds.respelled import refuse_respelled_driving_key
@@ -44,7 +43,7 @@ def _from_snapshot(load: Load[Status], history: History) -> None:
         present, count = engine.scratch(
             f"SELECT {aliased(grouped | sources)} FROM {rows} AS b GROUP BY {', '.join(grouped.values())}"
         )
-    known, may_go = load.name, _not_set_aside(load, history)
+    known, may_go = load.name, history.not_set_aside()
     if changes := feed.changes:  # only the keys that are new or gone are at stake
         gone, _ = engine.scratch(f"SELECT {aliased(history.values)} FROM {changes.gone} AS s")
         at_stake = f"SELECT g0 FROM {present} UNION ALL SELECT g0 FROM {gone}"
@@ -80,23 +79,6 @@ def _from_snapshot(load: Load[Status], history: History) -> None:
     if missed:
         selects.append(select(deleted, f"FROM {missed} AS k WHERE {may_go}"))
     load.append(*selects)
-
-
-def _not_set_aside(load: Load[Status], history: History) -> str:
-    """The condition that the stored key `k` may go: the snapshot has it neither as an orphan nor rejected."""
-    satellite, feed, engine = load.table.satellite, history.feed, load.engine
-    aside = [feed] if satellite.policy in ("quarantine", "sentinel") else []
-    if feed.rejected:
-        aside.append(rejected := feed.over(feed.rejected))
-        unreadable = " OR ".join(f"{feed.value(name).sql} IS NULL" for name in satellite.grain_fields)
-        if engine.first(f"SELECT 1 FROM {rejected.relation} WHERE {unreadable}"):  # it may be any key's
-            return engine.false
-    conditions = [engine.true]
-    for rows in aside:
-        as_given = history.grain_with(parent_hash(engine, satellite, rows, "pass"))
-        given, _ = engine.scratch(f"SELECT {aliased(as_given)} FROM {rows.relation}")
-        conditions.append(f"NOT EXISTS (SELECT 1 FROM {given} AS o WHERE {history.grain.join('k', 'o')})")
-    return " AND ".join(conditions)
 
 
 def _missed(load: Load[Status], history: History, present: str, latest: str) -> str:

@@ -28,6 +28,7 @@ _LABELS = {
     "fields": "key in {}",
     "parent": "parent's key",
     "driving": "driving key",
+    "source": "source",
     "files": "reading of deliveries",
     "labels": "pair of labels",
     "surrogate": "surrogate key",

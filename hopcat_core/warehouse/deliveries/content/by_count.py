@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.models.kinds.reference import Reference
+from hopcat_core.models.kinds.transaction import Transaction
 from hopcat_core.models.queries import contract_fields
 from hopcat_core.models.vault import VaultTable
 from hopcat_core.sources.earlier import name_order
@@ -64,6 +65,7 @@ def _watched(models: ModelSet, table: Table, whole: Feed) -> list[str]:
     else:
         assert isinstance(table, VaultTable)
         names = [name for source, key in table.hub_keys if source in own for column in key for name in column]
+        names += [field.source for field in table.attributes] if isinstance(table, Transaction) else []
     columns = filter(None, map(contract.layout.column, names))
     return [
         column.name

@@ -11,6 +11,7 @@ from datetime import datetime
 from hopcat_core.base import types
 from hopcat_core.base.layout import Layout
 from hopcat_core.models import Table
+from hopcat_core.models.kinds.effectivity import Effectivity
 from hopcat_core.models.kinds.reference import Reference
 from hopcat_core.models.kinds.satellite import Satellite
 from hopcat_core.models.kinds.status import Status
@@ -24,9 +25,9 @@ from hopcat_core.warehouse.sql.values import Value, as_text, for_sql
 
 
 def applies(table: Table, feed: Feed) -> bool:
-    if isinstance(table, Satellite):
+    if isinstance(table, Satellite) and not table.records_deletions:
         return feed.count >= feed.contract.limits.min_rows
-    return isinstance(table, Status) or (isinstance(table, Reference) and len(table.feeds) == 1)
+    return table.records_deletions or (isinstance(table, Reference) and len(table.feeds) == 1)
 
 
 def losses(engine: Engine, table: Table, feed: Feed, whole: Feed, before: datetime | None) -> Iterator[Loss]:
@@ -38,14 +39,14 @@ def losses(engine: Engine, table: Table, feed: Feed, whole: Feed, before: dateti
         feed = whole = replace(feed.where(feed.in_last_file), files=dict(list(feed.files.items())[-1:]))
     files = list(feed.files)
     comparison = _Comparison(engine, table, stored.layout, files, before)
-    if isinstance(table, Status) and feed.deletes:
+    if table.records_deletions and feed.deletes:
         yield from comparison.deleted_by_operations(feed)
-    elif isinstance(table, Status) and (changes := feed.changes):
+    elif isinstance(table, Status | Effectivity) and feed.contract.is_snapshot and (changes := feed.changes):
         if changes.gone_count < changes.had or changes.new_keys or not table.allow_empty:
             yield Loss(table.name, changes.gone_count, changes.had)
-    elif feed.contract.is_snapshot and (isinstance(table, Status) or table.mirrors):
+    elif feed.contract.is_snapshot and (table.records_deletions or table.mirrors):
         yield from comparison.deleted(feed)
-    if not isinstance(table, Status) and (fields := comparison.often_empty(feed)):
+    if not table.records_deletions and (fields := comparison.often_empty(feed)):
         limits = feed.contract.limits
         at_most = comparison.emptied(feed, fields, only_empty=len(files) < 2)  # far fewer rows, as a rule
         if any(loss.lost >= limits.min_rows for loss in at_most):
@@ -114,8 +115,11 @@ class _Comparison:
         engine, table, key = self.engine, self.table, self.stored_key
         live = f"SELECT {aliased(key)} FROM {self.name} GROUP BY {', '.join(key.values())}"
         same = [engine.match(f"o.{k}", f"n.{k}", types.TEXT) for k in key]
-        if isinstance(table, Status):
-            is_active = f"{self._stored(table.column).sql} = {engine.literal(table.active)}"
+        if isinstance(table, Status | Effectivity):
+            if isinstance(table, Status):
+                is_active = f"{self._stored(table.column).sql} = {engine.literal(table.active)}"
+            else:
+                is_active = f"{self._stored(table.link.hash_key).sql} IS NOT NULL"
             live += f" HAVING {self._latest_has(is_active)}"
             same[0] = "o.k0 = n.k0"
         delivered = self._delivered(replace(feed, files={}))
@@ -133,7 +137,7 @@ class _Comparison:
                 " OR ".join(f"{feed.value(name).sql} IS NULL" for name in self.key_fields)
             )
             kept += self._live_and_delivered(rejected)[1] + self.engine.count(keyless.relation)
-        may_be_empty = isinstance(self.table, Status | Reference) and self.table.allow_empty
+        may_be_empty = isinstance(self.table, Status | Effectivity | Reference) and self.table.allow_empty
         if kept or not may_be_empty or self.engine.first(f"SELECT 1 FROM {feed.relation}"):
             yield Loss(self.table.name, had - kept, had, file=self._file(0))
 
