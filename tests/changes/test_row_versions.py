@@ -47,6 +47,23 @@ def test_only_written_rows_are_read_and_keys_only_after_a_deletion(table, monkey
     assert (copy.look.rows, copy.read_keys) == (None, False)
 
 
+@pytest.mark.parametrize("setting", ["track_counts = on", "track_counts = off", "enable_seqscan = off"])
+def test_a_scan_counts_the_rows_of_all_partitions_under_any_setting(crm, setting):
+    db, project, contracts = crm(
+        "postgresql",
+        "CREATE TABLE t (id int PRIMARY KEY, v text) PARTITION BY HASH (id)",
+        *(f"CREATE TABLE t{n} PARTITION OF t FOR VALUES WITH (MODULUS 2, REMAINDER {n})" for n in (0, 1)),
+        TABLE[1],
+    )
+    db.sql(f"ALTER DATABASE {db.connection.database} SET {setting}")
+    copy = copied(project, contracts["t"])
+    db.sql("DELETE FROM t WHERE id < 10", "UPDATE t SET v = 'b' WHERE id > 90")
+    with sources.Session(project) as session:
+        assert copy.full_read(session)  # which the counter of rows also counts
+        copy.take(session)
+    assert (copy.look.scope.total, ids(copy), copy.rows) == (90, list(range(91, 100)), 90)
+
+
 def test_an_open_transaction_is_read_when_it_commits_and_holds_nothing_up_before(table):
     db, copy = table
     with closing(db.connection.connect(write=True)) as slow:

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 BEGIN = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+FOR_A_SCAN = "SET LOCAL row_security = off; SET LOCAL jit = off"
+"""Loading the compiler takes longer than a question to the catalog, and than it saves a scan."""
 
 
 def patience() -> str:
@@ -52,7 +54,7 @@ class Reader(ExitStack):
     def scan(self, sql: str) -> list[Any]:
         """The few rows of a query that no row policy may filter."""
         try:
-            self._run("SET LOCAL row_security = off")
+            self._run(FOR_A_SCAN)
             return self._rows(sql)
         finally:
             self.reset()

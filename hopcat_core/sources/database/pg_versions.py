@@ -86,14 +86,22 @@ SELECT s.root::bigint, pg_current_snapshot()::text,
        md5(t.spellings::text)
 FROM storage s LEFT JOIN types t ON t.root = s.root
 """
-# Unlike the catalog's tables, these functions show the present, and so what the scan has really read.
+# The server counts the rows that a scan sees, which spares it passing each on to `count(*)`. The references
+# to `before` and `changed` put the readings of that counter before and after the scan. Unlike the catalog's
+# tables, these functions show the present, and so what the scan has really read.
 _SCAN = """
-SELECT total, coalesce(changed, length(addresses) / 6, 0),
-       CASE WHEN length(addresses) / 6 <= {most} THEN addresses END,
-       ARRAY(SELECT oid::oid || ':' || pg_relation_filenode(oid)
-             FROM (SELECT {name}::regclass UNION SELECT relid FROM pg_partition_tree({name})) t (oid)
-             WHERE pg_relation_filenode(oid) IS NOT NULL)
-FROM (SELECT count(*), {found} FROM {relation} s) scan (total, changed, addresses)
+WITH tables (oid) AS (SELECT {name}::regclass UNION SELECT relid FROM pg_partition_tree({name})),
+before (seen) AS MATERIALIZED (SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM tables)
+SELECT CASE WHEN current_setting('track_counts')::boolean
+            THEN (SELECT sum(pg_stat_get_xact_tuples_returned(oid)) - before.seen FROM tables
+                  WHERE changed IS NOT NULL)::bigint
+            ELSE (SELECT count(*) FROM {relation}) END,
+       changed, CASE WHEN changed <= {most} THEN addresses END,
+       ARRAY(SELECT oid::oid || ':' || pg_relation_filenode(oid) FROM tables
+             WHERE pg_relation_filenode(oid) IS NOT NULL AND changed IS NOT NULL)
+FROM before, LATERAL (
+    SELECT count(*), {addresses} FROM {relation} s WHERE before.seen IS NOT NULL AND {written}
+) scan (changed, addresses)
 """
 
 
@@ -195,13 +203,15 @@ def changes(
         return Changes("false", 0, None, new.text(), "")
 
     written = f"age(s.xmin) <= (SELECT age('{horizon % 2**32}'::xid)) AND age(s.xmin) >= 0"
-    found = (
-        f"NULL::bigint, string_agg(tidsend(s.ctid), '') FILTER (WHERE {written})"
-        if facts.bytes <= _MAX_ADDRESSED_BYTES
-        else f"count(*) FILTER (WHERE {written}), NULL::bytea"
-    )
+    gathered = "string_agg(tidsend(s.ctid), '')" if facts.bytes <= _MAX_ADDRESSED_BYTES else "NULL::bytea"
     [(total, changed, addresses, files)] = query(
-        _SCAN.format(relation=relation, name=literal(relation), found=found, most=_MAX_ADDRESSES)
+        _SCAN.format(
+            relation=relation,
+            name=literal(relation),
+            written=written,
+            addresses=gathered,
+            most=_MAX_ADDRESSES,
+        )
     )
     if sorted(files) != facts.files:  # the guards of the read tell whether that does harm
         return Changes(None, None, None, new.text(), "the table's storage changed during the look")

@@ -3,9 +3,9 @@
 import importlib
 import threading
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ from hopcat_core.base.types import TEXT, DataType, parse_type
 from hopcat_core.project import Connection
 from hopcat_core.project.sessions.postgresql import Session
 from hopcat_core.sources.database import pg_reads, pg_versions
-from hopcat_core.sources.database.pg_reader import BEGIN, Reader, patience
+from hopcat_core.sources.database.pg_reader import BEGIN, FOR_A_SCAN, Reader, patience
 from hopcat_core.sources.database.session import Batches, Database, Name, Reference, Table
 
 _SLICE_BYTES = 2**25
@@ -70,16 +70,6 @@ def _type(native: str) -> DataType:
     return parse_type("decimal(19,2)" if native == "money" else native)
 
 
-def _while_importing_arrow(query: pg_reads.Query, sql: str) -> list[Any]:
-    """The rows of a long statement. The import takes less time, and its changed rows will need it."""
-    importing = threading.Thread(target=importlib.import_module, args=["hopcat_core.sources.conform"])
-    importing.start()
-    try:
-        return query(sql)
-    finally:
-        importing.join()
-
-
 class _Comparison(NamedTuple):
     """How the server compares one column of a foreign key with its parent's."""
 
@@ -105,6 +95,7 @@ class Dialect(Database):
         self._comparisons: dict[Name, dict[tuple[str, str], _Comparison]] = {}
         self._ids: dict[Name, int] = {}
         self._facts: dict[int, pg_versions.Facts] = {}
+        self._lock = threading.Lock()
         self._idle: list[Reader] = []
         """Readers that can take another query."""
 
@@ -117,6 +108,23 @@ class Dialect(Database):
         if not self._idle:
             self._idle.append(Reader(self.session, None))
         return self._idle[0]
+
+    def _export(self) -> None:
+        with self._lock:
+            self.snapshot = self.snapshot or self.query("SELECT pg_export_snapshot()")[0][0]
+
+    @contextmanager
+    def _reader(self) -> Iterator[Reader]:
+        """One that has joined the exported snapshot. Several threads may each have one."""
+        with self._lock:
+            reader = self._idle.pop() if self._idle else None
+        reader = reader or Reader(self.session, self.snapshot)
+        try:
+            yield reader
+        except BaseException:
+            reader.close()
+            raise
+        self._idle.append(reader)
 
     def tables(self, schemas: Sequence[str], names: Sequence[str] | None) -> dict[Name, Table]:
         found = {row[0]: row for row in self.query(_TABLES, list(schemas), names is None, list(names or ()))}
@@ -151,9 +159,22 @@ class Dialect(Database):
             ids = ",".join(str(id_) for id_ in self._ids.values() if id_ not in self._facts)
             self._facts |= pg_versions.facts_of(scan, f"'{{{ids}}}'::oid[]")
         facts = self._facts[self._ids[name]]
-        if facts.bytes > _LONG_SCAN_BYTES:
-            scan = partial(_while_importing_arrow, scan)
+        if facts.bytes > _LONG_SCAN_BYTES and not self.one_stream:
+            scan = self._long_scan
         return pg_versions.changes(scan, self.quote(*name), old, premises, facts)
+
+    def _long_scan(self, sql: str) -> list[Any]:
+        """While the server scans, all that it takes to fetch the changed rows gets ready."""
+
+        def get_ready() -> None:
+            importlib.import_module("hopcat_core.sources.conform")
+            with self._reader():
+                pass
+
+        self._export()
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(get_ready)  # the read itself says what is wrong, if that fails
+            return self._scan(sql)
 
     def slices(self, name: Name) -> list[str]:
         """Conditions on the alias `s` that divide a table by its pages, after `changes`.
@@ -175,7 +196,7 @@ class Dialect(Database):
         """The rows of a query on a table. It leaves no lock, and its failure leaves the snapshot usable."""
         undo = "ROLLBACK TO scan; RELEASE scan"
         try:
-            cursor = self.db.execute(f"SAVEPOINT scan; SET LOCAL row_security = off; {sql}; {undo}")
+            cursor = self.db.execute(f"SAVEPOINT scan; {FOR_A_SCAN}; {sql}; {undo}")
         except Exception:
             with suppress(Exception):  # the connection may be lost
                 self.db.execute(undo)
@@ -238,15 +259,10 @@ class Dialect(Database):
             finally:
                 self._sole_reader().reset()
         else:
-            self.snapshot = self.snapshot or self.query("SELECT pg_export_snapshot()")[0][0]
-            reader = self._idle.pop() if self._idle else Reader(self.session, self.snapshot)
-            try:
+            self._export()
+            with self._reader() as reader:
                 yield from reader.read(sql, row_security=secured)
                 reader.reset()
-            except BaseException:
-                reader.close()
-                raise
-            self._idle.append(reader)
         if secured:
             self._refuse_other_policies(tables)
 

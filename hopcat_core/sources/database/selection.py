@@ -1,10 +1,12 @@
 """Some fields of one table, and the statements that read them into a contract's types."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from itertools import chain
+from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 
@@ -18,6 +20,7 @@ from hopcat_core.sources.rejects import without_rejected
 if TYPE_CHECKING:
     import pyarrow as pa
 
+T = TypeVar("T")
 ALIAS = "s"
 """The table's name in every statement."""
 _PACKED_KINDS = ("integer", "text", "uuid")
@@ -160,11 +163,17 @@ def converted_rows(
         and not own.key_position  # a key cannot be NULL
     }
 
+    def keys_of(sql: str) -> "list[pa.RecordBatch]":
+        with database.reading(sql, tables) as batches:
+            return list(map(_unpacked, batches))
+
     def raw() -> Batches:
+        if packed:
+            yield from chain.from_iterable(_two_at_a_time(keys_of, statements))
+            return
         for sql in statements:
             with database.reading(sql, tables) as batches:
-                for batch in batches:
-                    yield _unpacked(batch) if packed else _without_zero_dates(batch, dates, zero_dates)
+                yield from (_without_zero_dates(batch, dates, zero_dates) for batch in batches)
 
     def batches() -> "Iterator[pa.RecordBatch]":
         with database.explained(contract.name), closing(found):
@@ -174,6 +183,17 @@ def converted_rows(
     rows = conformed(contract, columns, list(map(database.enforced, live)), found)
     schema = schema_of(rows.columns)
     return Rows(rows.columns, spooled(batches(), schema) if database.one_stream else batches())
+
+
+def _two_at_a_time(read: Callable[[str], T], statements: Sequence[str]) -> Iterator[T]:
+    """In order. The server gathers one slice while the other is sent and decoded."""
+    with ThreadPoolExecutor(2) as threads:
+        reading = deque[Future[T]]()
+        for sql in statements:
+            reading.append(threads.submit(read, sql))
+            if len(reading) > 3:
+                yield reading.popleft().result()
+        yield from (future.result() for future in reading)
 
 
 def _unpacked(batch: "pa.RecordBatch") -> "pa.RecordBatch":

@@ -108,6 +108,7 @@ class Tracker:
             epoch=old.epoch if old and only_grew else os.urandom(8).hex(),
             epochs=load.epochs,
             complete=_stays_complete(load),
+            has_one_source=_has_one_source(load),
             described=self.planner.descriptions.to_keep(planned),
         )
 
@@ -129,3 +130,17 @@ def _stays_complete(load: Load[Table]) -> bool:
     if load.empty:
         return True
     return bool(old and old.complete and feed.changes and not feed.changes.gone_count)
+
+
+def _has_one_source(load: Load[Table]) -> bool:
+    table, engine = load.table, load.engine
+    if not isinstance(table, Status) or (feed := load.feed(table.satellite.feed.source)) is None:
+        return False
+    if feed.contract.indicator_field:
+        return False
+    if load.state.facts:
+        return load.state.facts.has_one_source
+    if load.empty or not table.satellite.store_record_source:
+        return True
+    other = f"{load.column(table.rules.record_source)} IS DISTINCT FROM {feed.record_source(engine).sql}"
+    return not engine.first(f"SELECT 1 FROM {load.name} WHERE {other}")

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from hopcat_core.base.errors import SourceError
+from hopcat_core.base.types import BIGINT
 from hopcat_core.sources.look import FAULT, PART, Keys, Parts, Since, Whole
 from hopcat_core.warehouse.deliveries.copies import LIVE, CopyRows
 from hopcat_core.warehouse.deliveries.reading import Arrival, Known
@@ -187,15 +188,17 @@ class Merge:
 
 
 def written(engine: Engine, copy: CopyRows, change: Change, number: int) -> None:
-    """Make the change, as the delivery of that number."""
+    """Make the change, as the delivery of that number.
+
+    Rows that end are written anew. To update a few, a column store would write their column for all rows.
+    """
+    listed, selects = ", ".join(copy.columns), []
     if change.ends and change.ended:
-        engine.update_where(
-            copy.name, {WENT: str(number)}, change.ends, {column: column for column in (*change.key, CAME)}
-        )
+        engine.delete_where(copy.name, change.ends, {column: column for column in (*change.key, CAME)})
+        selects.append(f"SELECT {listed}, {CAME}, {number} FROM {change.ends} AS o")
     elif change.ended:
         engine.quietly(f"UPDATE {copy.name} SET {WENT} = {number} WHERE {LIVE} AND {change.ends_where}")
     if change.came:
-        listed = ", ".join(copy.columns)
-        engine.quietly(
-            f"INSERT INTO {copy.name} ({listed}, {CAME}) SELECT {listed}, {number} FROM {change.comes} AS n"
-        )
+        selects.append(f"SELECT {listed}, {number}, {engine.cast('NULL', BIGINT)} FROM {change.comes} AS n")
+    if selects:
+        engine.quietly(f"INSERT INTO {copy.name} ({listed}, {CAME}, {WENT}) {' UNION ALL '.join(selects)}")

@@ -245,7 +245,7 @@ class Engine(Dialect):
 
         NULL matches nothing, and no two rows of `keys` may match the same row. Returns how many were set.
 
-            update_where(copy, {"gone_in": "k.delivery"}, staged, {"id": "id"})
+            update_where(hub, {"load_date": "k.dated"}, staged, {"hk": "hk"})
         """
         changes = ", ".join(f"{column} = {value}" for column, value in assignments.items())
         return self.execute(

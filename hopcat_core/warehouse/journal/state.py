@@ -32,6 +32,8 @@ class Facts(msgspec.Struct, omit_defaults=True):
     """Those of the tables that it was last built from; see `kinds/growth.py`."""
     complete: bool = False
     """A satellite whose source still has all its keys."""
+    has_one_source: bool = False
+    """A status table whose rows all have the record source that its contract gives every row."""
     described: dict[str, Layout] = {}
     """The columns of its queries; see `plan/descriptions.py`."""
 

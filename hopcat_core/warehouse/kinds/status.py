@@ -51,6 +51,9 @@ def _from_snapshot(load: Load[Status], history: History) -> None:
         may_go = f"EXISTS (SELECT 1 FROM {gone} AS o WHERE {grain.join('k', 'o')})"
         count += changes.had - changes.gone_count
     stored = history.stored(known, {"status": load.column(table.column)} | history.source.stored())
+    if changes and load.state.facts and load.state.facts.has_one_source:
+        # The keys that have gone were active and the new ones were not, so the table need not be read.
+        stored = f"(SELECT *, {active} AS status, 1 AS back FROM {gone} WHERE g0 IS NOT NULL)"
     latest, _ = engine.scratch(f"SELECT * FROM {stored} AS c WHERE back = 1")
     missed = "" if changes else _missed(load, history, present, latest)
 
