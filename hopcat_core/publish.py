@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 
+from msgspec.structs import replace
+
 from hopcat_core.base.layout import Layout
 from hopcat_core.catalog import Catalog, Contract
-from hopcat_core.hop.lineage_records import SNAPSHOT, lineage_records, table_namespace
+from hopcat_core.hop.lineage_records import SNAPSHOT, lineage_records, table_namespace, traced_tables
 from hopcat_core.hop.published import registry_entry, stale_tables, table_record, upsert
 from hopcat_core.lineage import build_lineage
 from hopcat_core.models import Model, ModelSet
+from hopcat_core.models.layout import TargetColumn
 
 
 def publish(
@@ -18,16 +21,36 @@ def publish(
     changed: list[Contract] = []
     for model in loaded:
         catalog, namespace = to or models.published_in(model), table_namespace(models.project, model)
-        tables = [
-            table_record(models.project, model, t, layouts[t.id]) for t in model.tables if t.id in layouts
-        ]
+        tables = {
+            t: table_record(models.project, model, t, layouts[t.id]) for t in model.tables if t.id in layouts
+        }
         with catalog.lock():
-            stale = list(stale_tables(catalog.records(namespace), model))
-            changed += upsert(catalog, [*tables, registry_entry(models.project, model)], stale)
-
             *traces, snapshot = lineage_records(models, lineage, model)
+            records = [
+                _with_former_inputs(catalog, record, lineage.columns(table), snapshot.namespace)
+                for table, record in tables.items()
+            ]
+            stale = list(stale_tables(catalog.records(namespace), model))
+            changed += upsert(catalog, [*records, registry_entry(models.project, model)], stale)
+
             kept = {each.name for each in (*traces, snapshot)}
             stale = [each for each in catalog.records(snapshot.namespace) if each.name not in kept]
             if (news := upsert(catalog, traces, stale)) or not catalog.get(snapshot.namespace, SNAPSHOT):
                 changed += [*news, *upsert(catalog, [snapshot], [])]
     return [record.key for record in changed]
+
+
+def _with_former_inputs(
+    catalog: Catalog, table: Contract, modelled: Sequence[TargetColumn], lineage_namespace: str
+) -> Contract:
+    """A column that has left its model leaves the lineage too. What it holds may be personal, so the table's
+    record keeps what it was made from, where that had another name."""
+    retired = set(map(str.casefold, table.layout.names)) - {column.name.casefold() for column in modelled}
+    if not retired:
+        return table
+    before, trace = (catalog.get(namespace, table.name) for namespace in (table.namespace, lineage_namespace))
+    _, inputs = traced_tables(filter(None, [trace])).get(table.name, ("", {}))
+    found = {
+        name: tuple(sorted(inputs[name])) for name in sorted(retired) if inputs.get(name, {name}) != {name}
+    }
+    return replace(table, former_inputs={**(before.former_inputs if before else {}), **found})

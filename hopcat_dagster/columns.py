@@ -15,9 +15,12 @@ from hopcat_core.base.layout import Column
 from hopcat_core.lineage import Ref
 from hopcat_core.models import Table
 from hopcat_core.models.layout import TargetColumn
+from hopcat_core.personal import Marks
 from hopcat_dagster.graph import Graph, GroupAssets
 from hopcat_dagster.links import asset_page, link
 
+PERSONAL_TAG = "personal"
+"""Of a column, and of an asset that has such a column."""
 _Steps = dict[int, list[int]]
 
 
@@ -32,6 +35,14 @@ class ColumnLinks:
         self._targets: _Steps = defaultdict(list)
         for group in graph.groups.values():
             self._add(group)
+        groups = graph.groups.values()
+        marks = Marks([group.models for group in groups], [group.lineage for group in groups])
+        self._personal = {key: set(contract.personal) for key, contract in graph.contracts.items()}
+        self._personal |= {key: set(marks.columns(id_)) for g in groups for id_, key in g.keys.items()}
+
+    def personal(self, asset: dg.AssetKey) -> set[str]:
+        """The names of its personal columns."""
+        return self._personal.get(asset, set())
 
     def _add(self, group: GroupAssets) -> None:
         """A table that only SQL names has no asset, so its columns are listed without a link."""
@@ -64,7 +75,8 @@ class ColumnLinks:
             note = self._note(numbers[column.name]) if column.name in numbers else ""
             if description := descriptions.get(column.name):
                 note = f"{markdown.escape(description)}\n\n{note}".strip()
-            described.append(dg.TableColumn(column.name, str(column.type), note or None))
+            tags = {PERSONAL_TAG: ""} if column.name in self.personal(asset) else None
+            described.append(dg.TableColumn(column.name, str(column.type), note or None, tags=tags))
         return dg.TableSchema(described)
 
     def _note(self, start: int) -> str:

@@ -15,7 +15,7 @@ from hopcat_core.catalog.deliveries import delivery_texts
 from hopcat_core.catalog.locations import in_words
 from hopcat_core.lineage.picture import picture_markdown
 from hopcat_core.models import Table
-from hopcat_dagster.columns import ColumnLinks
+from hopcat_dagster.columns import PERSONAL_TAG, ColumnLinks
 from hopcat_dagster.graph import (
     CONTENT_CHECK,
     FRESHNESS_CHECK,
@@ -90,6 +90,10 @@ def _group_name(graph: Graph, key: dg.AssetKey) -> str:
     return graph.owners[key].slug if key in graph.owners else UNUSED
 
 
+def _tags(links: ColumnLinks, key: dg.AssetKey) -> dict[str, str]:
+    return {PERSONAL_TAG: ""} if links.personal(key) else {}
+
+
 def _source_icon(graph: Graph, contract: Contract) -> str:
     if contract.connection:
         return _engine_icon(graph, contract.connection)
@@ -120,6 +124,10 @@ def _contract(graph: Graph, links: ColumnLinks, key: dg.AssetKey, contract: Cont
             markdown.table(("Group", "Layer", "Table"), reached) if reached else "Nothing."
         ),
     }
+    if contract.has_expressions:
+        lines = [f"{name} = {sql}" for name, sql in contract.derived.items()]
+        lines += [f"WHERE {contract.where}"] if contract.where else []
+        metadata["expressions"] = dg.MetadataValue.md(markdown.code_block("\n".join(lines), "sql"))
     if isinstance(at := contract.location, InQuery) and not at.is_file:
         metadata["query"] = dg.MetadataValue.md(markdown.code_block(redact(at.query), "sql"))
     return dg.AssetSpec(
@@ -128,6 +136,7 @@ def _contract(graph: Graph, links: ColumnLinks, key: dg.AssetKey, contract: Cont
         description=markdown.escape(contract.description or f"What {contract.name} promises."),
         group_name=_group_name(graph, key),
         kinds={"contract"},
+        tags=_tags(links, key),
         metadata=metadata,
         skippable=True,
     )
@@ -160,6 +169,7 @@ def _table(graph: Graph, links: ColumnLinks, key: dg.AssetKey, table: Table) -> 
         description=markdown.escape(about),
         group_name=group.slug,
         kinds={table.kind, _engine_icon(graph, table.target.connection)},
+        tags=_tags(links, key),
         metadata=metadata,
         skippable=True,
     )

@@ -18,7 +18,7 @@ from hypothesis import HealthCheck, settings
 from setups import programs
 from support import chromium, needs
 
-from hopcat_core.base import secrets
+from hopcat_core.base import personal, secrets
 from hopcat_core.base.sql import literal, quote
 from hopcat_core.cli import cli
 from hopcat_core.project.connections import parse_url
@@ -63,9 +63,11 @@ def _own_cache(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def _own_secrets():
-    """One test's password is not to be masked in the next one's messages."""
+    """One test's password or personal field is not to be masked in the next one's messages."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(secrets, "_known", dict(secrets._known))
+        patch.setattr(personal, "_marked", set())
+        patch.setattr(personal, "_watched", {})
         yield
 
 

@@ -86,6 +86,11 @@ class Contract(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     """The SQL of each field that is worked out from the others. It is in `layout`, and not in the source."""
     where: str = ""
     """The SQL condition that a row must meet to count as a row of the source."""
+    personal: Mapping[str, tuple[str, ...]] = {}
+    """The fields that hold personal data, each with the fields that say whose it is, if someone has named
+    those. A field that has left the layout stays here, since the warehouse may still have its values."""
+    former_inputs: Mapping[str, tuple[str, ...]] = {}
+    """Of a published table: for each column that has left its model, what it was made from. In lower case."""
     keyless: bool = False
     """Its table or view was discovered without a primary key, so one in `layout` is declared."""
 

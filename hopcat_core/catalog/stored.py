@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict, replace
 
+from hopcat_core.base import personal
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.secrets import without_passwords
 from hopcat_core.base.types import parse_type
@@ -34,12 +35,14 @@ _SOURCE_TYPES = "hopcat.sourceTypes"
 _FILTER = "hopcat.filtered_rows"
 _DERIVED = "hopcat.derived"
 _WHERE = "hopcat.where"
+_NAME_LISTS = {"personal": "hopcat.personal", "former_inputs": "hopcat.formerInputs"}
 _LIMITS = {f"hopcat.{name}": name for name in LIMITS}
 _DELIVERIES = {f"hopcat.{name}": name for name in DELIVERY_SETTINGS}
 _SOURCE_KEYS = {
     "delivery_type": "delivery_type", "source_group": "group", "indicator": "source_indicator",
     "indicator_field": "source_indicator_field",
 }  # fmt: skip
+_read_name_lists = msgspec.json.Decoder(dict[str, tuple[str, ...]]).decode
 _read_texts = msgspec.json.Decoder(dict[str, str]).decode
 
 
@@ -60,6 +63,12 @@ def contract_of(record: Record) -> Contract:
     if _DERIVED in record.custom_properties:
         derived = json_property(record, _DERIVED, _read_texts, "{}")
         values["derived"] = {own.name: sql for name, sql in derived.items() if (own := layout.column(name))}
+    for name, key in _NAME_LISTS.items():
+        if key in record.custom_properties:
+            values[name] = json_property(record, key, _read_name_lists, "{}")
+    if marked := values.get("personal"):
+        values["personal"] = {(own.name if (own := layout.column(n)) else n): of for n, of in marked.items()}
+        personal.remember((*marked, *(own.physical for own in map(layout.column, marked) if own)))
     if acknowledged := record.validation_acknowledgements:
         values["acknowledgements"] = tuple(Acknowledgement(**asdict(one)) for one in acknowledged)
     if record.quality_rules:
@@ -134,6 +143,8 @@ def record_of(contract: Contract) -> Record:
         record = with_json_property(record, _SOURCE_TYPES, types)
     if changed("derived"):
         record = with_json_property(record, _DERIVED, dict(contract.derived))
+    for name in filter(changed, _NAME_LISTS):
+        record = with_json_property(record, _NAME_LISTS[name], dict(getattr(contract, name)))
     if changed("keyless"):
         record = with_properties(record, {_KEYLESS: "true" if contract.keyless else ""}, "BOOLEAN")
     before, after = _texts(was), _texts(contract)

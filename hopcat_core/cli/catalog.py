@@ -72,6 +72,7 @@ def show_(name: str, catalog_name: str | None, tag: str | None) -> None:
         place, where = in_words(contract.location), contract.where and f"where {contract.where}"
         lines = (contract.description, kind, place, where, in_short(contract.deliveries))
         say("\n".join(filter(None, lines)) + "\n")
+        personal = {name: f"of {', '.join(of)}" if of else "yes" for name, of in contract.personal.items()}
         derived = {name: f"= {sql}" for name, sql in contract.derived.items()}
         parents = {
             name: f"{key.parent_table}.{parent}"
@@ -79,11 +80,11 @@ def show_(name: str, catalog_name: str | None, tag: str | None) -> None:
             for name, parent in zip(key.columns, key.parent_columns, strict=False)
         }
         table(
-            ("field", "type", "null", "key", "references", "in source", "description"),
+            ("field", "type", "null", "key", "references", "in source", "personal", "description"),
             (
                 (c.name, c.type, {True: "yes", False: "no", None: ""}[c.nullable], c.key_position or None,
                  parents.get(c.name), derived.get(c.name, c.source_name),
-                 contract.field_descriptions.get(c.name))
+                 personal.get(c.name), contract.field_descriptions.get(c.name))
                 for c in layout.columns
             ),
         )  # fmt: skip

@@ -179,7 +179,14 @@ def discover(
 @click.command("set", cls=Command)
 @click.argument("names", nargs=-1, required=True, metavar="GLOB...")
 @_key
-@click.option("--field", default="", help="The field that the options up to --currency-symbol are for.")
+@click.option(
+    "--field", "fields", multiple=True, help="What the options up to --currency-symbol are for. Repeatable."
+)
+@click.option("--personal", is_flag=True, help="Mark the field as personal data.")
+@click.option(
+    "--of", "owner", multiple=True, metavar="FIELD",
+    help="With --personal: the key that says whose it is, where a row has several. Repeatable.",
+)  # fmt: skip
 @click.option("--expression", default="", metavar="SQL", help="Derive the field from others, or a constant.")
 @_settings(_FIELD_SETTINGS)
 @_settings({key: text for key, text in (_SETTINGS | _FILE_SETTINGS).items() if key not in _IDENTITY})
@@ -187,18 +194,23 @@ def discover(
 @catalog_option
 @_dry_run
 def set_(
-    names: tuple[str, ...], key: list[str], field: str, expression: str, unset: tuple[str, ...],
-    catalog_name: str | None, dry_run: bool, **settings: str,
+    names: tuple[str, ...], key: list[str], fields: tuple[str, ...], personal: bool, owner: tuple[str, ...],
+    expression: str, unset: tuple[str, ...], catalog_name: str | None, dry_run: bool, **settings: str,
 ) -> None:  # fmt: skip
     """Change contracts without looking at their sources."""
     cells = {name.replace("type", "field_type"): v for name in _FIELD_SETTINGS if (v := settings.pop(name))}
-    derived = {field: expression} if expression or "expression" in unset else {}
-    if bool(field) != bool(cells or derived):
-        raise click.UsageError("--field goes with --expression, --type, --format or a symbol.")
+    derives, marks = bool(expression) or "expression" in unset, personal or "personal" in unset
+    if bool(fields) != (bool(cells) or derives or marks):
+        raise click.UsageError("--field goes with --personal, --expression, --type, --format or a symbol.")
+    if owner and not personal:
+        raise click.UsageError("--of goes with --personal.")
     contracts = definitions.edit_contracts(
         current_project(), names, Definition(**settings), key=key,
-        unset=[name for name in unset if name != "expression"],
-        fields={field: cells} if cells else {}, derived=derived, catalog=catalog_name, write=not dry_run,
+        unset=[name for name in unset if name not in ("expression", "personal")],
+        fields=dict.fromkeys(fields, cells) if cells else {},
+        derived=dict.fromkeys(fields, expression) if derives else {},
+        personal=dict.fromkeys(fields, owner if personal else None) if marks else {},
+        catalog=catalog_name, write=not dry_run,
     )  # fmt: skip
     show_records(contracts)
     _say_written(len(contracts), dry_run)

@@ -8,6 +8,7 @@ import click
 
 from hopcat_core.cli.output import Group, current_project, say, show, table
 from hopcat_core.datasets import check_data_set, read_data_set, rows_from, write_data_set
+from hopcat_core.datasets.personal import personal_columns
 from hopcat_core.sources.arrow import plain_rows
 
 
@@ -45,9 +46,10 @@ def write(
     write_data_set(
         project, name, rows, folder=folder, filename=filename, recreate=recreate, validate=validate
     )
-    show(
-        {"name": name, "row_count": len(rows)}, lambda: say(f"Wrote the data set {name}; rows: {len(rows)}.")
-    )
+    summary = f"Wrote the data set {name}; rows: {len(rows)}."
+    if hidden := personal_columns(project, rows.column_names, **origin):
+        summary += f" Left empty, as personal: {', '.join(hidden)}."
+    show({"name": name, "row_count": len(rows), "personal": hidden}, lambda: say(summary))
 
 
 @dataset.command()
@@ -57,7 +59,9 @@ def write(
 def check(name: str, ignore: tuple[str, ...], **origin: str) -> None:
     """Compare the rows of a source, table or query with a data set."""
     project = current_project()
-    found = check_data_set(project, name, rows_from(project, **origin), ignore=ignore)
+    rows = rows_from(project, **origin)
+    hidden = personal_columns(project, rows.column_names, **origin)
+    found = check_data_set(project, name, rows, ignore=(*ignore, *hidden))
     show({"matches": found.matches, **asdict(found)}, lambda: say(str(found)), ok=found.matches)
 
 

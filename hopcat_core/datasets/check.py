@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from hopcat_core.base import personal
 from hopcat_core.base.errors import ProjectError, SourceError, unknown
 from hopcat_core.base.layout import Column
 from hopcat_core.base.text import padded
@@ -45,7 +46,10 @@ class Difference:
             return f"The rows match the data set {self.name} ({self.row_count})."
         signed = [*(("-", row) for row in self.missing), *(("+", row) for row in self.unexpected)]
         signed.sort(key=lambda each: [str(value).zfill(20) for value in each[1][:1]])
-        cells = [(" ", *self.columns), *((sign, *map(_shown, row)) for sign, row in signed[:SHOWN_ROWS])]
+        cells = [
+            (" ", *self.columns),
+            *((sign, *map(_shown, row, self.columns)) for sign, row in signed[:SHOWN_ROWS]),
+        ]
         lines = ["  ".join(row).rstrip() for row in padded(cells)] if signed else []
         more = [f"… and {len(signed) - SHOWN_ROWS} more"] if len(signed) > SHOWN_ROWS else []
         title = (
@@ -55,8 +59,10 @@ class Difference:
         return "\n".join((title, *self.problems, *lines, *more))
 
 
-def _shown(value: object) -> str:
-    return "NULL" if value is None else repr(value) if isinstance(value, str) else str(value)
+def _shown(value: object, column: str) -> str:
+    return (
+        "NULL" if value is None else personal.shown(repr(value) if isinstance(value, str) else value, column)
+    )
 
 
 def check_data_set(project: Project, name: str, rows: Any, *, ignore: Sequence[str] = ()) -> Difference:

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.base.layout import Column, Layout
-from hopcat_core.base.names import matching
+from hopcat_core.base.names import matching, spelling
 from hopcat_core.catalog import Catalog, Contract, open_catalog
 from hopcat_core.catalog.conversions import with_conversion
 from hopcat_core.catalog.rows import with_field_cells
@@ -41,13 +41,15 @@ def edit_contracts(
     key: Sequence[str] = (),
     fields: Mapping[str, Mapping[str, str]] = {},
     derived: Mapping[str, str] = {},
+    personal: Mapping[str, Sequence[str] | None] = {},
     catalog: str | None = None,
     write: bool = True,
 ) -> list[Contract]:
     """Give the contracts that match the globs `names` other settings, a declared key or other field types.
 
     `fields` has, for each field, cells as in a data dictionary, such as `field_type` or `format`.
-    `derived` has the SQL of derived fields; an empty text takes one away.
+    `derived` has the SQL of derived fields; an empty text takes one away. `personal` marks fields, each
+    with any fields that say whose it is; None takes a mark away.
     """
     store, settings = open_catalog(project, catalog), expanded(project, settings)
     if settings.connection:
@@ -62,7 +64,7 @@ def edit_contracts(
             contract = with_expressions(contract, derived)
             for name, cells in fields.items():
                 contract = _with_field(contract, name, cells)
-            contract = typed(contract, old)
+            contract = _with_marks(typed(contract, old), personal)
             contracts.append(stamped(with_deliveries(with_key(contract, key), old), old))
         store.put(contracts if write else [])
     return contracts
@@ -112,6 +114,19 @@ def with_key(contract: Contract, key: Sequence[str]) -> Contract:
         )
     columns = tuple(replace(each, key_position=places.get(each.name, 0)) for each in layout.columns)
     return replace(contract, layout=replace(layout, columns=columns))
+
+
+def _with_marks(contract: Contract, given: Mapping[str, Sequence[str] | None]) -> Contract:
+    marks, layout = dict(contract.personal), contract.layout
+    for name, owner in given.items():
+        if owner is None:
+            if (marked := spelling(name, marks)) is None:
+                raise ProjectError(f"{contract.name}: {unknown('personal field', name, marks)}")
+            del marks[marked]
+            continue
+        name = spelling(name, marks) or _column(contract, layout, name).name
+        marks[name] = tuple(_column(contract, layout, field).name for field in owner) or marks.get(name, ())
+    return replace(contract, personal=marks)
 
 
 def _refuse_idle(contract: Contract, settings: Definition) -> None:

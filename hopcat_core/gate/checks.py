@@ -10,6 +10,7 @@ from hopcat_core.base.errors import HopcatError, ProjectError
 from hopcat_core.base.layout import Layout
 from hopcat_core.catalog import Contract
 from hopcat_core.catalog.locations import FOLDER_MASKS
+from hopcat_core.gate import personal
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.models.check import Problem, check_models
 from hopcat_core.models.layout import Layouts
@@ -18,12 +19,14 @@ from hopcat_core.project.config import Group
 from hopcat_core.sources import expressions
 
 
-def check_for_load(models: ModelSet, live: Mapping[str, Layout]) -> list[Problem]:
+def check_for_load(models: ModelSet, live: Mapping[str, Layout], *, offline: bool = False) -> list[Problem]:
     """Errors first. `live` is the gate's, so no source is discovered again.
 
     No rows are previewed. The load reads them all, and treats a bad value alike wherever it stands.
     """
     problems = check_without_rows(models, live)
+    with suppress(ProjectError):
+        problems += () if offline else personal.in_warehouse(models)
     problems += (Problem("warning", "", "", message) for message in _anti_patterns(models))
     return sorted(problems, key=lambda problem: problem.severity)
 
@@ -33,6 +36,7 @@ def check_without_rows(models: ModelSet, live: Mapping[str, Layout]) -> list[Pro
     problems = check_models(models, live if models.group.detailed_type_checking else {})
     with suppress(ProjectError):  # the model check has named what keeps the group from being read
         problems += _lost_inputs(models)
+        problems += personal.in_models(models)
     return problems
 
 
@@ -58,9 +62,9 @@ def _lost_inputs(models: ModelSet) -> Iterator[Problem]:
                     yield Problem("error", model.name if model else "", reach.name, message)
 
 
-def check(models: ModelSet, live: Mapping[str, Layout]) -> list[Problem]:
+def check(models: ModelSet, live: Mapping[str, Layout], *, offline: bool = False) -> list[Problem]:
     """As `check_for_load`, with a preview of each file's first rows."""
-    problems = check_for_load(models, live)
+    problems = check_for_load(models, live, offline=offline)
     if not any(problem.severity == "error" and not problem.table for problem in problems):
         broken = {problem.table for problem in problems if problem.severity == "error"}
         problems += _previews(models, live, [t for t in models.tables if t.managed and t.name not in broken])
@@ -75,7 +79,10 @@ def check_group(models: ModelSet, *, offline: bool = False) -> list[Problem]:
     found = sources.discover(models.project, contracts)
     live = {key: each.layout for key, each in found.items() if each.layout}
     failures = dict.fromkeys(str(each.error) for each in found.values() if each.error)
-    return [*(Problem("error", "", "", message) for message in failures), *check(models, live)]
+    return [
+        *(Problem("error", "", "", message) for message in failures),
+        *check(models, live, offline=offline),
+    ]
 
 
 def _previews(models: ModelSet, live: Mapping[str, Layout], tables: Iterable[Table]) -> Iterator[Problem]:

@@ -1,6 +1,6 @@
 """Builds the column graph from a group's models and contracts."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from hopcat_core.base.errors import ProjectError
@@ -20,7 +20,7 @@ from hopcat_core.sources import expressions
 
 if TYPE_CHECKING:
     from hopcat_core.hop.feed_contracts import Definitions
-    from hopcat_core.lineage.sql import Relation, Trace
+    from hopcat_core.lineage.sql import Output, Relation, Trace
 
 _KEY_ROLES = ("hash key", "parent key", "key")
 
@@ -32,7 +32,7 @@ def build_lineage(models: ModelSet) -> Lineage:
         builder.contract(contract)
     for table in models.tables:
         builder.table(table)
-    return Lineage(builder.nodes.values(), builder.edges)
+    return Lineage(builder.nodes.values(), builder.edges, builder.queries)
 
 
 class _Builder(Layouts):
@@ -50,6 +50,10 @@ class _Builder(Layouts):
             if (stored := contract.table).table:
                 place = stored.connection.casefold(), stored.table.casefold()
                 self._physical.setdefault(place, []).append(contract)
+
+    @property
+    def queries(self) -> "dict[str, Sequence[Output]]":
+        return {id_: trace.result.columns for (id_, _), trace in self._traces.items() if trace}
 
     def input_column(self, table: Table, input_: Input) -> Column:
         """A field that is gone keeps its edges, so that the gate can say what read it."""

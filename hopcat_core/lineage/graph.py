@@ -1,9 +1,9 @@
 """The column graph, and walks over it."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import msgspec
 
@@ -13,6 +13,9 @@ from hopcat_core.base.names import spelling
 from hopcat_core.base.types import DataType
 from hopcat_core.models import Table
 from hopcat_core.models.layout import TargetColumn
+
+if TYPE_CHECKING:
+    from hopcat_core.lineage.sql import Output
 
 ROWS = ""
 """Stands in a column's place for which rows a table has: what keys, joins and filters decide."""
@@ -70,7 +73,11 @@ class Reach(msgspec.Struct, frozen=True):
 
 
 class Lineage:
-    def __init__(self, nodes: Iterable[Node], edges: Iterable[Edge]) -> None:
+    def __init__(
+        self, nodes: Iterable[Node], edges: Iterable[Edge], queries: "Mapping[str, Sequence[Output]]"
+    ) -> None:
+        self.queries = queries
+        """By table id, the columns of its query, where that could be traced."""
         self.nodes = {node.id: node for node in nodes}
         self.edges = list(dict.fromkeys(edges))
         self._place = {node_id: i for i, node_id in enumerate(self.nodes)}

@@ -48,6 +48,8 @@ class Group(Settings):
     business_process_catalog: str = ""
     preview_row_limit: int = 10
     detailed_type_checking: bool = True
+    forbid_personal: list[str] = []
+    """The layers (dv, bv, dm) and tables that may hold no personal field. A name may be a glob."""
     harvest: HarvestSettings = field(default_factory=HarvestSettings)
     gate: GateSettings = field(default_factory=GateSettings)
     quality: QualitySettings = field(default_factory=QualitySettings)

@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
+from hopcat_core import personal
 from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.ops import Ops, now
@@ -53,6 +54,7 @@ def measure(
         return QualityReport("", started, lifecycle, fail_on, True, [], [], {})
     from hopcat_core.quality.scan import scan
 
+    personal.watch(models)
     measured, findings, failing = [], [], {}
     for subject in found:
         result = scan(

@@ -108,4 +108,4 @@ def _key_of(contract: Contract, columns: Sequence[Column], row: pa.RecordBatch) 
     key = contract.layout.primary_key
     if not key or not set(key) <= set(names):
         return ""
-    return f" (key {', '.join(f'{name} = {shown(row[names.index(name)])}' for name in key)})"
+    return f" (key {', '.join(f'{name} = {shown(row[names.index(name)], name)}' for name in key)})"

@@ -12,7 +12,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hopcat_core.base import types
+from hopcat_core.base import personal, types
 from hopcat_core.base.errors import BadValue
 from hopcat_core.base.layout import Column
 from hopcat_core.base.types import DataType
@@ -91,7 +91,7 @@ def convert(
         array = array[:half] if attempt(column, array[:half], rewrite) is None else array[half:]
     where, in_row = f"{source} ({file})" if file else source, f" in {row}" if row else ""
     raise BadValue(
-        f"{where}: the column {column.name} holds {shown(array)}{in_row}, which "
+        f"{where}: the column {column.name} holds {shown(array, column.name)}{in_row}, which "
         f"cannot become {column.type} without loss. {hint(source, column, _rewritten(array, rewrite))}",
         column.name,
     )
@@ -105,10 +105,12 @@ def _rewritten(value: pa.Array, rewrite: Rewrite | None) -> str:
     return ""
 
 
-def shown(array: pa.Array, characters: int = 80) -> str:
-    """The first value, for a message."""
+def shown(array: pa.Array, name: str, characters: int = 80) -> str:
+    """The first value of the column of that name, for a message."""
     if array.null_count == len(array):
         return "NULL"
+    if personal.is_personal(name):
+        return personal.HIDDEN
     try:
         text = array.cast(pa.string())[0].as_py()
     except (pa.ArrowException, ValueError, IndexError):

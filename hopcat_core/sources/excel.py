@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
+from hopcat_core.base import personal
 from hopcat_core.base.errors import HopcatError, SourceError, SourceGone, unknown
 from hopcat_core.base.layout import Column, by_name
 from hopcat_core.base.text import one_line
@@ -98,7 +99,8 @@ def _explained(file: File) -> Iterator[None]:
     except (HopcatError, OSError):
         raise
     except Exception as error:  # a damaged workbook fails anywhere in zipfile, the XML parser or openpyxl
-        raise SourceError(f"Cannot read the workbook {file.label}: {one_line(error)}.") from None
+        cause = personal.said(error, one_line(error))
+        raise SourceError(f"Cannot read the workbook {file.label}: {cause}.") from None
 
 
 def _open(file: File) -> Any:

@@ -153,7 +153,7 @@ def _bad_values(
         if attempt(column, values[start:end], rewrite) is not None:
             return
         if end - start == 1:
-            bad[start] = shown(values[start:end], _KEPT_CHARACTERS)
+            bad[start] = shown(values[start:end], column.name, _KEPT_CHARACTERS)
         else:
             search(start, (start + end) // 2)
             search((start + end) // 2, end)

@@ -28,6 +28,8 @@ class _Field(msgspec.Struct, omit_defaults=True):
     name: str
     type: str
     primary: bool = False
+    personal: bool = False
+    expression: str = ""
     description: str = ""
     references: list[_Reference] = []
 
@@ -89,12 +91,15 @@ def _contract(contract: Contract, parents: _Parents) -> dict[str, Any]:
         "place": redact(" › ".join(filter(None, _place(contract)))),
         "delivery": contract.delivery_type,
         "settings": in_short(contract.deliveries),
+        "where": contract.where,
         "tags": contract.tags + contract.glossary_terms,
         "fields": [
             _Field(
                 column.name,
                 type_of(column),
                 primary=column.key_position > 0,
+                personal=column.name in contract.personal,
+                expression=contract.derived.get(column.name, ""),
                 description=contract.field_descriptions.get(column.name, ""),
                 references=references[column.name],
             )

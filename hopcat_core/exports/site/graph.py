@@ -6,11 +6,13 @@ from hopcat_core.base.secrets import redact
 from hopcat_core.lineage import ROWS, Node, Ref, build_lineage
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.models.kinds.fact import Fact
+from hopcat_core.personal import marks_of
 
 
 def graph_part(models: ModelSet) -> dict[str, Any]:
     """An edge is node, column, node, column and how. Nodes and columns go by number; -1 is the rows."""
     lineage = build_lineage(models)
+    marks = marks_of(models, lineage)
     tables = {table.id: table for table in models.tables}
     numbers = {
         Ref(node.id, column): (node_number, column_number)
@@ -18,7 +20,10 @@ def graph_part(models: ModelSet) -> dict[str, Any]:
         for column_number, column in enumerate((ROWS, *node.columns), -1)
     }
     return {
-        "nodes": [_node(node) | _definition(models, tables.get(node.id)) for node in lineage.nodes.values()],
+        "nodes": [
+            _node(node) | {"personal": marks.columns(node.id)} | _definition(models, tables.get(node.id))
+            for node in lineage.nodes.values()
+        ],
         "edges": [(*numbers[source], *numbers[target], how) for source, target, how in lineage.edges],
     }
 

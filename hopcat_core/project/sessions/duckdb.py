@@ -82,3 +82,6 @@ class Session(SqlSession):
         if isinstance(error, duckdb.OutOfMemoryException | duckdb.IOException):
             return Cause.BUSY
         return Cause.BUSY if "Failed to commit: Could not" in str(error) else Cause.WRONG
+
+    def _is_of_statement(self, error: Exception) -> bool:
+        return isinstance(error, duckdb.BinderException | duckdb.CatalogException | duckdb.ParserException)

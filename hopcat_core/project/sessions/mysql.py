@@ -57,3 +57,6 @@ class Session(SqlSession):
     def cause(self, error: BaseException) -> Cause:
         code = error.args[0] if error.args else None
         return next((cause for cause, codes in _CODES.items() if code in codes), Cause.WRONG)
+
+    def _is_of_statement(self, error: Exception) -> bool:
+        return bool(error.args) and error.args[0] in (1052, 1054, 1064, 1305)  # wrong names, wrong syntax

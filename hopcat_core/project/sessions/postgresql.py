@@ -139,6 +139,9 @@ class Session(SqlSession):
             return Cause.BUSY
         return {"42501": Cause.DENIED, "42P01": Cause.GONE}.get(state, Cause.WRONG)
 
+    def _is_of_statement(self, error: Exception) -> bool:
+        return (getattr(error, "sqlstate", None) or "").startswith(("0A", "25", "2B", "3D", "3F", "42", "55"))
+
     def _message(self, error: Exception) -> str:
         return super()._message(error).partition("\nQuery was:")[0]
 

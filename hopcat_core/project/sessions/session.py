@@ -16,6 +16,7 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from hopcat_core.base import personal
 from hopcat_core.base.errors import Forbidden, HopcatError, Unreachable
 from hopcat_core.project.connections import FILE_DIALECTS, Connection
 
@@ -128,6 +129,10 @@ class SqlSession(ABC):
         """Without the driver's quotation of the statement."""
         return str(error).partition("\nLINE ")[0]
 
+    def _is_of_statement(self, error: Exception) -> bool:
+        """Whether the error is certain to be about the SQL itself, and so quotes no value of a row."""
+        return False
+
     @contextmanager
     def explained(self, as_error: Callable[[Cause, str, Exception], HopcatError]) -> Iterator[None]:
         """Raise `as_error(cause, message, error)` in place of a driver's error. The message is one line."""
@@ -136,7 +141,10 @@ class SqlSession(ABC):
         except HopcatError:
             raise
         except Exception as error:  # each driver has errors of its own
-            raise as_error(self.cause(error), " ".join(self._message(error).split()), error) from None
+            cause, message = self.cause(error), " ".join(self._message(error).split())
+            if cause is Cause.WRONG and not self._is_of_statement(error):
+                message = personal.said(error, message)
+            raise as_error(cause, message, error) from None
 
 
 def _not_connected(connection: Connection, error: Exception) -> HopcatError:

@@ -27,3 +27,6 @@ class Session(SqlSession):
         if name.startswith(("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_INTERRUPT")):
             return Cause.LOST
         return Cause.BUSY if name in ("SQLITE_FULL", "SQLITE_NOMEM") else Cause.WRONG
+
+    def _is_of_statement(self, error: Exception) -> bool:
+        return str(error).startswith(("no such ", "ambiguous ", "file is not a database"))

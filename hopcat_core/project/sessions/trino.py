@@ -85,3 +85,6 @@ class Session(SqlSession):
 
     def _message(self, error: Exception) -> str:
         return str(getattr(error, "message", error))
+
+    def _is_of_statement(self, error: Exception) -> bool:
+        return self._message(error).startswith("line ")

@@ -19,6 +19,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
+from hopcat_core.base import personal
 from hopcat_core.base.errors import SourceError
 from hopcat_core.catalog import CsvDialect
 from hopcat_core.sources.arrow import bytes_array
@@ -60,7 +61,8 @@ def cells(file: File, header: Header) -> Iterator[pa.RecordBatch]:
                 yield batch[given:]
                 given, left = max(0, given - len(batch)), left - len(batch)
         except pa.ArrowInvalid as error:
-            raise SourceError(f"{file.label}: {error}. A row may have {MAX_ROW_BYTES >> 20} MiB.") from None
+            cause = personal.said(error, str(error))
+            raise SourceError(f"{file.label}: {cause}. A row may have {MAX_ROW_BYTES >> 20} MiB.") from None
         if left:
             raise SourceError(f"{file.label}: its quotes leave in doubt where its rows end.")
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from hopcat_core.base import personal
 from hopcat_core.base.errors import SourceError
 from hopcat_core.base.sql import quote
 from hopcat_core.base.text import one_line
@@ -160,5 +161,5 @@ def _explained(feed: Feed) -> Iterator[None]:
     try:
         yield
     except duckdb.Error as error:
-        cause = one_line(str(error).partition("\n\nLINE")[0])[:400]
+        cause = personal.said(error, one_line(str(error).partition("\n\nLINE")[0])[:400])
         raise SourceError(f"Cannot read the feed {feed.name}: {cause}.") from None

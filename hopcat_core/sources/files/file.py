@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import unquote
 
+from hopcat_core.base import personal
 from hopcat_core.base.errors import Forbidden, SourceError, SourceGone, Unreachable
 from hopcat_core.base.text import one_line
 
@@ -160,6 +161,7 @@ def explained(where: str) -> Iterator[None]:
         raise SourceGone(f"{where} does not exist.") from None
     except (OSError, ValueError, NotImplementedError) as error:
         cause = one_line(getattr(error, "strerror", None) or error)
+        cause = cause if isinstance(error, OSError) else personal.said(error, cause)
         kind = SourceError
         if isinstance(error, PermissionError) or re.search("ACCESS_DENIED|SIGNATURE|ACCESS_KEY", cause):
             kind = Forbidden

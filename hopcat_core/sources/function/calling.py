@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from hopcat_core.base import personal
 from hopcat_core.base.errors import HopcatError, SourceError, SourceGone
 from hopcat_core.project import Project
 
@@ -47,9 +48,10 @@ class Call:
         except HopcatError:
             raise
         except (Exception, SystemExit) as error:  # the user's code can raise anything
-            raise SourceError(
-                f"{self._source}: {self._name} failed: {type(error).__name__}: {error}"
-            ) from error
+            cause = personal.said(error, f"{type(error).__name__}: {error}")
+            raise SourceError(f"{self._source}: {self._name} failed: {cause}") from (
+                None if personal.is_personal() else error
+            )
         finally:
             sys.path.remove(str(self._home))
 

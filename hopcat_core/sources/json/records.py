@@ -17,6 +17,7 @@ from typing import IO, Any, NamedTuple, TypedDict, cast
 import msgspec
 from msgspec import Raw
 
+from hopcat_core.base import personal
 from hopcat_core.base.errors import SourceError, unknown
 from hopcat_core.base.text import one_line
 from hopcat_core.sources.files.file import CHUNK_BYTES, File
@@ -53,7 +54,7 @@ class Block(NamedTuple):
             odd = msgspec.json.encode(next(record for record in records if not isinstance(record, dict)))
             raise SourceError(
                 f"{self.file.label}: a record must be an object, such as "
-                f'{{"id": 1}}, and one is {odd[:60].decode(errors="replace")}.'
+                f'{{"id": 1}}, and one is {personal.shown(odd[:60].decode(errors="replace"))}.'
             )
         return records
 
@@ -201,7 +202,7 @@ def _explained(file: File, text: bytes, offset: int | None) -> Iterator[None]:
             place = f":{_line_at(file, offset + (int(byte[1]) if byte else len(text.rstrip())))}"
             if byte:
                 found = text[int(byte[1]) :][:20].partition(b"\n")[0].decode(errors="replace")
-                cause = cause.replace(byte[0], f" at {found!r}")
+                cause = cause.replace(byte[0], f" at {personal.shown(repr(found))}")
         raise SourceError(f"{file.label}{place}: {cause}.") from None
 
 

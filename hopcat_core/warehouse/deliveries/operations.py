@@ -1,6 +1,7 @@
 """A feed of operations, as Debezium, DMS and their like write it: a field says what each row does to its
 key."""
 
+from hopcat_core.base import personal
 from hopcat_core.base.errors import LoadError
 from hopcat_core.warehouse.deliveries.feed import Feed
 from hopcat_core.warehouse.engines import Engine
@@ -39,7 +40,8 @@ def refuse_unknown(engine: Engine, feed: Feed) -> None:
     if feed.count and (
         odd := engine.first(f"SELECT {word} FROM {feed.relation} WHERE {word} NOT IN ({known})")
     ):
+        word = personal.shown(engine.literal(odd[0]), name)
         raise LoadError(
-            f"{name} holds {engine.literal(odd[0])}, which is no operation. An insert or update is one of "
+            f"{name} holds {word}, which is no operation. An insert or update is one of "
             f"{', '.join(UPSERTS)}, and a deletion one of {', '.join(DELETES)}."
         )

@@ -10,7 +10,7 @@ from types import MappingProxyType
 
 from msgspec import structs
 
-from hopcat_core import sources
+from hopcat_core import personal, sources
 from hopcat_core.base import types
 from hopcat_core.base.errors import HopcatError, LoadError
 from hopcat_core.base.layout import Column, Layout
@@ -51,6 +51,7 @@ class Stage:
     ) -> None:
         self.engine, self.models, self.session, self.states, self.live = engine, models, session, states, live
         self.layouts = Layouts(models)
+        personal.watch(models)
         self.loading: Collection[str] = ()
         """The ids of the tables whose hash keys are worth working out."""
         self.outline = cache(self._outline)

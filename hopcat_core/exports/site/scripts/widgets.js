@@ -101,3 +101,5 @@ function goesTo(row, address) {
     if (!onControl && getSelection().isCollapsed) location.hash = address;
   });
 }
+
+export const personalMark = () => [" ", h("span.pill.grey", "personal")];

@@ -9,7 +9,7 @@ import { RUNS, subjectPills } from "site/runs.js";
 import { contractItem, contractsAndFields } from "site/searchable.js";
 import { checks, findingMarks, isTrouble, pill, stateOf } from "site/status.js";
 import { counted, dotted, inWords, moment } from "site/text.js";
-import { code, link, nodeLink, pane, section, sheet, soft, some } from "site/widgets.js";
+import { code, link, nodeLink, pane, personalMark, section, sheet, soft, some } from "site/widgets.js";
 
 export function catalogPage(id, fieldName) {
   const contract = id && found(lookUp(CONTRACTS, id), "contract", id);
@@ -70,6 +70,7 @@ function contractPane(contract, chosenField) {
     ),
     h("p.soft", dotted(contract.kind, contract.place, inWords(contract.delivery), contract.settings)),
     contract.description && h("p", contract.description),
+    contract.where && h("p", soft("Only rows where "), code(contract.where)),
     h(
       "div.bar",
       contract.tags.map((tag) => h("span.pill.grey", tag)),
@@ -100,7 +101,9 @@ function fieldSheet(contract, chosen) {
   const cells = (field) => [
     [
       portOf(node, field.name) ? link(field.name, "lineage", node.id, field.name) : field.name,
+      (field.personal || node?.personal.includes(field.name)) && personalMark(),
       findingMarks(contract.id, field.name),
+      field.expression && h("div", code(`= ${field.expression}`)),
       field.description && h("div.soft", field.description),
     ],
     code(field.type),

@@ -6,7 +6,7 @@ import { h } from "site/dom.js";
 import { likeness } from "site/search.js";
 import { checks, findingMarks, isTrouble, stateNote } from "site/status.js";
 import { byName, counted, dotted, moment } from "site/text.js";
-import { code, link, nodeLink, pane, portLink, section, sheet, soft, some } from "site/widgets.js";
+import { code, link, nodeLink, pane, personalMark, portLink, section, sheet, soft, some } from "site/widgets.js";
 
 export function tablePane(node, chosenPort) {
   const { id } = node;
@@ -58,6 +58,7 @@ function columnSheet(node, chosen) {
   const cells = (port) => [
     [
       link(port.name, "lineage", node.id, port.name),
+      node.personal.includes(port.name) && personalMark(),
       findingMarks(node.id, port.name),
       referenced(port).map(referenceLine),
       node.retired.includes(port.name) && h("div.soft", "left the model; gets no new values"),
