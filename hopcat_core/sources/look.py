@@ -56,6 +56,16 @@ class Parts:
     numbers: tuple[int, ...]
 
 
+class KeyRanges(Protocol):
+    """A source's integer key in ranges of one width, each named by its first key."""
+
+    def counts(self, starts: range) -> Rows:
+        """A row for each range: its first key, and how many rows it has."""
+
+    def keys(self, starts: Sequence[int], width: int) -> Rows:
+        """Those that are in these ranges."""
+
+
 @dataclass(frozen=True)
 class Keys:
     """Each row replaces the one with its key. Others stay, unless `total` shows that some went."""
@@ -64,6 +74,8 @@ class Keys:
     """How many rows the source has. None where deletions are not looked for."""
     every_key: Callable[[], Rows] | None = None
     """The key of each of those rows, read only if the copy would have another count."""
+    ranges: Callable[[], KeyRanges | None] = lambda: None
+    """Where a few deletions are found more cheaply than by `every_key`."""
 
 
 @dataclass(frozen=True)

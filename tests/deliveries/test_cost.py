@@ -4,6 +4,8 @@ import pytest
 from lab import Lab
 
 from hopcat_core import load_group, open_project
+from hopcat_core.sources.database import postgresql
+from hopcat_core.sources.database.selection import Selection
 from hopcat_core.undo import undo
 
 VAULT = """
@@ -126,3 +128,33 @@ def test_an_equal_sale_is_kept_when_its_fact_gains_a_column_and_a_file_is_archiv
         lab.deliver({"3.csv": "v,w\n10,3\n"})
     lab.load(3)
     assert lab.rows("SELECT v, w FROM f") == [(10, None), (10, 3), (20, 2)]
+
+
+@pytest.mark.parametrize("engine", ["duckdb", "postgresql"])
+@pytest.mark.parametrize(
+    ("type_", "key"),
+    [("smallint", "i * 3 - 15000"), ("bigint", "i * i * i - 999"), ("bigint", f"i + {2**62}")],
+)
+@pytest.mark.usefixtures("undisturbed")
+def test_few_deletions_are_found_by_ranges_of_an_integer_key(home, database, monkeypatch, engine, type_, key):
+    monkeypatch.setattr(postgresql, "_SLICE_BYTES", 8192)
+    read_all, keys = [], Selection.keys
+    monkeypatch.setattr(Selection, "keys", lambda *given: read_all.append(True) or keys(*given))
+    lab = Lab(home, database(engine), database("postgresql"))
+    lab.table("s", f"id {type_} primary key, v varchar(9)", delivery_type="FULL_SNAPSHOT")
+    lab.source.sql(f"INSERT INTO src.s SELECT {key}, 'a' FROM generate_series(1::bigint, 12000) i")
+    lab.models(VAULT)
+    lab.load(1)
+    ids = [id_ for (id_,) in lab.source.sql("SELECT id FROM src.s ORDER BY id")]
+    gone = [ids[0], ids[7], ids[8], ids[5000], ids[-1]]
+    new = [id_ for id_ in (ids[0] - 1, ids[7] + 1, ids[-1] + 1) if id_ not in ids]  # one beside a deleted key
+    lab.source.sql(
+        f"DELETE FROM src.s WHERE id IN ({', '.join(map(str, gone))})",
+        f"INSERT INTO src.s SELECT unnest(ARRAY{new}), 'b'",
+        "CHECKPOINT",  # or the vacuum cannot yet mark the pages as visible to all
+        "VACUUM src.s",
+    )
+    assert lab.sources(2)["s"].rows_changed == len(gone + new)
+    deleted = "SELECT id FROM sts_s JOIN hub_s USING (s_hk) WHERE record_status = 'DELETED'"
+    assert lab.rows(deleted) == [(id_,) for id_ in gone]
+    assert bool(read_all) == (ids[0] > 2**61)

@@ -46,6 +46,7 @@ class Session(SqlSession):
     def _settings(self) -> dict[str, str]:
         version = self.driver.info.server_version
         settings = _FORMATS | {name: "0" for name, since in _IDLE_LIMITS.items() if version >= since}
+        settings["jit"] = "off"  # loading the compiler takes longer than it saves any of hopcat's statements
         if self.connection.schema:
             settings["search_path"] = f"{quote(self.connection.schema)},public"
         return settings

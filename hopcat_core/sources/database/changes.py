@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from hopcat_core.sources.database import cursor, mysql, mysql_checksums, postgresql
+from hopcat_core.sources.database import cursor, mysql, mysql_checksums, pg_key_ranges, postgresql
 from hopcat_core.sources.database.selection import Selection
 from hopcat_core.sources.look import Copy, Keys, Look, Whole
 
@@ -67,5 +67,9 @@ def _row_versions(database: postgresql.Dialect, selection: Selection, copy: Copy
     if found.condition is None or 0 < (found.changed or 0) == found.total:
         return Look("row versions", Whole(), selection.rows(), lambda: found.position, found.why)
     rows = selection.rows(found.condition) if found.changed else None
-    scope = Keys(found.total, lambda: selection.keys(database.slices(selection.name)))
+    scope = Keys(
+        found.total,
+        every_key=lambda: selection.keys(database.slices(selection.name)),
+        ranges=lambda: pg_key_ranges.key_ranges(database, selection),
+    )
     return Look("row versions", scope, rows, lambda: found.position)

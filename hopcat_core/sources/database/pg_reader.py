@@ -14,8 +14,6 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 BEGIN = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-FOR_A_SCAN = "SET LOCAL row_security = off; SET LOCAL jit = off"
-"""Loading the compiler takes longer than a question to the catalog, and than it saves a scan."""
 
 
 def patience() -> str:
@@ -54,7 +52,7 @@ class Reader(ExitStack):
     def scan(self, sql: str) -> list[Any]:
         """The few rows of a query that no row policy may filter."""
         try:
-            self._run(FOR_A_SCAN)
+            self._run("SET LOCAL row_security = off")
             return self._rows(sql)
         finally:
             self.reset()

@@ -18,7 +18,7 @@ from hopcat_core.base.types import TEXT, DataType, parse_type
 from hopcat_core.project import Connection
 from hopcat_core.project.sessions.postgresql import Session
 from hopcat_core.sources.database import pg_reads, pg_versions
-from hopcat_core.sources.database.pg_reader import BEGIN, FOR_A_SCAN, Reader, patience
+from hopcat_core.sources.database.pg_reader import BEGIN, Reader, patience
 from hopcat_core.sources.database.session import Batches, Database, Name, Reference, Table
 
 _SLICE_BYTES = 2**25
@@ -196,7 +196,7 @@ class Dialect(Database):
         """The rows of a query on a table. It leaves no lock, and its failure leaves the snapshot usable."""
         undo = "ROLLBACK TO scan; RELEASE scan"
         try:
-            cursor = self.db.execute(f"SAVEPOINT scan; {FOR_A_SCAN}; {sql}; {undo}")
+            cursor = self.db.execute(f"SAVEPOINT scan; SET LOCAL row_security = off; {sql}; {undo}")
         except Exception:
             with suppress(Exception):  # the connection may be lost
                 self.db.execute(undo)

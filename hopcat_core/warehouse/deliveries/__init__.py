@@ -2,7 +2,7 @@
 
 reading     looks at a source, in place or through Arrow
 shaping     gives its rows their derived fields, and marks those outside the filter
-merging     works out what that look changes in the source's copy (`copies`)
+merging     works out what that look changes in the source's copy (`copies`), `deletions` included
 receiving   stores that as a delivery in the source's `inbox`
 turns       says which table takes in which delivery (`parts`), under which load date
 stage       gives a table its rows for a turn, as a `feed`

@@ -16,6 +16,7 @@ from datetime import datetime
 from hopcat_core.base.errors import SourceError
 from hopcat_core.base.types import BIGINT
 from hopcat_core.sources.look import FAULT, PART, Keys, Parts, Since, Whole
+from hopcat_core.warehouse.deliveries import deletions
 from hopcat_core.warehouse.deliveries.copies import LIVE, CopyRows
 from hopcat_core.warehouse.deliveries.reading import Arrival, Known
 from hopcat_core.warehouse.engines import Engine
@@ -139,7 +140,7 @@ class Merge:
             new_keys = engine.count(f"{comes} WHERE hopcat_is_new") if came else 0
             before = aliased({column: f"was_{column}" for column in self._stored_columns})
             ends += [f"SELECT {before} FROM {comes} WHERE NOT hopcat_is_new"] if came > new_keys else []
-        gone = self._gone(new_keys)
+        gone = self._gone(new_keys, f"(SELECT * FROM {comes} WHERE hopcat_is_new)" if new_keys else "")
         ends += [gone] if gone else []
         staged, ended = engine.stage(f"SELECT * FROM {union(ends)} AS e") if ends else ("", 0)
         deleted = ended - (came - new_keys)
@@ -148,26 +149,28 @@ class Merge:
             missed = deleted + (came - engine.count(f"{comes} WHERE {self._from(since)}") if came else 0)
         return Change(comes, came, staged, ended, self.key, changed=came + deleted, missed=missed)
 
-    def _gone(self, new_keys: int) -> str:
-        """A query for the rows whose keys the source no longer has; empty where the counts rule them out."""
-        scope, arrival = self.arrival.scope, self.arrival
-        if self._is_blind:
+    def _gone(self, new_keys: int, new_rows: str) -> str:
+        """A query for the rows whose keys the source no longer has; empty where the counts rule them out.
+
+        Many keys may be read for it, but only those few rows whole.
+        """
+        scope, stored = self.arrival.scope, self.copy.where(LIVE, self.in_scope)
+        if self._is_blind or self.in_scope == self.engine.false:
             return ""
         if isinstance(scope, Keys):
-            if scope.total in (None, self.known.rows + new_keys) or not arrival.every_key:
-                return ""
-            return self._lacking(self.copy.where(LIVE), arrival.every_key())
-        if self.in_scope == self.engine.false:
-            return ""
+            deleted = 0 if scope.total is None else self.known.rows + new_keys - scope.total
+            return self._with_key_in(stored, self._deleted(scope, new_rows, deleted)) if deleted else ""
         if isinstance(scope, Whole) and self._count() == self.known.rows + new_keys:
             return ""
-        return self._lacking(self.copy.where(LIVE, self.in_scope), self.rows)
+        return self._with_key_in(stored, deletions.lacking(self.engine, self.key, stored, self.rows)[0])
 
-    def _lacking(self, stored: str, others: str) -> str:
-        """The stored rows whose key the others lack. All keys are read, but only those few rows whole."""
-        keys = f"(SELECT {', '.join(self.key)} FROM {stored} AS a)"
-        lacking, _ = self.engine.stage(self._with_key_in(keys, others, present=False))
-        return self._with_key_in(stored, lacking)
+    def _deleted(self, scope: Keys, new_rows: str, deleted: int) -> str:
+        """A staged table of the keys that a look has counted as gone."""
+        engine, stored, found = self.engine, self.copy.where(LIVE), ""
+        if deletions.is_few(deleted, self.known.rows) and (ranges := scope.ranges()):
+            found = deletions.by_ranges(engine, ranges, self.key[0], stored, new_rows, deleted)
+        assert self.arrival.every_key
+        return found or deletions.lacking(engine, self.key, stored, self.arrival.every_key())[0]
 
     def _count(self) -> int:
         return self.engine.count(f"{self.rows} AS r") if self.arrival.count is None else self.arrival.count

@@ -45,7 +45,7 @@ class PostgreSQL(Engine):
         with self._errors():
             self.session.require_own("a warehouse")
         self._look(
-            "SET jit = off; SET temp_buffers = '128MB'; SET client_min_messages = error; "
+            "SET temp_buffers = '128MB'; SET client_min_messages = error; "
             "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; "  # notices a host that is gone
             f"SET lock_timeout = {max(1, round(lock_timeout() * 1000))}; "
             "SELECT set_config('work_mem', '256MB', false) "
