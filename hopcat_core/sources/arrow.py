@@ -8,6 +8,7 @@ from contextlib import suppress
 from datetime import date, datetime, time
 from decimal import Decimal
 from itertools import chain
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -153,7 +154,8 @@ def array_of(values: Sequence[Any], *, bulk: bool = False, verbatim: bool = Fals
     if not bulk and (array := _through_json(values, kinds)) is not None:
         return array
     if kinds <= _SIMPLE and (len(kinds) < 2 or kinds in ({int, float}, {int, Decimal}, {str, bytes})):
-        zones = {value.tzinfo is None for value in values if value} if kinds & {datetime, time} else set()
+        tzinfos = set(map(attrgetter("tzinfo"), filter(None, values))) if kinds & {datetime, time} else ()
+        zones = {tzinfo is None for tzinfo in tzinfos}
         if zones != {True, False} and not (time in kinds and False in zones):
             with suppress(pa.ArrowException, OverflowError, TypeError):
                 return pa.array(values, pa.timestamp("us", "UTC") if zones == {False} else None)

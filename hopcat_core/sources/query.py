@@ -4,7 +4,7 @@ The database describes the query, so in most dialects its discovery reads no row
 query becomes a subquery: `SELECT ... FROM (the query) s WHERE s.changed_at >= ...`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -17,8 +17,8 @@ from hopcat_core.models import sqltext
 from hopcat_core.models.table import repeated
 from hopcat_core.project import Project
 from hopcat_core.sources import database
-from hopcat_core.sources.database.selection import Selection, converted_rows
-from hopcat_core.sources.database.session import Database, Table
+from hopcat_core.sources.database.selection import Selection
+from hopcat_core.sources.database.session import Database, Name, Table
 from hopcat_core.sources.kinds import Discovery, Rows, Session, bind
 from hopcat_core.sources.look import Copy, Look
 
@@ -34,17 +34,9 @@ class _QuerySelection(Selection):
     def premises(self) -> dict[str, object]:
         return {"the query changed": self.sql} | super().premises()
 
-    def query(self, statements: Sequence[str], *, packed: bool = False) -> Rows:
-        return converted_rows(
-            self.database,
-            self.contract,
-            statements,
-            {},
-            self.columns,
-            self.live,
-            self.zero_dates,
-            packed=packed,
-        )
+    @property
+    def tables(self) -> Mapping[Name, Table]:
+        return {}
 
 
 def query_text(project: Project, contract: Contract) -> str:

@@ -91,6 +91,11 @@ class Selection:
         """What the statements read from."""
         return self.database.relation(self.name, self.table)
 
+    @property
+    def tables(self) -> Mapping[Name, Table]:
+        """Those that the statements are known to read."""
+        return {**self.parents, self.name: self.table}
+
     def select(self, values: Sequence[str], condition: str = "") -> str:
         quote = self.database.quote
         named = (f"{value} AS {quote(f'c{place}')}" for place, value in enumerate(values))
@@ -103,12 +108,11 @@ class Selection:
 
     def query(self, statements: Sequence[str], *, packed: bool = False) -> Rows:
         """The rows of statements on the table that each give `columns`; if `packed`, as arrays of values."""
-        tables = {**self.parents, self.name: self.table}
         return converted_rows(
             self.database,
             self.contract,
             statements,
-            tables,
+            self.tables,
             self.columns,
             self.live,
             self.zero_dates,

@@ -6,6 +6,7 @@ With `explode=("lines",)`, `{"id": 1, "lines": [{"n": 1}, {"n": 2}]}` gives the 
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -35,10 +36,17 @@ class Wanted(NamedTuple):
 def arrays(block: Block, fields: Mapping[KeyPath, Wanted], explode: KeyPath) -> list[pa.Array]:
     """The values of each field, in its type or as text."""
     scalars = {path: _expected(wanted) for path, wanted in fields.items() if wanted.type.kind != "json"}
-    found = _parsed_by_arrow(block, scalars, explode) if scalars else {}
-    if rest := [path for path in fields if path not in found]:
-        rows = exploded(block.records(frozenset(path[0] for path in (*rest, explode) if path)), explode)
-        found |= {path: as_text(values_at(rows, path), fields[path]) for path in rest}
+
+    def through_python(paths: list[KeyPath]) -> dict[KeyPath, pa.Array]:
+        if not paths:
+            return {}
+        rows = exploded(block.records(frozenset(path[0] for path in (*paths, explode) if path)), explode)
+        return {path: as_text(values_at(rows, path), fields[path]) for path in paths}
+
+    with ThreadPoolExecutor(1) as thread:  # Arrow needs no GIL
+        parsing = thread.submit(_parsed_by_arrow, block, scalars, explode)
+        found = through_python([path for path in fields if path not in scalars]) | parsing.result()
+    found |= through_python([path for path in fields if path not in found])
     return [found[path] for path in fields]
 
 
@@ -83,7 +91,7 @@ def _parsed_by_arrow(
     types = dict(fields)
     if explode and not any(path[: len(explode)] == explode for path in types):
         types[(*explode, "")] = pa.string()  # only to count the elements
-    if any(path[:length] in types for path in types for length in range(1, len(path))):
+    if not fields or any(path[:length] in types for path in types for length in range(1, len(path))):
         return {}
     try:
         table = _table(block, pa.schema(_nested(types, (), explode)))
