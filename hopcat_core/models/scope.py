@@ -1,7 +1,7 @@
 """Finds the table that a name in a model means."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 
 from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.models.table import Layer, Model, Table
@@ -57,6 +57,16 @@ class Scope:
             names = (each for each, builders in scope._builders.items() if owners & builders.keys())
             raise ProjectError(f"the model {model} has an {unknown('table', name, names)}")
         return scope._one(name, own)
+
+    def vault_tables(self) -> list[Table]:
+        """The Data Vault's, with those of the models outside the group that have been named so far."""
+        scopes = (*self._others.values(), self)
+        return list({table.id: table for scope in scopes for table in scope._vault}.values())
+
+    @cached_property
+    def _vault(self) -> list[Table]:
+        offered = ((name, *pair) for name, builders in self._builders.items() for pair in builders.items())
+        return [self._build(name, build) for name, (_, layer), build in offered if layer == "dv"]
 
     def _models_of(self, name: str) -> set[Owner]:
         return self._owners.get(name.casefold(), set())

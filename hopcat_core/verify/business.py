@@ -1,6 +1,6 @@
 """What holds in SCD2 and PIT tables: they agree with the satellites that they are built from."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from hopcat_core.models.kinds.pit import Pit
@@ -34,9 +34,8 @@ def scd2_rules(subject: Subject, table: Scd2, *, current: bool) -> Iterator[Rule
         f"{rows} WHERE {end} > hopcat_next OR {end} <= {start}", example, "overlap", problem, subject.rebuild
     )
     closed = f"{end} < coalesce(hopcat_next, {open_end})"
-    if table.status:
-        joined, deleted = _status_at(subject, table, table.status, end)
-        rows, closed = f"{rows} {joined}", f"{closed} AND NOT {deleted}"
+    joined, deleted = _deleted_at(subject, key, table.endings, end)
+    rows, closed = f"{rows} {joined}", f"{closed} AND NOT {deleted}"
     problem = "Versions that end without a next one or a deletion"
     yield Rule(f"{rows} WHERE {closed}", example, "gap", problem, subject.rebuild)
     # A version's time is that of the last satellite row in it, so rows loaded since then do not count.
@@ -52,21 +51,15 @@ def _open_versions(subject: Subject, table: Scd2) -> Iterator[Rule]:
     """Each key that is not deleted has an open version, and no other does."""
     key = table.inputs[0].satellite.grain
     is_open = f"{subject.column(table.valid_to)} = {subject.engine.literal(table.open_end)}"
-    joined, deleted = (
-        _status_at(subject, table, table.status, subject.engine.literal(_LAST_MOMENT))
-        if table.status
-        else ("", subject.engine.false)
-    )
+    now = subject.engine.literal(_LAST_MOMENT)
+    joined, deleted = _deleted_at(subject, key, table.endings, now)
     problem = "Deleted keys that have an open version"
     rows = f"{subject.name} AS t {joined} WHERE {is_open} AND {deleted}"
     yield Rule(rows, subject.values(key), "extra row", problem, subject.rebuild)
     for input_ in table.inputs:
         satellite = subject.other(input_.satellite)
         own = satellite.values(input_.satellite.grain)
-        if table.status:
-            joined, deleted = _status_at(
-                satellite, table, table.status, subject.engine.literal(_LAST_MOMENT), list(own)
-            )
+        joined, deleted = _deleted_at(satellite, list(own), table.endings, now)
         live = f"{satellite.name} AS t {joined} WHERE NOT {deleted}"
         problem = f"Keys of {input_.satellite.name} that have no open version"
         yield Rule(
@@ -77,7 +70,7 @@ def _open_versions(subject: Subject, table: Scd2) -> Iterator[Rule]:
         )
 
 
-def _as_of(subject: Subject, key: list[str], history: str, alias: str, moment: str) -> str:
+def _as_of(subject: Subject, key: Sequence[str], history: str, alias: str, moment: str) -> str:
     """The join that finds, among the `spans` of a history, the row in force for the row `t`."""
     hash_, *driving = subject.values(key).values()
     conditions = [
@@ -88,14 +81,21 @@ def _as_of(subject: Subject, key: list[str], history: str, alias: str, moment: s
     return f"LEFT JOIN {history} AS {alias} ON {' AND '.join(conditions)}"
 
 
-def _status_at(
-    subject: Subject, table: Scd2, status: Status, moment: str, key: list[str] | None = None
+def _deleted_at(
+    subject: Subject, key: Sequence[str], statuses: Sequence[Status], moment: str
 ) -> tuple[str, str]:
-    """A join for the rows `t` of `subject`, and the condition that their key was deleted at that moment."""
-    stored, dated = subject.other(status), status.rules.load_date
-    history = spans(stored, status.satellite.grain, dated, dated, [stored.value(status.column)])
-    joined = _as_of(subject, key or list(table.inputs[0].satellite.grain), history, "d", moment)
-    return joined, f"coalesce(d.c0 = {subject.engine.literal(status.deleted)}, {subject.engine.false})"
+    """Joins for the rows `t` of `subject`, and the condition that their key was deleted at that moment: in
+    some of these status tables, and in all that knew it."""
+    engine, joins, said = subject.engine, [], []
+    for i, status in enumerate(statuses):
+        stored, dated = subject.other(status), status.rules.load_date
+        history = spans(stored, status.satellite.grain, dated, dated, [stored.value(status.column)])
+        joins.append(_as_of(subject, key, history, f"d{i}", moment))
+        said.append(f"d{i}.c0 = {engine.literal(status.deleted)}")
+    in_some = f"coalesce({' OR '.join(said) or engine.false}, {engine.false})"
+    return " ".join(
+        joins
+    ), f"({' AND '.join((in_some, *(f'coalesce({one}, {engine.true})' for one in said)))})"
 
 
 def _differing(subject: Subject, table: Scd2, input_: Scd2Input, moment: str) -> Rule:
@@ -106,11 +106,10 @@ def _differing(subject: Subject, table: Scd2, input_: Scd2Input, moment: str) ->
     history = spans(satellite, input_.satellite.grain, input_.time, input_.satellite.rules.load_date, values)
     joins = _as_of(subject, key, history, "s", moment)
     expected = [f"s.c{i}" for i in range(len(fields))]
-    for status in table.part_statuses:
-        if status.satellite.id == input_.satellite.id:
-            joined, deleted = _status_at(subject, table, status, moment)
-            joins += f" {joined}"
-            expected = [f"CASE WHEN NOT {deleted} THEN {value} END" for value in expected]
+    if emptying := table.emptying(input_.satellite):
+        joined, deleted = _deleted_at(subject, key, emptying, moment)
+        joins += f" {joined}"
+        expected = [f"CASE WHEN NOT {deleted} THEN {value} END" for value in expected]
     differences = [
         f"{subject.compared(field.name).sql} IS DISTINCT FROM {value}"
         for field, value in zip(fields, expected, strict=True)

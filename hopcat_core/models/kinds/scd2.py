@@ -53,6 +53,8 @@ class Scd2(Table):
     """Ends a key's last version when this table says that it is deleted."""
     part_statuses: tuple[Status, ...] = ()
     """Each empties the columns of its own satellite, while it says that a key is deleted there."""
+    ends_with_all: bool = False
+    """Instead, each status table empties its source's columns, and a key ends when none has it any more."""
 
     @property
     def parent(self) -> Hub | Link:
@@ -77,6 +79,17 @@ class Scd2(Table):
         return (self.status, *self.part_statuses) if self.status else ()
 
     @property
+    def endings(self) -> tuple[Status, ...]:
+        """The status tables that decide whether a key has ended."""
+        return self.statuses if self.ends_with_all else self.statuses[:1]
+
+    def emptying(self, satellite: Satellite) -> list[Status]:
+        """The status tables whose deletions empty that satellite's columns."""
+        if self.ends_with_all:
+            return [status for status in self.statuses if status.covers(satellite)]
+        return [status for status in self.part_statuses if status.satellite.id == satellite.id]
+
+    @property
     def row_inputs(self) -> list[Input]:
         return [Input(status, status.column, "derive") for status in self.statuses]
 
@@ -89,6 +102,7 @@ class Scd2(Table):
             self.open_start,
             self.open_end,
             self.business_key,
+            *(["all"] if self.ends_with_all else []),
         )
 
     def lay_out(self, layouts: Layouts) -> Iterator[TargetColumn]:
@@ -117,9 +131,18 @@ class Scd2(Table):
         for each in self.inputs:
             if not each.columns:
                 yield "error", f"It takes no column from {each.satellite.name}. Map one, or leave it out."
-        if self.status and self.status.satellite.parent.id != self.parent.id:
-            yield "error", f"{self.status.name} does not track {self.parent.name}."
-        for status in self.part_statuses:
+        for status in self.endings:
+            if status.satellite.parent.id != self.parent.id:
+                yield "error", f"{status.name} does not track {self.parent.name}."
+            elif len(status.satellite.grain) != len(self.inputs[0].satellite.grain):
+                yield "error", f"{status.name} has another driving key than its satellites."
+        if self.ends_with_all and not self.statuses:
+            yield "error", "`ends: all` needs the status tables of its satellites, under `status`."
+        for part in self.inputs if self.ends_with_all and self.statuses else ():
+            if not self.emptying(part.satellite):
+                source = part.satellite.feed.source
+                yield "warning", f"Its `status` does not track {source}, so a key may end while it is there."
+        for status in () if self.ends_with_all else self.part_statuses:
             if status.satellite.id not in (each.satellite.id for each in self.inputs):
                 yield (
                     "error",
@@ -136,6 +159,8 @@ class Scd2Spec(TableSpec, kw_only=True):
     """The satellites' column that orders history; by default their load date."""
     status: list[str] = []
     """Status tables. A deletion in the first ends a version; in another it empties that satellite's part."""
+    ends: Literal["first", "all"] | None = None
+    """With `all`, a key ends when it is gone from all of them: the default if their prefixes differ."""
     build: Literal["incremental", "full"] = "incremental"
     business_key: bool = True
     valid_from: str = "valid_from"
@@ -158,6 +183,7 @@ def read_scd2(reader: "BusinessReader", name: str, spec: Scd2Spec) -> Scd2:
         for satellite, (_, columns) in zip(satellites, chosen, strict=True)
     )
     statuses = [reader.find(each, Status) for each in spec.status]
+    prefixes = {tuple(key.prefix for _, key in status.hub_keys) for status in statuses}
     return Scd2(
         **reader.common(name, spec),
         inputs=inputs,
@@ -170,6 +196,7 @@ def read_scd2(reader: "BusinessReader", name: str, spec: Scd2Spec) -> Scd2:
         business_key=spec.business_key,
         status=statuses[0] if statuses else None,
         part_statuses=tuple(statuses[1:]),
+        ends_with_all=spec.ends == "all" if spec.ends else len(prefixes) > 1,
     )
 
 

@@ -66,6 +66,15 @@ class Status(VaultTable):
     def hub_keys(self) -> list[tuple[str, KeyFields]]:
         return self.satellite.hub_keys
 
+    def covers(self, satellite: Satellite) -> bool:
+        """Whether that satellite has the same keys from the same source as the one that it tracks."""
+        own = self.satellite
+        return (own.parent.id, own.feed, own.driving_fields) == (
+            satellite.parent.id,
+            satellite.feed,
+            satellite.driving_fields,
+        )
+
     def key_inputs(self) -> Iterator[KeyInput]:
         return self.satellite.key_inputs_for(self)
 

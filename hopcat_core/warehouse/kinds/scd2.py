@@ -30,7 +30,7 @@ def load(load: Load[Scd2]) -> None:
     _take_settled(load)
     table, hash_key = load.table, load.table.parent.hash_key
     satellites = (each.satellite for each in table.inputs)
-    growth = Growth(load, filter(None, (*satellites, table.status, *table.part_statuses, table.hub)))
+    growth = Growth(load, filter(None, (*satellites, *table.statuses, table.hub)))
     scope = where = ""
     if growth.is_known and table.incremental:
         if not growth.grown:
@@ -157,15 +157,16 @@ class _Build:
                 state[alias] = f"CASE WHEN NOT {ended} THEN e{i}.{alias} END"
         described = " OR ".join(f"m.t{i} IS NOT NULL" for i in range(len(events)))
         state["held"] = f"coalesce({', '.join(f'e{i}.rs' for i in range(len(events)))}, NULL)"
-        for status in filter(None, (table.status, *table.part_statuses)):
-            is_gone = f"coalesce(e{len(events)}.gone, {load.engine.false})"
-            if status is table.status:
-                state["gone"] = is_gone
-            else:
-                own = self._attributes_of(*(i for i in table.inputs if i.satellite.id == status.satellite.id))
-                state |= {a: f"CASE WHEN NOT {is_gone} THEN {state[a]} END" for a in own}
+        said: dict[Status, str] = {}
+        for status in table.statuses:
+            said[status] = f"e{len(events)}.gone"
+            own = self._attributes_of(*(i for i in table.inputs if status in table.emptying(i.satellite)))
+            is_gone = f"coalesce({said[status]}, {load.engine.false})"
+            state |= {a: f"CASE WHEN NOT {is_gone} THEN {state[a]} END" for a in own}
             gone = f"{load.read_column(status, status.column).sql} = {load.engine.literal(status.deleted)}"
             events.append(self.events(status, status.rules.load_date, {"gone": gone}))
+        if said:
+            state["gone"] = self._has_ended(said)
         moments = union(f"SELECT {g}, t, {i} AS part FROM {name}" for i, name in enumerate(events))
         as_of = {
             f"t{i}": f"max(max(CASE WHEN part = {i} THEN t END)) {self.in_time}" for i in range(len(events))
@@ -177,6 +178,17 @@ class _Build:
         return f"""(SELECT {aliased(state)}
             FROM (SELECT {g}, t, {aliased(as_of)} FROM {moments} AS m GROUP BY {g}, t) AS m
             {" ".join(joins)} WHERE {described})"""
+
+    def _has_ended(self, said: dict[Status, str]) -> str:
+        """`said` is whether each status table has the key as deleted, and NULL until it knows the key. Until
+        then, a source has the key if its satellite has a row."""
+        table, engine = self.table, self.load.engine
+        conditions = [f"coalesce({' OR '.join(said[status] for status in table.endings)}, {engine.false})"]
+        for status in table.endings if len(table.endings) > 1 else ():
+            own = (i for i, part in enumerate(table.inputs) if status.covers(part.satellite))
+            has_no_row = " AND ".join(f"m.t{i} IS NULL" for i in own) or engine.true
+            conditions.append(f"coalesce({said[status]}, {has_no_row})")
+        return " AND ".join(conditions)
 
     def versions(self) -> str:
         """Moments that change nothing fold into the version before."""
