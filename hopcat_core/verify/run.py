@@ -1,9 +1,10 @@
 """Opens each warehouse of a group to read, and counts the rows that break each table's rules."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cache
 
+from hopcat_core.base import personal, types
 from hopcat_core.base.errors import HopcatError, ProjectError
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.models.kinds.dimension import Dimension
@@ -24,6 +25,7 @@ from hopcat_core.warehouse.engines import Engine, engine_for
 from hopcat_core.warehouse.journal.state import States
 from hopcat_core.warehouse.options import Clock, UpdateOptions, update_command
 from hopcat_core.warehouse.plan.ddl import name_of
+from hopcat_core.warehouse.sql.values import Value
 
 _LONGEST_EXAMPLE = 300
 
@@ -140,9 +142,13 @@ class _Audit:
         assert feed is not None
         return feed
 
+    def _discreet(self, example: Mapping[str, Value]) -> dict[str, Value]:
+        hidden = Value(self.engine.literal(personal.HIDDEN), types.TEXT)
+        return {name: hidden if personal.is_personal(name) else value for name, value in example.items()}
+
     def _apply(self, table: Table, rule: Rule) -> None:
         ((count, example),) = self.engine.rows(
-            f"SELECT count(*), min({shown(self.engine, rule.example)}) FROM {rule.rows}"
+            f"SELECT count(*), min({shown(self.engine, self._discreet(rule.example))}) FROM {rule.rows}"
         )
         if count and rule.allowed:
             self.notes.append(Note(table.id, f"{rule.problem}: {count:,}. {rule.advice}"))

@@ -7,6 +7,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from hopcat_core.base import personal
 from hopcat_core.base.errors import LoadError
 from hopcat_core.base.layout import Layout
 from hopcat_core.base.text import counted
@@ -179,7 +180,8 @@ class Load(Review[T]):
                 * bool(self.table.queries)
             )
             named = ", ".join(
-                f"{name} = {self.engine.literal(value)}" for name, value in zip(shown, found[1:], strict=True)
+                f"{name} = {personal.shown(self.engine.literal(value), name)}"
+                for name, value in zip(shown, found[1:], strict=True)
             )
             raise LoadError(f"{found[0]} different rows arrive for one key ({named}). {advice}")
 

@@ -4,6 +4,7 @@ import io
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from hopcat_core.base import personal
 from hopcat_core.base.errors import BadValue
 from hopcat_core.base.layout import Column
 from hopcat_core.base.sql import finite
@@ -90,7 +91,11 @@ def _nul_in(batch: "pa.RecordBatch", columns: Sequence[Column], origin: str, bef
         if column.type.kind != "binary"
     )
     column, row = next((column, row) for column, row in places if row >= 0)
-    key = ", ".join(f"{c.name} = {str(values[row])!r}" for c, values in cells if c.key_position)
+    key = ", ".join(
+        f"{c.name} = {personal.shown(repr(str(values[row])), c.name)}"
+        for c, values in cells
+        if c.key_position
+    )
     place = f"where {key}" if key else f"in row {before + row + 1}"
     return BadValue(
         f"{origin}.{column.name} holds a NUL character {place}, and PostgreSQL cannot store that in text. "

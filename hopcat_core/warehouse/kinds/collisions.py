@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from hopcat_core.base import personal
 from hopcat_core.base.errors import LoadError
 from hopcat_core.models.kinds.hub import Hub
 from hopcat_core.models.kinds.link import Link
@@ -71,7 +72,7 @@ def refuse_collisions(
         f"HAVING {ends[0]} <> {ends[1]} OR {ends[2]} <> {ends[3]}"
     )
     if found:
-        a, b = found[:2] if found[0] != found[1] else found[2:]
+        a, b = (personal.shown(key, *columns) for key in (found[:2] if found[0] != found[1] else found[2:]))
         raise LoadError(
             f"The keys ({a}) and ({b}) differ, but get the same hash key in {table.name}, so their rows "
             "would be mixed up. Mend the keys in the source, or rebuild the vault with another recipe."

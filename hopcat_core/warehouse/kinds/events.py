@@ -15,7 +15,7 @@ A known event's `dated` is the load date of the row that stands for it, and `cam
 brought it. Where the rows do not show the order, a `Memory` holds both.
 """
 
-from hopcat_core.base import types
+from hopcat_core.base import personal, types
 from hopcat_core.base.errors import LoadError
 from hopcat_core.base.layout import Column, by_name
 from hopcat_core.warehouse.apply.working import Working
@@ -183,7 +183,8 @@ class _Events:
         shown = ", ".join(as_text(self.engine, value) for value in self.order.values())
         if found := self.engine.first(f"SELECT {shown} FROM {timeline} WHERE corrects_past"):
             where = ", ".join(
-                f"{n} = {self.engine.literal(v)}" for n, v in zip(table.order_by, found, strict=True)
+                f"{n} = {personal.shown(self.engine.literal(v), n)}"
+                for n, v in zip(table.order_by, found, strict=True)
             )
             confirm = update_command(self.load.models, "--confirm", contract.name, given=self.load.options)
             raise LoadError(

@@ -13,6 +13,7 @@ does not make a new fact.
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
+from hopcat_core.base import personal
 from hopcat_core.base.errors import LoadError
 from hopcat_core.base.text import counted
 from hopcat_core.models.kinds.fact import Fact, Role
@@ -198,7 +199,8 @@ class _KeptFacts:
             f"SELECT {shown} FROM {pairs.side_by_side('JOIN')} WHERE {' OR '.join(differs)}"
         ):
             row = ", ".join(
-                f"{name} = {engine.literal(value)}" for name, value in zip(self.grain, found, strict=True)
+                f"{name} = {personal.shown(engine.literal(value), name)}"
+                for name, value in zip(self.grain, found, strict=True)
             )
             raise LoadError(
                 f"The row with {row} comes again with other values, and `append` changes no row. "

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from hopcat_core.base import personal
 from hopcat_core.base.errors import LoadError
 from hopcat_core.models.kinds.hub import Hub
 from hopcat_core.models.kinds.link import Link
@@ -81,8 +82,9 @@ class ParentKey:
         if policy == "fail":
             shown = keys.identity(engine, rules.recipe, parts)
             if found := engine.first(f"SELECT {shown} FROM {self.rows} AND ({null} OR {missing})"):
+                key = personal.shown(found[0], *names)
                 raise LoadError(
-                    f"{feed.contract.name} has the key ({found[0]}), which {hub.name} does not have, and "
+                    f"{feed.contract.name} has the key ({key}), which {hub.name} does not have, and "
                     "the orphan policy is `fail`. Mend the row, load the hub first, or choose another policy."
                 )
             return hash_

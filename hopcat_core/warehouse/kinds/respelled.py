@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
+from hopcat_core.base import personal
 from hopcat_core.base.errors import LoadError
 from hopcat_core.models import Table
 from hopcat_core.models.kinds.link import Link
@@ -95,6 +96,7 @@ def refuse_respelled_keys(load: Load[Table], labels: Sequence[str], delivered: K
           AND NOT EXISTS (SELECT 1 FROM {new} AS x WHERE x.id = o.id)"""
     )
     if twins:
+        twins = tuple(personal.shown(key, *labels) for key in twins)
         adopt = update_command(load.models, "--adopt", load.table.id, given=load.options)
         raise LoadError(
             f"The key {', '.join(labels)} has become text, and ({twins[0]}) would count as a new key, though "

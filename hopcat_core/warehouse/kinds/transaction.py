@@ -9,6 +9,7 @@ A row that gives a stored transaction other values, or other hubs, fails the loa
 
 from collections.abc import Mapping, Sequence
 
+from hopcat_core.base import personal
 from hopcat_core.base.errors import LoadError
 from hopcat_core.models.kinds.transaction import Transaction
 from hopcat_core.warehouse.apply.load import Load
@@ -106,7 +107,9 @@ class _Rows:
 
     def _refusal(self, column: str, key: Sequence[str]) -> LoadError:
         pairs = zip(self.key.names.values(), key, strict=True)
-        named = ", ".join(f"{name} = {self.engine.literal(text)}" for name, text in pairs)
+        named = ", ".join(
+            f"{name} = {personal.shown(self.engine.literal(text), name)}" for name, text in pairs
+        )
         return LoadError(
             f"{self.feed.contract.name} gives the transaction ({named}) another {column} than it was stored "
             "with, and a transaction never changes. Mend the source. Or keep the first values and set such "

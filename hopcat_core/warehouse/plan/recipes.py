@@ -2,6 +2,7 @@
 
 from dataclasses import fields
 
+from hopcat_core.base import personal
 from hopcat_core.base.errors import LoadError
 from hopcat_core.models import Table
 from hopcat_core.models.kinds.hub import Hub
@@ -80,6 +81,7 @@ def _verify(review: Review[Table], hub: Hub) -> None:
     if found := engine.first(
         f"SELECT {shown} FROM {review.name} WHERE {hash_key} NOT IN ({', '.join(dict.fromkeys(hashes))})"
     ):
+        example = personal.shown(found[0], *(field.name for field in hub.key))
         raise LoadError(
-            f"It was loaded with another hash recipe: ({found[0]}) has another hash there. {_ADVICE}"
+            f"It was loaded with another hash recipe: ({example}) has another hash there. {_ADVICE}"
         )

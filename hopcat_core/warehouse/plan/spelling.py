@@ -5,6 +5,7 @@ two here, and so are `007` and 7. A key may go from text to another type only if
 spelled as that type spells it. The other way round takes source rows to tell; see `kinds/respelled.py`.
 """
 
+from hopcat_core.base import personal
 from hopcat_core.base.errors import LoadError
 from hopcat_core.base.types import DataType
 from hopcat_core.models import Table
@@ -72,7 +73,7 @@ def refuse_respelled(review: Review[Table], key: Value, holder: Table, column: s
     if stored and before in _AS_GIVEN and stored.type.kind == "text" and sort in _PATTERNS:
         if not (odd := _misspelled(review, holder, stored, _PATTERNS[sort])):
             return
-        example = f", such as {review.engine.literal(odd)},"
+        example = f", such as {personal.shown(review.engine.literal(odd), key.label)},"
     raise LoadError(
         f"The key {key.label} was {before} and is now {sort}, which is spelled otherwise. Stored keys"
         f"{example} would count as deleted, and come in again as new. Restore the type, or point the "

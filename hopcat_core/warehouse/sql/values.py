@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from hopcat_core.base import types
+from hopcat_core.base import personal, types
 from hopcat_core.base.errors import LoadError
 from hopcat_core.base.types import DataType, holds
 from hopcat_core.warehouse.engines import Engine
@@ -143,6 +143,7 @@ def refuse_loss(engine: Engine, relation: str, risks: Sequence[Risk]) -> None:
         if found:
             risk, text = some[found[0]], str(found[1])
             shown = engine.literal(text if len(text) <= 80 else f"{text[:60]}… ({len(text)} characters)")
+            shown = personal.shown(shown, risk.value.label)
             raise LoadError(f"{risk.value.label} holds {shown}, which does not fit {risk.needs}")
 
 
