@@ -91,6 +91,9 @@ def _check(table: Table, layouts: Layouts, live: Mapping[str, Layout]) -> Findin
         if len(name.encode()) > MAX_NAME_BYTES:
             severity: Severity = "error" if dialect == "postgresql" else "warning"
             yield severity, f"PostgreSQL cuts the name {name} to {MAX_NAME_BYTES} bytes. Shorten it."
+    yield from (("error", fault) for fault in table.unknown_columns(names) if names)
+    if table.grants and dialect == "trino":
+        yield "warning", "hopcat gives no `grants` on Trino. Use Trino's own access control."
     for each in table.row_inputs:
         described = isinstance(each.owner, Query) and _described(models, table, each.owner)
         if described and not described.column(each.column):

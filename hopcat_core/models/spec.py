@@ -17,6 +17,12 @@ class TableSpec(Settings):
     table: str = ""
     """The stored name, if not the model's."""
     description: str = ""
+    descriptions: dict[str, str] = {}
+    """By column."""
+    grants: list[str] | None = None
+    """The roles that may read it, if not those of its model."""
+    indexes: list[list[str]] = []
+    """Each a column, or a list of them."""
     external: bool = False
     """Something else creates and loads it."""
 

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Literal
 
+from hopcat_core.base.errors import unknown
 from hopcat_core.base.types import DataType
 from hopcat_core.project import WAREHOUSE
 
@@ -45,6 +46,8 @@ class Target:
     cycle_column: str = ""
     """A column for the run's number, counted in the one-row `cycle_table`."""
     cycle_table: str = "dv_load_cycle"
+    key_indexes: bool = field(default=True, repr=False)
+    """Whether each table's `lookups` get an index, where the engine has any."""
 
 
 @dataclass(frozen=True)
@@ -101,7 +104,12 @@ class Table:
 
     name: str
     physical_name: str = ""
-    description: str = ""
+    description: str = field(default="", repr=False)
+    descriptions: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    """Columns, each with its own. Like all that is left out of the repr, these change no row."""
+    grants: tuple[str, ...] = field(default=(), repr=False)
+    """The roles that may read it."""
+    indexes: tuple[tuple[str, ...], ...] = field(default=(), repr=False)
     target: Target = Target()
     managed: bool = True
     """False for a table that is read but never created or loaded."""
@@ -132,10 +140,28 @@ class Table:
     def queries(self) -> tuple[Query, ...]:
         return ()
 
+    def unknown_columns(self, names: Sequence[str]) -> Iterator[str]:
+        """In words, those that its indexes and descriptions name and that are not among these."""
+        asked = [(name, "indexes") for index in self.indexes for name in index]
+        for name, key in (*asked, *((name, "descriptions") for name, _ in self.descriptions)):
+            if name.casefold() not in map(str.casefold, names):
+                yield f"Its `{key}` have an {unknown('column', name, names)}"
+
     @property
     def primary_key(self) -> tuple[str, ...]:
         """The columns that identify a stored row; empty where nothing promises that."""
         return ()
+
+    @property
+    def lookups(self) -> list[tuple[str, ...]]:
+        """The columns by which one key's rows are looked for."""
+        return []
+
+    @property
+    def describes(self) -> str:
+        """The contract whose rows it stores as they are, if there is just one."""
+        is_whole = len(self.queries) == 1 and self.queries[0].is_whole_contract
+        return self.sources[0] if is_whole else ""
 
     def lay_out(self, layouts: "Layouts") -> Iterator["TargetColumn"]:
         """Its columns, each with what it is made from. Ask `Layouts.of` for them."""

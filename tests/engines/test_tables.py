@@ -69,8 +69,6 @@ def test_a_kept_table_replaces_the_one_before_only_if_it_commits(warehouse):
         with engine.transaction():
             still = engine.keep(staged, "kept", ["a"])
             engine.make_durable(table)
-            for _ in range(2):
-                engine.index(table, ["a"], "a > 0")
         assert content(engine, still) == [(1, 2)]
     with opened(warehouse) as engine:
         assert content(engine, table, "a") == [(1,)]

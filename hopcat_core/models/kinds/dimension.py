@@ -108,6 +108,10 @@ class Dimension(Table):
         sources = (attribute.source for attribute in self.attributes)
         return named_once(*self.key, *sources, *self.order_by, self.effective, self.surrogate_source)
 
+    @property
+    def lookups(self) -> list[tuple[str, ...]]:
+        return [self.key, (self.member_key,)] if self.surrogate else [self.key]
+
     def lay_out(self, layouts: Layouts) -> Iterator[TargetColumn]:
         rows, rules = self.rows, self.rules
 

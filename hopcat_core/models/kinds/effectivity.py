@@ -60,6 +60,14 @@ class Effectivity(Satellite):
     def hub_keys(self) -> list[tuple[str, KeyFields]]:
         return [(self.mapping.source, key) for key in self.mapping.ends]
 
+    @property
+    def lookups(self) -> list[tuple[str, ...]]:
+        return [*super().lookups, (self.link.hash_key,)]
+
+    @property
+    def describes(self) -> str:
+        return ""
+
     def lay_out(self, layouts: Layouts) -> Iterator[TargetColumn]:
         columns = [self.hash_column(layouts, self.link.hash_key, "parent key", [self.mapping])]
         for attribute, (_, key) in zip(self.attributes[1:], self.partners, strict=True):
@@ -98,8 +106,11 @@ def read_effectivity(
     link = reader.find(of, Link)
     driver, mapping = _driver(link, driving_hub), _mapping(link, spec.source)
     partners = [end.column for end in link.ends if end is not driver]
+    grants = list(link.grants) if spec.grants is None else spec.grants
     return Effectivity(
-        **reader.common(name, structs.replace(spec, external=spec.external or not link.managed)),
+        **reader.common(
+            name, structs.replace(spec, external=spec.external or not link.managed, grants=grants)
+        ),
         rules=replace(reader.rules, load_end_date=reader.rules.load_end_date or "load_end_date"),
         parent=driver.hub,
         feed=HubFeed(mapping.source, mapping.ends[link.ends.index(driver)]),

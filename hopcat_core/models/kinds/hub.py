@@ -69,8 +69,16 @@ class Hub(VaultTable):
         """`other` is this hub as another model defines it."""
         feeds = dict.fromkeys(self.feeds + other.feeds) if other.managed else self.feeds
         named = tuple(dict.fromkeys(self.prefixes.named + other.prefixes.named))
-        same_keys = self.same_keys or other.same_keys
-        return replace(self, feeds=tuple(feeds), same_keys=same_keys, prefixes=Prefixes(self.name, named))
+        return replace(
+            self,
+            feeds=tuple(feeds),
+            same_keys=self.same_keys or other.same_keys,
+            prefixes=Prefixes(self.name, named),
+            description=self.description or other.description,
+            descriptions=self.descriptions + other.descriptions,
+            grants=tuple(dict.fromkeys(self.grants + other.grants)),
+            indexes=self.indexes + other.indexes,
+        )
 
     def key_inputs(self) -> Iterator[KeyInput]:
         for feed in self.feeds:
@@ -81,6 +89,10 @@ class Hub(VaultTable):
             yield from (
                 KeyInput(feed.source, name, self, column.name if len(names) == 1 else "") for name in names
             )
+
+    @property
+    def lookups(self) -> list[tuple[str, ...]]:
+        return [tuple(field.name for field in self.key), (self.hash_key,)]
 
     def lay_out(self, layouts: Layouts) -> Iterator[TargetColumn]:
         yield self.hash_column(layouts, self.hash_key, "hash key", self.feeds)

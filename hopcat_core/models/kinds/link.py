@@ -86,6 +86,10 @@ class Link(VaultTable):
         for column, name in zip(self.dependents, feed.dependents, strict=True):
             yield KeyInput(feed.source, name, self, column.name)
 
+    @property
+    def lookups(self) -> list[tuple[str, ...]]:
+        return [(end.column,) for end in self.ends]
+
     def lay_out(self, layouts: Layouts) -> Iterator[TargetColumn]:
         yield self.hash_column(layouts, self.hash_key, "hash key", self.feeds)
         for i, end in enumerate(self.ends):

@@ -50,6 +50,14 @@ class Reference(VaultTable):
     def mirrors(self) -> bool:
         return self.mode == "replace"
 
+    @property
+    def lookups(self) -> list[tuple[str, ...]]:
+        return [self.primary_key]
+
+    @property
+    def describes(self) -> str:
+        return self.sources[0] if len(self.sources) == 1 else ""
+
     def lay_out(self, layouts: Layouts) -> Iterator[TargetColumn]:
         for i, field in enumerate(self.key + self.attributes):
             inputs = (Input(feed.source, feed.fields[i]) for feed in self.feeds)

@@ -111,6 +111,14 @@ class Satellite(VaultTable):
         for field in self.driving_key:
             yield KeyInput(self.feed.source, field.source, holder, field.name)
 
+    @property
+    def lookups(self) -> list[tuple[str, ...]]:
+        return [(self.parent.hash_key,)]
+
+    @property
+    def describes(self) -> str:
+        return self.feed.source
+
     def lay_out(self, layouts: Layouts) -> Iterator[TargetColumn]:
         attributes = layouts.copied(self, self.feed.source, "attribute", self.attributes)
         yield from self.history_columns(layouts, self, attributes)

@@ -105,6 +105,10 @@ class Scd2(Table):
             *(["all"] if self.ends_with_all else []),
         )
 
+    @property
+    def lookups(self) -> list[tuple[str, ...]]:
+        return self.hub.lookups if self.hub else [(self.parent.hash_key,)]
+
     def lay_out(self, layouts: Layouts) -> Iterator[TargetColumn]:
         satellites = [each.satellite for each in self.inputs]
         hash_key, *driving = satellites[0].grain

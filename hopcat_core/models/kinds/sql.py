@@ -49,6 +49,8 @@ class SqlTable(Table):
     def faults(self, models: "ModelSet") -> Findings:
         if self.view and self.only_new:
             yield "error", "A view keeps no rows, so it cannot ask for `only_new` ones."
+        if self.view and self.indexes:
+            yield "error", "A view keeps no rows, so it cannot have `indexes`."
         yield from only_new_faults(models, self)
 
     def meaning(self, models: "ModelSet", build_of: BuildOf) -> Meaning:

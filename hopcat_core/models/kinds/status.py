@@ -78,6 +78,10 @@ class Status(VaultTable):
     def key_inputs(self) -> Iterator[KeyInput]:
         return self.satellite.key_inputs_for(self)
 
+    @property
+    def lookups(self) -> list[tuple[str, ...]]:
+        return self.satellite.lookups
+
     def lay_out(self, layouts: Layouts) -> Iterator[TargetColumn]:
         feed, text = self.satellite.feed, DataType("text", self.rules.record_source_length)
         inputs = (Input(feed.source, field, "derive") for field in key_fields(feed))
@@ -110,6 +114,7 @@ def read_status(reader: "VaultReader", name: str, of: str, spec: StatusSpec) -> 
         name=name,
         target=reader.target,
         managed=satellite.managed,
+        grants=satellite.grants,
         rules=reader.rules,
         satellite=satellite,
         **settings,

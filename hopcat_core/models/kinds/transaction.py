@@ -28,6 +28,14 @@ class Transaction(Link):
     corrections: Corrections = "fail"
     """What becomes of a row that gives a stored transaction other values."""
 
+    @property
+    def lookups(self) -> list[tuple[str, ...]]:
+        return [*super().lookups, tuple(field.name for field in self.dependents)]
+
+    @property
+    def describes(self) -> str:
+        return self.feeds[0].source
+
     def lay_out(self, layouts: Layouts) -> Iterator[TargetColumn]:
         *keys, record_source, load_date = super().lay_out(layouts)
         yield from keys

@@ -33,6 +33,9 @@ class ModelFile(Settings):
     empty_is_null: bool = False
     primary_keys: bool = False
     foreign_keys: bool = False
+    key_indexes: bool = True
+    grants: list[str] = []
+    """The roles that may read its tables."""
     load_cycle: str = ""
     """A column for the number of the run that wrote a row."""
 
@@ -64,6 +67,7 @@ class Reader:
             empty_is_null=file.empty_is_null,
             primary_keys=file.primary_keys,
             foreign_keys=file.foreign_keys,
+            key_indexes=file.key_indexes,
             cycle_column=file.load_cycle,
         )
 
@@ -106,9 +110,17 @@ class Reader:
             "name": name,
             "physical_name": spec.table,
             "description": spec.description,
+            "descriptions": tuple(spec.descriptions.items()),
+            "grants": self._roles(self.file.grants if spec.grants is None else spec.grants),
+            "indexes": tuple(tuple(columns) for columns in spec.indexes if columns),
             "target": self.target,
             "managed": not spec.external,
         }
+
+    def _roles(self, names: list[str]) -> tuple[str, ...]:
+        """A variable that is empty names none."""
+        roles = filter(None, (self.project.variables.expand(name) for name in names))
+        return tuple(dict.fromkeys("public" if role.lower() == "public" else role for role in roles))
 
     def find(self, name: str, *kinds: type[T]) -> T:
         table = self.scope.get(name, self._key)

@@ -12,6 +12,7 @@ from hopcat_core.models.kinds.sql import SqlTable
 from hopcat_core.models.vault import VaultTable
 from hopcat_core.project.sessions import Result
 from hopcat_core.sources import Rows
+from hopcat_core.warehouse.apply import fittings
 from hopcat_core.warehouse.apply.inputs import Inputs
 from hopcat_core.warehouse.apply.load import Counts
 from hopcat_core.warehouse.apply.table import Filler, Loaded, Task
@@ -89,8 +90,9 @@ def statements(planner: Planner, plans: Sequence[TablePlan]) -> Iterator[tuple[T
             unread = plan.table.sources  # each would look empty
             filler.fill(Writer(engine), Task(plan, Turn(plan.table, planner.clock.moment), confirmed=unread))
             filler.constrain(engine, plan)
-        elif plan.steps and isinstance(plan.table, SqlTable):
+        elif plan.defines_view and isinstance(plan.table, SqlTable):
             Writer(engine).define_view(plan.table, filler.inputs.sql(plan.table, plan.table.query))
+        fittings.after_rows(engine, plan, has_rows=planner.options.load)
         yield plan, engine.log
         engine.log = []
 

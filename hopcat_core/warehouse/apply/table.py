@@ -1,6 +1,6 @@
 """Applies one turn of one table in a transaction of its own: DDL, rows, state and journal entry."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from datetime import timedelta
@@ -16,6 +16,7 @@ from hopcat_core.models.kinds.link import Link
 from hopcat_core.models.kinds.sql import SqlTable
 from hopcat_core.models.layout import TargetColumn
 from hopcat_core.warehouse import kinds
+from hopcat_core.warehouse.apply import fittings
 from hopcat_core.warehouse.apply.cuts import Cuts
 from hopcat_core.warehouse.apply.facts import Tracker
 from hopcat_core.warehouse.apply.inputs import Inputs
@@ -33,7 +34,7 @@ from hopcat_core.warehouse.journal.writer import SideTable, Writer
 from hopcat_core.warehouse.options import Clock
 from hopcat_core.warehouse.plan import ddl
 from hopcat_core.warehouse.plan.planner import Planner, view_definition
-from hopcat_core.warehouse.plan.steps import Create, TablePlan, Widen
+from hopcat_core.warehouse.plan.steps import Create, Grant, TablePlan, Widen
 
 _CYCLE_COLUMNS = (TargetColumn("cycle_id", types.BIGINT), TargetColumn("updated_at", types.TIMESTAMP))
 
@@ -72,6 +73,7 @@ class Filler:
 
     def alter(self, engine: Engine, plan: TablePlan) -> None:
         name, steps = ddl.name_of(engine, plan.table), plan.ddl
+        fittings.before_rows(engine, plan)
         with engine.altering(name) if any(isinstance(step, Widen) for step in steps) else nullcontext():
             for statement in ddl.statements(engine, name, steps):
                 engine.execute(statement)
@@ -173,11 +175,14 @@ class Applier(Filler):
         super().__init__(planner, planner.stage, Inputs(planner.stage))
         self.engine, self.states, self.keeper = planner.engine, planner.states, keeper
 
-    def begin(self, tables: Iterable[Table]) -> None:
-        """What all tables share: schemas, and the run's number."""
+    def begin(self, tables: Sequence[Table]) -> None:
+        """What all tables share: schemas, the right to use them, and the run's number."""
         engine, targets = self.engine, dict.fromkeys(table.target for table in tables)
         for schema in dict.fromkeys(target.schema for target in targets):
             engine.ensure_schema(schema)
+        steps = ((table, step) for table in tables for step in self.planner.plans[table.id].steps)
+        for schema, role in {(table.target.schema, s.role) for table, s in steps if isinstance(s, Grant)}:
+            engine.admit(schema, role)
         counters: dict[str, int] = {}
         for target in (target for target in targets if target.cycle_column and self.options.load):
             counter = SideTable(name=target.cycle_table, target=target)
@@ -216,8 +221,10 @@ class Applier(Filler):
     def _define(self, plan: TablePlan, writer: Writer, entry: Entry) -> None:
         view = plan.table
         assert isinstance(view, SqlTable)
-        self.inputs.begin_turn({})
-        writer.define_view(view, self.inputs.sql(view, view.query))
+        if plan.defines_view:
+            self.inputs.begin_turn({})
+            writer.define_view(view, self.inputs.sql(view, view.query))
+        fittings.after_rows(writer.engine, plan, has_rows=False)
         plan.state.defined = view_definition(writer.engine, view)
         self._remember(writer, view, plan.state, entry)
 
@@ -235,6 +242,7 @@ class Applier(Filler):
         load = self.fill(writer, task, cuts)
         self.constrain(engine, plan)
         facts = self.tracker.after(load, inputs)
+        fittings.after_rows(engine, plan, has_rows=bool(facts.rows))
         state.facts = facts if self.options.load else None
         if self.options.load:
             state.columns = [load.stored(column.name).name for column in plan.wanted]

@@ -28,6 +28,8 @@ class Abilities:
     """Without them, a model's view is stored as a table."""
     constraints: bool = False
     """Whether its tables get the primary and foreign keys that a model asks for."""
+    indexes: bool = False
+    grants: bool = False
     stages_unwritten: bool = True
     """Whether `stage` and `ingest` work in a session that was not opened to write."""
     converts_on_request: bool = False

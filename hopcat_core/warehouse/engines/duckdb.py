@@ -27,6 +27,11 @@ _BATCH_FUNCTIONS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "hopcat_sha512": ("BLOB", lambda value: hashlib.sha512(value).hexdigest()),
 }
 _CREATE_VIEW = re.compile(r'^CREATE VIEW (?:"[^"]*"|[^"])+? AS ')
+_VIEW_COMMENTS = """
+WITH views AS (FROM duckdb_views() WHERE database_name = current_database() AND NOT internal)
+SELECT schema_name, view_name, '', comment FROM views WHERE comment <> ''
+UNION ALL SELECT schema_name, table_name, column_name, comment FROM duckdb_columns()
+WHERE comment <> '' AND table_oid IN (SELECT view_oid FROM views)"""
 
 
 class DuckDB(Engine):
@@ -189,6 +194,18 @@ class DuckDB(Engine):
             AND lower(schema_name) = lower({schema}) AND lower(view_name) = lower({literal(name)})"""
         )
         return _CREATE_VIEW.sub("", found[0][0]).rstrip("; \n") if found else None
+
+    def define_view(self, view: str, query: str) -> None:
+        """Replacing a view takes its comments away, so they are given again."""
+        texts = {}
+        for schema, name, column, text in self.rows(_VIEW_COMMENTS) if self._is_table(view) else ():
+            names = (self.table(schema, name), quote(name) if schema == "main" else "")
+            if view.casefold() in map(str.casefold, names):
+                texts[column] = text
+        super().define_view(view, query)
+        if texts:
+            columns = ["", *(name for name, *_ in self.rows(f"DESCRIBE {view}"))]
+            self.comment(view, {name: texts[name] for name in columns if name in texts}, is_view=True)
 
     def token(self, table: str) -> str | None:
         return self._epoch

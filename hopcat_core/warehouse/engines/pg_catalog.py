@@ -25,9 +25,9 @@ WHERE relname ~ '^hopcat_stage_[0-9]+$' AND relkind = 'r' AND relpersistence = '
 
 UNLOGGED = "SELECT 1 FROM pg_class WHERE oid = to_regclass({table}) AND relpersistence = 'u'"
 
-HAS_INDEX = """
-SELECT 1 FROM pg_index JOIN pg_class c ON c.oid = indexrelid
-WHERE indrelid = to_regclass({table}) AND c.relname = {name}"""
+INDEXES = """
+SELECT relname, CAST(CAST(indexrelid AS regclass) AS text) FROM pg_index JOIN pg_class c ON c.oid = indexrelid
+WHERE indrelid = to_regclass({table})"""
 
 PUBLISHES = "SELECT 1 FROM pg_publication WHERE pubupdate OR pubdelete"
 

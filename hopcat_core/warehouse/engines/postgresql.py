@@ -1,5 +1,6 @@
 """PostgreSQL 15 or later."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 
@@ -7,7 +8,6 @@ from hopcat_core.base import types
 from hopcat_core.base.errors import HopcatError, LoadError
 from hopcat_core.base.files import lock_timeout, this_process
 from hopcat_core.base.layout import Column, Layout
-from hopcat_core.base.signature import signature
 from hopcat_core.base.sql import POSTGRESQL_SYSTEM_COLUMNS, literal, quote
 from hopcat_core.base.text import one_line
 from hopcat_core.base.types import DataType, parse_type
@@ -18,9 +18,9 @@ from hopcat_core.project.sessions.postgresql import Session
 from hopcat_core.sources import Rows
 from hopcat_core.sources.database import pg_reads, pg_versions
 from hopcat_core.sources.database.session import Batches
-from hopcat_core.warehouse.engines import pg_catalog, pg_copy, pg_views
+from hopcat_core.warehouse.engines import pg_catalog, pg_copy, pg_fittings, pg_views
 from hopcat_core.warehouse.engines.dialect import Abilities
-from hopcat_core.warehouse.engines.engine import Engine, Stored
+from hopcat_core.warehouse.engines.engine import Engine, Fitted, Index, Stored
 
 _WAVE_LOCK = 0x686F7063
 _WORKER_LOCK = _WAVE_LOCK + 1
@@ -33,6 +33,8 @@ class PostgreSQL(Engine):
     can = Abilities(
         workers=4,
         constraints=True,
+        indexes=True,
+        grants=True,
         converts_on_request=True,
         max_digits=None,
         reserved_columns=POSTGRESQL_SYSTEM_COLUMNS,
@@ -48,8 +50,8 @@ class PostgreSQL(Engine):
             "SET temp_buffers = '128MB'; SET client_min_messages = error; "
             "SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; "  # notices a host that is gone
             f"SET lock_timeout = {max(1, round(lock_timeout() * 1000))}; "
-            "SELECT set_config('work_mem', '256MB', false) "
-            "WHERE pg_size_bytes(current_setting('work_mem')) < 2^28; "
+            "SELECT set_config(name, '256MB', false) FROM unnest(ARRAY['work_mem', 'maintenance_work_mem']) "
+            "AS name WHERE pg_size_bytes(current_setting(name)) < 2^28; "
             f"SET application_name = {literal(this_process())}"
         )
         with suppress(LoadError):  # it frees a dead wave's locks sooner, and a server on Windows refuses it
@@ -271,11 +273,30 @@ class PostgreSQL(Engine):
         if self._ask(pg_catalog.UNLOGGED.format(table=literal(table))):
             self._run(f"ALTER TABLE {table} SET LOGGED")
 
-    def index(self, table: str, columns: Sequence[str], where: str = "") -> None:
-        name = f"hopcat_index_{signature(table, list(columns), where)}"
-        if not self._ask(pg_catalog.HAS_INDEX.format(table=literal(table), name=literal(name))):
-            partial = f" WHERE {where}" if where else ""
-            self._run(f"CREATE INDEX {name} ON {table} ({', '.join(columns)}){partial}")
+    def fitted(self, schema: str) -> dict[str, Fitted]:
+        return pg_fittings.in_schema(self._ask, schema or self.connection.schema)
+
+    def index_on(self, columns: Sequence[Column], *, is_for_keys: bool) -> Index:
+        return pg_fittings.index_on(columns, is_for_keys=is_for_keys)
+
+    def index(self, table: str, index: Index) -> None:
+        self.execute(f"CREATE INDEX {index.stem}_{os.urandom(4).hex()} ON {table} {index.definition}")
+
+    def drop_indexes(self, table: str, stems: Sequence[str]) -> None:
+        for name, qualified in self._ask(pg_catalog.INDEXES.format(table=literal(table))):
+            if Index.stem_of(name) in stems:
+                self.execute(f"DROP INDEX {qualified}")
+
+    def has_role(self, role: str) -> bool:
+        return role == "public" or bool(self._ask(f"SELECT 1 FROM pg_roles WHERE rolname = {literal(role)}"))
+
+    def admit(self, schema: str, role: str) -> None:
+        own = schema or self.connection.schema
+        name = literal(own) if own else "current_schema()"
+        for (closed,) in self._ask(
+            f"SELECT {name} WHERE NOT has_schema_privilege({literal(role)}, {name}, 'USAGE')"
+        ):
+            self.execute(f"GRANT USAGE ON SCHEMA {quote(closed)} TO {quote(role)}")
 
     def sql_type(self, type_: DataType) -> str:
         special = {"binary": "BYTEA", "json": "JSONB"}

@@ -24,6 +24,7 @@ from hopcat_core.warehouse.journal.state import State
 from hopcat_core.warehouse.options import Clock, UpdateOptions, adopted_tables, update_command
 from hopcat_core.warehouse.plan import ddl, meaning, prefixes, recipes, spelling
 from hopcat_core.warehouse.plan.descriptions import Descriptions
+from hopcat_core.warehouse.plan.fittings import Fitter
 from hopcat_core.warehouse.plan.outline import Outline, stand_in
 from hopcat_core.warehouse.plan.review import Review
 from hopcat_core.warehouse.plan.steps import (
@@ -64,6 +65,7 @@ class Planner:
         self._stored: dict[str, Stored | None] = {}
         self._altered: dict[str, Layout] = {}
         self._surveyed = stage.surveyed()
+        self._fitter = Fitter(self.engine, self.models, options)
         self._adopted = adopted_tables(self.models, options)
 
     def stored(self, table: Table, engine: Engine | None = None) -> Stored | None:
@@ -96,7 +98,7 @@ class Planner:
 
     def add(self, table: Table) -> None:
         self.plans[table.id] = plan = self.plan(table)
-        if plan.layout and (plan.ddl or (plan.is_view and plan.changes)):
+        if plan.layout and (plan.ddl or plan.defines_view):
             self.plans.stand_ins[table.id] = stand_in(self.engine, plan.layout)
             spelled = _spelled(self.engine, plan.layout)
             self._altered[table.id] = Layout(
@@ -110,8 +112,8 @@ class Planner:
         try:
             is_view = isinstance(table, SqlTable) and table.view and self.engine.can.views
             if isinstance(table, SqlTable) and is_view and self.outline.lasts(table, table.query):
-                return self._view(table)
-            return self._table(table)
+                return self._fitter.fitted(self._view(table))
+            return self._fitter.fitted(self._table(table))
         except HopcatError as error:
             return TablePlan(table, (Refuse(str(error)),))
 

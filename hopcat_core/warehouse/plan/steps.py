@@ -10,6 +10,7 @@ from hopcat_core.base.text import counted
 from hopcat_core.base.types import DataType
 from hopcat_core.models import Query, Table
 from hopcat_core.models.layout import TargetColumn
+from hopcat_core.warehouse.engines.engine import Index
 from hopcat_core.warehouse.journal.state import State
 
 
@@ -65,6 +66,43 @@ class LoadRows(msgspec.Struct, frozen=True):
         return "load it"
 
 
+class Grant(msgspec.Struct, frozen=True):
+    role: str
+
+    def __str__(self) -> str:
+        return f"let {self.role} read it"
+
+
+class Revoke(msgspec.Struct, frozen=True):
+    role: str
+
+    def __str__(self) -> str:
+        return f"no longer let {self.role} read it"
+
+
+class AddIndex(msgspec.Struct, frozen=True):
+    index: Index
+
+    def __str__(self) -> str:
+        return f"index ({', '.join(self.index.names)})"
+
+
+class DropIndex(msgspec.Struct, frozen=True):
+    stem: str
+    columns: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"drop the index on ({', '.join(self.columns)})"
+
+
+class Comment(msgspec.Struct, frozen=True):
+    texts: tuple[tuple[str, str], ...]
+    """Columns, each with its comment. The table's own has no name, and an empty one takes a comment away."""
+
+    def __str__(self) -> str:
+        return f"write {counted(len(self.texts), 'comment')}"
+
+
 class Skip(msgspec.Struct, frozen=True):
     cause: str
     """The name of the refused table that it is made from."""
@@ -82,7 +120,8 @@ class Refuse(msgspec.Struct, frozen=True):
 
 
 Ddl = Create | AddColumn | Widen
-Step = Ddl | DefineView | Rebuild | LoadRows | Skip | Refuse
+Fitting = Grant | Revoke | AddIndex | DropIndex | Comment
+Step = Ddl | Fitting | DefineView | Rebuild | LoadRows | Skip | Refuse
 STEP_NAMES = {
     Create: "create",
     AddColumn: "add_column",
@@ -91,6 +130,11 @@ STEP_NAMES = {
     DefineView: "define_view",
     Rebuild: "rebuild",
     LoadRows: "load",
+    Grant: "grant",
+    Revoke: "revoke",
+    AddIndex: "index",
+    DropIndex: "drop_index",
+    Comment: "comment",
     Skip: "skip",
     Refuse: "refuse",
 }
@@ -110,10 +154,16 @@ class TablePlan:
     """What is to be remembered of it. Its load adds to this."""
     queries: Mapping[Query, Layout] = field(default_factory=dict)
     """The columns that each of its queries returns."""
+    indexes: Sequence[Index] = ()
+    """All that hopcat is to keep on it. An empty table gets them after its first rows."""
 
     @property
     def ddl(self) -> list[Ddl]:
         return [step for step in self.steps if isinstance(step, Ddl)]
+
+    @property
+    def defines_view(self) -> bool:
+        return any(isinstance(step, DefineView) for step in self.steps)
 
     @property
     def changes(self) -> list[Step]:
