@@ -1,36 +1,31 @@
 """`hopcat harvest` of 2,000 PostgreSQL tables against the peers, each as a whole process.
 
 HOPCAT_TEST_POSTGRES names the server. HOPCAT_BENCH_SODA may name a Python that has soda-postgres.
-The targets are twice the speed of the Inspector's reading alone, and 15 times that of Soda Core.
+The targets are twice the speed of SQLAlchemy's bulk reflection, which only reads, and
+15 times that of Soda Core.
 """
 
 import argparse
 import os
-import socket
 import statistics
 import sys
-import threading
-import time
-from contextlib import contextmanager, suppress
 
 import yaml
 from psycopg.conninfo import conninfo_to_dict
 
-from benchmarks.measure import HOPCAT, connection, database, folder, sql, timed
+from benchmarks.latency import delayed
+from benchmarks.measure import HOPCAT, database, folder, sql, timed
 from hopcat_core import open_project
 from hopcat_core.harvest import HarvestOptions, harvest, without_models
 
 TYPES = ["character varying(50)", "numeric(10,2)", "timestamp without time zone", "boolean", "text", "bigint"]
 COLUMNS = {"id": "integer", "parent_id": "integer"} | {f"column_{i}": TYPES[i % 6] for i in range(18)}
-INSPECTOR = """
-import sys, time, sqlalchemy
+REFLECTION = """
+import sys, sqlalchemy
 with sqlalchemy.create_engine(sys.argv[1].replace("://", "+psycopg://", 1)).connect() as connection:
     inspector = sqlalchemy.inspect(connection)
-    start = time.perf_counter()
-    for table in inspector.get_table_names():
-        assert len(inspector.get_columns(table)) == 20
-        inspector.get_pk_constraint(table), inspector.get_foreign_keys(table)
-    print(time.perf_counter() - start)
+    assert {len(columns) for columns in inspector.get_multi_columns().values()} == {20}
+    inspector.get_multi_pk_constraint(), inspector.get_multi_foreign_keys()
 """
 SODA = """
 import pathlib, sys
@@ -50,30 +45,6 @@ def create_tables(url, tables):
     keys = "PRIMARY KEY (id), FOREIGN KEY (parent_id) REFERENCES t_{}"
     creates = (f"CREATE TABLE t_{i} ({columns}, {keys.format(max(i - 1, 0))})" for i in range(tables))
     sql(url, "SET synchronous_commit = off", *creates, "ANALYZE")
-
-
-@contextmanager
-def far_away(url, seconds):
-    """The URL of a proxy on loopback that delays whatever the client sends."""
-    server = connection(url)
-
-    def pump(source, target, delay):
-        with suppress(OSError), source:
-            while data := source.recv(2**20):
-                time.sleep(delay)
-                target.sendall(data)
-
-    def serve(listener):
-        with suppress(OSError):
-            while client := listener.accept()[0]:
-                upstream = socket.create_connection((server.host, server.port))
-                for arguments in ((client, upstream, seconds), (upstream, client, 0)):
-                    arguments[1].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                    threading.Thread(target=pump, args=arguments, daemon=True).start()
-
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        threading.Thread(target=serve, args=[listener], daemon=True).start()
-        yield url.replace(f"{server.host}:{server.port}", f"127.0.0.1:{listener.getsockname()[1]}")
 
 
 def write_soda(home, url, tables):
@@ -102,10 +73,15 @@ def against_peers(home, url, tables, rounds):
         assert f"SUCCESS: {tables:,} sources, 0 changed" in done.output, done.output
         return done.seconds
 
-    times = {"hopcat harvest": [], "the same at 20 ms": [], "Inspector, reading alone": []}
-    with far_away(url, 0.02) as slow:
+    def stored():
+        return sum(file.stat().st_size for file in (home / "data").glob("ops.sqlite*"))
+
+    ours()
+    before = stored()
+    times = {"hopcat harvest": [], "the same at 20 ms": [], "SQLAlchemy, reading alone": []}
+    with delayed(url, 0.02) as slow:
         for _ in range(rounds):
-            taken = ours(), ours(CRM=slow), float(timed(sys.executable, "-c", INSPECTOR, url).output)
+            taken = ours(), ours(CRM=slow), timed(sys.executable, "-c", REFLECTION, url).seconds
             for each, seconds in zip(times.values(), taken, strict=True):
                 each.append(seconds)
     if soda := os.environ.get("HOPCAT_BENCH_SODA"):
@@ -114,7 +90,8 @@ def against_peers(home, url, tables, rounds):
         times["Soda Core, one run"] = [timed(soda, "-c", SODA, home / "soda", env=quiet).seconds]
     medians = {name: statistics.median(each) for name, each in times.items()}
     for name, seconds in medians.items():
-        print(f"{name:26} {seconds:6.2f} s  {seconds / medians['hopcat harvest']:5.1f}x", flush=True)
+        print(f"{name:26} {seconds:6.2f} s  {seconds / medians['hopcat harvest']:5.2f}x", flush=True)
+    print(f"An unchanged harvest stores {(stored() - before) / (2 * rounds) / 2**20:.3f} MB.")
 
 
 def after_many_harvests(home):

@@ -22,7 +22,7 @@ from hopcat_core.project import Project
 from hopcat_core.project.config import Group
 from hopcat_core.project.controls import overridden
 from hopcat_core.sources import Discovery
-from hopcat_core.workspace import load_models
+from hopcat_core.workspace import HOP_CONFIG_FILE, load_models
 
 Discover = Callable[[Project, Sequence[Contract]], Mapping[str, Discovery]]
 RUN_ID_VARIABLE = "DV_SCHEMA_HARVEST_RUN_ID"
@@ -95,7 +95,10 @@ def harvest(
     if settings.history:
         try:
             with given_or_open(ops, project, *place) as history:
-                run = harvests.store_run(history, run, baseline, comparison.seen, create=settings.auto_create)
+                for_hop = (project.home / HOP_CONFIG_FILE).exists()
+                run = harvests.store_run(
+                    history, run, baseline, comparison.seen, create=settings.auto_create, for_hop=for_hop
+                )
                 if settings.publish:
                     _publish(project, published_catalog(project, models.catalog.name), history)
         except HopcatError as error:

@@ -73,6 +73,9 @@ CHANGE_MORE = OpsTable(
      "actual_type": "text", "renamed_to": "text", "rename_certain": "bool", "file": "text"},
     ("harvest_run_id", "change_seq"),
 )
+FINDINGS = OpsTable(
+    "hopcat_harvest_findings", {"harvest_run_id": 64, "digest": 64, "stored_in": 64}, ("harvest_run_id",)
+)
 LAYOUT = OpsTable("hopcat_layout", {"digest": 64, "content": "text"}, ("digest",))
 FIRST_SEEN = OpsTable(
     "hopcat_first_seen",

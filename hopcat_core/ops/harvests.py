@@ -13,8 +13,9 @@ from hopcat_core.catalog import Contract
 from hopcat_core.catalog.hop_types import HOP_TYPES, from_hop, hop_size, hop_type_id, to_hop
 from hopcat_core.catalog.stored import field_texts
 from hopcat_core.ops import harvest_run as tables
+from hopcat_core.ops import repeats
 from hopcat_core.ops.harvest_run import Change, FirstSeen, HarvestRun, RunSummary, Seen, Subject
-from hopcat_core.ops.looks import LOOK, Look, of_harvest, store_looks, stored_looks
+from hopcat_core.ops.looks import LOOK, Look, of_harvest, renew_looks, store_looks, stored_looks
 from hopcat_core.ops.store import Ops, OpsError, OpsTable, batches, marks
 
 T = TypeVar("T")
@@ -24,13 +25,22 @@ _TYPES = dict(enumerate(HOP_TYPES))
 
 
 def store_run(
-    ops: Ops, run: HarvestRun, baseline: Mapping[str, Contract], seen: FirstSeen, *, create: bool = True
+    ops: Ops,
+    run: HarvestRun,
+    baseline: Mapping[str, Contract],
+    seen: FirstSeen,
+    *,
+    create: bool = True,
+    for_hop: bool = False,
 ) -> HarvestRun:
-    """Store a run in one transaction and return it with its sequence number. A stored run never changes."""
+    """Store a run in one transaction and return it with its sequence number. A stored run never changes.
+
+    `for_hop` stores it in full, even if it only repeats an earlier one.
+    """
     run_id = run.harvest_run_id
     with ops.transaction():
         if create:
-            ops.create(*tables.HOP_TABLES, *tables.OWN_TABLES, LOOK)
+            ops.create(*tables.HOP_TABLES, *tables.OWN_TABLES, tables.FINDINGS, LOOK)
         elif missing := [table.name for table in tables.HOP_TABLES if not ops.exists(table)]:
             raise OpsError(
                 f"'{ops.connection.name}' has no table {missing[0]}. Harvest once with --auto-create."
@@ -38,14 +48,25 @@ def store_run(
         if ops.select(tables.RUN, "harvest_run_id = ?", run_id):
             note = f"The run {run_id} is stored already and stays as it is; this harvest is not stored."
             return msgspec.structs.replace(run, notes=[*run.notes, note])
+        findings, has_own_tables = repeats.findings_of(run), all(map(ops.exists, tables.OWN_TABLES))
+        earlier = repeats.latest_with(ops, findings) if has_own_tables and not for_hop else None
         ops.insert(tables.RUN, [tables.RUN.row(run)])
-        for table, items in ((tables.SUBJECT, run.subjects), (tables.CHANGE, run.changes)):
-            ops.insert(table, (table.row(each, harvest_run_id=run_id) for each in items))
-        ops.insert(tables.FIELD, _field_rows(run, baseline))
-        ops.insert(tables.FK, _key_rows(run))
+        ops.insert(tables.CHANGE, (tables.CHANGE.row(c, harvest_run_id=run_id) for c in run.changes))
+        if not earlier:
+            ops.insert(tables.SUBJECT, (tables.SUBJECT.row(s, harvest_run_id=run_id) for s in run.subjects))
+            ops.insert(tables.FIELD, _field_rows(run, baseline))
+            ops.insert(tables.FK, _key_rows(run))
         if ops.exists(LOOK):
-            store_looks(ops, of_harvest(run, baseline))
-        return _store_beside(ops, run, seen) if all(map(ops.exists, tables.OWN_TABLES)) else run
+            renewed = renew_looks(ops, earlier[0], run) if earlier else set()
+            others = [subject for subject in run.subjects if subject.subject_key not in renewed]
+            store_looks(ops, of_harvest(msgspec.structs.replace(run, subjects=others), baseline))
+        if not has_own_tables:
+            return run
+        if not earlier:
+            _store_layouts(ops, run)
+        if ops.exists(tables.FINDINGS):
+            ops.insert(tables.FINDINGS, [(run_id, findings, earlier[1] if earlier else run_id)])
+        return _store_beside(ops, run, seen)
 
 
 def contract_fields(contract: Contract) -> list[tuple[Any, ...]]:
@@ -85,7 +106,7 @@ def _key_rows(run: HarvestRun) -> Iterator[tuple[Any, ...]]:
             yield from rows.values()
 
 
-def _store_beside(ops: Ops, run: HarvestRun, seen: FirstSeen) -> HarvestRun:
+def _store_layouts(ops: Ops, run: HarvestRun) -> None:
     """Layouts are stored once under their digest, however many runs find them."""
     contents: dict[str, object] = {}
 
@@ -110,6 +131,10 @@ def _store_beside(ops: Ops, run: HarvestRun, seen: FirstSeen) -> HarvestRun:
         ):
             del contents[name]
     ops.insert(tables.LAYOUT, ((name, msgspec.json.encode(each).decode()) for name, each in contents.items()))
+
+
+def _store_beside(ops: Ops, run: HarvestRun, seen: FirstSeen) -> HarvestRun:
+    run_id = run.harvest_run_id
     ops.insert(tables.CHANGE_MORE, (tables.CHANGE_MORE.row(c, harvest_run_id=run_id) for c in run.changes))
     known = first_seen(ops) if seen else {}
     ops.insert(tables.FIRST_SEEN, ((*key, *each) for key, each in seen.items() if key not in known))
@@ -182,13 +207,15 @@ def find_run(ops: Ops, run_id: str | None = None, group: str | None = None) -> R
 def read_run(ops: Ops, summary: RunSummary, subject_key: str | None = None) -> HarvestRun:
     """A run with its subjects, changes and layouts; with `subject_key`, those of that subject alone."""
     of_run = ("harvest_run_id = ?", summary.harvest_run_id)
-    scope = (f"{of_run[0]} AND subject_key = ?", of_run[1], subject_key) if subject_key else of_run
+    where, own = (f"{of_run[0]} AND subject_key = ?", [subject_key]) if subject_key else (of_run[0], [])
+    scope = (where, repeats.holder_of(ops, summary.harvest_run_id), *own)
     more = {row["subject_key"]: row for row in ops.select(tables.SUBJECT_MORE, *scope)}
     subjects = [
         _made(Subject, row, more.get(row["subject_key"])) for row in ops.select(tables.SUBJECT, *scope)
     ]
     extra = {row["change_seq"]: row for row in ops.select(tables.CHANGE_MORE, *of_run)}
-    changes = [_made(Change, row, extra.get(row["change_seq"])) for row in ops.select(tables.CHANGE, *scope)]
+    changed = ops.select(tables.CHANGE, where, summary.harvest_run_id, *own)
+    changes = [_made(Change, row, extra.get(row["change_seq"])) for row in changed]
 
     def stored(column: str, type_: type[T]) -> dict[str, T]:
         names = {key: row[column] for key, row in more.items() if row[column]}
@@ -224,7 +251,8 @@ def latest_looks(
         if not behind:
             break
         query = f"SELECT subject_key FROM {tables.SUBJECT.name} WHERE harvest_run_id = ?"
-        if {key for (key,) in ops.execute(query, summary.harvest_run_id)} & {key for _, key in behind}:
+        holder = repeats.holder_of(ops, summary.harvest_run_id)
+        if {key for (key,) in ops.execute(query, holder)} & {key for _, key in behind}:
             looks = {look.subject_key: look for look in of_harvest(read_run(ops, summary), {})}
             for catalog, key in behind:
                 if key in looks and (looks[key].catalog == catalog or summary.sequence is None):
@@ -273,14 +301,15 @@ def subject_history(ops: Ops, subject_key: str) -> list[tuple[RunSummary, Subjec
     extra = {
         (r["harvest_run_id"], r["change_seq"]): r for r in ops.select(tables.CHANGE_MORE, own, subject_key)
     }
-    changes: dict[str, list[Change]] = {run_id: [] for run_id in rows}
+    changes: dict[str, list[Change]] = {}
     for row in ops.select(tables.CHANGE, *scope):
         run_id = row["harvest_run_id"]
         changes.setdefault(run_id, []).append(_made(Change, row, extra.get((run_id, row["change_seq"]))))
+    holders = repeats.holders(ops)
     return [
-        (run, _made(Subject, rows[run_id], more.get(run_id)), changes[run_id])
+        (run, _made(Subject, rows[holder], more.get(holder)), changes.get(run.harvest_run_id, []))
         for run in reversed(list_runs(ops, limit=None))
-        if (run_id := run.harvest_run_id) in rows
+        if (holder := holders.get(run.harvest_run_id, run.harvest_run_id)) in rows
     ]
 
 
@@ -301,7 +330,9 @@ def prune_runs(ops: Ops, before: datetime) -> int:
             if run.finished_at and run.finished_at < before and run not in latest and run.sequence != last
             if run.harvest_run_id not in named
         ]
-        for table in (*tables.HOP_TABLES, tables.RUN_MORE, tables.SUBJECT_MORE, tables.CHANGE_MORE):
+        repeats.hand_over(ops, set(old))
+        beside = (tables.RUN_MORE, tables.SUBJECT_MORE, tables.CHANGE_MORE, tables.FINDINGS)
+        for table in (*tables.HOP_TABLES, *beside):
             for some in batches(old):
                 ops.delete(table, f"harvest_run_id IN {marks(some)}", *some)
         used = (

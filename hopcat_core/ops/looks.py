@@ -123,6 +123,15 @@ def store_looks(ops: Ops, looks: Iterable[Look]) -> None:
             ops.insert(LOOK, rows)
 
 
+def renew_looks(ops: Ops, earlier: str, run: HarvestRun) -> set[str]:
+    """The run has found the same as the `earlier` one, so it takes over that one's looks. Returns their keys."""
+    moment, own = run.finished_at or now(), "harvest_run_id = ? AND looked_at <= ?"
+    keys = ops.execute(f"SELECT subject_key FROM {LOOK.name} WHERE {own}", earlier, moment)
+    renewing = f"UPDATE {LOOK.name} SET harvest_run_id = ?, looked_at = ? WHERE {own}"
+    ops.execute(renewing, run.harvest_run_id, moment, earlier, moment)
+    return {key for (key,) in keys}
+
+
 def note_looks(project: Project, found: Iterable[tuple[str, Contract, "Discovery"]]) -> None:
     """Store the looks from which contracts were written, each given with its catalog's name.
 
@@ -134,6 +143,11 @@ def note_looks(project: Project, found: Iterable[tuple[str, Contract, "Discovery
 
 
 def stored_looks(ops: Ops) -> dict[tuple[str, str], Look]:
-    """By catalog and record key."""
+    """By catalog and record key. A renewed look has its moment and run only in their own columns."""
     decode = msgspec.json.Decoder(Look).decode
-    return {(row["catalog"], row["subject_key"]): decode(row["content"]) for row in ops.select(LOOK)}
+    return {
+        (row["catalog"], row["subject_key"]): msgspec.structs.replace(
+            decode(row["content"]), looked_at=row["looked_at"], harvest_run_id=row["harvest_run_id"]
+        )
+        for row in ops.select(LOOK)
+    }

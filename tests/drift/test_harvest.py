@@ -103,6 +103,27 @@ def test_sequence_numbers_and_fingerprints_serve_a_sensor(shop, history):
     assert harvest(models).sequence == 8
 
 
+def test_a_harvest_that_repeats_another_stores_no_fields_and_reads_the_same(shop, history):
+    def harvested():
+        run = shop("harvest", "--json")
+        assert shop("history", "show", "--json") == run
+        return history.sql("SELECT count(DISTINCT harvest_run_id) FROM schema_harvest_field")[0][0]
+
+    assert [harvested(), harvested()] == [1, 1]
+    shop.db.sql("ALTER TABLE customer ADD COLUMN x text")
+    assert [harvested(), harvested()] == [2, 2]
+    shown = shop("history", "changes", "customer", "--json")
+    visits = shop("history", "timeline", "customer", "--json")["visits"]
+    assert [visit["change_count"] for visit in visits] == [1, 1, 0, 0]
+
+    assert shop("history", "prune", "--older-than", 0, "--json")["harvests"] == 3
+    assert shop("history", "changes", "customer", "--json") == shown
+    assert "x" in {field["field_name"] for field in shown["fields"]}
+    assert harvested() == 1
+    history.sql("INSERT INTO schema_harvest_run (harvest_run_id, status) VALUES ('by Hop', 'SUCCESS')")
+    assert [harvested(), harvested()] == [2, 3]
+
+
 def test_tables_and_rows_that_hop_made(shop, database):
     db = database("postgresql")
     spellings = {r"\bts\b": "TIMESTAMP", r"\bint\b": "BIGINT", r"(\d+)": r"VARCHAR(\1)"}
