@@ -1,11 +1,9 @@
 """The one lasting Dagster history that `hopcat run` and `hopcat dev` share."""
 
-import sqlite3
 import sys
 import uuid
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable
 from pathlib import Path
 
 import dagster as dg
@@ -14,6 +12,7 @@ import filelock
 from hopcat_core.base.files import locked, write_atomically
 from hopcat_core.project import Project
 from hopcat_core.wave import Event, Finished, UpdateOptions
+from hopcat_dagster.event_log import lasting_connections
 from hopcat_dagster.graph import GROUP_TAG, OP_NAME
 from hopcat_dagster.refusal import Refused
 from hopcat_dagster.standalone import standalone
@@ -60,19 +59,6 @@ def _is_free(path: Path) -> bool:
         return False
 
 
-@contextmanager
-def _kept_open(instance: dg.DagsterInstance, home: Path, run_id: str) -> Iterator[None]:
-    """Dagster connects to SQLite anew for each event, and a last connection that closes flushes its file."""
-    instance.all_logs(run_id)  # creates the run's own file
-    with ExitStack() as stack:
-        for path in (home / "history/runs" / f"{name}.db" for name in ("index", run_id)):
-            if path.exists():
-                stack.enter_context(closing(sqlite3.connect(path))).execute(
-                    "PRAGMA schema_version"
-                ).fetchall()
-        yield
-
-
 def run_in_dagster(
     project: Project, group: str, options: UpdateOptions, on_event: Callable[[Event], None]
 ) -> tuple[str, bool]:
@@ -105,7 +91,7 @@ def run_in_dagster(
     }
     home, run_id = dagster_home(project), str(uuid.uuid4())
     lock = home / f"run-{run_id}.lock"
-    with open_instance(home) as instance, filelock.FileLock(lock), _kept_open(instance, home, run_id):
+    with open_instance(home) as instance, filelock.FileLock(lock), lasting_connections(instance):
         clear_orphans(instance, home)
         try:
             job = definitions.resolve_job_def(name)

@@ -2,21 +2,24 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from hopcat_core.base import personal
 from hopcat_core.base.errors import ProjectError, SourceError, unknown
 from hopcat_core.base.layout import Column
 from hopcat_core.base.text import padded
-from hopcat_core.base.types import TEXT
+from hopcat_core.base.types import TEXT, DataType
 from hopcat_core.datasets.cells import family
 from hopcat_core.datasets.store import find_data_set, read_data_set
 from hopcat_core.project import Project
-from hopcat_core.sources.arrow import columns_of, to_arrow
+from hopcat_core.sources.arrow import arrow_type, columns_of, to_arrow
 from hopcat_core.sources.convert import carrier, convert
 from hopcat_core.sources.kinds import match_columns
 
@@ -80,29 +83,63 @@ def check_data_set(project: Project, name: str, rows: Any, *, ignore: Sequence[s
     found = match_columns(expected, given)
     problems = [f"The field {c.name} is missing." for c in expected if c.name not in found]
     problems += [f"The field {c.name} is not in the data set." for c in given if c not in found.values()]
-    sides = []
+    pairs = []
     for own in (column for column in expected if column.name in found):
         new = found[own.name]
-        values = actual.column(actual.column_names.index(new.name)).combine_chunks()
+        values = actual.column(actual.column_names.index(new.name))
         if typed and family(own.type) != family(new.type) and values.null_count < len(values):
             problems.append(f"The field {own.name} is {family(new.type)}, not {family(own.type)}.")
-        sides.append(_comparable(golden[own.name].combine_chunks(), values, own, new))
-    wanted, got = (Counter(zip(*(pair[side] for pair in sides), strict=True)) for side in (0, 1))
+        pairs.append(_in_one_type(golden[own.name], values, own, new))
+    wanted, got = (
+        Counter(zip(*(pair.values(side, rows) for pair in pairs), strict=True))
+        for side, rows in enumerate(_without_twins(pairs, len(golden), len(actual)))
+    )
     missing, unexpected = list((wanted - got).elements()), list((got - wanted).elements())
     return Difference(name, list(found), len(golden), problems, missing, unexpected)
 
 
-def _comparable(golden: pa.Array, actual: pa.Array, own: Column, new: Column) -> list[list[Any]]:
-    """Both sides as Python values of one type: that of the rows, else the data set's, else text."""
+class _Pair(NamedTuple):
+    """One column of the data set, and of the rows."""
+
+    sides: list[pa.ChunkedArray]
+    type: DataType | None
+    """None if no one type holds both."""
+
+    def values(self, side: int, rows: pa.Array) -> list[Any]:
+        """As Python values that are equal where the cells mean the same."""
+        values = self.sides[side].take(rows).to_pylist()
+        if self.type and self.type.kind == "decimal":
+            return [None if value is None else Decimal(value) for value in values]
+        return [value if value == value else "NaN" for value in values]
+
+
+def _in_one_type(golden: pa.ChunkedArray, actual: pa.ChunkedArray, own: Column, new: Column) -> _Pair:
+    """That of the rows, else the data set's, else text."""
     for type_ in (carrier(new.type), own.type, TEXT):
-        try:
-            sides = [convert("", Column(own.name, type_), side).to_pylist() for side in (golden, actual)]
-        except SourceError:
-            continue
-        if type_.kind == "decimal":
-            return [[None if value is None else Decimal(value) for value in side] for side in sides]
-        return [[value if value == value else "NaN" for value in side] for side in sides]
-    return [golden.to_pylist(), actual.to_pylist()]
+        with suppress(SourceError):
+            column = Column(own.name, type_)
+            sides = ([convert("", column, chunk) for chunk in side.chunks] for side in (golden, actual))
+            return _Pair([pa.chunked_array(side, arrow_type(type_)) for side in sides], type_)
+    return _Pair([golden, actual], None)
+
+
+def _without_twins(pairs: Sequence[_Pair], golden: int, actual: int) -> list[pa.Array]:
+    """The places of each side's rows, less those that both sides have equally often.
+
+    Equal rows get one number, a column at a time, so that no row is held twice.
+    """
+    if all(pair.sides[0].equals(pair.sides[1]) for pair in pairs):
+        return [pa.nulls(0, pa.int64())] * 2
+    numbers = np.zeros(golden + actual, np.int64)
+    for pair in pairs:
+        if pair.type is None:
+            return [pa.array(np.arange(count)) for count in (golden, actual)]
+        both = pa.chunked_array([*pair.sides[0].chunks, *pair.sides[1].chunks], arrow_type(pair.type))
+        cells = pc.rank(both, tiebreaker="dense").to_numpy().astype(np.int64)
+        numbers = np.unique(numbers * (len(cells) + 1) + cells, return_inverse=True)[1]
+    sides = numbers[:golden], numbers[golden:]
+    differs = np.not_equal(*(np.bincount(side, minlength=len(numbers)) for side in sides))
+    return [pa.array(np.flatnonzero(differs[side])) for side in sides]
 
 
 def assert_data_set(project: Project, name: str, rows: Any, *, ignore: Sequence[str] = ()) -> None:

@@ -161,7 +161,7 @@ def read_data_set(project: Project, name: str) -> pa.Table:
         if not path.is_file() or not path.stat().st_size:
             return schema.empty_table()
         places = [str(place) for place in range(len(fields))]
-        text = arrow_csv.read_csv(
+        blocks = arrow_csv.open_csv(
             path,
             arrow_csv.ReadOptions(column_names=places, block_size=MAX_ROW_BYTES, use_threads=False),
             arrow_csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=len(fields) > 1),
@@ -169,8 +169,9 @@ def read_data_set(project: Project, name: str) -> pa.Table:
                 column_types=dict.fromkeys(places, pa.string()), null_values=[""], strings_can_be_null=True,
                 quoted_strings_can_be_null=False,
             ),
-        )[1:]  # fmt: skip
-    pairs = zip(fields, text.columns, strict=True)
-    return pa.Table.from_arrays(
-        [f.values(str(path), cells.combine_chunks()) for f, cells in pairs], schema=schema
-    )
+        )  # fmt: skip
+        batches = []
+        for number, block in enumerate(blocks):
+            pairs = zip(fields, (block if number else block[1:]).columns, strict=True)  # less the header
+            batches.append(pa.record_batch([f.values(str(path), cells) for f, cells in pairs], schema=schema))
+    return pa.Table.from_batches(batches, schema)

@@ -124,7 +124,7 @@ def store_looks(ops: Ops, looks: Iterable[Look]) -> None:
 
 
 def renew_looks(ops: Ops, earlier: str, run: HarvestRun) -> set[str]:
-    """The run has found the same as the `earlier` one, so it takes over that one's looks. Returns their keys."""
+    """The run has found the same as the `earlier` one, and takes over its looks. Returns their keys."""
     moment, own = run.finished_at or now(), "harvest_run_id = ? AND looked_at <= ?"
     keys = ops.execute(f"SELECT subject_key FROM {LOOK.name} WHERE {own}", earlier, moment)
     renewing = f"UPDATE {LOOK.name} SET harvest_run_id = ?, looked_at = ? WHERE {own}"
