@@ -46,6 +46,7 @@ def lasting_connections(instance: dg.DagsterInstance) -> Iterator[None]:
             yield connection
 
     with ExitStack() as engines:
-        storage._connect = connect
-        engines.callback(delattr, storage, "_connect")
+        for name, method in {"_connect": connect, "has_table": cache(storage.has_table)}.items():
+            setattr(storage, name, method)
+            engines.callback(delattr, storage, name)
         yield

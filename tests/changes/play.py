@@ -1,15 +1,21 @@
 """Plays a writer's changes against copies that take one look after another."""
 
 from collections import Counter
+from unittest.mock import patch
 
 from changes.plain_copy import PlainCopy
 from changes.writer import Writer
 
 from hopcat_core import sources
 from hopcat_core.definitions import discover_tables
-from hopcat_core.sources.database import expect
+from hopcat_core.sources.database import expect, mysql_checksums
 
 METHODS = {"postgresql": "row versions", "mysql": "checksums"}
+
+
+def in_parts():
+    """The writer's tables are so small that their checksums would not be compared by part."""
+    return patch.object(mysql_checksums, "_TINY_ROWS", 0)
 
 
 def steps(writer, between):
@@ -27,7 +33,7 @@ def steps(writer, between):
 def play(db, project, seed, meanwhile=2):
     """`project` reads the database, which is empty at first. `meanwhile` changes fall within each look."""
     scopes = Counter()
-    with Writer(db, seed) as writer:
+    with Writer(db, seed) as writer, in_parts():
         contracts = discover_tables(project, "crm")
         copies = [PlainCopy(project, contract) for contract in contracts if contract.name in writer.tables]
         for _ in steps(writer, between=3):

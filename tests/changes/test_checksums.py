@@ -21,6 +21,20 @@ KEYS = {
 }
 
 
+@pytest.fixture(autouse=True)
+def _no_table_is_tiny(monkeypatch):
+    monkeypatch.setattr(mysql_checksums, "_TINY_ROWS", 0)
+
+
+def test_a_tiny_table_that_has_changed_is_read_whole(crm, monkeypatch):
+    monkeypatch.setattr(mysql_checksums, "_TINY_ROWS", 2000)
+    db, project, contracts = crm("mysql", *orders())
+    copy = copied(project, contracts["t"])
+    db.sql("UPDATE t SET v = 1 WHERE n = 7")
+    assert copy.update() and copy.look.scope == Whole()
+    assert copy.update() and copy.look.rows is None
+
+
 def orders(key="dense", name="t"):
     declared, value = KEYS[key]
     return (

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 import pytest
 import yaml
-from changes.play import METHODS, steps
+from changes.play import METHODS, in_parts, steps
 from changes.writer import Writer
 from support import write
 
@@ -51,7 +51,7 @@ def content(warehouse, schema, tables):
 def test_changes_give_the_warehouse_that_full_reads_give(database, home, hopcat, dialect, engine, seed):
     source, rows_read = database(dialect), {"changes": 0, "in_full": 0}
     warehouses = {name: source if engine == "in place" else database(engine) for name in rows_read}
-    with Writer(source, seed) as writer:
+    with Writer(source, seed) as writer, in_parts():
         for name, warehouse in warehouses.items():
             start(hopcat, home / name, source, warehouse, writer.tables)
         for day, _ in enumerate(steps(writer, between=2)):

@@ -1,5 +1,8 @@
 """A load costs what changed: in the rows that are read, and in the statements that are run."""
 
+import time
+from contextlib import closing, nullcontext
+
 import pytest
 from lab import Lab
 
@@ -43,7 +46,7 @@ def test_only_changes_are_read_whatever_reads_the_source(home, database, hopcat,
     lab.table(
         "s",
         "id integer primary key, v varchar(9)",
-        [(key, "a") for key in range(3000)],
+        [(key, "a") for key in range(6000)],
         delivery_type="FULL_SNAPSHOT",
     )
     lab.models(VAULT, BUSINESS, MART, group=RULES)
@@ -55,7 +58,7 @@ def test_only_changes_are_read_whatever_reads_the_source(home, database, hopcat,
     assert (read["name"], read["method"], read["rows_changed"]) == ("s", method, 2) and read[
         "rows_read"
     ] < 100
-    assert lab.rows("SELECT n FROM total") == [(2999,)]
+    assert lab.rows("SELECT n FROM total") == [(5999,)]
     assert busy_tables(lab, 3) == {"clocked"}
 
     for _ in range(2):
@@ -64,7 +67,7 @@ def test_only_changes_are_read_whatever_reads_the_source(home, database, hopcat,
     assert (again.method, again.rows_changed) == (method, 2) and again.rows_read < 100
     assert lab.rows("SELECT id, v FROM dim_s WHERE v = 'b'") == [(7, "b")]
     forced = lab.sources(4, full_read=True)["s"]
-    assert (forced.rows_read, forced.rows_changed, forced.why) == (2999, 0, "it was asked for")
+    assert (forced.rows_read, forced.rows_changed, forced.why) == (5999, 0, "it was asked for")
 
 
 def test_unchanged_files_are_not_read_for_rules_or_sql(lab):
@@ -158,3 +161,29 @@ def test_few_deletions_are_found_by_ranges_of_an_integer_key(home, database, mon
     deleted = "SELECT id FROM sts_s JOIN hub_s USING (s_hk) WHERE record_status = 'DELETED'"
     assert lab.rows(deleted) == [(id_,) for id_ in gone]
     assert bool(read_all) == (ids[0] > 2**61)
+
+
+@pytest.mark.parametrize("dialect", ["sqlite", "sqlite in WAL mode", "duckdb"])
+def test_the_tables_of_an_unchanged_file_are_not_read_but_its_views_are(home, database, hopcat, dialect):
+    def read_after(*statements):
+        db.sql(*statements)
+        time.sleep(0.03)  # a write within one tick of the file's clock could go unseen, so it is read again
+        return {read["name"]: read["rows_read"] for read in hopcat(home, "update", "--json")["sources"]}
+
+    db = database(dialect.split()[0])
+    db.sql(
+        *(["PRAGMA journal_mode = wal"] if "WAL" in dialect else []),
+        "CREATE TABLE s (id integer PRIMARY KEY, v text)",
+        "CREATE VIEW w AS SELECT * FROM s",
+    )
+    config = f"name: shop\nconnections: {{crm: '{db.url}'}}\ngroups: {{all: {{data_vault: v.yaml}}}}"
+    (home / "hopcat.yaml").write_text(config)
+    hopcat(home, "catalog", "discover", "--connection", "crm")
+    vault = "hubs: {h: {key: id, sources: [s, w]}}\nsatellites: {sat: {parent: h, source: s}}"
+    (home / "v.yaml").write_text(vault)
+    with closing(db.connection.connect(write=True)) if "WAL" in dialect else nullcontext() as other:
+        if other:  # while it is open, writes stay in the log
+            other.execute("SELECT * FROM s").fetchall()
+        assert read_after("INSERT INTO s VALUES (1, 'a')") == {"s": 1, "w": 1}
+        assert read_after() == {"s": 0, "w": 1}
+        assert read_after("UPDATE s SET v = 'b'") == {"s": 1, "w": 1}

@@ -5,6 +5,7 @@ import socket
 import dagster as dg
 import duckdb
 import pytest
+from sqlalchemy import Engine, event
 
 from hopcat_dagster import build_definitions
 from hopcat_dagster.instance import clear_orphans
@@ -35,6 +36,23 @@ def test_a_wave_repeats_without_new_rows_and_stops_at_drift(shop, home, hopcat, 
         assert [run.status.value for run in instance.get_runs()] == ["FAILURE", "SUCCESS", "SUCCESS"]
         failed = instance.all_logs(instance.get_runs()[0].run_id, dg.DagsterEventType.RUN_FAILURE)
         assert failed[0].dagster_event.job_failure_data.error.stack == []
+
+
+def test_a_run_makes_no_engine_for_each_event(shop, home, hopcat):
+    """It fails when Dagster no longer connects through the methods that `event_log.py` replaces."""
+
+    def note(connection):
+        engines.append(connection.engine)
+
+    shop()
+    hopcat(home, "run")
+    engines = []
+    event.listen(Engine, "engine_connect", note)
+    try:
+        hopcat(home, "run")
+    finally:
+        event.remove(Engine, "engine_connect", note)
+    assert len(set(engines)) < len(engines) / 4
 
 
 @pytest.mark.parametrize("command", ["run", "update", "harvest", "gate"])

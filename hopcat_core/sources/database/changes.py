@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from hopcat_core.sources.database import cursor, mysql, mysql_checksums, pg_key_ranges, postgresql
 from hopcat_core.sources.database.selection import Selection
-from hopcat_core.sources.look import Copy, Keys, Look, Whole
+from hopcat_core.sources.look import Copy, Keys, Look, Parts, Whole
+from hopcat_core.sources.position import Position, digests, resumed
 
 _RESPELLED = "a foreign key is read in its parent's spelling"
 _SPELLED_ONCE = ("integer", "uuid", "other")
@@ -22,6 +23,8 @@ def _look(selection: Selection, copy: Copy | None) -> Look:
     if selection.contract.deliveries.cursor:
         why = cursor.obstacle(selection)
         return _full_read(selection, why) if why else cursor.look(selection, copy)
+    if database.stamp and selection.contract.table.table and selection.table.is_stored:
+        return _unless_unchanged(selection, copy)
     if not (isinstance(database, mysql.Dialect | postgresql.Dialect) and selection.contract.table.table):
         return _full_read(selection, "")
     if not selection.table.layout().primary_key:
@@ -34,6 +37,19 @@ def _look(selection: Selection, copy: Copy | None) -> Look:
 
 def _full_read(selection: Selection, why: str) -> Look:
     return Look("full read", Whole(), selection.rows(), lambda: "", why)
+
+
+class _Stamp(Position, frozen=True, tag="stamp"):
+    stamp: str
+
+
+def _unless_unchanged(selection: Selection, copy: Copy | None) -> Look:
+    """For a table in a file, which is read whole or not at all."""
+    now = _Stamp(digests(selection.premises()), selection.database.stamp)
+    before, why = resumed(_Stamp, (copy.position or None) if copy else None, now.premises)
+    if before == now:
+        return Look("snapshot", Parts(()), None, now.text)
+    return Look("full read", Whole(), selection.rows(), now.text, why)
 
 
 def _flaw_of_key(selection: Selection) -> str:

@@ -12,7 +12,9 @@ from hopcat_core.project.sessions.duckdb import unambiguous
 from hopcat_core.sources.database.session import Batches, Database, Name, Table
 
 _COLUMNS = """
-SELECT schema_name, table_name, column_name, data_type, is_nullable FROM duckdb_columns()
+SELECT schema_name, table_name, column_name, data_type, is_nullable,
+       table_oid IN (SELECT table_oid FROM duckdb_tables())
+FROM duckdb_columns()
 WHERE database_name = current_database() AND NOT internal ORDER BY column_index
 """
 _KEYS = """
@@ -40,7 +42,8 @@ class Dialect(Database):
 
     def tables(self, schemas: Sequence[str], names: Sequence[str] | None) -> dict[Name, Table]:
         tables: dict[Name, Table] = defaultdict(Table)
-        for schema, table, name, native, nullable in self.query(_COLUMNS):
+        for schema, table, name, native, nullable, is_stored in self.query(_COLUMNS):
+            tables[schema, table].is_stored = is_stored
             tables[schema, table].columns.append(Column(name, parse_type(native), nullable, 0, native))
         for schema, table, columns, parent, parent_columns in self.query(_KEYS):
             if parent:

@@ -40,6 +40,8 @@ _MOST = 0.6
 """With a greater share of its parts changed, a table is cheaper to read whole."""
 _SMALL_ROWS = 50_000
 """Up to here a summary costs too little to be worth avoiding."""
+_TINY_ROWS = 5000
+"""Up to here all rows are read in less time than a summary takes."""
 _SAMPLED_PARTS = 32
 _MAX_RANGES = 4096
 """Of one statement. With more, a scan is faster than the index."""
@@ -142,6 +144,8 @@ def look(database: Dialect, selection: Selection, copy: Copy | None) -> Look:
     is_small = copy.rows <= _SMALL_ROWS
     if is_small and old.total and old.total == table.total_now():
         return Look("checksums", Parts(()), None, old.text)
+    if copy.rows <= _TINY_ROWS:
+        return whole("it is small, and has changed")
     if not is_small and table.is_mostly_changed(division, copy):
         return whole("most parts changed")
     parts = table.differing(division, copy)

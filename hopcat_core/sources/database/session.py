@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
@@ -15,6 +16,7 @@ from hopcat_core.base.layout import Column, ForeignKey, Layout, by_name
 from hopcat_core.base.sql import quote
 from hopcat_core.base.text import one_line
 from hopcat_core.project import Connection
+from hopcat_core.project.connections import FILE_DIALECTS
 from hopcat_core.project.sessions import Cause, SqlSession, open_session
 
 if TYPE_CHECKING:
@@ -42,6 +44,8 @@ class Table:
     hidden: list[Column] = field(default_factory=list)
     """Columns that this login may not read."""
     is_partition: bool = False
+    is_stored: bool = False
+    """Its rows are in the database's file, unlike those of a view, which may read anything."""
     has_subtypes: bool = False
     """Tables inherit from it whose rows are their own, and not this table's."""
     row_filters: tuple[str, ...] | None = None
@@ -76,6 +80,8 @@ class Database(ABC):
     """Open inside a `with`."""
     one_stream = False
     """True where a new statement would cut short the result that is being read."""
+    stamp = ""
+    """Equal for two sessions on a file only if they see the same rows. Empty where that is not known."""
     first_match = ""
     """Ends a subquery for a parent's key, where a foreign key can match several rows."""
 
@@ -168,7 +174,23 @@ class Database(ABC):
 
         return self.session.explained(as_error)
 
+    def _stamp_now(self) -> str:
+        """Empty unless the database is a file, and any further write to it will show."""
+        if self.connection.dialect not in FILE_DIALECTS or self.connection.on_connect:
+            return ""
+        from hopcat_core.sources.files.file import File
+
+        path, stamps = self.connection.database, []
+        for name in (path, f"{path}-wal", f"{path}.wal"):
+            with suppress(FileNotFoundError):
+                if name == path or Path(name).stat().st_size:  # a reader may make an empty log
+                    if (version := File(name, name).version()).is_young:
+                        return ""
+                    stamps.append(version.stamp)
+        return " ".join(stamps)
+
     def __enter__(self) -> "Database":
+        before = self._stamp_now()
         self.session = open_session(self.connection)
         try:
             with self.explained("the tables"):
@@ -176,6 +198,7 @@ class Database(ABC):
         except HopcatError:
             self.__exit__()
             raise
+        self.stamp = before if before == self._stamp_now() else ""
         self.default_schemas = [self.connection.schema] if self.connection.schema else found
         return self
 

@@ -15,9 +15,11 @@ from hopcat_core.base.names import spelling
 from hopcat_core.base.types import DataType
 from hopcat_core.sources.database.session import Batches, Database, Name, Reference, Table, fetched
 
-_TABLES = (
-    r"SELECT name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite\_%' ESCAPE '\'"
-)
+# A view or a virtual table has no root page.
+_TABLES = r"""
+SELECT name, rootpage > 0 FROM sqlite_master
+WHERE type IN ('table', 'view') AND name NOT LIKE 'sqlite\_%' ESCAPE '\'
+"""
 _COLUMNS = 'SELECT name, type, "notnull", pk FROM pragma_table_xinfo(?) WHERE hidden <> 1 ORDER BY cid'
 _KEYS = 'SELECT id, "table", "from", "to" FROM pragma_foreign_key_list(?) ORDER BY id, seq'
 _DEFINITION = "SELECT sql FROM sqlite_master WHERE name = ?"
@@ -44,7 +46,8 @@ def _type(native: str) -> DataType:
 class Dialect(Database):
     def begin(self) -> list[str]:
         self.query("BEGIN")
-        self.names = [name for (name,) in self.query(_TABLES)]  # the first read takes the snapshot
+        self._is_stored = dict(self.query(_TABLES))  # the first read takes the snapshot
+        self.names = list(self._is_stored)
         # Outside WAL mode no SQLite writer can touch the file now, but `cp` can.
         self._held = None if self.query("PRAGMA journal_mode") == [("wal",)] else self._file_version()
         return ["main"]
@@ -103,6 +106,7 @@ class Dialect(Database):
 
     def _table(self, name: str, spelled: dict[str, str]) -> Table:
         table = self._columns(name)
+        table.is_stored = bool(self._is_stored[name])
         for (_, written), rows in groupby(self.query(_KEYS, name), key=lambda row: row[:2]):
             columns, targets = zip(*(row[2:] for row in rows), strict=True)
             parent = self._columns(written)
