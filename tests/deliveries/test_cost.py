@@ -181,9 +181,9 @@ def test_the_tables_of_an_unchanged_file_are_not_read_but_its_views_are(home, da
     hopcat(home, "catalog", "discover", "--connection", "crm")
     vault = "hubs: {h: {key: id, sources: [s, w]}}\nsatellites: {sat: {parent: h, source: s}}"
     (home / "v.yaml").write_text(vault)
+    assert read_after("INSERT INTO s VALUES (1, 'a')") == {"s": 1, "w": 1}
+    assert read_after() == {"s": 0, "w": 1}
     with closing(db.connection.connect(write=True)) if "WAL" in dialect else nullcontext() as other:
-        if other:  # while it is open, writes stay in the log
+        if other:  # while it is open, a write stays in the log
             other.execute("SELECT * FROM s").fetchall()
-        assert read_after("INSERT INTO s VALUES (1, 'a')") == {"s": 1, "w": 1}
-        assert read_after() == {"s": 0, "w": 1}
         assert read_after("UPDATE s SET v = 'b'") == {"s": 1, "w": 1}
