@@ -115,22 +115,28 @@ def _history(subject: Subject, table: Satellite | Status, satellite: Satellite) 
 
 
 def _relationships(subject: Subject, table: Effectivity) -> Iterator[Rule]:
-    """Each row that has a partner is a row of the link, unless the link still waits for a hub's key."""
+    """Each row that has a partner is a row of the link, unless an orphan policy kept that out."""
     link, hash_ = subject.other(table.link), table.link.hash_key
-    columns = {hash_: hash_, table.driver.column: table.parent.hash_key}
-    columns |= {end.column: end.column for end, _ in table.partners}
-    same = " AND ".join(
-        f"{link.column(theirs, 'p')} = {subject.column(own)}" for theirs, own in columns.items()
-    )
-    known = f"SELECT 1 FROM {link.name} AS p WHERE {same}"
-    waits = table.link.orphans in ("sentinel", "quarantine")
+    own = {end: table.parent.hash_key if end is table.driver else end.column for end in table.link.ends}
+    pairs = ((hash_, hash_), *((end.column, column) for end, column in own.items()))
+    same = " AND ".join(f"{link.column(theirs, 'p')} = {subject.column(ours)}" for theirs, ours in pairs)
+    conditions = [
+        f"{subject.column(hash_)} IS NOT NULL",
+        f"NOT EXISTS (SELECT 1 FROM {link.name} AS p WHERE {same})",
+    ]
+    for end, column in own.items():
+        hub = subject.other(end.hub)
+        conditions.append(
+            f"""EXISTS (SELECT 1 FROM {hub.name} AS p
+            WHERE {hub.column(end.hub.hash_key, "p")} = {subject.column(column)}
+              AND {hub.column(end.hub.rules.load_date, "p")} <= {subject.column(table.rules.load_date)})"""
+        )
     yield Rule(
-        subject.where(f"{subject.column(hash_)} IS NOT NULL AND NOT EXISTS ({known})"),
-        subject.values(columns.values()),
+        subject.where(" AND ".join(conditions)),
+        subject.values([hash_, *own.values()]),
         "orphan",
-        f"Rows whose relationship is not in {table.link.name}",
-        "The orphan policy allows that." if waits else f"Correct them, or restore it in {table.link.name}.",
-        allowed=waits,
+        f"Rows whose relationship is not in {table.link.name}, though its hubs had the keys",
+        f"Run {subject.update}. If no source has it any more, restore it in {table.link.name}.",
     )
 
 

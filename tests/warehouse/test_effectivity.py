@@ -148,6 +148,11 @@ def test_dependent_keys_drive_too_and_each_source_has_its_own(lab):
     assert lab.load(1) == {"hub_o": 2, "hub_r": 2, "lnk_or": 3, "eff_or": 2, "eff_or_t": 1}
     assert lab.rows("SELECT e.line FROM eff_or e JOIN lnk_or USING (or_hk)") == [(1,), (2,)]
     assert is_sound(lab)
+    lab.warehouse.sql("DELETE FROM lnk_or")
+    findings = verify(models(lab)).findings
+    assert [(finding.table, finding.check, finding.count) for finding in findings] == [
+        ("eff_or", "orphan", 2)
+    ]
 
 
 def test_what_cannot_drive_a_link_is_named(home, database):

@@ -61,10 +61,6 @@ class Effectivity(Satellite):
         return [(self.mapping.source, key) for key in self.mapping.ends]
 
     @property
-    def lookups(self) -> list[tuple[str, ...]]:
-        return [*super().lookups, (self.link.hash_key,)]
-
-    @property
     def describes(self) -> str:
         return ""
 

@@ -91,7 +91,8 @@ class _Rows:
             if found := engine.first(f"SELECT CASE {which} END, {texts} FROM {parent.rows} AND {corrects}"):
                 raise self._refusal(found[0], found[1:])
         if self.table.orphans == "sentinel":  # its hash key changes when a hub gets the key that it lacked
-            parent.conditions.append(f"o.{first} IS NULL")
+            same_ends = " AND ".join(f"o.{alias} = {self.values[alias]}" for alias in self.ends)
+            parent.conditions.append(f"(o.{first} IS NULL OR ({same_ends}))")
 
     def _agrees(self, alias: str) -> str:
         """A stored row says nothing of a column that came later, or of a key that its hub lacked."""
