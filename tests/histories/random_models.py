@@ -62,7 +62,8 @@ class RandomModel:
         if "orders" in sources:
             feeds += [{"orders": self.role_key(role)} for role in ("buyer", "payer")]
         self.rng.shuffle(feeds)
-        self.add("hubs", "hub_person", key=["person"] if self.joined else self.key, sources=feeds)
+        key = ["person"] if self.joined else self.key
+        self.add("hubs", "hub_person", key=key, sources=feeds, same_keys=True)
 
     def satellite(self, name, source, parent="hub_person", **settings):
         rng, attributes = self.rng, self.attributes()

@@ -18,8 +18,8 @@ from hopcat_core.verify import verify
 from hopcat_core.wave import UpdateOptions, run_wave, update
 
 LAYERS = {
-    "data_vault": ("hubs", "links", "satellites", "references"),
-    "business_vault": ("scd2", "pits", "tables"),
+    "data_vault": ("hubs", "links", "transactions", "satellites", "references"),
+    "business_vault": ("scd2", "pits", "current_views", "tables"),
     "dimensional": ("dimensions", "junk_dimensions", "range_dimensions", "bridges", "facts"),
 }
 TYPES = {"since": "timestamp", "sold": "timestamp", "gift": "boolean"}

@@ -7,7 +7,7 @@ The second command tells the story of seed 17. If that history fails, it is firs
 
 | To add | Draw it in | Say what it must do in |
 |---|---|---|
-| a table kind or setting | `random_models.py` | `plain/` |
+| a table kind or setting | `random_extras.py`, so that each seed keeps its steps | `plain/` |
 | a way for rows to arrive | `sources.py` | `plain/deliveries.py`, and `plain/turns.py` for when they load |
 | a command or an accident | `random_histories.py` | `steps.py`, which calls `real.py` and `plain/wave.py` |
 """
@@ -19,6 +19,7 @@ from functools import cache
 
 import pytest
 from histories.plain.wave import Wave
+from histories.random_extras import with_extras
 from histories.random_histories import random_history
 from histories.real import Real
 from histories.shrink import shrunk
@@ -72,7 +73,7 @@ def headline(error):
 def test_histories_agree_with_the_plain_model(failure_of, seeds):
     failures = {}
     for seed in seeds:
-        history = random_history(seed)
+        history = with_extras(random_history(seed), seed)
         failure = failure_of(history)
         if failure and len(SEEDS) == 1:
             history = smallest(replace(history, steps=history.steps[: failure[0]]), failure[1], failure_of)

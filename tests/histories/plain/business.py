@@ -75,6 +75,11 @@ class Scd2(Table):
             if state
         ]
 
+    def _ends_with_all(self, statuses):
+        parent = statuses[0].parent.settings if statuses else {}
+        prefixes = {parent.get("key_prefixes", {}).get(status.source) for status in statuses}
+        return self.settings.get("ends") == "all" or len(prefixes) > 1
+
     def _state(self, key, moment):
         """The columns' values at a moment; None while the key is unknown or deleted."""
         rows = {
@@ -82,12 +87,23 @@ class Scd2(Table):
         }
         if not any(rows.values()):
             return None
-        for position, name in enumerate(self.settings["status"]):
-            status = self.wave.tables[name]
-            if (status.at(key, moment) or {}).get("record_status") == "DELETED":
-                if position == 0:
-                    return None
-                rows[status.satellite.name] = None
+        statuses = [self.wave.tables[name] for name in self.settings["status"]]
+        said = {status: (status.at(key, moment) or {}).get("record_status") for status in statuses}
+        if self._ends_with_all(statuses):
+            own = {
+                status: [name for name in rows if status.covers(self.wave.tables[name])] for status in said
+            }
+            has_it = [
+                word == "ACTIVE" or (word is None and any(map(rows.get, own[status])))
+                for status, word in said.items()
+            ]
+            if "DELETED" in said.values() and not any(has_it):
+                return None
+        else:
+            own = {status: [status.satellite.name] for status in said}
+            if statuses and said[statuses[0]] == "DELETED":
+                return None
+        rows |= {name: None for status, word in said.items() if word == "DELETED" for name in own[status]}
         return {
             column: (rows[name] or {}).get(attribute)
             for column, (name, attribute) in self.taken.items()
@@ -148,6 +164,49 @@ class Pit(Table):
         if self.settings.get("cadence") == "weekly":
             days = [day for day in days if day.isoweekday() == (1 if at_start else 7)]
         return [datetime.combine(day, time() if at_start else time(23, 59, 59)) for day in days]
+
+
+class CurrentView(Table):
+    """It follows its inputs, whether or not it is loaded. `statuses` are those that it was defined with."""
+
+    mirrors = True
+    statuses = ()
+
+    def inputs(self):
+        return [self.settings["hub"], *self.settings["satellites"], *self._statuses()]
+
+    def _statuses(self):
+        return [
+            name
+            for name, table in self.wave.tables.items()
+            if name.startswith("sts_") and table.grain() == ["person_hk"]
+        ]
+
+    def load(self):
+        self.statuses = self._statuses()
+        self.rows = list(self._rows())
+
+    def _rows(self):
+        tables, hub = self.wave.tables, self.wave.tables[self.settings["hub"]]
+        key_columns = [hub.hash_key, *hub.settings["key"]]
+        self.keep_columns(*key_columns, *(c for own in self.settings["satellites"].values() for c in own))
+        for row in (row for row in hub.rows if row[hub.hash_key] not in (hub.ghost(), hub.ghost("f"))):
+            key, shown = (row[hub.hash_key],), picked(row, key_columns)
+            said = {
+                tables[name]: (tables[name].at(key, END) or {}).get("record_status") for name in self.statuses
+            }
+            if "DELETED" in said.values() and "ACTIVE" not in said.values():
+                continue
+            for name, columns in self.settings["satellites"].items():
+                is_gone = any(word == "DELETED" and s.covers(tables[name]) for s, word in said.items())
+                latest = {} if is_gone else tables[name].at(key, END) or {}
+                shown |= {column: latest.get(attribute) for column, attribute in columns.items()}
+            yield shown
+
+    def compare(self):
+        if self.made:
+            self.rows = list(self._rows())
+        super().compare()
 
 
 class SqlTable(QueryTable):

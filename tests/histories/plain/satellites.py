@@ -61,7 +61,7 @@ class Dated(Table):
         return (
             self.parent.resolve(row, policy)[self.parent.hash_key]
             if link
-            else self.parent.resolve(parts, policy)
+            else self.parent.resolve(parts, policy, self.source)
         )
 
     def append(self, key, row, position=0):
@@ -95,6 +95,10 @@ class Dated(Table):
 
 class Satellite(Dated):
     takes_unknown = True
+
+    @property
+    def is_end_dated(self):
+        return "columns" in self.wave.vault_settings
 
     def fields(self):
         return {
@@ -155,7 +159,7 @@ class Satellite(Dated):
             previous = picked(self.histories().get(key, [{}])[-1], self.wave.unknown)
             self.take(key, [row | previous for row in rows])
         self.refuse_dated_back(before)
-        if "columns" in self.wave.vault_settings:
+        if self.is_end_dated:
             self.keep_columns("load_end_date")
             self.end_date()
 
@@ -190,6 +194,9 @@ class Status(Dated):
 
     def fields(self):
         return {self.source: self.key_fields()}
+
+    def covers(self, satellite):
+        return (satellite.source, satellite.grain()) == (self.source, self.grain())
 
     def in_snapshot(self):
         """The keys that the source still has, whatever the orphan policy makes of their rows. Where a new

@@ -8,7 +8,7 @@ The wave of day 4 loads B under day 2 and C under day 3, and finds nothing new f
 from contextlib import contextmanager, suppress
 
 from histories.plain.facts import Fact
-from histories.plain.satellites import MICROSECOND, Dated, Satellite, Status
+from histories.plain.satellites import MICROSECOND, Dated, Status
 from histories.plain.table import Refused
 from histories.plain.vault import Keyed, Link
 
@@ -119,7 +119,7 @@ class Turns:
         wave.delivered = {source: [] for source in fields}
         wave.delivered |= {source: [row | blank for row in one.rows] for source, one in deliveries.items()}
         if isinstance(table, Link) and self._is_own(table) and not self._news(table):
-            wave.delivered["orders"] = table.rows_to_retry() or wave.delivered["orders"]
+            wave.delivered[table.source] = table.rows_to_retry() or wave.delivered[table.source]
         wave.rejected = [row for one in deliveries.values() for row in one.rejected]
         wave.confirmed = [source for source, one in deliveries.items() if self._is_confirmed(table, one)]
         if isinstance(table, Dated) and wave.sources[table.source].files == "dated" and self._news(table):
@@ -175,7 +175,7 @@ class Turns:
 
     def _doubts(self, table, delivery):
         """A satellite that is picked without its status table must not take in a cut snapshot either."""
-        status = self.wave.tables.get(f"sts_{table.name[4:]}") if isinstance(table, Satellite) else None
+        status = self.wave.tables.get(f"sts_{table.name[4:]}") if table.name.startswith("sat_") else None
         judges = [table, *([status] if isinstance(status, Status) and status not in self.free else [])]
         with self._trial(), suppress(Refused):
             self._show(table, self._sees(table))

@@ -67,28 +67,39 @@ class Hub(Keyed):
         for source, fields in self.feeds():
             for row in self.wave.delivered[source]:
                 if any(row[field] is not None for field in fields):
-                    self.add_key(values(row, fields), source)
+                    self.add_key(values(row, fields), source, source)
 
-    def add_key(self, parts, source):
+    def prefixed(self, parts, source):
+        """Where any source has a prefix, the first part is text."""
+        prefixes, (first, *others) = self.settings.get("key_prefixes", {}), parts
+        if prefix := prefixes.get(source):
+            return f"{prefix}:{'^^' if first is None else first}", *others
+        return (str(first), *others) if any(prefixes.values()) and first is not None else parts
+
+    def hash_of(self, parts, source):
+        return self.digest(self.prefixed(parts, source))
+
+    def add_key(self, parts, source, record_source):
+        parts = self.prefixed(parts, source)
         stored = [_joined(parts)] if len(self.settings["key"]) < len(parts) else parts
-        self.add(self.digest(parts), source, dict(zip(self.settings["key"], stored, strict=True)))
+        self.add(self.digest(parts), record_source, dict(zip(self.settings["key"], stored, strict=True)))
 
     def point_at(self, hash_):
         """The unknown row is added when it is first needed."""
         if hash_ == self.ghost():
             self.add(hash_, "UNKNOWN", {})
 
-    def verdict(self, parts, policy):
+    def verdict(self, parts, policy, source):
         """`NULL_KEY`, `MISSING_PARENT`, or None for a key that loads as it is."""
         nulls = [part is None for part in parts]
         if all(nulls) if policy == "pass" else any(nulls):
             return "NULL_KEY"
-        is_known = any(row[self.hash_key] == self.digest(parts) for row in self.rows)
+        is_known = any(row[self.hash_key] == self.hash_of(parts, source) for row in self.rows)
         return None if policy == "pass" or is_known else "MISSING_PARENT"
 
-    def resolve(self, parts, policy):
+    def resolve(self, parts, policy, source):
         """The hash key that a reference to this hub gets under an orphan policy."""
-        verdict = self.verdict(parts, policy)
+        verdict = self.verdict(parts, policy, source)
         if verdict and policy == "fail":
             raise Refused(f"{verdict} {parts}")
         if verdict and policy == "quarantine":
@@ -96,32 +107,43 @@ class Hub(Keyed):
         if verdict == "NULL_KEY" or (verdict and policy == "sentinel"):
             return self.ghost()
         if verdict:
-            self.add_key(parts, "INFERRED")
-        return self.digest(parts)
+            self.add_key(parts, source, "INFERRED")
+        return self.hash_of(parts, source)
 
 
 class Link(Keyed):
     def inputs(self):
         return list(self.settings["hubs"].values())
 
+    @property
+    def source(self):
+        [source] = self.settings["sources"]
+        return source
+
+    def role_fields(self):
+        return self.settings["sources"][self.source]
+
+    def dependent_keys(self):
+        return self.settings["dependent_keys"]
+
     def hub_fields(self):
-        return [field for fields in self.settings["sources"]["orders"].values() for field in fields]
+        return [field for fields in self.role_fields().values() for field in fields]
 
     def key_fields(self):
-        return [*self.hub_fields(), *self.settings["dependent_keys"]]
+        return [*self.hub_fields(), *self.dependent_keys()]
 
     def fields(self):
-        return {"orders": self.key_fields()}
+        return {self.source: self.key_fields()}
 
     def resolve(self, row, policy):
         """The link's row for a source row."""
         ends = {
             f"{role}_hk": self.wave.tables[hub].resolve(
-                values(row, self.settings["sources"]["orders"][role]), policy
+                values(row, self.role_fields()[role]), policy, self.source
             )
             for role, hub in self.settings["hubs"].items()
         }
-        parts = ends | picked(row, self.settings["dependent_keys"])
+        parts = ends | picked(row, self.dependent_keys())
         return parts | {self.hash_key: self.digest(parts.values())}
 
     def rows_to_retry(self):
@@ -135,10 +157,10 @@ class Link(Keyed):
             self.hash_key, *ends, *self.settings["dependent_keys"], "record_source", "load_date"
         )
         self.add_ghosts(ends)
-        for row in self.wave.delivered["orders"]:
+        for row in self.wave.delivered[self.source]:
             try:
                 link = self.resolve(row, self.settings["orphans"])
-                self.add(link[self.hash_key], "orders", link)
+                self.add(link[self.hash_key], self.source, link)
                 for role, hub in self.settings["hubs"].items():
                     self.wave.tables[hub].point_at(link[f"{role}_hk"])
             except Orphan:

@@ -5,19 +5,20 @@ The plain model follows the manual and imports nothing of hopcat.
 
 import json
 
-from histories.plain.business import Pit, Scd2, SqlTable
+from histories.plain.business import CurrentView, Pit, Scd2, SqlTable
 from histories.plain.deliveries import Sources
 from histories.plain.dimensions import Calendar, Dimension, EffectiveDimension, Junk
 from histories.plain.events import OrderedSatellite
 from histories.plain.facts import Fact
+from histories.plain.relationships import Effectivity, EffectivityOfEvents, Transaction, effectivity_of
 from histories.plain.satellites import Dated, Satellite, Status
 from histories.plain.table import Disagreement
 from histories.plain.turns import Turns
 from histories.plain.vault import Hub, Link, Reference
 
 KINDS = {
-    "hubs": Hub, "links": Link, "satellites": Satellite, "references": Reference,
-    "scd2": Scd2, "pits": Pit, "tables": SqlTable,
+    "hubs": Hub, "links": Link, "transactions": Transaction, "satellites": Satellite,
+    "references": Reference, "scd2": Scd2, "pits": Pit, "current_views": CurrentView, "tables": SqlTable,
     "dimensions": Dimension, "junk_dimensions": Junk, "bridges": Fact, "facts": Fact,
 }  # fmt: skip
 """In load order. A range dimension has no table."""
@@ -62,6 +63,17 @@ class Wave:
                 for table, made in kinds.items():
                     self.tables[table] = before.get(table) or made(table, self)
                     self.tables[table].settings = settings
+            if section == "satellites":
+                self._define_effectivities(before)
+
+    def _define_effectivities(self, before):
+        for link, settings in self.definitions.items():
+            if "driving_hub" in settings:
+                name, own = f"eff_{link[4:]}", effectivity_of(link, settings)
+                of_events = "order_by" in own and not self.sources[own["source"]].snapshot
+                kind = EffectivityOfEvents if of_events else Effectivity
+                self.tables[name] = before.get(name) or kind(name, self)
+                self.tables[name].settings = own
 
     def all_made(self):
         return all(table.made for table in self.tables.values())
