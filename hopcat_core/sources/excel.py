@@ -33,6 +33,7 @@ from hopcat_core.sources.tables import (
     likely_header,
     top_rows,
     without_footer,
+    without_totals,
 )
 
 if TYPE_CHECKING:
@@ -163,12 +164,15 @@ def _columns(file: File, table: _Table) -> Iterator[dict[str, Row]]:
     def is_note(row: Row) -> bool:
         return len(row) > 1 and is_prose(row[0]) and is_blank(row[1:])
 
-    with _explained(file):
-        _refuse_unsaved_formulas(file, table)
+    def of_the_table() -> Iterator[Row]:
         rows = table.sheet.iter_rows(
             table.header.line + 1, None, table.left + 1, table.left + len(names), values_only=True
         )
-        rows = without_footer(rows, is_blank, is_note)
+        return without_footer(rows, is_blank, is_note)
+
+    with _explained(file):
+        _refuse_unsaved_formulas(file, table)
+        rows = without_totals(of_the_table, lambda row: row)
         while batch := list(islice(rows, BATCH_ROWS)):
             yield dict(zip(names, zip(*batch, strict=True), strict=True))
 

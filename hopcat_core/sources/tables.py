@@ -5,13 +5,15 @@ Period, March
 
 day, text, amount          <- the header
 2024-03-01, rent, -900     <- the rows
+Total, , -900              <- their totals
 
 Printed on 2 April         <- the footer
 """
 
+import math
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise, repeat
 from typing import NamedTuple, TypeVar
 
 T = TypeVar("T")
@@ -19,6 +21,7 @@ TOP_ROWS = 30
 """The header is looked for among so many rows that are not blank."""
 MAX_FOOTER_ROWS = 30
 _NUMBER = re.compile(r"[-+\d.,:/ ]+")
+_TOTAL = re.compile(r"(?i)\s*(grand )?(totals?|totaal|totale|sum|summe|gesamt)\s*:?\s*")
 _PROSE = re.compile(r"\w[\s:]+\S")
 
 
@@ -130,3 +133,41 @@ def without_footer(
             yield from held
             yield row
             held, has_rows, after_blank = [], True, False
+
+
+def says_total(cell: object) -> bool:
+    return isinstance(cell, str) and bool(_TOTAL.fullmatch(cell))
+
+
+def without_totals(read: Callable[[], Iterator[T]], cells: Callable[[T], Sequence[object]]) -> Iterator[T]:
+    """The rows of `read`, less a last one that begins with "Total" and has the sum of some column."""
+    rows = read()
+    if (last := next(rows, None)) is None:
+        return
+    for row in rows:
+        yield last
+        last = row
+    if says_total(cells(last)[0]):
+        totals = list(map(_amount, cells(last)))
+        rest = [-total for total in totals]  # the last row is read again too
+        for row in read():
+            rest = [
+                sum_ + _amount(cell) for sum_, cell in zip(rest, chain(cells(row), repeat(0)), strict=False)
+            ]
+        if any(
+            total and math.isclose(total, sum_, abs_tol=0.005)
+            for total, sum_ in zip(totals, rest, strict=True)
+        ):
+            return
+    yield last
+
+
+def _amount(cell: object) -> float:
+    """Roughly, in any country's spelling: a last separator before one or two digits is the decimal point."""
+    if isinstance(cell, int | float):
+        return cell
+    if not (isinstance(cell, str) and _NUMBER.fullmatch(cell) and re.search(r"\d", cell)):
+        return 0
+    decimals = re.search(r"[.,](\d\d?)\s*$", cell)
+    amount = float(re.sub(r"\D", "", cell)) / 10.0 ** (len(decimals[1]) if decimals else 0)
+    return -amount if "-" in cell else amount

@@ -106,3 +106,8 @@ def test_what_is_no_workbook_says_so(project, content, message):
 def test_a_row_that_names_groups_of_columns_is_no_header(project):
     save(project, s=[["Customer", None, "Sale"], ["id", "name", "day", "amount"], [1, "a", None, 2]])
     assert discovered(project).layout.names == ["id", "name", "day", "amount"]
+
+
+def test_a_row_of_totals_is_passed_over(project):
+    save(project, s=[*TABLE, ["Total", 1251.25]])
+    assert rows(project, discovered(project)) == ROWS

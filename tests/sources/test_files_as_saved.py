@@ -166,3 +166,25 @@ def test_a_digit_past_the_microsecond_is_refused_however_it_is_stored(project, i
     assert rows(project, contract, limit=2) == [(datetime(1969, 12, 31, 23, 59, 59, 999999),), (None,)]
     with pytest.raises(BadValue, match=r"00:00:00\.000001007' in row 3"):
         rows(project, contract)
+
+
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        ("name,amount\na,1250.50\nb,-3\nTotal,1247.50\n", 2),
+        ("name;amount\na;1.250,50\nb;3,5\n;\nSumme:;1.254\n", 2),
+        ("name,amount\na,1\nb,2\nGRAND TOTAL,3\n\nPrinted on 2 April\n", 2),
+        ("name,amount\nShell,1\nEsso,2\nTotal,4\n", 3),  # a company of that name
+        ("name,amount\na,1\nTotal,1\nb,2\n", 3),
+    ],
+)
+def test_a_last_row_of_totals_is_passed_over_if_it_adds_up(project, text, count):
+    assert len(rows(project, discovered(project, text))) == count
+
+
+def test_a_file_that_quotes_every_cell_has_its_nulls_as_two_quotes(project):
+    write(project.home, {"f.csv": 'id,part,text\n1,"",\n2,a,""\n'})
+    contract = discover_source(project, Definition(path="f.csv"), key=["id", "part"], write=False)
+    assert rows(project, contract) == [(1, "", None), (2, "a", "")]
+    write(project.home, {"f.csv": '"id","part","text"\n"1","",""\n"2","a","x ""y"""\n'})
+    assert rows(project, contract) == [(1, "", None), (2, "a", 'x "y"')]

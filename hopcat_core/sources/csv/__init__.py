@@ -1,12 +1,13 @@
 """CSV files. Columns bind by header name, and the contract's types rule, not the day's values."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from hopcat_core.base.layout import Column
 from hopcat_core.catalog import Contract, CsvDialect
-from hopcat_core.sources.csv.text import find_header
+from hopcat_core.sources.csv.text import find_header, quotes_every_cell
 from hopcat_core.sources.files.content import MOMENTS, NUMBERS, Content, Sample, text_columns
 from hopcat_core.sources.files.file import File
 
@@ -26,12 +27,15 @@ def content(contract: Contract, file: File, *, every_column: bool) -> Content:
     known = [column.physical for column in contract.layout.columns if column.name not in not_stored]
     header = find_header(file, contract.files.csv or CsvDialect(), known)
 
-    def batches(_fields: object = None) -> "Iterator[pa.RecordBatch]":
-        from hopcat_core.sources.csv.cells import cells
+    def batches(fields: Mapping[str, Column]) -> "Iterator[pa.RecordBatch]":
+        from hopcat_core.sources.csv.cells import cells, empty_as_null
 
+        may_be_null = [name for name, own in fields.items() if not own.key_position]
+        if may_be_null and quotes_every_cell(file, header):
+            return (empty_as_null(batch, may_be_null) for batch in cells(file, header))
         return cells(file, header)
 
     def samples() -> Iterator[Sample]:
-        return (Sample(name, batch[name]) for batch in batches() for name in header.names)
+        return (Sample(name, batch[name]) for batch in batches({}) for name in header.names)
 
     return Content(*text_columns(header.names), batches, samples, (*MOMENTS, *NUMBERS))

@@ -8,7 +8,7 @@ Arrow goes on from the row that it had reached.
 import codecs
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
@@ -22,11 +22,11 @@ from pyarrow import csv as arrow_csv
 from hopcat_core.base import personal
 from hopcat_core.base.errors import SourceError
 from hopcat_core.catalog import CsvDialect
-from hopcat_core.sources.arrow import bytes_array
+from hopcat_core.sources.arrow import bytes_array, text_scalar
 from hopcat_core.sources.convert import all_of, blank_as_null, literally, matches
 from hopcat_core.sources.csv.text import MAX_ROW_BYTES, Header, encoding_of, escape_of, is_blank, records
 from hopcat_core.sources.files.file import File
-from hopcat_core.sources.tables import is_prose, without_footer
+from hopcat_core.sources.tables import is_prose, says_total, without_footer, without_totals
 
 
 class _Row(NamedTuple):
@@ -67,6 +67,14 @@ def cells(file: File, header: Header) -> Iterator[pa.RecordBatch]:
             raise SourceError(f"{file.label}: its quotes leave in doubt where its rows end.")
 
 
+def empty_as_null(batch: pa.RecordBatch, names: Iterable[str]) -> pa.RecordBatch:
+    """With NULL for the empty text in these columns."""
+    for name in names:
+        place, is_empty = batch.schema.get_field_index(name), pc.equal(batch[name], text_scalar(""))
+        batch = batch.set_column(place, name, pc.if_else(is_empty, pa.nulls(1, pa.string())[0], batch[name]))
+    return batch
+
+
 def _parsed(stream: pa.NativeFile, header: Header) -> Iterator[pa.RecordBatch]:
     format_, named = header.format, len(header.names)
     places = [str(place) for place in range(header.row_width)]
@@ -97,7 +105,8 @@ def _parsed(stream: pa.NativeFile, header: Header) -> Iterator[pa.RecordBatch]:
 
 
 def _may_end_in_footer(batch: pa.RecordBatch) -> bool:
-    return len(batch) > 0 and _is_padded_note([column[-1].as_py() or "" for column in batch.columns])
+    last = [column[-1].as_py() or "" for column in batch.columns] if len(batch) else [""]
+    return _is_padded_note(last) or says_total(last[0])
 
 
 def _is_padded_note(cells: list[str]) -> bool:
@@ -140,7 +149,10 @@ def _rows(file: File, header: Header) -> Iterator[_Row]:
     def is_note(row: _Row) -> bool:
         return len(header.names) > 1 and (len(row.cells) == 1 or _is_padded_note(row.cells))
 
-    return without_footer(every_row(), lambda row: not any(map(str.strip, row.cells)), is_note)
+    def of_the_table() -> Iterator[_Row]:
+        return without_footer(every_row(), lambda row: not any(map(str.strip, row.cells)), is_note)
+
+    return without_totals(of_the_table, lambda row: row.cells)
 
 
 def _misfit(file: File, header: Header, row: _Row) -> SourceError:

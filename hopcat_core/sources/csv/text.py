@@ -140,6 +140,18 @@ def find_header(file: File, format_: CsvDialect, known: Collection[str] = ()) ->
     return Header(format_, names, len(cells), row_width, spaced)
 
 
+def quotes_every_cell(file: File, header: Header) -> bool:
+    """Whether the header and the first row have no value outside quotes. Such a writer gives a missing value
+    as `""`."""
+    format_, lines = header.format, list[str]()
+    if not (format_.enclosure and format_.header_lines):
+        return False
+    with records(file, format_, strict=False, skip=format_.header_lines - 1, seen=lines) as reader:
+        list(islice(reader, 2))
+    quote = re.escape(format_.enclosure)
+    return not re.sub(f"{quote}[^{quote}]*{quote}", "", "".join(lines)).strip(f"{format_.delimiter}\r\n")
+
+
 def _top(file: File, format_: CsvDialect) -> list[TopRow]:
     """The first rows, as far as they can be read. A fault below the header is left to the read."""
     top: list[TopRow] = []
