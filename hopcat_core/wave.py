@@ -28,7 +28,7 @@ from hopcat_core.harvest import HarvestOptions, HarvestRun, harvest
 from hopcat_core.harvest.run import Discover
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.models.check import Problem
-from hopcat_core.ops import Ops, given_or_open, loads, looks
+from hopcat_core.ops import Ops, erasures, given_or_open, loads, looks
 from hopcat_core.ops.loads import HeldBy, LoadedTable, SourceRead
 from hopcat_core.quality import QualityReport, Side, measure
 from hopcat_core.quality.deliveries import SourceRules
@@ -286,7 +286,9 @@ class Wave:
         free = [plan.table for plan in warehouses.plans.values()] if options.load else []
         if load_id or (free and "rows" in options.preview):
             drifted = {finding.source for finding in report.failing}
-            warehouses.receive(tables, Wishes(drifted, rules.fields), load_id)
+            with given_or_open(self.ops, self.models.project) as ops:
+                wishes = Wishes(drifted, rules.fields, erasures.erased_keys(ops))
+            warehouses.receive(tables, wishes, load_id)
             yield Received(warehouses.reads())
             if free:
                 yield (

@@ -7,6 +7,7 @@ import dagster as dg
 
 from hopcat_core.base import markdown
 from hopcat_core.base.errors import HopcatError
+from hopcat_dagster.erasure import erase_job
 from hopcat_dagster.graph import GATE_CHECK, GROUP_TAG, OP_NAME, Graph, GroupAssets
 from hopcat_dagster.refusal import plain_errors
 from hopcat_dagster.repairs import repair_ops, tag_catalog
@@ -28,6 +29,7 @@ def project_jobs(graph: Graph) -> dict[str, Any]:
         for job, (op, description) in steps.items():
             one_step = dg.GraphDefinition(f"{group.slug}_{job}", node_defs=[op], description=description)
             jobs.append(one_step.to_job(tags={GROUP_TAG: name}))
+    jobs += [erase_job()] if any(contract.personal for contract in graph.contracts.values()) else []
     for name, error in graph.broken.items():
         jobs += _refusing_jobs(name, graph.slugs[name], error)
     return {job.name: job for job in jobs}

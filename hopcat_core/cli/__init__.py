@@ -25,6 +25,7 @@ COMMANDS = {
     "plan": ("hopcat_core.cli.plan", "Show what an update would change, and write nothing."),
     "update": ("hopcat_core.cli.update", "Gate, check and load a group, without Dagster."),
     "undo": ("hopcat_core.cli.undo", "Take back a group's latest load, or all after a given one."),
+    "erase": ("hopcat_core.cli.erase", "Remove the personal values of a hub's keys, everywhere."),
     "run": ("hopcat_dagster.cli", "Run a group's whole wave as a Dagster run."),
     "dev": ("hopcat_dagster.cli", "Open the Dagster UI on this project."),
     "verify": ("hopcat_core.cli.verify", "Audit a loaded warehouse, and compare it with its sources."),

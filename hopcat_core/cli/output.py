@@ -171,3 +171,13 @@ def fail(message: str, exit_code: int) -> NoReturn:
         click.echo(msgspec.json.encode({"error": message}).decode())
     click.echo(f"{click.style('Error:', fg='red', bold=True)} {message}", err=True)
     sys.exit(exit_code)
+
+
+def agrees(question: str) -> bool:
+    try:
+        return click.confirm(question, err=True)
+    except click.Abort:  # nobody is there to answer
+        if sys.stdin.isatty():
+            raise
+        click.echo(err=True)
+        return False

@@ -1,12 +1,10 @@
 """`hopcat undo`"""
 
-import sys
-
 import click
 
 from hopcat_core import undo as undoing
 from hopcat_core.base.errors import HopcatError
-from hopcat_core.cli.output import Command, current_project, progress, say, show, table
+from hopcat_core.cli.output import Command, agrees, current_project, progress, say, show, table
 from hopcat_core.workspace import load_group
 
 
@@ -24,21 +22,11 @@ def undo(group: str | None, to: str, yes: bool) -> None:
         if not foreseen.loads:
             return show(foreseen, lambda: say(foreseen.summary))
         _print(foreseen)
-        if not _agrees():
+        if not agrees("Undo it?"):
             raise HopcatError("Nothing was undone. With --yes it does not ask.")
     with progress("Undoing"):
         done = undoing.undo(models, to, expected=foreseen)
     return show(done, lambda: say(done.summary, fg="green", bold=True) if foreseen else _print(done))
-
-
-def _agrees() -> bool:
-    try:
-        return click.confirm("Undo it?", err=True)
-    except click.Abort:  # nobody is there to answer
-        if sys.stdin.isatty():
-            raise
-        click.echo(err=True)
-        return False
 
 
 def _print(undo: undoing.Undo) -> None:

@@ -70,12 +70,6 @@ class _Known:
         for table in self._marks.tables.values():
             if spelling(relation, (table.name, table.physical)):
                 columns.update(self._marks.origins(table.id))
-                modelled = (
-                    c.name
-                    for lineage in self._marks.lineages
-                    if table.id in lineage.nodes
-                    for c in lineage.columns(table)
-                )
-                if not spelling(column, modelled):
+                if not spelling(column, (own.name for own in self._marks.modelled(table))):
                     columns.update(self._marks.left_over(table, [column]))
         return ROWS in columns or bool(columns if column == SAME_NAME else spelling(column, columns))

@@ -44,7 +44,7 @@ def in_models(models: ModelSet) -> Iterator[Problem]:
             what = f"Its SQL cannot be traced, so it may hold {_named(marks, origins[ROWS])}."
             yield _problem(models, table, what, "Write the SQL more plainly.")
             continue
-        modelled = {column.name for column in marks.lineages[-1].columns(table)} if origins else set()
+        modelled = {column.name for column in marks.modelled(table)} if origins else set()
         for name in (name for name in origins if name in modelled):
             what = f"Its column {name} is made from {_named(marks, origins[name])}."
             yield _problem(models, table, what, "Take the column out of the model.")
@@ -66,7 +66,7 @@ def in_warehouse(models: ModelSet) -> Iterator[Problem]:
                 if (stored := engine.stored(table.target.schema, table.physical)) is None or stored.view:
                     continue
                 name = engine.table(table.target.schema, table.physical)
-                modelled = {column.name.casefold() for column in marks.lineages[-1].columns(table)}
+                modelled = {column.name.casefold() for column in marks.modelled(table)}
                 retired = (column for column in stored.layout.names if column.casefold() not in modelled)
                 for column, origins in marks.left_over(table, retired).items():
                     if engine.first(f"SELECT 1 FROM {name} WHERE {engine.quote(column)} IS NOT NULL"):

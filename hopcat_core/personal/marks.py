@@ -7,7 +7,7 @@ and neither is a column whose rows a personal field only decides.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
 
@@ -17,9 +17,10 @@ from hopcat_core.base.names import spelling
 from hopcat_core.catalog import open_catalog
 from hopcat_core.catalog.locations import DERIVED
 from hopcat_core.hop.lineage_records import table_namespace
-from hopcat_core.lineage import ROWS, Edge, Lineage, Ref, build_lineage
-from hopcat_core.models import ModelSet, Table
+from hopcat_core.lineage import ROWS, Edge, Lineage, Node, Ref, build_lineage
+from hopcat_core.models import ModelSet, Table, sqltext
 from hopcat_core.models.kinds.fact import Fact
+from hopcat_core.models.layout import TargetColumn
 from hopcat_core.project import Project
 from hopcat_core.workspace import load_group
 
@@ -111,13 +112,32 @@ class Marks:
                         return table
         return None
 
-    def reached(self, start: Iterable[Ref], *, copies_only: bool = False) -> list[Ref]:
+    def lineage_of(self, table: Table) -> Lineage:
+        return self.lineages[self.groups.index(self.group_of[table.id])]
+
+    def modelled(self, table: Table) -> tuple[TargetColumn, ...]:
+        return self.lineage_of(table).columns(table)
+
+    def read_by(self, table: Table) -> list[Node]:
+        """What the table's SQL reads: its parents in the graph, less the dimensions that it only looks up."""
+        models, parents = self.group_of[table.id], self.lineage_of(table).parents(table.id)
+        names = {
+            name for q in table.queries for _, name in sqltext.table_names(q.sql, models.dialect(table, q))
+        }
+        return [
+            n for n in parents if n.id not in self.tables or self.tables[n.id].physical.casefold() in names
+        ]
+
+    def reached(
+        self, start: Iterable[Ref], *, copies_only: bool = False, short_of: Container[Ref] = ()
+    ) -> list[Ref]:
         """These columns, and all that get their values."""
         found = list(dict.fromkeys(start))
         seen = set(found)
         for ref in found:
             for edge in self.outputs.get(ref, ()):
-                if edge.target not in seen and (edge.how == "copy" or not copies_only):
+                is_new = edge.target not in seen and edge.target not in short_of
+                if is_new and (edge.how == "copy" or not copies_only):
                     seen.add(edge.target)
                     found.append(edge.target)
         return found
@@ -166,7 +186,7 @@ class Marks:
             table_namespace(models.project, model), table.name
         )
         former = published.former_inputs if published else {}
-        above = self._above(table)
+        above = [node.id for node in self.lineage_of(table).parents(table.id)]
         for name in names:
             known = {name.casefold(), *former.get(name.casefold(), ())}
             origins = [
@@ -183,10 +203,6 @@ class Marks:
             if origins:
                 found[name] = list(dict.fromkeys(origins))
         return found
-
-    def _above(self, table: Table) -> list[str]:
-        lineages = (lineage for lineage in self.lineages if table.id in lineage.nodes)
-        return [node.id for lineage in lineages for node in lineage.parents(table.id)]
 
 
 def has_marks(project: Project) -> bool:

@@ -65,6 +65,15 @@ def _rows(condition: str) -> str:
     return f"count(CASE WHEN {condition} THEN 1 END)"
 
 
+def counts_nulls(rule: Rule) -> bool:
+    """Whether its `aggregate` counts each NULL as a row that fails."""
+    if rule.type in ("NOT_NULL", "NULL_RATIO_MAX"):
+        return True
+    return not rule.null_allowed and (
+        rule.type == "REGEX" or (rule.type == "ALLOWED_VALUES" and bool(rule.values))
+    )
+
+
 def aggregate(rule: Rule, column: Operand) -> str:
     or_null = "" if rule.null_allowed else f" OR {column.sql} IS NULL"
     match rule.type:

@@ -1,6 +1,7 @@
 """Measures sources in the warehouse, where their deliveries are kept, so that rules cost no second read."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from hopcat_core.models import ModelSet
@@ -64,4 +65,5 @@ class SourceRules:
 def _delivered(stage: Stage, portion: Portion, *, is_live: bool) -> "Delivered":
     from hopcat_core.quality.scan import Delivered
 
-    return Delivered(stage.engine, stage.whole(portion), is_live)
+    feed = stage.whole(portion)
+    return Delivered(stage.engine, feed, is_live, partial(stage.erased.count_in_feed, feed))

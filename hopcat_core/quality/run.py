@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from hopcat_core import personal
@@ -13,6 +14,8 @@ from hopcat_core.ops.quality import Measured, QualityReport
 from hopcat_core.project.quality import FailOn
 from hopcat_core.quality.holds import fails, held_tables, what_broke
 from hopcat_core.quality.subjects import Side, matches, subjects
+from hopcat_core.warehouse.deliveries.erased import Erased
+from hopcat_core.warehouse.sessions import open_homes
 
 if TYPE_CHECKING:
     from hopcat_core.quality.scan import Delivered
@@ -58,8 +61,9 @@ def measure(
     measured, findings, failing = [], [], {}
     for subject in found:
         result = scan(
-            models.project, subject, pushdown=pushdown, delivered=(delivered or {}).get(subject.key)
-        )
+            models.project, subject, pushdown=pushdown, delivered=(delivered or {}).get(subject.key),
+            erased=partial(_erased_in_table, models, subject.key) if side == "target" else lambda _: 0,
+        )  # fmt: skip
         if worst := next((each for each in result.findings if fails(each.severity, fail_on)), None):
             failing[subject.key] = worst
         findings += result.findings
@@ -88,3 +92,11 @@ def measure(
                 )
             history.store_outcomes(store, report, models.name, side)
     return report
+
+
+def _erased_in_table(models: ModelSet, table_id: str, column: str) -> int:
+    table = models.table(table_id)
+    if not personal.marks_of(models).exist:
+        return 0
+    with open_homes(models, [table], write=False) as homes:
+        return Erased(homes[table.id].engine, homes[table.id].states, models).count_in_table(table, column)

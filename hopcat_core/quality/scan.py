@@ -58,6 +58,8 @@ class Scan:
     rows: int | None = None
     profile: dict[str, dict[str, int | None]] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
+    erased: Callable[[str], int] = lambda column: 0
+    """How many of a column's NULLs are values that were erased. Those break no rule."""
 
     def add(self, rule: Rule, found: str, expected: str, count: int | None = None) -> None:
         self._add(rule, rule.severity, f"{found}; expected {expected}", expected=expected, count=count)
@@ -83,6 +85,8 @@ class Delivered:
     feed: Feed
     is_live: bool = True
     """Off for an earlier delivery, of which the source itself can tell nothing any more."""
+    erased: Callable[[str], int] = lambda field: 0
+    """As `Scan.erased`."""
 
     def has(self, columns: Iterable[Column]) -> bool:
         """A decimal that is too wide for the warehouse is only digits there."""
@@ -100,10 +104,15 @@ class Delivered:
 
 
 def scan(
-    project: Project, subject: Subject, *, pushdown: bool = True, delivered: Delivered | None = None
+    project: Project,
+    subject: Subject,
+    *,
+    pushdown: bool = True,
+    delivered: Delivered | None = None,
+    erased: Callable[[str], int] = lambda column: 0,
 ) -> Scan:
     """A subject that cannot be read gives an ERROR finding; only wrong project files raise."""
-    result = Scan(subject)
+    result = Scan(subject, erased=erased)
     try:
         with sources.Session(project) as session:
             if not (delivered and _scan_copy(session, result, delivered)):
@@ -124,6 +133,7 @@ def _scan_copy(session: sources.Session, result: Scan, delivered: Delivered) -> 
     needs_all = bool(assertions) and not at_source
     if delivered.is_live and (lacking or (needs_all and not delivered.has(contract.layout.columns))):
         return False
+    result.erased = delivered.erased
     rules = {rule: column if rule.field else None for rule, column in rules.items() if rule not in lacking}
     needed = list({column.name: column for column in rules.values() if column}.values())
     operands = {c.name: checks.Operand(engine.dialect, *feed.value(c.name)[:2]) for c in needed}
@@ -215,8 +225,11 @@ def _count(place: _Place, rules: dict[Rule, Column | None], result: Scan) -> Non
     result.rows = rows = values[checks.ROW_COUNT] or 0
     result.profile = {name: {k: values[sql] for k, sql in each.items()} for name, each in profiled.items()}
     for rule, sql in tests.items():
-        if broken := checks.verdict(rule, values[sql] or 0, rows):
-            result.add(rule, *broken, values[sql])
+        count = values[sql] or 0
+        if count and checks.counts_nulls(rule) and (column := rules[rule]):
+            count -= result.erased(column.name)
+        if broken := checks.verdict(rule, count, rows):
+            result.add(rule, *broken, count)
 
 
 def _assert(project: Project, place: _Place, rule: Rule, result: Scan) -> None:

@@ -37,8 +37,9 @@ class Lake:
             return [name for (name,) in catalog.execute(query, [self.schema])]
 
     def model_names(self):
-        """Without the tables in which hopcat keeps its sources' rows, and what undoes a load."""
-        return [name for name in self.names() if not name.startswith(("hopcat_undo_", "hopcat_source_"))]
+        """Without the tables in which hopcat keeps its sources' rows, what undoes a load, and erasures."""
+        own = ("hopcat_undo_", "hopcat_source_", "hopcat_erased")
+        return [name for name in self.names() if not name.startswith(own)]
 
 
 @pytest.fixture

@@ -1,17 +1,19 @@
 """A session on a DuckDB file. Many processes can read the file, or one can write it."""
 
 import re
+import shutil
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import duckdb
 
-from hopcat_core.base.errors import Unreachable
+from hopcat_core.base.errors import LoadError, Unreachable
 from hopcat_core.base.files import lock_timeout
 from hopcat_core.base.sql import literal, quote
+from hopcat_core.base.text import one_line
 from hopcat_core.project.connections import Connection
 from hopcat_core.project.sessions.session import Cause, SqlSession
 
@@ -33,6 +35,35 @@ def unambiguous(connection: Connection, schema: str, *rest: str) -> tuple[str, .
 @cache
 def _database_name(path: str) -> str:
     return Path(path).name.lstrip(".").partition(".")[0]
+
+
+def rewrite(connection: Connection) -> None:
+    """Replace a DuckDB file with a new one that has all its objects and rows, and none of its free blocks."""
+    path = Path(connection.database).resolve()
+    draft = path.with_name(f"{path.name}.new")
+    leftovers = draft, Path(f"{draft}.wal")
+    try:
+        for leftover in leftovers:
+            leftover.unlink(missing_ok=True)
+        with closing(Session.open(connection, write=True)) as session:
+            [(name, others)] = session.rows(
+                "SELECT current_database(), count - 1 FROM duckdb_connection_count()"
+            )
+            if others:
+                raise LoadError(f"This program has {path} open elsewhere too. Close that, and run it again.")
+            version = literal(_STORAGE["storage_compatibility_version"])
+            session.run(f"ATTACH {literal(str(draft))} AS hopcat_new (STORAGE_VERSION {version})")
+            session.run(f"COPY FROM DATABASE {quote(name)} TO hopcat_new; DETACH hopcat_new; CHECKPOINT")
+        shutil.copymode(path, draft)
+        draft.replace(path)
+    except (duckdb.Error, OSError) as error:
+        raise LoadError(
+            f"{path} could not be written anew, so its free blocks may still hold erased values: "
+            f"{one_line(error)}. Mend that, and run it again."
+        ) from None
+    finally:
+        for leftover in leftovers:
+            leftover.unlink(missing_ok=True)
 
 
 class Session(SqlSession):

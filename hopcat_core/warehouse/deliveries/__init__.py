@@ -2,6 +2,7 @@
 
 reading     looks at a source, in place or through Arrow
 shaping     gives its rows their derived fields, and marks those outside the filter
+erased      knows the keys whose personal values no look or query may bring back
 merging     works out what that look changes in the source's copy (`copies`), `deletions` included
 receiving   stores that as a delivery in the source's `inbox`
 turns       says which table takes in which delivery (`parts`), under which load date

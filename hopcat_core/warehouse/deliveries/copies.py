@@ -12,6 +12,7 @@ no table waits for them and no load that could be undone needs them.
 from dataclasses import dataclass
 
 from hopcat_core.base.layout import Column, by_name
+from hopcat_core.base.signature import signature
 from hopcat_core.sources.look import FAULT
 from hopcat_core.warehouse.journal.inbox import CAME, WENT, Copy, KeptField
 from hopcat_core.warehouse.sql.values import Value
@@ -67,6 +68,11 @@ class CopyRows:
         """As a relation. The table may have further columns, from when it was staged."""
         listed = ", ".join((*self.columns, CAME, WENT))
         return f"(SELECT {listed} FROM {self.name} WHERE {' AND '.join(conditions)})"
+
+
+def inbox_name(group: str, contract_key: str) -> str:
+    """A source's inbox is the state of a table of this name. Its copies' names start with it."""
+    return f"hopcat_source_{signature(group, contract_key)}"
 
 
 def there_at(number: int) -> str:

@@ -4,10 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from hopcat_core.base.errors import HopcatError
-from hopcat_core.base.signature import signature
 from hopcat_core.catalog import Contract
 from hopcat_core.models import Table
-from hopcat_core.warehouse.deliveries.copies import CopyRows
+from hopcat_core.warehouse.deliveries.copies import CopyRows, inbox_name
 from hopcat_core.warehouse.deliveries.feed import HubKey
 from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.journal.inbox import Delivery, Inbox
@@ -68,8 +67,7 @@ class Source:
     """The relation of each copy that was only staged, since nothing may be written."""
 
     def __post_init__(self) -> None:
-        self.name = f"hopcat_source_{signature(self.group, self.contract.key)}"
-        """Its inbox's row of `hopcat_state` is that of a table with this name."""
+        self.name = inbox_name(self.group, self.contract.key)
         self.inbox = self.states.get(self.engine, self.engine.table("", self.name)).inbox or Inbox()
         self._taken = {
             table.id: self.states.peek(name_of(self.engine, table)).taken.get(self.name, 0)

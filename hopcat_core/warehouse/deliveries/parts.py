@@ -24,10 +24,10 @@ from hopcat_core.models.kinds.reference import Reference
 from hopcat_core.models.vault import VaultTable
 from hopcat_core.sources.earlier import name_order
 from hopcat_core.sources.look import PART, FileSeen
-from hopcat_core.warehouse.deliveries.copies import CopyRows
+from hopcat_core.warehouse.deliveries.copies import CopyRows, there_at
 from hopcat_core.warehouse.deliveries.inbox import Source
 from hopcat_core.warehouse.engines import Engine
-from hopcat_core.warehouse.journal.inbox import Delivery, Part
+from hopcat_core.warehouse.journal.inbox import Delivery, Inbox, Part
 from hopcat_core.warehouse.journal.state import State
 from hopcat_core.warehouse.plan.ddl import name_of
 from hopcat_core.warehouse.sql.values import convert
@@ -115,7 +115,7 @@ def describe(source: Source, delivery: Delivery, files: Mapping[str, FileSeen], 
     contract = source.contract
     delivery.latest_file = _latest_file(contract, files)
     if contract.deliveries.as_of_field:
-        delivery.parts = _of_values(source, source.rows(delivery), rows)
+        delivery.parts = _of_values(source.engine, contract, source.rows(delivery), rows)
     elif by_file(contract):
         delivery.parts = _of_files(files)
 
@@ -130,21 +130,28 @@ def _of_files(files: Mapping[str, FileSeen]) -> dict[str, Part]:
     return dict(sorted(found.items(), key=lambda pair: order(pair[0], pair[1].moment)))
 
 
-def _as_of(source: Source, copy: CopyRows) -> tuple[str, bool]:
+def _as_of(engine: Engine, contract: Contract, copy: CopyRows) -> tuple[str, bool]:
     """SQL for a row's moment, and whether that is in UTC."""
-    name, field = source.contract.name, source.contract.deliveries.as_of_field
-    own = source.contract.layout.column(field)
+    name, field = contract.name, contract.deliveries.as_of_field
+    own = contract.layout.column(field)
     column = own and copy.column_for(own)
     if not column or (value := copy.value(column)).type.kind not in ("date", "timestamp"):
         raise SourceError(
             f"{name} takes its moments from {field}, which cannot be read as a date or timestamp."
         )
-    return convert(source.engine, value._replace(sql=column), types.TIMESTAMP)[0], value.type.zoned
+    return convert(engine, value._replace(sql=column), types.TIMESTAMP)[0], value.type.zoned
 
 
-def _of_values(source: Source, copy: CopyRows, rows: str) -> dict[str, Part]:
-    engine, name, field = source.engine, source.contract.name, source.contract.deliveries.as_of_field
-    moment, zoned = _as_of(source, copy)
+def digests_by_moment(engine: Engine, contract: Contract, inbox: Inbox, delivery: Delivery) -> dict[str, str]:
+    """Those that the parts of a stored delivery would get now, where a field dates them."""
+    copy = CopyRows(inbox.copy_of(delivery), engine.table("", delivery.copy))
+    found = _of_values(engine, contract, copy, copy.where(there_at(delivery.number)))
+    return {name: part.digest for name, part in found.items()}
+
+
+def _of_values(engine: Engine, contract: Contract, copy: CopyRows, rows: str) -> dict[str, Part]:
+    name, field = contract.name, contract.deliveries.as_of_field
+    moment, zoned = _as_of(engine, contract, copy)
     row_hash = engine.row_hash([(column, kept.type) for column, kept in copy.fields.items()])
     found = engine.rows(
         f"""SELECT moment, count(*), sum(row_hash)
@@ -171,7 +178,7 @@ def condition(engine: Engine, source: Source, copy: CopyRows, some: Mapping[str,
     if not source.contract.deliveries.as_of_field:
         return f"{PART} IN ({', '.join(str(part.number) for part in some.values())})"
     moments = (engine.literal(datetime.fromisoformat(name)) for name in some)
-    return f"{_as_of(source, copy)[0]} IN ({', '.join(moments)})"
+    return f"{_as_of(engine, source.contract, copy)[0]} IN ({', '.join(moments)})"
 
 
 def order(name: str, moment: datetime | None) -> tuple[datetime, tuple[str, str]]:

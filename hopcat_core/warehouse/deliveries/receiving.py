@@ -14,6 +14,7 @@ from msgspec import structs
 from hopcat_core.base.errors import BadValue, HopcatError, LoadError, ProjectError, SourceError
 from hopcat_core.base.layout import Layout
 from hopcat_core.base.text import counted
+from hopcat_core.ops.erasures import ErasedKey
 from hopcat_core.ops.loads import SourceRead
 from hopcat_core.sources import database, expressions
 from hopcat_core.sources.look import FAULT
@@ -35,12 +36,14 @@ from hopcat_core.warehouse.options import Clock, UpdateOptions, in_utc
 
 @dataclass(frozen=True)
 class Wishes:
-    """What the gate and the quality rules add to the request for a source. Both are by contract key."""
+    """What the gate, the quality rules and history add to the requests. Sources go by contract key."""
 
     drifted: Collection[str] = ()
     """The sources whose drift holds a table."""
     also: Callable[[str], Collection[str]] = lambda key: ()
     """The fields that a source's rules measure."""
+    erased: Sequence[ErasedKey] = ()
+    """The erasures that history has, which a warehouse that was built anew lacks."""
 
 
 @dataclass
@@ -69,6 +72,7 @@ class Receiver:
     def receive(self, wanted: Sequence[Source], live: Mapping[str, Layout]) -> None:
         """A source that cannot be read gets an `error`, which fails only the tables that read it."""
         looks = []
+        self.stage.erased.restore(self.wishes.erased if self.keeper else ())
         database.expect(self.session, [source.contract for source in wanted])
         with self.engine.transaction(snapshot=True):
             for source in wanted:
@@ -93,6 +97,7 @@ class Receiver:
         request = request_for(
             self.stage.layouts, source.contract, source.readers, live,
             drifted=key in self.wishes.drifted, also=self.wishes.also(key),
+            blanks=self.stage.erased.in_source(source.contract),
         )  # fmt: skip
         while True:
             try:

@@ -17,6 +17,7 @@ from hopcat_core.models.layout import Layouts
 from hopcat_core.models.vault import VaultTable
 from hopcat_core.sources import expressions
 from hopcat_core.sources.kinds import match_columns
+from hopcat_core.warehouse.deliveries.erased import Blank
 
 
 def columns_read(layouts: Layouts, table: Table, source: str, live: Layout | None = None) -> list[Column]:
@@ -45,6 +46,8 @@ class Request:
     """The fields that should tell its rows apart; empty if nothing does."""
     identifying: frozenset[str] = frozenset()
     """The fields that a row keeps outside the contract's filter: those that identify and order it."""
+    blanks: Sequence[Blank] = ()
+    """What is not to be kept of erased keys."""
     faults: dict[str, str] = field(default_factory=dict)
     """By field, the error of each bad value that the request gets past."""
     past_limit: str = ""
@@ -87,6 +90,8 @@ class Request:
             return None  # as text, it would give other values
         faults = {bad.name: self.past_limit or str(error), **self.faults}
         if bad.type == types.TEXT:
+            if any(bad.name in blank.key for blank in self.blanks):
+                return None
             names = tuple(name for name in self.names if name != bad.name)
             identity = self.identity if self.identity <= set(names) else frozenset()
             return replace(self, names=names, identity=identity, faults=faults) if names else None
@@ -106,6 +111,7 @@ def request_for(
     *,
     drifted: bool = False,
     also: Collection[str] = (),
+    blanks: Sequence[Blank] = (),
 ) -> Request:
     """`drifted` says that the gate holds one of the readers. A new column may then be a renamed field."""
     settings, layout = contract.deliveries, contract.layout
@@ -116,6 +122,8 @@ def request_for(
         settings.cursor,
         settings.operation,
         settings.as_of_field,
+        *_telling_whose(contract),
+        *(name for blank in blanks for name in blank.key),
     )
     wanted = {column.name for column in map(layout.column, filter(None, named)) if column}
     for table in readers:
@@ -129,7 +137,25 @@ def request_for(
     wanted -= _not_derivable(promised, contract, wanted)
     names = tuple(name for name in contract.layout.names if name in wanted)
     identity = identity_of(readers, contract.layout, names)
-    return Request(contract, names, identity, identity | _identifying(contract, readers))
+    blanks = [_under_drift(blank, promised, contract, names) for blank in blanks]
+    return Request(contract, names, identity, identity | _identifying(contract, readers), blanks)
+
+
+def _telling_whose(contract: Contract) -> list[str]:
+    """The fields by which an erasure finds a key's rows in the copy, though no model may read them."""
+    references = (key.columns for key in contract.layout.foreign_keys if contract.personal)
+    return [name for names in (*contract.personal.values(), *references) for name in names]
+
+
+def _under_drift(blank: Blank, promised: Contract, now: Contract, names: Collection[str]) -> Blank:
+    """A new column may be a personal field that was renamed."""
+    if lost := next((name for name in blank.key if name not in names), None):
+        raise SourceError(
+            f"{now.name} is not read while it lacks {lost}, which tells the rows of erased keys."
+        )
+    has_lost = not blank.fields <= set(now.layout.names)
+    new = set(now.layout.names) - set(promised.layout.names) if has_lost else set()
+    return blank._replace(fields=blank.fields | new)
 
 
 def _not_derivable(promised: Contract, now: Contract, wanted: Collection[str]) -> set[str]:

@@ -9,7 +9,8 @@ counts and checksums, and a row that leaves the filter is a change like any othe
     1   ann   EU            1   ANN   false
     2   bob   US            2   NULL  true
 
-In a feed of operations, such a row gets the operation `OUTSIDE_OPERATION` in place of the mark.
+In a feed of operations, such a row gets the operation `OUTSIDE_OPERATION` in place of the mark. A row of an
+erased key gets NULL in its personal fields.
 """
 
 from collections.abc import Mapping, Sequence
@@ -39,6 +40,8 @@ class Shaping:
         self._marks = dict(marks)
         self._is_rejected = f"{marks[FAULT]} IS NOT NULL" if FAULT in marks else ""
         values = [self._value(column) for column in request.columns]
+        self._joins: list[str] = []
+        values = self._without_erased(values)
         if self._contract.where:
             values = self._filtered(values)
         self.fields = [
@@ -51,9 +54,8 @@ class Shaping:
 
     def rows(self, relation: str, condition: str = "") -> str:
         """As a relation with the columns of a copy."""
-        return (
-            f"(SELECT {aliased(self.selected)} FROM {relation} AS s WHERE {condition or self._engine.true})"
-        )
+        rows = " ".join((f"{relation} AS s", *self._joins))
+        return f"(SELECT {aliased(self.selected)} FROM {rows} WHERE {condition or self._engine.true})"
 
     def _translated(self, field: str, given: Mapping[str, Value]) -> str:
         """Text is compared by its bytes and cased by Unicode's rules, whatever the database's locale."""
@@ -89,6 +91,24 @@ class Shaping:
         sql = self._translated(field, dict(zip(self._given, map(Value, nulls, stored), strict=True)))
         [found] = engine.describe(f"SELECT {sql} AS v FROM (SELECT {aliased(nulls)}) AS s").columns
         return engine.storable(found.type) if found.type.kind == "decimal" else None
+
+    def _without_erased(self, values: Sequence[Value]) -> list[Value]:
+        """A join hashes each row's key once, however many of its fields are personal."""
+        row = dict(zip((column.name for column in self._request.columns), values, strict=True))
+        is_kept: dict[str, list[str]] = {name: [] for name in row}
+        for blank in (blank for blank in self._request.blanks if blank.fields & row.keys()):
+            for text, keys in blank.tests(row):
+                alias = f"hopcat_erased_{len(self._joins)}"
+                erased = f"(SELECT DISTINCT k AS {alias} FROM ({keys}) AS e) AS {alias}_keys"
+                self._joins.append(f"LEFT JOIN {erased} ON {alias} = {text}")
+                for name in blank.fields & row.keys():
+                    is_kept[name].append(f"{alias} IS NULL")
+        return [
+            value._replace(sql=f"CASE WHEN {' AND '.join(is_kept[name])} THEN {value.sql} END")
+            if is_kept[name]
+            else value
+            for name, value in row.items()
+        ]
 
     def _filtered(self, values: Sequence[Value]) -> list[Value]:
         """A rejected row counts as inside: what it would say is not known, and it never deletes."""

@@ -23,6 +23,7 @@ from hopcat_core.models.layout import Layouts
 from hopcat_core.models.vault import VaultTable
 from hopcat_core.warehouse.deliveries import following, operations, parts
 from hopcat_core.warehouse.deliveries.copies import CopyRows, there_at
+from hopcat_core.warehouse.deliveries.erased import Erased
 from hopcat_core.warehouse.deliveries.feed import FILE_NAME, Feed, HubKey
 from hopcat_core.warehouse.deliveries.inbox import Source, Staged
 from hopcat_core.warehouse.deliveries.mending import mended
@@ -51,6 +52,7 @@ class Stage:
     ) -> None:
         self.engine, self.models, self.session, self.states, self.live = engine, models, session, states, live
         self.layouts = Layouts(models)
+        self.erased = Erased(engine, states, models)
         personal.watch(models)
         self.loading: Collection[str] = ()
         """The ids of the tables whose hash keys are worth working out."""

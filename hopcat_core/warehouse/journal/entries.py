@@ -4,12 +4,13 @@ A satellite that gained 5,000 rows needs one line: they are those from the load 
 which one member was renamed needs two rows in a `hopcat_undo_…` table: the new one, and the old.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 
 import msgspec
 
 from hopcat_core.warehouse.engines import Engine
+from hopcat_core.warehouse.journal.state import State, lasting
 
 Place = tuple[str, str]
 """A table's schema, as its model gives it, and its bare name."""
@@ -145,6 +146,18 @@ class Journal:
     def add(self, load_id: str, position: int, entry: Entry) -> None:
         values = f"{self._ledger.literal(load_id)}, {position}, {self._json(entry)}"
         self._ledger.quietly(f"INSERT INTO {self._entries} VALUES ({values})")
+
+    def rewrite_states(self, rewritten: Callable[[State], State]) -> None:
+        """Change the earlier states that an undo would give back."""
+        for load_id, position, text in self._ledger.rows(
+            f"SELECT load_id, position, entry FROM {self._entries}"
+        ):
+            entry = msgspec.json.decode(text, type=Entry)
+            before = msgspec.json.decode(entry.state or "{}", type=State)
+            if (state := rewritten(before)) != before:
+                entry.state = lasting(state)
+                row = f"{self._of(load_id)} AND position = {position}"
+                self._ledger.quietly(f"UPDATE {self._entries} SET entry = {self._json(entry)} WHERE {row}")
 
     def mark_undone(self, load: JournalLoad) -> None:
         undone = msgspec.structs.replace(load, undone=True)

@@ -19,6 +19,11 @@ def place_of(table: Table) -> Place:
     return table.target.schema, table.physical
 
 
+def stem_of(name: str) -> str:
+    """What the name of a side table has of its table's."""
+    return name.encode()[:40].decode(errors="ignore")
+
+
 class Keeping(Writer):
     """Writes for good, and keeps a hub's state true when another table's load adds to it."""
 
@@ -113,7 +118,7 @@ class Recording(Keeping):
         typed = [
             f"{engine.quote(column.name)} {engine.sql_type(column.type)}" for column in site.layout.columns
         ]
-        stem = table.physical.removeprefix("hopcat_").encode()[:40].decode(errors="ignore")
+        stem = stem_of(table.physical.removeprefix("hopcat_"))
         kept = table.target.schema, f"hopcat_undo_{stem}_{signature(table.id, typed)[:6]}"
         name, listed = engine.table(*kept), f"{engine.quote_all(site.layout.names)}, {COUNT}"
         engine.quietly(

@@ -1,0 +1,188 @@
+"""`hopcat erase`"""
+
+import pytest
+from lab import Lab
+from people import PLANTED, SPARED, TABLES, customers, open_shop
+from planted import files_with, tables_with
+
+from hopcat_core.warehouse.engines.duckdb import DuckDB
+
+VAULT = """
+hubs: {hub_s: {key: id, sources: s}}
+satellites: {sat_s: {parent: hub_s, source: s, attributes: [email, city]}}
+"""
+COLUMNS = "id integer primary key, email text, city text"
+ROWS = [(1, PLANTED, "Oslo"), (2, SPARED, "Bern")]
+
+
+def sizes(lab):
+    return [bag.total() for bag in lab.bags([f"SELECT 1 FROM {table}" for table in TABLES])]
+
+
+def spared(lab):
+    """How often each table has a value of the other customer."""
+    bags = lab.bags([f"SELECT * FROM {table}" for table in TABLES])
+    return [str(list(bag.elements())).lower().count(SPARED) for bag in bags]
+
+
+def holders(lab, tmp_path):
+    """The tables and files that have a planted value, other than the sources'."""
+    source = lab.source.connection.database.rpartition("/")[2]
+    files = (name for name in files_with(tmp_path, PLANTED) if name != source and not name.endswith(".csv"))
+    return [*tables_with(lab.warehouse, PLANTED), *files]
+
+
+def simple(lab, hopcat, vault=VAULT, **settings):
+    lab.table("s", COLUMNS, ROWS, delivery_type="FULL_SNAPSHOT")
+    hopcat(lab.home, "catalog", "set", "s", "--field", "email", "--personal")
+    lab.models(vault, **settings)
+    lab.load(1)
+
+
+def test_the_values_go_from_everywhere_and_never_come_back(lab, hopcat, tmp_path):
+    rules = "quality: {sources: {customer: {not_null: [name]}}, targets: {sat_order: {not_null: [address]}}}"
+    open_shop(lab, hopcat, group=rules)
+    before, tables = (sizes(lab), spared(lab)), tables_with(lab.warehouse, PLANTED)
+    kept = {name.split("_")[1] for name in tables if name.startswith("hopcat_")}
+    assert kept == {"source", "undo", "rows", "rejected"}
+
+    assert "Nothing was erased" in hopcat(lab.home, "erase", "hub_customer", "1", exits=1)
+    assert tables_with(lab.warehouse, PLANTED) == tables
+    said = hopcat(lab.home, "erase", "hub_customer", "1", "--yes")
+    assert "call/1.csv" in said and "Backups" in said and PLANTED not in said
+    assert holders(lab, tmp_path) == [] and (sizes(lab), spared(lab)) == before
+    assert lab.rows("SELECT sum(amount) FROM fct_order") == [(12,)]
+    hopcat(lab.home, "verify", "--sources")
+
+    for number, options in ((3, {}), (4, {"full_read": True})):
+        assert not any(lab.load(number, **options).values())
+        assert (sizes(lab), spared(lab)) == before
+    lab.fill("customer", customers(3))
+    lab.deliver({"3.csv": f"call_id,id,note,minutes\n0,1,{PLANTED} rang late,1\n"}, "call")
+    assert lab.load(5)["sat_customer"] == 1
+    assert holders(lab, tmp_path) == []
+    for _ in range(4):
+        hopcat(lab.home, "undo", "--yes")
+    assert holders(lab, tmp_path) == []
+    assert lab.rows("SELECT name FROM dim_customer WHERE id > 0") == [(None,), (f"bob1 {SPARED}",)]
+
+
+@pytest.mark.parametrize(("warehouse", "source"), [("postgresql", "in place"), ("duckdb", "mysql")])
+def test_changes_are_still_found_without_a_full_read(home, database, hopcat, warehouse, source):
+    lab = Lab(home, database(warehouse), None if source == "in place" else database(source))
+    simple(lab, hopcat)
+    hopcat(home, "erase", "hub_s", "1", "--yes")
+    assert lab.sources(2)["s"].rows_read == 0
+    lab.source.sql(f"UPDATE {lab.schema}.s SET city = 'Rome' WHERE id = 1")
+    assert lab.sources(3)["s"].why == ""
+    assert lab.rows("SELECT email, city FROM sat_s") == [(None, "Oslo"), (None, "Rome"), (SPARED, "Bern")]
+
+
+def test_a_new_warehouse_with_another_recipe_does_not_get_them(quick, hopcat, database):
+    simple(quick, hopcat, VAULT + "hash: {algorithm: sha256, form: binary}")
+    hopcat(quick.home, "erase", "hub_s", "1", "--yes")
+    quick.warehouse = database("duckdb")
+    quick.models(VAULT)
+    quick.load(2)
+    assert quick.rows("SELECT email, city FROM sat_s") == [(None, "Oslo"), (SPARED, "Bern")]
+
+
+def test_dated_files_held_deliveries_quarantine_and_retired_columns(lab, hopcat, tmp_path):
+    rows = f"id,day,shop,email\n1,2023-01-01,5,{PLANTED}\n1,2023-01-02,,{PLANTED}2\n2,2023-01-02,5,{SPARED}\n"
+    lab.files({"a.csv": rows}, as_of="day")
+    hopcat(lab.home, "catalog", "set", "s", "--field", "email", "--personal")
+    vault = """
+    hubs: {hub_s: {key: id, sources: s}, hub_shop: {key: shop, sources: s}}
+    links: {lnk: {hubs: [hub_s, hub_shop], sources: s, orphans: quarantine}}
+    satellites:
+      sat_s: {parent: hub_s, source: s, attributes: [email, {old: email}, shop]}
+      sat_lnk: {parent: lnk, source: s, attributes: [email]}
+    """
+    lab.models(vault)
+    lab.load(1)
+    lab.models(vault.replace("{old: email}, ", ""))
+    lab.load(2)
+    assert "dv_orphan_quarantine" in tables_with(lab.warehouse, PLANTED)
+    lab.deliver({"a.csv": rows + f"3,2023-01-03,5,{PLANTED}3\n"})
+    lab.load(3, tables=("hub_shop",))
+
+    hopcat(lab.home, "erase", "hub_s", "1", "3", "--yes")
+    assert holders(lab, tmp_path) == []
+    assert lab.load(4, full_read=True)["sat_s"] == 1
+    assert holders(lab, tmp_path) == []
+    assert lab.rows("SELECT count(*), count(email), count(old) FROM sat_s") == [(4, 1, 1)]
+
+
+def test_what_was_written_before_the_mark_is_cleaned(quick, hopcat, tmp_path):
+    quick.table("s", COLUMNS, ROWS, delivery_type="FULL_SNAPSHOT")
+    quick.models(VAULT, "tables: {t: {sql: 'SELECT CAST(min(email) AS integer) AS n FROM sat_s'}}")
+    hopcat(quick.home, "update", "--report", quick.home / "reports", exits=1)
+    hopcat(quick.home, "dataset", "write", "x", "--table", "sat_s")
+    (quick.home / "notes.txt").write_text(PLANTED)
+    assert len(files_with(quick.home, PLANTED)) == 5
+
+    hopcat(quick.home, "catalog", "set", "s", "--field", "email", "--personal")
+    assert "yours to change: notes.txt." in hopcat(quick.home, "erase", "hub_s", "1", "--yes")
+    assert files_with(quick.home, PLANTED) == ["notes.txt"]
+    assert files_with(quick.home, SPARED) == ["datasets/x.csv"]
+
+
+def test_an_erasure_that_was_stopped_is_run_again(quick, hopcat, tmp_path, monkeypatch):
+    simple(quick, hopcat)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(DuckDB, "purge", lambda *_: 1 / 0)
+        hopcat(quick.home, "erase", "hub_s", "1", "--yes")
+    hopcat(quick.home, "erase", "hub_s", "1", "--yes")
+    assert holders(quick, tmp_path) == []
+    assert quick.rows("SELECT hub, count(*) FROM hopcat_erased GROUP BY hub") == [("hub_s", 1)]
+
+
+def test_it_refuses_what_could_erase_the_wrong_person(quick, hopcat):
+    quick.table("agent", "agent_id integer primary key, name text", [(1, PLANTED)])
+    quick.table("s", f"{COLUMNS}, agent_id integer", [(1, SPARED, "Oslo", 1)])
+    quick.models(
+        """
+        hubs: {hub_s: {key: id, sources: s}, hub_agent: {key: agent_id, sources: [agent, s]}}
+        satellites: {sat_s: {parent: hub_s, source: s}, sat_agent: {parent: hub_agent, source: agent}}
+        """
+    )
+    quick.load(1)
+
+    def erase(*words, exits):
+        return hopcat(quick.home, "erase", *words, "--yes", exits=exits)
+
+    assert "has no personal field" in erase("hub_agent", "1", exits=2)
+    hopcat(quick.home, "catalog", "set", "agent", "--field", "name", "--personal")
+    hopcat(quick.home, "catalog", "set", "s", "--field", "email", "--personal")
+    assert "Did you mean 'hub_agent'?" in erase("hub_agnet", "1", exits=2)
+    assert "with `--of agent_id` or `--of id`" in erase("hub_agent", "1", exits=2)
+    hopcat(quick.home, "catalog", "set", "s", "--field", "email", "--personal", "--of", "id")
+    assert "has no key '7''; --'" in erase("hub_agent", "1", "7'; --", exits=1)
+    assert "not of hub_agent: s.email" in erase("hub_agent", "1", exits=0)
+    assert tables_with(quick.warehouse, PLANTED) == []
+    assert quick.rows("SELECT email FROM sat_s") == [(SPARED,)]
+
+
+def test_a_prefixed_key_is_erased_in_another_group_too_and_its_namesake_stays(quick, hopcat):
+    for name, email in (("s", PLANTED), ("t", SPARED)):
+        quick.table(name, COLUMNS, [(1, email, "Oslo")], delivery_type="FULL_SNAPSHOT")
+        hopcat(quick.home, "catalog", "set", name, "--field", "email", "--personal")
+    quick.models(
+        """
+        hubs: {hub_s: {key: id, sources: [s, t], key_prefixes: {s: s, t: t}}}
+        satellites: {sat_s: {parent: hub_s, source: s}, sat_t: {parent: hub_s, source: t}}
+        """
+    )
+    quick.load(1)
+    both = "SELECT s_hk, email FROM sat_s UNION ALL SELECT s_hk, email FROM sat_t"
+    (quick.home / "mart.yaml").write_text(
+        f"dimensions: {{dim: {{sql: '{both}', key: s_hk, attributes: email}}}}"
+    )
+    hopcat(quick.home, "model", "add", quick.home / "mart.yaml", "--group", "mart")
+    hopcat(quick.home, "update", "mart")
+
+    hopcat(quick.home, "erase", "hub_s", "s:1", "--yes")
+    assert tables_with(quick.warehouse, PLANTED) == []
+    for group in ("all", "mart"):
+        hopcat(quick.home, "update", group, "--full-read")
+    assert quick.rows("SELECT email FROM dim WHERE s_hk IN (SELECT s_hk FROM hub_s)") == [(None,), (SPARED,)]
