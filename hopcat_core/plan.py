@@ -18,7 +18,8 @@ from hopcat_core.wave import Checked, Event, Finished, TableDone, UpdateOptions,
 
 class PlannedStep(msgspec.Struct, frozen=True, omit_defaults=True):
     step: str
-    """create, add_column, widen, convert, define_view, rebuild, load, skip or refuse."""
+    """create, add_column, widen, convert, define_view, rebuild, grant, revoke, index, drop_index, comment,
+    load, skip or refuse."""
     words: str
     column: str = ""
 

@@ -37,7 +37,7 @@ def test_two_held_days_of_a_daily_file_end_as_if_never_held(lab, twin, hopcat):
         )
         project.table("sale", "n integer primary key, id integer", [])
         project.models(
-            VAULT.replace("sources: s", "sources: [s, r]").replace(
+            VAULT.replace("sources: s", "sources: [s, r], same_keys: true").replace(
                 "satellites: {", "satellites: {sat_r: {parent: hub_s, source: r}, "
             ),
             "scd2: {person: {satellites: [sat_s, sat_r], status: sts_s}}",

@@ -44,7 +44,7 @@ SETTINGS = {
     },
 }
 VAULT = """
-    hubs: {hub_t: {key: id, sources: [t, f]}}
+    hubs: {hub_t: {key: id, sources: [t, f], same_keys: true}}
     satellites: {sat_t: {parent: hub_t, source: t}, sat_f: {parent: hub_t, source: f}}
 """
 COMMANDS = ("catalog show f", "catalog show t", "harvest", "quality", "update", "catalog refresh")
