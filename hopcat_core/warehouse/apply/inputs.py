@@ -165,11 +165,15 @@ class Inputs:
     def _select(self, table: Table, query: Query, names: Iterable[str]) -> tuple[str, dict[str, Value]]:
         engine, (sql, layout) = self.engine, self._described(table, query)
         values, taken = {}, {}
+        given = {c.name: Value(f"c{place}", c.type) for place, c in reversed(list(enumerate(layout.columns)))}
+        erased = self.stage.erased.in_query(table, given)
         for name in names:
             if (column := layout.column(name)) is None:
                 raise LoadError(f"Its query: {unknown('column', name, layout.names)}")
             alias, type_ = f"c{layout.columns.index(column)}", engine.storable(column.type, native=True)
             taken[alias] = engine.cast(alias, type_)
+            if column.name in erased:
+                taken[alias] = f"CASE WHEN {erased[column.name]} THEN NULL ELSE {taken[alias]} END"
             values[name] = Value(f"s.{alias}", type_, f"The query's {name}")
         positions = ", ".join(f"c{i}" for i in range(len(layout.columns)))
         return f"SELECT {aliased(taken)} FROM (\n{sql}\n) AS q ({positions})", values

@@ -79,6 +79,8 @@ class Load(Review[T]):
     """A query as a relation with the alias `s`, and a value for each of the named columns."""
     facts_of: Callable[[Table], Facts | None]
     """Those of a table that this one is made from, if they hold for what `read` gives."""
+    erased: Callable[[Mapping[str, Value]], Mapping[str, str]]
+    """For a stored row's values: by personal column, the condition that its value was erased."""
     is_earlier: bool = False
     """It catches up: its load date is that of a delivery from before this wave."""
     is_alongside: bool = False

@@ -113,6 +113,7 @@ class Filler:
             facts_of=lambda other: (
                 None if cuts and other.id in cuts.past else self.tracker.facts_of(writer.engine, other)
             ),
+            erased=partial(self.stage.erased.in_table, table),
             is_earlier=turn.is_earlier,
             only_new=bool(cuts and cuts.only_new),
         )

@@ -189,3 +189,7 @@ class Dialect(ABC):
     @abstractmethod
     def json_object(self, pairs: Sequence[tuple[str, str]]) -> str:
         """Named values as JSON text."""
+
+    @abstractmethod
+    def json_member(self, text: str, name: str) -> str:
+        """A named text of what `json_object` gave; NULL if it has none."""

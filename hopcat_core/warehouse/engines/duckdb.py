@@ -15,7 +15,7 @@ from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.sql import literal, quote
 from hopcat_core.base.types import DataType, parse_type
 from hopcat_core.models.vault import Algorithm
-from hopcat_core.project.sessions.duckdb import Session, unambiguous
+from hopcat_core.project.sessions.duckdb import Session, rewrite, unambiguous
 from hopcat_core.sources import Rows
 from hopcat_core.sources.database.duckdb import selected
 from hopcat_core.sources.database.session import Batches
@@ -38,6 +38,7 @@ class DuckDB(Engine):
     session: Session
     _epoch: str | None = None
     _functions: frozenset[str] = frozenset()
+    _is_purged = False
 
     @contextmanager
     def open(self, *, write: bool) -> Iterator[None]:
@@ -45,6 +46,7 @@ class DuckDB(Engine):
         with ExitStack() as stack:
             if write and self.locks:
                 stack.enter_context(locked(Path(f"{path}.lock"), f"The warehouse {path}"))
+                stack.callback(self._rewrite_if_purged, path)
             if write or path.exists():
                 self.session = Session.open(self.connection, write=write)
             else:  # to a reader, a warehouse that does not exist yet is an empty one
@@ -77,6 +79,25 @@ class DuckDB(Engine):
             return None
         epoch, _, mark = _seal_of(path).read_text().partition("\n")
         return epoch if mark == _mark_of(path) and self._is_alone() else None
+
+    def purge(self, tables: Sequence[str]) -> None:
+        """Free blocks keep their bytes, so the whole file is written anew. A file beside it says so."""
+        self._is_purged = True
+        Path(f"{self.connection.database}.purge").touch()
+
+    def _rewrite_if_purged(self, path: Path) -> None:
+        """Once the session is closed. A wave thus finishes the work of an erasure that was killed."""
+        if not (wanted := Path(f"{path}.purge")).exists():
+            return
+        epoch, _, mark = (
+            _seal_of(path).read_text().partition("\n") if _seal_of(path).exists() else ("", "", "")
+        )
+        is_sealed = mark == _mark_of(path)
+        with suppress(*(() if self._is_purged else [HopcatError])):
+            rewrite(self.connection)
+            if is_sealed:
+                write_atomically(_seal_of(path), f"{epoch}\n{_mark_of(path)}")
+            wanted.unlink()
 
     def _is_alone(self) -> bool:
         """This process may hold other sessions on the file."""
@@ -267,6 +288,10 @@ class DuckDB(Engine):
 
     def timestamp_text(self, moment: str) -> str:
         return f"strftime({moment}, '%Y-%m-%d %H:%M:%S.%f')"
+
+    def json_member(self, text: str, name: str) -> str:
+        pointer = "/" + name.replace("~", "~0").replace("/", "~1")
+        return f"json_extract_string({text}, {literal(pointer)})"
 
     def json_object(self, pairs: Sequence[tuple[str, str]]) -> str:
         return (

@@ -433,6 +433,13 @@ class Engine(Dialect):
             )
             self.execute(f"COMMENT ON {what} IS {self.literal(text or None)}")
 
+    @abstractmethod
+    def purge(self, tables: Sequence[str]) -> None:
+        """Let go of what storage still has of these tables' earlier rows, by the time the engine closes.
+
+        Call it outside a transaction.
+        """
+
     # Noticing other writers
 
     def watch(self, table: str) -> None:

@@ -255,6 +255,11 @@ class PostgreSQL(Engine):
     def analyze(self, table: str) -> None:
         self._run(f"ANALYZE {table}")
 
+    def purge(self, tables: Sequence[str]) -> None:
+        """The planner's statistics hold sample values too."""
+        if tables:
+            self._run(f"VACUUM (ANALYZE) {', '.join(tables)}")
+
     def watch(self, table: str) -> None:
         if self.token(table) is None and self._ask(pg_catalog.OWNS.format(table=literal(table))):
             self._run(pg_catalog.WATCH.format(table=table, name=literal(table)))
@@ -355,6 +360,9 @@ class PostgreSQL(Engine):
 
     def timestamp_text(self, moment: str) -> str:
         return f"coalesce(to_char({moment}, 'YYYY-MM-DD HH24:MI:SS.US'), CAST({moment} AS TEXT))"
+
+    def json_member(self, text: str, name: str) -> str:
+        return f"(CAST({text} AS json) ->> {literal(name)})"
 
     def json_object(self, pairs: Sequence[tuple[str, str]]) -> str:
         named = ", ".join(f"{value} AS {quote(name)}" for name, value in pairs)

@@ -118,6 +118,16 @@ class Trino(TrinoSql):
             self.table(schema, name)
         return self._names[table]
 
+    def purge(self, tables: Sequence[str]) -> None:
+        """An update leaves the old rows in their files, and old snapshots keep those files."""
+        clean_ups = ("expire_snapshots", "remove_orphan_files")
+        for procedure in clean_ups:
+            self._look(f"SET SESSION {quote(self._catalog_name)}.{procedure}_min_retention = '0s'")
+        for table in tables:
+            self._look(f"ALTER TABLE {table} EXECUTE optimize")
+            for procedure in clean_ups:
+                self._look(f"ALTER TABLE {table} EXECUTE {procedure}(retention_threshold => '0s')")
+
     def token(self, table: str) -> str | None:
         """Iceberg writes new metadata for every change."""
         return self._catalog.location(self._named(table))

@@ -120,6 +120,9 @@ class TrinoSql(Engine):
         values = f"array_agg(DISTINCT {text}) FILTER (WHERE {text} IS NOT NULL)"
         return f"array_join(array_sort({values}), ', ')"
 
+    def json_member(self, text: str, name: str) -> str:
+        return f"element_at(CAST(json_parse({text}) AS MAP(VARCHAR, VARCHAR)), {self.literal(name)})"
+
     def json_object(self, pairs: Sequence[tuple[str, str]]) -> str:
         members = (
             literal(json.dumps(name, ensure_ascii=False) + ":")

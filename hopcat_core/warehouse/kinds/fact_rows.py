@@ -10,16 +10,20 @@ from hopcat_core.warehouse.sql.clauses import numbered
 from hopcat_core.warehouse.sql.values import Value
 
 
+def origins_of(table: Fact) -> dict[str, str]:
+    """The query's columns that keys are found by, under working names."""
+    fields = [name for role in table.roles if role.how != "copy" for name in role.fields]
+    if any(map(is_versioned, table.roles)):
+        fields.append(table.as_of)
+    return numbered("hopcat_origin_", dict.fromkeys(filter(None, fields)))
+
+
 class FactRows:
     def __init__(self, load: Load[Fact]) -> None:
         self.load, self.table, self.engine = load, load.table, load.engine
         table = load.table
         self._relation, self._source = load.query(table.query, table.query_fields)
-        fields = [name for role in table.roles if role.how != "copy" for name in role.fields]
-        if any(map(is_versioned, table.roles)):
-            fields.append(table.as_of)
-        self.origins = numbered("hopcat_origin_", dict.fromkeys(filter(None, fields)))
-        """The query's columns that keys are found by, under working names."""
+        self.origins = origins_of(table)
 
     def origin_values(self, alias: str) -> dict[str, Value]:
         """By the query's column, for a relation that has `origins`."""

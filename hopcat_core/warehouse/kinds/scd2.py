@@ -19,6 +19,7 @@ from hopcat_core.warehouse.apply.working import Working
 from hopcat_core.warehouse.kinds.growth import Growth
 from hopcat_core.warehouse.plan.review import Review
 from hopcat_core.warehouse.sql.clauses import aliased, layered, one_per, over, union
+from hopcat_core.warehouse.sql.values import Value
 
 
 def check(review: Review[Scd2]) -> None:
@@ -190,6 +191,17 @@ class _Build:
             conditions.append(f"coalesce({said[status]}, {has_no_row})")
         return " AND ".join(conditions)
 
+    def _erased_versions(self) -> str:
+        """A query for the stored versions of erased keys. They stay, even if they are equal now."""
+        load = self.load
+        row = {
+            column.name: Value(load.engine.quote(column.name), column.type) for column in load.layout.columns
+        }
+        if load.empty or not (conditions := dict.fromkeys(load.erased(row).values())):
+            return ""
+        starts = aliased(self.grain.stored() | {"t": load.column(self.table.valid_from)})
+        return f"SELECT DISTINCT {starts} FROM {load.name} WHERE {' OR '.join(conditions)}"
+
     def versions(self) -> str:
         """Moments that change nothing fold into the version before."""
         engine, inputs, g = self.load.engine, self.table.inputs, self.grain
@@ -199,8 +211,13 @@ class _Build:
         for alias in self.retired:
             column = self.attributes.only(other == alias for other in self.attributes)
             same += f" AND (ended_{alias} OR {column.same('{}', before)})"
+        states = self.states()
+        if erased := self._erased_versions():
+            kept = f"LEFT JOIN ({erased}) AS k ON {g.join('m', 'k')} AND m.t = k.t"
+            states = f"(SELECT m.*, k.t IS NOT NULL AS stays FROM {states} AS m {kept})"
+            same += " AND NOT stays"
         steps = {"starts": f"CASE WHEN {same} THEN 0 ELSE 1 END"}, {"version": f"sum(starts) {self.in_time}"}
-        folded, _ = engine.scratch(f"SELECT * FROM {layered(self.states(), *steps)} AS s")
+        folded, _ = engine.scratch(f"SELECT * FROM {layered(states, *steps)} AS s")
         sources = engine.joined("rs0")
         if all(each.label for each in inputs):
             by_label = sorted(range(len(inputs)), key=lambda i: inputs[i].label)
