@@ -13,6 +13,7 @@ from hopcat_core.base.errors import HopcatError
 from hopcat_core.catalog import Contract, open_catalog
 from hopcat_core.lineage import Lineage, build_lineage
 from hopcat_core.models import ModelSet, Table
+from hopcat_core.models.descriptions import Descriptions
 from hopcat_core.quality import Side, subjects
 from hopcat_dagster.resources import CatalogResource
 from hopcat_dagster.schedules import group_schedules
@@ -49,6 +50,10 @@ class GroupAssets:
     @property
     def warehouse(self) -> dg.AssetKey:
         return dg.AssetKey([self.slug, "warehouse"])
+
+    @cached_property
+    def descriptions(self) -> Descriptions:
+        return Descriptions(self.models)
 
     @cached_property
     def contracts(self) -> dict[dg.AssetKey, Contract]:

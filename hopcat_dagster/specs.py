@@ -151,15 +151,17 @@ def _table(graph: Graph, links: ColumnLinks, key: dg.AssetKey, table: Table) -> 
     group = graph.owners[key]
     models, model = group.models, group.models.model_of(table)
     assert model is not None
+    columns = group.lineage.columns(table)
+    described = {column.name: group.descriptions.of_column(table, column.name) for column in columns}
     metadata: dict[str, Any] = {
-        "dagster/column_schema": links.schema(key, group.lineage.columns(table)),
+        "dagster/column_schema": links.schema(key, columns, described),
         "lineage": dg.MetadataValue.md(picture_markdown(group.lineage, table.id)),
         "dagster/table_name": ".".join(filter(None, (table.target.schema, table.physical))),
         "model": _path(model.path, models.project.home),
     }
     if table.queries:
         metadata["query"] = dg.MetadataValue.md(markdown.code_block(redact(table.queries[0].sql), "sql"))
-    about = table.description or f"{table.kind.capitalize()} of the model {model.name}."
+    about = group.descriptions.of_table(table) or f"{table.kind.capitalize()} of the model {model.name}."
     contracts = (models.contracts[name].key for name in table.sources)
     return dg.AssetSpec(
         key,

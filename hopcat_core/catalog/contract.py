@@ -78,6 +78,8 @@ class Contract(msgspec.Struct, frozen=True, kw_only=True, dict=True):
 
     layout: Layout = Layout(())
     field_descriptions: Mapping[str, str] = {}
+    taken_comments: Mapping[str, str] = {}
+    """A digest of each description that is the source's comment: by field, and the contract's under ""."""
     formats: Mapping[str, TextFormat] = {}
     """By field name, for those that have one."""
     source_types: Mapping[str, DataType] = {}

@@ -34,6 +34,7 @@ _KEYLESS = "hopcat.keyless"
 _SOURCE_TYPES = "hopcat.sourceTypes"
 _FILTER = "hopcat.filtered_rows"
 _DERIVED = "hopcat.derived"
+_COMMENTS = "hopcat.comments"
 _WHERE = "hopcat.where"
 _NAME_LISTS = {"personal": "hopcat.personal", "former_inputs": "hopcat.formerInputs"}
 _LIMITS = {f"hopcat.{name}": name for name in LIMITS}
@@ -69,6 +70,8 @@ def contract_of(record: Record) -> Contract:
     if marked := values.get("personal"):
         values["personal"] = {(own.name if (own := layout.column(n)) else n): of for n, of in marked.items()}
         personal.remember((*marked, *(own.physical for own in map(layout.column, marked) if own)))
+    if _COMMENTS in record.custom_properties:
+        values["taken_comments"] = json_property(record, _COMMENTS, _read_texts, "{}")
     if acknowledged := record.validation_acknowledgements:
         values["acknowledgements"] = tuple(Acknowledgement(**asdict(one)) for one in acknowledged)
     if record.quality_rules:
@@ -145,6 +148,8 @@ def record_of(contract: Contract) -> Record:
         record = with_json_property(record, _DERIVED, dict(contract.derived))
     for name in filter(changed, _NAME_LISTS):
         record = with_json_property(record, _NAME_LISTS[name], dict(getattr(contract, name)))
+    if changed("taken_comments"):
+        record = with_json_property(record, _COMMENTS, dict(contract.taken_comments))
     if changed("keyless"):
         record = with_properties(record, {_KEYLESS: "true" if contract.keyless else ""}, "BOOLEAN")
     before, after = _texts(was), _texts(contract)

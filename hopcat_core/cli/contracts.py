@@ -72,6 +72,7 @@ _FILE_SETTINGS = {
     "s3_secret_key": "Iceberg: a variable, such as '${S3_SECRET_KEY}'.",
 }
 _FIELD_SETTINGS = {
+    "field_description": "What the field holds, in place of the source's comment.",
     "type": "A SQL type, such as text or 'decimal(12,3)'.",
     "format": "A Java date mask, such as dd.MM.yyyy.",
     "decimal_symbol": "Such as ','.",
@@ -201,7 +202,7 @@ def set_(
     cells = {name.replace("type", "field_type"): v for name in _FIELD_SETTINGS if (v := settings.pop(name))}
     derives, marks = bool(expression) or "expression" in unset, personal or "personal" in unset
     if bool(fields) != (bool(cells) or derives or marks):
-        raise click.UsageError("--field goes with --personal, --expression, --type, --format or a symbol.")
+        raise click.UsageError("--field goes with an option for a field, such as --type or --personal.")
     if owner and not personal:
         raise click.UsageError("--of goes with --personal.")
     contracts = definitions.edit_contracts(

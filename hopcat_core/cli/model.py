@@ -1,5 +1,6 @@
 """`hopcat model`."""
 
+import shlex
 from pathlib import Path
 
 import click
@@ -47,6 +48,13 @@ def print_generated(result: starter.Generated) -> None:
     say(f"Drafted {result.path} in the group {result.group}: {made}.")
     for reason in result.skipped:
         say(f"  skipped  {reason}", fg="yellow")
+    if result.credentials:
+        say(f"Left out, since they look like credentials: {', '.join(result.credentials)}.", fg="yellow")
+    if result.likely_personal:
+        say("These look personal. Once marked, they stay out of messages, and `hopcat erase` reaches them:")
+    for name, fields in result.likely_personal.items():
+        options = (word for field in fields for word in ("--field", field))
+        say(f"  {shlex.join(('hopcat', 'catalog', 'set', name, *options, '--personal'))}")
     if changes := result.without_deletions:
         say(
             f"No deletions are tracked for {first_few(changes, 5)}: their contracts say CHANGES_ONLY. For a "

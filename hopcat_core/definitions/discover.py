@@ -18,6 +18,7 @@ from hopcat_core.catalog.settings import Definition, configured, expanded, new_c
 from hopcat_core.catalog.store import catalog_options
 from hopcat_core.catalog.stored import stamped
 from hopcat_core.definitions.accept import accepted, newest_layout
+from hopcat_core.definitions.comments import with_comments
 from hopcat_core.definitions.deliveries import with_deliveries
 from hopcat_core.definitions.derived import typed
 from hopcat_core.definitions.editing import readers, with_key
@@ -248,6 +249,10 @@ def _taken_in(
             question = answers.question(contract, result, _refresh_command(project, store, look))
         renaming = renaming or bool(question)
         results.append(SourceError(question) if question else result)
+    results = [
+        stamped(result, look.stored) if isinstance(result, Contract) else result
+        for look, result in zip(looks, with_comments(project, results), strict=True)
+    ]
     if not renaming:
         return results
     return [_unless_lost_beneath(look.contract, result) for look, result in zip(looks, results, strict=True)]

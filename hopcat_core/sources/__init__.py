@@ -10,14 +10,14 @@ from hopcat_core.catalog import Contract
 from hopcat_core.project import Project
 from hopcat_core.sources import database, expressions
 from hopcat_core.sources.ahead import ReadAhead
-from hopcat_core.sources.kinds import Discovery, Rows, Session, SourceKind, kind_of
+from hopcat_core.sources.kinds import Comments, Discovery, Rows, Session, SourceKind, kind_of
 from hopcat_core.sources.look import Copy, Keys, Look, Whole
 from hopcat_core.sources.rejects import within_limit, without_rejected
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-__all__ = ["Discovery", "Rows", "Session", "discover", "look", "read"]
+__all__ = ["Discovery", "Rows", "Session", "comments", "discover", "look", "read"]
 
 
 def discover(project: Project, contracts: Sequence[Contract]) -> dict[str, Discovery]:
@@ -39,6 +39,18 @@ def _with_derived(found: Discovery, contract: Contract) -> Discovery:
     odd_files = {name: expressions.with_derived(odd, contract) for name, odd in found.odd_files.items()}
     layout = found.layout and expressions.with_derived(found.layout, contract)
     return replace(found, layout=layout, odd_files=odd_files)
+
+
+def comments(project: Project, contracts: Sequence[Contract]) -> dict[str, Comments]:
+    """By record key, those of each source that can have any, and could be asked."""
+    from hopcat_core.sources.database.comments import comments as of_tables
+
+    found = of_tables(project, [contract for contract in contracts if contract.kind == "DATABASE"])
+    if in_iceberg := [contract for contract in contracts if contract.kind == "ICEBERG"]:
+        from hopcat_core.sources import iceberg
+
+        found |= iceberg.comments(project, in_iceberg)
+    return found
 
 
 def read(

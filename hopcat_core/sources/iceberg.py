@@ -1,7 +1,7 @@
 """Iceberg tables in a catalog, at their newest state or at a snapshot or branch."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -19,7 +19,7 @@ from hopcat_core.project import Project
 from hopcat_core.project.connections import parse_url
 from hopcat_core.sources.files.layouts import with_declared
 from hopcat_core.sources.iceberg_settings import catalog_names, own_settings
-from hopcat_core.sources.kinds import Discovery, Rows, Session, bind, in_background
+from hopcat_core.sources.kinds import TABLE, Comments, Discovery, Rows, Session, bind, in_background
 from hopcat_core.sources.look import Copy, Look, Parts, Whole
 from hopcat_core.sources.position import Position, resumed, stored_premises
 
@@ -57,6 +57,21 @@ def discover(project: Project, contracts: Sequence[Contract]) -> dict[str, Disco
             )
         except SourceError as error:
             found[contract.key] = Discovery(error=error)
+    return found
+
+
+def comments(project: Project, contracts: Sequence[Contract]) -> dict[str, Comments]:
+    """The table's property `comment`, and each field's `doc`."""
+    found = {}
+    for contract in contracts:
+        with suppress(SourceError), _explained(contract):
+            metadata = _metadata(project, _place(project, contract))
+            current = (
+                s for s in metadata.get("schemas", ()) if s["schema-id"] == metadata["current-schema-id"]
+            )
+            fields = next(current, metadata.get("schema", {})).get("fields", ())
+            found[contract.key] = {field["name"]: field.get("doc") or "" for field in fields}
+            found[contract.key][TABLE] = metadata.get("properties", {}).get("comment", "")
     return found
 
 

@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 T = TypeVar("T")
+Comments = dict[str, str]
+"""A source's comments, by the name of the column, or `TABLE`."""
+TABLE = ""
 _MODULES = {
     "DATABASE": "database",
     **dict.fromkeys(FOLDER_MASKS, "files"),

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from msgspec import structs
 from hopcat_core.base.errors import HopcatError, ProjectError, unknown
 from hopcat_core.base.files import read_project_file, write_atomically
 from hopcat_core.base.names import matching
+from hopcat_core.base.text import one_line
 from hopcat_core.catalog import Catalog, Contract
 from hopcat_core.catalog.locations import DERIVED
 from hopcat_core.hop.feed_contracts import Definitions, feed_contracts, field_origins, store_feeds
@@ -21,6 +22,7 @@ from hopcat_core.models.generate_keys import Entity, Relationship, from_contract
 from hopcat_core.models.kinds.hub import Hub
 from hopcat_core.models.vault import Recipe, key_fields
 from hopcat_core.project import WAREHOUSE, Project
+from hopcat_core.starter import sensitive
 from hopcat_core.starter.editing import flow
 from hopcat_core.starter.groups import add_model, chosen_group
 from hopcat_core.starter.schemas import schema_line
@@ -42,6 +44,10 @@ class Generated:
     """Each says what was left out, and why."""
     without_deletions: list[str]
     """The database tables whose contracts say that they hold only changes, so that no deletion is tracked."""
+    credentials: list[str]
+    """The fields that were left out because their names look like credentials, as `source.field`."""
+    likely_personal: dict[str, list[str]]
+    """By contract, the drafted fields whose names look personal, and that are not marked yet."""
 
 
 def generate_model(
@@ -74,6 +80,9 @@ def generate_model(
         if source_model
         else (_of_catalog(project, catalog), [])
     )
+    contracts = {contract.name: contract for contract in (*new, *catalog.sources())}
+    secret = {name: sensitive.credentials(contract) for name, contract in contracts.items()}
+    entities = [_without(entity, secret.get(entity.name, ())) for entity in entities]
     chosen = _matching(entities, sources)
     taken, hubs = (table.physical for table in others.tables), _hubs_of(others, entities)
     draft = draft_vault([each for each in chosen if each.name not in read], taken, hubs)
@@ -85,7 +94,14 @@ def generate_model(
             "".join(f"\n  {each}" for each in draft.skipped) or " `hopcat catalog discover` adds sources."
         )
         raise NothingToDraft(f"There is no source with a key to draft a vault from.{reasons}")
-    body = schema_line(project.home, path, "data_vault") + _text(draft, _shared_settings(others))
+    used = [contracts[e.name] for e in chosen if e.key and e.name not in read and e.name in contracts]
+    left_out = [
+        f"{c.name}.{name}" for c in used for name in secret[c.name] if name not in c.layout.primary_key
+    ]
+    note = (
+        f"# Left out, since they look like credentials: {one_line(', '.join(left_out))}\n" if left_out else ""
+    )
+    body = schema_line(project.home, path, "data_vault") + note + _text(draft, _shared_settings(others))
     new = store_feeds(catalog, new) if new else []
     write_atomically(path, f"{body}{_MARK}{_digest(body)}\n")
     try:
@@ -100,9 +116,15 @@ def generate_model(
     drafted = {satellite["source"] for satellite in draft.satellites.values()}
     tables = (contract for contract in catalog.sources() if contract.kind == "DATABASE")
     changes = [contract.name for contract in tables if contract.name in drafted and not contract.is_snapshot]
+    personal = {c.name: fields for c in used if (fields := sensitive.likely_personal(c))}
     return Generated(
-        listing.path, name, [*draft.hubs], [*draft.links], [*draft.satellites], draft.skipped, changes
-    )
+        listing.path, name, [*draft.hubs], [*draft.links], [*draft.satellites], draft.skipped, changes,
+        left_out, personal,
+    )  # fmt: skip
+
+
+def _without(entity: Entity, fields: Sequence[str]) -> Entity:
+    return replace(entity, fields=tuple(name for name in entity.fields if name not in fields))
 
 
 class NothingToDraft(ProjectError):

@@ -18,7 +18,9 @@ def test_the_job_erases_a_value_from_the_tables_and_from_earlier_logs(home, data
     hopcat(home, "run", exits=1)
     assert any(name.startswith("data/dagster/") for name in files_with(home, PLANTED))
 
-    hopcat(home, "catalog", "set", "s", "--field", "email", "--personal")
+    hopcat(
+        home, "catalog", "set", "s", "--field", "email", "--personal", "--field-description", "To write to"
+    )
     hopcat(home, "run", exits=1)
     definitions = build_definitions(home)
     tagged = {
@@ -27,6 +29,7 @@ def test_the_job_erases_a_value_from_the_tables_and_from_earlier_logs(home, data
     assert tagged.keys() == {"s", "sat_s", "t"}
     columns = tagged["sat_s"].metadata["dagster/column_schema"].columns
     assert [column.name for column in columns if "personal" in column.tags] == ["email"]
+    assert columns[1].description.startswith("To write to")
 
     config = {"ops": {"erase_keys": {"config": {"hub": "hub_s", "keys": ["1"]}}}}
     with open_instance(dagster_home(open_project(home))) as instance:

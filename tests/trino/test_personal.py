@@ -5,6 +5,9 @@ from pathlib import Path
 from people import PLANTED, SPARED, TABLES, customers, open_shop
 from personal.test_derived import COLUMNS, ROWS, history, shape
 from pyarrow import parquet
+from support import crm_project
+
+from hopcat_core.catalog import open_catalog
 
 
 def test_derived_fields_and_a_filter(lab, hopcat):
@@ -40,3 +43,12 @@ def test_an_erased_value_is_in_no_file_and_does_not_come_back(lab, hopcat):
     assert lab.load(3)["sat_customer"] == 1
     hopcat(lab.home, "undo", "--yes")
     assert PLANTED not in in_files(lab.warehouse)
+
+
+def test_comments_become_descriptions(home, database, hopcat):
+    lake = database("trino")
+    lake.sql(f"CREATE SCHEMA {lake.schema}", "CREATE TABLE t (id integer COMMENT 'The id') COMMENT 'Things'")
+    project = crm_project(home, lake.url)
+    hopcat(home, "catalog", "discover", "--connection", "crm")
+    contract = open_catalog(project).find("t")
+    assert (contract.description, contract.field_descriptions) == ("Things", {"id": "The id"})

@@ -5,6 +5,7 @@ from typing import Any
 from hopcat_core.base.secrets import redact
 from hopcat_core.lineage import ROWS, Node, Ref, build_lineage
 from hopcat_core.models import ModelSet, Table
+from hopcat_core.models.descriptions import Descriptions
 from hopcat_core.models.kinds.fact import Fact
 from hopcat_core.personal import marks_of
 
@@ -12,7 +13,7 @@ from hopcat_core.personal import marks_of
 def graph_part(models: ModelSet) -> dict[str, Any]:
     """An edge is node, column, node, column and how. Nodes and columns go by number; -1 is the rows."""
     lineage = build_lineage(models)
-    marks = marks_of(models, lineage)
+    marks, descriptions = marks_of(models, lineage), Descriptions(models)
     tables = {table.id: table for table in models.tables}
     numbers = {
         Ref(node.id, column): (node_number, column_number)
@@ -21,7 +22,9 @@ def graph_part(models: ModelSet) -> dict[str, Any]:
     }
     return {
         "nodes": [
-            _node(node) | {"personal": marks.columns(node.id)} | _definition(models, tables.get(node.id))
+            _node(node)
+            | {"personal": marks.columns(node.id)}
+            | _definition(descriptions, node, tables.get(node.id))
             for node in lineage.nodes.values()
         ],
         "edges": [(*numbers[source], *numbers[target], how) for source, target, how in lineage.edges],
@@ -40,13 +43,15 @@ def _node(node: Node) -> dict[str, Any]:
     }
 
 
-def _definition(models: ModelSet, table: Table | None) -> dict[str, Any]:
+def _definition(descriptions: Descriptions, node: Node, table: Table | None) -> dict[str, Any]:
     """What the group's own model says of a table. Empty for a source, and for another group's table."""
+    models = descriptions.models
     if table is None or (model := models.model_of(table)) is None:
         return {}
     roles = table.roles if isinstance(table, Fact) else ()
     return {
-        "description": table.description,
+        "description": descriptions.of_table(table),
+        "described": {name: text for name in node.columns if (text := descriptions.of_column(table, name))},
         "place": models.project.portable(model.path).removeprefix("${PROJECT_HOME}/"),
         "sql": redact(";\n\n".join(query.sql for query in table.queries)),
         "dimensions": [(role.column, role.dimension.id) for role in roles],

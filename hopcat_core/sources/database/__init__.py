@@ -42,7 +42,7 @@ def discover(project: Project, contracts: Sequence[Contract]) -> dict[str, Disco
     by_connection: dict[str, dict[str, _Wanted]] = {}
     for contract in contracts:
         try:
-            connection, name = _location(project, contract)
+            connection, name = location_of(project, contract)
             by_connection.setdefault(connection, {})[contract.key] = name, contract
         except SourceError as error:
             found[contract.key] = Discovery(error=error)
@@ -103,7 +103,7 @@ def locate(
 
 
 def _located(session: Session, contract: Contract, columns: Sequence[Column]) -> tuple[Database, Name, Table]:
-    connection, asked = _location(session.project, contract)
+    connection, asked = location_of(session.project, contract)
     database = shared(session, session.project.connection(connection))
     with database.explained(contract.name):
         name, table = _described(session, database, asked)
@@ -116,7 +116,7 @@ def expect(session: Session, contracts: Iterable[Contract]) -> None:
     """Say which sources the session will read, so that each database's tables are described all at once."""
     for contract in contracts:
         with suppress(HopcatError):  # it is no table, or its read will say what is wrong
-            connection, name = _location(session.project, contract)
+            connection, name = location_of(session.project, contract)
             _expected(session, session.project.connection(connection)).waiting.append(name)
 
 
@@ -134,14 +134,14 @@ def _described(session: Session, database: Database, name: Name) -> tuple[Name, 
     expected = _expected(session, database.connection)
     if names := expected.waiting:
         expected.waiting = []
-        found = _find(database, names)
+        found = find_tables(database, names)
         expected.described |= {real: (real, table) for real, table in found.values() if table} | found
     return expected.described.get(name) or find_table(database, name)
 
 
 def find_table(database: Database, name: Name) -> tuple[Name, Table | None]:
     """A table's real name, and its description if it is there."""
-    return _find(database, [name])[name]
+    return find_tables(database, [name])[name]
 
 
 def refuse_filtered(contract: Contract, tables: Iterable[Table]) -> None:
@@ -220,7 +220,7 @@ def started(connection: Connection, work: Callable[[Database], T]) -> Callable[[
     return in_background(run, 2 * connection.timeout, late)  # once to connect and once to look
 
 
-def _location(project: Project, contract: Contract) -> tuple[str, Name]:
+def location_of(project: Project, contract: Contract) -> tuple[str, Name]:
     at = contract.table
     if not (at.connection and at.table):
         raise SourceError(f"{contract.name} names no connection and table. Add them to its physicalTable.")
@@ -229,7 +229,7 @@ def _location(project: Project, contract: Contract) -> tuple[str, Name]:
 
 
 def _layouts(database: Database, wanted: dict[T, _Wanted]) -> dict[T, Discovery]:
-    found = _find(database, [name for name, _ in wanted.values()])
+    found = find_tables(database, [name for name, _ in wanted.values()])
     return {
         key: as_declared(database.connection, _judge(database, *found[name], contract), contract)
         for key, (name, contract) in wanted.items()
@@ -245,7 +245,7 @@ def as_declared(connection: Connection, found: Discovery, contract: Contract | N
     return replace(found, layout=converted_layout(contract, found.required()))
 
 
-def _find(database: Database, names: Sequence[Name]) -> dict[Name, tuple[Name, Table | None]]:
+def find_tables(database: Database, names: Sequence[Name]) -> dict[Name, tuple[Name, Table | None]]:
     """Each table under its real name. Names that differ in case count when there is no exact one."""
     ignores_schema = database.connection.dialect == "sqlite"
     paths = {s: ["main"] if ignores_schema else [s] if s else database.default_schemas for s, _ in names}

@@ -1,11 +1,11 @@
 """DuckDB. While the file is open for reading nobody can write to it, which is the snapshot."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 
 from hopcat_core.base.layout import Column, ForeignKey
-from hopcat_core.base.sql import finite, quote
+from hopcat_core.base.sql import finite, literal, quote
 from hopcat_core.base.types import parse_type
 from hopcat_core.project.sessions import open_session
 from hopcat_core.project.sessions.duckdb import unambiguous
@@ -52,6 +52,14 @@ class Dialect(Database):
             else:
                 tables[schema, table].primary_key = columns
         return dict(tables)
+
+    def comments(self, schema: str) -> Iterable[tuple[str, str, str | None]]:
+        where = f"database_name = current_database() AND schema_name = {literal(schema)}"
+        return self.query(
+            f"""SELECT table_name, '', comment FROM duckdb_tables() WHERE {where}
+            UNION ALL SELECT view_name, '', comment FROM duckdb_views() WHERE {where}
+            UNION ALL SELECT table_name, column_name, comment FROM duckdb_columns() WHERE {where}"""
+        )
 
     def describe(self, sql: str) -> list[Column]:
         rows = self.query(f"DESCRIBE {sql}")

@@ -128,6 +128,17 @@ class Dialect(Database):
             return error.args[0] in _DENIED
         return False
 
+    def comments(self, schema: str) -> Iterable[tuple[str, str, str | None]]:
+        """A view has the word VIEW for its comment."""
+        where = f"table_schema = {self.db.escape(schema)}"
+        return self.query(
+            f"""SELECT table_name, '', table_comment FROM information_schema.tables
+            WHERE {where} AND table_type <> 'VIEW'
+            UNION ALL SELECT table_name, column_name, column_comment FROM information_schema.columns
+            WHERE {where} AND column_comment <> ''
+            """
+        )
+
     def describe(self, sql: str) -> list[Column]:
         self._free()
         cursor = self.db.cursor()

@@ -1,7 +1,7 @@
 """Any other database, through SQLAlchemy's inspector."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import sqlalchemy
@@ -62,6 +62,15 @@ class Dialect(Database):
     def may_be_respelled(self, column: Column) -> bool:
         """SQL Server compares text without its trailing spaces, and by default without case."""
         return self.db.dialect.name == "mssql" and column.type.kind == "text"
+
+    def comments(self, schema: str) -> Iterable[tuple[str, str, str | None]]:
+        if not self.db.dialect.supports_comments:
+            return
+        inspector, scope = sqlalchemy.inspect(self.db), {"schema": schema or None, "kind": ObjectKind.ANY}
+        for (_, table), columns in inspector.get_multi_columns(**scope).items():
+            yield from ((table, column["name"], column.get("comment")) for column in columns)
+        for (_, table), comment in inspector.get_multi_table_comment(**scope).items():
+            yield table, "", comment["text"]
 
     def describe(self, sql: str) -> list[Column]:
         """DB-API has no portable types, so they come from the first rows. Later rows must fit them."""

@@ -3,7 +3,7 @@
 import importlib
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from itertools import pairwise
@@ -204,6 +204,15 @@ class Dialect(Database):
         while not cursor.description:
             cursor.nextset()
         return list(cursor.fetchall())
+
+    def comments(self, schema: str) -> Iterable[tuple[str, str, str | None]]:
+        return self.query(
+            f"""SELECT c.relname, coalesce(a.attname, ''), d.description FROM pg_description d
+            JOIN pg_class c ON d.classoid = 'pg_class'::regclass AND c.oid = d.objoid
+            JOIN pg_namespace n ON n.oid = c.relnamespace
+            LEFT JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum = d.objsubid
+            WHERE n.nspname = {literal(schema)}"""
+        )
 
     def describe(self, sql: str) -> list[Column]:
         with self.db.transaction(force_rollback=True):  # frees the locks, and survives an error

@@ -154,6 +154,10 @@ class Database(ABC):
     def limited(self, sql: str, limit: int) -> str:
         return f"{sql} LIMIT {limit:d}"
 
+    def comments(self, schema: str) -> Iterable[tuple[str, str, str | None]]:
+        """Table, column and comment. The column is empty for a table's own."""
+        return ()
+
     def query(self, sql: str, *parameters: object) -> list[Any]:
         return self.session.rows(sql, *parameters)
 

@@ -1,7 +1,7 @@
 """Trino: any one of its catalogs. It knows no keys, and its tables share no snapshot."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from typing import Any
 
@@ -72,6 +72,15 @@ class Dialect(Database):
                 raise
             return self.session.cause(error) is Cause.DENIED
         return False
+
+    def comments(self, schema: str) -> Iterable[tuple[str, str, str | None]]:
+        """Trino has a column's comment in `information_schema` too, but hides it from `SELECT *`."""
+        return self.query(
+            f"""SELECT table_name, '', comment FROM system.metadata.table_comments
+            WHERE catalog_name = current_catalog AND schema_name = {literal(schema)}
+            UNION ALL SELECT table_name, column_name, comment FROM information_schema.columns
+            WHERE table_schema = {literal(schema)}"""
+        )
 
     def describe(self, sql: str) -> list[Column]:
         return describe(self.db, sql)

@@ -55,11 +55,17 @@ const columnsAt = (end, edges) => [...new Set(edges.map((edge) => edge[end]))].f
 
 function columnSheet(node, chosen) {
   const target = (port) => href("lineage", node.id, port.name);
+  const fields = CONTRACTS.get(node.id)?.fields.filter((field) => field.description) ?? [];
+  const described = new Map([
+    ...fields.map((field) => [field.name, field.description]),
+    ...Object.entries(node.described ?? {}),
+  ]);
   const cells = (port) => [
     [
       link(port.name, "lineage", node.id, port.name),
       node.personal.includes(port.name) && personalMark(),
       findingMarks(node.id, port.name),
+      described.has(port.name) && h("div.soft", described.get(port.name)),
       referenced(port).map(referenceLine),
       node.retired.includes(port.name) && h("div.soft", "left the model; gets no new values"),
     ],
