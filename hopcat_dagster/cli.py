@@ -55,7 +55,8 @@ def dev(host: str, port: int) -> None:
 )
 @click.option("--fresh", is_flag=True, help="Replace an earlier demo in DIR, with any changes made to it.")
 def demo(directory: Path, fresh: bool) -> None:
-    """Write the example shop to DIR, and play four days of it: loads, drift and the repair."""
+    """Write the example shop to DIR, and play five days of it: loads, drift, the repair and an erasure."""
+    from hopcat_core.cli.erase import print_erasure
     from hopcat_dagster.demo import play, write_project
 
     home = (click.get_current_context().find_root().obj or Path()) / directory
@@ -64,8 +65,11 @@ def demo(directory: Path, fresh: bool) -> None:
     for number, day in enumerate(play(home), 1):
         say(f"\nDay {number}: {day.title}", fg="cyan", bold=True)
         say(f"{day.story}\n")
+        if day.erasure and not wants_json():
+            print_erasure(day.erasure)
+            say("")
         follower, document = _run(open_project(home), None, UpdateOptions(load_date=day.load_date))
-        days.append({"title": day.title, **document})
+        days.append({"title": day.title, "erasure": day.erasure, **document})
         if not wants_json():
             print_wave(follower.events)
         if document["passed"] != day.passes:

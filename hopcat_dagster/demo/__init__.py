@@ -1,4 +1,4 @@
-"""The example shop: its project, and four days in its life."""
+"""The example shop: its project, and five days in its life."""
 
 import shutil
 from collections.abc import Iterator
@@ -7,7 +7,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from hopcat_core.base.errors import ProjectError
-from hopcat_core.definitions import Definition, discover_source, discover_tables
+from hopcat_core.definitions import Definition, discover_source, discover_tables, edit_contracts
+from hopcat_core.erasure import Erasure, erase
 from hopcat_core.harvest import apply_harvest, harvest
 from hopcat_core.workspace import load_group, open_project
 from hopcat_dagster.demo.shop import ICEBERG_CATALOG, SOURCES, Shop
@@ -21,6 +22,8 @@ class Day:
     story: str
     load_date: datetime
     passes: bool = True
+    erasure: Erasure | None = None
+    """What was erased before its wave."""
 
 
 def write_project(home: Path, *, fresh: bool = False) -> None:
@@ -38,7 +41,15 @@ def write_project(home: Path, *, fresh: bool = False) -> None:
     project = open_project(home)
     Shop(project.home).open()
     snapshot = {"delivery_type": "FULL_SNAPSHOT"}
-    discover_tables(project, "crm", settings=Definition(**snapshot))
+    for connection in ("crm", "till"):
+        discover_tables(project, connection, settings=Definition(**snapshot))
+    edit_contracts(project, ["customer"], personal=dict.fromkeys(("name", "email", "phone"), ()))
+    edit_contracts(
+        project,
+        ["member"],
+        derived={"name": "first_name || ' ' || last_name"},
+        personal=dict.fromkeys(("first_name", "last_name", "email"), ()),
+    )
     files = f"${{PROJECT_HOME}}/{SOURCES}"
     for each in (
         Definition(source_type="CSV", path=f"{files}/products.csv", **snapshot),
@@ -58,13 +69,14 @@ def play(home: Path, last: datetime | None = None) -> Iterator[Day]:
     last = last or datetime.now(UTC).replace(
         hour=0, minute=0, second=0, microsecond=0, tzinfo=None
     ) - timedelta(1)
-    days = [last - timedelta(back) for back in (3, 2, 1, 0)]
+    days = [last - timedelta(back) for back in (4, 3, 2, 1, 0)]
     shop = Shop(open_project(home).home)
 
     shop.trade(days[0], customers=40, orders=120)
     yield Day(
         "the first load",
-        "A database, a CSV file, Parquet files and an Iceberg table go into an empty warehouse.",
+        "Two databases, a CSV file, Parquet files and an Iceberg table go into an empty warehouse.\n"
+        "The web shop and the store both have a customer 1, so the hub keeps web:1 and store:1 apart.",
         days[0],
     )
 
@@ -90,3 +102,9 @@ def play(home: Path, last: datetime | None = None) -> Iterator[Day]:
         "The held tables catch up. The phone numbers already stored stay in history."
     )
     yield Day("the repair", story, days[3])
+
+    story = (
+        "Customer 11 of the web shop asks to be forgotten: `hopcat erase hub_customer web:11`.\n"
+        "The orders and their totals stay. The CRM still has the name, and no wave brings it back."
+    )
+    yield Day("an erasure", story, days[4], erasure=erase(project, "hub_customer", ["web:11"]))

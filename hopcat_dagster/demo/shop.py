@@ -17,6 +17,7 @@ ICEBERG_CATALOG = "lake.sqlite"
 _CUSTOMER = "customer_id INTEGER PRIMARY KEY, name VARCHAR(40) NOT NULL, email VARCHAR(60), {}"
 _ORDERS = """order_id INTEGER PRIMARY KEY, customer_id INTEGER NOT NULL REFERENCES customer,
     ordered_at TIMESTAMP NOT NULL, status VARCHAR(10) NOT NULL"""
+_MEMBER = "member_no INTEGER PRIMARY KEY, first_name TEXT, last_name TEXT, email TEXT"
 _CITIES = ("Antwerp", "Bergen", "Cork", "Delft", "Ghent", "Lyon", "Porto", "Turin")
 _PRODUCTS = {
     "TEA-01": ("Sencha", "Tea", "7.50"),
@@ -51,11 +52,19 @@ class Shop:
         (self.folder / "order_lines").mkdir(parents=True)
         self._crm(f"CREATE TABLE customer ({_CUSTOMER.format('phone VARCHAR(20), city VARCHAR(20)')})")
         self._crm(f"CREATE TABLE orders ({_ORDERS})")
+        self._open_till()
         self._write_products()
         self._write_lines("0000", [])
         (lake := self._lake()).create_namespace("logistics")
         columns = [("order_id", pa.int64()), ("carrier", pa.string()), ("shipped_on", pa.date32())]
         lake.create_table("logistics.shipments", pa.schema(columns))
+
+    def _open_till(self) -> None:
+        """The store's own system, which numbers its members from 1 too."""
+        members = [(n, "Member", f"No. {n}", f"member{n}@example.com") for n in range(1, 11)]
+        with closing(sqlite3.connect(self.folder / "till.sqlite")) as till, till:
+            till.execute(f"CREATE TABLE member ({_MEMBER})")
+            till.executemany("INSERT INTO member VALUES (?, ?, ?, ?)", members)
 
     def _write_products(self) -> None:
         with (self.folder / "products.csv").open("w", newline="") as file:

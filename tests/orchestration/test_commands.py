@@ -118,7 +118,13 @@ def test_runs_whose_process_died_are_cleared(tmp_path):
 @pytest.mark.slow
 def test_the_demo(home, hopcat):
     days = hopcat(home, "demo", ".", "--json")["days"]
-    assert [day["passed"] for day in days] == [True, True, False, True]
+    assert [day["passed"] for day in days] == [True, True, False, True, True]
+    assert not any(table["rows_added"] for table in days[4]["tables"])
+    forgotten = "SELECT count(*), count(name), count(email), count(phone), count(city) FROM dim_customer"
+    assert count(home, f"{forgotten} WHERE customer_id = 'web:11'") == [(2, 0, 0, 0, 2)]
+    assert count(home, "SELECT count(*) FROM hub_customer WHERE customer_id IN ('web:1', 'store:1')") == [
+        (2,)
+    ]
     held = {each["table"] for each in days[2]["tables"] if each["status"] == "HELD"}
     assert held == {"sat_customer", "customer_history", "dim_customer", "fct_sales"}
     lines = f"'{home}/data/sources/order_lines/*.parquet'"

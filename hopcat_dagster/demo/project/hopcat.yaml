@@ -1,6 +1,7 @@
 name: shop
 connections:
   crm: sqlite:///data/sources/crm.sqlite
+  till: sqlite:///data/sources/till.sqlite
 groups:
   sales:
     data_vault: [models/vault.yaml]
