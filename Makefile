@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
-BENCH ?= loads sources harvest personal
+BENCH ?= loads sources harvest
 
 .PHONY: demo ui test test-slow test-servers test-trino lint bench clean
 

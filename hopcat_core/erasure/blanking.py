@@ -97,8 +97,8 @@ class Blanking:
         """Its rows are told by the name of the hub's hash key, and its columns by those of personal ones."""
         hash_ = place.values.get(self.hub.hash_key)
         rows = f"{as_text(self.engine, hash_)} IN ({self.finder.hashes(self.hub.id)})" if hash_ else ""
-        is_exact = bool(rows) and name in {ref.column for field in fields for ref in self._copies[field]}
-        return Target(place, name, fields, rows, is_exact, True)
+        named = [field for field in fields if any(ref.column == name for ref in self._copies[field])]
+        return Target(place, name, named or fields, rows, bool(rows and named), True)
 
     # The values
 

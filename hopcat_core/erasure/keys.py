@@ -8,6 +8,7 @@ from hopcat_core.base.files import user_name
 from hopcat_core.base.text import first_few
 from hopcat_core.erasure.blanking import staged_texts
 from hopcat_core.models.kinds.hub import Hub
+from hopcat_core.models.vault import PREFIX_END
 from hopcat_core.ops import now
 from hopcat_core.ops.erasures import ErasedKey
 from hopcat_core.warehouse.deliveries.erased import PLAIN, Finder
@@ -45,9 +46,10 @@ def erased_keys(finder: Finder, hub: Hub, texts: Sequence[str]) -> list[ErasedKe
                 look(copy.name, key, finder.hash(owner, values, hub.rules.recipe))
     names = [field.name for field in hub.key]
     if missing := [personal.shown(engine.literal(text), *names) for text in texts if text not in found]:
+        prefixes = " or ".join(f"{prefix}{PREFIX_END}" for prefix in hub.prefixes.used)
         raise HopcatError(
             f"{hub.name} has no key {first_few(missing, 5)}, so nothing was erased. "
-            f"Write each key as the hub has it in {','.join(names)}."
+            f"Write each key as the hub has it in {','.join(names)}{prefixes and f', after {prefixes}'}."
         )
     if any(len({hash_ for hash_, _ in own}) > 1 for own in found.values()):
         raise HopcatError(f"A key that was given fits several rows of {hub.name}, so nothing was erased.")

@@ -166,6 +166,8 @@ class Places:
                 sql_name = engine.table(schema, name)
                 if sql_name not in known and (sql_name in loaded or name.startswith(_OWN_TABLES)):
                     values = self._columns(schema, name)
-                    texts = [own for own, value in values.items() if value.type.kind == "text"]
-                    yield Place(sql_name, name, "", None, values, dict.fromkeys(texts, fields))
+                    suspects = [
+                        c for c, v in values.items() if v.type.kind == "text" or c in self.marks.names
+                    ]
+                    yield Place(sql_name, name, "", None, values, dict.fromkeys(suspects, fields))
                     known.add(sql_name)

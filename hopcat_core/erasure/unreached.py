@@ -78,6 +78,12 @@ def unreached(ways: Ways, hub: Hub, fields: Sequence[Ref], targets: Sequence[Tar
             f"Values that are worked out, or that others have too, in {named(inexact)}. Lineage cannot tell "
             f"whose those rows are, so they were compared by value. Give them the key of {hub.name}."
         )
+    strays = (target.place.label for target in targets if not (target.place.node or target.rows))
+    if unexplained := list(dict.fromkeys(strays)):
+        yield (
+            f"Values that are worked out, or that others have too, in {first_few(unexplained, 10)}. No model "
+            "has those tables any more. Drop them."
+        )
     if external := [table.name for table in marks.tables.values() if not table.managed]:
         yield f"Tables that something else loads: {first_few(external, 10)}."
     if others := [

@@ -141,12 +141,15 @@ def in_background(work: Callable[[], T], seconds: float, late: str) -> Callable[
             future.set_exception(error)
 
     def wait() -> T:
-        try:
-            return future.result(max(0, deadline - time.monotonic()))
-        except TimeoutError:
-            raise Unreachable(late) from None
+        thread.join(
+            max(0, deadline - time.monotonic())
+        )  # DuckDB aborts a process that ends while it tidies up
+        if not future.done():
+            raise Unreachable(late)
+        return future.result()
 
-    threading.Thread(target=run, daemon=True).start()
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
     return wait
 
 

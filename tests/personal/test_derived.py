@@ -151,3 +151,27 @@ def test_wrong_sql_is_refused_before_it_is_stored(quick, hopcat):
     ):
         assert words in hopcat(quick.home, "catalog", "set", "s", *options, exits=2)
     assert hopcat(quick.home, "catalog", "show", "s") == before
+
+
+def test_a_derived_field_is_a_declared_key_and_dates_the_rows_and_is_exported(quick, hopcat):
+    rows = '{"a": {"no": "7"}, "on": "20230102", "n": 1}\n{"a": {"no": "8"}, "on": "20230101", "n": 2}\n'
+    quick.deliver({"a.jsonl": rows})
+    hopcat(quick.home, "catalog", "discover", "--file", quick.home / "s/a.jsonl", "--name", "s")
+    for words in (
+        ("--field", "code", "--expression", "'x' || a.no", "--key", "code"),
+        ("--field", "day", "--expression", "CAST(strptime(\"on\", '%Y%m%d') AS date)", "--as-of", "day"),
+        ("--field", "n", "--personal", "--where", "n > 0"),
+    ):
+        hopcat(quick.home, "catalog", "set", "s", *words)
+    before = hopcat(quick.home, "catalog", "show", "s")
+    hopcat(quick.home, "catalog", "export", quick.home / "all.csv")
+    hopcat(quick.home, "catalog", "remove", "s")
+    hopcat(quick.home, "catalog", "import", quick.home / "all.csv")
+    hopcat(quick.home, "catalog", "refresh")
+    assert hopcat(quick.home, "catalog", "show", "s") == before
+
+    quick.models(VAULT.replace("loud, euros, share], track_status: true", "n]"))
+    hopcat(quick.home, "model", "check")
+    hopcat(quick.home, "plan", "--rows")
+    quick.load(1)
+    assert history(quick, "sat_s", "n") == [("x7", 2, 1), ("x8", 1, 2)]

@@ -1,5 +1,7 @@
 """`hopcat erase`"""
 
+from datetime import date
+
 import pytest
 from lab import Lab
 from people import PLANTED, SPARED, TABLES, customers, open_shop
@@ -186,3 +188,40 @@ def test_a_prefixed_key_is_erased_in_another_group_too_and_its_namesake_stays(qu
     for group in ("all", "mart"):
         hopcat(quick.home, "update", group, "--full-read")
     assert quick.rows("SELECT email FROM dim WHERE s_hk IN (SELECT s_hk FROM hub_s)") == [(None,), (SPARED,)]
+
+
+def test_a_renamed_column_that_waits_is_erased_before_and_after_it_came(quick, hopcat, tmp_path):
+    quick.table("s", COLUMNS, [*ROWS, (3, f"{PLANTED}3", "Graz")], delivery_type="FULL_SNAPSHOT")
+    hopcat(quick.home, "catalog", "set", "s", "--field", "email", "--personal")
+    quick.models(VAULT)
+    quick.load(1)
+    hopcat(quick.home, "erase", "hub_s", "1", "--yes")
+    quick.source.sql("ALTER TABLE src.s RENAME email TO mail")
+    assert quick.attempt(2)["sat_s"].status == "HELD"
+    hopcat(quick.home, "erase", "hub_s", "3", "--yes")
+    assert holders(quick, tmp_path) == []
+    hopcat(quick.home, "catalog", "refresh", "--rename", "email=mail")
+    assert quick.load(3)["sat_s"] == 0
+    assert holders(quick, tmp_path) == []
+
+
+def test_a_backup_a_table_without_a_model_and_a_key_of_two_columns(lab, hopcat, tmp_path):
+    columns = "land text, id integer, email text, born date, PRIMARY KEY (land, id)"
+    rows = [("NO", 1, PLANTED, date(1901, 2, 3)), ("CH", 1, SPARED, date(1950, 1, 1))]
+    lab.table("s", columns, rows, delivery_type="FULL_SNAPSHOT")
+    hopcat(lab.home, "catalog", "set", "s", "--field", "email", "--field", "born", "--personal")
+    vault = """
+    hubs: {hub_s: {key: [land, id], sources: s}}
+    satellites: {sat_s: {parent: hub_s, source: s}, sat_old: {parent: hub_s, source: s}}
+    """
+    fact = "facts: {f: {source: s, degenerate: [land, id, email], mode: %s}}"
+    lab.models(vault, dm=fact % "append")
+    lab.load(1)
+    lab.fill("s", rows[1:])
+    lab.models(vault.replace(", sat_old: {parent: hub_s, source: s}", ""), dm=fact % "replace")
+    lab.load(2)
+    assert any(name.startswith("f_backup_") for name in tables_with(lab.warehouse, PLANTED))
+
+    hopcat(lab.home, "erase", "hub_s", "NO,1", "--yes")
+    assert holders(lab, tmp_path) == [] and tables_with(lab.warehouse, "1901, 2, 3") == []
+    assert lab.rows("SELECT email FROM sat_old") == [(None,), (SPARED,)]
