@@ -65,7 +65,7 @@ def test_held_tables_are_all_named_and_marked_before_and_after_the_load(home, ho
     page.locator(".holds a").last.click()
     expect(page.locator(".card:has(.pill:text-is('held')) b")).to_have_text(held)
     page.locator(".note").get_by_role("link", name="customer.email").click()
-    expect(page.locator("tr.chosen .pill")).to_have_text("blocking")
+    expect(page.locator("tr.chosen .pill")).to_have_text(["personal", "blocking"])
 
     assert "15 loaded, 4 held" in hopcat(home, "update", exits=1)
     page = exported(hopcat, home, visit)
