@@ -73,14 +73,9 @@ class Blanking:
 
     def _target(self, place: Place, name: str) -> Target:
         finder, ways = self.finder, self.finder.ways
-        is_source = place.node in finder.marks.contracts
-        own = {f: [o for o in ways.owners.of(f) if o.hub == self.hub.id] for f in place.personal[name]}
-        fields = [field for field, owners in own.items() if owners]
-        if is_source and own.get(
-            Ref(place.node, name)
-        ):  # its own word counts, not that of what it is made from
-            own = {field: owners for field, owners in own.items() if field == Ref(place.node, name)}
-        owners = dict.fromkeys(owner for some in own.values() for owner in some)
+        origins = place.personal[name]
+        fields = [field for field in origins if ways.owners.of_column([field], self.hub.id)]
+        owners = ways.owners.of_column(origins, self.hub.id)
         if not place.node:
             return self._of_stray(place, name, fields)
         present = set(map(str.casefold, place.values))

@@ -9,7 +9,7 @@ sales agent's. So where a row has a key of its own and refers to another, the co
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -143,6 +143,19 @@ class Owners:
 
     def of(self, field: Ref) -> list[Owner]:
         return self._of.get(field, [])
+
+    def of_column(self, origins: Sequence[Ref], hub: str) -> list[Owner]:
+        """For a column that is made from these fields. Where one is made from another, the nearer one counts."""
+        owners = {field: [owner for owner in self.of(field) if owner.hub == hub] for field in origins}
+        farther = {
+            origin
+            for field in origins
+            for origin in (self.marks.origins(field.node).get(field.column, ()) if owners[field] else ())
+            if origin != field
+        }
+        return list(
+            dict.fromkeys(owner for field in origins if field not in farther for owner in owners[field])
+        )
 
     def undecided(self, hub: Hub) -> dict[str, list[str]]:
         """By contract key, the stored fields that may or may not be of this hub's keys."""

@@ -225,3 +225,14 @@ def test_a_backup_a_table_without_a_model_and_a_key_of_two_columns(lab, hopcat, 
     hopcat(lab.home, "erase", "hub_s", "NO,1", "--yes")
     assert holders(lab, tmp_path) == [] and tables_with(lab.warehouse, "1901, 2, 3") == []
     assert lab.rows("SELECT email FROM sat_old") == [(None,), (SPARED,)]
+
+
+def test_a_query_source_over_a_marked_table_is_erased_by_its_own_key(quick, hopcat, tmp_path):
+    simple(quick, hopcat)
+    query = ("--query", "SELECT id, upper(email) AS loud FROM src.s", "--key", "id")
+    hopcat(quick.home, "catalog", "discover", "--connection", "crm", "--name", "q", *query)
+    quick.models(VAULT.replace("sat_s: {", "sat_q: {parent: hub_s, source: q}, sat_s: {"))
+    quick.load(2)
+    assert "Lineage cannot tell" not in hopcat(quick.home, "erase", "hub_s", "1", "--yes")
+    assert not any(quick.load(3, full_read=True).values())
+    assert holders(quick, tmp_path) == []

@@ -67,7 +67,7 @@ def test_held_tables_are_all_named_and_marked_before_and_after_the_load(home, ho
     page.locator(".note").get_by_role("link", name="customer.email").click()
     expect(page.locator("tr.chosen .pill")).to_have_text(["personal", "blocking"])
 
-    assert "15 loaded, 4 held" in hopcat(home, "update", exits=1)
+    assert "16 loaded, 4 held" in hopcat(home, "update", exits=1)
     page = exported(hopcat, home, visit)
     expect(check(page, "Last load").locator(".pill")).to_have_text("partly held")
     expect(page.locator("main")).not_to_contain_text("failed")

@@ -234,14 +234,14 @@ class Erased:
 
         return Finder(engine, self._states, Ways(Owners(marks_of(self._models))), erased)
 
-    def _owners(self, origins: Iterable[Ref]) -> "list[Owner]":
-        found = (owner for field in origins for owner in self._finder.ways.owners.of(field))
-        return [owner for owner in dict.fromkeys(found) if owner.hub in self._hubs]
+    def _owners(self, origins: Sequence[Ref]) -> "list[Owner]":
+        owners = self._finder.ways.owners
+        return [owner for hub in sorted(self._hubs) for owner in owners.of_column(origins, hub)]
 
     def in_source(self, contract: Contract) -> list[Blank]:
         fields: dict[Owner, set[str]] = {}
-        for name in self._finder.ways.erasable(contract.key, None) if self._hubs else ():
-            for owner in self._owners([Ref(contract.key, name)]):
+        for name, origins in self._finder.ways.erasable(contract.key, None).items() if self._hubs else ():
+            for owner in (owner for owner in self._owners(origins) if owner.source == contract.key):
                 fields.setdefault(owner, set()).add(name)
         return [
             Blank(frozenset(names), owner.key.names, partial(self._finder.by_fields, owner))
