@@ -145,7 +145,7 @@ class Owners:
         return self._of.get(field, [])
 
     def of_column(self, origins: Sequence[Ref], hub: str) -> list[Owner]:
-        """For a column that is made from these fields. Where one is made from another, the nearer one counts."""
+        """For a column that is made from these fields. Of two on one path, the nearer counts."""
         owners = {field: [owner for owner in self.of(field) if owner.hub == hub] for field in origins}
         farther = {
             origin

@@ -70,13 +70,13 @@ def test_the_values_go_from_everywhere_and_never_come_back(lab, hopcat, tmp_path
 
 
 @pytest.mark.parametrize(("warehouse", "source"), [("postgresql", "in place"), ("duckdb", "mysql")])
-def test_changes_are_still_found_without_a_full_read(home, database, hopcat, warehouse, source):
+def test_the_next_look_goes_on_from_the_last_and_keeps_no_value(home, database, hopcat, warehouse, source):
     lab = Lab(home, database(warehouse), None if source == "in place" else database(source))
     simple(lab, hopcat)
     hopcat(home, "erase", "hub_s", "1", "--yes")
     assert lab.sources(2)["s"].rows_read == 0
     lab.source.sql(f"UPDATE {lab.schema}.s SET city = 'Rome' WHERE id = 1")
-    assert lab.sources(3)["s"].why == ""
+    assert lab.sources(3)["s"].rows_changed == 1
     assert lab.rows("SELECT email, city FROM sat_s") == [(None, "Oslo"), (None, "Rome"), (SPARED, "Bern")]
 
 
