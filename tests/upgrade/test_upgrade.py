@@ -123,3 +123,23 @@ def test_its_history_catalog_and_data_sets_open(home, database, hopcat, monkeypa
     for command in ("status", "harvest", "quality", "export site"):
         hopcat(home, *command.split())
     assert len(hopcat(home, "history", "runs", "--json")) == 5
+
+
+def test_a_hub_that_two_systems_feed_needs_one_more_line(home, database, hopcat, monkeypatch):
+    """0.1.0 loaded such a hub without asking. A prefix is no way out, since its rows have none."""
+    warehouse = restore("shop", "duckdb", home, database, monkeypatch)
+    everything = ["SELECT * FROM hub_product", "SELECT * FROM sat_price"]
+    released, vault = results(warehouse, everything), (home / "vault.yaml").read_text()
+
+    def update(said, exits):
+        (home / "vault.yaml").write_text(
+            vault.replace("sources: [prices]", f"sources: [prices, stock]{said}")
+        )
+        return " ".join(hopcat(home, "update", "--load-date=2024-01-04", exits=exits).split())
+
+    assert "add `same_keys: true` to the hub, which changes no row" in update("", exits=1)
+    assert "keys of prices with no prefix" in update(", key_prefixes: {prices: p, crm: c}", exits=1)
+    update(", same_keys: true", exits=0)
+    upgraded = results(warehouse, everything)
+    assert all(upgraded[query] >= released[query] for query in everything)
+    assert upgraded[everything[1]] == released[everything[1]]

@@ -1,9 +1,15 @@
 """A hub that two systems feed says whether their keys mean the same things."""
 
+import re
 from hashlib import md5
 
 import pytest
+from lab import Lab
 from support import write
+
+from hopcat_core import load_group, open_project
+from hopcat_core.definitions.discover import discover_tables
+from hopcat_core.models.check import check_models
 
 STAFF = """
     hubs:
@@ -187,6 +193,12 @@ def test_the_model_check_says_what_is_wrong(offline):
         "key: staff_id", "key: employee_id"
     )
     from_source = from_source.replace(", effective: valid_from", "").replace("name, ", "")
+    offline.models(STAFF % "")
+    refusal = offline.update(exits=1)
+    assert "It gets keys from different systems: rental and trade" in refusal
+    offline.models(STAFF % re.search("`(key_prefixes: .*?)`", refusal)[1])
+    offline.update()
+    assert offline.rows("SELECT staff_id FROM hub_staff") == [("employee:1",), ("staff:1",), ("staff:2",)]
     cases = [
         ("key_prefixes: {rental: r}", "", "does not say which system's keys employee.employee_id holds"),
         ("key_prefixes: {rentl: r}", "", "unknown connection or contract 'rentl'"),
@@ -204,3 +216,21 @@ def test_the_model_check_says_what_is_wrong(offline):
         assert expected in offline.run("model", "check", exits=1 if is_readable else 2), said
     offline.models(STAFF % APART + VAULT, HISTORY, MART % by_vault)
     offline.run("model", "check")
+
+
+@pytest.mark.parametrize("dialect", ["postgresql"])
+def test_two_schemas_or_folders_are_two_systems_unless_a_foreign_key_joins_them(dialect, home, database):
+    lab = Lab(home, database(dialect))
+    lab.table("a", "id integer PRIMARY KEY")
+    lab.table("b", "id integer")
+    lab.source.sql(
+        "CREATE SCHEMA other",
+        "CREATE TABLE other.c (id integer)",
+        "CREATE TABLE other.d (id integer REFERENCES src.a)",
+    )
+    discover_tables(open_project(home), "crm", schema="other")
+    for name in "ef":
+        lab.files({"1.csv": "id\n1\n"}, name)
+    pairs = ["ab", "ac", "ad", "ae", "ef"]
+    lab.models(f"hubs: {{{', '.join(f'{a}{b}: {{key: id, sources: [{a}, {b}]}}' for a, b in pairs)}}}")
+    assert [problem.table for problem in check_models(load_group(open_project(home)))] == ["ac", "ae", "ef"]

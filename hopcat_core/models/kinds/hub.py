@@ -11,7 +11,11 @@ from hopcat_core.models.spec import entries, fields, only_known, stem
 from hopcat_core.models.systems import (
     NO_PREFIXES,
     Prefixes,
+    key_owners,
+    one_system,
     read_prefixes,
+    system_of,
+    ways_to_say,
 )
 from hopcat_core.models.table import (
     BuildOf,
@@ -127,6 +131,10 @@ class Hub(VaultTable):
         yield from super().misfits(models)
         for feed in self.feeds:
             yield from self.prefix_misfits(models, feed.source, feed.key)
+        contracts = key_owners(models.contracts, self.feeds)
+        if not (self.same_keys or self.prefixes.named or one_system(contracts)):
+            systems = " and ".join(dict.fromkeys(str(system_of(contract)) for contract in contracts))
+            yield "error", f"It gets keys from different systems: {systems}. {ways_to_say(contracts)}"
 
     def prefix_misfits(self, models: "ModelSet", source: str, key: KeyFields) -> Findings:
         """For a table that hashes this hub's key. Each model that defines the hub has its own prefixes."""
