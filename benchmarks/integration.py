@@ -13,6 +13,7 @@ from contextlib import closing
 from benchmarks import shop
 from benchmarks.loads import deliver, deliver_files, project, settle
 from benchmarks.measure import HOPCAT, connection, database, folder, timed
+from benchmarks.wide import LAYERS
 
 ORDERS = """
 hubs: {hub_order: {key: order_id, sources: orders, %s}}
@@ -37,7 +38,8 @@ satellites:
 HISTORY = "scd2: {history: {satellites: [sat_state, sat_sum], status: [sts_state, sts_sum], ends: %s}}"
 DESCRIBED = ", ".join(f"{name}: The {name} of an order" for name in shop.ATTRIBUTES["orders"])
 PLAIN = ORDERS % ("", "")
-FEATURES = {  # without and with, each as a vault and any business vault
+STAR = shop.VAULT, LAYERS["bv.yaml"], LAYERS["dm.yaml"]
+FEATURES = {  # without and with, each as the models of one or more layers
     "key prefixes": ((PLAIN,), (ORDERS % ("key_prefixes: {orders: shop}", ""),)),
     "effectivity": ((STEPS % "",), (STEPS % "driving_hub: hub_order",)),
     "transactions": (
@@ -48,6 +50,7 @@ FEATURES = {  # without and with, each as a vault and any business vault
     "current view": ((PLAIN,), (PLAIN, "current_views: {order_now: {hub: hub_order}}")),
     "grants, comments": ((PLAIN,), (ORDERS % ("", f"grants: public, descriptions: {{{DESCRIBED}}}"),)),
     "key indexes": ((f"key_indexes: false{shop.VAULT}",), (shop.VAULT,)),
+    "key indexes, star": (tuple(f"key_indexes: false{model}" for model in STAR), STAR),
 }
 SIDES, PHASES = ("without", "with"), ("first", "delta")
 ONE_KEY = "SELECT * FROM {0}.hub_order JOIN {0}.sat_order USING (order_hk) WHERE order_id = 7"
@@ -57,13 +60,13 @@ LOOKUPS = {
 }
 
 
-def with_models(home, warehouse, url, vault, business=""):
+def with_models(home, warehouse, url, *models):
     project(home, warehouse, url)
-    (home / "v.yaml").write_text(vault)
-    if business:
-        (home / "bv.yaml").write_text(business)
-        config = (home / "hopcat.yaml").read_text()
-        (home / "hopcat.yaml").write_text(config.replace("v.yaml", "v.yaml, business_vault: bv.yaml"))
+    files = dict(zip(("data_vault", "business_vault", "dimensional"), models, strict=False))
+    for layer, text in files.items():
+        (home / f"{layer}.yaml").write_text(text)
+    listed, config = ", ".join(f"{layer}: {layer}.yaml" for layer in files), home / "hopcat.yaml"
+    config.write_text(config.read_text().replace("data_vault: v.yaml", listed))
     return home
 
 
@@ -111,7 +114,7 @@ def main():
     for engine in arguments.engines:
         print(f"\n{engine}, {arguments.orders:,} orders: seconds without and with, and their ratio")
         for feature in arguments.features:
-            if feature == "key indexes" and engine == "DuckDB":
+            if feature.startswith("key indexes") and engine == "DuckDB":
                 continue
             seconds = defaultdict(list)
             for _ in range(arguments.rounds):
@@ -124,7 +127,7 @@ def main():
             cells += (
                 f"one key {s}: {median[s, 'lookup'] * 1000:.1f} ms" for s in SIDES if (s, "lookup") in median
             )
-            print(f"{feature:18}{'   '.join(cells)}", flush=True)
+            print(f"{feature:20}{'   '.join(cells)}", flush=True)
 
 
 if __name__ == "__main__":
