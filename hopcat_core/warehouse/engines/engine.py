@@ -7,21 +7,20 @@ import itertools
 from abc import abstractmethod
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import structs
 
 from hopcat_core.base.errors import LoadError, Transient
 from hopcat_core.base.layout import Column, Layout
-from hopcat_core.base.signature import signature
 from hopcat_core.base.types import DataType
 from hopcat_core.catalog import Contract
 from hopcat_core.project import Connection
 from hopcat_core.project.sessions import Cause, Result, SqlSession
 from hopcat_core.sources import Rows
 from hopcat_core.sources.database.session import Batches
-from hopcat_core.warehouse.engines.dialect import Dialect
+from hopcat_core.warehouse.engines.fittings import Fittings
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -43,36 +42,6 @@ class Stored:
     view: bool = False
 
 
-@dataclass
-class Fitted:
-    """What a table has besides its columns and rows."""
-
-    indexes: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """The columns of each, by its name."""
-    readers: set[str] = field(default_factory=set)
-    commented: set[str] = field(default_factory=set)
-    """The columns that have a comment, and an empty name if the table has."""
-    is_own: bool = True
-    """Whether this session's role may change those."""
-
-
-class Index(NamedTuple):
-    names: tuple[str, ...]
-    definition: str
-    """What follows the table's name in its CREATE INDEX."""
-    is_for_keys: bool = False
-
-    @property
-    def stem(self) -> str:
-        """How its name starts. The rest is random, since a table that was renamed keeps its indexes."""
-        return f"hopcat_index_{signature(self.definition)}"
-
-    @staticmethod
-    def stem_of(name: str) -> str:
-        """Empty for an index that is not hopcat's."""
-        return name.rpartition("_")[0] if name.startswith("hopcat_index_") else ""
-
-
 class Concealed(NamedTuple):
     """SQL that holds a secret."""
 
@@ -89,7 +58,7 @@ class Concealed(NamedTuple):
         )
 
 
-class Engine(Dialect):
+class Engine(Fittings):
     session: SqlSession
     """Open inside `open`."""
 
@@ -393,45 +362,6 @@ class Engine(Dialect):
 
     def make_durable(self, table: str) -> None:
         """Make a table from `keep` outlive a crash of the server."""
-
-    # Indexes, grants and comments
-
-    def fitted(self, schema: str) -> dict[str, Fitted] | None:
-        """What a schema's tables have, by bare name. None from an engine that has only comments."""
-        return None
-
-    def index_on(self, columns: Sequence[Column], *, is_for_keys: bool) -> Index:
-        """One that `is_for_keys` only has to find equal values, and so may be cheaper to build."""
-        raise NotImplementedError
-
-    def index(self, table: str, index: Index) -> None:
-        raise NotImplementedError
-
-    def drop_indexes(self, table: str, stems: Sequence[str]) -> None:
-        """Those of them that the table has."""
-        raise NotImplementedError
-
-    def has_role(self, role: str) -> bool:
-        raise NotImplementedError
-
-    def admit(self, schema: str, role: str) -> None:
-        """Let a role reach the tables of a schema that it is granted. Not for a worker's session."""
-
-    def grant(self, table: str, role: str) -> None:
-        self.execute(f"GRANT SELECT ON {table} TO {self.quote(role)}")
-
-    def revoke(self, table: str, role: str) -> None:
-        self.execute(f"REVOKE SELECT ON {table} FROM {self.quote(role)}")
-
-    def comment(self, table: str, texts: Mapping[str, str], *, is_view: bool = False) -> None:
-        """`texts` are by column, and the table's own has no name. An empty one takes the comment away."""
-        for column, text in texts.items():
-            what = (
-                f"COLUMN {table}.{self.quote(column)}"
-                if column
-                else f"{'VIEW' if is_view else 'TABLE'} {table}"
-            )
-            self.execute(f"COMMENT ON {what} IS {self.literal(text or None)}")
 
     @abstractmethod
     def purge(self, tables: Sequence[str]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from hopcat_core.base.layout import Column
 from hopcat_core.base.sql import literal, quote
-from hopcat_core.warehouse.engines.engine import Fitted, Index
+from hopcat_core.warehouse.engines.fittings import Fitted, Index
 from hopcat_core.warehouse.engines.pg_views import Look
 
 _LONGEST_IN_A_TREE = 600

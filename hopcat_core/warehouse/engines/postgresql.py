@@ -20,7 +20,8 @@ from hopcat_core.sources.database import pg_reads, pg_versions
 from hopcat_core.sources.database.session import Batches
 from hopcat_core.warehouse.engines import pg_catalog, pg_copy, pg_fittings, pg_views
 from hopcat_core.warehouse.engines.dialect import Abilities
-from hopcat_core.warehouse.engines.engine import Engine, Fitted, Index, Stored
+from hopcat_core.warehouse.engines.engine import Engine, Stored
+from hopcat_core.warehouse.engines.fittings import Fitted, Index
 
 _WAVE_LOCK = 0x686F7063
 _WORKER_LOCK = _WAVE_LOCK + 1

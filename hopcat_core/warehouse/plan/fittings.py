@@ -14,7 +14,7 @@ from hopcat_core.base.signature import signature
 from hopcat_core.models import ModelSet
 from hopcat_core.models.descriptions import Descriptions
 from hopcat_core.warehouse.engines import Engine
-from hopcat_core.warehouse.engines.engine import Fitted, Index
+from hopcat_core.warehouse.engines.fittings import Fitted, Index
 from hopcat_core.warehouse.options import UpdateOptions
 from hopcat_core.warehouse.plan.steps import (
     AddIndex,

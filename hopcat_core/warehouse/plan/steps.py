@@ -10,7 +10,7 @@ from hopcat_core.base.text import counted
 from hopcat_core.base.types import DataType
 from hopcat_core.models import Query, Table
 from hopcat_core.models.layout import TargetColumn
-from hopcat_core.warehouse.engines.engine import Index
+from hopcat_core.warehouse.engines.fittings import Index
 from hopcat_core.warehouse.journal.state import State
 
 
