@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.text import first_few
-from hopcat_core.catalog.locations import in_words
+from hopcat_core.catalog.locations import DERIVED, in_words
 from hopcat_core.catalog.stored import without_secrets
 from hopcat_core.erasure.blanking import Target
 from hopcat_core.lineage import Ref
@@ -78,6 +78,16 @@ def unreached(ways: Ways, hub: Hub, fields: Sequence[Ref], targets: Sequence[Tar
             f"Values that are worked out, or that others have too, in {named(inexact)}. Lineage cannot tell "
             f"whose those rows are, so they were compared by value. Give them the key of {hub.name}."
         )
+    returning = [
+        ref
+        for ref in dict.fromkeys(Ref(t.place.node, t.column) for t in targets if not t.is_exact)
+        if _is_read_anew(ways, hub, ref)
+    ]
+    if returning:
+        yield (
+            f"The next load brings the values back to {named(returning)}, which read a source without the "
+            f"key of {hub.name}. Give them that key, and erase again."
+        )
     strays = (target.place.label for target in targets if not (target.place.node or target.rows))
     if unexplained := list(dict.fromkeys(strays)):
         yield (
@@ -90,3 +100,13 @@ def unreached(ways: Ways, hub: Hub, fields: Sequence[Ref], targets: Sequence[Tar
         field for field in owners.fields if not set(fields) & set(marks.origins(field.node)[field.column])
     ]:
         yield f"Personal fields that are not of {hub.name}: {named(others)}."
+
+
+def _is_read_anew(ways: Ways, hub: Hub, column: Ref) -> bool:
+    """Whether a column gets its values past the deliveries in which those of erased keys are NULL."""
+    marks = ways.marks
+    if table := marks.tables.get(column.node):
+        return marks.reads_source_itself(table)
+    contract = marks.contracts.get(column.node)
+    is_made = contract is not None and contract.kind in ("QUERY", *DERIVED)
+    return is_made and not ways.owners.of_column([column], hub.id)

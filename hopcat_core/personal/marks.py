@@ -128,6 +128,11 @@ class Marks:
             n for n in parents if n.id not in self.tables or self.tables[n.id].physical.casefold() in names
         ]
 
+    def reads_source_itself(self, table: Table) -> bool:
+        """Whether its SQL names a source's table, and so gets rows that no delivery has brought."""
+        delivered = {contract.key for contract in self.group_of[table.id].contracts.all(table.sources)}
+        return any(node.layer == "source" and node.id not in delivered for node in self.read_by(table))
+
     def reached(
         self, start: Iterable[Ref], *, copies_only: bool = False, short_of: Container[Ref] = ()
     ) -> list[Ref]:

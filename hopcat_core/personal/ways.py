@@ -196,15 +196,21 @@ class Ways:
         times = self._times_read(table)
         has_roles, has_join = False, times.total() > 1
         for node in self.marks.read_by(table):
-            forms = Counter(way.form for way in self.of(node.id) if way.parent.id == parent.id)
-            other = self.marks.tables.get(node.id)
-            roles = max(forms["hash"], forms["key"], forms["member"]) + forms["fields"]
+            other, roles = self.marks.tables.get(node.id), self._roles(node.id, parent)
             twice = times[(other.physical if other else node.name).casefold()] > 1
             if other and other.queries and other is not table:
                 beneath = self._roles_and_joins(other, parent)
                 has_roles, has_join = has_roles or beneath[0], has_join or beneath[1]
             has_roles |= roles > 1 or (twice and roles > 0)
         return has_roles, has_join
+
+    def _roles(self, node: str, parent: Hub | Link) -> int:
+        """How many keys of the parent one row has. A key beside its own hash key counts once."""
+        ways = [way for way in self.of(node) if way.parent.id == parent.id]
+        hashes = [way for way in ways if way.hashed]
+        further = (way for way in ways if not (way.fields and any(h.is_in_role(way.fields) for h in hashes)))
+        forms = Counter(form for form, _ in {(way.form, way.columns) for way in further})
+        return max(forms["hash"], forms["key"], forms["member"]) + forms["fields"]
 
     def _times_read(self, table: Table) -> Counter[str]:
         """By name, how often the query reads a table or CTE for its rows, and not only to filter them."""

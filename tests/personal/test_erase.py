@@ -1,6 +1,10 @@
 """`hopcat erase`"""
 
+import subprocess
+import sys
+from contextlib import suppress
 from datetime import date
+from itertools import count
 
 import pytest
 from lab import Lab
@@ -69,6 +73,7 @@ def test_the_values_go_from_everywhere_and_never_come_back(lab, hopcat, tmp_path
     assert lab.rows("SELECT name FROM dim_customer WHERE id > 0") == [(None,), (f"bob1 {SPARED}",)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("warehouse", "source"), [("postgresql", "in place"), ("duckdb", "mysql")])
 def test_the_next_look_goes_on_from_the_last_and_keeps_no_value(home, database, hopcat, warehouse, source):
     lab = Lab(home, database(warehouse), None if source == "in place" else database(source))
@@ -165,6 +170,7 @@ def test_it_refuses_what_could_erase_the_wrong_person(quick, hopcat):
     assert quick.rows("SELECT email FROM sat_s") == [(SPARED,)]
 
 
+@pytest.mark.slow
 def test_a_prefixed_key_is_erased_in_another_group_too_and_its_namesake_stays(quick, hopcat):
     for name, email in (("s", PLANTED), ("t", SPARED)):
         quick.table(name, COLUMNS, [(1, email, "Oslo")], delivery_type="FULL_SNAPSHOT")
@@ -190,6 +196,7 @@ def test_a_prefixed_key_is_erased_in_another_group_too_and_its_namesake_stays(qu
     assert quick.rows("SELECT email FROM dim WHERE s_hk IN (SELECT s_hk FROM hub_s)") == [(None,), (SPARED,)]
 
 
+@pytest.mark.slow
 def test_a_renamed_column_that_waits_is_erased_before_and_after_it_came(quick, hopcat, tmp_path):
     quick.table("s", COLUMNS, [*ROWS, (3, f"{PLANTED}3", "Graz")], delivery_type="FULL_SNAPSHOT")
     hopcat(quick.home, "catalog", "set", "s", "--field", "email", "--personal")
@@ -205,6 +212,7 @@ def test_a_renamed_column_that_waits_is_erased_before_and_after_it_came(quick, h
     assert holders(quick, tmp_path) == []
 
 
+@pytest.mark.slow
 def test_a_backup_a_table_without_a_model_and_a_key_of_two_columns(lab, hopcat, tmp_path):
     columns = "land text, id integer, email text, born date, PRIMARY KEY (land, id)"
     rows = [("NO", 1, PLANTED, date(1901, 2, 3)), ("CH", 1, SPARED, date(1950, 1, 1))]
@@ -227,12 +235,48 @@ def test_a_backup_a_table_without_a_model_and_a_key_of_two_columns(lab, hopcat, 
     assert lab.rows("SELECT email FROM sat_old") == [(None,), (SPARED,)]
 
 
+@pytest.mark.slow
 def test_a_query_source_over_a_marked_table_is_erased_by_its_own_key(quick, hopcat, tmp_path):
     simple(quick, hopcat)
     query = ("--query", "SELECT id, upper(email) AS loud FROM src.s", "--key", "id")
     hopcat(quick.home, "catalog", "discover", "--connection", "crm", "--name", "q", *query)
-    quick.models(VAULT.replace("sat_s: {", "sat_q: {parent: hub_s, source: q}, sat_s: {"))
+    quick.models(
+        VAULT.replace("sat_s: {", "sat_q: {parent: hub_s, source: q}, sat_s: {"),
+        """
+        scd2: {both_: {satellites: [sat_s, sat_q], business_key: false}}
+        tables: {joined: {sql: "SELECT h.id, md5(b.loud) AS x FROM both_ b JOIN hub_s h ON h.s_hk = b.s_hk"}}
+        """,
+    )
     quick.load(2)
     assert "Lineage cannot tell" not in hopcat(quick.home, "erase", "hub_s", "1", "--yes")
+    assert quick.rows("SELECT DISTINCT id FROM joined WHERE x IS NOT NULL") == [(2,)]
     assert not any(quick.load(3, full_read=True).values())
     assert holders(quick, tmp_path) == []
+
+
+@pytest.mark.slow
+def test_an_erasure_that_is_killed_at_any_moment_is_run_again(lab, hopcat, tmp_path):
+    open_shop(lab, hopcat)
+    before = sizes(lab), spared(lab)
+    command = [sys.executable, "-c", "from hopcat_core.cli import main; main()", "-C", lab.home]
+    for tenths in count(6, 3):
+        with suppress(subprocess.TimeoutExpired):  # which kills it
+            subprocess.run([*command, "erase", "hub_customer", "1", "--yes"], timeout=tenths / 10, check=True)
+            break
+    assert holders(lab, tmp_path) == [] and (sizes(lab), spared(lab)) == before
+    assert not any(lab.load(3).values())
+
+
+def test_sql_that_reads_the_source_itself_needs_the_key_and_is_named_without_it(quick, hopcat):
+    sql = """
+    tables:
+      keyed: {connection: crm, sql: "SELECT id, email FROM src.s"}
+      keyless: {connection: crm, sql: "SELECT email FROM src.s"}
+    """
+    simple(quick, hopcat, bv=sql)
+    assert "brings the values back to keyless.email, which" in hopcat(
+        quick.home, "erase", "hub_s", "1", "--yes"
+    )
+    assert tables_with(quick.warehouse, PLANTED) == []
+    quick.load(2)
+    assert quick.rows("SELECT id, email FROM keyed") == [(1, None), (2, SPARED)]

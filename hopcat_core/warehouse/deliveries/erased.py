@@ -264,9 +264,10 @@ class Erased:
         if not self._hubs or table.id not in self._finder.marks.tables:
             return {}
         stored = self._engine.stored(table.target.schema, table.physical)
-        return (
-            {} if stored and stored.view else self._conditions(query_of(table), table, values, indirect=False)
-        )
+        if stored and stored.view:
+            return {}
+        indirect = self._finder.marks.reads_source_itself(table)  # else its inputs have NULL there already
+        return self._conditions(query_of(table), table, values, indirect=indirect)
 
     def in_table(self, table: Table, values: Values) -> dict[str, str]:
         """For a table's stored rows."""
