@@ -8,6 +8,7 @@ from typing import Any
 from hopcat_core.base.names import Names
 from hopcat_core.base.sql import POSTGRESQL_SYSTEM_COLUMNS
 from hopcat_core.models.generate_keys import Entity, Reference
+from hopcat_core.models.systems import are_one
 
 MAX_NAME_BYTES = 54
 """Leaves room, within PostgreSQL's 63, for a prefix, a number and `_hk`."""
@@ -80,6 +81,8 @@ class _Drafter:
             draft(entity)
         for name, hub in self.draft.hubs.items():
             hub["sources"] = [s if f == hub["key"] else {s: list(f)} for s, f in self.feeds[name]]
+            if not are_one(filter(None, (self.entities[source].system for source, _ in self.feeds[name]))):
+                hub["same_keys"] = True  # only a declared relationship makes a source feed another's hub
 
     def _usable(self, entity: Entity) -> list[Reference]:
         """Those that point at a primary key, with their columns in that key's order."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from hopcat_core.base.layout import ForeignKey, by_name
 from hopcat_core.catalog import Contract, InDatabase
+from hopcat_core.models.systems import System, system_of
 
 
 class Reference(NamedTuple):
@@ -33,12 +34,19 @@ class Entity:
     key: tuple[str, ...]
     references: tuple[Reference, ...] = ()
     is_snapshot: bool = False
+    system: System | None = None
 
 
 def _entity(contract: Contract) -> Entity:
     layout = contract.layout
     fields = tuple(name for name in layout.names if name != contract.indicator_field)
-    return Entity(contract.name, fields, layout.primary_key, is_snapshot=contract.is_snapshot)
+    return Entity(
+        contract.name,
+        fields,
+        layout.primary_key,
+        is_snapshot=contract.is_snapshot,
+        system=system_of(contract),
+    )
 
 
 def _field_names(contract: Contract, columns: Sequence[str]) -> tuple[str, ...]:

@@ -9,6 +9,7 @@ in both says either `same_keys: true`, or
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import combinations
 from typing import TYPE_CHECKING, NamedTuple
 
 from hopcat_core.base.errors import ProjectError, unknown
@@ -50,13 +51,16 @@ def system_of(contract: Contract) -> System:
         case InFunction(function):
             return System(function.rpartition(":")[0])
         case InSourceModel(file=file) if file:
-            return System(file)
+            return System(file.removeprefix("${PROJECT_HOME}/"))
     return System(contract.name)
 
 
+def are_one(systems: Iterable[System]) -> bool:
+    return all(one.matches(other) for one, other in combinations(set(systems), 2))
+
+
 def one_system(contracts: Iterable[Contract]) -> bool:
-    systems = set(map(system_of, contracts))
-    return all(one.matches(other) for one in systems for other in systems)
+    return are_one(map(system_of, contracts))
 
 
 def key_owners(contracts: "Contracts", feeds: Sequence[HubFeed]) -> list[Contract]:
