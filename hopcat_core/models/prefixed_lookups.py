@@ -55,7 +55,7 @@ def _without_prefix(models: "ModelSet", these: list[Origin], those: list[Origin]
         for source, field in ((owner, column) for owner, column in these if isinstance(owner, str)):
             prefix = hub.prefixes.find(models.contracts, source, [field])
             if prefix != "" and _is_bare(models, source, field):
-                example = f"'{prefix or hub.prefixes.used[0]}{PREFIX_END}' || {field}"
+                example = f"'{prefix or hub.prefixes.used[0]}{PREFIX_END}' || CAST({field} AS varchar)"
                 return (
                     f"{source}.{field}, which lacks the key prefix of {hub.name}, so no row would find its "
                     f"member. Take that key from {hub.name}, or select {example} in its place."

@@ -33,7 +33,9 @@ MART = """
     dimensions: {dim_staff: {from: people, key: staff_id, effective: valid_from, attributes: [name, title]}}
     facts: {fct: {%s, dimensions: {dim_staff: {dimension: dim_staff, key: seller}}, measures: amount}}
 """
-PREFIXED_SALES = """sql: "SELECT 't:' || seller AS seller, amount FROM {{ source('sale') }}\""""
+PREFIXED_SALES = (
+    """sql: "SELECT 't:' || CAST(seller AS varchar) AS seller, amount FROM {{ source('sale') }}\""""
+)
 
 
 class Firm:
