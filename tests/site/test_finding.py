@@ -88,7 +88,7 @@ def test_a_long_table_and_the_search_keep_their_place(visit, large):
     page.get_by_role("button", name=re.compile(r"Show more \(3\d left")).click()
     page.locator(".results").hover()
     page.mouse.wheel(0, 300)
-    page.wait_for_function("document.querySelector('.results').scrollTop === 300")
+    page.wait_for_function("() => document.querySelector('.results').scrollTop === 300")
     field = page.locator(".pane a[href$='sat_customer/field_220']")
     field.scroll_into_view_if_needed()
     place = scrolled(page, ".pane")
