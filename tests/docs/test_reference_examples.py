@@ -1,67 +1,25 @@
-"""The manual's examples run, and it leaves no command, option or key out."""
+"""The examples of the reference parse, load and run."""
 
 import re
 import shlex
 import textwrap
-from pathlib import Path
 
-import click
-import msgspec
 import pytest
+from docs.manual import ALL_PAGES, REFERENCE, blocks, commands, text_of
 from support import write
 
 from hopcat_core.base.yamlfile import read_yaml
-from hopcat_core.cli import cli
-from hopcat_core.models.yaml import FILE_TYPES
 from hopcat_core.project.config import ProjectConfig
 
-ROOT = Path(__file__).parents[1]
-PAGES = {path.stem: path.read_text() for path in (ROOT / "README.md", *(ROOT / "docs").glob("*.md"))}
-MANUAL = "\n".join(PAGES.values())
-
-
-def blocks(language, *pages):
-    text = "\n".join(PAGES[page] for page in pages or PAGES)
-    return re.findall(rf"^```(?:{language})\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
-
-
-def commands(command=cli, words=()):
-    yield words, command
-    for name in command.list_commands(None) if isinstance(command, click.Group) else ():
-        yield from commands(command.get_command(None, name), (*words, name))
-
-
-def test_every_command_and_option_is_documented():
-    missing = []
-    for words, command in commands():
-        row = next(
-            (line for line in PAGES["commands"].splitlines() if f"`hopcat {' '.join(words[:1])}" in line), ""
-        )
-        missing += [words] * bool(words and not re.search(rf"\b{words[-1]}\b", row))
-        for option in (each for each in command.params if isinstance(each, click.Option) and not each.hidden):
-            names = (name.lstrip("-").removeprefix("no-") for name in option.opts)
-            if not any(re.search(rf"[-`\] ]{name.replace('-', '[-_]')}\b", MANUAL) for name in names):
-                missing.append((*words, option.opts[0]))
-    assert not missing, " ".join(map(str, missing))
-
-
-def test_every_key_is_documented():
-    _, schemas = msgspec.json.schema_components([ProjectConfig, *FILE_TYPES.values()])
-    keys = {key for schema in schemas.values() for key in schema.get("properties", ())}
-    assert [key for key in sorted(keys) if not re.search(rf"\b{key}\b", MANUAL, re.IGNORECASE)] == []
-
-
-def test_links_lead_somewhere():
-    for name, text in PAGES.items():
-        for target in re.findall(r"\]\(([\w./-]+)[#)]", text):
-            assert (ROOT / ("" if name == "README" else "docs") / target).exists(), (name, target)
+REFERENCE_TEXT = text_of(REFERENCE.values())
 
 
 def test_command_lines_parse():
     lines = [
-        shlex.split(each, comments=True)
-        for block in blocks("sh|console")
-        for each in re.findall(r"^(?:\$ )?hopcat (.*)", block.replace("\\\n", " "), re.MULTILINE)
+        shlex.split(command, comments=True)[1:]
+        for block in blocks(text_of(ALL_PAGES), "sh", "console")
+        for line in re.findall(r"^(?:\$ )?(hopcat .*)", block.replace("\\\n", " "), re.MULTILINE)
+        for command in re.split(r" && (?=hopcat )", line)
     ]
     assert len(lines) > 10
     known = dict(commands())
@@ -73,7 +31,9 @@ def test_command_lines_parse():
 
 
 def test_settings_examples_are_valid(tmp_path):
-    examples = [each for each in blocks("yaml") if not each.startswith(("# models/", "type:"))]
+    examples = [
+        each for each in blocks(REFERENCE_TEXT, "yaml") if not each.startswith(("# models/", "type:"))
+    ]
     assert len(examples) > 3
     for example in examples:
         of_a_group = example.startswith("quality:")
@@ -98,7 +58,7 @@ def shop(tmp_path, database, hopcat, monkeypatch):
     hopcat(tmp_path, "init", "shop", "--source", f"crm={crm.url}")
     home = tmp_path / "shop"
     hopcat(home, "catalog", "discover", "--connection", "crm", "--delivery-type", "FULL_SNAPSHOT")
-    write(home, {each.split()[1]: each for each in blocks("yaml", "models")})
+    write(home, {each.split()[1]: each for each in blocks(REFERENCE["models"].read_text(), "yaml")})
     for name in ("business", "mart"):
         hopcat(home, "model", "add", home / f"models/{name}.yaml")
     settings = (home / "hopcat.yaml").read_text()
@@ -120,7 +80,7 @@ def test_the_models_load(shop, hopcat):
 def test_the_python_examples_run(shop, monkeypatch):
     monkeypatch.chdir(shop)
     (shop / "shop").symlink_to(shop)  # some are written from the folder above
-    examples = blocks("python")
+    examples = blocks(REFERENCE_TEXT, "python")
     assert len(examples) > 3
     for example in examples:
         exec(example, {"__name__": "__main__"})
