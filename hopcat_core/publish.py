@@ -33,8 +33,8 @@ def publish(
             stale = list(stale_tables(catalog.records(namespace), model))
             changed += upsert(catalog, [*records, registry_entry(models.project, model)], stale)
 
-            kept = {each.name for each in (*traces, snapshot)}
-            stale = [each for each in catalog.records(snapshot.namespace) if each.name not in kept]
+            kept = {record.name for record in (*traces, snapshot)}
+            stale = [record for record in catalog.records(snapshot.namespace) if record.name not in kept]
             if (news := upsert(catalog, traces, stale)) or not catalog.get(snapshot.namespace, SNAPSHOT):
                 changed += [*news, *upsert(catalog, [snapshot], [])]
     return [record.key for record in changed]

@@ -18,6 +18,7 @@ from msgspec import structs
 from hopcat_core import sources
 from hopcat_core.base.errors import HopcatError, ProjectError
 from hopcat_core.base.layout import Layout
+from hopcat_core.base.text import when
 from hopcat_core.catalog import open_catalog
 from hopcat_core.gate import GateOptions, GateReport, check_for_load, gate
 from hopcat_core.gate.holds import first_causes, held_tables, standing_errors, stopped_tables
@@ -96,7 +97,7 @@ class Finished:
     def summary(self) -> str:
         results = [done.result for done in self.tables]
         added = sum(result.rows_added for result in results)
-        return f"Tables: {tally(results)}. Rows added: {added:,}. Load date: {self.load_date}."
+        return f"Tables: {tally(results)}. Rows added: {added:,}. Load date: {when(self.load_date)}."
 
 
 Event = HarvestRun | GateReport | QualityReport | Checked | Started | Received | TableDone | Finished
@@ -312,7 +313,7 @@ class Wave:
             return []
         from hopcat_core.publish import publish
 
-        layouts = {id_: each.layout for id_, each in done.items() if each.layout}
+        layouts = {id_: outcome.layout for id_, outcome in done.items() if outcome.layout}
         states = {
             model: {done[t.id].ok for t in model.tables if t.id in done} for model in self.models.models
         }

@@ -91,7 +91,7 @@ def load_group(
 
     `also` are paths of models that are wanted, listed or not. Without a name, they choose the group.
     """
-    paths = [path for each in also if (path := model_path(project, each))]
+    paths = [path for given in also if (path := model_path(project, given))]
     groups = project.config.groups
 
     def unlisted(group: Group) -> list[Path]:
@@ -99,7 +99,9 @@ def load_group(
         return [path for path in paths if path not in listed]
 
     if paths and not name and len(groups) != 1:
-        name = next((each for each, group in groups.items() if len(unlisted(group)) < len(paths)), None)
+        name = next(
+            (candidate for candidate, group in groups.items() if len(unlisted(group)) < len(paths)), None
+        )
     name, group = project.group(name) if name or not paths or len(groups) == 1 else (paths[0].stem, Group())
     for path in unlisted(group):
         key = LAYERS[layer_of(path)]
@@ -121,10 +123,10 @@ def _refuse_unknown_tables(models: ModelSet) -> None:
     """Each entry of `tables` in hopcat.yaml is for a table of some group."""
     project, names = models.project, []
     groups = project.config.groups.items()
-    others = (load_models(project, name, each) for name, each in groups if name != models.name)
+    others = (load_models(project, name, settings) for name, settings in groups if name != models.name)
     try:
-        for each in chain([models], others):
-            names += [table.name for model in each.models for table in model.tables]
+        for group in chain([models], others):
+            names += [table.name for model in group.models for table in model.tables]
             if not (odd := [name for name in project.config.tables if spelling(name, names) is None]):
                 return
     except ProjectError:  # that group may have the table
@@ -153,7 +155,7 @@ def _loaded(name: str, group: Group, shelf: "_Shelf") -> ModelSet:
     project = shelf.project
     scope = Scope(shelf.published)
     pending = [shelf.offer(path, layer, scope) for layer, path in _listed(project, name, group)]
-    models = [_answered(project, each.model() if isinstance(each, Reader) else each) for each in pending]
+    models = [_answered(project, entry.model() if isinstance(entry, Reader) else entry) for entry in pending]
     models = [replace(model, catalog=shelf.chosen or model.catalog) for model in models]
     models = [with_feed_order(model, shelf.contracts(model.catalog)) for model in models]
     readers = {model: shelf.contracts(model.catalog) for model in models}

@@ -70,7 +70,7 @@ def apply(
     def render() -> None:
         for result in results:
             _print(result)
-        changed = counted(sum(bool(each.added or each.removed) for each in results), "contract")
+        changed = counted(sum(bool(result.added or result.removed) for result in results), "contract")
         say(
             f"{'Would change' if dry_run else 'Changed'} {changed}, from harvest {run.harvest_run_id}.",
             bold=True,

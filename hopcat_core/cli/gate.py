@@ -84,7 +84,11 @@ def gate(
         models = load_group(project, group, catalog=catalog)
         report = gating.gate(models, GateOptions(**options))
     problems = gating.check(models, report.live) if check else []
-    notes = [f"{p.severity}: {': '.join(filter(None, (p.table or p.model, p.message)))}" for p in problems]
+    notes = [f"Held: {', '.join(report.held)}"] if report.held else []
+    for problem in problems:
+        notes.append(
+            ": ".join(filter(None, (problem.severity, problem.table or problem.model, problem.message)))
+        )
     if stale := outdated(models, report):
         notes.append(
             f"No finding matches {counted(len(stale), 'acknowledgement')}. See --prune-acknowledgements."
@@ -104,15 +108,13 @@ def gate(
 
 
 def print_gate(report: GateReport, *notes: str) -> None:
-    """The findings with what they reach, each fix once, the held tables and the verdict."""
+    """The findings with what they reach, each fix once, the notes and the verdict."""
     for alike in by_fix(report.findings):
         failed_looks = Counter(finding.detail for finding in alike if finding.cause)
         for finding in alike:
             if count := (failed_looks.pop(finding.detail, 0) if finding.cause else 1):
                 _print_finding(finding, count - 1)  # a server that is down is one message
         say("  fix      " + "\n           ".join(filter(None, (alike[0].advice, alike[0].fix))) + "\n")
-    if report.held:
-        say(f"Held: {', '.join(report.held)}")
     for note in (*report.notes, *notes):
         say(note)
     say(gating.verdict(report), fg=COLOURS[report.status], bold=True)

@@ -149,7 +149,7 @@ def list_loads(project: Project, ops: Ops, group: str | None, name: str | None, 
     if name:
         table_id = _table_id(project, ops, group, name)
         found = [
-            (load, [each]) for load, each in loads.table_history(ops, table_id, group=group, limit=limit)
+            (load, [result]) for load, result in loads.table_history(ops, table_id, group=group, limit=limit)
         ]
     else:
         found = [

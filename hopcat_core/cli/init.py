@@ -27,7 +27,7 @@ def init(
     directory: Path, sources: tuple[str, ...], schemas: tuple[str, ...], delivery_type: str, name: str
 ) -> None:
     """Start a project. With a source, also write its contracts, a drafted vault and a group."""
-    pairs = [each.partition("=")[::2] for each in sources]
+    pairs = [source.partition("=")[::2] for source in sources]
     if any(not url or "://" in connection for connection, url in pairs):
         raise click.UsageError("Write a source as NAME=URL, as in crm=sqlite:///crm.db.")
     with progress("Reading the sources"):
@@ -43,6 +43,8 @@ def init(
             step = "hopcat run"
         for note in started.notes:
             say(note)
-        say(f"Next: cd {shlex.quote(str(directory))} && {step}", bold=True)
+        if started.home != Path.cwd():
+            step = f"cd {shlex.quote(str(directory))} && {step}"
+        say(f"Next: {step}", bold=True)
 
     show(started, render)

@@ -60,7 +60,8 @@ def _trees(graph: "Lineage", start: list["Ref"], edges: list["Edge"], down: bool
     while waiting:
         ref, note, lead, indent = waiting.pop()
         below = branches.get(ref, [])
-        say(f"{lead}{graph.label(ref)}{note}{' …' * bool(below and ref in opened)}")
+        shown_above = " …" if below and ref in opened else ""
+        say(f"{lead}{graph.label(ref)}{note}{shown_above}")
         if ref not in opened:
             opened.add(ref)
             for i, (far, note) in enumerate(reversed(below)):

@@ -84,9 +84,9 @@ def check(group: str | None, offline: bool) -> None:
     errors = sum(problem.severity == "error" for problem in problems)
 
     def render() -> None:
-        for each in problems:
-            where = ": ".join(filter(None, (each.model, each.table, each.message)))
-            say(f"{each.severity:8} {where}", fg="red" if each.severity == "error" else "yellow")
+        for problem in problems:
+            where = ": ".join(filter(None, (problem.model, problem.table, problem.message)))
+            say(f"{problem.severity:8} {where}", fg="red" if problem.severity == "error" else "yellow")
         counts = f"{counted(errors, 'error')}, {counted(len(problems) - errors, 'warning')}"
         say(f"Checked {counted(len(models.models), 'model')}: {counts}.", bold=True)
 
@@ -101,8 +101,8 @@ def align(group: str | None, dry_run: bool) -> None:
     found = align_models(load_group(current_project(), group), write=not dry_run)
 
     def render() -> None:
-        for each in found:
-            say(f"{each.model}: {each.table}.{each.column}: {each.before} → {each.after}")
+        for change in found:
+            say(f"{change.model}: {change.table}.{change.column}: {change.before} → {change.after}")
         say(f"{'Would change' if dry_run else 'Changed'} {counted(len(found), 'column')}.", bold=True)
 
     show(found, render)

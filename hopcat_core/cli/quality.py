@@ -40,7 +40,7 @@ def quality(
             side = "targets" if targets else "sources"
             say(f"No rule is bound. Add some under `quality: {{{side}: …}}` of the group in hopcat.yaml.")
             return
-        alerted = {each.subject_key for each in report.findings}
+        alerted = {finding.subject_key for finding in report.findings}
         table(
             ("subject", "rows", "rules", "result"),
             (

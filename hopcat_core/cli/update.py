@@ -187,9 +187,9 @@ def wave_document(events: Iterable[Event]) -> dict[str, Any]:
                             "sources",
                         )
                     },
-                    "tables": [each.result for each in event.tables],
+                    "tables": [done.result for done in event.tables],
                     "sql": {
-                        each.table.id: each.sql for each in event.tables if each.result.status == "PLANNED"
+                        done.table.id: done.sql for done in event.tables if done.result.status == "PLANNED"
                     },
                     **document,
                 }

@@ -40,7 +40,7 @@ def acknowledge(
             Acknowledgement(issue_id=i, comment=comment, acknowledged_at=moment, acknowledged_by=user)
             for i in ids
         )
-        return [*(each for each in before if each.issue_id not in ids), *new]
+        return [*(accepted for accepted in before if accepted.issue_id not in ids), *new]
 
     _edit(models, {finding.source for finding in chosen}, edit)
     return chosen
@@ -52,10 +52,10 @@ def outdated(models: ModelSet, report: GateReport) -> list[tuple[str, str]]:
     current = {(finding.source, issue_id) for finding in found for issue_id in ids_in_any_group(finding)}
     unjudged = {finding.source for finding in report.findings if finding.final}
     return [
-        (key, each.issue_id)
+        (key, accepted.issue_id)
         for key in report.live.keys() - unjudged
-        for each in models.sources[key].acknowledgements
-        if (key, each.issue_id) not in current
+        for accepted in models.sources[key].acknowledgements
+        if (key, accepted.issue_id) not in current
     ]
 
 

@@ -77,8 +77,8 @@ def check_group(models: ModelSet, *, offline: bool = False) -> list[Problem]:
     with suppress(ProjectError):  # the check names the table whose contract is missing
         contracts += () if offline else models.sources.values()
     found = sources.discover(models.project, contracts)
-    live = {key: each.layout for key, each in found.items() if each.layout}
-    failures = dict.fromkeys(str(each.error) for each in found.values() if each.error)
+    live = {key: discovery.layout for key, discovery in found.items() if discovery.layout}
+    failures = dict.fromkeys(str(discovery.error) for discovery in found.values() if discovery.error)
     return [
         *(Problem("error", "", "", message) for message in failures),
         *check(models, live, offline=offline),

@@ -60,7 +60,9 @@ def from_harvest(
             yield judge.unproven("HARVEST_STALE", key, "Its contract has changed since the harvest.")
         else:
             valid.add(key)
-    found = {key: each for key, each in as_discovered(run).items() if key in valid and each.layout}
+    found = {
+        key: discovery for key, discovery in as_discovered(run).items() if key in valid and discovery.layout
+    }
     seen = {key: contracts[key] for key in found}
     yield from against_contracts(judge, comparison, seen, found, settings.baseline, run.expected_baseline)
     yield from judge.findings(run, valid)
@@ -69,13 +71,13 @@ def from_harvest(
 def as_discovered(run: HarvestRun) -> dict[str, Discovery]:
     """What the looks of a harvest found, by record key."""
     return {
-        (key := each.subject_key): Discovery(
+        (key := subject.subject_key): Discovery(
             run.layouts.get(key),
-            None if key in run.layouts else SourceError(each.message or ""),
+            None if key in run.layouts else SourceError(subject.message or ""),
             run.odd_files.get(key, {}),
-            each.schema_name or "",
+            subject.schema_name or "",
         )
-        for each in run.subjects
+        for subject in run.subjects
     }
 
 

@@ -281,4 +281,4 @@ def _weighed(
             acknowledged.append(replace(finding, acknowledgement=comment))
         else:
             standing.append(finding)
-    return sorted(standing, key=lambda each: _ORDER.index(each.severity)), acknowledged
+    return sorted(standing, key=lambda finding: _ORDER.index(finding.severity)), acknowledged

@@ -185,7 +185,9 @@ class Judge:
             )
 
     def _unavailable(self, subject: Subject) -> Finding:
-        cause = subject.cause + " beneath" * (subject.cause == "gone" and subject.source_type in DERIVED)
+        cause = (
+            "gone beneath" if subject.cause == "gone" and subject.source_type in DERIVED else subject.cause
+        )
         return Finding(
             source=subject.subject_key,
             kind="SOURCE_UNAVAILABLE",
@@ -260,7 +262,7 @@ class Judge:
 
     def _stated_in_hop(self, impact: "list[Reach]") -> bool:
         models = (
-            self.models.model_of(self._tables[each.table]) for each in impact if each.table in self._tables
+            self.models.model_of(self._tables[reach.table]) for reach in impact if reach.table in self._tables
         )
         return any(model and model.states_types for model in models)
 
@@ -292,7 +294,7 @@ class Judge:
         statements, copies = [], [Ref(key, field)]
         for ref in copies:
             outputs = (edge.target for edge in self.lineage.outputs(ref) if edge.how == "copy")
-            copies += (each for each in outputs if each not in copies)
+            copies += (output for output in outputs if output not in copies)
             table, column = self._tables.get(ref.node), self.lineage.nodes[ref.node].columns.get(ref.column)
             if not (table and column and table.managed) or isinstance(table, SqlTable):  # those are rebuilt
                 continue
@@ -306,7 +308,7 @@ def _typed(change: Change, run: HarvestRun) -> Change:
     """Hop stores no direction, but its field rows tell."""
     if change.change_kind != "CHANGED" or change.actual_type:
         return change
-    layouts = (each.get(change.subject_key) for each in (run.expected, run.layouts))
+    layouts = (by_key.get(change.subject_key) for by_key in (run.expected, run.layouts))
     old, new = (layout and layout.column(change.field_name or "") for layout in layouts)
     if not (old and new) or old.type == new.type:
         return change

@@ -58,7 +58,7 @@ def findings_section(findings: Iterable[Finding], title: str = "") -> Section:
 
 
 def ddl_script(findings: Iterable[Finding]) -> str:
-    return "".join(f"{each};\n" for each in dict.fromkeys(sql for f in findings for sql in f.ddl))
+    return "".join(f"{statement};\n" for statement in dict.fromkeys(sql for f in findings for sql in f.ddl))
 
 
 def gate_report(report: GateReport) -> Report:

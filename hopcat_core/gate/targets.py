@@ -20,7 +20,7 @@ def _reach(table: Table, *columns: str) -> list[Reach]:
 def narrow_columns(judge: Judge, tables: Sequence[Table]) -> Iterator[Finding]:
     """Vault columns whose model declares a type that cannot hold all that the contract allows."""
     models = judge.models
-    for table in (each for each in tables if each.managed and each.layer == "dv"):
+    for table in (table for table in tables if table.managed and table.layer == "dv"):
         for column in judge.lineage.columns(table):
             for source, name, how in column.inputs:
                 if not isinstance(source, str) or how != "copy" or column.role == "technical":
@@ -50,7 +50,7 @@ def missing_ddl(judge: Judge, tables: Sequence[Table], expect_creation: bool) ->
     except HopcatError as error:
         yield msgspec.structs.replace(finding, detail=f"The warehouse could not be checked. {error}")
         return
-    for table in (each for each in tables if each.id in pending):
+    for table in (table for table in tables if table.id in pending):
         ddl = pending[table.id]
         missing = any(statement.startswith("CREATE") for statement in ddl)
         if not (missing and expect_creation):
@@ -81,7 +81,7 @@ def _table_changes(old: Tables, new: Tables) -> Iterator[tuple[str, str, str]]:
 
     for what, name, detail in _names(sources(old), sources(new)):
         yield f"TABLE_{what}", name, detail
-    for name in (each for each in old if each in new):
+    for name in (name for name in old if name in new):
         (was, before), (physical, after) = old[name], new[name]
         if was.casefold() != physical.casefold():
             yield "TABLE_RENAMED", name, f"it was stored as {was}, and now as {physical}"
@@ -89,15 +89,15 @@ def _table_changes(old: Tables, new: Tables) -> Iterator[tuple[str, str, str]]:
             yield f"FIELD_{what}", name, f"{column} {detail}".strip()
         for column, inputs in before.items():
             if inputs and after.get(column) and inputs != after[column]:
-                then, now = (", ".join(sorted(each)) for each in (inputs, after[column]))
+                then, now = (", ".join(sorted(fields)) for fields in (inputs, after[column]))
                 yield "MAPPING_CHANGED", name, f"{column} took {then}, and now takes {now}"
 
 
 def _names(old: Inputs, new: Inputs) -> Iterator[tuple[str, str, str]]:
     """What went and what came. One that went and one that came with the same inputs are a rename."""
     added = [name for name in new if name not in old]
-    for name in (each for each in old if each not in new):
-        if renamed := next((each for each in added if new[each] == old[name] and old[name]), None):
+    for name in (name for name in old if name not in new):
+        if renamed := next((other for other in added if new[other] == old[name] and old[name]), None):
             added.remove(renamed)
             yield "RENAMED", name, f"is now {renamed}"
         else:

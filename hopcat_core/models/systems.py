@@ -89,7 +89,7 @@ def ways_to_say(contracts: Iterable[Contract]) -> str:
     prefixes = ", ".join(f"{first.name}: {re.sub('[^A-Za-z0-9_-]', '_', first.name)}" for first in firsts)
     return (
         "If equal keys mean the same thing in each, add `same_keys: true` to the hub, which changes no row. "
-        f"If not, add `key_prefixes: {{{prefixes}}}`."
+        f"If not, add `key_prefixes: {{{prefixes}}}`, with the prefix '' for a system that is loaded already."
     )
 
 

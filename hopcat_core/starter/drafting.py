@@ -70,7 +70,7 @@ def generate_model(
     if before is not None and not _is_untouched(before):
         raise ProjectError(f"{path} holds your own edits. Draft into another file with --output.")
     name, settings = chosen_group(project, group)
-    listed = [each for each in settings.data_vault if project.path(each).resolve() != path]
+    listed = [file for file in settings.data_vault if project.path(file).resolve() != path]
     others = load_models(
         project, name, structs.replace(settings, data_vault=listed, business_vault=[], dimensional=[])
     )
@@ -85,13 +85,13 @@ def generate_model(
     entities = [_without(entity, secret.get(entity.name, ())) for entity in entities]
     chosen = _matching(entities, sources)
     taken, hubs = (table.physical for table in others.tables), _hubs_of(others, entities)
-    draft = draft_vault([each for each in chosen if each.name not in read], taken, hubs)
+    draft = draft_vault([entity for entity in chosen if entity.name not in read], taken, hubs)
     draft.skipped += (
-        f"{each.name}: another model of the group reads it." for each in chosen if each.name in read
+        f"{entity.name}: another model of the group reads it." for entity in chosen if entity.name in read
     )
     if not (draft.hubs or draft.links or draft.satellites):
         reasons = (
-            "".join(f"\n  {each}" for each in draft.skipped) or " `hopcat catalog discover` adds sources."
+            "".join(f"\n  {reason}" for reason in draft.skipped) or " `hopcat catalog discover` adds sources."
         )
         raise NothingToDraft(f"There is no source with a key to draft a vault from.{reasons}")
     used = [contracts[e.name] for e in chosen if e.key and e.name not in read and e.name in contracts]
@@ -139,7 +139,7 @@ def _hubs_of(models: ModelSet, entities: Sequence[Entity]) -> dict[Entity, str]:
         if isinstance(table, Hub) and table.managed
         for feed in table.feeds
     }
-    return {each: hub for each in entities if (hub := hubs.get((each.name.casefold(), each.key)))}
+    return {entity: hub for entity in entities if (hub := hubs.get((entity.name.casefold(), entity.key)))}
 
 
 def _digest(body: str) -> str:
@@ -152,16 +152,16 @@ def _is_untouched(content: bytes) -> bool:
 
 
 def _matching(entities: list[Entity], globs: Sequence[str]) -> list[Entity]:
-    names, chosen = [each.name for each in entities], set()
+    names, chosen = [entity.name for entity in entities], set()
     for glob in globs:
         if not (found := matching(glob, names)):
             raise ProjectError(unknown("source", glob, names))
         chosen.update(found)
-    return [each for each in entities if each.name in chosen or not globs]
+    return [entity for entity in entities if entity.name in chosen or not globs]
 
 
 def _of_catalog(project: Project, catalog: Catalog) -> list[Entity]:
-    contracts = [each for each in catalog.records(catalog.source_namespace) if each.is_source]
+    contracts = [contract for contract in catalog.records(catalog.source_namespace) if contract.is_source]
     return from_contracts(contracts, cache(partial(_default_schema, project)))
 
 
@@ -188,11 +188,11 @@ def _of_source_model(project: Project, catalog: Catalog, path: Path) -> tuple[li
             beneath = tuple(origin for column in key for origin in origins[column])
             if beneath in keys and len(beneath) == len(key):
                 relationships.append(Relationship("", name, keys[beneath], key, tuple(c for _, c in beneath)))
-    stored = {name: catalog.get(each.namespace, each.name) for name, each in contracts.items()}
+    stored = {name: catalog.get(contract.namespace, contract.name) for name, contract in contracts.items()}
     entities = from_relationships(
-        {name: stored[name] or each for name, each in contracts.items()}, relationships
+        {name: stored[name] or contract for name, contract in contracts.items()}, relationships
     )
-    return entities, [each for name, each in contracts.items() if not stored[name]]
+    return entities, [contract for name, contract in contracts.items() if not stored[name]]
 
 
 def _shared_settings(models: ModelSet) -> dict[str, object]:
@@ -203,7 +203,7 @@ def _shared_settings(models: ModelSet) -> dict[str, object]:
         key.replace("null", "placeholder"): value for key, value in recipe.items() if value != usual[key]
     }
     connection = next((table.target.connection for table in models.tables), WAREHOUSE)
-    return {"connection": connection * (connection != WAREHOUSE), "hash": hash_}
+    return {"connection": "" if connection == WAREHOUSE else connection, "hash": hash_}
 
 
 def _text(draft: Draft, shared: dict[str, object]) -> str:
@@ -216,7 +216,7 @@ def _text(draft: Draft, shared: dict[str, object]) -> str:
             for key, value in settings.items():
                 line = f"    {key}: {flow(value)}"
                 if len(line) > _WIDTH and isinstance(value, list):
-                    items = (flow(each)[1:-1] if isinstance(each, dict) else flow(each) for each in value)
+                    items = (flow(item)[1:-1] if isinstance(item, dict) else flow(item) for item in value)
                     line = "\n      - ".join((f"    {key}:", *items))
                 lines.append(line)
     return "\n".join(lines) + "\n\n"

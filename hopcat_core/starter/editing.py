@@ -26,7 +26,8 @@ def with_last_item(text: str, keys: Sequence[str], items: list[str]) -> str:
     if isinstance(node, yaml.SequenceNode):
         return _appended(text, node, flow(items[-1]), f"- {flow(items[-1])}\n")
     start, end = node.start_mark.index, node.end_mark.index
-    return f"{text[:start]}{' ' * (start == end)}{flow(_nested(keys, items))}{text[end:]}"
+    space = " " if start == end else ""
+    return f"{text[:start]}{space}{flow(_nested(keys, items))}{text[end:]}"
 
 
 def _nested(keys: Sequence[str], value: object) -> Any:
@@ -40,12 +41,14 @@ def _block(keys: Sequence[str], items: list[str]) -> str:
 def _appended(text: str, node: yaml.CollectionNode, inline: str, lines: str) -> str:
     if node.flow_style:
         at = _last(node).end_mark.index if node.value else node.end_mark.index - 1
-        return f"{text[:at]}{', ' * bool(node.value)}{inline}{text[at:]}"
+        comma = ", " if node.value else ""
+        return f"{text[:at]}{comma}{inline}{text[at:]}"
     last: yaml.Node = node
     while isinstance(last, yaml.CollectionNode) and not last.flow_style:
         last = _last(last)
     newline = "\r\n" if "\r\n" in text else "\n"
-    text += newline * (not text.endswith("\n"))
+    if not text.endswith("\n"):
+        text += newline
     at = text.index("\n", last.end_mark.index - 1) + 1
     return text[:at] + textwrap.indent(lines, " " * node.start_mark.column).replace("\n", newline) + text[at:]
 

@@ -42,7 +42,7 @@ def add_model(project: Project, path: Path, group: str | None = None) -> Listed:
     key = LAYERS[layer_of(path)]
     text = project.portable(path).removeprefix("${PROJECT_HOME}/")
     paths: list[str] = getattr(before, key)
-    if path in (project.path(each).resolve() for each in paths):
+    if path in (project.path(listed).resolve() for listed in paths):
         return Listed(name, key, text, added=False)
     _ = load_models(project, name, structs.replace(before, **{key: [*paths, text]})).tables
     file = (project.home / CONFIG_FILE).resolve()

@@ -55,14 +55,16 @@ def init_project(
     """With each (name, URL) in `sources`, also its contracts, a drafted vault and a group."""
     home = directory.resolve()
     name = name or re.sub(r"[^\w-]+", "_", home.name) or "project"
-    _check(home, name, [each for each, _ in sources])
+    _check(home, name, [connection for connection, _ in sources])
     secrets: dict[str, str] = {}
     known = Variables(home, {})
-    urls = {each: _without_password(each, url.strip(), secrets, known) for each, url in sources}
+    urls = {
+        connection: _without_password(connection, url.strip(), secrets, known) for connection, url in sources
+    }
     with tempfile.TemporaryDirectory(prefix="hopcat") as folder:
         stage = Path(folder).resolve()
         connections = "".join(
-            f"  {flow(each)}: {_plain(_anchored(url, home))}\n" for each, url in urls.items()
+            f"  {flow(connection)}: {_plain(_anchored(url, home))}\n" for connection, url in urls.items()
         )
         line = schema_line(home, home / CONFIG_FILE, "hopcat")
         (stage / CONFIG_FILE).write_bytes(
@@ -70,7 +72,7 @@ def init_project(
         )
         (stage / ".env").write_bytes(_text(home / ".env").encode() + _dotenv(secrets).encode())
         config = ProjectConfig(
-            name=name, connections={each: _anchored(url, None) for each, url in urls.items()}
+            name=name, connections={connection: _anchored(url, None) for connection, url in urls.items()}
         )
         project = Project(stage, config, Variables(stage, {}))
         contracts, model, notes = _discover(project, schemas or [""], delivery_type), None, []
@@ -80,7 +82,7 @@ def init_project(
             notes.append(str(error))
         write_schemas(project)
         ignored = _text(home / ".gitignore")
-        ignored += "".join(f"{each}\n" for each in _IGNORED if each not in ignored.splitlines())
+        ignored += "".join(f"{pattern}\n" for pattern in _IGNORED if pattern not in ignored.splitlines())
         (stage / ".gitignore").write_bytes(ignored.encode())
         if secrets:
             (stage / ".env").chmod(0o600)
@@ -95,12 +97,12 @@ def _check(home: Path, name: str, connections: list[str]) -> None:
         raise ProjectError(f"{home} is a project already. `hopcat catalog discover` adds sources to it.")
     if home.is_file():
         raise ProjectError(f"{home} is a file. Name a folder.")
-    for each in (name, *connections):
-        if not re.fullmatch(r"\w[\w -]{0,99}", each):
-            raise ProjectError(f"'{each}' cannot be a name. Use letters, digits, _ and -.")
-    for each, count in Counter(map(str.casefold, (WAREHOUSE, OPS, *connections))).items():
+    for given in (name, *connections):
+        if not re.fullmatch(r"\w[\w -]{0,99}", given):
+            raise ProjectError(f"'{given}' cannot be a name. Use letters, digits, _ and -.")
+    for given, count in Counter(map(str.casefold, (WAREHOUSE, OPS, *connections))).items():
         if count > 1:
-            raise ProjectError(f"The connection name '{each}' is taken. Give that source another.")
+            raise ProjectError(f"The connection name '{given}' is taken. Give that source another.")
 
 
 def _without_password(name: str, url: str, secrets: dict[str, str], known: Variables) -> str:
@@ -164,8 +166,12 @@ def _discover(project: Project, schemas: Sequence[str], delivery_type: str) -> l
     counts = Counter(table for own in tables.values() for table in own)
     found = []
     for name, schema in places:
-        shared = any(counts[table] > 1 for table in tables.get((name, schema), ()))
-        prefix = (f"{name}_" * (len(connections) > 1) + f"{schema}_" * (len(schemas) > 1)) * shared
+        prefix = ""
+        if any(counts[table] > 1 for table in tables.get((name, schema), ())):
+            if len(connections) > 1:
+                prefix += f"{name}_"
+            if len(schemas) > 1:
+                prefix += f"{schema}_"
         found += discover_tables(project, name, schema=schema, prefix=prefix, settings=settings)
     return [record.name for record in found]
 
@@ -180,7 +186,7 @@ def _move(stage: Path, home: Path) -> None:
     try:
         for file in files:
             made += (
-                each for each in reversed([home / file, *(home / file).parents]) if not os.path.lexists(each)
+                part for part in reversed([home / file, *(home / file).parents]) if not os.path.lexists(part)
             )
             (home / file).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(stage / file, home / file)
