@@ -43,7 +43,7 @@ def inserts():
     for table, query in queries("hand.new_customer", "hand.new_orders").items():
         hk = f"{table[4:]}_hk"
         known = f"SELECT {hk} FROM hand.{table} WHERE {hk} IN (SELECT {hk} FROM ({query}) AS q)"
-        unknown = f" WHERE {hk} NOT IN ({known})" * (not table.startswith("sat"))
+        unknown = "" if table.startswith("sat") else f" WHERE {hk} NOT IN ({known})"
         yield f"INSERT INTO hand.{table} SELECT * FROM ({query}) AS q{unknown}"
 
 

@@ -20,6 +20,15 @@ from benchmarks.measure import HOPCAT, connection, database, folder, sql, timed
 BY_HAND = Path(__file__).with_name("by_hand.py")
 PHASES = {"first": 0, "delta": 1, "no change": 1}
 """Each with the day of its snapshot."""
+OURS = {"update_": ("update", ""), "bare": ("update", "key_indexes: false\n"), "run_": ("run", "")}
+"""By schema, the command and what its model adds. Neither peer makes an index, so one of ours makes none."""
+NAMES = {
+    "dbt": "AutomateDV",
+    "hand": "hand SQL",
+    "update_": "hopcat update",
+    "bare": "  no indexes",
+    "run_": "hopcat run",
+}
 
 
 def project(home, warehouse, crm=""):
@@ -88,11 +97,12 @@ def on_postgres(orders, rounds):
         loaders = peer(home, url) | {
             "hand": lambda first: timed(sys.executable, BY_HAND, "first" if first else "later", url)
         }
-        for command in ("update", "run"):
-            own = project(home / command, f"{{url: '{url}', schema: {command}_}}", url)
+        for name, (command, settings) in OURS.items():
+            own = project(home / name, f"{{url: '{url}', schema: {name}}}", url)
+            (own / "v.yaml").write_text(settings + shop.VAULT)
             timed(HOPCAT, "-C", own, "catalog", "discover", "--connection", "crm", "--schema", "src")
-            loaders[f"{command}_"] = lambda first, own=own, command=command: timed(HOPCAT, "-C", own, command)
-            loaders[f"{command}_"](True)  # creates OPS and Dagster's history, which outlive a warehouse
+            loaders[name] = lambda first, own=own, command=command: timed(HOPCAT, "-C", own, command)
+            loaders[name](True)  # creates OPS and Dagster's history, which outlive a warehouse
         for _ in range(rounds):
             sql(url, *(f"DROP SCHEMA IF EXISTS {name} CASCADE; CREATE SCHEMA {name}" for name in loaders))
             for phase, day in PHASES.items():
@@ -103,9 +113,6 @@ def on_postgres(orders, rounds):
             contents = {name: sorted(sql(url, shop.content(name))) for name in loaders}
             assert len(set(map(str, contents.values()))) == 1, contents
     report(f"PostgreSQL, {orders:,} orders", timings, "hopcat update")
-
-
-NAMES = {"dbt": "AutomateDV", "hand": "hand SQL", "update_": "hopcat update", "run_": "hopcat run"}
 
 
 def on_duckdb(orders, rounds):
