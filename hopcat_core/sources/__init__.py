@@ -25,14 +25,15 @@ def discover(project: Project, contracts: Sequence[Contract]) -> dict[str, Disco
     by_kind: dict[SourceKind, list[Contract]] = {}
     for contract in contracts:
         by_kind.setdefault(kind_of(contract.checked()), []).append(expressions.as_in_source(contract))
-    found = {
-        key: each for kind, some in by_kind.items() for key, each in kind.discover(project, some).items()
-    }
+    found: dict[str, Discovery] = {}
+    for kind, of_kind in by_kind.items():
+        found |= kind.discover(project, of_kind)
     if mapped := [contract for contract in contracts if contract.mapped_by]:
         from hopcat_core.sources.derived import mapped_tables
 
         mapped_tables(project, mapped, found)
-    return found | {c.key: _with_derived(found[c.key], c) for c in contracts if c.derived}
+    deriving = (contract for contract in contracts if contract.derived)
+    return found | {contract.key: _with_derived(found[contract.key], contract) for contract in deriving}
 
 
 def _with_derived(found: Discovery, contract: Contract) -> Discovery:
@@ -42,7 +43,7 @@ def _with_derived(found: Discovery, contract: Contract) -> Discovery:
 
 
 def comments(project: Project, contracts: Sequence[Contract]) -> dict[str, Comments]:
-    """By record key, those of each source that can have any, and could be asked."""
+    """The comments of each database or Iceberg source that could be asked, by record key."""
     from hopcat_core.sources.database.comments import comments as of_tables
 
     found = of_tables(project, [contract for contract in contracts if contract.kind == "DATABASE"])

@@ -32,11 +32,14 @@ _SIMPLE = {bool, int, float, str, bytes, Decimal, date, datetime, time}
 
 
 def arrow_type(type_: DataType) -> pa.DataType:
-    """How values travel. What Arrow cannot hold exactly, such as an unbounded decimal, is a string."""
+    """The Arrow type that carries a type's values.
+
+    What Arrow cannot hold exactly, such as an unbounded decimal, travels as a string.
+    """
     match type_.kind:
         case "integer":
             bits = 32 if type_.size == 24 else type_.size or 64
-            return pa.type_for_alias(f"{'u' * type_.unsigned}int{bits}")
+            return pa.type_for_alias(f"uint{bits}" if type_.unsigned else f"int{bits}")
         case "decimal" if type_.size and 0 <= type_.scale <= type_.size <= MAX_DIGITS:
             return pa.decimal128(type_.size, type_.scale)
         case "float":
@@ -50,7 +53,10 @@ def arrow_type(type_: DataType) -> pa.DataType:
 
 
 def schema_of(columns: Iterable[Column]) -> pa.Schema:
-    """A decimal that travels as a string is marked, so that `columns_of` does not take it for text."""
+    """The Arrow schema that carries these columns.
+
+    A decimal that travels as a string is marked, so that `columns_of` does not take it for text.
+    """
 
     def field(column: Column) -> pa.Field:
         type_ = arrow_type(column.type)
@@ -61,7 +67,7 @@ def schema_of(columns: Iterable[Column]) -> pa.Schema:
 
 
 def type_of(arrow: pa.DataType) -> DataType:
-    """Ways of storing one type (large, view, dictionary) all give the same answer."""
+    """hopcat's type for an Arrow type, however that is stored (large, view, dictionary)."""
     is_ = pa.types
     if isinstance(arrow, pa.BaseExtensionType):
         return _EXTENSIONS.get(arrow.extension_name) or type_of(arrow.storage_type)
@@ -80,7 +86,8 @@ def type_of(arrow: pa.DataType) -> DataType:
     if is_.is_fixed_size_binary(arrow):
         return DataType("binary", arrow.byte_width, fixed=True)
     if is_.is_struct(arrow):
-        return DataType("other", name=f"struct<{', '.join(f'{f.name} {type_of(f.type)}' for f in arrow)}>")
+        members = ", ".join(f"{member.name} {type_of(member.type)}" for member in arrow)
+        return DataType("other", name=f"struct<{members}>")
     if is_.is_map(arrow):
         return DataType("other", name=f"map<{type_of(arrow.key_type)}, {type_of(arrow.item_type)}>")
     if hasattr(arrow, "value_type"):
@@ -91,13 +98,17 @@ def type_of(arrow: pa.DataType) -> DataType:
 
 def columns_of(schema: pa.Schema) -> tuple[Column, ...]:
     return tuple(
-        Column(f.name, types.DECIMAL if f.metadata == _DECIMAL_MARK else type_of(f.type), f.nullable)
-        for f in schema
+        Column(
+            field.name,
+            types.DECIMAL if field.metadata == _DECIMAL_MARK else type_of(field.type),
+            field.nullable,
+        )
+        for field in schema
     )
 
 
 def flattened(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """With the members of each struct as columns named `a.b`."""
+    """The batch with the members of each struct as columns named `a.b`."""
     table = pa.Table.from_batches([batch])
     while any(map(pa.types.is_struct, table.schema.types)):
         table = table.flatten()
@@ -115,7 +126,7 @@ def plain_rows(batch: pa.RecordBatch) -> list[dict[str, Any]]:
 
 
 def bytes_array(data: bytes) -> pa.Array:
-    """As `pa.array([data])`, which would import pandas."""
+    """An array of this one value. `pa.array([data])` would import pandas."""
     buffers = [None, pa.py_buffer(struct.pack("=ii", 0, len(data))), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.binary(), 1, buffers)
 
@@ -125,7 +136,7 @@ def text_scalar(text: str) -> pa.Scalar:
 
 
 def repeated(value: str | int | None, count: int) -> pa.Array:
-    """As `pa.repeat`, which would import pandas. None is a text that is NULL."""
+    """An array of `count` times the value; None gives NULL texts. `pa.repeat` alone would import pandas."""
     if value is None:
         return pa.nulls(count, pa.string())
     if isinstance(value, str):
@@ -166,7 +177,7 @@ def array_of(values: Sequence[Any], *, bulk: bool = False, verbatim: bool = Fals
 
 
 def _kind(value: object) -> object:
-    """Equal for values that can share an array and keep their spelling."""
+    """A key that is equal for values that can share an array and keep their spelling."""
     if isinstance(value, Decimal):
         return Decimal, value.as_tuple().exponent
     if isinstance(value, datetime | time):
@@ -199,10 +210,17 @@ def _spelled_apart(values: Sequence[Any], bulk: bool) -> pa.Array:
 
 
 def _through_json(values: Sequence[Any], kinds: set[type]) -> pa.Array | None:
-    """None where JSON would change a value: it has no NaN or infinity, and a double has 53 bits."""
+    """Texts or numbers as an array, made by writing them as JSON and letting Arrow read that.
+
+    The round trip is there because pyarrow's own conversion of a Python list, `pa.array`, imports pandas,
+    which costs half a second of start-up time.
+
+    Returns None for other values, and where JSON would change one: it has no NaN or infinity, and a double
+    has 53 bits.
+    """
     from pyarrow import json
 
-    mixed = kinds == {int, float} and all(abs(each) < 2**53 for each in filter(None, values))
+    mixed = kinds == {int, float} and all(abs(value) < 2**53 for value in filter(None, values))
     if not (mixed or kinds in ({str}, {int}, {float})):
         return None
     type_ = pa.string() if str in kinds else pa.float64() if float in kinds else pa.int64()
@@ -264,8 +282,8 @@ def _from_pandas(frame: Any, is_text: Callable[[object], bool]) -> pa.Table:
             return pa.array(series)
         if is_float:  # one missing value makes pandas keep a column of integers as floats
             values = [
-                int(v) if v and v.is_integer() and abs(v) <= 2**53 else v
-                for v in pa.array(series).to_pylist()
+                int(value) if value and value.is_integer() and abs(value) <= 2**53 else value
+                for value in pa.array(series).to_pylist()
             ]
         else:
             values = series.where(series.notna(), None).tolist()

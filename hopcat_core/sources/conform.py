@@ -49,7 +49,7 @@ def converted(
     file: str = "",
     reread: Reread | None = None,
 ) -> Iterator[pa.RecordBatch]:
-    """As `conformed`, into exactly the types of `columns`.
+    """The batches converted into exactly the types of `columns`; otherwise like `conformed`.
 
     The rows before a bad value are given, so that a reader who wants only those meets no error. Further
     columns of a batch that have the names of key fields serve to name its row.
@@ -83,7 +83,7 @@ def converted(
 def _rewrites(
     contract: Contract, columns: Sequence[Column], live: Sequence[Column], reread: Reread | None
 ) -> Mapping[str, Rewrite]:
-    """For each field that comes as text and is not taken as it stands."""
+    """How to rewrite the text of each field that is not taken as it stands, by field name."""
 
     def whole_column(again: Reread, place: int) -> Iterator[pa.Array]:
         return (batch[place] for batch in again.batches())

@@ -62,7 +62,10 @@ def carried(columns: Iterable[Column], live: Iterable[Column]) -> tuple[Column, 
             types.TIMESTAMP if hops_date and found.type.kind == "timestamp" else own.type, found.type
         )
 
-    return tuple(msgspec.structs.replace(a, type=type_for(a, b)) for a, b in zip(columns, live, strict=True))
+    return tuple(
+        msgspec.structs.replace(own, type=type_for(own, found))
+        for own, found in zip(columns, live, strict=True)
+    )
 
 
 def attempt(column: Column, array: pa.Array, rewrite: Rewrite | None = None) -> pa.Array | None:
@@ -125,7 +128,7 @@ def matches(array: pa.Array, pattern: str) -> pa.Array:
 
 
 def literally(text: str) -> str:
-    """As `re.escape`, for Arrow's patterns."""
+    """An Arrow pattern that matches exactly this text, as `re.escape` gives for Python."""
     return "".join(f"\\x{{{ord(character):x}}}" for character in text)
 
 
@@ -246,7 +249,7 @@ def _cannot_overflow(text: pa.Array, type_: DataType) -> bool:
 
 
 def _decimal(text: pa.Array, type_: DataType) -> pa.Array:
-    """Only unusual spellings and very long numbers go through Python."""
+    """Texts as decimals. Only unusual spellings and very long numbers go through Python."""
     target = arrow_type(type_)
     as_text = target == pa.string()
     if _cannot_overflow(text, type_) or (as_text and all_of(matches(text, r"-?(0|[1-9]\d*)(\.\d+)?"))):
@@ -255,11 +258,11 @@ def _decimal(text: pa.Array, type_: DataType) -> pa.Array:
     plain = [value and format(Decimal(value), "f") for value in text.to_pylist()]
     if as_text:
         return array_of(plain).cast(target)
-    for each in filter(None, plain):
-        whole, _, fraction = each.lstrip("-0").partition(".")
+    for number in filter(None, plain):
+        whole, _, fraction = number.lstrip("-0").partition(".")
         if len(whole) > (type_.whole_digits or 0) or len(fraction.rstrip("0")) > type_.scale:
             raise ValueError
-    return pa.array([each and Decimal(f"{Decimal(each):.{type_.scale}f}") for each in plain], target)
+    return pa.array([value and Decimal(f"{Decimal(value):.{type_.scale}f}") for value in plain], target)
 
 
 def _timestamps(text: pa.Array, zone: str | None) -> pa.Array:

@@ -63,7 +63,7 @@ class _Table(NamedTuple):
 
 
 def prepared(contract: Contract, file: File) -> Contract:
-    """With the sheet's name, where the workbook has several."""
+    """The contract with the sheet's name filled in, where the workbook has several."""
     with _explained(file):
         book = _open(file)
         sheet = _table(contract, file, book).sheet.title if len(_visible(book)) > 1 else ""
@@ -120,7 +120,11 @@ def _visible(book: Any) -> list[Any]:
 
 
 def _table(contract: Contract, file: File, book: Any) -> _Table:
-    """On the contract's sheet; else on the sheet that has most of its names, or on the first with a table."""
+    """The workbook's table for a contract.
+
+    It is on the sheet that the contract names; else on the one with most of its columns; else on the first
+    that has a table.
+    """
     sheets = _visible(book)
     if name := contract.files.sheet:
         titled = {sheet.title: sheet for sheet in book.worksheets}
@@ -149,7 +153,9 @@ def _table_on(sheet: Any, known: Sequence[str]) -> _Table | None:
     if not (score := known_names(header, known)):
         header = likely_header([row._replace(cells=row.cells[: row.extent]) for row in rows], ragged=True)
     starts = (
-        next(n for n, cell in enumerate(r.cells) if cell.strip()) for r in rows if r.line >= header.line
+        next(place for place, cell in enumerate(row.cells) if cell.strip())
+        for row in rows
+        if row.line >= header.line
     )
     return _Table(sheet, header, min(starts), score)
 
@@ -198,7 +204,7 @@ def _refuse_unsaved_formulas(file: File, table: _Table) -> None:
 
 
 def _for_field(cells: Row, field: Column, format_: TextFormat, epoch: datetime) -> Row:
-    """With each real number as it is meant in this field. A format is for the cells that are text."""
+    """The cells with each real number as it is meant in this field. A format is only for cells of text."""
     from openpyxl.utils.datetime import from_excel
 
     def number(cell: float) -> str:
@@ -210,7 +216,10 @@ def _for_field(cells: Row, field: Column, format_: TextFormat, epoch: datetime) 
     if field.type.kind in NUMBERS:
         return [number(cell) if type(cell) is float else cell for cell in cells]
     if field.type.kind in MOMENTS and not format_.format:
-        return [from_excel(c, epoch) if type(c) in (int, float) and int(c) in _SERIALS else c for c in cells]
+        return [
+            from_excel(cell, epoch) if type(cell) in (int, float) and int(cell) in _SERIALS else cell
+            for cell in cells
+        ]
     return cells
 
 
@@ -233,7 +242,10 @@ def _text(cell: Any) -> str | None:
 
 
 def _number(cell: float) -> str:
-    """With the 15 digits that Excel keeps, so that 0.1 + 0.2 is 0.3. A larger number keeps its exponent."""
+    """A number as text, with the 15 digits that Excel keeps, so that 0.1 + 0.2 is 0.3.
+
+    A larger number keeps its exponent.
+    """
     text = f"{cell:.15g}"
     return format(Decimal(text), "f") if "e-0" in text else text
 

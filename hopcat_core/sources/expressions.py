@@ -109,7 +109,7 @@ def source_fields(contract: Contract, names: Sequence[str]) -> list[str]:
 
 
 def as_in_source(contract: Contract) -> Contract:
-    """Without derived fields and row filter. A key that has a derived field is no key of the source."""
+    """The contract without its derived fields and row filter. A key with a derived field is dropped too."""
     if not contract.has_expressions:
         return contract
     layout, derived = contract.layout, contract.derived.keys()
@@ -122,9 +122,15 @@ def as_in_source(contract: Contract) -> Contract:
 
 def with_derived(live: Layout, contract: Contract) -> Layout:
     """A source's live layout with the contract's derived fields, which are therefore never drift."""
-    own = [replace(c, key_position=0) for c in contract.layout.columns if c.name in contract.derived]
+    own = [
+        replace(column, key_position=0)
+        for column in contract.layout.columns
+        if column.name in contract.derived
+    ]
     taken = {column.name.casefold() for column in own}
-    return replace(live, columns=(*(c for c in live.columns if c.name.casefold() not in taken), *own))
+    return replace(
+        live, columns=(*(column for column in live.columns if column.name.casefold() not in taken), *own)
+    )
 
 
 def translated(
@@ -190,7 +196,7 @@ def _type_of(local: SqlSession, contract: Contract, field: str) -> DataType:
         read.append(column)
     is_unbounded = any(_is_unbounded(column.type) for column in read)
     nulls = ", ".join(
-        f"CAST(NULL AS {_local_type(c.type, _ANY_DECIMAL)}) AS c{i}" for i, c in enumerate(read)
+        f"CAST(NULL AS {_local_type(column.type, _ANY_DECIMAL)}) AS c{i}" for i, column in enumerate(read)
     )
     sql = translated(contract, field, DIALECT, _numbered(read), None)
     with local.explained(
@@ -229,13 +235,15 @@ def _numbered(columns: Sequence[Column]) -> dict[str, tuple[str, DataType]]:
 
 
 def evaluated(session: Session, contract: Contract, columns: Sequence[Column], rows: Rows) -> Rows:
-    """These fields of the rows that pass the filter. `rows` have the `source_fields` for them."""
+    """The rows that pass the filter, as `columns`. `rows` must have the `source_fields` of those columns."""
     from hopcat_core.sources.conform import conformed
     from hopcat_core.sources.database.duckdb import selected
 
     local, values = session.enter_context(scratch_database()), _numbered(rows.columns)
     widest = DataType("decimal", 38, 20)
-    casts = (f"CAST(c{i} AS {_local_type(c.type, widest)}) AS c{i}" for i, c in enumerate(rows.columns))
+    casts = (
+        f"CAST(c{i} AS {_local_type(column.type, widest)}) AS c{i}" for i, column in enumerate(rows.columns)
+    )
 
     def value(name: str) -> str:
         return (

@@ -67,7 +67,9 @@ def comments(project: Project, contracts: Sequence[Contract]) -> dict[str, Comme
         with suppress(SourceError), _explained(contract):
             metadata = _metadata(project, _place(project, contract))
             current = (
-                s for s in metadata.get("schemas", ()) if s["schema-id"] == metadata["current-schema-id"]
+                schema
+                for schema in metadata.get("schemas", ())
+                if schema["schema-id"] == metadata["current-schema-id"]
             )
             fields = next(current, metadata.get("schema", {})).get("fields", ())
             found[contract.key] = {field["name"]: field.get("doc") or "" for field in fields}
@@ -139,13 +141,13 @@ def _explained(contract: Contract) -> Iterator[None]:
     except HopcatError:
         raise
     except Exception as error:  # pyiceberg passes on those of requests, SQLAlchemy and Arrow
-        classes = {each.__name__ for each in type(error).__mro__}
+        classes = {class_.__name__ for class_ in type(error).__mro__}
         kind = next((kind for kind, names in _KINDS.items() if classes.intersection(names)), SourceError)
         raise kind(f"Cannot read the Iceberg table of {contract.name}: {one_line(error)}.") from None
 
 
 def _place(project: Project, contract: Contract) -> InIceberg:
-    """With variables filled in, except in the URI, which is split first."""
+    """The table's location with variables filled in, except in the URI, which is split first."""
     assert isinstance(contract.location, InIceberg)
     given = msgspec.structs.asdict(contract.location)
     uri = given.pop("catalog_uri")
@@ -259,10 +261,12 @@ def _state(place: InIceberg, metadata: dict[str, Any]) -> tuple[Layout, int | No
             f"The Iceberg table {place.namespace}.{place.table} has equality deletes, which pyiceberg cannot "
             "read. Compact the table so that none is left, or read it through a Trino connection."
         )
-    schemas = {each.get("schema-id"): each for each in metadata.get("schemas", ())}
+    schemas = {version.get("schema-id"): version for version in metadata.get("schemas", ())}
     schema = schemas.get(schema_id) or metadata["schema"]
     keys = {id_: position for position, id_ in enumerate(schema.get("identifier-field-ids", ()), 1)}
-    columns = (replace(c, key_position=keys.get(c.field_id, 0)) for c in _columns(schema, "", True))
+    columns = (
+        replace(column, key_position=keys.get(column.field_id, 0)) for column in _columns(schema, "", True)
+    )
     return Layout(tuple(columns)), snapshot
 
 
@@ -282,7 +286,8 @@ def _type(type_: Any) -> DataType:
         case {"type": "map"}:
             name = f"map<{_type(type_['key'])}, {_type(type_['value'])}>"
         case {"type": "struct"}:
-            name = f"struct<{', '.join(f'{c.name} {c.type}' for c in _columns(type_, '', True))}>"
+            members = ", ".join(f"{member.name} {member.type}" for member in _columns(type_, "", True))
+            name = f"struct<{members}>"
         case _:
             return parse_type(_TYPES.get(type_, type_).replace("fixed[", "binary(").replace("]", ")"))
     return DataType("other", name=name)

@@ -9,7 +9,7 @@ _SECRET = re.compile("token$|secret|credential|password|key$")
 
 
 def own_settings(name: str = "", uri: str = "") -> dict[str, Any]:
-    """Those of the catalog with this name or URI; else those of the default catalog, if that has no URI.
+    """pyiceberg's settings for the catalog with this name or URI; else the default's, if that has no URI.
 
     So one catalog's token is never sent to another.
     """

@@ -85,7 +85,10 @@ class SourceKind(Protocol):
     """A kind that can tell what changed also has `look(session, contract, columns, copy) -> Look`."""
 
     def discover(self, project: Project, contracts: Sequence[Contract]) -> dict[str, Discovery]:
-        """By record key. A source that cannot be looked at gets an `error`; only `ProjectError` is raised."""
+        """The live layout of each source, by record key.
+
+        A source that cannot be looked at gets an `error`; only `ProjectError` is raised.
+        """
 
     def read(self, session: Session, contract: Contract, columns: Sequence[Column]) -> Rows: ...
 
@@ -98,7 +101,9 @@ def match_columns(own: Sequence[Column], live: Sequence[Column]) -> dict[str, Co
     exact = {column.name: column for column in live}
     taken = {column.physical for column in own}
     loose = {column.name.casefold(): column for column in reversed(live) if column.name not in taken}
-    pairs = ((c.name, exact.get(c.physical) or loose.get(c.physical.casefold())) for c in own)
+    pairs = (
+        (column.name, exact.get(column.physical) or loose.get(column.physical.casefold())) for column in own
+    )
     return {name: found for name, found in pairs if found}
 
 
@@ -110,7 +115,8 @@ def bind(
     for column in columns:
         if column.name not in found:
             raise SourceError(
-                f"{source} has no column {column.physical}; it has {', '.join(c.name for c in live[:30])}. "
+                f"{source} has no column {column.physical}; "
+                f"it has {', '.join(other.name for other in live[:30])}. "
                 "`hopcat harvest` shows what changed."
             )
     return [found[column.name] for column in columns]
@@ -119,7 +125,9 @@ def bind(
 def with_declared_lengths(live: Layout, contract: Layout) -> Layout:
     """The layout of a source that keeps no lengths, with those of its contract."""
     matched = match_columns(contract.columns, live.columns)
-    declared = {matched[c.name].name: c.type for c in contract.columns if c.name in matched}
+    declared = {
+        matched[column.name].name: column.type for column in contract.columns if column.name in matched
+    }
 
     def sized(column: Column) -> Column:
         own = declared.get(column.name, column.type)

@@ -63,7 +63,7 @@ class KeyRanges(Protocol):
         """A row for each range: its first key, and how many rows it has."""
 
     def keys(self, starts: Sequence[int], width: int) -> Rows:
-        """Those that are in these ranges."""
+        """The keys in the ranges that begin at `starts` and are `width` wide."""
 
 
 @dataclass(frozen=True)

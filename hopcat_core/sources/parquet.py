@@ -22,7 +22,10 @@ def prepared(contract: Contract, file: File) -> Contract:
 def content(contract: Contract, file: File, *, every_column: bool) -> Content:
     with file.open_as_stored() as stream:
         fields = [leaf for field in _open(stream).schema_arrow for leaf in _leaves(field)]
-    columns = {f.name: Column(f.name, type_of(f.type), f.nullable, 0, str(type_of(f.type))) for f in fields}
+    columns = {
+        field.name: Column(field.name, type_of(field.type), field.nullable, 0, str(type_of(field.type)))
+        for field in fields
+    }
     if len(columns) < len(fields):
         raise SourceError(f"{file.label} has two columns of one name.")
     valueless = frozenset(field.name for field in fields if pa.types.is_null(field.type))
@@ -32,13 +35,19 @@ def content(contract: Contract, file: File, *, every_column: bool) -> Content:
 def _batches(file: File, fields: Mapping[str, Column]) -> Iterator[pa.RecordBatch]:
     with file.open_for_arrow() as stream:
         parquet = _open(stream)
-        int96 = [c.path for c in parquet.schema if c.physical_type == "INT96" and c.path in fields]
+        int96 = [
+            column.path
+            for column in parquet.schema
+            if column.physical_type == "INT96" and column.path in fields
+        ]
         batches = _read(parquet, fields)
         yield from _with_nanoseconds(batches, _read(_open(stream, "ns"), int96), int96) if int96 else batches
 
 
 def _read(parquet: pq.ParquetFile, names: Collection[str]) -> Iterator[pa.RecordBatch]:
-    tops = [top for top in parquet.schema_arrow.names if any(f"{n}.".startswith(f"{top}.") for n in names)]
+    tops = [
+        top for top in parquet.schema_arrow.names if any(f"{name}.".startswith(f"{top}.") for name in names)
+    ]
     return map(flattened, parquet.iter_batches(BATCH_ROWS, columns=tops))
 
 
@@ -78,5 +87,7 @@ def _with_nanoseconds(
 
 def _leaves(field: pa.Field) -> list[pa.Field]:
     return (
-        [leaf for f in field.flatten() for leaf in _leaves(f)] if pa.types.is_struct(field.type) else [field]
+        [leaf for member in field.flatten() for leaf in _leaves(member)]
+        if pa.types.is_struct(field.type)
+        else [field]
     )

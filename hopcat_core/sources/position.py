@@ -31,7 +31,10 @@ def digests(premises: Mapping[str, object]) -> dict[str, str]:
 def stored_premises(contract: Contract, columns: Sequence[Column], place: object) -> dict[str, str]:
     """The `digests` for files or an Iceberg table. `place` has its variables filled in."""
     settings = contract.deliveries
-    fields = [(c.name, c.physical, str(c.type), c.exact, contract.format_of(c.name)) for c in columns]
+    fields = [
+        (column.name, column.physical, str(column.type), column.exact, contract.format_of(column.name))
+        for column in columns
+    ]
     return digests(
         {
             "the source's location or its settings changed": digest(place),

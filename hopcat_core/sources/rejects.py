@@ -96,7 +96,9 @@ def without_rejected(contract: Contract, rows: Rows) -> Rows:
 
     if not contract.deliveries.rejects:
         return rows
-    return replace(rows, columns=tuple(c for c in rows.columns if c.name != FAULT), batches=batches())
+    return replace(
+        rows, columns=tuple(column for column in rows.columns if column.name != FAULT), batches=batches()
+    )
 
 
 def set_aside(

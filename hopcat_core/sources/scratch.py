@@ -12,7 +12,7 @@ MEMORY_LIMIT = "1GB"
 
 @contextmanager
 def scratch_database() -> Iterator[SqlSession]:
-    """It spills to a temporary folder, and a user's SQL cannot reach files through it."""
+    """A DuckDB in memory that spills to a temporary folder. A user's SQL cannot reach files through it."""
     with tempfile.TemporaryDirectory(prefix="hopcat") as folder:
         options = ("temp_directory", folder), ("memory_limit", MEMORY_LIMIT)
         connection = Connection("scratch", "duckdb", database=":memory:", options=options)

@@ -16,13 +16,13 @@ if TYPE_CHECKING:
 
 
 def prepared(contract: Contract, file: File) -> Contract:
-    """With the delimiter and the line of the header."""
+    """The contract with the file's delimiter and the line of its header filled in."""
     header = find_header(file, contract.files.csv or CsvDialect(delimiter=""))
     return replace(contract, location=replace(contract.files, csv=header.format))
 
 
 def content(contract: Contract, file: File, *, every_column: bool) -> Content:
-    """Only the header is read."""
+    """The file's columns, and ways to read its rows. Only the header is read now."""
     not_stored = {contract.deliveries.file_field, *file.partitions}
     known = [column.physical for column in contract.layout.columns if column.name not in not_stored]
     header = find_header(file, contract.files.csv or CsvDialect(), known)

@@ -68,7 +68,7 @@ def cells(file: File, header: Header) -> Iterator[pa.RecordBatch]:
 
 
 def empty_as_null(batch: pa.RecordBatch, names: Iterable[str]) -> pa.RecordBatch:
-    """With NULL for the empty text in these columns."""
+    """The batch with NULL for each empty text in the named columns."""
     for name in names:
         place, is_empty = batch.schema.get_field_index(name), pc.equal(batch[name], text_scalar(""))
         batch = batch.set_column(place, name, pc.if_else(is_empty, pa.nulls(1, pa.string())[0], batch[name]))
@@ -98,7 +98,9 @@ def _parsed(stream: pa.NativeFile, header: Header) -> Iterator[pa.RecordBatch]:
             if any(blank_as_null(extra).null_count < len(batch) for extra in batch.columns[named:]):
                 raise pa.ArrowInvalid("A cell lies past the last name")
             if blank_as_null(batch[0]).null_count:
-                batch = batch.filter(reduce(pc.or_, (blank_as_null(c).is_valid() for c in batch.columns)))
+                batch = batch.filter(
+                    reduce(pc.or_, (blank_as_null(column).is_valid() for column in batch.columns))
+                )
             first, *others = batch.columns[:named]
             others = list(map(_unspaced, others)) if header.spaced else others
             yield pa.RecordBatch.from_arrays([first, *others], header.names)
@@ -137,7 +139,7 @@ def _write_tidy(file: File, header: Header, copy: IO[str]) -> int:
 
 
 def _rows(file: File, header: Header) -> Iterator[_Row]:
-    """Those of the table, with their text."""
+    """The rows of the file's table, each with its line number and its text."""
 
     def every_row() -> Iterator[_Row]:
         lines: list[str] = []

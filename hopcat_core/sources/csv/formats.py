@@ -103,13 +103,13 @@ def _number(text: pa.Array, options: TextFormat) -> pa.Array:
 
 
 def _ungrouped(text: pa.Array, group: str, point: str) -> pa.Array:
-    """Only between groups of three: under the grouping symbol `,`, the cell 1,5 is not 15."""
+    """Numbers without their grouping symbol, where it parts groups of three: under `,`, 1,5 is not 15."""
     grouped = matches(text, rf"\s*[+-]?[1-9]\d{{0,2}}({group}\d{{3}})+({literally(point)}\d*)?\s*")
     return pc.if_else(grouped, pc.replace_substring_regex(text, group, ""), text)
 
 
 def _year_first(text: pa.Array) -> pa.Array:
-    """Without a mask, only the spellings whose order nobody doubts: 31.01.2024 and 31 Jan 2024."""
+    """Dates respelled with the year first, where nobody doubts their order: 31.01.2024 and 31 Jan 2024."""
     if not pc.match_substring_regex(text, r"^\s*\d\d?\D").true_count:
         return text
     for number, name in enumerate(MONTHS.split(), 1):
@@ -119,11 +119,14 @@ def _year_first(text: pa.Array) -> pa.Array:
 
 
 def _digit_pattern(mask: str) -> tuple[str, str]:
-    """For a mask of numbers with marks between them: its regular expression, and the ISO text it gives."""
+    """The regular expression for a date mask such as `dd.MM.yyyy`, and the replacement that gives ISO text.
+
+    Both are empty unless the mask is numbers with marks between them.
+    """
     tokens = list(mask_tokens(mask))
     runs = [run for letter, run in tokens if letter]
     groups = {run[0]: f"\\{place}" for place, run in enumerate(runs, 1)}
-    touching = any(a[0] and b[0] for a, b in pairwise(tokens))
+    touching = any(token[0] and following[0] for token, following in pairwise(tokens))
     letters = "".join(sorted(groups, key="yMdHmsS".find))
     if touching or len(groups) < len(runs) or letters not in _DIGIT_ORDERS or not set(runs) <= _DIGITS.keys():
         return "", ""
@@ -133,7 +136,7 @@ def _digit_pattern(mask: str) -> tuple[str, str]:
 
 
 def _strptime_pattern(mask: str) -> str:
-    """From a mask in the letters of Java's SimpleDateFormat."""
+    """The `strptime` pattern for a mask in the letters of Java's SimpleDateFormat."""
 
     def directive(letter: str, text: str) -> str:
         if not letter:

@@ -128,7 +128,7 @@ def find_header(file: File, format_: CsvDialect, known: Collection[str] = ()) ->
             raise SourceError(f"{file.label} is empty; it has not even a header.")
         if not format_.header_present:
             width = len(rows[0].cells) if rows else len(known)
-            names = [*known, *(f"column_{n}" for n in range(len(known) + 1, width + 1))][:width]
+            names = [*known, *(f"column_{number}" for number in range(len(known) + 1, width + 1))][:width]
             return Header(replace(format_, delimiter=delimiter, header_lines=0), names, width, width)
         is_stated = format_.delimiter and (known or format_.header_lines > 1)
         header = rows[0] if is_stated else likely_header(rows)

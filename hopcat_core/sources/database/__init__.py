@@ -37,7 +37,7 @@ _Wanted = tuple[Name, Contract | None]
 
 
 def discover(project: Project, contracts: Sequence[Contract]) -> dict[str, Discovery]:
-    """One session for each connection, all at the same time."""
+    """The live layout of each table, by record key. Each connection gets one session, all at once."""
     found: dict[str, Discovery] = {}
     by_connection: dict[str, dict[str, _Wanted]] = {}
     for contract in contracts:
@@ -49,7 +49,7 @@ def discover(project: Project, contracts: Sequence[Contract]) -> dict[str, Disco
     work: dict[Connection, dict[str, _Wanted]] = {}
     for connection, wanted in by_connection.items():
         work.setdefault(project.connection(connection), {}).update(wanted)
-    looks = [(wanted, started(each, partial(_layouts, wanted=wanted))) for each, wanted in work.items()]
+    looks = [(wanted, started(server, partial(_layouts, wanted=wanted))) for server, wanted in work.items()]
     for wanted, result in looks:
         try:
             found |= result()
@@ -75,8 +75,8 @@ def list_tables(
     def listed(database: Database) -> tuple[dict[str, Discovery], str]:
         chosen = schema or database.default_schemas[0]
         tables = database.tables([chosen], None)
-        chosen = spelling(chosen, (each for each, _ in tables)) or chosen
-        inside = {name: table for (each, name), table in sorted(tables.items()) if each == chosen}
+        chosen = spelling(chosen, (found_in for found_in, _ in tables)) or chosen
+        inside = {name: table for (found_in, name), table in sorted(tables.items()) if found_in == chosen}
         if not inside:
             raise SourceGone(
                 f"The schema '{chosen}' of '{connection.name}' has no tables, or is not there. "
@@ -237,7 +237,10 @@ def _layouts(database: Database, wanted: dict[T, _Wanted]) -> dict[T, Discovery]
 
 
 def as_declared(connection: Connection, found: Discovery, contract: Contract | None) -> Discovery:
-    """With the conversions that the contract declares. DuckDB keeps no lengths, so the contract's stand."""
+    """A table's live layout with the conversions that its contract declares.
+
+    DuckDB keeps no lengths, so there the contract's lengths stand.
+    """
     if not (contract and found.layout):
         return found
     if connection.dialect == "duckdb":
@@ -247,16 +250,24 @@ def as_declared(connection: Connection, found: Discovery, contract: Contract | N
 
 def find_tables(database: Database, names: Sequence[Name]) -> dict[Name, tuple[Name, Table | None]]:
     """Each table under its real name. Names that differ in case count when there is no exact one."""
-    ignores_schema = database.connection.dialect == "sqlite"
-    paths = {s: ["main"] if ignores_schema else [s] if s else database.default_schemas for s, _ in names}
+
+    def search_path(schema: str) -> Sequence[str]:
+        if database.connection.dialect == "sqlite":
+            return ["main"]
+        return [schema] if schema else database.default_schemas
+
+    paths = {schema: search_path(schema) for schema, _ in names}
     schemas = sorted({schema for path in paths.values() for schema in path})
     tables = database.tables(schemas, sorted({table for _, table in names}))
     loose = {(schema.casefold(), table.casefold()): (schema, table) for schema, table in tables}
     found = {}
     for schema, table in names:
-        exact = [(each, table) for each in paths[schema]]
-        candidates = (*exact, *(loose.get((each.casefold(), table.casefold())) for each in paths[schema]))
-        real = next((each for each in candidates if each and each in tables), exact[0])
+        exact = [(searched, table) for searched in paths[schema]]
+        candidates = (
+            *exact,
+            *(loose.get((searched.casefold(), table.casefold())) for searched in paths[schema]),
+        )
+        real = next((name for name in candidates if name and name in tables), exact[0])
         found[schema, table] = real, tables.get(real)
     return found
 
@@ -274,11 +285,17 @@ def _judge(
         return Discovery(error=SourceGone(f"The table {where} does not exist."), schema=name[0])
     if table is None or (table.hidden and not table.columns):
         return Discovery(error=Forbidden(f"Reading {where} is not permitted. Grant SELECT."), schema=name[0])
-    if contract and (table.hidden or not set(contract.layout.names) <= {c.name for c in table.columns}):
+    readable = {column.name for column in table.columns}
+    if contract and (table.hidden or not set(contract.layout.names) <= readable):
         own = contract.layout.columns
         seen, hidden = match_columns(own, table.columns), match_columns(own, table.hidden)
         missing = (column for column in needed or own if column.name not in seen)
-        if denied := [c.physical for c in missing if c.name in hidden or database.denies(name, c.physical)]:
+        denied = [
+            column.physical
+            for column in missing
+            if column.name in hidden or database.denies(name, column.physical)
+        ]
+        if denied:
             message = f"Reading {', '.join(denied)} of {where} is not permitted. Grant SELECT."
             return Discovery(error=Forbidden(message), schema=name[0])
     return Discovery(table.layout(), schema=name[0], row_filters=table.row_filters or ())

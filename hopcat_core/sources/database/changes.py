@@ -44,7 +44,7 @@ class _Stamp(Position, frozen=True, tag="stamp"):
 
 
 def _unless_unchanged(selection: Selection, copy: Copy | None) -> Look:
-    """For a table in a file, which is read whole or not at all."""
+    """A look at a table in a database file: it is read whole, or not at all if the file is unchanged."""
     now = _Stamp(digests(selection.premises()), selection.database.stamp)
     before, why = resumed(_Stamp, (copy.position or None) if copy else None, now.premises)
     if before == now:

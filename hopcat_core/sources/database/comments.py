@@ -13,7 +13,10 @@ from hopcat_core.sources.kinds import Comments
 
 
 def comments(project: Project, contracts: Sequence[Contract]) -> dict[str, Comments]:
-    """By record key, with one query for each schema. A source whose comments cannot be read is left out."""
+    """The comments on tables and their columns, by record key, with one query for each schema.
+
+    A source whose comments cannot be read is left out.
+    """
     by_connection: dict[str, dict[str, Name]] = {}
     for contract in contracts:
         with suppress(SourceError):

@@ -27,7 +27,7 @@ def obstacle(selection: Selection) -> str:
 
 
 def look(selection: Selection, copy: Copy | None) -> Look:
-    """For a cursor that has no `obstacle`."""
+    """A look that follows the table's cursor field. The cursor must have no `obstacle`."""
     place = selection.place(selection.contract.deliveries.cursor)
     assert place is not None
 

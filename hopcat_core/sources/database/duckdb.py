@@ -25,7 +25,7 @@ WHERE database_name = current_database() AND constraint_type IN ('PRIMARY KEY', 
 
 
 def selected(column: Column) -> str:
-    """As text where Arrow would not hold the values whole."""
+    """SQL that selects a column: as text, where Arrow would not hold its values whole."""
     type_ = column.type
     if type_.kind == "date" or (type_.kind == "timestamp" and type_.size == 6):
         return finite(quote(column.name), type_)

@@ -143,7 +143,7 @@ class Dialect(Database):
         self._free()
         cursor = self.db.cursor()
         cursor.execute(f"{sql} LIMIT 0")
-        tests = ", ".join(f"charset(max({self.quote(each[0])}))" for each in cursor.description)
+        tests = ", ".join(f"charset(max({self.quote(described[0])}))" for described in cursor.description)
         [charsets] = self.query(f"SELECT {tests} FROM ({sql} LIMIT 0) q")
         columns = []
         for (name, code, _, _, length, scale, _), charset in zip(cursor.description, charsets, strict=True):

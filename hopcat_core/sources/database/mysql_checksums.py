@@ -79,7 +79,8 @@ class _Division(Struct, frozen=True):
         )
         if not self.width:
             return listed
-        gaps = sorted((pair for pair in pairwise(parts) if pair[1] - pair[0] > 1), key=lambda p: p[0] - p[1])
+        gaps = [(before, after) for before, after in pairwise(parts) if after - before > 1]
+        gaps.sort(key=lambda gap: gap[1] - gap[0], reverse=True)
         skipped = gaps if len(gaps) < _MAX_RANGES else gaps[: _BRANCHES - 1]  # the widest
         edges = sorted([parts[0], *chain.from_iterable(skipped), parts[-1]])
         slack = self.width - 1  # DIV rounds towards zero
@@ -116,7 +117,7 @@ class _Position(Position, frozen=True, tag="checksums"):
 
 
 def look(database: Dialect, selection: Selection, copy: Copy | None) -> Look:
-    """For a table whose primary key the login may read."""
+    """A look that compares the checksums of the table's parts. The login must be able to read its key."""
     key_names = selection.table.primary_key
     charsets = [database.charsets[selection.name, column.name] for column in selection.live]
     premises = digests(
@@ -191,7 +192,8 @@ class _Table:
     def is_mostly_changed(self, division: _Division, copy: Copy) -> bool:
         """An estimate. Ranges can be sampled through the key's index; for a hash, the last look must tell."""
         if not division.width:
-            return bool(1 - (1 - 1 / division.parts(copy.rows)) ** copy.changed > _MOST)
+            untouched_share = (1 - 1 / division.parts(copy.rows)) ** copy.changed
+            return bool(1 - untouched_share > _MOST)
         low, high = (bound // division.width for bound in self._ask(self._bounds))
         sample = sorted({low + (high - low) * place // _SAMPLED_PARTS for place in range(_SAMPLED_PARTS)})
         differing = copy.differing(self.summary(division, division.within(self.key, sample)))

@@ -38,7 +38,10 @@ class Moment:
         self._twins = set() if "MariaDB" in database.db.get_server_info() else self._find_twins()
 
     def _find_twins(self) -> set[Name]:
-        """In MySQL a table takes its creation time along, so two alike from one second can swap unseen."""
+        """The tables that share their columns and their second of creation with another.
+
+        A renamed MySQL table takes its creation time along, so two such tables can swap names unseen.
+        """
         alike: dict[tuple[str | None, str], list[Name]] = {}
         for name in self._schemas:
             for schema, table, columns in self._database.query(_COLUMNS, name):
@@ -77,7 +80,7 @@ class Moment:
         return True
 
     def _definition(self, schema: str, view: str) -> str:
-        """Empty unless this login may see the view's SQL and the tables beneath it, as EXPLAIN demands."""
+        """A view's SQL. Empty unless this login may see it and the tables beneath it, as EXPLAIN demands."""
         try:
             self._database.query(f"EXPLAIN SELECT 1 FROM {self._database.quote(schema, view)} LIMIT 0")
         except require("pymysql", "mysql").Error as error:

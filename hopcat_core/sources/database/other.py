@@ -44,9 +44,9 @@ class Dialect(Database):
             )
             for key, columns in inspector.get_multi_columns(**scope).items():
                 tables[schema, key[1]] = Table(
-                    [self._column(each) for each in columns],
+                    [self._column(column) for column in columns],
                     primary.get(key, {}).get("constrained_columns") or (),
-                    [_foreign_key(each) for each in foreign.get(key, ())],
+                    [_foreign_key(reference) for reference in foreign.get(key, ())],
                 )
         return tables
 

@@ -12,8 +12,11 @@ _STATEMENTS = 4
 
 
 def key_ranges(database: Dialect, selection: Selection) -> "KeyRanges | None":
-    """None for another key, for a small table, and where the index would have to ask the table of many rows
-    whether they are still there."""
+    """A reader of ranges of the table's key, if that is one integer column.
+
+    None for any other key, for a small table, and for one so little vacuumed that the index would have to ask
+    the table whether many of its rows are still there.
+    """
     key = selection.only(selection.key_places).without_faults()
     if [column.type.kind for column in (*key.live, *key.columns)] != ["integer", "integer"]:
         return None

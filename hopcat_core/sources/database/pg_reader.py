@@ -17,15 +17,18 @@ BEGIN = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 
 
 def patience() -> str:
-    """So that a transaction waits for no lock for ever."""
+    """The statement that limits how long a transaction waits for a lock."""
     return f"SET LOCAL lock_timeout = {lock_timeout() * 1000:.0f}"
 
 
 class Reader(ExitStack):
-    """It reads one query after another. With row security off, a new policy is an error, not a filter."""
+    """An ADBC session that reads one query after another, within one snapshot.
+
+    Row security is off, so a new policy is an error, not a filter.
+    """
 
     def __init__(self, holder: Session, snapshot: str | None) -> None:
-        """Without an exported `snapshot`, it takes its own."""
+        """Joins the exported `snapshot`, or takes its own if there is none."""
         super().__init__()
         self._name = holder.connection.name
         self._adbc = require("adbc_driver_manager", "postgres")

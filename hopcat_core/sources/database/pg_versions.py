@@ -106,14 +106,17 @@ FROM before, LATERAL (
 
 
 class Snapshot(NamedTuple):
-    """It sees what each transaction before `next` committed, unless that was `open`. Ids have 64 bits."""
+    """A PostgreSQL snapshot, with transaction ids of 64 bits.
+
+    It sees what each transaction before `next` committed, unless that transaction was `open`.
+    """
 
     next: int
     open: frozenset[int]
 
     @classmethod
     def parse(cls, text: str, elsewhere: Collection[int]) -> "Snapshot":
-        """From a `pg_snapshot`, and the 32-bit ids of transactions in other databases, which do not count."""
+        """Reads a `pg_snapshot`, less `elsewhere`: the 32-bit ids of other databases' transactions."""
         oldest, next_, listed = text.split(":")
         ids = {int(id_) for id_ in listed.split(",") if id_}
         if int(oldest) not in ids:  # none is open, or this is a standby, which lists none
@@ -157,7 +160,7 @@ class Changes(NamedTuple):
 
 
 def facts_of(query: Query, ids: str) -> dict[int, Facts]:
-    """By relation, in one statement. `ids` is SQL for an array of relations."""
+    """The `Facts` of each relation by its id, in one statement. `ids` is SQL for an array of relations."""
     found = {}
     for id_, snapshot, elsewhere, files, size, obstacle, *premised in query(_FACTS.format(ids=ids)):
         server, session, columns, types = premised

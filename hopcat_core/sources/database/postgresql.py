@@ -153,7 +153,7 @@ class Dialect(Database):
         return {(found[id_][1], found[id_][2]): table for id_, table in tables.items()}
 
     def changes(self, name: Name, old: str | None, premises: Mapping[str, object]) -> pg_versions.Changes:
-        """As `pg_versions.changes`, for a table that `tables` has given. It takes one round trip."""
+        """What `pg_versions.changes` finds in a table that `tables` has given. It takes one round trip."""
         scan = self._sole_reader().scan if self.one_stream else self._scan
         if self._ids[name] not in self._facts:
             ids = ",".join(str(id_) for id_ in self._ids.values() if id_ not in self._facts)
@@ -190,7 +190,10 @@ class Dialect(Database):
             f"SELECT pg_relation_size({file}::oid), current_setting('block_size')::int"
         )
         edges = [f"'({first},0)'::tid" for first in range(0, size // page + 1, _SLICE_BYTES // page)]
-        return [*(f"s.ctid >= {a} AND s.ctid < {b}" for a, b in pairwise(edges)), f"s.ctid >= {edges[-1]}"]
+        return [
+            *(f"s.ctid >= {start} AND s.ctid < {end}" for start, end in pairwise(edges)),
+            f"s.ctid >= {edges[-1]}",
+        ]
 
     def _scan(self, sql: str) -> list[Any]:
         """The rows of a query on a table. It leaves no lock, and its failure leaves the snapshot usable."""
@@ -224,7 +227,7 @@ class Dialect(Database):
         return [Column(result.fname(i).decode(), _type(natives[i]), None, 0, natives[i]) for i in places]
 
     def for_field(self, column: Column, field: Column) -> Column:
-        """Only the server can spell `infinity`."""
+        """The column as a field reads it. The server makes a date text, as only it spells `infinity`."""
         spelled = field.type.kind == "text" and column.type.kind in ("date", "timestamp")
         return replace(column, type=TEXT) if spelled else column
 

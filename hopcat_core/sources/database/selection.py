@@ -44,14 +44,14 @@ class Selection:
     """How many values of each field were MySQL's 0000-00-00, in the rows read so far."""
 
     def place(self, name: str) -> int | None:
-        """Of a field among `columns`."""
+        """The index of a field in `columns`, if it is selected."""
         column = self.contract.layout.column(name)
         names = [own.name for own in self.columns]
         return names.index(column.name) if column and column.name in names else None
 
     @property
     def key_places(self) -> list[int]:
-        """Of the contract's key among `columns`. Empty unless all of it is there."""
+        """The indexes of the contract's key in `columns`. Empty unless the whole key is selected."""
         places = list(map(self.place, self.contract.layout.primary_key))
         return [] if None in places else [place for place in places if place is not None]
 
@@ -77,7 +77,7 @@ class Selection:
         )
 
     def with_numbers(self, numbers: Mapping[str, str]) -> "Selection":
-        """With further BIGINT columns, each given by its name and its SQL."""
+        """This selection with further BIGINT columns, each given by its name and its SQL."""
         added = [Column(name, BIGINT) for name in numbers]
         return replace(
             self,
@@ -93,7 +93,7 @@ class Selection:
 
     @property
     def tables(self) -> Mapping[Name, Table]:
-        """Those that the statements are known to read."""
+        """The tables that the statements are known to read."""
         return {**self.parents, self.name: self.table}
 
     def select(self, values: Sequence[str], condition: str = "") -> str:
@@ -120,7 +120,7 @@ class Selection:
         )
 
     def without_faults(self) -> "Selection":
-        """For rows that are not the source's own, such as a summary: they have no `FAULT`."""
+        """This selection without `FAULT`, for rows that are not the source's own, such as a summary."""
         settings = msgspec.structs.replace(self.contract.deliveries, rejects=0)
         return replace(self, contract=msgspec.structs.replace(self.contract, deliveries=settings))
 
@@ -190,7 +190,7 @@ def converted_rows(
 
 
 def _two_at_a_time(read: Callable[[str], T], statements: Sequence[str]) -> Iterator[T]:
-    """In order. The server gathers one slice while the other is sent and decoded."""
+    """The statements' results, in order. The server gathers one slice while another is sent and decoded."""
     with ThreadPoolExecutor(2) as threads:
         reading = deque[Future[T]]()
         for sql in statements:

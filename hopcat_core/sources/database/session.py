@@ -55,7 +55,7 @@ class Table:
         return by_name(name, ((column.name, column) for column in self.columns))
 
     def layout(self) -> Layout:
-        """Of the readable columns. A key that is only partly readable is left out."""
+        """The layout of the readable columns. A key that is only partly readable is left out."""
         columns = {column.name: column for column in self.columns}
         if all(name in columns for name in self.primary_key):
             for position, name in enumerate(self.primary_key, 1):
@@ -179,7 +179,7 @@ class Database(ABC):
         return self.session.explained(as_error)
 
     def _stamp_now(self) -> str:
-        """Empty unless the database is a file, and any further write to it will show."""
+        """A stamp of the database's files. Empty if it has none, or a further write might not show."""
         if self.connection.dialect not in FILE_DIALECTS or self.connection.on_connect:
             return ""
         from hopcat_core.sources.files.file import File

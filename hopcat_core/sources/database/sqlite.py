@@ -100,7 +100,10 @@ class Dialect(Database):
                 raise
             rows = []  # a view over something that is gone
         return Table(
-            [Column(n, _type(native), not (required or key), 0, native) for n, native, required, key in rows],
+            [
+                Column(column, _type(native), not (required or key), 0, native)
+                for column, native, required, key in rows
+            ],
             [row[0] for row in sorted(rows, key=lambda row: row[3]) if row[3]],
         )
 
@@ -111,7 +114,7 @@ class Dialect(Database):
             columns, targets = zip(*(row[2:] for row in rows), strict=True)
             parent = self._columns(written)
             known = [column.name for column in parent.columns]
-            named = [spelling(each, known) or each for each in targets if each] or parent.primary_key
+            named = [spelling(target, known) or target for target in targets if target] or parent.primary_key
             if len(named) == len(columns):
                 key = ForeignKey("", columns, "", spelled.get(written.casefold(), written), tuple(named))
                 table.foreign_keys.append(key)
@@ -122,9 +125,9 @@ class Dialect(Database):
         self.query(f"CREATE TEMP VIEW hopcat_query AS {sql}")
         self.query("SELECT * FROM hopcat_query LIMIT 0")
         columns = self._columns("hopcat_query").columns
-        if untyped := [c.name for c in columns if c.native in ("", "BLOB", "NUM")]:
+        if untyped := [column.name for column in columns if column.native in ("", "BLOB", "NUM")]:
             tests = ", ".join(
-                f"group_concat(DISTINCT nullif(typeof({self.quote(n)}), 'null'))" for n in untyped
+                f"group_concat(DISTINCT nullif(typeof({self.quote(column)}), 'null'))" for column in untyped
             )
             stored = dict(zip(untyped, self.query(f"SELECT {tests} FROM hopcat_query")[0], strict=True))
             for place, column in enumerate(columns):

@@ -34,7 +34,7 @@ def is_plain(type_: DataType) -> bool:
 
 
 def selected(column: Column) -> str:
-    """As text where the client would not give the values whole."""
+    """SQL that selects a column: as text, where the client would not give its values whole."""
     name, type_ = quote(column.name), column.type
     if column.native.startswith(("array", "map", "row")):
         return f"CASE WHEN {name} IS NOT NULL THEN json_format(CAST({name} AS JSON)) END"
@@ -52,7 +52,7 @@ class Dialect(Database):
 
     def tables(self, schemas: Sequence[str], names: Sequence[str] | None) -> dict[Name, Table]:
         where = " AND ".join(
-            f"{column} IN ({', '.join(literal(each.lower()) for each in values)})"
+            f"{column} IN ({', '.join(literal(value.lower()) for value in values)})"
             for column, values in (("table_schema", schemas), ("table_name", names))
             if values
         )

@@ -30,9 +30,9 @@ def discover(project: Project, contracts: Sequence[Contract]) -> dict[str, Disco
             continue
         try:
             shapes, feed = definitions.of(contract)
-            for each in shapes.beneath(feed):
-                if isinstance(each, TableFeed) and each not in tables:
-                    tables[each] = _needed(feed_contract(project, shapes, each), str(len(tables)))
+            for table in shapes.beneath(feed):
+                if isinstance(table, TableFeed) and table not in tables:
+                    tables[table] = _needed(feed_contract(project, shapes, table), str(len(tables)))
             feeds.append((contract, shapes, feed))
         except ProjectError as error:
             found[contract.key] = Discovery(error=SourceError(str(error)))
@@ -63,7 +63,7 @@ def mapped_tables(project: Project, contracts: Sequence[Contract], found: dict[s
 
 
 def _needed(contract: Contract, key: str) -> Contract:
-    """Without fields, since a login need not be allowed the columns that no feed reads."""
+    """A table's contract without its fields: a login need not be allowed the columns that no feed reads."""
     return structs.replace(contract, namespace=key, layout=Layout(()))
 
 
@@ -74,7 +74,9 @@ def _pipeline(definitions: Definitions, contract: Contract) -> Discovery:
         look = kind_of(file).discover(definitions.project, [file])[contract.key]
     else:
         own = contract.layout.columns
-        look = Discovery(Layout(tuple(structs.replace(c, name=c.physical, source_name="") for c in own)))
+        look = Discovery(
+            Layout(tuple(structs.replace(column, name=column.physical, source_name="") for column in own))
+        )
     if not definition(contract).file or not look.layout:
         return look
     try:
@@ -104,7 +106,7 @@ def _live(shapes: Shapes, top: Feed, tables: Mapping[Feed, Discovery]) -> Layout
         if isinstance(feed, TableFeed):
             was = {new: old for old, new in shapes.renamed(feed).items()}
             found = tables[feed].required()
-            named = (structs.replace(c, name=was.get(c.name, c.name)) for c in found.columns)
+            named = (structs.replace(live, name=was.get(live.name, live.name)) for live in found.columns)
             layouts[feed] = structs.replace(found, columns=tuple(named))
             continue
         for need in shape.needs:

@@ -42,10 +42,10 @@ def _read(session: Session, contract: Contract, columns: Sequence[Column]) -> Ro
 
     def inner(other: Feed, names: list[str]) -> Rows:
         own = feed_contract(project, shapes, other, mapped=False)
-        return _read(session, own, bind(own.name, [Column(n, TEXT) for n in names], own.layout.columns))
+        return _read(session, own, bind(own.name, [Column(name, TEXT) for name in names], own.layout.columns))
 
     outputs = bind(contract.name, columns, shapes.columns(feed), contract.layout.columns)
-    names = list(dict.fromkeys(each.name for each in outputs))
+    names = list(dict.fromkeys(output.name for output in outputs))
     return _conformed(contract, feed_rows(session, shapes, feed, names, inner), columns)
 
 

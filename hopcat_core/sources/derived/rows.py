@@ -36,8 +36,8 @@ def feed_rows(
     `inner` gives those of a JSON or pipeline feed that it reads, in their declared types.
     """
     shape = shapes.of(feed)
-    tables = [each for each in shape.feeds or (feed,) if isinstance(each, TableFeed)]
-    connections = {session.project.connection(each.connection) for each in tables}
+    tables = [table for table in shape.feeds or (feed,) if isinstance(table, TableFeed)]
+    connections = {session.project.connection(table.connection) for table in tables}
     is_join = isinstance(feed, QueryFeed) and not feed.sql and len(tables) == len(shape.feeds)
     if isinstance(feed, TableFeed) or (is_join and len(connections) == 1):
         return _reader(_on_connection(session, shapes, feed, names, connections.pop()))
@@ -50,14 +50,20 @@ def feed_rows(
         )
     used = [*shape.needs, *(origin for output in shape.outputs for origin in output.inputs)]
     local = session.enter_context(scratch_database()).driver
-    for each in shape.feeds:
-        own = {o.column.casefold(): o.column for o in used if o.feed.casefold() == each.name.casefold()}
-        spelled = {c.name.casefold(): c.name for c in shapes.columns(each)}
+    for input_feed in shape.feeds:
+        own = {
+            origin.column.casefold(): origin.column
+            for origin in used
+            if origin.feed.casefold() == input_feed.name.casefold()
+        }
+        spelled = {column.name.casefold(): column.name for column in shapes.columns(input_feed)}
         wanted = [spelled.get(key, name) for key, name in own.items()] or list(spelled.values())
-        as_found = isinstance(each, TableFeed | QueryFeed)
-        rows = feed_rows(session, shapes, each, wanted, inner) if as_found else _reader(inner(each, wanted))
-        _copy(local, feed, each.name, rows)
-    outputs = ", ".join(quote(each.field.name) for each in shape.outputs)
+        if isinstance(input_feed, TableFeed | QueryFeed):
+            rows = feed_rows(session, shapes, input_feed, wanted, inner)
+        else:
+            rows = _reader(inner(input_feed, wanted))
+        _copy(local, feed, input_feed.name, rows)
+    outputs = ", ".join(quote(output.field.name) for output in shape.outputs)
     with _explained(feed):
         # Stored first, so that a bad document fails the read before any row of it is handed out.
         local.execute(f"CREATE TABLE hopcat_rows AS SELECT * FROM (\n{sql}\n) q({outputs})")

@@ -61,7 +61,7 @@ def text_columns(names: list[str]) -> tuple[tuple[Column, ...], frozenset[str]]:
 
 
 def content_of(contract: Contract, file: File, *, every_column: bool) -> Content:
-    """With a column for each folder such as `country=BE`, and for the contract's `file_field`."""
+    """A file's content, with a column for each folder such as `country=BE`, and for the `file_field`."""
     inner = format_of(contract).content(contract, file, every_column=every_column)
     stored = {column.name.casefold() for column in inner.columns}
     constants = {name: value for name, value in file.partitions.items() if name.casefold() not in stored}

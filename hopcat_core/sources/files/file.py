@@ -61,7 +61,7 @@ class File:
 
     @property
     def label(self) -> str:
-        """Its path for messages, where a secret variable is only named."""
+        """The file's path for messages, in which a secret variable is only named."""
         return f"{self.shown_folder}/{self.name}" if self.shown_folder else self.path
 
     @property
@@ -75,13 +75,13 @@ class File:
         return {unquote(name): None if value in ("", _HIVE_NULL) else unquote(value) for name, value in pairs}
 
     def open(self, chunk_bytes: int = CHUNK_BYTES) -> IO[bytes]:
-        """Its content, decompressed. Each request to S3 fetches at least `chunk_bytes`."""
+        """The file's content, decompressed. Each request to S3 fetches at least `chunk_bytes`."""
         if self.store or self.compression:
             return io.BufferedReader(self.stream(chunk_bytes))
         return self.open_as_stored()
 
     def stream(self, chunk_bytes: int = CHUNK_BYTES) -> "pa.NativeFile":
-        """As `open`, for Arrow."""
+        """The file's content, decompressed, as an Arrow stream."""
         import pyarrow as pa
 
         return pa.input_stream(self.open_for_arrow(), self.compression, chunk_bytes if self.store else 0)
@@ -106,7 +106,7 @@ class File:
         return Version(f"{status.st_size} {modified} {changed} {status.st_ino}", written / 1e9, tick)
 
     def settled(self) -> Version:
-        """Its version once no program is writing it. A half-written snapshot would read as deletions."""
+        """The file's version once nothing writes it. A half-written snapshot would read as deletions."""
         if self.store:  # an object in S3 appears whole
             return self.listed or self.version()
         deadline = time.monotonic() + WRITER_SECONDS

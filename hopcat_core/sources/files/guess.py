@@ -85,7 +85,7 @@ class _Evidence:
         if len(text):
             self.seen = True
             self.longest = max(self.longest, pc.max(pc.binary_length(text)).as_py())
-            self.left = [each for each in self.left if self._reads(each, text)]
+            self.left = [candidate for candidate in self.left if self._reads(candidate, text)]
 
     def _reads(self, number: int, text: pa.Array) -> bool:
         type_, pattern, options = _READINGS[number]
@@ -154,7 +154,8 @@ def with_guessed_fields(project: Project, contract: Contract) -> Contract:
             content = format_.content(replace(contract, layout=Layout(known)), file, every_column=True)
             spelled = {name.casefold(): name for name in evidence} | {name: name for name in evidence}
             own = {
-                c.name: spelled.get(c.name) or spelled.get(c.name.casefold(), c.name) for c in content.columns
+                column.name: spelled.get(column.name) or spelled.get(column.name.casefold(), column.name)
+                for column in content.columns
             }
             if is_json or not evidence:
                 evidence |= {name: _Evidence() for name in own.values() if name not in evidence}

@@ -43,16 +43,18 @@ def _discovery(project: Project, contract: Contract) -> Discovery:
         return then is not own and has_all(number, then)
 
     current = {name: number for name, number in numbers.items() if not is_as_it_was(name, number)}
-    promised = Layout(tuple(replace(c, name=c.physical, source_name="") for c in own.columns))
+    promised = Layout(tuple(replace(column, name=column.physical, source_name="") for column in own.columns))
     newest_first = [layouts[number] for number in dict.fromkeys(reversed(current.values()))]
     fitting = [layout for layout in newest_first if alike(layout, promised)]
     main = (fitting or newest_first or [with_declared(promised, own)])[0]
     odd = {number for number, layout in enumerate(layouts) if not alike(layout, main)}
-    return Discovery(main, odd_files={name: layouts[n] for name, n in current.items() if n in odd})
+    return Discovery(
+        main, odd_files={name: layouts[number] for name, number in current.items() if number in odd}
+    )
 
 
 def _columns(contract: Contract, file: File) -> tuple[Column, ...]:
-    """A column without a type of its own agrees with the contract."""
+    """A file's columns. One without a type of its own agrees with the contract."""
     content = content_of(contract, file, every_column=True)
     matched = match_columns(contract.layout.columns, content.columns)
     declared = {
@@ -66,7 +68,11 @@ def _columns(contract: Contract, file: File) -> tuple[Column, ...]:
 def with_declared(live: Layout, contract: Layout) -> Layout:
     """A file's layout with what only its contract can say: keys, and the lengths of text."""
     matched = match_columns(contract.columns, live.columns)
-    places = {matched[c.name].name: c.key_position for c in contract.columns if c.name in matched}
+    places = {
+        matched[column.name].name: column.key_position
+        for column in contract.columns
+        if column.name in matched
+    }
     columns = with_declared_lengths(live, contract).columns
     if not live.primary_key:
         columns = tuple(replace(column, key_position=places.get(column.name, 0)) for column in columns)
@@ -78,8 +84,10 @@ def with_declared(live: Layout, contract: Layout) -> Layout:
     return Layout(columns, keys)
 
 
-def alike(a: Layout, b: Layout) -> bool:
-    """Whatever the order and case of their columns."""
-    return {(c.name.casefold(), c.type) for c in a.columns} == {
-        (c.name.casefold(), c.type) for c in b.columns
-    }
+def alike(one: Layout, other: Layout) -> bool:
+    """Whether two layouts have the same columns and types, whatever their order and case."""
+
+    def typed_names(layout: Layout) -> set[tuple[str, object]]:
+        return {(column.name.casefold(), column.type) for column in layout.columns}
+
+    return typed_names(one) == typed_names(other)

@@ -24,7 +24,7 @@ _S3_VARIABLES = {
 
 
 def files_of(project: Project, contract: Contract) -> list[File]:
-    """In name order, with numbers compared as numbers. Hidden files and folders never count."""
+    """A source's files by name, with numbers compared as numbers. Hidden files and folders never count."""
     place, single = contract.files, contract.files.single_file
     folder, shown = _folder(project, contract)
     include, exclude = (_mask(project, contract, mask) for mask in (place.include_mask, place.exclude_mask))

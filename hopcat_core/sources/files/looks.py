@@ -61,7 +61,10 @@ def look(session: Session, contract: Contract, columns: Sequence[Column], copy: 
     moments = {file.name: moment_in_name(file, pattern) for file in files} if pattern else {}
     known, versions, to_read = _compared(contract, files, before.files if before else {})
     if before:
-        wanted = tuple(replace(c, type=parse_type(t)) for c, t in zip(columns, before.types, strict=True))
+        wanted = tuple(
+            replace(column, type=parse_type(type_))
+            for column, type_ in zip(columns, before.types, strict=True)
+        )
         if to_read and widened(contract, wanted, to_read) != wanted:
             before, why = None, "a new file needs a wider type"
             known, versions, to_read = _compared(contract, files, {})
@@ -78,10 +81,14 @@ def look(session: Session, contract: Contract, columns: Sequence[Column], copy: 
         tally.check()
 
     def position() -> str:
-        """In ASCII, whatever the names of the files."""
-        return json.dumps(msgspec.to_builtins(_Position(premises, [str(c.type) for c in wanted], known)))
+        """The look's position as JSON, which is ASCII whatever the names of the files."""
+        return json.dumps(
+            msgspec.to_builtins(_Position(premises, [str(column.type) for column in wanted], known))
+        )
 
-    tally = Tally(contract, sum(k.rows for k in known.values()), sum(k.rejected for k in known.values()))
+    tally = Tally(
+        contract, sum(file.rows for file in known.values()), sum(file.rejected for file in known.values())
+    )
     if not to_read:
         tally.check()
     touched = [*(file.name for file in to_read), *(before.files.keys() - known.keys() if before else ())]

@@ -100,7 +100,9 @@ def _batches(contract: Contract, columns: Sequence[Column], file: File) -> "Iter
     def raw() -> Iterator[pa.RecordBatch]:
         names = [*(column.name for column in columns), *keys]
         for batch in content.batches(fields or {column.name: column for column in content.columns[:1]}):
-            arrays = [batch[c.name] if c else pa.nulls(len(batch)) for c in (*live, *keys.values())]
+            arrays = [
+                batch[column.name] if column else pa.nulls(len(batch)) for column in (*live, *keys.values())
+            ]
             yield pa.RecordBatch.from_arrays(arrays, names)
 
     came_as = [found or Column("", TEXT) for found in live]

@@ -89,11 +89,11 @@ def _sampled_layout(project: Project, contract: Contract) -> Layout:
     return converted_layout(contract, live)
 
 
-def _either(a: DataType, b: DataType) -> DataType:
-    """JSON writes the number 2.0 as 2."""
-    if {a.kind, b.kind} == {"integer", "float"}:
-        return a if a.kind == "float" else b
-    return common_type(a, b)
+def _either(one: DataType, other: DataType) -> DataType:
+    """A type for the values of both. An integer and a float give the float, since JSON writes 2.0 as 2."""
+    if {one.kind, other.kind} == {"integer", "float"}:
+        return one if one.kind == "float" else other
+    return common_type(one, other)
 
 
 def read(session: Session, contract: Contract, columns: Sequence[Column]) -> Rows:
@@ -103,7 +103,14 @@ def read(session: Session, contract: Contract, columns: Sequence[Column]) -> Row
 def look(session: Session, contract: Contract, columns: Sequence[Column], copy: Copy | None) -> Look:
     call = _call(session.project, contract)
     fields = [
-        (c.name, c.physical, str(c.type), c.key_position, contract.formats.get(c.name)) for c in columns
+        (
+            column.name,
+            column.physical,
+            str(column.type),
+            column.key_position,
+            contract.formats.get(column.name),
+        )
+        for column in columns
     ]
     premises = {
         "the source is another function": contract.location,
@@ -167,7 +174,8 @@ def _rows(call: Call, contract: Contract, columns: Sequence[Column], position: o
                 seen |= {column.name: column for column in live}
                 found = match_columns(own, live)
                 arrays = [
-                    table[found[c.name].name] if c.name in found else pa.nulls(len(table)) for c in columns
+                    table[found[column.name].name] if column.name in found else pa.nulls(len(table))
+                    for column in columns
                 ]
                 yield from pa.Table.from_arrays(arrays, [column.name for column in columns]).to_batches(
                     BATCH_ROWS

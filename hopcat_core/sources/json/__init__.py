@@ -63,7 +63,7 @@ def content(contract: Contract, file: File, *, every_column: bool) -> Content:
 
 
 def _paths(contract: Contract, file: File, explode: KeyPath, every_column: bool) -> dict[str, KeyPath]:
-    """By name, the file's columns, and those fields of the contract that it may do without."""
+    """The key path of each of the file's columns, and of each field that the file may do without, by name."""
     not_stored = {contract.deliveries.file_field, *file.partitions}
     fields = [column for column in contract.layout.columns if column.name not in not_stored]
     keys, wanted = Keys(fields, explode), {field.physical for field in fields}

@@ -44,7 +44,7 @@ class Block(NamedTuple):
     """Where it starts in a file of JSON Lines."""
 
     def records(self, keys: frozenset[str] = frozenset()) -> list[dict[str, Any]]:
-        """With `keys`, the records may lack all others, which is faster."""
+        """The decoded records. If `keys` are given, a record may lack all other keys, which is faster."""
         if keys:
             with suppress(*_ERRORS, ValueError):  # the plain decoder explains what is wrong
                 return _only(keys).decode_lines(self.text)
@@ -66,7 +66,7 @@ def _only(keys: frozenset[str]) -> msgspec.json.Decoder[dict[str, Any]]:
 
 
 def is_named_as_lines(file: File) -> bool:
-    """By its extension, or as one of the parts that Spark writes."""
+    """Whether the file's name says JSON Lines: by its extension, or as a part that Spark writes."""
     return bool(re.search(r"(?i)\.(jsonl|ndjson)\b|(^|/)part-\d[^/]*$", file.name))
 
 
@@ -107,7 +107,7 @@ def envelope_arrays(file: File) -> list[str]:
 
 @contextmanager
 def _opened(file: File) -> Iterator[IO[bytes]]:
-    """As UTF-8 without a byte order mark."""
+    """The file's content as UTF-8, without a byte order mark."""
     with file.open() as stream:
         assert isinstance(stream, io.BufferedReader)
         encoding = json.detect_encoding(stream.peek(4)[:4])
@@ -174,7 +174,7 @@ def _records_in(file: File, text: bytes, path: str) -> list[Raw]:
 
 
 def _elements(values: list[Raw]) -> list[Raw]:
-    """With each array's elements in its place."""
+    """The values, with each array replaced by its elements."""
     found: list[Raw] = []
     for value in values:
         found += _arrays.decode(value) if _starts(value, rb"\[") else [value]

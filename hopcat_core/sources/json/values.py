@@ -79,8 +79,13 @@ def as_text(values: list[Any], wanted: Wanted | None = None) -> pa.Array:
         text = pc.split_pattern(lines, "\n").values[:-1]
         return pc.if_else(pc.equal(text, text_scalar("null")), pa.nulls(1, pa.string())[0], text)
     if wanted and (point := wanted.format.decimal_symbol) not in ("", "."):  # it is meant for the strings
-        values = [bytes(v).decode().replace(".", point) if type(v) is msgspec.Raw else v for v in values]
-    texts = [v if v is None or type(v) is str else _encoder.encode(v).decode() for v in values]
+        values = [
+            bytes(value).decode().replace(".", point) if type(value) is msgspec.Raw else value
+            for value in values
+        ]
+    texts = [
+        value if value is None or type(value) is str else _encoder.encode(value).decode() for value in values
+    ]
     return array_of(texts).cast(pa.string())
 
 
