@@ -138,17 +138,17 @@ class Contract(msgspec.Struct, frozen=True, kw_only=True, dict=True):
 
     @property
     def table(self) -> InDatabase:
-        """Its table, with empty names if it is no table."""
+        """The source's table, with empty names if the source is no table."""
         return self.location if isinstance(self.location, InDatabase) else InDatabase()
 
     @property
     def connection(self) -> str:
-        """That of its table or query; empty for any other source."""
+        """The connection of the source's table or query; empty for any other source."""
         return self.location.connection if isinstance(self.location, InDatabase | InQuery) else ""
 
     @property
     def files(self) -> InFiles:
-        """Its files, with no folder if it is not in files."""
+        """Where the source's files are, with no folder if it is not in files."""
         return self.location if isinstance(self.location, InFiles) else InFiles("")
 
     def checked(self) -> "Contract":

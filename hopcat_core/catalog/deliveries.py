@@ -51,7 +51,7 @@ class DeliverySettings(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def read_deliveries(source: str, texts: Mapping[str, str], layout: Layout) -> DeliverySettings:
-    """From the texts of a contract's `DELIVERY_SETTINGS`. A field's name takes the layout's spelling."""
+    """A contract's `DELIVERY_SETTINGS`, parsed from their texts. A field takes the layout's spelling."""
     values: dict[str, Any] = {}
     for setting, text in texts.items():
         column = layout.column(text)
@@ -92,7 +92,7 @@ def in_short(settings: DeliverySettings) -> str:
 
 
 def span_text(span: timedelta) -> str:
-    """In the largest unit up to days that divides it: `90m`, `2h`, `14d`."""
+    """A span of time in the largest unit up to days that divides it: `90m`, `2h`, `14d`."""
     seconds = int(span.total_seconds())
     unit = next(unit for unit in "dhms" if seconds % _SECONDS[unit] == 0)
     return f"{seconds // _SECONDS[unit]}{unit}"

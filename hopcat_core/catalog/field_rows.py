@@ -121,4 +121,8 @@ def _merge(old: Any, patch: Any) -> Any:
 def _difference(old: Any, new: Any) -> Any:
     if not (isinstance(old, dict) and isinstance(new, dict)):
         return new
-    return {k: _difference(old.get(k), value) for k, value in new.items() if k not in old or old[k] != value}
+    return {
+        key: _difference(old.get(key), value)
+        for key, value in new.items()
+        if key not in old or old[key] != value
+    }

@@ -48,15 +48,19 @@ def layout_of(record: Record) -> Layout:
 
 def with_layout(record: Record, layout: Layout) -> Record:
     """A copy of the record with this layout. A field that stays keeps its description and options."""
-    before = {field.name.casefold(): field for field in record.fields} | {f.name: f for f in record.fields}
+    before = {field.name.casefold(): field for field in record.fields}
+    before |= {field.name: field for field in record.fields}
     fields = [
-        _stamped(field_for(c, before.get(c.name) or before.get(c.name.casefold())), layout.foreign_keys)
-        for c in layout.columns
+        _stamped(
+            field_for(column, before.get(column.name) or before.get(column.name.casefold())),
+            layout.foreign_keys,
+        )
+        for column in layout.columns
     ]
     exact = {
-        c.name: Exact(str(c.type) if c.exact else "", c.nullable, c.field_id)
-        for c in layout.columns
-        if c.exact or c.nullable is not None
+        column.name: Exact(str(column.type) if column.exact else "", column.nullable, column.field_id)
+        for column in layout.columns
+        if column.exact or column.nullable is not None
     }
     keys = () if _keys_from_stamps(fields) == layout.foreign_keys else layout.foreign_keys
     return with_fields(with_json_property(record, FOREIGN_KEYS, keys), fields, exact)
@@ -151,10 +155,10 @@ def _keys_from_stamps(fields: list[Field]) -> tuple[ForeignKey, ...]:
     return tuple(
         ForeignKey(
             name,
-            tuple(f.name for f in part),
+            tuple(field.name for field in part),
             schema,
             table,
-            tuple(f.fk_referenced_column or "" for f in part),
+            tuple(field.fk_referenced_column or "" for field in part),
         )
         for (name, schema, table), part in parts.items()
     )

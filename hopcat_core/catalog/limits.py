@@ -25,7 +25,7 @@ class ContentLimits:
 
 
 def read_limits(source: str, texts: Mapping[str, str]) -> ContentLimits:
-    """From the texts of the limits that a contract sets, with the defaults for the rest."""
+    """A contract's content limits, parsed from the texts that it sets, with defaults for the rest."""
     own: dict[str, Any] = {}
     for setting, text in texts.items():
         stored = stored_limit(source, setting, text)

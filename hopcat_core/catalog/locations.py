@@ -139,7 +139,7 @@ def is_sql_file(query: str) -> bool:
 
 
 def kind_of_file(name: str) -> str:
-    """By its extension; empty if that is none of `FOLDER_MASKS`."""
+    """The kind of source that a file's extension stands for; empty if it fits none of `FOLDER_MASKS`."""
     return next((kind for kind, mask in FOLDER_MASKS.items() if re.fullmatch(mask, name)), "")
 
 

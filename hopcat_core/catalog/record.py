@@ -199,7 +199,7 @@ class Record(_Hop):
 
 
 def _legacy_fields(record: Record) -> list[Field]:
-    """From `rowMetaXml`, the only layout that Hop's oldest records have."""
+    """The fields in `rowMetaXml`, the only layout that Hop's oldest records have."""
     if not record.row_meta_xml:
         return []
     from defusedxml import ElementTree

@@ -27,7 +27,7 @@ def rows_of(project: Project, contract: Contract) -> list[Cells]:
     exact = exact_fields(record)
     rows = [row_of(field, exact.get(field.name)) for field in record.fields]
     rebuilt = _with_rows(_record(project, None, settings), [("", row) for row in rows], False)
-    bare = (with_fields(each, [], exact_fields(each)) for each in (rebuilt, record))
+    bare = (with_fields(version, [], exact_fields(version)) for version in (rebuilt, record))
     extra = patch_between(*bare)
     return [settings | row | ({} if place else {"record_extra": extra}) for place, row in enumerate(rows)]
 
@@ -83,7 +83,7 @@ def _record(project: Project, old: Record | None, cells: Cells) -> Record:
 def _with_rows(record: Record, rows: Sequence[tuple[str, Cells]], required: bool) -> Record:
     if not required and not any(cells.keys() & FIELD_COLUMNS for _, cells in rows):
         return with_fields(record, [], {})
-    before, known = {each.name: each for each in record.fields}, exact_fields(record)
+    before, known = {field.name: field for field in record.fields}, exact_fields(record)
     fields: dict[str, Field] = {}
     exact: dict[str, Exact] = {}
     positions: set[int] = set()

@@ -182,12 +182,12 @@ def new_record(namespace: str, definition: Definition) -> Record:
 
 
 def new_contract(namespace: str, definition: Definition) -> Contract:
-    """With the name and record type of the definition, and none of its other settings."""
+    """A contract with the name and record type of the definition, and none of its other settings."""
     return contract_of(new_record(namespace, definition))
 
 
 def expanded(project: Project, definition: Definition) -> Definition:
-    """With the variables filled in that are not part of a location. Those stay, for each use."""
+    """The definition with its variables filled in. Those in a location stay, for each use."""
     texts = {key: project.variables.shown(getattr(definition, key), f"the {key}") for key in _EXPANDED}
     return replace(definition, **texts)
 
@@ -352,7 +352,8 @@ def _settings_of(record: Record) -> dict[str, str]:
     if format_ := record.source.csv_format:
         names = {"\t": "tab", " ": "space"}
         found |= {
-            key: names.get(getattr(format_, each), getattr(format_, each)) for key, each in _FORMAT.items()
+            key: names.get(getattr(format_, attribute), getattr(format_, attribute))
+            for key, attribute in _FORMAT.items()
         }
     found |= {key: record.custom(f"hopcat.{key}") for key in _PROPERTIES}
     if record.dv_source and kind_of(record) in SOURCE_TYPES:

@@ -41,7 +41,7 @@ class Catalog:
         return Path(self._file(namespace, name))
 
     def _file(self, namespace: str, name: str) -> str:
-        """As text, since making a `Path` takes a third of the time of reading a contract."""
+        """A record's path as text: making a `Path` takes a third of the time of reading a contract."""
         text = f"{namespace}/{name}.json".replace("\\", "/").replace("..", "_")
         return "/".join(
             [str(self.root), *(part for part in text.split("/") if part.strip() not in ("", "."))]
@@ -57,7 +57,7 @@ class Catalog:
         """The records in a namespace and below it, sorted by key."""
         found = []
         for folder, subfolders, files in os.walk(self.path(namespace, "_").parent):
-            subfolders[:] = [each for each in subfolders if each != VERSIONS_FOLDER]
+            subfolders[:] = [subfolder for subfolder in subfolders if subfolder != VERSIONS_FOLDER]
             found += [read_contract(f"{folder}/{file}") for file in files if file.endswith(".json")]
         return sorted(found, key=lambda record: record.key)
 
@@ -73,9 +73,9 @@ class Catalog:
         if record := self.get(self.source_namespace, name) or (namespace and self.get(namespace, last)):
             return self.proposed.get(record.key, record)
         sources = listing(self)
-        if record := by_name(name, ((each.name, each) for each in sources)):
+        if record := by_name(name, ((source.name, source) for source in sources)):
             return self.proposed.get(record.key, record)
-        message = unknown("source", name, (each.name for each in sources))
+        message = unknown("source", name, (source.name for source in sources))
         raise ProjectError(f"{message} `hopcat catalog discover` adds one.")
 
     @contextmanager

@@ -68,7 +68,9 @@ def contract_of(record: Record) -> Contract:
         if key in record.custom_properties:
             values[name] = json_property(record, key, _read_name_lists, "{}")
     if marked := values.get("personal"):
-        values["personal"] = {(own.name if (own := layout.column(n)) else n): of for n, of in marked.items()}
+        values["personal"] = {
+            (own.name if (own := layout.column(field)) else field): of for field, of in marked.items()
+        }
         personal.remember((*marked, *(own.physical for own in map(layout.column, marked) if own)))
     if _COMMENTS in record.custom_properties:
         values["taken_comments"] = json_property(record, _COMMENTS, _read_texts, "{}")
@@ -206,9 +208,9 @@ def as_document(contract: Contract) -> object:
     return record_of(contract)
 
 
-def same_content(a: Contract, b: Contract) -> bool:
+def same_content(one: Contract, other: Contract) -> bool:
     """Whether two contracts differ only in when and from what they were written."""
-    return replace(record_of(a), origin=None) == replace(record_of(b), origin=None)
+    return replace(record_of(one), origin=None) == replace(record_of(other), origin=None)
 
 
 def location_parts(contract: Contract) -> tuple[object, ...]:
@@ -223,6 +225,13 @@ def location_parts(contract: Contract) -> tuple[object, ...]:
 def field_texts(contract: Contract) -> list[tuple[str, int, str | None, str | None, int, str | None]]:
     """Each field as Hop's history holds it: name, type id, length, precision, key position, native type."""
     return [
-        (f.name, f.hop_type, f.length, f.precision, f.primary_key_position, f.source_data_type)
-        for f in record_of(contract).fields
+        (
+            field.name,
+            field.hop_type,
+            field.length,
+            field.precision,
+            field.primary_key_position,
+            field.source_data_type,
+        )
+        for field in record_of(contract).fields
     ]

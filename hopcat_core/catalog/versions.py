@@ -67,7 +67,10 @@ def tag_version(
         raise ProjectError(f"A tag has 1 to {MAX_TAG_LENGTH} characters, and no /, \\ or '..'.")
     if not contracts:
         raise ProjectError(f"The group '{group}' reads no source, so there is nothing to tag.")
-    paths = (catalog.path(r.namespace, r.name).relative_to(catalog.root).as_posix() for r in contracts)
+    paths = (
+        catalog.path(contract.namespace, contract.name).relative_to(catalog.root).as_posix()
+        for contract in contracts
+    )
     files = dict(sorted(zip(paths, map(as_json, map(record_of, contracts)), strict=True)))
     now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
     version = Version(
@@ -87,7 +90,7 @@ def tag_version(
     )
     with catalog.lock():
         versions = list_versions(catalog)
-        if any(each.tag == tag for each in versions):
+        if any(earlier.tag == tag for earlier in versions):
             raise ProjectError(f"The tag {tag} exists, and a tag never changes. Choose another.")
         folder = _snapshot(catalog, version.snapshot_id)
         for path, content in files.items():
