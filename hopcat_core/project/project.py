@@ -83,7 +83,7 @@ class Project:
         data = self.data.relative_to(self.home).as_posix()
         defaults = ((key, url.format(data)) for key, url in _DEFAULT_CONNECTIONS.items())
         known = [*self.config.connections.items(), *defaults]
-        found = by_name(name.casefold(), ((each.casefold(), (each, value)) for each, value in known))
+        found = by_name(name.casefold(), ((key.casefold(), (key, value)) for key, value in known))
         if found is None:
             message = unknown("connection", name, dict(known))
             raise ProjectError(f"{message} Connections are listed in {CONFIG_FILE}.")

@@ -119,7 +119,10 @@ def for_mysql(name: str, options: Options) -> dict[str, Any]:
 
 
 def _mysql_tls(name: str, given: Mapping[str, Any]) -> dict[str, Any]:
-    """As in SQLAlchemy, naming an authority checks the server's certificate and its host name."""
+    """PyMySQL's arguments for the TLS options of a URL.
+
+    As in SQLAlchemy, naming an authority checks the server's certificate and its host name.
+    """
     wanted = any(value for key, value in given.items() if key != "ssl_disabled")
     if given.get("ssl_disabled") or given.get("ssl") is False:
         if wanted:

@@ -68,7 +68,7 @@ class Variables:
         return value.real if value else None
 
     def get_shown(self, name: str) -> str | None:
-        """As `get`, for what people see or hopcat keeps."""
+        """A variable's value for what people see or hopcat keeps: a secret stays `${NAME}`."""
         value = self._value(name, (), {})
         return value.shown if value else None
 
@@ -77,7 +77,7 @@ class Variables:
         return self._expand(text, where, (), {}).real
 
     def shown(self, text: str, where: str = "") -> str:
-        """As `expand`, for what people see or hopcat keeps: a secret stays `${NAME}`.
+        """The text expanded for what people see or hopcat keeps: a secret stays `${NAME}`.
 
         With `SALT: v1_${SALT_SECRET}`, the text `'${SALT}'` is shown as `'v1_${SALT_SECRET}'`.
         """

@@ -126,7 +126,7 @@ class SqlSession(ABC):
     def cause(self, error: BaseException) -> Cause: ...
 
     def _message(self, error: Exception) -> str:
-        """Without the driver's quotation of the statement."""
+        """An error's text, without the driver's quotation of the statement."""
         return str(error).partition("\nLINE ")[0]
 
     def _is_of_statement(self, error: Exception) -> bool:

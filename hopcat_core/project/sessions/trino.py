@@ -21,7 +21,7 @@ _CLUSTERS_FAULT = ("INSUFFICIENT_RESOURCES", "INTERNAL_ERROR", "EXTERNAL")
 
 
 def home_of(connection: Connection) -> tuple[str, str]:
-    """Its catalog and default schema."""
+    """The catalog and default schema of a connection."""
     catalog, _, schema = connection.database.partition("/")
     return catalog.lower(), (connection.schema or schema).lower()
 
