@@ -23,7 +23,7 @@ def was_read(read: SourceRead) -> str:
 
 
 def is_waiting(read: SourceRead) -> str:
-    """Empty if every table has taken in every delivery."""
+    """A sentence on the deliveries that wait; empty if every table has taken in every delivery."""
     if not read.waiting:
         return ""
     since = f"{datetime.fromisoformat(read.waiting_since):%Y-%m-%d %H:%M}"
@@ -55,7 +55,7 @@ def _note(read: SourceRead) -> str:
 
 
 def reads_of(key: str, readers: Sequence[Judged]) -> dict[str, tuple[Load, SourceRead]]:
-    """By group, the latest first."""
+    """Each group's last read of a source, by group name, the latest first."""
     found = (
         (group.name, last)
         for group in readers
@@ -65,7 +65,10 @@ def reads_of(key: str, readers: Sequence[Judged]) -> dict[str, tuple[Load, Sourc
 
 
 def read_check(key: str, readers: Sequence[Judged]) -> Check | None:
-    """It only informs: whatever makes a delivery wait is an issue of its own."""
+    """The check that tells how a source was last read.
+
+    It only informs: whatever makes a delivery wait is an issue of its own.
+    """
     reads = reads_of(key, readers)
     for load, read in reads.values():
         waiting = dict.fromkeys(is_waiting(own) for _, own in reads.values())

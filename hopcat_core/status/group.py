@@ -141,7 +141,7 @@ class Judged:
 
     @cached_property
     def model_holds(self) -> dict[str, Held[Problem]]:
-        """As in a wave, an error in a table that is held anyway stops no other table."""
+        """The tables that model errors hold. As in a wave, an error in a table held anyway stops no other."""
         held = self.drift_holds.keys() | self.quality_holds.keys()
         waiting = {table.name for table in self.models.tables if table.id in held}
         errors = [problem for problem in self.model_errors if problem.table not in waiting]

@@ -35,7 +35,10 @@ class History:
 
 
 def read_looks(ops: Ops, groups: Sequence[ModelSet]) -> dict[str, dict[str, Look]]:
-    """By group and record key. A look that any group took counts for all that share the contract."""
+    """The latest look at each source, by group and record key.
+
+    A look that any group took counts for all that share the contract.
+    """
     wanted = {
         models.name: [
             (models.contracts.holder(contract).name, key) for key, contract in models.sources.items()
@@ -55,7 +58,9 @@ def read_history(
     history = History(looks)
     for load in loads.latest_loads(ops, models.name, limit=1):
         history.last_load, history.last_results = load, loads.loaded_tables(ops, load.load_id)
-    history.tried = loads.latest_results(ops, models.name, {t.id for t in models.tables if t.managed})
+    history.tried = loads.latest_results(
+        ops, models.name, {table.id for table in models.tables if table.managed}
+    )
     history.loaded = {table: last for table, last in history.tried.items() if last[1].status == "LOADED"}
     if behind := history.tried.keys() - history.loaded.keys():
         history.loaded |= loads.latest_results(ops, models.name, behind, loaded=True)

@@ -95,7 +95,7 @@ def _problem(issue: Issue) -> Problem:
 
 
 def _stage(name: str, items: list[Item], noun: str = "") -> Stage:
-    """With `noun`, the stage is many like things, and its summary counts them."""
+    """A stage in the worst state of its items. With `noun`, they are like things that its summary counts."""
     counts = Counter(item.status for item in items if item.status)
     odd = {status: count for status, count in counts.items() if status != "OK" and len(counts) > 1}
     parts = [counted(len(items), noun), *(f"{count:,} {status.lower()}" for status, count in odd.items())]

@@ -31,7 +31,7 @@ def tally(results: Sequence[LoadedTable]) -> str:
 def load_state(status: str, results: Sequence[LoadedTable]) -> State:
     """The word that people see for a load with this recorded status."""
     if status == "PARTIAL":
-        return "PARTLY HELD" if all(r.status in (*_DONE, "HELD") for r in results) else "FAILED"
+        return "PARTLY HELD" if all(result.status in (*_DONE, "HELD") for result in results) else "FAILED"
     known: dict[str, State] = {
         "SUCCESS": "OK",
         "HELD": "HELD",

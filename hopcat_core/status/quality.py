@@ -17,7 +17,7 @@ Moments = dict[tuple[str, str], datetime | None]
 
 
 def quality_checks(groups: Sequence[Judged], side: Side) -> dict[str, Check]:
-    """By record key or table id, for those that have rules."""
+    """The quality check of each source or table that has rules, by record key or table id."""
     moments: dict[str, Moments] = {}
     for key, moment in _moments(groups, side).items():
         moments.setdefault(key[0], {})[key] = moment

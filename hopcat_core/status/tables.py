@@ -94,7 +94,9 @@ class Tables:
         if held_by != "drift":
             return held_by in ("quality", "model")
         looks = self.group.history.looks.values()
-        on_record = result.held_by or load.harvest_run_id or any(o.looked_at > load.started_at for o in looks)
+        on_record = (
+            result.held_by or load.harvest_run_id or any(look.looked_at > load.started_at for look in looks)
+        )
         return bool(on_record) and table.id not in self._unchecked
 
     @cached_property
@@ -104,7 +106,7 @@ class Tables:
         readers = (
             table
             for table in models.tables
-            if table.managed and any(models.contracts[n].key not in checked for n in table.sources)
+            if table.managed and any(models.contracts[source].key not in checked for source in table.sources)
         )
         return {table.id for table in models.with_downstream(readers)}
 
@@ -122,7 +124,7 @@ class Tables:
         return self.group.fix("confirm", advice, "--confirm", source, source=source)
 
     def open_issues(self, statuses: Mapping[str, TableStatus]) -> Iterator[Issue]:
-        """Those of the content gate, the model check and failed loads."""
+        """The issues of the content gate, the model check and failed loads."""
         group, ids = self.group, {table.name: table.id for table in self.group.models.tables}
         common: dict[str, Any] = {"severity": "BLOCKING", "blocks": True, "groups": [group.name]}
         for source, held in self._content_holds.items():
