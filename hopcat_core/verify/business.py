@@ -20,7 +20,7 @@ _LAST_MOMENT = datetime.max.replace(microsecond=0)
 
 
 def scd2_rules(subject: Subject, table: Scd2, *, current: bool) -> Iterator[Rule]:
-    """With `current`, it must also have taken in its satellites' latest rows."""
+    """The rules of an SCD2 table. With `current`, it must also have taken in its satellites' latest rows."""
     key = table.inputs[0].satellite.grain
     start, end = subject.column(table.valid_from), subject.column(table.valid_to)
     example, open_end = (

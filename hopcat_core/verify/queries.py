@@ -64,12 +64,16 @@ def _dimension(subject: Subject, table: Dimension, query: Query, inputs: Inputs)
     """Each row of the query has its member. With `effective`, the version in force at its start has its
     type 2 values; its other values may have been overwritten by a row that the query no longer returns."""
     engine, rules = subject.engine, table.rules
-    attributes = [a for a in table.attributes if a.policy == "type2" or not table.effective]
-    if table.order_by and not all(subject.models.contracts[n].is_snapshot for n in table.sources):
+    attributes = [
+        attribute for attribute in table.attributes if attribute.policy == "type2" or not table.effective
+    ]
+    if table.order_by and not all(subject.models.contracts[name].is_snapshot for name in table.sources):
         attributes = []  # an earlier delivery may have had a row that is later in that order
-    needed = (*table.key, *(a.source for a in attributes), *table.order_by, table.effective)
+    needed = (*table.key, *(attribute.source for attribute in attributes), *table.order_by, table.effective)
     relation, source = inputs.relation(table, query, filter(None, needed))
-    columns = {name: name for name in table.key} | {a.name: a.source for a in attributes}
+    columns = {name: name for name in table.key} | {
+        attribute.name: attribute.source for attribute in attributes
+    }
     expected = {name: subject.compared(name, source[field]) for name, field in columns.items()}
     start = engine.literal(datetime.max)
     if table.effective:
@@ -127,7 +131,9 @@ def _fact(subject: Subject, table: Fact, inputs: Inputs) -> Iterator[Rule]:
         if role.how == "copy" and not isinstance(role.dimension, Ranges)
     }
     lookups = [
-        (r, r.dimension) for r in table.roles if r.how == "lookup" and not isinstance(r.dimension, Ranges)
+        (role, role.dimension)
+        for role in table.roles
+        if role.how == "lookup" and not isinstance(role.dimension, Ranges)
     ]
     needed = (*copied.values(), *(field for role, _ in lookups for field in role.fields), table.as_of)
     if not (copied or lookups):
@@ -170,8 +176,8 @@ class _Members:
         engine, conditions = self.engine, []
         for given, natural in zip(fields, self.natural, strict=True):
             type_ = engine.storable(types.common_type(given.type, natural.type))
-            a, b = (convert(engine, value, type_)[0] for value in (given, natural))
-            conditions.append(f"{a} = {b}" if self.single else engine.match(a, b, type_))
+            ours, theirs = (convert(engine, value, type_)[0] for value in (given, natural))
+            conditions.append(f"{ours} = {theirs}" if self.single else engine.match(ours, theirs, type_))
         columns = [*numbered("c", (value.sql for value in fields)), "meant"]
         if self.moment:
             columns += ["since", "until"]

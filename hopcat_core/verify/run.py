@@ -55,7 +55,7 @@ def verify(models: ModelSet, *, sources: bool = False, tables: Sequence[Table] |
 
 
 class _Audit:
-    """Of the tables in one warehouse."""
+    """The audit of the tables in one warehouse."""
 
     def __init__(
         self, engine: Engine, models: ModelSet, session: Session, tables: Sequence[Table], live: bool
@@ -68,8 +68,10 @@ class _Audit:
         self.inputs = Inputs(self.stage)
         self.subject = cache(self._subject)
         if live:
-            stored = [t for t in tables if engine.stored(t.target.schema, t.physical)]
-            records = (models.contracts[n] for table in stored if table.queries for n in table.sources)
+            stored = [table for table in tables if engine.stored(table.target.schema, table.physical)]
+            records = (
+                models.contracts[source] for table in stored if table.queries for source in table.sources
+            )
             read = {record.key: record for record in records}
             found = discover(models.project, list(read.values()))  # SQL gets the fields that are still there
             self.stage.live = {key: look.layout for key, look in found.items() if look.layout}

@@ -270,8 +270,8 @@ def _reference(subject: Subject, table: Reference, feed_of: Callable[[str], Feed
     taken = live
     if table.mode == "merge" and len(table.feeds) > 1:  # an earlier source may have given the key before
         same = (
-            subject.engine.match(f"o.{k}", f"t.{k}", v.type)
-            for k, v in zip(key, stored.values(), strict=False)
+            subject.engine.match(f"o.{column}", f"t.{column}", value.type)
+            for column, value in zip(key, stored.values(), strict=False)
         )
         held = (
             f"SELECT {listed(stored.values())}, {subject.compared(label).sql} AS rs FROM {subject.name} AS t"

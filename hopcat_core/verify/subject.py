@@ -123,7 +123,7 @@ def shown(engine: Engine, values: Mapping[str, Value]) -> str:
 
 
 def listed(values: Iterable[Value]) -> str:
-    """As the columns c0, c1, … of a SELECT."""
+    """The values as the columns c0, c1, … of a SELECT."""
     return aliased(numbered("c", (value.sql for value in values)))
 
 
@@ -135,7 +135,8 @@ def by_place(values: Mapping[str, Value], alias: str = "t") -> dict[str, Value]:
 def same(engine: Engine, these: Iterable[Value], those: Iterable[Value]) -> str:
     """A join condition in which NULL matches NULL."""
     return " AND ".join(
-        engine.match(a.sql, b.sql, _unbounded(a.type)) for a, b in zip(these, those, strict=True)
+        engine.match(this.sql, that.sql, _unbounded(this.type))
+        for this, that in zip(these, those, strict=True)
     )
 
 

@@ -88,7 +88,7 @@ def _described_from_mysql(subject: Subject, hub: Hub) -> str:
     """For a hub with a MySQL source: a query for the hash keys, `hk`, that some satellite describes."""
     models = subject.models
     tables = (models.contracts[source].table for source in hub.sources)
-    if not any(t.connection and models.project.dialect(t.connection) == "mysql" for t in tables):
+    if not any(table.connection and models.project.dialect(table.connection) == "mysql" for table in tables):
         return ""
     satellites = [
         subject.other(table)
@@ -97,7 +97,8 @@ def _described_from_mysql(subject: Subject, hub: Hub) -> str:
         and subject.engine.stored(table.target.schema, table.physical)
     ]  # fmt: skip
     return " UNION ".join(
-        f"SELECT DISTINCT {s.column(hub.hash_key)} AS hk FROM {s.name} AS t" for s in satellites
+        f"SELECT DISTINCT {satellite.column(hub.hash_key)} AS hk FROM {satellite.name} AS t"
+        for satellite in satellites
     )
 
 
