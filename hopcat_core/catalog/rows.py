@@ -110,7 +110,7 @@ def _with_rows(record: Record, rows: Sequence[tuple[str, Cells]], required: bool
 
 
 def _placed(record: Record) -> Record:
-    """Hop looks for the fields of any record that is not a source in its physical table."""
+    """The record with its fields where Hop looks: in the physical table, unless it is a source."""
     if record.type == SOURCE or record.dv_source is None:
         return record
     return with_layout(replace(record, dv_source=None), layout_of(record))

@@ -189,7 +189,7 @@ def stamped(contract: Contract, before: Contract | None) -> Contract:
 
 
 def without_secrets(contract: Contract) -> Contract:
-    """Hop allows Iceberg's secrets in clear. In a copy that leaves the catalog, variables stand for them."""
+    """A copy to leave the catalog, with variables for the Iceberg secrets that Hop allows in clear."""
     record = record_of(contract)
     if (table := record.physical_iceberg_table) is None:
         return contract

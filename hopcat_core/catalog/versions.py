@@ -40,7 +40,7 @@ class _Index(msgspec.Struct, rename="camel"):
 
 
 def list_versions(catalog: Catalog) -> list[Version]:
-    """Oldest first."""
+    """The catalog's tagged versions, oldest first."""
     path = _index_path(catalog)
     return read_json(path, _Index, "a list of versions").versions if path.exists() else []
 

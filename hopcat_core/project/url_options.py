@@ -93,7 +93,7 @@ def _flag(text: str) -> bool:
 
 
 def for_sqlite(name: str, options: Options) -> dict[str, Any]:
-    """`timeout`, and the parameters of SQLite's own URIs."""
+    """SQLite's options in a URL: `timeout`, and the parameters of its own URIs."""
     texts = ("mode", "cache", "vfs", "immutable", "nolock", "psow")
     found = _typed(
         name, options, ((texts, str), (("timeout",), float), (("uri", "check_same_thread"), _flag))
@@ -155,7 +155,7 @@ def _mysql_tls(name: str, given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def for_trino(name: str, options: Options) -> dict[str, Any]:
-    """Under the names of Trino's own SQLAlchemy dialect, and hopcat's `http_scheme` and `ca_file`."""
+    """Trino's options in a URL: those of its SQLAlchemy dialect, `http_scheme` and `ca_file`."""
     found = _typed(name, options, ((_TRINO_TEXTS, str), (_TRINO_JSON, json.loads)))
     found.pop("iceberg_catalog", None)  # the engine's
     if ("cert" in found) != ("key" in found):

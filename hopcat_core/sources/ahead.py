@@ -22,7 +22,7 @@ INTERRUPT_SECONDS = 2.0
 
 
 class ReadAhead:
-    """Nothing is read before the first batch is asked for."""
+    """Reads a source's batches ahead in a thread, once the first batch is asked for."""
 
     def __init__(self, source: str, batches: "Iterator[pa.RecordBatch]") -> None:
         self._source, self._batches = source, batches

@@ -103,7 +103,7 @@ def _rewrites(
 
 
 def _key_of(contract: Contract, columns: Sequence[Column], row: pa.RecordBatch) -> str:
-    """Such as " (id '7')"; empty unless the whole key is at hand."""
+    """A row's key for a message, such as " (key id = '7')"; empty unless the whole key is at hand."""
     names = [*(column.name for column in columns), *row.schema.names[len(columns) :]]
     key = contract.layout.primary_key
     if not key or not set(key) <= set(names):

@@ -133,12 +133,12 @@ def literally(text: str) -> str:
 
 
 def all_of(mask: pa.Array) -> bool:
-    """Nulls do not count."""
+    """Whether the mask has no false value. Nulls do not count."""
     return not mask.false_count
 
 
 def all_digits(text: pa.Array) -> bool:
-    """Far quicker than any pattern."""
+    """Whether every text is only digits. This is far quicker than any pattern."""
     return all_of(pc.ascii_is_decimal(text))
 
 

@@ -11,7 +11,7 @@ from hopcat_core.catalog.locations import EarlierFiles
 
 
 def name_order(name: str) -> tuple[str, str]:
-    """Numbers compare as numbers."""
+    """A key that sorts file names, with the numbers in them compared as numbers."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(24), name), name
 
 

@@ -251,5 +251,5 @@ def _number(cell: float) -> str:
 
 
 def _unescaped(text: str) -> str:
-    """Excel writes a carriage return as _x000D_."""
+    """The text without Excel's escapes, such as _x000D_ for a carriage return."""
     return re.sub("_x(00[01][0-9A-F])_", lambda code: chr(int(code[1], 16)), text)

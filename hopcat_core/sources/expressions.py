@@ -40,7 +40,7 @@ def title(contract: Contract, field: str) -> str:
 
 
 def _tree(contract: Contract, field: str) -> "exp.Expr":
-    """Shared between callers."""
+    """The parsed expression of a derived field, or of the row filter. Callers share the one tree."""
     try:
         return _parsed(contract.derived[field] if field else contract.where)
     except ProjectError as error:
@@ -90,7 +90,7 @@ def inputs_of(contract: Contract, field: str, through: Sequence[str] = ()) -> li
 
 
 def depth_of(contract: Contract, field: str) -> int:
-    """Greater than that of each derived field which the expression reads."""
+    """A derived field's depth: one more than that of the deepest derived field that it reads."""
     inputs_of(contract, field)  # refuses a cycle
     beneath = (name for name in named_by(contract, field) if name in contract.derived)
     return 1 + max((depth_of(contract, name) for name in beneath), default=0)
@@ -147,7 +147,7 @@ def translated(
     target = sqltext.sqlglot_dialect(dialect)
 
     def typed(sql: str, type_: DataType) -> exp.Expr:
-        """Whole numbers are computed with in 64 bits, whatever their columns have."""
+        """A column as an operand. Whole numbers are computed with in 64 bits, whatever their type."""
         if type_.kind == "integer" and types.holds(types.BIGINT, type_):
             return exp.cast(exp.var(sql), "bigint")
         return exp.cast(exp.var(sql), "text") if type_.kind == "text" else exp.paren(exp.var(sql))

@@ -12,7 +12,10 @@ _DAY = re.compile(r"\d\d?([-/])\d\d?[-/](\d{4}|\d\d)(?: (\d\d?:\d\d)(:\d\d)?( [A
 
 
 def hint(source: str, field: Column, text: str) -> str:
-    """`text` is the value once the field's format has been applied, or empty if it did not come as text."""
+    """Advice for a value that does not convert to its field's type.
+
+    `text` is the value once the field's format has been applied, or empty if it did not come as text.
+    """
 
     def command(option: str, value: str) -> str:
         return f"`{shlex.join(('hopcat', 'catalog', 'set', source, '--field', field.name, option, value))}`"

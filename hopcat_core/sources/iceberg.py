@@ -102,7 +102,7 @@ def look(session: Session, contract: Contract, columns: Sequence[Column], copy: 
 
 
 def _content(place: InIceberg, metadata: dict[str, Any]) -> str:
-    """Equal for two states of a table only if they have the same rows."""
+    """A digest that is equal for two states of a table only if they have the same rows."""
     return digest((metadata.get("table-uuid"), metadata.get("location"), *_state(place, metadata)))
 
 
@@ -163,7 +163,7 @@ def _uri(project: Project, place: InIceberg) -> str:
 
 
 def _is_sql_catalog(uri: str) -> bool:
-    """Else it is a REST catalog's URL, or the name of a catalog in pyiceberg's own settings."""
+    """Whether the URI is a database's, not a REST catalog's URL or a name in pyiceberg's settings."""
     return ":" in uri and not uri.startswith(("http://", "https://"))
 
 

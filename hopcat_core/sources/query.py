@@ -86,7 +86,7 @@ def look(session: Session, contract: Contract, columns: Sequence[Column], copy: 
 
 
 def _described(source: Database, contract: Contract, sql: str) -> tuple[Column, ...]:
-    """No database says reliably which columns of a query can be null."""
+    """A query's columns. No database says reliably which can be null, so that is left unknown."""
     with source.explained(f"the query of {contract.name}"):
         columns = source.describe(f"SELECT * FROM (\n{sql}\n) q")
     if twice := repeated(column.name for column in columns):

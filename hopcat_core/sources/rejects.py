@@ -86,7 +86,7 @@ def within_limit(contract: Contract, rows: Rows, source_rows: int = 0) -> Rows:
 
 
 def without_rejected(contract: Contract, rows: Rows) -> Rows:
-    """Less the rows that are set aside, and less `FAULT`."""
+    """The rows that are not set aside, without the column `FAULT`."""
 
     def batches() -> "Iterator[pa.RecordBatch]":
         tally = Tally(contract)

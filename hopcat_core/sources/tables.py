@@ -163,7 +163,7 @@ def without_totals(read: Callable[[], Iterator[T]], cells: Callable[[T], Sequenc
 
 
 def _amount(cell: object) -> float:
-    """Roughly, in any country's spelling: a last separator before one or two digits is the decimal point."""
+    """A cell's number, roughly: a last separator before one or two digits is the decimal point."""
     if isinstance(cell, int | float):
         return cell
     if not (isinstance(cell, str) and _NUMBER.fullmatch(cell) and re.search(r"\d", cell)):

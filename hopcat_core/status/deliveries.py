@@ -105,7 +105,7 @@ def delivery_issues(key: str, readers: Sequence[Judged]) -> Iterator[Issue]:
 
 
 def freshness_check(key: str, readers: Sequence[Judged], issues: list[Issue]) -> Check | None:
-    """`issues` are the contract's of the kind LATE. None if it expects nothing."""
+    """The check that a source is on time; None if it expects nothing. `issues` are its LATE ones."""
     if (every := readers[0].models.sources[key].deliveries.expect_every) is None:
         return None
     if (since := _silent_since(key, readers)) is None:
@@ -115,6 +115,6 @@ def freshness_check(key: str, readers: Sequence[Judged], issues: list[Issue]) ->
 
 
 def _silent_since(key: str, readers: Sequence[Judged]) -> datetime | None:
-    """News that any group found counts for all."""
+    """When a source last had news. News that any group found counts for all."""
     moments = (group.history.silent_since.get(group.models.sources[key].name) for group in readers)
     return max(filter(None, moments), default=None)

@@ -130,7 +130,10 @@ class Judged:
 
     @cached_property
     def model_errors(self) -> list[Problem]:
-        """Less those that only repeat drift. A removal that is acknowledged still breaks what reads it."""
+        """The model check's errors, less those that only repeat drift.
+
+        A removal that is acknowledged still breaks what reads it.
+        """
         live = {key: layout for key in self.gate.sources if (layout := self.history.looks[key].layout)}
         explained = {reach.name for finding in self.gate.failing for reach in finding.impact}
         return [

@@ -59,7 +59,7 @@ class Journey(msgspec.Struct, frozen=True):
 
 
 def journey(models: ModelSet, status: ProjectStatus | None = None) -> Journey:
-    """`status` is the project's, if the caller has it already."""
+    """A group's stages, each with its state. `status` is the project's, if the caller has it."""
     project, settings = models.project, models.group
     status = status or project_status(project, opened=[models])
     group = status.groups[models.name]

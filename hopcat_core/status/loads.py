@@ -22,7 +22,7 @@ def outcome(results: Sequence[LoadedTable]) -> Outcome:
 
 
 def tally(results: Sequence[LoadedTable]) -> str:
-    """Such as `15 loaded, 4 held`."""
+    """The tables' results counted by status, such as `15 loaded, 4 held`."""
     counts = Counter(result.status for result in results)
     ordered = sorted(counts, key=lambda status: status not in _DONE)
     return ", ".join(f"{counts[status]:,} {status.lower()}" for status in ordered) or "none"

@@ -176,7 +176,7 @@ def unique(subject: Subject, columns: Iterable[str], advice: str, condition: str
 
 
 def not_in_future(subject: Subject, load_date: str) -> Rule:
-    """Two days' grace covers every time zone."""
+    """The rule that no load date is in the future. Two days' grace covers every time zone."""
     future = f"{subject.column(load_date)} > {subject.engine.literal(datetime.now() + timedelta(days=2))}"
     advice = "Until then the table takes no changes. If that date was a mistake, correct it in these rows."
     problem = "Rows with a load date in the future"

@@ -42,7 +42,9 @@ def rewriter(
     padded: bool = True,
     column: WholeColumn | None = None,
 ) -> Rewrite:
-    """`nulls` are the cells that mean null. Unless numbers may be `padded`, 007 is a code, not a number.
+    """A function that respells a field's cells so that they convert to its type.
+
+    `nulls` are the cells that mean null. Unless numbers may be `padded`, 007 is a code, not a number.
 
     With the whole `column`, what the options leave open is read in the one way that fits all its values.
     """

@@ -54,7 +54,7 @@ def month_first(text: pa.Array) -> pa.Array:
 def by_whole_column(
     doubt: Doubt, column: WholeColumn, usual: Rewrite, rewrites: tuple[Rewrite, Rewrite]
 ) -> Rewrite:
-    """`usual`, until the column proves one of the doubt's readings; then that reading's rewrite."""
+    """A rewrite that is `usual` until the column proves one of the doubt's readings, and then that one's."""
     chosen: Rewrite | None = None
 
     def rewrite(text: pa.Array) -> pa.Array:

@@ -167,7 +167,7 @@ class Dialect(Database):
         return column.type.kind == "text"  # even a binary collation ignores trailing spaces
 
     def fix_snapshot(self, tables: Iterable[Name]) -> Moment:
-        """Must come before the first rows are read, since it takes the snapshot anew."""
+        """Take the snapshot anew, with the `Moment` of these tables. Call it before any rows are read."""
         if self._moment is None:
             self._moment = Moment(self, {self._database, *(schema for schema, _ in tables)})
             self.query(_BEGIN)

@@ -73,7 +73,7 @@ class Dialect(Database):
             yield table, "", comment["text"]
 
     def describe(self, sql: str) -> list[Column]:
-        """DB-API has no portable types, so they come from the first rows. Later rows must fit them."""
+        """A query's columns, typed by its first rows: DB-API has no portable types. Later rows must fit."""
         from hopcat_core.sources.arrow import array_of, type_of
 
         with self.db.exec_driver_sql(self.limited(sql, SAMPLE_ROWS)) as result:

@@ -54,7 +54,7 @@ _AS_TEXT = {
 
 
 def column_type(dialect: str, type_: Any, native: str) -> DataType:
-    """`native` is the type as the dialect writes it."""
+    """hopcat's type for one of SQLAlchemy's. `native` is the type as the dialect writes it."""
     if own := _OWN.get((dialect, type_.__visit_name__.upper())):
         return own
     named = types.parse_type(native)

@@ -209,7 +209,10 @@ def _unpacked(batch: "pa.RecordBatch") -> "pa.RecordBatch":
 def _without_zero_dates(
     batch: "pa.RecordBatch", dates: Mapping[int, str], counts: Counter[str]
 ) -> "pa.RecordBatch":
-    """`dates` has the place and name of each column that may hold one, as text."""
+    """The batch with NULL for each date 0000-00-00, which is counted in `counts`.
+
+    `dates` has the place and name of each column that may hold one, as text.
+    """
     import pyarrow as pa
     import pyarrow.compute as pc
 

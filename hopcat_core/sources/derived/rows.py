@@ -127,7 +127,7 @@ def _join(
     relation: Callable[[str], str],
     value: Callable[[Origin, str], str],
 ) -> str:
-    """`value` gives the SQL for a picked column, from the alias of its table."""
+    """The SQL that joins a feed's tables. `value` spells a picked column, given its table's alias."""
     aliases = feed.aliases
 
     def column(origin: Origin) -> str:
@@ -151,7 +151,7 @@ def _reader(rows: Rows) -> pa.RecordBatchReader:
 
 
 def _copy(local: Any, feed: Feed, name: str, rows: pa.RecordBatchReader) -> None:
-    """Batch by batch, so that an error of the source is not buried in one of DuckDB's."""
+    """Copy rows into DuckDB batch by batch, so that a source's error is not buried in DuckDB's."""
     statement = f"CREATE TABLE {quote(name)} AS"
     for batch in chain([pa.Table.from_batches([], rows.schema)], rows):
         with _explained(feed):

@@ -91,7 +91,10 @@ class File:
         return file
 
     def open_for_arrow(self) -> "pa.NativeFile":
-        """Arrow reads ahead in threads. One that holds a Python file as the program ends aborts it."""
+        """The file as stored, opened by Arrow itself.
+
+        Arrow reads ahead in threads, and one that holds a Python file as the program ends aborts it.
+        """
         import pyarrow as pa
 
         return self.store.open_input_file(self.path) if self.store else pa.OSFile(os.fsencode(self.path))
@@ -120,7 +123,10 @@ class File:
         return version
 
     def _has_writer(self) -> bool:
-        """Linux gives no lease on a file with a writer. Where it cannot be asked, a recent change tells."""
+        """Whether a program has the file open for writing.
+
+        Linux gives no lease on a file with a writer. Where it cannot be asked, a recent change tells.
+        """
         if sys.platform == "linux":
             import fcntl
 

@@ -56,7 +56,10 @@ def discover(project: Project, contracts: Sequence[Contract]) -> dict[str, Disco
 
 
 def _sampled_layout(project: Project, contract: Contract) -> Layout:
-    """Arrow has types of its own. For Python's values the contract's types rule, as for a CSV file."""
+    """The layout of a function's first rows.
+
+    Arrow has types of its own. For Python's values the contract's types rule, as for a CSV file.
+    """
     import pyarrow as pa
 
     from hopcat_core.sources.arrow import type_of

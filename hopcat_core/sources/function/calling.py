@@ -41,7 +41,7 @@ class Call:
 
     @contextmanager
     def _running(self) -> Iterator[None]:
-        """Around each step of the user's code, which may import its neighbours at any time."""
+        """The context for each step of the user's code, which may import its neighbours at any time."""
         sys.path.insert(0, str(self._home))
         try:
             yield

@@ -73,7 +73,7 @@ def values_at(rows: Sequence[dict[str, Any]], path: KeyPath) -> list[Any]:
 
 
 def as_text(values: list[Any], wanted: Wanted | None = None) -> pa.Array:
-    """Anything but a string is its JSON, and in a field of the type json so is a string."""
+    """Values as texts. Anything but a string is its JSON, and in a json field so is a string."""
     if wanted and wanted.type.kind == "json":
         lines = bytes_array(_encoder.encode_lines(values)).view(pa.string())
         text = pc.split_pattern(lines, "\n").values[:-1]
@@ -92,7 +92,7 @@ def as_text(values: list[Any], wanted: Wanted | None = None) -> pa.Array:
 def _parsed_by_arrow(
     block: Block, fields: Mapping[KeyPath, pa.DataType], explode: KeyPath
 ) -> dict[KeyPath, pa.Array]:
-    """Nothing, if a value is of another type than expected."""
+    """A block's fields as Arrow parses them. Empty if a value has another type than expected."""
     types = dict(fields)
     if explode and not any(path[: len(explode)] == explode for path in types):
         types[(*explode, "")] = pa.string()  # only to count the elements
@@ -119,7 +119,7 @@ def _parsed_by_arrow(
 
 
 def _table(block: Block, schema: pa.Schema) -> pa.Table:
-    """Lines are parsed in several threads. They get a copy, since Python's bytes could abort one at exit."""
+    """A block as Arrow reads it. Its threads get a copy, since Python's bytes could abort one at exit."""
     is_lines, copy = block.offset is not None, pa.allocate_buffer(len(block.text))
     pa.FixedSizeBufferWriter(copy).write(block.text)
     return arrow_json.read_json(
