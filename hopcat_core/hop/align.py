@@ -15,6 +15,8 @@ from hopcat_core.models.mappings import family, is_narrower
 
 @dataclass(frozen=True)
 class Aligned:
+    """A column whose stated type was changed, with the type before and after."""
+
     model: str
     table: str
     column: str
@@ -25,16 +27,23 @@ class Aligned:
 def align_models(models: ModelSet, *, write: bool = True) -> list[Aligned]:
     """Widen each column that is narrower than its source field, and retype each that is of another kind."""
     layouts, found = Layouts(models), []
-    for model in (each for each in models.models if each.path.suffix.lower() == ".hdv"):
+    for model in models.models:
+        if model.path.suffix.lower() != ".hdv":
+            continue
         changes = [
-            (table, *each) for table in model.tables if table.managed for each in _behind(layouts, table)
+            (table, *change)
+            for table in model.tables
+            if table.managed
+            for change in _outdated_types(layouts, table)
         ]
-        found += [Aligned(model.name, t.name, column, str(old), str(new)) for t, column, old, new in changes]
+        found += [
+            Aligned(model.name, table.name, column, str(old), str(new)) for table, column, old, new in changes
+        ]
         if changes and write:
             with editing(models.project, model.path, "data-vault-model") as root:
                 for table, column, _, new in changes:
                     hop_type, length, precision = to_hop(new)
-                    for node in _stating(root, table.name, column):
+                    for node in _typed_elements(root, table.name, column):
                         set_texts(
                             node.element,
                             {"dataType": HOP_TYPES[hop_type], "length": length, "precision": precision},
@@ -42,10 +51,13 @@ def align_models(models: ModelSet, *, write: bool = True) -> list[Aligned]:
     return found
 
 
-def _behind(layouts: Layouts, table: Table) -> Iterator[tuple[str, DataType, DataType]]:
+def _outdated_types(layouts: Layouts, table: Table) -> Iterator[tuple[str, DataType, DataType]]:
+    """Each column whose stated type no longer fits its source fields: its name, old type and new type."""
     contracts = layouts.models.contracts
-    for column in (each for each in layouts.of(table) if each.role in ("key", "attribute")):
-        copied = ((i.owner, i.column) for i in column.inputs if i.transform == "copy")
+    for column in layouts.of(table):
+        if column.role not in ("key", "attribute"):
+            continue
+        copied = ((input_.owner, input_.column) for input_ in column.inputs if input_.transform == "copy")
         fields = (contracts[source].layout.column(name) for source, name in copied if isinstance(source, str))
         if types := [field.type for field in fields if field]:
             needed = reduce(common_type, types)
@@ -55,11 +67,12 @@ def _behind(layouts: Layouts, table: Table) -> Iterator[tuple[str, DataType, Dat
                 yield column.name, column.type, common_type(column.type, needed)
 
 
-def _stating(root: Node, table: str, column: str) -> Iterator[Node]:
+def _typed_elements(root: Node, table: str, column: str) -> Iterator[Node]:
+    """The elements of a table that state a type for the column."""
     for node in root.each("tables/table"):
         if table in (node.text("name"), node.text("tableName")):
             yield from (
-                each
-                for each in node.each(".//*[dataType]")
-                if each.text("name").casefold() == column.casefold()
+                element
+                for element in node.each(".//*[dataType]")
+                if element.text("name").casefold() == column.casefold()
             )

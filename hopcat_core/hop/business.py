@@ -50,12 +50,12 @@ class BusinessReader(HopReader):
             if vault.node(name):
                 return vault.table(name)
         raise node.error(
-            unknown("vault table", name, (each for vault in self._vaults for each in vault.nodes))
+            unknown("vault table", name, (known for vault in self._vaults for known in vault.nodes))
         )
 
     def _satellites(self, node: Node) -> list[Satellite]:
         tables = (self._vault_table(node, name) for name in node.texts("derivatives/derivative/dvTableName"))
-        if not (satellites := [each for each in tables if isinstance(each, Satellite)]):
+        if not (satellites := [table for table in tables if isinstance(table, Satellite)]):
             raise node.error("its derivatives name no satellite.")
         return satellites
 
@@ -67,22 +67,27 @@ class BusinessReader(HopReader):
         time = self.column(node, "functionalTimestampField", usual_time)
         mappings = node.each("field_mappings/field_mapping")
         settings = [
-            (each.text("satelliteName"), each) for each in node.each("satellite_configs/satellite_config")
+            (setting.text("satelliteName"), setting)
+            for setting in node.each("satellite_configs/satellite_config")
         ]
         inputs = []
         for satellite in satellites:
             own = by_name(satellite.name, settings) or node.one("satellite_config")
             columns = [
                 Field(
-                    self.column(each, "targetFieldName", each.text("sourceFieldName")),
-                    each.text("sourceFieldName"),
+                    self.column(mapping, "targetFieldName", mapping.text("sourceFieldName")),
+                    mapping.text("sourceFieldName"),
                 )
-                for each in mappings
-                if each.text("satelliteName").casefold() == satellite.name.casefold()
+                for mapping in mappings
+                if mapping.text("satelliteName").casefold() == satellite.name.casefold()
             ]
             label = own.text("sourceIndicatorValue", satellite.name)
             if len(satellites) == 1:
-                columns = columns or [Field(a.name, a.name) for a in satellite.attributes if a.name != time]
+                columns = columns or [
+                    Field(attribute.name, attribute.name)
+                    for attribute in satellite.attributes
+                    if attribute.name != time
+                ]
                 label = "" if satellite.store_record_source else satellite.name
             own_time = self.column(own, "functionalTimestampField", time)
             inputs.append(Scd2Input(satellite, tuple(columns), own_time, label))
@@ -117,10 +122,12 @@ class BusinessReader(HopReader):
 
     def _sql(self, node: Node) -> SqlTable:
         def source(name: str, table: str) -> str:
-            for each in node.each("sql_sources/sql_source"):
-                declared = each.text("sourceName").casefold(), each.text("tableName").casefold()
+            for sql_source in node.each("sql_sources/sql_source"):
+                declared = sql_source.text("sourceName").casefold(), sql_source.text("tableName").casefold()
                 if declared == (name.casefold(), table.casefold()):
-                    return quote(self.stored(each.text("schemaName")), self.column(each, "tableName"))
+                    return quote(
+                        self.stored(sql_source.text("schemaName")), self.column(sql_source, "tableName")
+                    )
             return quote(self.stored(table))
 
         common = self.common(node)
@@ -143,35 +150,36 @@ class BusinessReader(HopReader):
         known = self.library.metadata("jinja-macro-library")
         names = [name.strip() for name in self.config.text("jinjaMacroLibraries").split(",") if name.strip()]
         text, variables = "", {}
-        for name in names or [name for name, each in known.items() if each.flag("enabled")]:
+        for name in names or [name for name, candidate in known.items() if candidate.flag("enabled")]:
             if (library := by_name(name, known.items())) is None:
                 raise self.root.error(unknown("macro library", name, known))
-            for each in library.each("variable") + library.each("variables"):
-                variables[each.text("name")] = each.exact("value")
-            for each in library.each("macro") + library.each("macros"):
-                body = each.raw("jinjaSource")
+            for variable in library.each("variable") + library.each("variables"):
+                variables[variable.text("name")] = variable.exact("value")
+            for macro in library.each("macro") + library.each("macros"):
+                body = macro.raw("jinjaSource")
                 whole = re.search(r"\{%-?\s*macro\b", body)
-                text += body if whole else f"{{% macro {each.text('name')}() %}}{body}{{% endmacro %}}"
+                text += body if whole else f"{{% macro {macro.text('name')}() %}}{body}{{% endmacro %}}"
         return text, variables
 
     def _ref(self, *names: str) -> Table:
         *model, name = names
         known: list[str] = []
-        for reader in self._named(model[0]) if model else self._nearby():
+        for reader in self._models_named(model[0]) if model else self._nearby_models():
             if reader.node(name):
                 return reader.table(name)
             known += reader.nodes
         raise ProjectError(f"ref({', '.join(map(repr, names))}): {unknown('table', name, known)}")
 
-    def _nearby(self) -> Iterator[HopReader]:
+    def _nearby_models(self) -> Iterator[HopReader]:
+        """Where `ref('table')` looks, in order: this model, its vaults, then other Business Vault models."""
         yield self
         yield from self._vaults
         pointed = map(self.path, self.root.texts("bv_references/bv_reference/referencedModelFilename"))
         for path in (*pointed, *sorted(self.root.path.parent.glob("*.hbv"))):
             yield self.library.open(BusinessReader, path)
 
-    def _named(self, model: str) -> Iterator[HopReader]:
-        """A name may stand for both a `.hdv` and a `.hbv`."""
+    def _models_named(self, model: str) -> Iterator[HopReader]:
+        """The models that `ref('model', 'table')` looks in. One name may be both a `.hdv` and a `.hbv`."""
         for base in self._bases(re.sub(r"(?i)\.h[db]v$", "", model)):
             for kind, suffix in ((VaultReader, ".hdv"), (BusinessReader, ".hbv")):
                 if (path := Path(f"{base}{suffix}")).is_file():

@@ -1,4 +1,7 @@
-"""Hop's database connections as URLs. Variables stay in them, so one that is not used needs none."""
+"""Hop's database connections as URLs.
+
+Variables stay unexpanded in a URL, so a connection that is never opened needs no values for them.
+"""
 
 import re
 from urllib.parse import quote
@@ -23,7 +26,7 @@ _LIBPQ_OPTIONS = ("sslmode", "sslrootcert", "sslcert", "sslkey", "options")
 
 
 class HopVariables(Variables):
-    """A value that Hop encrypted is decoded when it is used, wherever it is set."""
+    """Variables that decode a value which Hop encrypted when it is used, wherever it is set."""
 
     def decoded(self, name: str, value: str) -> str:
         if name == SEED_VARIABLE or not _ENCRYPTED.fullmatch(value):
@@ -45,7 +48,7 @@ def decrypted(text: str, seed: str | None, what: str = "Its Encrypted password")
 
 
 def dialect(connection: Node) -> str:
-    """What SQL for this connection is written in; empty if hopcat does not know its kind."""
+    """The SQL dialect of a connection; empty if hopcat does not know its kind of database."""
     return _SCHEMES.get(str(connection.one("rdbms/*").element.tag).lower(), "").partition("+")[0]
 
 
@@ -65,7 +68,7 @@ def stored_name(connection: Node | None, name: str) -> str:
 
 
 def connection_settings(name: str, connection: Node) -> ConnectionSettings:
-    """One that hopcat cannot follow takes its URL from the variable `<NAME>_URL`."""
+    """A Hop connection's settings. If hopcat cannot use them, the URL is the variable `<NAME>_URL`."""
     try:
         return _settings(connection.one("rdbms/*"))
     except ProjectError as error:
@@ -79,9 +82,9 @@ def _settings(details: Node) -> ConnectionSettings:
     plugin, database = str(details.element.tag), details.raw("databaseName")
     server = ":".join(filter(None, (details.raw("hostname"), details.raw("port").removesuffix("-1"))))
     options = {
-        str(each.element.tag).partition(".")[2].lower(): each.raw(".")
-        for each in details.each("attributes/*")
-        if str(each.element.tag).startswith(f"EXTRA_OPTION_{plugin}.")
+        str(option.element.tag).partition(".")[2].lower(): option.raw(".")
+        for option in details.each("attributes/*")
+        if str(option.element.tag).startswith(f"EXTRA_OPTION_{plugin}.")
     }
     if manual := details.raw("manualUrl"):
         if not (match := _JDBC.fullmatch(details.text("manualUrl") if REFERENCE.match(manual) else manual)):

@@ -45,15 +45,20 @@ class DimensionalReader(HopReader):
             "DIMENSION": self._dimension,
             "DIMENSION_ALIAS": self._alias,
             "JUNK_DIMENSION": self._junk,
+            "RANGE_DIMENSION": self._ranges,
+            "BRIDGE": self._bridge,
+            **dict.fromkeys(_FACTS, self._fact),
         }
-        rest = {"RANGE_DIMENSION": self._ranges, "BRIDGE": self._bridge, **dict.fromkeys(_FACTS, self._fact)}
-        return node.choice("tableType", {**builders, **rest})(node)
+        return node.choice("tableType", builders)(node)
 
     def catalog(self) -> str:
-        readers = (each for each in self.nodes.values() if each.text("sourceType") == "RECORD_DEFINITION")
-        return next(
-            filter(None, (each.text("sourceCatalogConnection") for each in readers)), super().catalog()
-        )
+        """The first catalog that a table names for its source, else that of the configuration."""
+        configured = super().catalog()
+        for node in self.nodes.values():
+            reads_contract = node.text("sourceType") == "RECORD_DEFINITION"
+            if reads_contract and (name := node.text("sourceCatalogConnection")):
+                return name
+        return configured
 
     @cached_property
     def rules(self) -> DimensionRules:
@@ -68,11 +73,12 @@ class DimensionalReader(HopReader):
 
     @cached_property
     def _conformed(self) -> list[tuple[str, str]]:
-        """Each label, with the dimension that it stands for."""
+        """The conformed dimensions: each logical name, with the table that it stands for."""
         entries = self.root.each("conformed_dimensions/conformed_dimension")
-        return [(each.text("logicalName"), each.text("dimensionTableName")) for each in entries]
+        return [(entry.text("logicalName"), entry.text("dimensionTableName")) for entry in entries]
 
     def _named(self, name: str) -> Table:
+        """A table by its own name, else by its logical name as a conformed dimension."""
         labelled = (table for label, table in self._conformed if label.casefold() == name.casefold())
         return self.table(name if self.node(name) else next(labelled, name))
 
@@ -104,7 +110,7 @@ class DimensionalReader(HopReader):
         return self.expect(node, self.referenced(node).table(name), Dimension)
 
     def _surrogate(self, node: Node, strategy: str) -> tuple[str, str]:
-        """The key column, and the source column that fills it."""
+        """The surrogate key column and the source column that fills it. Either may be empty."""
         name = node.text("surrogateKeyField") or self.config.text("dimKeyField", "dim_key")
         source = node.text("surrogateKeySourceField", name) if strategy == "USE_SOURCE_FIELD" else ""
         return "" if strategy == "NONE" else self.stored(name), source
@@ -112,15 +118,17 @@ class DimensionalReader(HopReader):
     def _dimension(self, node: Node) -> Dimension:
         entries = node.each("attributes/attribute")
         usual = self.choice(node, "scdType", _LEGACY_POLICIES)
-        if any(each.text("scdUpdatePolicy") for each in entries):
+        if any(entry.text("scdUpdatePolicy") for entry in entries):
             usual = "TYPE1"
-        policies = [self.one_of(each, "scdUpdatePolicy", usual, *_HYBRID_POLICIES) for each in entries]
-        type1, type2 = (set(policies or [usual]) == {each} for each in ("TYPE1", "TYPE2"))
+        policies = [self.one_of(entry, "scdUpdatePolicy", usual, *_HYBRID_POLICIES) for entry in entries]
+        used = set(policies or [usual])
+        type1, type2 = used == {"TYPE1"}, used == {"TYPE2"}  # neither: a hybrid dimension
         attributes = []
-        for each, name in zip(entries, policies, strict=True):
-            column, policy = self.column(each, "fieldName"), "type1" if type1 else _HYBRID_POLICIES[name]
-            previous = self.column(each, "previousFieldName", f"{column}_prev") if policy == "type3" else ""
-            source = each.text("sourceFieldName") or each.text("fieldName")
+        for entry, name in zip(entries, policies, strict=True):
+            column = self.column(entry, "fieldName")
+            policy = "type1" if type1 else _HYBRID_POLICIES[name]
+            previous = self.column(entry, "previousFieldName", f"{column}_prev") if policy == "type3" else ""
+            source = entry.text("sourceFieldName") or entry.text("fieldName")
             attributes.append(Attribute(column, source, policy, previous))
         if node.each("outriggers/outrigger"):
             self.refuse(node, "outriggers are not supported. List the key column as an attribute.")
@@ -153,16 +161,16 @@ class DimensionalReader(HopReader):
 
     def _calendar(self, node: Node) -> Calendar:
         fields = []
-        for each in node.each("fields/field"):
-            type_ = from_hop(each.hop_type("hopType"), each.size("length"), each.size("precision"))
-            mask = each.text(
+        for field in node.each("fields/field"):
+            type_ = from_hop(field.hop_type("hopType"), field.size("length"), field.size("precision"))
+            mask = field.text(
                 "formatMask", {"boolean": "@is_weekend", "timestamp": "@now"}.get(type_.kind, "")
             )
             if type_.kind in ("date", "timestamp") and not mask.startswith("@"):
                 mask = "@date"
             if not mask:
-                self.refuse(each, f"the generated field {each.text('name')} needs a formatMask.")
-            fields.append(CalendarField(self.column(each, "name"), type_, mask, each.text("locale")))
+                self.refuse(field, f"the generated field {field.text('name')} needs a formatMask.")
+            fields.append(CalendarField(self.column(field, "name"), type_, mask, field.text("locale")))
         usual = Calendar(fields=())
         return Calendar(
             fields=tuple(fields),
@@ -184,21 +192,21 @@ class DimensionalReader(HopReader):
             hash_column = surrogate
             if not digest:
                 self.refuse(node, f"a hash as key needs a hashCodeStrategy among {', '.join(ALGORITHMS)}.")
-        fillers = [node]
+        loaded_from = [node]
         if node.flag("loadFromFactTable") or node.text("sourceType").upper() == "FACT_TABLE":
             name = self.name_of(node).casefold()
-            filler = node.text("sourceFactTableName") or node.text("factTableName")
-            fillers = [
+            fact_name = node.text("sourceFactTableName") or node.text("factTableName")
+            loaded_from = [
                 fact
                 for fact in self.nodes.values()
-                if self.name_of(fact).casefold() == filler.casefold()
+                if self.name_of(fact).casefold() == fact_name.casefold()
                 or name in map(str.casefold, fact.texts(f"{_JUNK_ROLES}/junkDimensionTableName"))
             ]
-            if not fillers:
-                raise node.error(f"it is filled from the fact '{filler}', which this model lacks.")
+            if not loaded_from:
+                raise node.error(f"it is filled from the fact '{fact_name}', which this model lacks.")
         return Junk(
             **self.common(node),
-            rows=tuple(map(self._query, fillers)),
+            rows=tuple(map(self._query, loaded_from)),
             fields=self._columns(node, "key_fields/key_field/fieldName"),
             surrogate=surrogate,
             surrogate_source=source,
@@ -216,8 +224,8 @@ class DimensionalReader(HopReader):
             return Decimal(text) if text else None
 
         bands = (
-            Band(each.text("label"), bound(each, "lowerBound"), bound(each, "upperBound"))
-            for each in node.each("bands/band")
+            Band(band.text("label"), bound(band, "lowerBound"), bound(band, "upperBound"))
+            for band in node.each("bands/band")
         )
         return Ranges(**self.common(node), bands=tuple(bands), fallback=node.text("fallBackLabel", "unknown"))
 
@@ -226,9 +234,11 @@ class DimensionalReader(HopReader):
         return self.column(role, "foreignKeyColumn", f"{stem}_key")
 
     def _role(self, fact: Node, node: Node) -> Role:
+        """A fact's reference to a dimension: its key is looked up, copied or made from a date."""
         name, source = node.text("dimensionTableName"), node.text("sourceFieldName")
         dimension = self.expect(fact, self._named(name), Dimension)
-        column, fields = self._key_column(node, name), (source,) if source else dimension.key
+        column = self._key_column(node, name)
+        fields = (source,) if source else dimension.key
         first = next(iter(fields), "").casefold()
         plain = not (dimension.versioned or dimension.surrogate)
         holds_key = first == dimension.surrogate_source.casefold() or (
@@ -248,25 +258,25 @@ class DimensionalReader(HopReader):
         snapshot = self._columns(node, "snapshotDateField") if kind == "periodic_snapshot" else ()
         measures = self._columns(node, "measures/measure/fieldName")
         columns: list[str | Role] = [
-            self._role(node, each) for each in node.each("dimension_roles/dimension_role")
+            self._role(node, role) for role in node.each("dimension_roles/dimension_role")
         ]
         columns += self._columns(node, "degenerate_dimensions/degenerate_dimension/fieldName")
-        for each in node.each("range_dimension_roles/range_dimension_role"):
-            ranges = self.expect(node, self._named(each.text("rangeDimensionTableName")), Ranges)
-            column = self.column(each, "targetFieldName", ranges.name)
-            columns.append(Role(ranges, column, (each.text("sourceFieldName"),)))
-        for each in node.each(_JUNK_ROLES):
-            junk = self.expect(node, self._named(each.text("junkDimensionTableName")), Junk)
-            columns.append(Role(junk, self._key_column(each, junk.name), junk.fields))
+        for role in node.each("range_dimension_roles/range_dimension_role"):
+            ranges = self.expect(node, self._named(role.text("rangeDimensionTableName")), Ranges)
+            column = self.column(role, "targetFieldName", ranges.name)
+            columns.append(Role(ranges, column, (role.text("sourceFieldName"),)))
+        for role in node.each(_JUNK_ROLES):
+            junk = self.expect(node, self._named(role.text("junkDimensionTableName")), Junk)
+            columns.append(Role(junk, self._key_column(role, junk.name), junk.fields))
         if base := node.text("baseFactTableName"):
             self.expect(node, self.table(base), Fact)
-        taken = [each.column if isinstance(each, Role) else each for each in columns]
+        taken = [column.column if isinstance(column, Role) else column for column in columns]
         process = [node.text(f"business_process/{key}") for key in ("business", "level1", "level2", "level3")]
         return Fact(
             **self.common(node),
             query=self._query(node),
             fact_kind=kind,
-            columns=(*(each for each in snapshot + grain if each not in taken), *columns, *measures),
+            columns=(*(name for name in snapshot + grain if name not in taken), *columns, *measures),
             measures=measures,
             mode="merge" if accumulates else None,
             grain=grain,
@@ -277,9 +287,9 @@ class DimensionalReader(HopReader):
 
     def _bridge(self, node: Node) -> Fact:
         roles = []
-        for each in node.each("dimension_refs/dimension_ref"):
-            name = each.text("dimensionTableName")
-            column = self._key_column(each, name)
+        for reference in node.each("dimension_refs/dimension_ref"):
+            name = reference.text("dimensionTableName")
+            column = self._key_column(reference, name)
             roles.append(Role(self.expect(node, self._named(name), Dimension), column, (column,), "copy"))
         weight = self._columns(node, "weightField")
         return Fact(

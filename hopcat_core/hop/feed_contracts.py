@@ -26,9 +26,13 @@ def feed_contracts(project: Project, path: Path) -> list[Contract]:
 
 
 def feed_contract(project: Project, shapes: Shapes, feed: Feed, *, mapped: bool = True) -> Contract:
-    """Unless `mapped`, its fields are as the feed declares them."""
-    model, file, table = shapes.model, project.portable(shapes.model.path.resolve()), None
-    fields = [feed.mapped(each.field) for each in shapes.of(feed).outputs] if mapped else list(feed.fields)
+    """The contract of one feed. Unless `mapped`, its fields are as declared, without type mappings."""
+    model = shapes.model
+    file = project.portable(model.path.resolve())
+    table = None
+    fields = (
+        [feed.mapped(output.field) for output in shapes.of(feed).outputs] if mapped else list(feed.fields)
+    )
     source = DvSource(source_type=feed.source_type, source_indicator=feed.contract, fields=fields)
     match feed:
         case TableFeed():
@@ -69,7 +73,7 @@ def feed_contract(project: Project, shapes: Shapes, feed: Feed, *, mapped: bool 
 
 
 def store_feeds(catalog: Catalog, contracts: Iterable[Contract]) -> list[Contract]:
-    """Write contracts that were made elsewhere. One that exists takes only their location and fields."""
+    """Write feeds' contracts to the catalog. An existing contract takes only the new location and fields."""
     with catalog.lock():
         merged = [_merged(new, catalog.get(new.namespace, new.name)) for new in contracts]
         catalog.put(merged)
@@ -105,7 +109,7 @@ def _merged_record(new: Record, old: Record) -> Record:
 
 
 def definition(contract: Contract) -> InSourceModel:
-    """The feed that a contract comes from. Its file is empty if there is none."""
+    """Where a contract's feed is defined. `file` is empty if the contract has no source model."""
     if isinstance(contract.location, InSourceModel):
         return contract.location
     return contract.mapped_by or InSourceModel(contract.kind)
@@ -132,29 +136,36 @@ class Definitions:
     def _catalog_of(self, contract: Contract) -> Catalog:
         catalogs = [open_catalog(self.project, name) for name in self.project.catalog_names]
         return next(
-            (c for c in catalogs if c.get(contract.namespace, contract.name) == contract), catalogs[0]
+            (catalog for catalog in catalogs if catalog.get(contract.namespace, contract.name) == contract),
+            catalogs[0],
         )
 
 
 def field_origins(definitions: Definitions, contract: Contract) -> dict[str | None, list[tuple[str, str]]]:
-    """The contract name and column that each field is made from. Under None: what only joins or filters."""
+    """The source columns of each field of a feed's contract, as (contract name, column).
+
+    The key None holds the columns that only join or filter.
+    """
     shapes, feed = definitions.of(contract)
 
     def beneath(origin: Origin) -> Iterator[tuple[str, str]]:
         inner = shapes.model.feed(origin.feed)
-        output = by_name(origin.column, ((each.field.name, each) for each in shapes.of(inner).outputs))
+        output = by_name(
+            origin.column, ((candidate.field.name, candidate) for candidate in shapes.of(inner).outputs)
+        )
         if output and shapes.of(inner).feeds:
-            yield from (found for each in output.inputs for found in beneath(each))
+            yield from (found for source in output.inputs for found in beneath(source))
         else:
             yield inner.contract, inner.mapped(output.field).name if output else origin.column
 
-    outputs = [(each.field.name, each) for each in shapes.of(feed).outputs]
+    outputs = [(output.field.name, output) for output in shapes.of(feed).outputs]
     origins: dict[str | None, list[Origin]] = {
         field.name: list(output.inputs)
         for field in contract.layout.columns
         if (output := by_name(field.physical, outputs))
     }
-    origins[None] = [need for each in shapes.beneath(feed) for need in shapes.of(each).needs]
+    origins[None] = [need for upstream in shapes.beneath(feed) for need in shapes.of(upstream).needs]
     return {
-        name: list(dict.fromkeys(f for each in own for f in beneath(each))) for name, own in origins.items()
+        name: list(dict.fromkeys(column for origin in inputs for column in beneath(origin)))
+        for name, inputs in origins.items()
     }

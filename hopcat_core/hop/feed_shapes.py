@@ -21,18 +21,22 @@ MAX_DEPTH = 20
 
 @dataclass(frozen=True)
 class Output:
+    """One field of a feed, with the columns that it is made from."""
+
     field: Field
     """As declared, before any type mapping."""
     inputs: tuple[Origin, ...] = ()
     is_copy: bool = False
-    """It is its one input, and so has whatever type that has."""
+    """The field is its one input unchanged, and so has that column's type."""
 
 
 @dataclass(frozen=True)
 class Shape:
+    """What a feed gives and what it reads."""
+
     outputs: tuple[Output, ...]
     feeds: tuple[Feed, ...] = ()
-    """What it reads."""
+    """The feeds that it reads directly."""
     needs: tuple[Origin, ...] = ()
     """Columns without which it has no rows: those it joins on, filters by or parses."""
 
@@ -47,19 +51,18 @@ def as_field(column: Column) -> Field:
 
 def mapped_column(feed: Feed, column: Column) -> Column:
     """The column, with the type that the feed's type mappings give it."""
-    before, after = as_columns((field := as_field(column), feed.mapped(field)))
-    return (
-        column
-        if before.type == after.type
-        else replace(column, type=after.type, native=after.native, exact=False)
-    )
+    field = as_field(column)
+    before, after = as_columns((field, feed.mapped(field)))
+    if before.type == after.type:
+        return column
+    return replace(column, type=after.type, native=after.native, exact=False)
 
 
 class Shapes:
     """The shapes of one source model's feeds, each worked out once."""
 
     def __init__(self, model: SourceModel, catalog: Catalog | None = None) -> None:
-        """`catalog` has the contracts of its tables."""
+        """`catalog` holds the contracts of the model's tables."""
         self.model, self._catalog = model, catalog
         self.renamed = cache(self._renamed)
         self._done: dict[Feed, Shape] = {}
@@ -72,40 +75,43 @@ class Shapes:
             self._trail.append(feed)
             try:
                 shape = self._shape(feed)
-                for each in shape.feeds:
-                    self.of(each)
+                for upstream in shape.feeds:
+                    self.of(upstream)
                 self._done[feed] = shape
             finally:
                 self._trail.pop()
         return self._done[feed]
 
     def beneath(self, feed: Feed) -> list[Feed]:
-        """The feed and all that it is made from, each after those that it reads."""
+        """The feed and every feed upstream of it, each listed after those that it reads."""
         found: dict[Feed, None] = {}
 
-        def visit(each: Feed) -> None:
-            if each not in found:
-                for inner in self.of(each).feeds:
+        def visit(current: Feed) -> None:
+            if current not in found:
+                for inner in self.of(current).feeds:
                     visit(inner)
-                found[each] = None
+                found[current] = None
 
         visit(feed)
         return list(found)
 
     def _renamed(self, table: TableFeed) -> dict[str, str]:
-        """The columns that the source model names and whose rename the table's contract has accepted."""
+        """The new name of each declared column whose rename the table's contract has accepted."""
         declared, place = Layout(self.columns(table)), (table.connection.casefold(), table.table.casefold())
         return {
-            c.name: c.physical
+            column.name: column.physical
             for schema, contract in self._with_renames.get(place, ())
             if not (schema and table.schema) or schema.casefold() == table.schema.casefold()
-            for c in contract.layout.columns
-            if declared.column(c.name) and not declared.column(c.physical)
+            for column in contract.layout.columns
+            if declared.column(column.name) and not declared.column(column.physical)
         }
 
     @cached_property
     def _with_renames(self) -> dict[tuple[str, str], list[tuple[str, Contract]]]:
-        """By connection and table, since a group may have its own name for a table's contract."""
+        """The contracts with a renamed column, each with its schema.
+
+        They are keyed by connection and table, since a group may have its own name for a table's contract.
+        """
         found: dict[tuple[str, str], list[tuple[str, Contract]]] = {}
         for contract in self._catalog.sources() if self._catalog else ():
             at = contract.table
@@ -123,11 +129,14 @@ class Shapes:
         return ProjectError(f"{self.model.path}: {feed.name}: {message}")
 
     def _declared(self, origin: Origin) -> Field:
-        """A column that its table no longer lists is still asked for, so that the loss shows as drift."""
+        """The field that an origin names.
+
+        A column that its table no longer lists is still asked for, as text, so that the loss shows as
+        drift.
+        """
         outputs = self.of(self.model.feed(origin.feed)).outputs
-        return by_name(origin.column, ((o.field.name, o.field) for o in outputs)) or as_field(
-            Column(origin.column, types.TEXT)
-        )
+        field = by_name(origin.column, ((output.field.name, output.field) for output in outputs))
+        return field or as_field(Column(origin.column, types.TEXT))
 
     def _query(self, feed: QueryFeed) -> Shape:
         names = [feed.driving, *(join.feed for join in feed.joins)]
@@ -156,6 +165,7 @@ class Shapes:
         )
 
     def _filtered(self, feed: QueryFeed, names: list[str]) -> list[Origin]:
+        """The columns that a query's WHERE clause reads."""
         if not feed.where or not (tree := sqltext.parse(f"SELECT 1 WHERE {feed.where}", "")):
             return []
         from sqlglot import exp
@@ -188,8 +198,10 @@ class Shapes:
             raise self._error(feed, "its SQL cannot be read.")
         feeds = [self.model.feed(name) for _, name in sorted(sqltext.table_names(feed.sql, "duckdb"))]
         schema: dict[str, object] = {
-            each.name: {c.name: _SQL_TYPES.get(c.type.kind, "text") for c in self.columns(each)}
-            for each in feeds
+            upstream.name: {
+                column.name: _SQL_TYPES.get(column.type.kind, "text") for column in self.columns(upstream)
+            }
+            for upstream in feeds
         }
         try:
             resolved = qualify.qualify(tree.copy(), dialect="duckdb", schema=schema)
@@ -198,29 +210,29 @@ class Shapes:
             raise self._error(feed, f"its SQL does not fit its tables: {error}.") from None
         origins = {
             id(column): Origin(source.name, column.name)
-            for each in scope.traverse_scope(resolved)
-            for column in each.columns
-            if isinstance(source := each.sources.get(column.table), exp.Table)
+            for query_scope in scope.traverse_scope(resolved)
+            for column in query_scope.columns
+            if isinstance(source := query_scope.sources.get(column.table), exp.Table)
         }
         outputs: list[Output] = []
         shown, names = set(), Names()
         for select in resolved.selects:
-            columns = [id(each) for each in select.find_all(exp.Column) if id(each) in origins]
+            columns = [id(column) for column in select.find_all(exp.Column) if id(column) in origins]
             is_copy = id(select.unalias()) in origins and isinstance(resolved, exp.Select)
             found = types.parse_type(select.type.sql("duckdb")) if select.type else types.TEXT
             computed = Column("", _COMPUTED_TYPES.get(found.kind, types.TEXT))
             field = self._declared(origins[columns[0]]) if is_copy else as_field(computed)
             name = field.name if field.name.casefold() == select.output_name else select.output_name
             name = names.claim(name)
-            inputs = tuple(dict.fromkeys(origins[each] for each in columns))
+            inputs = tuple(dict.fromkeys(origins[column_id] for column_id in columns))
             outputs.append(Output(replace(field, name=name, primary_key_position=0), inputs, is_copy))
             if is_copy:
                 shown.update(columns)
-        needs = dict.fromkeys(origin for each, origin in origins.items() if each not in shown)
+        needs = dict.fromkeys(origin for column_id, origin in origins.items() if column_id not in shown)
         return Shape(tuple(outputs), tuple(feeds), tuple(needs))
 
     def columns(self, feed: Feed) -> tuple[Column, ...]:
-        return as_columns(each.field for each in self.of(feed).outputs)
+        return as_columns(output.field for output in self.of(feed).outputs)
 
 
 _COMPUTED_TYPES = {

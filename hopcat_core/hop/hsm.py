@@ -94,8 +94,8 @@ def relationship(node: Node) -> Relationship:
         node.raw("name"),
         node.raw("childTableName"),
         node.raw("parentTableName"),
-        tuple(each.raw(".") for each in node.each("child_columns/child_column")),
-        tuple(each.raw(".") for each in node.each("parent_columns/parent_column")),
+        tuple(column.raw(".") for column in node.each("child_columns/child_column")),
+        tuple(column.raw(".") for column in node.each("parent_columns/parent_column")),
     )
 
 
@@ -104,7 +104,7 @@ def _field(node: Node) -> Field:
     return Field(
         name=node.raw("name"),
         description=node.raw("description") or None,
-        source_data_type=node.raw("sourceDataType") or HOP_TYPES[hop_type or 2],
+        source_data_type=node.raw("sourceDataType") or (HOP_TYPES[hop_type] if hop_type else "String"),
         length="" if length is None else str(length),
         precision="" if precision is None else str(precision),
         hop_type=hop_type,
@@ -117,15 +117,15 @@ def _query(node: Node, common: dict[str, Any], relationships: Sequence[Relations
         return QueryFeed(**common, sql=node.text("freeSql"))
     joined = [node.text("drivingTableName")]
     joins = []
-    for each in node.each("joins/join"):
-        name = each.text("tableName")
-        joins.append(Join(name, each.choice("joinType", _JOINS), _join_keys(each, joined, relationships)))
+    for join in node.each("joins/join"):
+        name = join.text("tableName")
+        joins.append(Join(name, join.choice("joinType", _JOINS), _join_keys(join, joined, relationships)))
         joined.append(name)
     picks, names = [], Names()
-    for each in node.each("columns/column"):
-        origin = Origin(each.text("tableName", joined[0]), each.raw("columnName"))
-        name = names.claim(each.text("alias", origin.column))
-        picks.append(Pick(name, origin, each.size("primaryKeyPosition") or 0))
+    for entry in node.each("columns/column"):
+        origin = Origin(entry.text("tableName", joined[0]), entry.raw("columnName"))
+        name = names.claim(entry.text("alias", origin.column))
+        picks.append(Pick(name, origin, entry.size("primaryKeyPosition") or 0))
     return QueryFeed(
         **common, driving=joined[0], joins=tuple(joins), picks=tuple(picks), where=node.text("whereClause")
     )
@@ -134,15 +134,22 @@ def _query(node: Node, common: dict[str, Any], relationships: Sequence[Relations
 def _join_keys(
     join: Node, joined: Sequence[str], relationships: Sequence[Relationship]
 ) -> tuple[tuple[Origin, str], ...]:
-    """Its own columns, else the named relationship, else the first one to a table that is already joined."""
+    """The pairs of columns that a join matches.
+
+    They are the join's own columns, else those of the relationship that it names, else those of the first
+    relationship to a table that is already joined.
+    """
     left, right = join.texts("left_columns/left_column"), join.texts("right_columns/right_column")
     if left and len(left) == len(right):
-        tables = [each.text(".", joined[0]) for each in join.each("left_tables/left_table")]
+        tables = [table.text(".", joined[0]) for table in join.each("left_tables/left_table")]
         tables += [joined[0]] * len(left)
         return tuple(zip(map(Origin, tables, left), right, strict=True))
-    named = by_name(join.text("relationshipName"), ((each.name, each) for each in relationships if each.name))
-    for each in [named] if named else relationships:
-        ends = (each.child, each.child_columns), (each.parent, each.parent_columns)
+    named = by_name(
+        join.text("relationshipName"),
+        ((relation.name, relation) for relation in relationships if relation.name),
+    )
+    for relation in [named] if named else relationships:
+        ends = (relation.child, relation.child_columns), (relation.parent, relation.parent_columns)
         for (own, own_columns), (other, columns) in (ends, ends[::-1]):
             fits = own.casefold() == join.text("tableName").casefold() and len(columns) == len(own_columns)
             if fits and other.casefold() in map(str.casefold, joined):
@@ -152,15 +159,15 @@ def _join_keys(
 
 def _json(node: Node, common: dict[str, Any]) -> JsonFeed:
     fields, paths, passed = [], {}, {}
-    for each in node.each("fields/field"):
-        fields.append(field := _field(each))
-        if each.flag("passThrough"):
-            passed[field.name] = each.raw("parentFieldName") or field.name
+    for entry in node.each("fields/field"):
+        fields.append(field := _field(entry))
+        if entry.flag("passThrough"):
+            passed[field.name] = entry.raw("parentFieldName") or field.name
             continue
-        if each.flag("repeated"):
-            raise each.error("`repeated` copies a value from whichever row came before. Turn it off.")
-        paths[field.name] = each.text("path", f"$.{field.name}")
-        given = {key: each.exact(tag) for tag, key in _JSON_CONVERSION.items()}
+        if entry.flag("repeated"):
+            raise entry.error("`repeated` copies a value from whichever row came before. Turn it off.")
+        paths[field.name] = entry.text("path", f"$.{field.name}")
+        given = {key: entry.exact(tag) for tag, key in _JSON_CONVERSION.items()}
         if conversion := {key: text for key, text in given.items() if text not in ("", "none")}:
             field.input_options = InputOptions(conversion=conversion)
     return JsonFeed(

@@ -17,12 +17,12 @@ from hopcat_core.hop.writing import child_of, editing, set_texts
 from hopcat_core.models.generate_keys import Relationship
 from hopcat_core.project import Project
 
-_FROM_KEY = "From a foreign key in the database."
+_FROM_FOREIGN_KEY = "From a foreign key in the database."
 
 
 @dataclass(frozen=True)
 class Merged:
-    """What a merge did, by name."""
+    """The names of the tables and relationships that a merge changed."""
 
     added: list[str] = field(default_factory=list)
     refreshed: list[str] = field(default_factory=list)
@@ -42,7 +42,7 @@ def merge_tables(
         if not path.exists():
             set_texts(root.element, {"name_sync_with_filename": "Y", "name": path.stem})
         editor = _Editor(root)
-        children = [(editor.refresh(*each), *each) for each in tables]
+        children = [(editor.refresh(*table), *table) for table in tables]
         editor.relate(children, stubs)
     return editor.merged
 
@@ -52,7 +52,7 @@ class _Editor:
         self.root, self.merged = root, Merged()
         config = configuration(root)
         self.names = Names(
-            each.raw("name") for each in root.each("*/*") if each.element.tag != "relationship"
+            node.raw("name") for node in root.each("*/*") if node.element.tag != "relationship"
         )
         self.count = len(root.each("tables/table"))
         self.tables: dict[tuple[str, str], dict[str, Node]] = {}
@@ -94,25 +94,30 @@ class _Editor:
         return node
 
     def relate(self, children: Sequence[tuple[Node, str, str, str, Layout]], stubs: bool) -> None:
+        """Add a relationship for each new foreign key, and remove those whose key or columns are gone.
+
+        A relationship that a query's join names is never removed.
+        """
         found: dict[object, tuple[Relationship, bool]] = {}
         for child, connection, schema, _, layout in children:
             for key in layout.foreign_keys:
                 where = connection, key.parent_schema or schema, key.parent_table
                 if (parent := self._find(*where)) is None and stubs:
-                    _set_columns(parent := self._add(*where, self.merged.stubs), _parent_key(key, layout))
+                    parent = self._add(*where, self.merged.stubs)
+                    _set_columns(parent, _parent_key(key, layout))
                 if parent:
                     ends = child.raw("name"), parent.raw("name")
                     new = Relationship(
                         key.name or "_".join(("fk", *ends)), *ends, key.columns, key.parent_columns
                     )
-                    optional = any(each.nullable for each in layout.columns if each.name in key.columns)
+                    optional = any(column.nullable for column in layout.columns if column.name in key.columns)
                     found[_identity(new)] = new, optional
         layouts = {child.raw("name").casefold(): layout for child, *_, layout in children}
-        joined = {each.raw(".") for each in self.root.each("queries/query/joins/join/relationshipName")}
+        joined = {node.raw(".") for node in self.root.each("queries/query/joins/join/relationshipName")}
         kept, present = [], set()
         for node in self.root.each("relationships/relationship"):
             old = relationship(node)
-            dropped = node.raw("description") == _FROM_KEY and old.child.casefold() in layouts
+            dropped = node.raw("description") == _FROM_FOREIGN_KEY and old.child.casefold() in layouts
             if _identity(old) not in found and old.name not in joined and (dropped or _is_dead(old, layouts)):
                 child_of(self.root.element, "relationships").remove(node.element)
                 self.merged.relationships_removed.append(old.name)
@@ -126,7 +131,7 @@ class _Editor:
 
     def _add_relationship(self, new: Relationship, optional: bool) -> None:
         element = SubElement(child_of(self.root.element, "relationships"), "relationship")
-        set_texts(element, {"name": new.name, "description": _FROM_KEY})
+        set_texts(element, {"name": new.name, "description": _FROM_FOREIGN_KEY})
         for side, table, columns in (
             ("child", new.child, new.child_columns),
             ("parent", new.parent, new.parent_columns),
@@ -142,34 +147,40 @@ class _Editor:
         self.merged.relationships_added.append(new.name)
 
 
-def _ends(each: Relationship) -> list[tuple[str, tuple[str, ...]]]:
-    return [(each.child.casefold(), each.child_columns), (each.parent.casefold(), each.parent_columns)]
+def _ends(relation: Relationship) -> list[tuple[str, tuple[str, ...]]]:
+    return [
+        (relation.child.casefold(), relation.child_columns),
+        (relation.parent.casefold(), relation.parent_columns),
+    ]
 
 
-def _identity(each: Relationship) -> object:
-    """The same for one that is drawn backwards."""
-    return frozenset((table, *map(str.casefold, columns)) for table, columns in _ends(each))
+def _identity(relation: Relationship) -> object:
+    """What identifies a relationship: its two ends, in either direction."""
+    return frozenset((table, *map(str.casefold, columns)) for table, columns in _ends(relation))
 
 
-def _is_dead(each: Relationship, layouts: Mapping[str, Layout]) -> bool:
+def _is_dead(relation: Relationship, layouts: Mapping[str, Layout]) -> bool:
+    """Whether a relationship names a column that its table no longer has."""
     return any(
-        table in layouts and not all(map(layouts[table].column, names)) for table, names in _ends(each)
+        table in layouts and not all(map(layouts[table].column, names)) for table, names in _ends(relation)
     )
 
 
 def _parent_key(key: ForeignKey, layout: Layout) -> Iterable[Column]:
+    """The key columns of a stub parent, typed like the child's columns that refer to them."""
     for position, (own, name) in enumerate(zip(key.columns, key.parent_columns, strict=True), 1):
         if column := layout.column(own):
             yield structs.replace(column, name=name, source_name="", key_position=position)
 
 
 def _set_columns(table: Node, columns: Iterable[Column]) -> None:
-    """A column that stays keeps its element, and so its description."""
-    before = {each.raw("name"): each.element for each in table.each("columns/column")}
+    """Replace a table's columns. A column that stays keeps its element, and so its description."""
+    before = {column.raw("name"): column.element for column in table.each("columns/column")}
     elements = []
     for column in columns:
         hop_type, length, precision = to_hop(column.type)
-        elements.append(element := before.get(column.physical, Element("column")))
+        element = before.get(column.physical, Element("column"))
+        elements.append(element)
         set_texts(element, {"name": column.physical, "sourceDataType": column.native or column.type})
         set_texts(element, {"length": length, "precision": precision, "hopType": hop_type})
         set_texts(element, {"primaryKeyPosition": column.key_position})

@@ -87,7 +87,8 @@ def lineage_records(models: ModelSet, lineage: "Lineage", model: Model) -> list[
             updated_at=now,
         )
         texts = {
-            k: v if isinstance(v, str) else msgspec.json.encode(v).decode() for k, v in properties.items()
+            key: value if isinstance(value, str) else msgspec.json.encode(value).decode()
+            for key, value in properties.items()
         }
         return Record(
             namespace=namespace,
@@ -95,10 +96,12 @@ def lineage_records(models: ModelSet, lineage: "Lineage", model: Model) -> list[
             description=f"Lineage of {model.name if tags else name}",
             origin=origin,
             tags=["LINEAGE", *tags, layer, model.name],
-            custom_properties={k: Property(value=v) for k, v in {"lineageLayer": layer, **texts}.items()},
+            custom_properties={
+                key: Property(value=text) for key, text in {"lineageLayer": layer, **texts}.items()
+            },
         )
 
-    tables = [_table(lineage, each) for each in model.tables if each.managed]
+    tables = [_table(lineage, table) for table in model.tables if table.managed]
     snapshot = {
         "id": str(uuid.uuid5(uuid.NAMESPACE_URL, namespace + msgspec.json.encode(tables).decode())),
         "capturedAt": now,
@@ -110,16 +113,16 @@ def lineage_records(models: ModelSet, lineage: "Lineage", model: Model) -> list[
     }
     records = [
         record(
-            each["logicalName"],
+            table["logicalName"],
             {
-                "physicalTableName": each["physicalTableName"],
-                "tableType": each["tableType"],
-                "tableReasonsJson": each["reasons"],
-                "tableSourcesJson": each["sources"],
-                "fieldsJson": each["fields"],
+                "physicalTableName": table["physicalTableName"],
+                "tableType": table["tableType"],
+                "tableReasonsJson": table["reasons"],
+                "tableSourcesJson": table["sources"],
+                "fieldsJson": table["fields"],
             },
         )
-        for each in tables
+        for table in tables
     ]
     totals = {"lineageTableCount": len(tables), "lineageSnapshotJson": snapshot}
     return list(map(contract_of, [*records, record(SNAPSHOT, totals, "LINEAGE_SNAPSHOT")]))
@@ -153,24 +156,20 @@ def _role(table: Table, parent: "Node") -> str:
         return "OTHER"
     if parent.kind == "hub":
         return "PARTICIPATING_HUB" if isinstance(table, Link) else "PARENT_HUB"
-    return (
-        "PARENT_LINK"
-        if parent.kind in ("link", "transaction")
-        else "SCD2_INPUT"
-        if table.kind == "scd2"
-        else "OTHER"
-    )
+    if parent.kind in ("link", "transaction"):
+        return "PARENT_LINK"
+    return "SCD2_INPUT" if table.kind == "scd2" else "OTHER"
 
 
 def _field(lineage: "Lineage", table: Table, column: TargetColumn) -> dict[str, Any]:
     edges = [edge for edge in lineage.inputs_of(table, column.name) if edge.how != "key"]
     contributions = []
     for edge in edges:
-        for origin in (
-            lineage.parents(table.id) if edge.how == "assumed" else [lineage.nodes[edge.source.node]]
-        ):
-            several = table.kind == "hub" and column.role == "key" and len(table.sources) > 1
-            codes = [_code(table, column, edge), *(["MULTI_SOURCE_HUB"] if several else [])]
+        codes = [_reason_code(table, column, edge)]
+        if table.kind == "hub" and column.role == "key" and len(table.sources) > 1:
+            codes.append("MULTI_SOURCE_HUB")
+        origins = lineage.parents(table.id) if edge.how == "assumed" else [lineage.nodes[edge.source.node]]
+        for origin in origins:
             contributions.append(_contribution(origin, edge.source.column, _transform(edge), codes))
     if not edges:
         technical = column.role == "technical"
@@ -203,7 +202,7 @@ def _transform(edge: "Edge") -> str:
     return "HASH_INPUT" if edge.how == "hash" else "DERIVED"
 
 
-def _code(table: Table, column: TargetColumn, edge: "Edge") -> str:
+def _reason_code(table: Table, column: TargetColumn, edge: "Edge") -> str:
     if code := _BY_ROLE.get((table.kind, column.role)):
         return code
     if table.layer != "dv":
@@ -240,11 +239,11 @@ class _Column(msgspec.Struct, rename="camel"):
 Inputs = dict[str, frozenset[str]]
 """The source fields of each column of a table."""
 Tables = dict[str, tuple[str, Inputs]]
-"""By logical name, each with its physical name."""
+"""Each table's physical name and inputs, by its logical name."""
 
 
 def traced_tables(records: Iterable[Contract]) -> Tables:
-    """What lineage records say of their tables."""
+    """The tables that lineage records describe, with the source fields of their columns."""
     found = {}
     for record in map(record_of, records):
         try:
@@ -253,7 +252,9 @@ def traced_tables(records: Iterable[Contract]) -> Tables:
             continue
         inputs = {
             column.target_field_name.casefold(): frozenset(
-                each.source_field_name.casefold() for each in column.contributions if each.source_field_name
+                contribution.source_field_name.casefold()
+                for contribution in column.contributions
+                if contribution.source_field_name
             )
             for column in columns
         }

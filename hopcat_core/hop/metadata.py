@@ -12,7 +12,7 @@ def read_object(path: Path) -> dict[str, Any]:
 
 
 def metadata_files(project: Project, kind: str) -> dict[str, tuple[Path, dict[str, Any]]]:
-    """Each object's file and content, by name. Of two with one name, that of the earlier folder counts."""
+    """Each object's file and content, by name. If two share a name, the earlier folder wins."""
     found: dict[str, tuple[Path, dict[str, Any]]] = {}
     for folder in project.metadata_folders:
         for path in sorted((folder / kind).glob("*.json")):

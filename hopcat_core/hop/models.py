@@ -19,7 +19,7 @@ _READERS: dict[str, type[HopReader]] = {
 
 
 def read_hop_model(project: Project, path: Path, library: Library | None = None) -> Model:
-    """Needs no contract and no connection. Models that share a `library` read each file once."""
+    """Read a model file, without contracts or connections. Calls that share a `library` read a file once."""
     try:
         return (library or Library(project)).open(_READERS[path.suffix.lower()], path).model()
     except RecursionError:

@@ -25,7 +25,7 @@ MAX_DEPTH = 40
 
 @dataclass(frozen=True)
 class Node:
-    """Keys may be paths, as in `tables/table`."""
+    """An element of a Hop file. A `key` is a child's tag, or a path such as `tables/table`."""
 
     element: Element
     path: Path
@@ -35,23 +35,24 @@ class Node:
         return [Node(child, self.path, self.project) for child in self.element.iterfind(key)]
 
     def one(self, key: str) -> "Node":
-        """An absent element reads as an empty one."""
+        """The first element at `key`. An absent element reads as an empty one."""
         found = self.element.find(key)
         return Node(Element(key) if found is None else found, self.path, self.project)
 
     def raw(self, key: str) -> str:
-        """With its variables left in."""
+        """The text at `key`, stripped, with its variables unexpanded."""
         return self.element.findtext(key, "").strip()
 
     def exact(self, key: str, default: str = "") -> str:
-        """For settings where an empty or blank text is a value."""
+        """The text at `key`, expanded but not stripped, for settings where a blank text is a value."""
         return self.project.variables.expand(self.element.findtext(key, default), f"{key} in {self.path}")
 
     def text(self, key: str, default: str = "") -> str:
+        """The text at `key`, expanded and stripped; `default` if that leaves nothing."""
         return self.exact(key).strip() or default
 
     def texts(self, key: str) -> tuple[str, ...]:
-        return tuple(filter(None, (each.text(".") for each in self.each(key))))
+        return tuple(filter(None, (node.text(".") for node in self.each(key))))
 
     def flag(self, key: str, absent: bool = False) -> bool:
         return self.text(key, "y" if absent else "n").lower() in ("y", "yes", "true", "t")
@@ -78,7 +79,7 @@ class Node:
         return found
 
     def choice(self, key: str, values: Mapping[str, T]) -> T:
-        """The first of `values` is the default."""
+        """The entry of `values` that the text at `key` names. The first entry is the default."""
         if (found := by_name(self.text(key, next(iter(values))), values.items())) is None:
             raise self.error(unknown(key, self.text(key), values))
         return found
@@ -99,7 +100,7 @@ class Node:
 
     def error(self, message: str) -> ProjectError:
         name = self.raw("name")
-        return ProjectError(f"{self.path}: {name and name + ': '}{message}")
+        return ProjectError(f"{self.path}: {name}: {message}" if name else f"{self.path}: {message}")
 
 
 def read_xml(project: Project, path: Path, root: str) -> Node:
@@ -113,7 +114,7 @@ def read_xml(project: Project, path: Path, root: str) -> Node:
         raise ProjectError(f"{path} holds a <{element.tag}>, where a <{root}> is needed.")
     level = [element]
     for _ in range(MAX_DEPTH):
-        level = [child for each in level for child in each]
+        level = [child for parent in level for child in parent]
     if level:
         raise ProjectError(f"{path} is past the limit of {MAX_DEPTH} levels.")
     return Node(element, path, project)

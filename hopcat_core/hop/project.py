@@ -33,8 +33,12 @@ def read_hop_project(
     settings = json_node(project_of(own, own.variables), home / "project-config.json")
     variables = _variables(settings) | own.variables
     project = project_of(own, variables)
-    connections = {n: connection_settings(n, each) for n, each in metadata_nodes(project, "rdbms").items()}
-    groups = {n: _group(each) for n, each in metadata_nodes(project, "resource-definition-group").items()}
+    connections = {
+        name: connection_settings(name, node) for name, node in metadata_nodes(project, "rdbms").items()
+    }
+    groups = {
+        name: _group(node) for name, node in metadata_nodes(project, "resource-definition-group").items()
+    }
     changed = {
         name: _merged(by_name(name, groups.items()), document, name) for name in own.groups if document
     }
@@ -53,27 +57,27 @@ def read_hop_project(
 
 
 def _variables(settings: Node) -> dict[str, str]:
-    """In Hop's order: the project's own variables beat those of its environment."""
+    """The variables of the environment files and of the project. As in Hop, the project's win."""
     project = settings.project
-    files = [project.path(each, "environment") for each in project.config.environment]
+    files = [project.path(file, "environment") for file in project.config.environment]
     if not files and len(present := list(project.home.glob("environments/*.json"))) == 1:
         files = present
 
     def declared(nodes: list[Node]) -> dict[str, str]:
-        return {each.raw("name"): each.element.findtext("value", "") for each in nodes}
+        return {node.raw("name"): node.element.findtext("value", "") for node in nodes}
 
-    found = declared([each for path in files for each in json_node(project, path).each("variables")])
+    found = declared([node for path in files for node in json_node(project, path).each("variables")])
     found["HOP_METADATA_FOLDER"] = settings.raw("metadataBaseFolder") or "${PROJECT_HOME}/metadata"
     found["HOP_DATASETS_FOLDER"] = settings.raw("dataSetsCsvFolder") or "${PROJECT_HOME}/datasets"
     return found | declared(settings.each("config/variables"))
 
 
 def _catalogs(project: Project) -> dict[str, str]:
-    """The enabled ones, Hop's default first."""
+    """The folder of each enabled catalog, with Hop's default catalog first."""
     found = {
-        name: each.raw("catalog/FILE/storageDirectory") or _USUAL_FOLDER
-        for name, each in metadata_nodes(project, "data-catalog").items()
-        if each.flag("enabled", absent=True)
+        name: node.raw("catalog/FILE/storageDirectory") or _USUAL_FOLDER
+        for name, node in metadata_nodes(project, "data-catalog").items()
+        if node.flag("enabled", absent=True)
     }
     if not found and not project.config.catalogs:
         return {_USUAL_CATALOG: _USUAL_FOLDER}
@@ -81,17 +85,20 @@ def _catalogs(project: Project) -> dict[str, str]:
 
 
 def _name(project: Project, catalogs: Mapping[str, str]) -> str:
-    """Hop takes the folder's name. The catalog remembers it, so a clone under another name works."""
+    """The project's name: that of its folder, as in Hop.
+
+    If the catalog holds sources only under another name, that name is used, so a renamed clone works.
+    """
     names: list[str] = []
     for folder in catalogs.values():
         with suppress(ProjectError):
-            names += sorted(each.parent.name for each in project.path(folder).glob("hop/*/sources"))
+            names += sorted(path.parent.name for path in project.path(folder).glob("hop/*/sources"))
     return names[0] if names and project.home.name not in names else project.home.name
 
 
 def _group(node: Node) -> Group:
     def paths(key: str) -> list[str]:
-        return [path for each in node.each(key) if (path := each.raw("."))]
+        return [path for node in node.each(key) if (path := node.raw("."))]
 
     return Group(
         description=node.raw("description"),
@@ -105,18 +112,22 @@ def _group(node: Node) -> Group:
     )
 
 
-def _merged(hops: Group | None, document: Document[ProjectConfig], name: str) -> Group:
-    """Hop's group with the keys that hopcat.yaml writes, even where it writes their default."""
+def _merged(from_hop: Group | None, document: Document[ProjectConfig], name: str) -> Group:
+    """Hop's group, overridden by each key that hopcat.yaml writes, even one set to its default."""
 
     def keys(node: yaml.Node | None) -> dict[str, yaml.Node]:
-        return {k.value.lower(): v for k, v in node.value} if isinstance(node, yaml.MappingNode) else {}
+        return (
+            {key.value.lower(): value for key, value in node.value}
+            if isinstance(node, yaml.MappingNode)
+            else {}
+        )
 
     written = keys(keys(keys(document.root).get("groups")).get(name.lower()))
     usual = Group()
     own = structs.asdict(document.value.groups[name])
     given = {key: value for key, value in own.items() if key in written or value != getattr(usual, key)}
-    return structs.replace(hops or usual, **given)
+    return structs.replace(from_hop or usual, **given)
 
 
-def _overridden(hops: Mapping[str, T], own: Mapping[str, T]) -> dict[str, T]:
-    return {**hops, **{spelling(name, hops) or name: value for name, value in own.items()}}
+def _overridden(from_hop: Mapping[str, T], own: Mapping[str, T]) -> dict[str, T]:
+    return {**from_hop, **{spelling(name, from_hop) or name: value for name, value in own.items()}}

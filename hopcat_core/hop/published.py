@@ -42,10 +42,8 @@ def upsert(catalog: Catalog, published: Iterable[Contract], stale: list[Contract
                 custom_properties=old.custom_properties | record.custom_properties,
                 origin=replace(record.origin, created_at=before.created_at),
             )
-            if (
-                replace(record, origin=record.origin and replace(record.origin, updated_at=before.updated_at))
-                == old
-            ):
+            untouched = record.origin and replace(record.origin, updated_at=before.updated_at)
+            if replace(record, origin=untouched) == old:  # only the timestamp differs
                 continue
         changed.append(contract_of(record))
     catalog.put(changed)
@@ -54,7 +52,10 @@ def upsert(catalog: Catalog, published: Iterable[Contract], stale: list[Contract
 
 
 def stale_tables(records: Iterable[Contract], model: Model) -> Iterator[Contract]:
-    """Hop also publishes a model's aliases, which name a table of another model."""
+    """The records that a model published for tables that it no longer has.
+
+    An alias of another model's table counts as one of its tables, since Hop publishes aliases too.
+    """
     names = {name.casefold() for table in model.visible() for name in (table.name, table.physical)}
     for record in records:
         stored = record.table.table or record.name
@@ -91,8 +92,11 @@ def table_record(project: Project, model: Model, table: Table, layout: Layout) -
         ),
         tags=[f"{model.layer.upper()} {'BRIDGE' if bridge else table_type(table)}", model.name],
     )
-    places = {name.casefold(): i for i, name in enumerate(table.primary_key, 1)}
-    columns = (Column(c.name, c.type, key_position=places.get(c.name.casefold(), 0)) for c in layout.columns)
+    places = {name.casefold(): position for position, name in enumerate(table.primary_key, 1)}
+    columns = (
+        Column(column.name, column.type, key_position=places.get(column.name.casefold(), 0))
+        for column in layout.columns
+    )
     return contract_of(with_layout(record, Layout(tuple(columns))))
 
 

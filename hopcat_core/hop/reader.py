@@ -43,7 +43,7 @@ class Library:
         return by_name(name, self.metadata("rdbms").items())
 
     def dialect(self, connection: str) -> str:
-        """What the model's SQL was written in, wherever hopcat.yaml points the connection now."""
+        """The SQL dialect of Hop's connection, even if hopcat.yaml now points it at another database."""
         found = self.connection(connection)
         return connections.dialect(found) if found else ""
 
@@ -113,7 +113,7 @@ class HopReader(ABC):
 
     def node(self, name: str) -> Node | None:
         """A table's element, by its name or else its physical name."""
-        physical = ((each.text("tableName"), each) for each in self.nodes.values())
+        physical = ((node.text("tableName"), node) for node in self.nodes.values())
         return self.nodes.get(name.casefold()) or (by_name(name, physical) if name else None)
 
     def table(self, name: str) -> Table:
@@ -140,6 +140,7 @@ class HopReader(ABC):
         return node.text("name") or node.text("tableName")
 
     def common(self, node: Node) -> dict[str, Any]:
+        """The arguments that every kind of table takes."""
         return {
             "name": self.name_of(node),
             "physical_name": self.stored(node.text("tableName") or node.text("name")),
@@ -148,24 +149,28 @@ class HopReader(ABC):
         }
 
     def column(self, node: Node, key: str, default: str = "") -> str:
-        """A stored name. Without a default it must be given."""
+        """The column name at `key`, as the database stores it. Without a default it is required."""
         if not (name := node.text(key, default)):
             raise node.error(f"a <{node.element.tag}> has no {key}.")
         return self.stored(name)
 
     def column_if(self, node: Node, flag: str, key: str, default: str) -> str:
-        """Empty unless the flag is on."""
+        """The column name at `key` if `flag` is on, else the empty string."""
         return self.column(node, key, default) if node.flag(flag) else ""
 
     def one_of(self, node: Node, key: str, *names: str) -> str:
         return self.choice(node, key, {name: name for name in names})
 
     def refuse(self, node: Node, message: str) -> None:
+        """Record a setting that hopcat does not support, in the model's `refusals`."""
         is_table = node.element.tag == "table"
         self.refusals.append(f"{self.name_of(node)}: {message}" if is_table else message)
 
     def choice(self, node: Node, key: str, values: Mapping[str, T]) -> T:
-        """The first of `values` is the default. Hop takes it for an unknown name too; hopcat refuses."""
+        """The entry of `values` that the text at `key` names. The first entry is the default.
+
+        Hop also takes the default for an unknown name. hopcat reads on with it, but records a refusal.
+        """
         try:
             return node.choice(key, values)
         except ProjectError:

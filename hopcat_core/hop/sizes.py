@@ -1,6 +1,6 @@
 """Whether a field that only Hop described can be a given live column.
 
-Hop has several ways to write one size, and none for some differences. `harvest.diff` catches those by
+Hop has several lengths to write one size, and none for some differences. `harvest.diff` catches those by
 comparing the column with how it was first seen.
 """
 
@@ -32,7 +32,7 @@ def same_size(field: HopSpelling, described: DataType, live: Column) -> bool:
     length, scale, type_ = field.length, field.precision or 0, live.type
     if type_.kind in _TEMPORAL:
         named = _native(field)
-        spellings = {(each.kind, each.zoned) for each in (type_, parse_type(live.native))}
+        spellings = {(spelled.kind, spelled.zoned) for spelled in (type_, parse_type(live.native))}
         return named.kind not in _TEMPORAL or (named.kind, named.zoned) in spellings
     if type_.kind == "text" and described.kind == "text":
         large = length is None or length >= _LARGE_TEXT
@@ -43,14 +43,14 @@ def same_size(field: HopSpelling, described: DataType, live: Column) -> bool:
         return True
     if type_.kind == "integer":
         named = parse_type(live.native)
-        ways = {
+        lengths = {
             int(to_hop(type_)[1]),
             type_.whole_digits,
             named.whole_digits if named.kind == "integer" else 0,
         }
         if type_.size == 64 and type_.unsigned:
-            ways.add(16)
-        return length in ways or any(length in band and ways & set(band) for band in _INTEGER_BANDS)
+            lengths.add(16)
+        return length in lengths or any(length in band and lengths & set(band) for band in _INTEGER_BANDS)
     if type_.kind == "decimal":
         if type_.size is None:
             return length > 1000

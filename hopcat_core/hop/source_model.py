@@ -16,12 +16,16 @@ JoinKind = Literal["LEFT", "INNER", "RIGHT", "FULL"]
 
 
 class Origin(NamedTuple):
+    """A column of a feed."""
+
     feed: str
     column: str
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Feed:
+    """A table, query, JSON source or pipeline of a source model. Each becomes one contract."""
+
     source_type: ClassVar[str]
 
     name: str
@@ -53,6 +57,8 @@ class Join:
 
 @dataclass(frozen=True)
 class Pick:
+    """A column that a query selects."""
+
     name: str
     origin: Origin
     key_position: int = 0
@@ -76,8 +82,8 @@ class QueryFeed(Feed):
         found: dict[str, str] = {}
         for name in (self.driving, *(join.feed for join in self.joins)):
             stem = re.sub(r"^(?=\d|$)", "t", re.sub(r"[^A-Za-z0-9_]", "", name)[:12].lower())
-            free = (f"{stem}{n or ''}" for n in range(len(found) + 1))
-            found[name.casefold()] = next(each for each in free if each not in found.values())
+            free = (f"{stem}{number or ''}" for number in range(len(found) + 1))
+            found[name.casefold()] = next(alias for alias in free if alias not in found.values())
         return found
 
 
@@ -116,13 +122,17 @@ class SourceModel:
     @cached_property
     def _by_name(self) -> dict[str, list[Feed]]:
         found: dict[str, list[Feed]] = {}
-        for name, feed in (*((f.name, f) for f in self.feeds), *((f.contract, f) for f in self.feeds)):
-            found.setdefault(name.casefold(), []).append(feed)
+        for feed in self.feeds:
+            found.setdefault(feed.name.casefold(), []).append(feed)
+        for feed in self.feeds:
+            found.setdefault(feed.contract.casefold(), []).append(feed)
         return found
 
     def feed(self, name: str, source_type: str = "") -> Feed:
-        """By its own name, else by that of its contract."""
-        named = [f for f in self._by_name.get(name.casefold(), ()) if source_type in ("", f.source_type)]
-        if (found := by_name(name, ((each.name, each) for each in named)) or next(iter(named), None)) is None:
-            raise ProjectError(f"{self.path}: {unknown('feed', name, (each.name for each in self.feeds))}")
+        """A feed by its own name, else by the name of its contract."""
+        named = [
+            feed for feed in self._by_name.get(name.casefold(), ()) if source_type in ("", feed.source_type)
+        ]
+        if (found := by_name(name, ((feed.name, feed) for feed in named)) or next(iter(named), None)) is None:
+            raise ProjectError(f"{self.path}: {unknown('feed', name, (feed.name for feed in self.feeds))}")
         return found

@@ -21,10 +21,16 @@ _CONVERSION_TEXTS = (
 
 
 def mapped(feed: Node, profiles: Sequence[Node], field: Field) -> Field:
-    """In each profile the first rule that matches the physical field applies; then the feed's overrides."""
+    """A field after its type mappings.
+
+    In each profile, the first rule that matches the physical field applies. The feed's overrides come
+    last.
+    """
     result = field
     for profile in profiles:
-        if rule := next((each for each in profile.each("rule") if _matches(each, field)), None):
+        if rule := next(
+            (candidate for candidate in profile.each("rule") if _matches(candidate, field)), None
+        ):
             result = _changed(result, rule, "targetLength", "targetPrecision")
     for override in feed.each("fieldTypeMappings/fieldTypeMapping"):
         named = override.text("sourceFieldName").casefold() == field.name.casefold()
@@ -34,7 +40,7 @@ def mapped(feed: Node, profiles: Sequence[Node], field: Field) -> Field:
 
 
 def profiles_of(feed: Node, usual: Sequence[str], known: Mapping[str, Node]) -> list[Node]:
-    """As in Hop, a profile that does not exist is passed over."""
+    """The profiles that a feed names, else the `usual` ones. As in Hop, an unknown name is skipped."""
     names = feed.texts("dataTypeMappingNames/dataTypeMappingName") or usual
     return [profile for name in names if (profile := by_name(name, known.items()))]
 

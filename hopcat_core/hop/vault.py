@@ -85,19 +85,28 @@ class VaultReader(HopReader):
         )
 
     def build(self, node: Node) -> Table:
-        builders = {"HUB": self._hub, "LINK": self._link, "SATELLITE": self._satellite}
-        rest = {"REFERENCE": self._reference, **dict.fromkeys(self.aliases, self._linked)}
-        return node.choice("tableType", {**builders, **rest})(node)
+        builders = {
+            "HUB": self._hub,
+            "LINK": self._link,
+            "SATELLITE": self._satellite,
+            "REFERENCE": self._reference,
+            **dict.fromkeys(self.aliases, self._linked),
+        }
+        return node.choice("tableType", builders)(node)
 
     def tables(self) -> list[Table]:
         tables = super().tables()
-        satellites = (
-            (self.nodes[each.name.casefold()], each) for each in tables if isinstance(each, Satellite)
-        )
-        return tables + [self._status(n, each) for n, each in satellites if n.flag("statusTrackingEnabled")]
+        statuses: list[Table] = []
+        for table in tables:
+            if isinstance(table, Satellite):
+                node = self.nodes[table.name.casefold()]
+                if node.flag("statusTrackingEnabled"):
+                    statuses.append(self._status(node, table))
+        return tables + statuses
 
     def _common(self, node: Node, parent: Hub | Link | None = None) -> dict[str, Any]:
-        """A satellite's record source column is named like its parent's."""
+        """The arguments that every vault table takes. A satellite inherits its parent's record source
+        column."""
         usual = self.rules.record_source
         if parent and parent.target is self.target:
             usual = parent.rules.record_source
@@ -117,7 +126,7 @@ class VaultReader(HopReader):
         return Field(self.column(node, "name"), source or node.text("name"), self._type(node), tracked)
 
     def _type(self, node: Node) -> DataType | None:
-        """None where Hop, too, would take the size from the source field."""
+        """A column's stated type; None where Hop, too, would take the size from the source field."""
         hop_type, length, precision = node.hop_type("dataType"), node.size("length"), node.size("precision")
         name = HOP_TYPES[hop_type]
         if name == "None" or (name in ("String", "Integer", "Number", "BigNumber") and not length):
@@ -142,7 +151,10 @@ class VaultReader(HopReader):
         ]
 
     def _key(self, node: Node, tag: str) -> tuple[tuple[Field, ...], tuple[HubFeed, ...]]:
-        """Entries that share a name are one column, mapped per source."""
+        """The key columns, and the fields that each source fills them from.
+
+        Entries that share a name are one column, with one entry for each source.
+        """
         columns = _key_columns(node, tag)
         sources = node.texts("recordSources/recordSource")
         listed = {"", *(source.casefold() for source in sources)}
@@ -153,7 +165,7 @@ class VaultReader(HopReader):
                 )
 
         def mapped(entries: list[Node], source: str) -> tuple[str, ...]:
-            known = [(each.text("recordSourceName"), each) for each in entries]
+            known = [(entry.text("recordSourceName"), entry) for entry in entries]
             entry = by_name(source, known) or by_name("", known)
             if entry is None:
                 self.refuse(
@@ -161,7 +173,10 @@ class VaultReader(HopReader):
                 )
             return (entry and _source_fields(entry)) or (entries[0].text("name"),)
 
-        feeds = (HubFeed(s, KeyFields(tuple(mapped(entries, s) for entries in columns))) for s in sources)
+        feeds = (
+            HubFeed(source, KeyFields(tuple(mapped(entries, source) for entries in columns)))
+            for source in sources
+        )
         return tuple(self._field(entries[0]) for entries in columns), tuple(feeds)
 
     def _hub(self, node: Node) -> Hub:
@@ -190,16 +205,21 @@ class VaultReader(HopReader):
         names = node.texts("hubNames")
         ends = tuple(self._end(node, name) for name in names)
         dependents = tuple(
-            self._field(each, each.text("sourceFieldName"))
-            for each in node.each("dependentChildKeys/dependentChildKey")
+            self._field(entry, entry.text("sourceFieldName"))
+            for entry in node.each("dependentChildKeys/dependentChildKey")
         )
         feeds = []
         for source in node.each("linkHubSources/linkHubSource"):
             hubs = [
-                (each.text("hubName"), each) for each in source.each("hubSourceKeyFields/hubSourceKeyField")
+                (mapping.text("hubName"), mapping)
+                for mapping in source.each("hubSourceKeyFields/hubSourceKeyField")
             ]
             keys = (_end_key(end.hub, by_name(name, hubs)) for name, end in zip(names, ends, strict=True))
-            feeds.append(LinkFeed(source.text("source"), tuple(keys), tuple(d.source for d in dependents)))
+            feeds.append(
+                LinkFeed(
+                    source.text("source"), tuple(keys), tuple(dependent.source for dependent in dependents)
+                )
+            )
         return Link(
             **self._common(node),
             hash_key=self.column(node, "linkHashKeyFieldName", f"{self.name_of(node)}_LK"),
@@ -217,16 +237,18 @@ class VaultReader(HopReader):
         renames = self._renames(parent_name, self.name_of(node), source)
         attributes = [
             self._field(
-                each, renames.get(each.text("name").casefold(), ""), each.flag("includeInChangeDataCapture")
+                entry,
+                renames.get(entry.text("name").casefold(), ""),
+                entry.flag("includeInChangeDataCapture"),
             )
-            for each in node.each("attributes")
+            for entry in node.each("attributes")
         ]
         driving_key = []
         if node.text("drivingKey") and node.text("drivingKeySourceField"):
             name = self.column(node, "drivingKey")
-            declared = next((each.type for each in attributes if each.name == name), None)
+            declared = next((attribute.type for attribute in attributes if attribute.name == name), None)
             driving_key = [Field(name, node.text("drivingKeySourceField"), declared)]
-            attributes = [each for each in attributes if each.name != name]
+            attributes = [attribute for attribute in attributes if attribute.name != name]
         return Satellite(
             **self._common(node, parent),
             parent=parent,
@@ -242,12 +264,12 @@ class VaultReader(HopReader):
         """The source field of each attribute, as the parent link maps them."""
         link = self.node(parent)
         return {
-            each.text("attributeField").casefold(): each.text("sourceFieldName")
+            entry.text("attributeField").casefold(): entry.text("sourceFieldName")
             for mapping in (link.each("linkSatelliteSources/linkSatelliteSource") if link else ())
             if mapping.text("source").casefold() == source.casefold()
             for fields in mapping.each("satelliteSourceKeyFields/satelliteSourceKeyField")
             if fields.text("satelliteName").casefold() == satellite.casefold()
-            for each in fields.each("attributeSources/attributeSource")
+            for entry in fields.each("attributeSources/attributeSource")
         }
 
     def _hub_feed(self, node: Node, hub: Hub) -> HubFeed:
@@ -264,12 +286,12 @@ class VaultReader(HopReader):
 
     def _link_feed(self, node: Node, link: Link) -> LinkFeed:
         source = node.text("recordSource")
-        if feed := by_name(source, ((each.source, each) for each in link.feeds)):
+        if feed := by_name(source, ((feed.source, feed) for feed in link.feeds)):
             return feed
         if link.managed:
             self.refuse(node, f"its source {source} is not among the linkHubSources of {link.name}.")
         ends = tuple(_end_key(end.hub, None) for end in link.ends)
-        return LinkFeed(source, ends, tuple(each.source for each in link.dependents))
+        return LinkFeed(source, ends, tuple(dependent.source for dependent in link.dependents))
 
     def _status(self, node: Node, satellite: Satellite) -> Status:
         name = node.text("statusTableName", f"sts_{satellite.parent.name}")
@@ -291,12 +313,15 @@ class VaultReader(HopReader):
         if any(len(column) > 1 for feed in feeds for column in feed.key):
             self.refuse(node, "a composite natural key is not supported. Give each part a column.")
         attributes = tuple(map(self._field, node.each("attributes")))
-        rest = tuple(each.source for each in attributes)
+        attribute_fields = tuple(attribute.source for attribute in attributes)
         return Reference(
             **self._common(node),
             key=key,
             attributes=attributes,
-            feeds=tuple(ReferenceFeed(f.source, (*(column[0] for column in f.key), *rest)) for f in feeds),
+            feeds=tuple(
+                ReferenceFeed(feed.source, (*(column[0] for column in feed.key), *attribute_fields))
+                for feed in feeds
+            ),
             mode=self.choice(node, "loadMode", _MODES),
         )
 
@@ -313,10 +338,16 @@ def _source_fields(node: Node) -> tuple[str, ...]:
 
 
 def _end_key(hub: Hub, mapping: Node | None) -> KeyFields:
-    """A key that is not mapped reads the field of its own name; a composite one, those of its parts."""
+    """The source fields of a hub's business key, as a link or satellite maps them.
+
+    An unmapped column reads the field of its own name. An unmapped composite column reads its parts.
+    """
     entries = mapping.each("businessKeySources/businessKeySource") if mapping else []
-    mapped = [(each.text("businessKeyField"), _source_fields(each)) for each in entries]
-    composite = [next((f.key[i] for f in hub.feeds if len(f.key[i]) > 1), ()) for i in range(len(hub.key))]
+    mapped = [(entry.text("businessKeyField"), _source_fields(entry)) for entry in entries]
+    composite = [
+        next((feed.key[position] for feed in hub.feeds if len(feed.key[position]) > 1), ())
+        for position in range(len(hub.key))
+    ]
     columns = (
         by_name(column.source, mapped) or parts or (column.source,)
         for column, parts in zip(hub.key, composite, strict=True)

@@ -17,7 +17,7 @@ _COMMENTS_ON_TOP = re.compile(r"\ufeff?(?:<\?xml[^>]*>\s*)?((?:<!--.*?-->\s*)*)"
 
 @contextmanager
 def editing(project: Project, path: Path, tag: str) -> Iterator[Node]:
-    """Yields the root, which is empty for a new file, and writes it as Hop would."""
+    """Yield a file's root element, empty for a new file, then write the file as Hop would."""
     with locked(project.work / "hop-models.lock", str(path)):
         root, top = Node(Element(tag), path, project), ""
         if path.exists():
@@ -35,7 +35,7 @@ def editing(project: Project, path: Path, tag: str) -> Iterator[Node]:
 
 
 def child_of(element: Element, tag: str) -> Element:
-    """It is added if it is missing."""
+    """The child with that tag, which is added if it is missing."""
     found = element.find(tag)
     return SubElement(element, tag) if found is None else found
 
