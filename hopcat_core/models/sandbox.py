@@ -1,4 +1,9 @@
-"""Jinja's sandbox, with a bound on the work and the size of a template."""
+"""Jinja's sandbox, with a bound on the work and the size of a template.
+
+Jinja's own sandbox stops unsafe access and a long `range()`, but not nested loops, doubling strings or
+`"x" * 10**10`. A mistake like those in one model would hang every command that reads the project, or
+exhaust its memory. The meter here turns it into an error that names the limit.
+"""
 
 import math
 import re
@@ -22,7 +27,7 @@ def refuse(message: str) -> NoReturn:
 
 
 def render(template: str, names: Mapping[str, object]) -> str:
-    """Raises whatever the template does."""
+    """Render a template. Raises ValueError past a limit, and whatever the template itself raises."""
     sandbox = _Sandbox()
     tree = _Metered().visit(sandbox.parse(template)).set_environment(sandbox)
     output, size = [], 0
@@ -38,13 +43,17 @@ def _check_size(size: float, limit: int = MAX_OUTPUT) -> None:
 
 
 def _check_arguments(arguments: Iterable[object]) -> None:
-    """No function here makes more than the product of its two largest arguments, or of a format's width."""
+    """Refuse a call whose result could be huge, before it runs.
+
+    No filter or string method makes more than the product of its two largest arguments, or than the width
+    in a format.
+    """
     sizes = [1.0]
-    for each in arguments:
-        if isinstance(each, str) and _HUGE_WIDTH.search(each):
+    for argument in arguments:
+        if isinstance(argument, str) and _HUGE_WIDTH.search(argument):
             _check_size(math.inf)
-        if isinstance(each, int | str | list | tuple):
-            sizes.append(len(each) if isinstance(each, Sized) else abs(each))
+        if isinstance(argument, int | str | list | tuple):
+            sizes.append(len(argument) if isinstance(argument, Sized) else abs(argument))
     if len(sizes) > 2:
         _check_size(math.prod(sorted(sizes)[-2:]), _MAX_PRODUCT)
 
@@ -76,7 +85,7 @@ class _Metered(NodeTransformer):
         return node
 
     def visit_CallBlock(self, node: nodes.CallBlock) -> nodes.Node:
-        node.body = [self.visit(each) for each in node.body]  # its own call must stay a bare call
+        node.body = [self.visit(statement) for statement in node.body]  # its own call must stay a bare call
         return node
 
     def visit_Concat(self, node: nodes.Expr) -> nodes.Node:
@@ -92,7 +101,9 @@ class _Sandbox(SandboxedEnvironment):
     def __init__(self) -> None:
         super().__init__(undefined=StrictUndefined, optimized=False)
         self.steps = 0
-        self.filters = {name: _checked(each) for name, each in self.filters.items()} | {"meter": self.meter}
+        self.filters = {name: _checked(function) for name, function in self.filters.items()} | {
+            "meter": self.meter
+        }
         self.globals["range"] = _range
         del self.globals["lipsum"]
 
