@@ -49,19 +49,20 @@ class BusMatrix(msgspec.Struct, frozen=True):
         marks = {0: "", 1: "X"}
         return [
             [
-                *f.process,
-                f.fact,
-                f.grain,
-                f.model,
-                f.model_file,
-                f.table_type,
-                *(marks.get(n, str(n)) for n in f.roles),
+                *fact.process,
+                fact.fact,
+                fact.grain,
+                fact.model,
+                fact.model_file,
+                fact.table_type,
+                *(marks.get(uses, str(uses)) for uses in fact.roles),
             ]
-            for f in self.facts
+            for fact in self.facts
         ]
 
     def csv(self) -> str:
-        """With a byte order mark, and with `'` before what a spreadsheet would take for a formula."""
+        """The matrix as CSV, with a byte order mark, and `'` before what a spreadsheet would take for a
+        formula."""
         text = io.StringIO()
         csv.writer(text, lineterminator="\n").writerows(
             map(csv_cell, row) for row in ([*HEADERS, *self.dimensions], *self.rows())
@@ -112,7 +113,7 @@ def bus_matrix(models: ModelSet) -> BusMatrix:
 
 
 def _identity(table: Table) -> tuple[str, str]:
-    """Tables of one name in two databases are two dimensions."""
+    """What identifies a dimension: its connection and id. One name in two databases is two dimensions."""
     return "" if isinstance(table, Ranges) else table.target.connection.casefold(), table.id
 
 
@@ -122,7 +123,10 @@ class _Process(msgspec.Struct, rename="camel"):
 
 
 def _misfits(models: ModelSet, rows: list[FactRow]) -> Iterator[str]:
-    """Where a fact's process is not in the group's business process catalog, or in any if it names none."""
+    """A warning for each level of a fact's process that the business process catalog lacks.
+
+    A group that names no catalog is checked against all of them.
+    """
     catalogs = read_metadata(models.project, "business-process-catalog")
     if name := models.group.business_process_catalog:
         if (own := by_name(name, catalogs.items())) is None:
@@ -134,19 +138,19 @@ def _misfits(models: ModelSet, rows: list[FactRow]) -> Iterator[str]:
         levels = [
             [
                 process
-                for c in catalogs.values()
-                for process in msgspec.convert(c.get(level) or [], list[_Process])
+                for catalog in catalogs.values()
+                for process in msgspec.convert(catalog.get(level) or [], list[_Process])
             ]
             for level in _LEVELS
         ]
     except msgspec.ValidationError as error:
         raise ProjectError(f"A file in metadata/business-process-catalog is damaged: {error}.") from None
     for row in rows if catalogs else ():
-        for i, (text, parent) in enumerate(zip(row.process, ("", *row.process), strict=False)):
+        for depth, (text, parent) in enumerate(zip(row.process, ("", *row.process), strict=False)):
             known = [
-                e.name
-                for e in levels[i]
-                if not parent or (e.parent_name or parent).casefold() == parent.casefold()
+                process.name
+                for process in levels[depth]
+                if not parent or (process.parent_name or parent).casefold() == parent.casefold()
             ]
             if text and text.casefold() not in map(str.casefold, known):
-                yield f"{row.fact}: {unknown(HEADERS[i].lower(), text, known)}"
+                yield f"{row.fact}: {unknown(HEADERS[depth].lower(), text, known)}"

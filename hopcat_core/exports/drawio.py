@@ -60,7 +60,10 @@ def _diagrams(models: ModelSet, lineage: Lineage, view: str) -> Iterator[tuple[s
     """The folder, name and content of each file."""
 
     def tables(title: str, nodes: Iterable[Node], lanes: Sequence[str], *, edges: bool = True) -> str:
-        boxes = [Box(n.id, n.name, n.layer if lanes is _LAYERS else n.kind, fill(n)) for n in nodes]
+        boxes = [
+            Box(node.id, node.name, node.layer if lanes is _LAYERS else node.kind, fill(node))
+            for node in nodes
+        ]
         arrows = [(parent.id, box.id) for box in boxes for parent in lineage.parents(box.id)]
         return _xml(title, lanes, boxes, arrows if edges else [])
 
@@ -72,22 +75,28 @@ def _diagrams(models: ModelSet, lineage: Lineage, view: str) -> Iterator[tuple[s
         yield "", view, tables("End to end", lineage.nodes.values(), _LAYERS)
     elif view == "model":
         for layer, name in LAYERS.items():
-            if nodes := [each for each in lineage.nodes.values() if each.layer == layer]:
+            if nodes := [node for node in lineage.nodes.values() if node.layer == layer]:
                 yield "models", name.replace("_", "-"), tables(_TITLES[layer], nodes, _KINDS)
     else:
         for model in models.models:
             ids = dict.fromkeys(table.id for table in model.visible() if table.id in lineage.nodes)
-            diagram = tables(model.name, (lineage.nodes[each] for each in ids), _KINDS)
+            diagram = tables(model.name, (lineage.nodes[node_id] for node_id in ids), _KINDS)
             yield f"models/{LAYERS[model.layer].replace('_', '-')}", model.path.stem, diagram
 
 
 def _solution(models: ModelSet, lineage: Lineage) -> str:
     """The execution map, with each table folded into its model and each source into its connection."""
     whole = execution_map(models, lineage)
-    kept = [n for n in whole.nodes if n.node_type != "PIPELINE" and n.lane not in ("sources", "targets")]
-    boxes = [Box(each.id, each.name, each.lane) for each in kept]
+    kept = [
+        node
+        for node in whole.nodes
+        if node.node_type != "PIPELINE" and node.lane not in ("sources", "targets")
+    ]
+    boxes = [Box(node.id, node.name, node.lane) for node in kept]
     arrows = [
-        (e.from_node_id, e.to_node_id) for e in whole.edges if e.edge_type in ("HOP", "EXECUTES", "WRITES_TO")
+        (edge.from_node_id, edge.to_node_id)
+        for edge in whole.edges
+        if edge.edge_type in ("HOP", "EXECUTES", "WRITES_TO")
     ]
     arrows.append((whole.root_artifact_path, "step://harvest"))
     for contract in models.sources.values():
@@ -110,35 +119,44 @@ def _xml(title: str, lanes: Sequence[str], boxes: Sequence[Box], arrows: Iterabl
             f'<mxGeometry x="{x}" y="{y}" width="{width}" height="{height}" as="geometry"/></mxCell>'
         )
 
-    ids = {box.id: f"n{i}" for i, box in enumerate(boxes)}
+    ids = {box.id: f"n{number}" for number, box in enumerate(boxes)}
     filled = {lane: inside for lane in lanes if (inside := [box for box in boxes if box.lane == lane])}
     height = 50 + _STEP * max(map(len, filled.values()), default=0)
     cells = ['<mxCell id="0"/>', '<mxCell id="1" parent="0"/>']
-    for i, (lane, inside) in enumerate(filled.items()):
+    for number, (lane, inside) in enumerate(filled.items()):
         label = _TITLES.get(lane, lane.capitalize())
         cells.append(
             vertex(
-                f"l{i}",
+                f"l{number}",
                 label,
                 "shape=swimlane;startSize=26;fillColor=#f5f6fa;fontColor=#1b1d29;",
                 "1",
-                20 + i * _PITCH,
+                20 + number * _PITCH,
                 20,
                 _LANE,
                 height,
             )
         )
-        for j, box in enumerate(inside):
+        for row, box in enumerate(inside):
             size = max(7, min(12, 260 // max(1, len(box.label))))
             style = f"rounded=1;fillColor={box.fill};fontColor=#1b1d29;fontSize={size};"
-            cells.append(vertex(ids[box.id], box.label, style, f"l{i}", 20, 50 + j * _STEP, _WIDTH, _HEIGHT))
-    places = {box.id: (i, j) for i, inside in enumerate(filled.values()) for j, box in enumerate(inside)}
-    for i, (a, b) in enumerate(each for each in arrows if each[0] in ids and each[1] in ids):
-        ports, turns = _route(*places[a], *places[b])
+            cells.append(
+                vertex(ids[box.id], box.label, style, f"l{number}", 20, 50 + row * _STEP, _WIDTH, _HEIGHT)
+            )
+    places = {
+        box.id: (lane_number, row)
+        for lane_number, inside in enumerate(filled.values())
+        for row, box in enumerate(inside)
+    }
+    drawn = [(source, target) for source, target in arrows if source in ids and target in ids]
+    for number, (source, target) in enumerate(drawn):
+        ports, turns = _route(*places[source], *places[target])
         points = "".join(f'<mxPoint x="{x}" y="{y}"/>' for x, y in turns)
         cells.append(
-            f'<mxCell id="e{i}" style="edgeStyle=orthogonalEdgeStyle;rounded=1;strokeColor=#69708c;{ports}" '
-            f'edge="1" parent="1" source="{ids[a]}" target="{ids[b]}"><mxGeometry relative="1" as="geometry">'
+            f'<mxCell id="e{number}" '
+            f'style="edgeStyle=orthogonalEdgeStyle;rounded=1;strokeColor=#69708c;{ports}" '
+            f'edge="1" parent="1" source="{ids[source]}" target="{ids[target]}">'
+            '<mxGeometry relative="1" as="geometry">'
             f'<Array as="points">{points}</Array></mxGeometry></mxCell>'
         )
     start = f'<mxfile host="hopcat"><diagram id="d" name="{xml_text(title)}"><mxGraphModel><root>'
@@ -151,10 +169,10 @@ def _route(lane: int, row: int, to_lane: int, to_row: int) -> tuple[str, list[tu
         return "", []
     right, enters_right = to_lane >= lane, to_lane <= lane
     x, to_x = (
-        20 + (i + side) * _PITCH - _GUTTER + 8 + row % 10 * 7
-        for i, side in ((lane, right), (to_lane, enters_right))
+        20 + (at_lane + side) * _PITCH - _GUTTER + 8 + row % 10 * 7
+        for at_lane, side in ((lane, right), (to_lane, enters_right))
     )
-    y, to_y = (70 + j * _STEP + _HEIGHT // 2 for j in (row, to_row))
+    y, to_y = (70 + at_row * _STEP + _HEIGHT // 2 for at_row in (row, to_row))
     between = to_y - _STEP // 2
     turns = [(x, y), *([(x, between), (to_x, between)] if x != to_x else []), (to_x, to_y)]
     return f"exitX={right:d};exitY=0.5;entryX={enters_right:d};entryY=0.5;", turns

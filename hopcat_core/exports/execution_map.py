@@ -56,7 +56,10 @@ class ExecutionMap(msgspec.Struct, frozen=True, rename="camel"):
             "<nodes>",
             *(f"  <node>{elements(node)}</node>" for node in nodes),
             "</nodes>\n<edges>",
-            *(f"  <edge>{elements({'id': f'e{i}', **edge})}</edge>" for i, edge in enumerate(edges)),
+            *(
+                f"  <edge>{elements({'id': f'e{number}', **edge})}</edge>"
+                for number, edge in enumerate(edges)
+            ),
             "</edges>\n</hop-execution-map>\n",
         ]
         return "\n".join(lines)
@@ -69,25 +72,25 @@ def execution_map(models: ModelSet, lineage: Lineage) -> ExecutionMap:
     steps = {
         "harvest": list(models.sources),
         "gate": [],
-        "source quality": [each.key for each in subjects(models, "source")],
+        "source quality": [subject.key for subject in subjects(models, "source")],
         "update": [],
-        "target quality": [each.key for each in subjects(models, "target")],
+        "target quality": [subject.key for subject in subjects(models, "target")],
     }
     for name, read in steps.items():
         nodes.append(MapNode(step := f"step://{name}", "ACTION", name, "controls", parent_node_id=root))
         edges += [
             MapEdge("CONTAINS", root, step),
-            *(MapEdge("READS_FROM", step, f"dataset://{k}") for k in read),
+            *(MapEdge("READS_FROM", step, f"dataset://{key}") for key in read),
         ]
         if read or "quality" not in name:
             edges.append(MapEdge("READS_FROM" if name == "gate" else "WRITES_TO", step, "store://ops"))
-    edges += [MapEdge("HOP", f"step://{a}", f"step://{b}") for a, b in pairwise(steps)]
+    edges += [MapEdge("HOP", f"step://{before}", f"step://{after}") for before, after in pairwise(steps)]
     edges += [
         MapEdge("READS_FROM", "step://gate", "store://catalog"),
         MapEdge("WRITES_TO", "step://update", "store://catalog"),
     ]
     nodes += [
-        MapNode(f"store://{each.lower()}", "DATASET", each, "operations") for each in ("OPS", "Catalog")
+        MapNode(f"store://{store.lower()}", "DATASET", store, "operations") for store in ("OPS", "Catalog")
     ]
     paths = {model: models.project.portable(model.path) for model in models.models}
     for model, path in paths.items():
@@ -102,11 +105,13 @@ def execution_map(models: ModelSet, lineage: Lineage) -> ExecutionMap:
                 MapEdge("WRITES_TO", load, f"dataset://{table.id}"),
             ]
             edges += [
-                MapEdge("READS_FROM", load, f"dataset://{each.id}") for each in lineage.parents(table.id)
+                MapEdge("READS_FROM", load, f"dataset://{parent.id}") for parent in lineage.parents(table.id)
             ]
     for node in lineage.nodes.values():
         is_source, id_ = node.layer in ("source", "external"), f"dataset://{node.id}"
         nodes.append(MapNode(id_, "DATASET", node.name, "sources" if is_source else "targets", id_))
         if is_source:
-            edges += [MapEdge("REFERENCES", id_, f"dataset://{each.id}") for each in lineage.parents(node.id)]
+            edges += [
+                MapEdge("REFERENCES", id_, f"dataset://{parent.id}") for parent in lineage.parents(node.id)
+            ]
     return ExecutionMap(models.project.name, root, now().isoformat(timespec="seconds"), nodes, edges)

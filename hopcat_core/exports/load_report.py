@@ -12,12 +12,11 @@ from hopcat_core.wave import Finished, TableDone
 
 def load_section(tables: Iterable[TableDone]) -> Section:
     headers = ("Table", "Layer", "Status", "Added", "Changed", "Removed", "Rows", "Seconds")
-    rows = [
-        (each.table.name, r.layer.upper(), r.status, r.rows_added, r.rows_changed, r.rows_removed,
-         r.row_count, round(r.seconds, 2))
-        for each in tables
-        for r in [each.result]
-    ]  # fmt: skip
+    rows = []
+    for done in tables:
+        result = done.result
+        counts = result.rows_added, result.rows_changed, result.rows_removed, result.row_count
+        rows.append((done.table.name, result.layer.upper(), result.status, *counts, round(result.seconds, 2)))
     return Section("", "", headers, rows)
 
 
@@ -32,15 +31,15 @@ def _notes(finished: Finished) -> list[Section]:
 
 
 def write_load_report(group: str, finished: Finished, folder: Path) -> list[Path]:
-    """As Markdown and as HTML."""
+    """Write a wave's report as Markdown and as HTML, and return the two paths."""
     state = load_state(finished.status, [done.result for done in finished.tables])
     why = [(reason,) for reason in finished.reasons]
     head = Section("", f"{state}. {finished.summary}", ("Why it did not pass",), why)
     sources = [reads_section(finished.sources, "Sources")] if finished.sources else []
     report = Report(f"Load of {group}", [head, load_section(finished.tables), *sources, *_notes(finished)])
     pages = {
-        folder / f"load-{finished.load_id or 'plan'}.{s}": text
-        for s, text in (("md", report.markdown()), ("html", report.html()))
+        folder / f"load-{finished.load_id or 'plan'}.{suffix}": text
+        for suffix, text in (("md", report.markdown()), ("html", report.html()))
     }
     for path, text in pages.items():
         write_atomically(path, text)

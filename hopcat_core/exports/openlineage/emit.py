@@ -35,11 +35,14 @@ def export_openlineage(
     sink, lineage = Sink(models, settings), build_lineage(models)
     events, summary = Events(models, lineage, settings), sink.summary
     tables = [table for table in models.tables if table.managed and table.layer in layers]
-    facets: dict[str, Json] = {t.id: {"hop_export": {"exportRunId": summary.export_run_id}} for t in tables}
+    facets: dict[str, Json] = {
+        table.id: {"hop_export": {"exportRunId": summary.export_run_id}} for table in tables
+    }
     if metrics:
         with open_ops(models.project) as ops:
             for table in tables:
-                if good := [each for each in table_history(ops, table.id) if each[1].status == "LOADED"]:
+                history = table_history(ops, table.id)
+                if good := [(load, loaded) for load, loaded in history if loaded.status == "LOADED"]:
                     load, loaded = good[0]
                     facets[table.id]["hop_ops"] = facet(
                         "Run", lastSuccessAt=load.finished_at, loadRunId=load.load_id,
@@ -47,14 +50,16 @@ def export_openlineage(
                     )  # fmt: skip
     for event in [events.table(table, "COMPLETE", str(uuid.uuid4()), **facets[table.id]) for table in tables]:
         sink.send(event, event["job"]["name"])
-    summary.warnings = [f"{n.name}: {n.unresolved}" for n in lineage.nodes.values() if n.unresolved]
+    summary.warnings = [
+        f"{node.name}: {node.unresolved}" for node in lineage.nodes.values() if node.unresolved
+    ]
     if sink.folder:
         write_atomically(sink.folder / "export-summary.json", as_json(summary))
     return summary
 
 
 def watch(models: ModelSet, settings: OpenLineageSettings, wave: Iterable[Event]) -> Iterator[Event]:
-    """The wave is one run, and each table that it tries to load is a run below it."""
+    """Pass a wave's events on, and emit one run for the wave and a child run for each table that it tries."""
     sink, events = Sink(models, settings), Events(models, build_lineage(models), settings)
     run_id, job = str(uuid.uuid4()), f"{models.name}/wave"
     parent = facet("ParentRun", run={"runId": run_id}, job={"namespace": events.namespace, "name": job})
@@ -85,7 +90,11 @@ def watch(models: ModelSet, settings: OpenLineageSettings, wave: Iterable[Event]
 
 
 def _load_events(events: Events, done: TableDone, parent: Json) -> list[Json]:
-    """A load is heard of when it ends, so its START is dated back. An error's text may quote the data."""
+    """The START and the COMPLETE or FAIL event of one table's load.
+
+    The wave reports a load only when it ends, so START is dated back. The error's text is left out, since
+    it may quote the data.
+    """
     end = events.table(done.table, "COMPLETE" if done.ok else "FAIL", str(uuid.uuid4()), parent=parent)
     began = now() - timedelta(seconds=done.result.seconds + 0.001)
     start = copy.deepcopy(end) | {"eventType": "START", "eventTime": began.isoformat()}

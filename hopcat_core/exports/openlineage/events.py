@@ -1,4 +1,9 @@
-"""Run events with their datasets and facets."""
+"""Run events with their datasets and facets.
+
+The events are plain dicts on purpose. The classes of `openlineage-python` would replace only the envelope,
+not the mapping from the column graph. Importing any of them also loads all of that client's transports and
+two HTTP libraries, which every wave that emits events would wait for.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -24,7 +29,8 @@ _VERSIONS = {
 
 
 def facet(kind: str, /, **content: object) -> Json:
-    """`kind` is a standard facet, or `Run` or `Dataset` for one of our own."""
+    """A facet with its producer and schema URL. `kind` is a standard facet, or `Run` or `Dataset` for
+    hopcat's own."""
     version = _VERSIONS.get(kind)
     base = f"{_SPEC}/facets/{version}/{kind}Facet.json#/$defs" if version else _CORE
     return {"_producer": PRODUCER, "_schemaURL": f"{base}/{kind}Facet", **content}
@@ -36,7 +42,7 @@ class Events:
         project = models.project
         namespace = project.variables.shown(settings.job_namespace, "openlineage") or "hopcat"
         self.namespace = namespace if "/" in namespace else f"{namespace}/{project.name}"
-        tables = (each for table in models.tables for each in (*models.upstream(table), table))
+        tables = (related for table in models.tables for related in (*models.upstream(table), table))
         self._tables = {table.id: table for table in tables}
 
     def run(self, state: str, run_id: str, job: str, facets: Mapping[str, Json]) -> Json:
@@ -65,7 +71,7 @@ class Events:
         )  # fmt: skip
         if table.queries:
             event["job"]["facets"]["sql"] = facet("SQLJob", query=redact(table.queries[0].sql))
-        inputs = {each.id: self._dataset(each, table) for each in self.lineage.parents(table.id)}
+        inputs = {parent.id: self._dataset(parent, table) for parent in self.lineage.parents(table.id)}
         output = self._dataset(self.lineage.nodes[table.id], table)
         if self.settings.column_lineage:
             output["facets"]["columnLineage"] = self._columns(table, inputs)
@@ -80,13 +86,14 @@ class Events:
         else:
             schema, _, name = node.name.rpartition(".")
             connection = next(
-                (q.connection for q in reader.queries if q.connection), reader.target.connection
+                (query.connection for query in reader.queries if query.connection), reader.target.connection
             )
             where = table_location(project, connection, schema, name)
         uri = quote("file:///" if where.namespace == "file" else where.namespace, safe=":/[]")
         facets = {
             "schema": facet(
-                "SchemaDataset", fields=[{"name": c.name, "type": str(c.type)} for c in node.columns.values()]
+                "SchemaDataset",
+                fields=[{"name": column.name, "type": str(column.type)} for column in node.columns.values()],
             ),
             "dataSource": facet("DatasourceDataset", name=where.namespace, uri=uri),
             "hop_location": facet(

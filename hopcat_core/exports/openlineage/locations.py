@@ -37,7 +37,7 @@ def table_location(project: Project, connection_name: str, schema: str, table: s
 
 
 def source_location(project: Project, contract: Contract) -> Location:
-    """A feed that is worked out from others is nowhere but in the project."""
+    """A source's location. A feed that is derived from other feeds is located in the project itself."""
 
     def expanded(text: str | None) -> str:
         return project.variables.shown(text or "", contract.name)

@@ -1,4 +1,4 @@
-"""Delivers events."""
+"""Writes OpenLineage events to a folder, or posts them to a server."""
 
 import re
 import uuid

@@ -57,7 +57,7 @@ class _Parents:
             self._by_table[connection, table].append((schema, contract))
 
     def of(self, child: Contract, key: ForeignKey) -> Contract | None:
-        """A contract in the key's schema is preferred to one that names no schema."""
+        """The parent's contract. One in the foreign key's schema is preferred to one that names no schema."""
         connection, own_schema, _ = _table_of(child)
         wanted = key.parent_schema.casefold() or own_schema
         named = self._by_table.get((connection, key.parent_table.casefold()), [])

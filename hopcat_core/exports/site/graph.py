@@ -11,7 +11,11 @@ from hopcat_core.personal import marks_of
 
 
 def graph_part(models: ModelSet) -> dict[str, Any]:
-    """An edge is node, column, node, column and how. Nodes and columns go by number; -1 is the rows."""
+    """The nodes and edges of the column graph.
+
+    An edge is (source node, source column, target node, target column, how). Nodes and columns are given
+    by number, and column -1 stands for the table's rows.
+    """
     lineage = build_lineage(models)
     marks, descriptions = marks_of(models, lineage), Descriptions(models)
     tables = {table.id: table for table in models.tables}

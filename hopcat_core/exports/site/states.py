@@ -13,7 +13,7 @@ from hopcat_core.status.journey import journey
 
 
 def states_part(models: ModelSet, status: ProjectStatus) -> dict[str, Any]:
-    """`states` has each contract by record key and each table by id."""
+    """The group's state and problems. `states` holds each contract by record key and each table by id."""
     group = status.groups[models.name]
     return {
         "colours": COLOURS,
