@@ -43,7 +43,7 @@ class _Builder(Layouts):
         self._traces: dict[tuple[str, Query], Trace | None] = {}
         self._reads: dict[tuple[str, Query], list[Node]] = {}
         self._definitions: Definitions | None = None
-        self._shapeless: set[str] = set()
+        self._open_ended: set[str] = set()
         """Nodes that may have columns beyond those they list."""
         self._physical: dict[tuple[str, str], list[Contract]] = {}
         for contract in models.sources.values():
@@ -56,7 +56,11 @@ class _Builder(Layouts):
         return {id_: trace.result.columns for (id_, _), trace in self._traces.items() if trace}
 
     def input_column(self, table: Table, input_: Input) -> Column:
-        """A field that is gone keeps its edges, so that the gate can say what read it."""
+        """The column that an input names.
+
+        A field that is gone gets an unknown type and keeps its edges, so that the gate can say what read
+        it.
+        """
         if isinstance(input_.owner, Query):
             trace = self._trace(table, input_.owner)
             found = trace.result.find(input_.column) if trace else None
@@ -69,8 +73,10 @@ class _Builder(Layouts):
     def contract(self, contract: Contract) -> Node:
         if contract.key not in self.nodes:
             columns = {
-                each.name: TargetColumn(each.name, each.type, "key" if each.key_position else "attribute")
-                for each in contract.layout.columns
+                column.name: TargetColumn(
+                    column.name, column.type, "key" if column.key_position else "attribute"
+                )
+                for column in contract.layout.columns
             }
             kind = contract.kind.lower()
             self.nodes[contract.key] = node = Node(contract.key, contract.name, "source", kind, columns)
@@ -90,7 +96,7 @@ class _Builder(Layouts):
                 self._connect(Ref(node.id, name), target, "rows" if is_filter else "derive")
 
     def _query_source(self, contract: Contract, node: Node) -> None:
-        """Connects its fields to the tables that it reads: the group's contracts, or else external ones."""
+        """Connect a query source's fields to the tables that its SQL reads, with or without a contract."""
         from hopcat_core.lineage.sql import Trace, Unresolved
         from hopcat_core.sources.query import query_text
 
@@ -119,6 +125,7 @@ class _Builder(Layouts):
             self._connect(ref, Ref(node.id), "rows")
 
     def _feed(self, contract: Contract, node: Node) -> None:
+        """Connect the fields of a source model's feed to the contracts that it is made from."""
         from hopcat_core.hop.feed_contracts import Definitions, field_origins
 
         catalog = self.models.contracts.holder(contract)
@@ -140,7 +147,9 @@ class _Builder(Layouts):
                     self.contract(beneath) if beneath and beneath != contract else self._external("", name)
                 )
                 plain = len(inputs) == 1 and (node.kind == "composite" or column == field)
-                how: How = "rows" if field is None else "copy" if plain else "derive"
+                how: How = "copy" if plain else "derive"
+                if field is None:
+                    how = "rows"
                 if beneath:
                     column = beneath.field_name(column)
                 self._connect(Ref(origin.id, column), self._ref(Ref(node.id, field or ROWS)), how)
@@ -149,11 +158,11 @@ class _Builder(Layouts):
     def _external(self, schema: str, name: str) -> Node:
         name = f"{schema}.{name}" if schema else name
         id_ = f"external:{name.casefold()}"
-        self._shapeless.add(id_)
+        self._open_ended.add(id_)
         return self.nodes.setdefault(id_, Node(id_, name, "external", "table"))
 
     def _ref(self, ref: Ref) -> Ref:
-        """The column as its node spells it. One that the node does not list is added."""
+        """The column as its node spells it. A column that the node does not list is added to it."""
         node = self.nodes[ref.node]
         if ref.column == ROWS or ref.column in node.columns:
             return ref
@@ -178,21 +187,21 @@ class _Builder(Layouts):
         node.columns = {column.name: column for column in self.of(table)}
         if not table.managed or self.models.model_of(table) is None:
             if not node.columns:
-                self._shapeless.add(node.id)
+                self._open_ended.add(node.id)
             return node
         rows = Ref(node.id)
         first = len(self.edges)
         for column in list(node.columns.values()):
-            decides = column.role in _KEY_ROLES and not isinstance(table, Fact)
-            for each in column.inputs:
-                for source, how in self._origins(table, each):
+            decides_rows = column.role in _KEY_ROLES and not isinstance(table, Fact)
+            for input_ in column.inputs:
+                for source, how in self._origins(table, input_):
                     self._connect(source, Ref(node.id, column.name), how)
-                    if decides and source != rows:
+                    if decides_rows and source != rows:
                         self._connect(source, rows, "rows")
         for column_name, parent_table in table.references:
             self._connect(Ref(parent_table.id, parent_table.hash_key), Ref(node.id, column_name), "key")
-        for each in (*table.row_inputs, *table.joined_on):
-            for source, _ in self._origins(table, each):
+        for input_ in (*table.row_inputs, *table.joined_on):
+            for source, _ in self._origins(table, input_):
                 if source != rows:
                     self._connect(source, rows, "rows")
         stored = {edge.source for edge in self.edges[first:]}
@@ -200,12 +209,12 @@ class _Builder(Layouts):
         for query in table.queries:
             self._query_edges(table, query, stored)
         contracts = [self.contract(self.models.contracts[name]) for name in table.sources]
-        for each_node in (*map(self.table, table.parents), *contracts):
-            self._connect(Ref(each_node.id), rows, "rows")
+        for upstream in (*map(self.table, table.parents), *contracts):
+            self._connect(Ref(upstream.id), rows, "rows")
         return node
 
     def _add_retired(self, table: Table, node: Node) -> None:
-        """The columns that the table still had when it was last published, but that its model lacks."""
+        """Add the columns that the table had when it was last published, but that its model now lacks."""
         model = self.models.model_of(table)
         if model is None or table.mirrors:
             return
@@ -240,18 +249,22 @@ class _Builder(Layouts):
 
     def _query_edges(self, table: Table, query: Query, stored: set[Ref]) -> None:
         rows, trace = Ref(table.id), self._trace(table, query)
-        reads = [each for each in self._reads[table.id, query] if each.id != table.id]
+        reads = [read for read in self._reads[table.id, query] if read.id != table.id]
         if trace is None:
-            for each in reads:
-                for name in (*each.columns, ROWS):
-                    self._connect(Ref(each.id, name), rows, "assumed")
+            for read in reads:
+                for name in (*read.columns, ROWS):
+                    self._connect(Ref(read.id, name), rows, "assumed")
             return
-        for ref in (*sorted(trace.rows | (trace.named - stored)), *(Ref(each.id) for each in reads)):
+        for ref in (*sorted(trace.rows | (trace.named - stored)), *(Ref(read.id) for read in reads)):
             self._connect(ref, rows, "rows")
 
     def _query_layout(self, table: Table, query: Query) -> Layout | None:
         trace = self._trace(table, query)
-        return Layout(tuple(Column(each.name, each.type) for each in trace.result.columns)) if trace else None
+        return (
+            Layout(tuple(Column(column.name, column.type) for column in trace.result.columns))
+            if trace
+            else None
+        )
 
     def _trace(self, table: Table, query: Query) -> "Trace | None":
         from hopcat_core.lineage.sql import Trace, Unresolved
@@ -274,9 +287,12 @@ class _Builder(Layouts):
             if node := self.nodes.get(table.id):
                 node.unresolved = str(error)
             if isinstance(table, SqlTable):
-                self._shapeless.add(table.id)
+                self._open_ended.add(table.id)
             names = sorted(sqltext.table_names(query.sql, dialect))
-            found = (self._named(table, query, *n) or (self._external(*n) if tree else None) for n in names)
+            found = (
+                self._named(table, query, schema, name) or (self._external(schema, name) if tree else None)
+                for schema, name in names
+            )
             self._reads[key] = [*filter(None, found), *map(self.table, query.refs)]
         return self._traces[key]
 
@@ -288,10 +304,13 @@ class _Builder(Layouts):
     def _as_relation(self, node: Node, *, known: bool = True) -> "Relation":
         from hopcat_core.lineage.sql import Output, Relation
 
-        if node.id in self._shapeless or not known:
+        if node.id in self._open_ended or not known:
             return Relation((), frozenset([Ref(node.id, SAME_NAME)]))
         return Relation(
-            tuple(Output(c.name, c.type, frozenset([Ref(node.id, c.name)])) for c in node.columns.values())
+            tuple(
+                Output(column.name, column.type, frozenset([Ref(node.id, column.name)]))
+                for column in node.columns.values()
+            )
         )
 
     def _named(self, table: Table, query: Query, schema: str, name: str) -> Node | None:
@@ -301,7 +320,7 @@ class _Builder(Layouts):
         connection = (query.connection or table.target.connection).casefold()
         record = _in_schema(self._physical.get((connection, name.casefold()), ()), schema)
         id_ = f"{schema}.{name}".lstrip(".").casefold()
-        other = self.models.named(schema, name) or next((r for r in query.refs if r.id == id_), None)
+        other = self.models.named(schema, name) or next((ref for ref in query.refs if ref.id == id_), None)
         elsewhere = connection != table.target.connection.casefold()
         if other and not (record and (elsewhere or (schema and other.id != id_))):
             return self.nodes.get(other.id) or self.table(other)

@@ -30,6 +30,8 @@ NodeLayer = Literal["external", "source", "dv", "bv", "dm"]
 
 
 class Ref(NamedTuple):
+    """A column of a node, or with `ROWS` the node's set of rows."""
+
     node: str
     column: str = ROWS
 
@@ -50,7 +52,7 @@ class Node:
     kind: str
     columns: dict[str, TargetColumn] = field(default_factory=dict)
     unresolved: str = ""
-    """Why everything that it reads is assumed to matter."""
+    """Why the node's SQL could not be traced. If set, everything that it reads is assumed to matter."""
 
 
 class Reach(msgspec.Struct, frozen=True):
@@ -61,11 +63,11 @@ class Reach(msgspec.Struct, frozen=True):
     name: str
     layer: NodeLayer
     columns: tuple[str, ...]
-    """Those whose values depend on it."""
+    """The columns whose values depend on the change."""
     rows: bool
-    """Whether it decides which rows there are, as a key, join or filter does."""
+    """Whether the change decides which rows the table has, as a key, join or filter does."""
     assumed: bool
-    """Whether it is reached only through SQL that could not be resolved."""
+    """Whether the table is reached only through SQL that could not be resolved."""
 
     def __str__(self) -> str:
         reached = ", ".join(self.columns) or "its rows"
@@ -80,7 +82,7 @@ class Lineage:
         """By table id, the columns of its query, where that could be traced."""
         self.nodes = {node.id: node for node in nodes}
         self.edges = list(dict.fromkeys(edges))
-        self._place = {node_id: i for i, node_id in enumerate(self.nodes)}
+        self._place = {node_id: position for position, node_id in enumerate(self.nodes)}
         self._into: dict[Ref, list[Edge]] = defaultdict(list)
         self._out_of: dict[Ref, list[Edge]] = defaultdict(list)
         self._parents: dict[str, dict[str, None]] = {node_id: {} for node_id in self.nodes}
@@ -142,11 +144,11 @@ class Lineage:
         return [ref for ref in named if ref not in later] or named
 
     def upstream(self, *start: Ref) -> list[Edge]:
-        """Every edge that leads to these, nearest first."""
+        """Every edge that leads to the `start` columns, nearest first."""
         return self._walk(start, down=False)
 
     def downstream(self, *start: Ref) -> list[Edge]:
-        """Every edge that leads on from these, nearest first."""
+        """Every edge that leads on from the `start` columns, nearest first."""
         return self._walk(start, down=True)
 
     def _walk(self, start: Iterable[Ref], *, down: bool, assume: bool = True) -> list[Edge]:
@@ -171,7 +173,8 @@ class Lineage:
         start = self.refs(record_key)
         guessed: list[Ref] = []
         if field is not None:
-            start = list(filter(None, [by_name(field, ((ref.column, ref) for ref in start))]))
+            named = by_name(field, ((ref.column, ref) for ref in start))
+            start = [named] if named else []
             if not start:  # SQL that is not understood may name a field that the contract has lost
                 guessed = [edge.target for edge in self.outputs(Ref(record_key)) if edge.how == "assumed"]
         certain = {edge.target.node for edge in self._walk(start, down=True, assume=False)}

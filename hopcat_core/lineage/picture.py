@@ -26,17 +26,17 @@ def picture(lineage: Lineage, node: str) -> str:
     middle = int(bool(sides[0]))
     height = max(map(len, columns)) * _STEP
     lines, boxes = [], []
-    for i, column in enumerate(columns):
-        x = 2 + i * (_WIDTH + _GAP)
-        for j, (name, kind, colour) in enumerate(column):
-            y = height / 2 + (j - (len(column) - 1) / 2) * _STEP
-            if i != middle:
-                x1, y1, y2 = (x + _WIDTH, y, height / 2) if i < middle else (x - _GAP, height / 2, y)
+    for lane, column in enumerate(columns):
+        x = 2 + lane * (_WIDTH + _GAP)
+        for row, (name, kind, colour) in enumerate(column):
+            y = height / 2 + (row - (len(column) - 1) / 2) * _STEP
+            if lane != middle:
+                x1, y1, y2 = (x + _WIDTH, y, height / 2) if lane < middle else (x - _GAP, height / 2, y)
                 lines.append(
                     f'<path d="M{x1} {y1:g}C{x1 + 22} {y1:g} {x1 + 14} {y2:g} {x1 + _GAP - 1} {y2:g}'
                     'm-6-4l6 4l-6 4"/>'
                 )
-            border = 'stroke="#4f43dd" stroke-width="2.5"' if i == middle else 'stroke="#8a8fa0"'
+            border = 'stroke="#4f43dd" stroke-width="2.5"' if lane == middle else 'stroke="#8a8fa0"'
             short = name if len(name) <= 26 else f"{name[:25]}…"
             boxes.append(
                 f'<rect x="{x}" y="{y - _HEIGHT / 2:g}" width="{_WIDTH}" height="{_HEIGHT}" rx="6" '

@@ -1,4 +1,4 @@
-"""Traces a SELECT's columns to the tables that it reads. Whatever it does not understand, it refuses."""
+"""Traces a SELECT's columns to the tables that it reads. SQL that it cannot follow raises `Unresolved`."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -21,6 +21,8 @@ class Unresolved(Exception):
 
 
 class Output(NamedTuple):
+    """A column of a query's result, with the table columns that it copies or is derived from."""
+
     name: str
     type: DataType
     copied: frozenset[Ref] = frozenset()
@@ -33,6 +35,8 @@ class Output(NamedTuple):
 
 @dataclass(frozen=True)
 class Relation:
+    """The columns of a table, subquery or join."""
+
     columns: tuple[Output, ...] = ()
     others: frozenset[Ref] | None = None
     """If it may have more columns than are known, what those come from. The column `SAME_NAME` stands
@@ -49,7 +53,9 @@ class Relation:
         if self.others is None:
             return None
         copied = frozenset(Ref(ref.node, name) for ref in self.others if ref.column == SAME_NAME)
-        return Output(name, UNKNOWN_TYPE, copied, frozenset(r for r in self.others if r.column != SAME_NAME))
+        return Output(
+            name, UNKNOWN_TYPE, copied, frozenset(ref for ref in self.others if ref.column != SAME_NAME)
+        )
 
     def find(self, name: str) -> Output | None:
         return self.known(name) or self.guess(name)
@@ -59,7 +65,7 @@ class Relation:
         return _refs(self.columns) | (self.others or frozenset())
 
     def __add__(self, other: "Relation") -> "Relation":
-        others = [each.others for each in (self, other) if each.others is not None]
+        others = [relation.others for relation in (self, other) if relation.others is not None]
         return Relation(self.columns + other.columns, frozenset().union(*others) if others else None)
 
 
@@ -79,11 +85,13 @@ class _Scope:
             yield from self.outer.chain()
 
     def table(self, name: str) -> Relation | None:
-        return next((s.tables[name.casefold()] for s in self.chain() if name.casefold() in s.tables), None)
+        return next(
+            (scope.tables[name.casefold()] for scope in self.chain() if name.casefold() in scope.tables), None
+        )
 
 
 class Trace:
-    """`table` gives the relation for a schema and name. Raises `Unresolved`."""
+    """The lineage of one SELECT. `table` gives the relation for a schema and name. Raises `Unresolved`."""
 
     def __init__(self, tree: exp.Query, dialect: str, table: Callable[[str, str], Relation]) -> None:
         self._dialect, self._table = dialect, table
@@ -98,14 +106,19 @@ class Trace:
 
     def _query(self, node: exp.Expr, outer: _Scope) -> Relation:
         keys = ("laterals", "match") if isinstance(node, exp.Subquery) else ("pivots", "laterals", "match")
-        if odd := next((key for key in keys if node.args.get(key)), None):
-            raise Unresolved(f"it uses {node.args[odd][0].key.upper() if odd != 'match' else 'MATCH'}")
+        if unsupported := next((key for key in keys if node.args.get(key)), None):
+            raise Unresolved(
+                f"it uses {node.args[unsupported][0].key.upper() if unsupported != 'match' else 'MATCH'}"
+            )
         scope = _Scope(self._ctes(node, outer), outer)
         if isinstance(node, exp.Select):
             return self._select(node, scope)
         if isinstance(node, exp.Values):
             rows = (row.expressions if isinstance(row, exp.Tuple) else [row] for row in node.expressions)
-            values = (tuple(self._value(e, scope, f"col{i}") for i, e in enumerate(row)) for row in rows)
+            values = (
+                tuple(self._value(cell, scope, f"col{position}") for position, cell in enumerate(row))
+                for row in rows
+            )
             return reduce(_stacked, map(Relation, values))
         if isinstance(node, exp.SetOperation):
             left, right = self._query(node.left, scope), self._query(node.right, scope)
@@ -133,7 +146,9 @@ class Trace:
             ctes[name] = _renamed(self._query(body.left if recursive else body, scope), cte)
             while recursive:  # until another turn finds no new origin; types may grow for ever
                 before, ctes[name] = ctes[name], _renamed(self._query(body, scope), cte)
-                recursive = [c.refs for c in before.columns] != [c.refs for c in ctes[name].columns]
+                recursive = [column.refs for column in before.columns] != [
+                    column.refs for column in ctes[name].columns
+                ]
         return ctes
 
     def _select(self, node: exp.Select, scope: _Scope) -> Relation:
@@ -199,11 +214,8 @@ class Trace:
             label, entries = clause.this.name, clause.expressions
             names = [part.name for item in pivot.expressions for part in _members(item)]
         elif into := pivot.args.get("into"):
-            label, names, entries = (
-                into.this.name,
-                [item.name for item in into.expressions],
-                pivot.expressions,
-            )
+            label, entries = into.this.name, pivot.expressions
+            names = [item.name for item in into.expressions]
         else:
             label, names, entries = "name", ["value"], pivot.expressions
         groups = [_members(entry.unalias()) for entry in entries]
@@ -222,7 +234,7 @@ class Trace:
 
     def _join(self, join: exp.Join, scope: _Scope) -> None:
         left, right = scope.star, self._from(join.this, scope)
-        names = [each.name for each in join.args.get("using") or ()]
+        names = [identifier.name for identifier in join.args.get("using") or ()]
         if join.method == "NATURAL":
             if (left + right).others is not None:
                 raise Unresolved("a NATURAL JOIN reads a table whose columns are not known")
@@ -230,14 +242,16 @@ class Trace:
         scope.star = left + right
         self._filters([join.args.get("on"), join.args.get("match_condition")], scope, Relation())
         for name in names:
-            a, b = left.find(name), right.find(name)
-            if not a or not b:
+            left_key, right_key = left.find(name), right.find(name)
+            if not left_key or not right_key:
                 raise Unresolved(f"one side of USING has no column {name}")
-            self.rows |= a.refs | b.refs
-            kept = {"FULL": _either(a, b), "RIGHT": b}.get(join.side, a)
-            columns = tuple(kept if each is a else each for each in left.columns)
+            self.rows |= left_key.refs | right_key.refs
+            kept = {"FULL": _either(left_key, right_key), "RIGHT": right_key}.get(join.side, left_key)
+            columns = tuple(kept if column is left_key else column for column in left.columns)
             left = replace(left, columns=columns if left.known(name) else (*columns, kept))
-            right = replace(right, columns=tuple(each for each in right.columns if each is not b))
+            right = replace(
+                right, columns=tuple(column for column in right.columns if column is not right_key)
+            )
         scope.star = left if join.kind in ("SEMI", "ANTI") else left + right
 
     def _star(self, node: exp.Expr, scope: _Scope) -> Relation:
@@ -247,30 +261,30 @@ class Trace:
         if relation is None or star.args.get("ilike"):
             raise Unresolved(f"it is not known what {node.sql(self._dialect)} stands for")
         changed: dict[str, Output | None] = {}
-        for each in star.args.get("except_") or ():
-            changed[each.name.casefold()] = None
-            self._value(each, scope)
-        for each in (*(star.args.get("replace") or ()), *(star.args.get("rename") or ())):
-            old = each.this.name if each.arg_key == "rename" else each.alias
-            changed[old.casefold()] = self._value(each.this, scope, each.alias)
-        columns = [changed.get(each.name.casefold(), each) for each in relation.columns]
-        columns += [each for name, each in changed.items() if not relation.known(name)]
+        for excluded in star.args.get("except_") or ():
+            changed[excluded.name.casefold()] = None
+            self._value(excluded, scope)
+        for change in (*(star.args.get("replace") or ()), *(star.args.get("rename") or ())):
+            old = change.this.name if change.arg_key == "rename" else change.alias
+            changed[old.casefold()] = self._value(change.this, scope, change.alias)
+        columns = [changed.get(column.name.casefold(), column) for column in relation.columns]
+        columns += [column for name, column in changed.items() if not relation.known(name)]
         return replace(relation, columns=tuple(filter(None, columns)))
 
     def _column(self, node: exp.Column, scope: _Scope) -> Output:
         parts = [part.name for part in node.parts]
-        for i in reversed(range(len(parts) - 1)):
-            if (relation := scope.table(parts[i])) and (found := relation.find(parts[i + 1])):
-                return found if i + 2 == len(parts) else Output("", UNKNOWN_TYPE, derived=found.refs)
+        for index in reversed(range(len(parts) - 1)):
+            if (relation := scope.table(parts[index])) and (found := relation.find(parts[index + 1])):
+                return found if index + 2 == len(parts) else Output("", UNKNOWN_TYPE, derived=found.refs)
         name = parts[0]
         candidates: list[Output | None] = []
-        for each in scope.chain():
-            candidates.append(each.star.known(name) or each.aliases.get(name.casefold()))
+        for enclosing in scope.chain():
+            candidates.append(enclosing.star.known(name) or enclosing.aliases.get(name.casefold()))
             if candidates[-1]:
                 break
-            if (row := each.tables.get(name.casefold())) and row.others is None and len(parts) == 1:
+            if (row := enclosing.tables.get(name.casefold())) and row.others is None and len(parts) == 1:
                 return Output("", UNKNOWN_TYPE, derived=row.refs)
-            candidates.append(each.star.guess(name))
+            candidates.append(enclosing.star.guess(name))
         if not any(candidates):
             raise Unresolved(f"nothing that it reads has the column {'.'.join(parts)}")
         found = reduce(_either, filter(None, candidates))
@@ -347,9 +361,12 @@ def _refs(columns: Iterable[Output]) -> frozenset[Ref]:
     return frozenset(ref for column in columns for ref in column.refs)
 
 
-def _either(a: Output, b: Output) -> Output:
-    known = [each.type for each in (a, b) if each.type != UNKNOWN_TYPE] or [UNKNOWN_TYPE]
-    return Output(a.name, reduce(common_type, known), a.copied | b.copied, a.derived | b.derived)
+def _either(first: Output, second: Output) -> Output:
+    """A column whose value may come from either of two, as in a UNION. It has the first one's name."""
+    known = [output.type for output in (first, second) if output.type != UNKNOWN_TYPE] or [UNKNOWN_TYPE]
+    return Output(
+        first.name, reduce(common_type, known), first.copied | second.copied, first.derived | second.derived
+    )
 
 
 def _stacked(top: Relation, bottom: Relation, names: bool = False) -> Relation:
@@ -357,8 +374,8 @@ def _stacked(top: Relation, bottom: Relation, names: bool = False) -> Relation:
     if (top + bottom).others is not None:
         raise Unresolved("a UNION takes * from a table whose columns are not known")
     if names:
-        both = (_either(each, bottom.known(each.name) or each) for each in top.columns)
-        return Relation((*both, *(each for each in bottom.columns if not top.known(each.name))))
+        both = (_either(column, bottom.known(column.name) or column) for column in top.columns)
+        return Relation((*both, *(column for column in bottom.columns if not top.known(column.name))))
     if len(top.columns) != len(bottom.columns):
         raise Unresolved("the sides of a UNION differ in their number of columns")
     return Relation(tuple(map(_either, top.columns, bottom.columns)))
@@ -369,5 +386,5 @@ def _renamed(relation: Relation, node: exp.Expr) -> Relation:
     names = node.alias_column_names
     if names and relation.others is not None:
         raise Unresolved("it renames by position the columns of a table that is not known")
-    renamed = tuple(each._replace(name=name) for name, each in zip(names, relation.columns, strict=False))
+    renamed = tuple(column._replace(name=name) for name, column in zip(names, relation.columns, strict=False))
     return replace(relation, columns=renamed + relation.columns[len(renamed) :])
