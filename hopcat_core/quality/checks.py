@@ -45,7 +45,8 @@ class Operand:
 
 
 def exact_on(dialect: str, rule: Rule, type_: DataType) -> bool:
-    """Whether the engine counts as DuckDB would. They differ on patterns, padding and how values read."""
+    """Whether an engine counts a rule as DuckDB would. Engines differ on patterns, padding and casts to
+    text."""
     if dialect == "duckdb" or rule.type in ("NOT_NULL", "NULL_RATIO_MAX"):
         return True
     if _travels_as_text(type_):
@@ -66,7 +67,7 @@ def _rows(condition: str) -> str:
 
 
 def counts_nulls(rule: Rule) -> bool:
-    """Whether its `aggregate` counts each NULL as a row that fails."""
+    """Whether the rule's `aggregate` counts each NULL as a row that fails."""
     if rule.type in ("NOT_NULL", "NULL_RATIO_MAX"):
         return True
     return not rule.null_allowed and (

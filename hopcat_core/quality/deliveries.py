@@ -24,7 +24,8 @@ class SourceRules:
         self._subjects = {subject.key: subject for subject in subjects(models, "source")}
 
     def fields(self, key: str) -> list[str]:
-        """Those that a source's copy must have for its rules. SQL over a file may name any."""
+        """The fields that a source's copy must hold for its rules. A SQL rule over a file may name any
+        field."""
         if (subject := self._subjects.get(key)) is None:
             return []
         if subject.contract.kind != "DATABASE" and any(rule.sql for rule in subject.rules):
@@ -32,7 +33,7 @@ class SourceRules:
         return [rule.field for rule in subject.rules if rule.field]
 
     def latest(self, received: Iterable[tuple[Stage, Source]]) -> "dict[str, Delivered]":
-        """By key, all that each source with rules has now."""
+        """The rows of the latest delivery of each source that has rules, by record key."""
         return {
             source.contract.key: _delivered(stage, Portion(source, latest), is_live=True)
             for stage, source in received
@@ -40,17 +41,21 @@ class SourceRules:
         }
 
     def verdicts(self, report: QualityReport) -> dict[str, str]:
-        """By key, the blocking rule that each measured source breaks; empty for one that breaks none."""
+        """The blocking rule that each measured source breaks, by record key; empty if it breaks none."""
         broken = (
-            f for f in reversed(report.findings) if f.severity != "ERROR" and fails(f.severity, self._fail_on)
+            finding
+            for finding in reversed(report.findings)
+            if finding.severity != "ERROR" and fails(finding.severity, self._fail_on)
         )
         return {measured.subject_key: "" for measured in report.subjects} | {
-            f.subject_key: what_broke(f) for f in broken
+            finding.subject_key: what_broke(finding) for finding in broken
         }
 
     def vet(self, stage: Stage, portion: Portion) -> str:
-        """The blocking rule that an earlier delivery breaks; empty if none. The gate may have held it
-        unmeasured."""
+        """The blocking rule that an earlier delivery breaks; empty if it breaks none.
+
+        The gate may have held that delivery before it was measured.
+        """
         if (subject := self._subjects.get(portion.source.contract.key)) is None:
             return ""
         from hopcat_core.quality.scan import scan

@@ -22,7 +22,7 @@ def fails(severity: str, fail_on: FailOn) -> bool:
 
 
 def what_broke(finding: Finding) -> str:
-    """A sentence that names the column. It leaves out an error's own text, which may quote the data."""
+    """A finding as a sentence. It leaves out an error's own text, which may quote the data."""
     if finding.severity == "ERROR":
         return f"The quality of {finding.where} could not be measured."
     rule = finding.rule_name or finding.rule_type
@@ -30,7 +30,7 @@ def what_broke(finding: Finding) -> str:
 
 
 def held_tables(models: ModelSet, failing: Iterable[Finding]) -> dict[str, Held[Finding]]:
-    """All tables under the gate's `hold: wave`; else those that are made from a failing source."""
+    """The tables that failing sources hold: those made from them, or all under the gate's `hold: wave`."""
 
     def held(finding: Finding, why: str) -> Held[Finding]:
         advice, command = (ERROR_ADVICE, "quality") if finding.severity == "ERROR" else (ADVICE, "update")

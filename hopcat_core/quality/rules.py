@@ -81,7 +81,7 @@ def number(text: str, where: str) -> Decimal:
 
 
 def _from_hop(document: Any, where: str) -> Rule | None:
-    """None for a rule that is switched off."""
+    """A rule from Hop's JSON; None if it is switched off."""
     try:
         given = msgspec.convert(document, _HopRule)
     except msgspec.ValidationError as error:
@@ -89,7 +89,11 @@ def _from_hop(document: Any, where: str) -> Rule | None:
     if given.enabled in (False, "N"):
         return None
     where = f"{where}, rule '{given.id or given.name or given.type}'"
-    settings = {k: str(v) for k, v in (given.parameters or {}).items() if v is not None and v != ""}
+    settings = {
+        key: str(value)
+        for key, value in (given.parameters or {}).items()
+        if value is not None and value != ""
+    }
     type_ = choice("rule type", given.type, _TYPES, where)
 
     if type_ == "MIN_ROW_COUNT":
@@ -130,8 +134,8 @@ def _from_yaml(spec: RuleSpec, where: str) -> Iterator[Rule]:
     for key, type_ in _YAML_BOUNDS.items():
         if (bound := getattr(spec, key)) is not None:
             yield rule(key, type_, bound=number(str(bound), where))
-    yield from (rule("not_null", "NOT_NULL", field=each) for each in spec.not_null)
-    yield from (rule("not_empty", "NOT_EMPTY_STRING", field=each) for each in spec.not_empty)
+    yield from (rule("not_null", "NOT_NULL", field=column) for column in spec.not_null)
+    yield from (rule("not_empty", "NOT_EMPTY_STRING", field=column) for column in spec.not_empty)
     if spec.values:
         yield rule("values", "ALLOWED_VALUES", values=tuple(spec.values))
     if spec.min or spec.max:
@@ -183,7 +187,9 @@ class RuleBook:
             if (specs := by_name(name, self._own.items())) is not None:
                 self._sets[name] = self.written(specs, f"The rule set '{name}'")
             else:
-                rules = (_from_hop(each, f"The rule set '{name}'") for each in self._hop_set(name, where))
+                rules = (
+                    _from_hop(document, f"The rule set '{name}'") for document in self._hop_set(name, where)
+                )
                 self._sets[name] = list(filter(None, rules))
             self._opening.pop()
         return self._sets[name]
@@ -192,17 +198,21 @@ class RuleBook:
         """The rules of YAML entries. `column` goes to each rule that needs a field and names none."""
         found: list[Rule] = []
         for spec in specs:
-            rules = [*_from_yaml(spec, where), *(r for name in spec.use for r in self.rule_set(name, where))]
+            rules = [
+                *_from_yaml(spec, where),
+                *(used for name in spec.use for used in self.rule_set(name, where)),
+            ]
             if not rules and not spec.use:
                 raise ProjectError(f"{where}: an entry names no check. Add one, such as `not_null: [id]`.")
             for rule in rules:
                 rule = replace(rule, severity=(spec.severity or rule.severity).upper())
                 fields = spec.column if lacks_field(rule) and spec.column else [rule.field]
-                found += [replace(rule, field=each) for each in fields]
+                found += [replace(rule, field=column) for column in fields]
         return list(dict.fromkeys(found))
 
     def bound(self, binding: QualityBinding, where: str) -> list[Rule]:
-        """A binding is its inline rule, else one rule of a set, else the whole set."""
+        """The rules of a binding: its inline rule, else the rule of a set that it names, else the whole
+        set."""
         set_name, wanted = binding.rule_set_name or "", binding.rule_id
         if not binding.enabled:
             return []
@@ -213,11 +223,15 @@ class RuleBook:
         if wanted and not binding.inline_rule:
             own = by_name(set_name, self._own.items()) is not None
             written = [] if own else self._hop_set(set_name, where)
-            known = [*(r.id for r in rules), *(r.name for r in rules)]
-            known += [each.get(key) or "" for each in written for key in ("id", "name")]  # also those off
+            known = [*(rule.id for rule in rules), *(rule.name for rule in rules)]
+            known += [
+                document.get(key) or "" for document in written for key in ("id", "name")
+            ]  # disabled too
             if wanted not in known:
                 raise ProjectError(f"{where}, rule set '{set_name}': {unknown('rule', wanted, known)}")
-            rules = [r for r in rules if r.id == wanted] or [r for r in rules if r.name == wanted]
+            rules = [rule for rule in rules if rule.id == wanted] or [
+                rule for rule in rules if rule.name == wanted
+            ]
         return [
             replace(
                 rule,

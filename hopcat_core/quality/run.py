@@ -50,9 +50,14 @@ def measure(
     chosen = None if tables is None else list(tables)
     found = subjects(models, side, tables=chosen, rule_sets=rule_sets)
     for pattern in only:
-        if not any(matches(each.contract.name, pattern) for each in found):
-            raise ProjectError(unknown(f"{side} with rules", pattern, (each.contract.name for each in found)))
-    found = [each for each in found if any(matches(each.contract.name, pattern) for pattern in only or "*")]
+        if not any(matches(subject.contract.name, pattern) for subject in found):
+            raise ProjectError(
+                unknown(f"{side} with rules", pattern, (subject.contract.name for subject in found))
+            )
+    if only:
+        found = [
+            subject for subject in found if any(matches(subject.contract.name, pattern) for pattern in only)
+        ]
     if not found:
         return QualityReport("", started, lifecycle, fail_on, True, [], [], {})
     from hopcat_core.quality.scan import scan
@@ -64,7 +69,7 @@ def measure(
             models.project, subject, pushdown=pushdown, delivered=(delivered or {}).get(subject.key),
             erased=partial(_erased_in_table, models, subject.key) if side == "target" else lambda _: 0,
         )  # fmt: skip
-        if worst := next((each for each in result.findings if fails(each.severity, fail_on)), None):
+        if worst := next((finding for finding in result.findings if fails(finding.severity, fail_on)), None):
             failing[subject.key] = worst
         findings += result.findings
         measured.append(

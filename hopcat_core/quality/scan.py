@@ -89,9 +89,12 @@ class Delivered:
     """As `Scan.erased`."""
 
     def has(self, columns: Iterable[Column]) -> bool:
-        """A decimal that is too wide for the warehouse is only digits there."""
+        """Whether the copy holds these columns in their own types. A decimal too wide for the warehouse is
+        text."""
         values = [self.feed.values.get(column.name) for column in columns]
-        return all(v and (v.type.kind == "text" or not is_text(self.engine, v.type)) for v in values)
+        return all(
+            value and (value.type.kind == "text" or not is_text(self.engine, value.type)) for value in values
+        )
 
     def rows(self, columns: Sequence[Column]) -> sources.Rows:
         from hopcat_core.sources.convert import carried
@@ -111,7 +114,7 @@ def scan(
     delivered: Delivered | None = None,
     erased: Callable[[str], int] = lambda column: 0,
 ) -> Scan:
-    """A subject that cannot be read gives an ERROR finding; only wrong project files raise."""
+    """Measure a subject. One that cannot be read gives an ERROR finding; only wrong project files raise."""
     result = Scan(subject, erased=erased)
     try:
         with sources.Session(project) as session:
@@ -123,20 +126,26 @@ def scan(
 
 
 def _scan_copy(session: sources.Session, result: Scan, delivered: Delivered) -> bool:
-    """False if the copy lacks what the rules need, and the source must be read. Its own SQL runs there
-    anyway."""
+    """Measure a source from its copy in the warehouse. False if the copy lacks what the rules need.
+
+    The SQL assertions of a database source still run in that database.
+    """
     contract, engine, feed = result.subject.contract, delivered.engine, delivered.feed
     at_source = contract.kind == "DATABASE"
     assertions = [rule for rule in result.subject.rules if rule.sql and (delivered.is_live or not at_source)]
     rules = {rule: contract.layout.column(rule.field) for rule in result.subject.rules if not rule.sql}
-    lacking = [r for r, column in rules.items() if r.field and not (column and delivered.has([column]))]
+    lacking = [
+        rule for rule, column in rules.items() if rule.field and not (column and delivered.has([column]))
+    ]
     needs_all = bool(assertions) and not at_source
     if delivered.is_live and (lacking or (needs_all and not delivered.has(contract.layout.columns))):
         return False
     result.erased = delivered.erased
     rules = {rule: column if rule.field else None for rule, column in rules.items() if rule not in lacking}
     needed = list({column.name: column for column in rules.values() if column}.values())
-    operands = {c.name: checks.Operand(engine.dialect, *feed.value(c.name)[:2]) for c in needed}
+    operands = {
+        column.name: checks.Operand(engine.dialect, *feed.value(column.name)[:2]) for column in needed
+    }
     is_exact = engine.dialect in checks.PUSHDOWN_DIALECTS and all(
         checks.exact_on(engine.dialect, rule, operands[column.name].type)
         for rule, column in rules.items()
@@ -165,7 +174,7 @@ def _explained(session: SqlSession, what: str) -> AbstractContextManager[None]:
 
 
 def _scan(session: sources.Session, result: Scan, pushdown: bool) -> None:
-    contract, home = result.subject.contract, None
+    contract, at_database = result.subject.contract, None
     if contract.kind == "DATABASE":
         database, relation, live = locate(session, contract)
         contract = contract if contract.layout.columns else structs.replace(contract, layout=live)
@@ -183,23 +192,32 @@ def _scan(session: sources.Session, result: Scan, pushdown: bool) -> None:
     assertions = [rule for rule in result.subject.rules if rule.sql]
     needed = list({column.name: column for column in rules.values() if column}.values())
     if contract.kind == "DATABASE" and contract.has_expressions:  # its database knows nothing of those
-        home, pushdown = _Place(database.session, database.explained, relation, {}), False
+        at_database, pushdown = _Place(database.session, database.explained, relation, {}), False
     elif contract.kind == "DATABASE":
         dialect = database.connection.dialect
         pairs = list(zip(needed, bind(contract.name, needed, live.columns, layout.columns), strict=True))
-        operands = {a.name: checks.Operand(dialect, database.quote(b.name), b.type) for a, b in pairs}
-        home = _Place(database.session, database.explained, relation, operands)
-        pushdown &= dialect in checks.PUSHDOWN_DIALECTS and all(a.type.kind == b.type.kind for a, b in pairs)
-        pushdown &= all(checks.exact_on(dialect, r, operands[c.name].type) for r, c in rules.items() if c)
-    if home and pushdown:
-        place = home
+        operands = {
+            declared.name: checks.Operand(dialect, database.quote(actual.name), actual.type)
+            for declared, actual in pairs
+        }
+        at_database = _Place(database.session, database.explained, relation, operands)
+        pushdown &= dialect in checks.PUSHDOWN_DIALECTS and all(
+            declared.type.kind == actual.type.kind for declared, actual in pairs
+        )
+        pushdown &= all(
+            checks.exact_on(dialect, rule, operands[column.name].type)
+            for rule, column in rules.items()
+            if column
+        )
+    if at_database and pushdown:
+        place = at_database
     else:
         result.mode = "FULL_SCAN"
-        whole = bool(assertions) and home is None
+        whole = bool(assertions) and at_database is None
         names = [column.name for column in (layout.columns if whole else needed or layout.columns[:1])]
         place = _in_memory(session, contract, sources.read(session, contract, names), whole)
     _count(place, rules, result)
-    _assert_all(session.project, home or replace(place, relation="subject"), assertions, result)
+    _assert_all(session.project, at_database or replace(place, relation="subject"), assertions, result)
 
 
 def _assert_all(project: Project, place: _Place, assertions: Iterable[Rule], result: Scan) -> None:
@@ -217,13 +235,16 @@ def _count(place: _Place, rules: dict[Rule, Column | None], result: Scan) -> Non
         if column:
             tests[rule] = checks.aggregate(rule, place.columns[column.name])
             profiled.setdefault(column.name, {}).update(checks.profile(rule, place.columns[column.name]))
-    measures = (sql for each in profiled.values() for sql in each.values())
+    measures = (sql for by_measure in profiled.values() for sql in by_measure.values())
     aggregates = list(dict.fromkeys((checks.ROW_COUNT, *tests.values(), *measures)))
     query = f"SELECT {', '.join(aggregates)} FROM {place.relation}"
     [row] = place.rows(query, result.subject.contract.name)
     values = {sql: None if value is None else int(value) for sql, value in zip(aggregates, row, strict=True)}
     result.rows = rows = values[checks.ROW_COUNT] or 0
-    result.profile = {name: {k: values[sql] for k, sql in each.items()} for name, each in profiled.items()}
+    result.profile = {
+        name: {measure: values[sql] for measure, sql in by_measure.items()}
+        for name, by_measure in profiled.items()
+    }
     for rule, sql in tests.items():
         count = values[sql] or 0
         if count and checks.counts_nulls(rule) and (column := rules[rule]):
@@ -276,14 +297,19 @@ def _is_true(text: str) -> bool:
 
 
 def _in_memory(session: sources.Session, contract: Contract, rows: sources.Rows, keep: bool) -> _Place:
-    """DuckDB over the subject's rows. They stream through once, unless they are to be kept."""
+    """DuckDB over the subject's rows. They stream through once, or with `keep` are stored for assertions."""
     import pyarrow as pa
 
     from hopcat_core.sources.arrow import schema_of
 
     failures: list[HopcatError] = []
     # DuckDB takes "a" and "A" for one name, so columns travel by number.
-    schema = pa.schema([each.with_name(f"c{i}") for i, each in enumerate(schema_of(rows.columns))])
+    schema = pa.schema(
+        [
+            arrow_field.with_name(f"c{position}")
+            for position, arrow_field in enumerate(schema_of(rows.columns))
+        ]
+    )
 
     def batches() -> "Iterator[pa.RecordBatch]":
         try:
@@ -303,9 +329,14 @@ def _in_memory(session: sources.Session, contract: Contract, rows: sources.Rows,
     local.driver.register("stream", pa.RecordBatchReader.from_batches(schema, batches()).__arrow_c_stream__())
     relation = "stream"
     if keep:
-        named = ", ".join(f"c{i} AS {quote(column.name)}" for i, column in enumerate(rows.columns))
+        named = ", ".join(
+            f"c{position} AS {quote(column.name)}" for position, column in enumerate(rows.columns)
+        )
         with explained(contract.name):
             local.run(f"CREATE TABLE kept AS FROM stream; CREATE VIEW subject AS SELECT {named} FROM kept")
         relation = "kept"
-    operands = {c.name: checks.Operand("duckdb", f"c{i}", c.type) for i, c in enumerate(rows.columns)}
+    operands = {
+        column.name: checks.Operand("duckdb", f"c{position}", column.type)
+        for position, column in enumerate(rows.columns)
+    }
     return _Place(local, explained, relation, operands)

@@ -30,18 +30,17 @@ def matches(name: str, pattern: str) -> bool:
 def subjects(
     models: ModelSet, side: Side, *, tables: Iterable[Table] | None = None, rule_sets: Sequence[str] = ()
 ) -> list[Subject]:
-    """Those that have rules. With `tables`, only those tables or the sources that they are made from.
+    """The sources or tables that have rules.
 
-    `rule_sets` are added to every subject.
+    `tables` narrows them to those tables, or to the sources that those are made from. `rule_sets` are
+    added to every subject.
     """
     settings = models.group.quality
     book = RuleBook(models.project, settings)
     written = settings.sources if side == "source" else settings.targets
     if side == "source":
-        contracts, wanted = (
-            models.sources,
-            set(models.sources if tables is None else models.sources_of(tables)),
-        )
+        contracts = models.sources
+        wanted = set(contracts if tables is None else models.sources_of(tables))
     else:
         contracts = {table.id: _stored(models, table) for table in models.tables}
         wanted = set(contracts) if tables is None else {table.id for table in tables}
@@ -55,8 +54,8 @@ def subjects(
         specs = [spec for name, own in written.items() if matches(contract.name, name) for spec in own]
         rules = [
             *book.written(specs, where),
-            *(r for binding in contract.quality_rules for r in book.bound(binding, where)),
-            *(r for name in rule_sets for r in book.rule_set(name, where)),
+            *(rule for binding in contract.quality_rules for rule in book.bound(binding, where)),
+            *(rule for name in rule_sets for rule in book.rule_set(name, where)),
         ]
         if vague := next(filter(lacks_field, rules), None):
             raise ProjectError(f"{where}: '{vague.name}' names no column. Give it one.")
