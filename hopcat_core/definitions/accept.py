@@ -1,4 +1,4 @@
-"""Where a live layout becomes a contract. What discovery cannot see is kept."""
+"""Accepts a live layout into a contract, keeping what discovery cannot see, such as a declared key."""
 
 from collections.abc import Mapping
 from itertools import takewhile
@@ -46,7 +46,8 @@ def accepted(contract: Contract, live: Layout, renames: Mapping[str, str] | None
             field = replace(field, key_position=before.key_position)
         columns.append(replace(field, name=name, source_name="" if name == column.name else column.name))
     keys = tuple(
-        replace(key, columns=tuple(names.get(c, c) for c in key.columns)) for key in live.foreign_keys
+        replace(key, columns=tuple(names.get(name, name) for name in key.columns))
+        for key in live.foreign_keys
     )
     if declared and not keys and live.is_view:
         keys = tuple(key for key in contract.layout.foreign_keys if taken.issuperset(key.columns))
@@ -57,9 +58,10 @@ def accepted(contract: Contract, live: Layout, renames: Mapping[str, str] | None
 def newest_layout(
     project: Project, contract: Contract, layout: Layout, odd_files: Mapping[str, Layout]
 ) -> tuple[Contract, Layout, dict[str, Layout]]:
-    """The contract and layout to accept for a folder, and the files that remain odd.
+    """The contract and layout to accept for a folder, and the files that still differ from that layout.
 
-    If the files are all of one new layout from some file on, that counts, and the contract notes the rest.
+    If all files from some file on share one new layout, that layout is accepted, and the contract notes
+    the file at which it begins.
     """
     names = (
         [file.name for file in files_of(project, contract)] if odd_files and contract.layout.columns else []
@@ -71,8 +73,8 @@ def newest_layout(
         takewhile(lambda name: name in odd_files and alike(odd_files[name], newest), reversed(names))
     )
     had = {column.physical.casefold() for column in contract.layout.columns}
-    earlier = ((name, each) for name, each in odd_files.items() if name not in since)
-    rest = {name: each for name, each in earlier if not had <= set(map(str.casefold, each.names))}
+    earlier = ((name, odd) for name, odd in odd_files.items() if name not in since)
+    rest = {name: odd for name, odd in earlier if not had <= set(map(str.casefold, odd.names))}
     return with_change_at(contract, since[-1]), newest, rest
 
 

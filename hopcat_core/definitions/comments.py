@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 
 def with_comments(project: Project, results: Sequence[Contract | T]) -> list[Contract | T]:
-    """Whatever is no contract stays as it is."""
+    """The results, with each contract described by its source's comments. Other results pass through."""
     found = sources.comments(project, [result for result in results if isinstance(result, Contract)])
     return [
         _commented(result, found[result.key])

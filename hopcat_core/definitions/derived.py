@@ -1,7 +1,6 @@
 """Brings a contract's layout in line with its derived fields and row filter."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -26,7 +25,7 @@ def with_expressions(contract: Contract, given: Mapping[str, str]) -> Contract:
         if not derived[name]:
             if own is None:
                 raise ProjectError(f"{contract.name} has no derived field {name}.")
-            _refuse_read(contract, name)
+            _refuse_if_used(contract, name)
             del derived[name]
             columns = tuple(column for column in columns if column is not own)
         elif own is None:
@@ -35,7 +34,7 @@ def with_expressions(contract: Contract, given: Mapping[str, str]) -> Contract:
     return contract
 
 
-def _refuse_read(contract: Contract, name: str) -> None:
+def _refuse_if_used(contract: Contract, name: str) -> None:
     for field in expressions.expressions_of(contract, contract.derived):
         if field != name and name in expressions.named_by(contract, field):
             raise ProjectError(f"{expressions.title(contract, field)} reads {name}. Change that first.")
@@ -44,9 +43,9 @@ def _refuse_read(contract: Contract, name: str) -> None:
 
 
 def typed(contract: Contract, before: Contract | None) -> Contract:
-    """The contract with today's type for each derived field. Raises if SQL that is new is wrong.
+    """The contract with the current type of each derived field. Raises if new or changed SQL is wrong.
 
-    SQL that was there before may read a field that has gone since. The model check speaks of that.
+    Unchanged SQL may read a field that has since gone. The model check reports that.
     """
     if not contract.has_expressions:
         return contract
@@ -57,6 +56,9 @@ def typed(contract: Contract, before: Contract | None) -> Contract:
     fields = expressions.expressions_of(contract, contract.derived)
     with scratch_database() as local:
         for field in sorted(fields, key=lambda field: expressions.depth_of(contract, field)):
-            with suppress(*([ProjectError] if was.get(field) == now[field] else [])):
+            try:
                 contract = expressions.with_type(local, contract, field)
+            except ProjectError:
+                if was.get(field) != now[field]:
+                    raise
     return contract

@@ -50,9 +50,10 @@ _Line = tuple[int, list[Any]]
 def import_dictionary(
     project: Project, path: Path, options: OutputOptions, *, sheet: str = "", encoding: str = ""
 ) -> list[dict[str, Any]]:
-    """As `write_definitions`. Columns that `options` does not map are recognised by their names.
+    """Write a dictionary's contracts, and return status rows as `write_definitions` does.
 
-    A file without a field name column lists sources to discover, one a row.
+    Columns that `options` does not map are recognised by their names. A file without a field name column
+    lists sources to discover, one a row.
     """
     is_excel = path.suffix.lower() in EXCEL_SUFFIXES
     try:
@@ -60,7 +61,9 @@ def import_dictionary(
             lines = _excel(path, sheet, options) if is_excel else _csv(path, encoding, options)
     except SourceError as error:
         raise ProjectError(str(error)) from None
-    start = max(range(min(len(lines), _TOP_ROWS)), key=lambda i: _score(lines[i][1], options), default=0)
+    start = max(
+        range(min(len(lines), _TOP_ROWS)), key=lambda index: _score(lines[index][1], options), default=0
+    )
     if not lines or not _score(lines[start][1], options):
         raise ProjectError(
             f"{path} has no header with the columns record_name, field_name and field_type. "
@@ -91,6 +94,7 @@ def meaning(cell: object) -> str | None:
 
 
 def _score(cells: Sequence[Any], options: OutputOptions) -> int:
+    """How many of a row's cells look like headers. The header is the top row with the highest score."""
     mapped = {name.casefold() for name in options.columns.values()}
     return sum(bool(meaning(cell)) or str(cell).strip().casefold() in mapped for cell in cells)
 
@@ -140,7 +144,9 @@ def _excel(path: Path, sheet: str, options: OutputOptions) -> list[_Line]:
         page.reset_dimensions()  # some writers state them wrongly
         rows = enumerate(page.iter_rows(max_row=last, values_only=True), 1)
         return [
-            (number, list(row)) for number, row in rows if any(str(c).strip() for c in row if c is not None)
+            (number, list(row))
+            for number, row in rows
+            if any(str(cell).strip() for cell in row if cell is not None)
         ]
 
     def has_header(page: Any) -> bool:
@@ -148,13 +154,13 @@ def _excel(path: Path, sheet: str, options: OutputOptions) -> list[_Line]:
 
     with path.open("rb") as file:
         try:
-            if sum(each.file_size for each in zipfile.ZipFile(file).infolist()) > MAX_BYTES:
+            if sum(member.file_size for member in zipfile.ZipFile(file).infolist()) > MAX_BYTES:
                 raise ProjectError(f"{path} is past the limit of {MAX_BYTES >> 20} MiB, unpacked.")
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
             pages = [book[sheet]] if sheet else list(filter(has_header, book.worksheets))
             if len(pages) > 1:
                 raise ProjectError(
-                    f"{path} has several dictionaries. Choose with --sheet: {[p.title for p in pages]}."
+                    f"{path} has several dictionaries. Choose with --sheet: {[page.title for page in pages]}."
                 )
             return lines(pages[0]) if pages else []
         except ProjectError:
@@ -178,7 +184,8 @@ def export_dictionary(project: Project, records: Iterable[Contract], path: Path)
 
 
 def _place(key: str) -> int:
-    """The record's name, then the field, then the other settings, and last what is not for editing."""
+    """A column's rank: the record's name, then the field, then other settings, then what is not for
+    editing."""
     if key in ("namespace", "name"):
         return 0
     if "extra" in key:
@@ -191,7 +198,9 @@ def _write_excel(lines: list[list[str]], path: Path) -> None:
     from openpyxl.cell import WriteOnlyCell
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
-    if odd := [t for line in lines for t in line if len(t) > MAX_CELL or ILLEGAL_CHARACTERS_RE.search(t)]:
+    if odd := [
+        text for line in lines for text in line if len(text) > MAX_CELL or ILLEGAL_CHARACTERS_RE.search(text)
+    ]:
         raise ProjectError(f"An Excel cell cannot hold {odd[0][:60]!r}. Export to a .csv file.")
     book = Workbook(write_only=True)
     page = book.create_sheet("fields")

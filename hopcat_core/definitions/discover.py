@@ -34,7 +34,7 @@ _NO_SETTINGS = Definition()
 
 @dataclass(frozen=True)
 class Refreshed:
-    """What a refresh did to one contract. With an `error` it is as it was."""
+    """What a refresh did to one contract. With an `error`, the contract is unchanged."""
 
     name: str
     added: Sequence[str] = ()
@@ -44,10 +44,12 @@ class Refreshed:
 
 
 class _Look(NamedTuple):
+    """One discovery of one source."""
+
     stored: Contract | None
     """The contract as the catalog has it."""
     contract: Contract
-    """With the settings that the look used."""
+    """The contract with the settings that discovery used."""
     found: sources.Discovery
 
 
@@ -66,16 +68,22 @@ def discover_tables(
 ) -> list[Contract]:
     """Write a contract for each table that matches one of the globs `tables`, by default for all.
 
-    It is named `prefix` plus the table's name, unless the table has a contract already. Tables that
-    this login cannot read at all are left out, as are hopcat's own. `key` declares a missing one.
+    A new contract is named `prefix` plus the table's name. Tables that this login cannot read at all are
+    left out, as are hopcat's own. `key` declares a primary key for a table that has none.
     """
     store, server = _store(project, catalog), project.connection(connection)
     settings, prefix = expanded(project, settings), project.variables.shown(prefix, "the prefix")
     found, default_schema = list_tables(server, project.variables.expand(schema, "the schema"), tables)
-    found = {name: each for name, each in found.items() if name in tables or not name.startswith("hopcat_")}
-    readable = {name: each for name, each in found.items() if each.layout}
+    found = {
+        name: discovery
+        for name, discovery in found.items()
+        if name in tables or not name.startswith("hopcat_")
+    }
+    readable = {name: discovery for name, discovery in found.items() if discovery.layout}
     if errors := [
-        each.error for name, each in found.items() if each.error and (name in tables or not readable)
+        discovery.error
+        for name, discovery in found.items()
+        if discovery.error and (name in tables or not readable)
     ]:
         raise errors[0]
     if settings.name and len(readable) > 1:
@@ -104,7 +112,7 @@ def discover_tables(
             old = existing.get(name)
             if old and not settings.name and place(old) != here and in_words(old.location):
                 if here not in at_place:
-                    raise _taken(old, f"{discovery.schema}.{table} on {server.name}")
+                    raise _name_taken(old, f"{discovery.schema}.{table} on {server.name}")
                 old = at_place[here]
             old = old or (None if settings.name or prefix else at_place.get(here))
             given = replace(settings, name=old.name if old else name)
@@ -116,9 +124,8 @@ def discover_tables(
             contract = configured(project, contract, given)
             look = _Look(old, contract, as_declared(server, discovery, contract))
             if old and not {own.physical for own in old.layout.columns} <= set(discovery.required().names):
-                look = look._replace(
-                    found=sources.discover(project, [contract])[contract.key]
-                )  # gone or forbidden?
+                # A closer look tells a column that is gone from one that this login may not read.
+                look = look._replace(found=sources.discover(project, [contract])[contract.key])
             looks.append(look)
             existing[contract.name] = contract
         return _written(project, store, looks, key, answers, write)
@@ -133,7 +140,8 @@ def discover_source(
     catalog: str | Catalog | None = None,
     write: bool = True,
 ) -> Contract:
-    """Write the contract of one file, folder, table, query or function. By default it is named after that."""
+    """Write the contract of one file, folder, table, query or function, by default under the source's
+    name."""
     store, definition = _store(project, catalog), expanded(project, definition)
     name = definition.name or definition.iceberg_table or definition.table
     name = name or definition.function.partition(":")[2]
@@ -148,7 +156,7 @@ def discover_source(
         old = store.get(namespace, named.name)
         contract = configured(project, old or new_contract(namespace, named), named)
         if old and not definition.name and in_words(old.location) not in ("", in_words(contract.location)):
-            raise _taken(old, in_words(contract.location))
+            raise _name_taken(old, in_words(contract.location))
         [look] = _looks(project, [contract])
         return _written(project, store, [look._replace(stored=old)], key, answers, write)[0]
 
@@ -163,12 +171,13 @@ def refresh(
 ) -> list[Refreshed]:
     """Give the named contracts, by default all, the layout that their sources have now.
 
-    One that loses a field and gains a column stays as it is, unless `answers` say whether that is a rename.
+    A contract that would lose a field and gain a column stays as it is, unless `answers` say whether that
+    is a rename.
     """
     store = _store(project, catalog)
     with store.lock():
         looks = _looks(project, [store.find(name) for name in names] or store.sources())
-        results = _taken_in(project, store, looks, answers)
+        results = _accept_all(project, store, looks, answers)
         if write:
             _put(project, store, looks, results)
     return [_difference(look.stored or look.contract, new) for look, new in zip(looks, results, strict=True)]
@@ -178,7 +187,7 @@ def looked_at(
     project: Project, store: Catalog, contracts: Sequence[Contract]
 ) -> list[Contract | SourceError]:
     """Each record with its source's layout, or why it has none. Nothing is written."""
-    return _taken_in(project, store, _looks(project, contracts), NO_ANSWERS)
+    return _accept_all(project, store, _looks(project, contracts), NO_ANSWERS)
 
 
 def _looks(project: Project, contracts: Sequence[Contract]) -> list[_Look]:
@@ -202,7 +211,7 @@ def _written(
 ) -> list[Contract]:
     """Write the contracts of all these looks, or raise and write none."""
     contracts = []
-    for look, result in zip(looks, _taken_in(project, store, looks, answers), strict=True):
+    for look, result in zip(looks, _accept_all(project, store, looks, answers), strict=True):
         if isinstance(result, SourceError):
             raise result
         keyed = with_key(typed(result, look.stored), key)
@@ -231,9 +240,10 @@ def _guessed(project: Project, contract: Contract) -> Contract | SourceError:
         return contract if contract.layout.columns else error
 
 
-def _taken_in(
+def _accept_all(
     project: Project, store: Catalog, looks: Sequence[_Look], answers: Answers
 ) -> list[Contract | SourceError]:
+    """Each contract with its live layout and comments, or the error or open question that prevents it."""
     newest = [_newest(project, look) for look in looks]
     renames = answers.renames_by_source({pair[0].key: pair for pair in newest if isinstance(pair, tuple)})
     results: list[Contract | SourceError] = []
@@ -268,7 +278,7 @@ def _moves_unread(project: Project, store: Catalog, look: _Look) -> bool:
 
 
 def _refresh_command(project: Project, store: Catalog, look: _Look) -> list[str]:
-    """The command that takes this look again; none if it would not find the contract where it is going."""
+    """The command that repeats this discovery; empty if the catalog does not hold these settings yet."""
     stored = look.stored
     if stored is None or settings_of(stored) != settings_of(look.contract):
         return []
@@ -278,7 +288,10 @@ def _refresh_command(project: Project, store: Catalog, look: _Look) -> list[str]
 
 
 def _unless_lost_beneath(contract: Contract, result: Contract | SourceError) -> Contract | SourceError:
-    """A feed seems to lose a column that was renamed in its table, until that table's contract follows."""
+    """The result, or an error if a derived feed would lose a field.
+
+    A feed seems to lose a column that was renamed in its table, until that table's contract follows.
+    """
     if contract.kind in DERIVED and (lost := _difference(contract, result).removed):
         return SourceError(
             f"{contract.name} is left as it was, since {', '.join(lost)} may only be renamed in its table. "
@@ -295,7 +308,9 @@ def _newest(project: Project, look: _Look) -> tuple[Contract, Layout] | SourceEr
     contract, layout, odd_files = newest_layout(project, contract, found.layout, found.odd_files)
     if odd_files:
         name, odd = next(iter(odd_files.items()))
-        pairs = ({f"{c.name} {c.type}" for c in one.columns} for one in (odd, layout))
+        pairs = (
+            {f"{column.name} {column.type}" for column in compared.columns} for compared in (odd, layout)
+        )
         return SourceError(
             f"The files of {contract.name} do not have one layout: {name} differs in "
             f"{', '.join(sorted(set.symmetric_difference(*pairs)))}. Leave it out with --exclude-mask. "
@@ -308,8 +323,11 @@ def _difference(old: Contract, new: Contract | SourceError) -> Refreshed:
     if isinstance(new, SourceError):
         return Refreshed(old.name, error=str(new))
     before, after = (
-        {c.name: (c.type, c.nullable, c.key_position, c.physical) for c in each.layout.columns}
-        for each in (old, new)
+        {
+            column.name: (column.type, column.nullable, column.key_position, column.physical)
+            for column in contract.layout.columns
+        }
+        for contract in (old, new)
     )
     return Refreshed(
         old.name,
@@ -323,7 +341,7 @@ def _store(project: Project, catalog: str | Catalog | None) -> Catalog:
     return catalog if isinstance(catalog, Catalog) else open_catalog(project, catalog)
 
 
-def _taken(old: Contract, other: str) -> ProjectError:
+def _name_taken(old: Contract, other: str) -> ProjectError:
     return ProjectError(
         f"The contract {old.name} is for {in_words(old.location)}, so {other} needs another name. "
         f"Use --prefix or --name; --name {old.name} moves the contract."

@@ -20,6 +20,8 @@ from hopcat_core.workspace import load_group
 
 _NO_SETTINGS = Definition()
 _OF_FILES = ("include_mask", "exclude_mask", "include_subfolders", "files")
+_TYPED_KINDS = ("DATABASE", "QUERY", "FUNCTION", "PARQUET", "ICEBERG")
+"""Sources whose columns have types of their own."""
 _OWN_SETTINGS = {
     "DATABASE": ("connection", "schema", "table"),
     "QUERY": ("connection", "query"),
@@ -58,7 +60,7 @@ def edit_contracts(
         contracts = []
         for old in _matching(store, names):
             contract = configured(project, without_settings(old, unset), settings)
-            _refuse_idle(contract, settings)
+            _refuse_foreign_settings(contract, settings)
             if contract.is_source and not (contract.indicator or contract.indicator_field):
                 contract = configured(project, contract, Definition(source_indicator=contract.name))
             contract = with_expressions(contract, derived)
@@ -100,7 +102,8 @@ def readers(
 
 
 def with_key(contract: Contract, key: Sequence[str]) -> Contract:
-    """The contract with a primary key that its source does not state. Without `key`, as it is."""
+    """The contract with a declared primary key, for a source that states none. An empty `key` changes
+    nothing."""
     if not key:
         return contract
     layout = contract.layout
@@ -112,7 +115,7 @@ def with_key(contract: Contract, key: Sequence[str]) -> Contract:
             f"{contract.name} has its own primary key ({', '.join(layout.primary_key)}). "
             "To load it by other fields, name them in the model."
         )
-    columns = tuple(replace(each, key_position=places.get(each.name, 0)) for each in layout.columns)
+    columns = tuple(replace(column, key_position=places.get(column.name, 0)) for column in layout.columns)
     return replace(contract, layout=replace(layout, columns=columns))
 
 
@@ -129,7 +132,7 @@ def _with_marks(contract: Contract, given: Mapping[str, Sequence[str] | None]) -
     return replace(contract, personal=marks)
 
 
-def _refuse_idle(contract: Contract, settings: Definition) -> None:
+def _refuse_foreign_settings(contract: Contract, settings: Definition) -> None:
     kind = contract.kind
     for name in (name for names in _OWN_SETTINGS.values() for name in names if getattr(settings, name)):
         if name not in _OWN_SETTINGS.get(kind, ()):
@@ -159,13 +162,7 @@ def _with_field(contract: Contract, name: str, cells: Mapping[str, str]) -> Cont
         )
     contract = with_field_cells(contract, name, cells)
     type_ = _column(contract, contract.layout, name).type
-    if contract.kind in (
-        "DATABASE",
-        "QUERY",
-        "FUNCTION",
-        "PARQUET",
-        "ICEBERG",
-    ):  # those that have types of their own
+    if contract.kind in _TYPED_KINDS:
         contract = with_conversion(contract, name, before.type, type_)
     if "format" in cells:
         from hopcat_core.sources.csv.formats import rewriter

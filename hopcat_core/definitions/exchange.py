@@ -33,9 +33,8 @@ def import_file(
     catalog, contracts = open_catalog(project, options.catalog), feed_contracts(project, path)
     if options.write:
         with catalog.lock():
-            configured(
-                project, Contract(namespace="", name=""), options.fixed
-            )  # a bad setting stops it first
+            # Try the settings on a blank contract, so that a bad one raises before anything is written.
+            configured(project, Contract(namespace="", name=""), options.fixed)
             catalog.put(
                 with_deliveries(configured(project, contract, options.fixed), contract)
                 for contract in store_feeds(catalog, contracts)

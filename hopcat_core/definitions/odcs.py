@@ -65,7 +65,8 @@ class _Element(msgspec.Struct, rename="camel"):
     custom_properties: list[_Custom] = []
 
     def own(self) -> dict[str, str]:
-        found = [each.value for each in self.custom_properties if each.property == _OWN]
+        """The settings in hopcat's custom property."""
+        found = [custom.value for custom in self.custom_properties if custom.property == _OWN]
         return msgspec.convert(found[0], dict[str, str]) if found else {}
 
 
@@ -101,7 +102,7 @@ def _table(project: Project, contract: Contract) -> dict[str, Any]:
         logicalType="object",
         properties=[_column(column, row) for column, row in zip(layout.columns, rows, strict=True)],
         relationships=[
-            key for key in keys if all(_is_reference(each) for each in (*key["from"], *key["to"]))
+            key for key in keys if all(_is_reference(reference) for reference in (*key["from"], *key["to"]))
         ],
         customProperties=_custom({key: text for key, text in rows[0].items() if key not in FIELD_COLUMNS}),
     )
@@ -141,7 +142,7 @@ def _given(**values: Any) -> dict[str, Any]:
 
 
 def import_odcs(project: Project, path: Path, options: OutputOptions) -> list[dict[str, Any]]:
-    """As `write_definitions`, with a record for each schema object."""
+    """Write a contract for each schema object, and return status rows as `write_definitions` does."""
     content = read_project_file(path)
     rows, places, in_files = [], [], not options.fixed.connection
     try:
@@ -164,15 +165,15 @@ def import_odcs(project: Project, path: Path, options: OutputOptions) -> list[di
 def _without_empty(value: Any) -> Any:
     if isinstance(value, dict):
         return {
-            key: _without_empty(each)
-            for key, each in value.items()
-            if each not in _NULLS or (key == "name" and each)
+            key: _without_empty(item)
+            for key, item in value.items()
+            if item not in _NULLS or (key == "name" and item)
         }
     return list(map(_without_empty, value)) if isinstance(value, list) else value
 
 
 def _members(parent: _Element, prefix: _Element | None = None) -> Iterator[_Element]:
-    """Its properties as a file has them: those of a nested object are fields named `a.b`."""
+    """An element's properties as a file has them: those of a nested object are fields named `a.b`."""
     for own in parent.properties:
         if prefix:
             own = structs.replace(
@@ -199,10 +200,10 @@ def _rows(table: _Element, in_files: bool) -> list[dict[str, str]]:
         "description": table.description,
         "table": table.physical_name,
     } | table.own()
-    keyed = [each for each in table.properties if each.primary_key.lower() == "true"]
-    keyed.sort(key=lambda each: each.primary_key_position.zfill(9))
-    positions = {each.name: str(place) for place, each in enumerate(keyed, 1)}
-    stamps = {} if table.own() else _stamps(table)
+    keyed = [column for column in table.properties if column.primary_key.lower() == "true"]
+    keyed.sort(key=lambda column: column.primary_key_position.zfill(9))
+    positions = {column.name: str(place) for place, column in enumerate(keyed, 1)}
+    key_cells = {} if table.own() else _foreign_key_cells(table)
     rows = []
     for column in table.properties:
         own = column.own()
@@ -214,7 +215,7 @@ def _rows(table: _Element, in_files: bool) -> list[dict[str, str]]:
             "field_nullable": {"true": "false", "false": "true"}.get(column.required.lower(), ""),
             "pk_position": positions.get(column.name, ""),
         }
-        rows.append(settings | row | stamps.get(column.name, {}) | own)
+        rows.append(settings | row | key_cells.get(column.name, {}) | own)
     return rows or [settings]
 
 
@@ -229,20 +230,24 @@ def _type(column: _Element, exact: str) -> str:
     )
 
 
-def _stamps(table: _Element) -> dict[str, dict[str, str]]:
+def _foreign_key_cells(table: _Element) -> dict[str, dict[str, str]]:
     def listed(value: str | list[str]) -> list[str]:
         return [value] if isinstance(value, str) else value
 
-    pairs = [(listed(each.from_), listed(each.to)) for each in table.relationships]
-    pairs += [([c.name], listed(each.to)) for c in table.properties for each in c.relationships]
-    stamps = {}
+    pairs = [(listed(relationship.from_), listed(relationship.to)) for relationship in table.relationships]
+    pairs += [
+        ([column.name], listed(relationship.to))
+        for column in table.properties
+        for relationship in column.relationships
+    ]
+    key_cells = {}
     for children, parents in pairs:
         names = [child.rpartition(".")[2] for child in children]
         for place, (name, parent) in enumerate(zip(names, parents, strict=False), 1):
             parent_table, _, parent_column = parent.rpartition(".")
             if parent_table and "/" not in parent:
-                stamps[name] = {
+                key_cells[name] = {
                     "fk_name": f"fk_{parent_table}_{'_'.join(names)}", "fk_table": parent_table,
                     "fk_column": parent_column, "fk_position": str(place),
                 }  # fmt: skip
-    return stamps
+    return key_cells

@@ -61,16 +61,18 @@ def write_definitions(
     in errors.
     """
     inputs = _plain_rows(rows)
-    streams = "field_name" in options.columns
+    has_field_rows = "field_name" in options.columns
     cells = _mapped(inputs, options)
     places = places or [f"Row {number}" if rows is not None else "" for number in range(1, len(cells) + 1)]
     groups = [
         list(group)
-        for _, group in groupby(range(len(cells)), lambda i: cells[i].get(GROUPING) if streams else i)
+        for _, group in groupby(
+            range(len(cells)), lambda index: cells[index].get(GROUPING) if has_field_rows else index
+        )
     ]
     fixed = {key: value for key, value in asdict(expanded(project, options.fixed)).items() if value}
     catalog = open_catalog(project, options.catalog)
-    if streams and not groups and options.fail_on_no_fields:
+    if has_field_rows and not groups and options.fail_on_no_fields:
         raise ProjectError("The input has no field rows.")
     with catalog.lock():
         contracts: list[Contract] = []
@@ -86,10 +88,12 @@ def write_definitions(
                 if (
                     contract.key in before
                     and not options.last_group_wins
-                    and (streams or contract not in contracts)
+                    and (has_field_rows or contract not in contracts)
                 ):
                     cause = (
-                        "so the input is unsorted. Sort it by record" if streams else "as another. Rename one"
+                        "so the input is unsorted. Sort it by record"
+                        if has_field_rows
+                        else "as another. Rename one"
                     )
                     raise ProjectError(
                         f"{contract.name} comes a second time, {cause}, or let the last win (--last-wins)."
@@ -98,13 +102,15 @@ def write_definitions(
                 if spelled != contract.key and "record_extra" not in first:
                     raise ProjectError(f"{contract.key} is another spelling of {spelled}. Use one.")
             before[contract.key] = old
-            if streams:
+            if has_field_rows:
                 contract = with_field_rows(
-                    contract, [(places[i], cells[i]) for i in group], options.fail_on_no_fields
+                    contract, [(places[index], cells[index]) for index in group], options.fail_on_no_fields
                 )
             contracts.append(contract)
         results = (
-            contracts if streams else _discovered(project, catalog, contracts, options.fail_on_no_fields)
+            contracts
+            if has_field_rows
+            else _discovered(project, catalog, contracts, options.fail_on_no_fields)
         )
         final = {}
         for group, contract in zip(groups, results, strict=True):

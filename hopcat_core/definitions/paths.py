@@ -29,7 +29,9 @@ def kind_at(project: Project, path: str) -> str:
         files = [file for file in files if "/" not in file.name and kind_of_file(file.name)] or files
     elif {"*", "?"} & set(name):
         files = [
-            f for f in _files_in(project, folder, shown, deep=False) if fnmatch.fnmatchcase(f.name, name)
+            file
+            for file in _files_in(project, folder, shown, deep=False)
+            if fnmatch.fnmatchcase(file.name, name)
         ]
     else:
         raise ProjectError(
@@ -48,10 +50,14 @@ def kind_at(project: Project, path: str) -> str:
 
 
 def with_folder_settings(project: Project, definition: Definition) -> Definition:
-    """A folder in S3 gets its slash. One that has only folders like `year=2024` gets its subfolders."""
+    """The definition with the settings that a folder implies.
+
+    A folder's path ends in a slash. If its files are all in partition folders such as `year=2024`,
+    subfolders are included.
+    """
     if not definition.path or URL_PASSWORD.search(definition.path):  # that is refused later
         return definition
-    if not (_is_folder(project, definition.path)):
+    if not _is_folder(project, definition.path):
         return definition
     definition = replace(definition, path=f"{definition.path.rstrip('/')}/")
     if definition.include_subfolders:
@@ -59,7 +65,7 @@ def with_folder_settings(project: Project, definition: Definition) -> Definition
     opened, shown = resolved(project, definition.path, "the path")
     with suppress(SourceGone):
         if not any(kind_of_file(file.name) for file in _files_in(project, opened, shown, deep=False)):
-            files = [f for f in _files_in(project, opened, shown, deep=True) if kind_of_file(f.name)]
+            files = [file for file in _files_in(project, opened, shown, deep=True) if kind_of_file(file.name)]
             if files and all(file.partitions for file in files):
                 return replace(definition, include_subfolders="true")
     return definition

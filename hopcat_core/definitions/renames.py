@@ -19,7 +19,7 @@ class Answers:
     """What became of lost fields. Each is named `field` or `source.field`."""
 
     renames: Mapping[str, str] = field(default_factory=dict)
-    """The new column of each."""
+    """The new source column of each renamed field."""
     drops: Collection[str] = ()
 
     def renames_by_source(self, sources: Mapping[str, tuple[Contract, Layout]]) -> dict[str, dict[str, str]]:
