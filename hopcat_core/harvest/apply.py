@@ -35,7 +35,7 @@ class Applied(msgspec.Struct, frozen=True):
     note: str = ""
     """What was left out, or is left to do."""
     breaks: bool = False
-    """It drops a field that a model or a quality rule reads."""
+    """Whether it drops a field that a model or a quality rule reads."""
 
 
 def apply_harvest(
@@ -61,7 +61,8 @@ def apply_harvest(
     subjects, answers = chosen(run, sources), definitions.Answers(renames, drops)
     fields = fields or bool(drops)
     catalogs = {
-        name: open_catalog(project, name) for name in sorted({s.catalog_connection for s in subjects})
+        name: open_catalog(project, name)
+        for name in sorted({subject.catalog_connection for subject in subjects})
     }
     lineages = cache(lambda: list(_lineages(project)))
     results = []
@@ -70,7 +71,10 @@ def apply_harvest(
         if not dry_run:
             for catalog in catalogs.values():
                 locks.enter_context(catalog.lock())
-        found = (catalogs[each.catalog_connection].get(*each.subject_key.rsplit("/", 1)) for each in subjects)
+        found = (
+            catalogs[subject.catalog_connection].get(*subject.subject_key.rsplit("/", 1))
+            for subject in subjects
+        )
         contracts = {contract.key: contract for contract in found if contract}
         accepting = {
             key: definitions.newest_layout(project, contract, run.layouts[key], run.odd_files.get(key, {}))
@@ -80,7 +84,7 @@ def apply_harvest(
         for subject in subjects if sources else ():
             if note := _obstacle(subject, contracts.get(subject.subject_key), run):
                 raise ProjectError(f"The harvest of {subject.name} cannot be applied. {note}")
-        own_renames = answers.renames_by_source({key: each[:2] for key, each in accepting.items()})
+        own_renames = answers.renames_by_source({key: newest[:2] for key, newest in accepting.items()})
         for subject in subjects:
             key = subject.subject_key
             if note := _obstacle(subject, contracts.get(key), run):
@@ -102,8 +106,9 @@ def apply_harvest(
                 note = " ".join(filter(None, (*broken, question, *islice(odd, 3))))
             else:
                 after, note = _with_keys(contract, run.layouts[key])
-            old, new = (dict.fromkeys(_lines(each.layout)) for each in (contract, after))
-            removed, added = [x for x in old if x not in new], [x for x in new if x not in old]
+            old, new = (dict.fromkeys(_lines(version.layout)) for version in (contract, after))
+            removed = [line for line in old if line not in new]
+            added = [line for line in new if line not in old]
             result = Applied(key, removed, added, note, bool(broken))
             if result.removed or result.added:
                 changed[subject.catalog_connection].append(after)
@@ -124,10 +129,15 @@ def write_source_model(
     if path.suffix.lower() != ".hsm":
         raise ProjectError(f"The name of a source model ends in .hsm, and {path.name} does not.")
     tables = [
-        (each.database_meta_name, each.schema_name or "", each.table_name, run.layouts[each.subject_key])
-        for each in chosen(run, sources)
-        if each.source_type == "DATABASE" and each.subject_key in run.layouts
-        if each.database_meta_name and each.table_name
+        (
+            subject.database_meta_name,
+            subject.schema_name or "",
+            subject.table_name,
+            run.layouts[subject.subject_key],
+        )
+        for subject in chosen(run, sources)
+        if subject.source_type == "DATABASE" and subject.subject_key in run.layouts
+        if subject.database_meta_name and subject.table_name
     ]
     if not tables:
         raise ProjectError(f"The harvest {run.harvest_run_id} discovered no database table.")
@@ -136,17 +146,18 @@ def write_source_model(
 
 def chosen(run: HarvestRun, sources: Sequence[str]) -> list[Subject]:
     """The run's subjects with these names or keys; all, if none is named."""
-    known = [(name, each) for each in run.subjects for name in (each.name, each.subject_key)]
+    known = [(name, subject) for subject in run.subjects for name in (subject.name, subject.subject_key)]
     found = []
     for name in sources:
         if (subject := by_name(name, known)) is None:
-            message = unknown("source", name, (each.name for each in run.subjects))
+            message = unknown("source", name, (candidate.name for candidate in run.subjects))
             raise ProjectError(f"The harvest {run.harvest_run_id} has an {message}")
         found.append(subject)
     return list(dict.fromkeys(found)) or run.subjects
 
 
 def _obstacle(subject: Subject, contract: Contract | None, run: HarvestRun) -> str:
+    """Why a subject's harvest cannot be applied; empty if it can."""
     if subject.subject_key not in run.layouts:
         return f"It was not discovered: {subject.message}"
     if contract is None:
@@ -159,7 +170,7 @@ def _obstacle(subject: Subject, contract: Contract | None, run: HarvestRun) -> s
 
 
 def _lost_beneath(run: HarvestRun, subject: Subject) -> bool:
-    """Whether it is a feed made from other tables, and misses a column of theirs."""
+    """Whether the subject is a feed made from other tables, and has lost one of their columns."""
     own = (change for change in run.changes if change.subject_key == subject.subject_key)
     return subject.source_type in DERIVED and any(change.change_kind == "REMOVED" for change in own)
 
@@ -181,7 +192,7 @@ def _command(run: HarvestRun, sources: Sequence[str], fields: bool) -> list[str]
 def _lost_but_read(
     lineages: Callable[[], list["Lineage"]], before: Contract, after: Contract
 ) -> dict[str, str]:
-    """For each field that goes although a model reads it, the tables that do."""
+    """For each lost field that a model still reads, the names of the tables that read it."""
     kept, found = set(after.layout.names), {}
     for name in (name for name in before.layout.names if name not in kept):
         reached = (reach.name for lineage in lineages() for reach in lineage.impact(before.key, name))
@@ -204,7 +215,7 @@ def _field_of(binding: QualityBinding) -> str:
 
 
 def _ordered(live: Layout, contract: Contract, subject: Subject) -> Layout:
-    """A run that Hop stored has no column order, so the contract's is kept."""
+    """The live layout. For a run that Hop stored, which has no column order, in the contract's order."""
     if subject.contract_fingerprint:
         return live
     places = {field.name.casefold(): place for place, field in enumerate(contract.layout.columns)}
@@ -229,8 +240,9 @@ def _with_keys(contract: Contract, live: Layout) -> tuple[Contract, str]:
 
 
 def _lines(layout: Layout) -> list[str]:
-    keys = (
-        f"foreign key {spelled(key)}" + f" in {key.parent_schema}" * bool(key.parent_schema)
-        for key in layout.foreign_keys
-    )
-    return [*(f"{column.name} {describe(column)}" for column in layout.columns), *keys]
+    """A line for each column and foreign key, for comparing two layouts."""
+    lines = [f"{column.name} {describe(column)}" for column in layout.columns]
+    for key in layout.foreign_keys:
+        schema = f" in {key.parent_schema}" if key.parent_schema else ""
+        lines.append(f"foreign key {spelled(key)}{schema}")
+    return lines

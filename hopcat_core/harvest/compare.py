@@ -26,7 +26,10 @@ def contract_fingerprint(contract: Contract, layout: Layout) -> str:
 
 
 class Comparison:
-    """History is opened only if a contract is not exact, to read how its columns were first seen."""
+    """Compares discovered layouts with contracts.
+
+    Harvest history is opened only for an inexact contract, to read how its columns were first seen.
+    """
 
     def __init__(
         self, models: ModelSet, ops: Ops | None, database: str | None = None, schema: str | None = None
@@ -97,7 +100,7 @@ class Comparison:
             subjects_with_changes=sum(subject.change_count > 0 for subject in subjects),
             drift_fingerprint=_drift_fingerprint(subjects, changes),
             subjects=subjects,
-            changes=[replace(change, change_seq=i) for i, change in enumerate(changes)],
+            changes=[replace(change, change_seq=position) for position, change in enumerate(changes)],
             expected=expected,
             layouts=layouts,
             odd_files=odd_files,
@@ -132,8 +135,10 @@ class Comparison:
 
 
 def _drift_fingerprint(subjects: Sequence[Subject], changes: Sequence[Change]) -> str:
-    unseen = [(each.subject_key, each.cause) for each in subjects if each.cause]
+    unseen = [(subject.subject_key, subject.cause) for subject in subjects if subject.cause]
     drift = [
-        (c.subject_key, c.change_kind, c.field_name, c.signature) for c in changes if c.severity != "INFO"
+        (change.subject_key, change.change_kind, change.field_name, change.signature)
+        for change in changes
+        if change.severity != "INFO"
     ]
     return digest((unseen, drift)) if unseen or drift else ""

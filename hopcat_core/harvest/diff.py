@@ -43,7 +43,9 @@ class Diff:
             files.setdefault(layout, []).append(name)
         general = set(found)
         for layout, (name, *others) in files.items():
-            where = f"{IN_FILE}{name}" + f" and {len(others)} more" * bool(others)
+            where = f"{IN_FILE}{name}"
+            if others:
+                where += f" and {len(others)} more"
             for change in replace(self, newly_seen={})._all(layout):
                 if change not in general:
                     detail = "; ".join(filter(None, (change.actual_detail, where)))
@@ -69,8 +71,13 @@ class Diff:
                 yield self._change("REMOVED", "BLOCKING", column.name, expected_type=str(column.type), **hint)
             elif change := self._changed(column, pairs[column.name]):
                 yield change
-        yield from (self._change("ADDED", "WARNING", each.name, actual_type=str(each.type)) for each in added)
-        names = {c.name: pairs[c.name].name if c.name in pairs else c.physical for c in self.expected.columns}
+        yield from (
+            self._change("ADDED", "WARNING", column.name, actual_type=str(column.type)) for column in added
+        )
+        names = {
+            column.name: pairs[column.name].name if column.name in pairs else column.physical
+            for column in self.expected.columns
+        }
         before, after = [names[name] for name in self.expected.primary_key], list(live.primary_key)
         is_table = self.kind == "DATABASE"
         declared = not is_table or self.contract.keyless  # such keys are no claim about the source
@@ -85,18 +92,25 @@ class Diff:
             yield from self._foreign_keys(keys, live.foreign_keys)
 
     def _matched(self, live: Layout) -> dict[str, Column]:
-        """The live column of each field. One with another field id only took the name of a dropped one."""
+        """The live column of each field.
+
+        A column with another field id is no match: it only took the name of a dropped column.
+        """
         pairs = match_columns(self.expected.columns, live.columns)
         for column in self.expected.columns:
             found = pairs.get(column.name)
-            if found and found.field_id and self._sharpest(column).field_id not in (None, found.field_id):
+            if (
+                found
+                and found.field_id
+                and self._as_first_seen(column).field_id not in (None, found.field_id)
+            ):
                 del pairs[column.name]
         return pairs
 
     def _memory_key(self, column: Column) -> tuple[str, str]:
         return self.contract.key, f"{column.physical}|{column.type}|{column.native}"
 
-    def _sharpest(self, column: Column) -> Column:
+    def _as_first_seen(self, column: Column) -> Column:
         """The column, with what its contract does not say taken from when it was first seen."""
         if column.exact and column.nullable is not None:
             return column
@@ -121,24 +135,25 @@ class Diff:
         )
 
     def _changed(self, column: Column, live: Column) -> Change | None:
-        has_more = live.exact and (
+        live_says_more = live.exact and (
             not column.exact or (column.nullable is None and live.nullable is not None)
         )
-        has_more &= self.kind not in TEXT_KINDS
-        known = self._sharpest(column) if has_more else column
+        live_says_more &= self.kind not in TEXT_KINDS
+        known = self._as_first_seen(column) if live_says_more else column
         details = []
         if not self._same_type(column, live):
             details = self._type_details(column, live)
         elif known is not column and not column.exact and known.type != live.type:
             details = self._type_details(known, live)
-        elif known is column and has_more:
+        elif known is column and live_says_more:
             self.newly_seen[self._memory_key(column)] = Seen(str(live.type), live.nullable, live.field_id)
         old = known.type if details else live.type
         way = direction(old, live.type)
         if {known.nullable, live.nullable} == {True, False}:
-            before, after = ("NULL" if each.nullable else "NOT NULL" for each in (known, live))
+            before, after = ("NULL" if state.nullable else "NOT NULL" for state in (known, live))
             details.append(f"expected {before} → actual {after}")
-            way = way if way != "same" else "widens" if live.nullable else "narrows"
+            if way == "same":
+                way = "widens" if live.nullable else "narrows"
         if not details:
             return None
         return self._change(
@@ -147,7 +162,7 @@ class Diff:
         )  # fmt: skip
 
     def _type_details(self, column: Column, live: Column) -> list[str]:
-        """In Hop's words, which are part of the ids of acknowledgements."""
+        """How a type changed, in Hop's words. The ids of acknowledgements depend on this wording."""
         old, new = column.type, live.type
         sizes: tuple[int | None, int] = (old.size, old.scale)
         if not column.exact:
@@ -158,7 +173,7 @@ class Diff:
         if resized and by_size and sizes[0] and new.size:
             actual = (new.whole_digits if new.kind == "integer" else new.size, new.scale)
             pairs = zip(("length", "precision"), sizes, actual, strict=True)
-            return [f"expected {what} {a} → actual {what} {b}" for what, a, b in pairs if a != b]
+            return [f"expected {what} {was} → actual {what} {now}" for what, was, now in pairs if was != now]
         names = (column.native or str(old), live.native or str(new))
         alike = names[0].casefold() == names[1].casefold()
         return ["type expected {} → actual {}".format(*((old, new) if alike else names))]
@@ -170,28 +185,33 @@ class Diff:
         if not (removed and added):
             return {}
         if ids := {column.field_id: column.name for column in added if column.field_id is not None}:
-            known = {column.name: self._sharpest(column).field_id for column in removed}
+            known = {column.name: self._as_first_seen(column).field_id for column in removed}
             if None not in known.values():
-                return {name: (ids[each], True) for name, each in known.items() if each in ids}
+                return {name: (ids[field_id], True) for name, field_id in known.items() if field_id in ids}
         kept = {name: column.name for name, column in pairs.items()}
         likely = likely_renames(self.expected.columns, live.columns, kept, self._same_type)
         return {name: (column, False) for name, column in likely.items()}
 
     def _foreign_keys(self, expected: list[ForeignKey], live: Sequence[ForeignKey]) -> Iterator[Change]:
+        """Pair expected keys with live ones, from the closest match to the loosest, and report the
+        differences."""
         stamped = {name for key in expected for name in _folded(key.columns)}
         hop_wrote = not any(column.exact for column in self.expected.columns)
         free, lost = list(live), list(expected)
         tests: list[tuple[Callable[[ForeignKey, ForeignKey], bool], Severity | None]] = [
-            (lambda a, b: self._same_key(a, b) and (a.name.casefold() == b.name.casefold()), None),
-            (lambda a, b: self._same_key(a, b) and not (a.name and b.name), None),
+            (
+                lambda old, new: self._same_key(old, new) and (old.name.casefold() == new.name.casefold()),
+                None,
+            ),
+            (lambda old, new: self._same_key(old, new) and not (old.name and new.name), None),
             (self._same_key, "WARNING"),
-            (lambda a, b: _folded(a.columns) == _folded(b.columns), "BLOCKING"),
+            (lambda old, new: _folded(old.columns) == _folded(new.columns), "BLOCKING"),
             # Hop stamps one key on a column, so of two keys that share one it keeps only a part.
-            (lambda a, b: hop_wrote and a.name == b.name and _part_of(a, b, stamped), None),
+            (lambda old, new: hop_wrote and old.name == new.name and _part_of(old, new, stamped), None),
         ]
         for matches, severity in tests:
             for key in list(lost):
-                if found := next((each for each in free if matches(key, each)), None):
+                if found := next((candidate for candidate in free if matches(key, candidate)), None):
                     free.remove(found)
                     lost.remove(key)
                     if severity:
@@ -206,9 +226,11 @@ class Diff:
             level: Severity = "INFO" if inventory else "WARNING"
             yield self._change("FOREIGN_KEY_ADDED", level, key.columns[0], actual_detail=spelled(key))
 
-    def _same_key(self, a: ForeignKey, b: ForeignKey) -> bool:
-        schemas = _folded([key.parent_schema or self.schema for key in (a, b)])
-        first, second = (_folded((*key.columns, key.parent_table, *key.parent_columns)) for key in (a, b))
+    def _same_key(self, expected: ForeignKey, live: ForeignKey) -> bool:
+        schemas = _folded([key.parent_schema or self.schema for key in (expected, live)])
+        first, second = (
+            _folded((*key.columns, key.parent_table, *key.parent_columns)) for key in (expected, live)
+        )
         return first == second and (schemas[0] == schemas[1] or "" in schemas)
 
 

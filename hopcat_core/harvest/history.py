@@ -38,7 +38,7 @@ class Episode(msgspec.Struct):
 
     change: Change
     last_good: Visit | None
-    """The last look before it that did not have this change."""
+    """The last successful harvest before this change appeared."""
     first_seen: Visit
     ended: Visit | None = None
     outcome: Literal["open", "reverted", "contract changed", "ended"] = "open"
@@ -48,7 +48,7 @@ class Episode(msgspec.Struct):
 class Timeline(msgspec.Struct, frozen=True):
     subject_key: str
     last_good: Visit | None
-    """The latest harvest that found it in sync."""
+    """The latest harvest that found the subject in sync."""
     episodes: list[Episode]
     """Newest first, like `visits`."""
     visits: list[Visit]
@@ -66,25 +66,34 @@ def filtered(
 
     subjects = list(filter(wanted, run.subjects))
     keys = {subject.subject_key for subject in subjects}
-    return replace(run, subjects=subjects, changes=[each for each in run.changes if each.subject_key in keys])
+    return replace(
+        run, subjects=subjects, changes=[change for change in run.changes if change.subject_key in keys]
+    )
 
 
 def side_by_side(run: HarvestRun, subject_key: str) -> list[FieldPair]:
     """The expected fields, each beside the column that was discovered for it; then the other columns."""
-    expected, live = (each.get(subject_key, Layout(())).columns for each in (run.expected, run.layouts))
+    expected, live = (layouts.get(subject_key, Layout(())).columns for layouts in (run.expected, run.layouts))
     matched = match_columns(expected, live)
     taken = {column.name for column in matched.values()}
     return [
         *(
-            FieldPair(c.name, describe(c), describe(matched[c.name]) if c.name in matched else None)
-            for c in expected
+            FieldPair(
+                column.name,
+                describe(column),
+                describe(matched[column.name]) if column.name in matched else None,
+            )
+            for column in expected
         ),
-        *(FieldPair(c.name, None, describe(c)) for c in live if c.name not in taken),
+        *(FieldPair(column.name, None, describe(column)) for column in live if column.name not in taken),
     ]
 
 
 def timeline(ops: Ops, subject_key: str) -> Timeline:
-    """A failed look neither starts nor ends a change, and each baseline has changes of its own."""
+    """A subject's harvests and changes over time.
+
+    A failed discovery neither starts nor ends a change, and each baseline has changes of its own.
+    """
     visits, episodes = [], []
     open_: dict[str, dict[object, Episode]] = {}
     previous: dict[str, tuple[Visit, str]] = {}
@@ -119,9 +128,9 @@ def timeline_section(line: Timeline, limit: int | None = None) -> Section:
         return when(visit.finished_at) if visit else ""
 
     rows = [
-        (e.change.change_kind, e.change.field_name, e.change.summary, at(e.last_good), at(e.first_seen),
-         f"{e.outcome} {at(e.ended)}".strip())
-        for e in line.episodes[:limit]
+        (episode.change.change_kind, episode.change.field_name, episode.change.summary,
+         at(episode.last_good), at(episode.first_seen), f"{episode.outcome} {at(episode.ended)}".strip())
+        for episode in line.episodes[:limit]
     ]  # fmt: skip
     text = f"Last in sync at {at(line.last_good)} UTC." if line.last_good else "No harvest found it in sync."
     return Section(

@@ -19,11 +19,20 @@ def totals(run: RunSummary) -> str:
 
 
 def change_rows(changes: Iterable[Change]) -> list[tuple[object, ...]]:
-    return [(source_name(c.subject_key), c.severity, c.change_kind, c.field_name, c.summary) for c in changes]
+    return [
+        (
+            source_name(change.subject_key),
+            change.severity,
+            change.change_kind,
+            change.field_name,
+            change.summary,
+        )
+        for change in changes
+    ]
 
 
 def failure_rows(run: HarvestRun) -> list[tuple[object, ...]]:
-    """Under `CHANGE_HEADERS`. Sources that fail for one reason, as when a server is down, share a row."""
+    """A row under `CHANGE_HEADERS` for each failure. Sources that fail for one reason share a row."""
     alike: dict[tuple[str, str, str | None], list[str]] = {}
     for subject in run.subjects:
         if subject.discovery_status != "OK":
@@ -45,9 +54,9 @@ def drift_section(run: HarvestRun, limit: int | None = None) -> Section:
 
 def subjects_section(run: HarvestRun) -> Section:
     rows = [
-        (s.name, s.source_type, s.database_meta_name, s.table_name, s.discovery_status,
-         "yes" if s.in_sync else "no", s.change_count)
-        for s in run.subjects
+        (subject.name, subject.source_type, subject.database_meta_name, subject.table_name,
+         subject.discovery_status, "yes" if subject.in_sync else "no", subject.change_count)
+        for subject in run.subjects
     ]  # fmt: skip
     return Section(
         "Sources", "", ("Source", "Type", "Connection", "Table", "Discovery", "In sync", "Changes"), rows

@@ -32,7 +32,7 @@ ALL_SOURCES = "(all)"
 
 @dataclass(frozen=True, kw_only=True)
 class HarvestOptions:
-    """What is None comes from the group's `harvest` settings."""
+    """The options of one harvest. An option that is None comes from the group's `harvest` settings."""
 
     all_sources: bool = False
     """Every source contract of the catalog, read by a model or not."""
@@ -115,7 +115,9 @@ def harvest(
 def _subjects(models: ModelSet, options: HarvestOptions, only: Iterable[str] | None) -> dict[str, Contract]:
     project = models.project
     contracts = (
-        {each.key: each for each in models.catalog.sources()} if options.all_sources else models.sources
+        {contract.key: contract for contract in models.catalog.sources()}
+        if options.all_sources
+        else models.sources
     )
     filters: list[tuple[str, str, Callable[[Contract], str]]] = [
         ("record source group", options.source_group, lambda contract: contract.source_group),
@@ -132,7 +134,9 @@ def _subjects(models: ModelSet, options: HarvestOptions, only: Iterable[str] | N
             if wanted.casefold() not in map(str.casefold, known):
                 raise ProjectError(unknown(what, wanted, known))
             chosen = {
-                key: each for key, each in chosen.items() if value_of(each).casefold() == wanted.casefold()
+                key: contract
+                for key, contract in chosen.items()
+                if value_of(contract).casefold() == wanted.casefold()
             }
     return chosen
 
@@ -158,7 +162,8 @@ def _publish(project: Project, catalog: Catalog, ops: Ops) -> None:
             place = InDatabase(ops.connection.name, ops.schema or "", table.name)
             keys = {name: position for position, name in enumerate(table.key, 1)}
             columns = (
-                Column(c, parse_type(table.sql_type(c)), key_position=keys.get(c, 0)) for c in table.columns
+                Column(name, parse_type(table.sql_type(name)), key_position=keys.get(name, 0))
+                for name in table.columns
             )
             contracts.append(replace(contract, location=place, layout=Layout(tuple(columns))))
         catalog.put(contracts)
