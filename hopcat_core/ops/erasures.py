@@ -16,11 +16,11 @@ ERASURE = OpsTable(
 
 class ErasedKey(msgspec.Struct, frozen=True):
     hub: str
-    """Its id."""
+    """The hub's table id."""
     hash_key: str
-    """As text."""
+    """The erased hash key, as text."""
     plain_key: str
-    """Its hash under a recipe that no model changes."""
+    """The business key's hash under a recipe that no model changes."""
     erased_by: str
     erased_at: datetime
 
@@ -30,7 +30,7 @@ def erased_keys(ops: Ops) -> list[ErasedKey]:
 
 
 def record(ops: Ops, keys: Iterable[ErasedKey]) -> None:
-    """A key that was erased before keeps its first record."""
+    """Record erased keys. A key that was erased before keeps its first record."""
     ops.create(ERASURE)
     with ops.transaction():
         known = {(key.hub, key.hash_key) for key in erased_keys(ops)}

@@ -24,4 +24,4 @@ def _keep_latest_looks(ops: Ops) -> None:
 
 
 MIGRATIONS: dict[int, Callable[[Ops], None]] = {2: _keep_latest_looks}
-"""By the format that each leads to. The last is `store.FORMAT_VERSION`."""
+"""The migrations, by the format that each leads to. The last is `store.FORMAT_VERSION`."""

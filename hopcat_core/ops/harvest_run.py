@@ -148,7 +148,7 @@ class Subject(msgspec.Struct, frozen=True):
     message: str | None = None
     cause: Cause = ""
     contract_fingerprint: str = ""
-    """Of the working contract's layout and location at the time."""
+    """A digest of the working contract's layout and location at the time."""
 
     @property
     def name(self) -> str:
@@ -181,9 +181,9 @@ class HarvestRun(RunSummary, frozen=True, kw_only=True):
     subjects: list[Subject] = []
     changes: list[Change] = []
     expected: dict[str, Layout] = {}
-    """By record key, like `layouts` and `odd_files`."""
+    """The baseline's layouts. Keyed by record key, like `layouts` and `odd_files`."""
     layouts: dict[str, Layout] = {}
-    """What was discovered."""
+    """The discovered layouts."""
     odd_files: dict[str, dict[str, Layout]] = {}
     notes: list[str] = []
     """What happened to the run itself, such as not being stored."""
@@ -191,7 +191,7 @@ class HarvestRun(RunSummary, frozen=True, kw_only=True):
     """False only where `fail_on_discovery_errors` asks for it. Drift never fails a harvest."""
 
     def document(self) -> dict[str, Any]:
-        """Without the layouts, for JSON."""
+        """The run's fields for JSON, without the layouts."""
         fields = msgspec.structs.asdict(self).items()
         return {name: value for name, value in fields if name not in ("expected", "layouts", "odd_files")}
 

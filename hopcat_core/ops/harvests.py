@@ -51,9 +51,14 @@ def store_run(
         findings, has_own_tables = repeats.findings_of(run), all(map(ops.exists, tables.OWN_TABLES))
         earlier = repeats.latest_with(ops, findings) if has_own_tables and not for_hop else None
         ops.insert(tables.RUN, [tables.RUN.row(run)])
-        ops.insert(tables.CHANGE, (tables.CHANGE.row(c, harvest_run_id=run_id) for c in run.changes))
+        ops.insert(
+            tables.CHANGE, (tables.CHANGE.row(change, harvest_run_id=run_id) for change in run.changes)
+        )
         if not earlier:
-            ops.insert(tables.SUBJECT, (tables.SUBJECT.row(s, harvest_run_id=run_id) for s in run.subjects))
+            ops.insert(
+                tables.SUBJECT,
+                (tables.SUBJECT.row(subject, harvest_run_id=run_id) for subject in run.subjects),
+            )
             ops.insert(tables.FIELD, _field_rows(run, baseline))
             ops.insert(tables.FK, _key_rows(run))
         if ops.exists(LOOK):
@@ -98,12 +103,21 @@ def _key_rows(run: HarvestRun) -> Iterator[tuple[Any, ...]]:
         key, schema, table = subject.subject_key, subject.schema_name, subject.table_name
         for role, layouts in (("DISCOVERED", run.layouts), ("EXPECTED", run.expected)):
             rows = {}
-            for each in layouts[key].foreign_keys if subject.discovery_status == "OK" else ():
-                child = (schema, table, ",".join(each.columns))
-                parent = (each.parent_schema, each.parent_table, ",".join(each.parent_columns))
-                name = each.name or "->".join(f"{s or ''}.{t}:{columns}" for s, t, columns in (child, parent))
+            for foreign_key in layouts[key].foreign_keys if subject.discovery_status == "OK" else ():
+                child = (schema, table, ",".join(foreign_key.columns))
+                parent = (
+                    foreign_key.parent_schema,
+                    foreign_key.parent_table,
+                    ",".join(foreign_key.parent_columns),
+                )
+                name = foreign_key.name or f"{_key_end(*child)}->{_key_end(*parent)}"
                 rows[name[:255]] = (run.harvest_run_id, key, role, name, *child, *parent)
             yield from rows.values()
+
+
+def _key_end(schema: str | None, table: str | None, columns: str) -> str:
+    """One end of a foreign key, for the name of a key that has none."""
+    return f"{schema or ''}.{table}:{columns}"
 
 
 def _store_layouts(ops: Ops, run: HarvestRun) -> None:
@@ -117,12 +131,13 @@ def _store_layouts(ops: Ops, run: HarvestRun) -> None:
         return name
 
     run_id, rows = run.harvest_run_id, []
-    for each in run.subjects:
-        key = each.subject_key
+    for subject in run.subjects:
+        key = subject.subject_key
         expected, live = run.expected.get(key), run.layouts.get(key)
-        layouts = (first := kept(expected), first if live is expected else kept(live))
+        expected_digest = kept(expected)
+        layouts = (expected_digest, expected_digest if live is expected else kept(live))
         rows.append(
-            (run_id, key, each.cause, each.contract_fingerprint, *layouts, kept(run.odd_files.get(key)))
+            (run_id, key, subject.cause, subject.contract_fingerprint, *layouts, kept(run.odd_files.get(key)))
         )
     ops.insert(tables.SUBJECT_MORE, rows)
     for some in batches(list(contents)):
@@ -130,14 +145,18 @@ def _store_layouts(ops: Ops, run: HarvestRun) -> None:
             f"SELECT digest FROM {tables.LAYOUT.name} WHERE digest IN {marks(some)}", *some
         ):
             del contents[name]
-    ops.insert(tables.LAYOUT, ((name, msgspec.json.encode(each).decode()) for name, each in contents.items()))
+    ops.insert(
+        tables.LAYOUT, ((name, msgspec.json.encode(content).decode()) for name, content in contents.items())
+    )
 
 
 def _store_beside(ops: Ops, run: HarvestRun, seen: FirstSeen) -> HarvestRun:
     run_id = run.harvest_run_id
-    ops.insert(tables.CHANGE_MORE, (tables.CHANGE_MORE.row(c, harvest_run_id=run_id) for c in run.changes))
+    ops.insert(
+        tables.CHANGE_MORE, (tables.CHANGE_MORE.row(change, harvest_run_id=run_id) for change in run.changes)
+    )
     known = first_seen(ops) if seen else {}
-    ops.insert(tables.FIRST_SEEN, ((*key, *each) for key, each in seen.items() if key not in known))
+    ops.insert(tables.FIRST_SEEN, ((*key, *column) for key, column in seen.items() if key not in known))
     run = msgspec.structs.replace(run, sequence=last_sequence(ops) + 1)
     ops.insert(tables.RUN_MORE, [tables.RUN_MORE.row(run)])
     return run
@@ -148,10 +167,12 @@ def _select_in(ops: Ops, table: OpsTable, column: str, values: Sequence[str]) ->
     return {row[column]: row for rows in found for row in rows}
 
 
-def _made(type_: type[T], row: Mapping[str, Any], more: Mapping[str, Any] | None) -> T:
-    """Hop leaves any column NULL; those take the struct's default."""
+def _as_struct(type_: type[T], row: Mapping[str, Any], more: Mapping[str, Any] | None) -> T:
+    """A row of Hop's table and of hopcat's beside it, as a struct. A NULL takes the struct's default."""
     try:
-        return msgspec.convert({k: v for k, v in {**row, **(more or {})}.items() if v is not None}, type_)
+        return msgspec.convert(
+            {name: value for name, value in {**row, **(more or {})}.items() if value is not None}, type_
+        )
     except msgspec.ValidationError as error:
         raise OpsError(f"The harvest {row['harvest_run_id']} is damaged: {error}. Harvest again.") from error
 
@@ -164,7 +185,7 @@ def first_seen(ops: Ops) -> FirstSeen:
 
 
 def last_sequence(ops: Ops) -> int:
-    """0 before the first run."""
+    """The sequence number of the latest stored run; 0 before the first."""
     rows = ops.select(tables.RUN_MORE, order="sequence DESC", limit=1)
     return int(rows[0]["sequence"]) if rows else 0
 
@@ -172,11 +193,11 @@ def last_sequence(ops: Ops) -> int:
 def _summaries(ops: Ops, where: str, *values: object, limit: int | None = None) -> list[RunSummary]:
     rows = ops.select(tables.RUN, where, *values, order=_NEWEST, limit=limit)
     more = _select_in(ops, tables.RUN_MORE, "harvest_run_id", [row["harvest_run_id"] for row in rows])
-    return [_made(RunSummary, row, more.get(row["harvest_run_id"])) for row in rows]
+    return [_as_struct(RunSummary, row, more.get(row["harvest_run_id"])) for row in rows]
 
 
 def list_runs(ops: Ops, group: str | None = None, *, limit: int | None = 20) -> list[RunSummary]:
-    """Newest first, whatever their status."""
+    """The stored runs, newest first, whatever their status."""
     where = ("resource_group_name = ?", group) if group else ("TRUE",)
     return _summaries(ops, *where, limit=limit)
 
@@ -211,11 +232,11 @@ def read_run(ops: Ops, summary: RunSummary, subject_key: str | None = None) -> H
     scope = (where, repeats.holder_of(ops, summary.harvest_run_id), *own)
     more = {row["subject_key"]: row for row in ops.select(tables.SUBJECT_MORE, *scope)}
     subjects = [
-        _made(Subject, row, more.get(row["subject_key"])) for row in ops.select(tables.SUBJECT, *scope)
+        _as_struct(Subject, row, more.get(row["subject_key"])) for row in ops.select(tables.SUBJECT, *scope)
     ]
     extra = {row["change_seq"]: row for row in ops.select(tables.CHANGE_MORE, *of_run)}
     changed = ops.select(tables.CHANGE, where, summary.harvest_run_id, *own)
-    changes = [_made(Change, row, extra.get(row["change_seq"])) for row in changed]
+    changes = [_as_struct(Change, row, extra.get(row["change_seq"])) for row in changed]
 
     def stored(column: str, type_: type[T]) -> dict[str, T]:
         names = {key: row[column] for key, row in more.items() if row[column]}
@@ -280,7 +301,9 @@ def _hop_layouts(ops: Ops, role: str, where: str, *values: object) -> dict[str, 
     for row in ops.select(tables.FIELD, f"{where} AND field_role = ?", *values, role):
         columns.setdefault(row["subject_key"], []).append(hop_column(*list(row.values())[3:]))
     for row in ops.select(tables.FK, f"{where} AND field_role = ?", *values, role):
-        child, parent = (tuple((row[each] or "").split(",")) for each in ("child_columns", "parent_columns"))
+        child, parent = (
+            tuple((row[column] or "").split(",")) for column in ("child_columns", "parent_columns")
+        )
         name = "" if "->" in row["constraint_name"] else row["constraint_name"]
         key = ForeignKey(name, child, row["parent_schema"] or "", row["parent_table"] or "", parent)
         keys.setdefault(row["subject_key"], []).append(key)
@@ -299,15 +322,16 @@ def subject_history(ops: Ops, subject_key: str) -> list[tuple[RunSummary, Subjec
     keys = "harvest_run_id, change_seq"
     own = f"({keys}) IN (SELECT {keys} FROM {tables.CHANGE.name} WHERE {scope[0]})"
     extra = {
-        (r["harvest_run_id"], r["change_seq"]): r for r in ops.select(tables.CHANGE_MORE, own, subject_key)
+        (row["harvest_run_id"], row["change_seq"]): row
+        for row in ops.select(tables.CHANGE_MORE, own, subject_key)
     }
     changes: dict[str, list[Change]] = {}
     for row in ops.select(tables.CHANGE, *scope):
         run_id = row["harvest_run_id"]
-        changes.setdefault(run_id, []).append(_made(Change, row, extra.get((run_id, row["change_seq"]))))
+        changes.setdefault(run_id, []).append(_as_struct(Change, row, extra.get((run_id, row["change_seq"]))))
     holders = repeats.holders(ops)
     return [
-        (run, _made(Subject, rows[holder], more.get(holder)), changes.get(run.harvest_run_id, []))
+        (run, _as_struct(Subject, rows[holder], more.get(holder)), changes.get(run.harvest_run_id, []))
         for run in reversed(list_runs(ops, limit=None))
         if (holder := holders.get(run.harvest_run_id, run.harvest_run_id)) in rows
     ]
@@ -316,7 +340,8 @@ def subject_history(ops: Ops, subject_key: str) -> list[tuple[RunSummary, Subjec
 def prune_runs(ops: Ops, before: datetime) -> int:
     """Delete the runs that finished before a moment. Returns how many.
 
-    Each group's latest stays, and so does a run that has a source's latest look, since fixes name it.
+    Each group's latest run stays. So does a run that holds a source's latest look, since suggested fixes
+    name that run.
     """
     if not ops.exists(tables.RUN):
         return 0

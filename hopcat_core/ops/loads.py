@@ -121,14 +121,25 @@ def finish_load(
     with ops.transaction():
         if sources:
             ops.insert(
-                SOURCE_READ, (SOURCE_READ.row(s, load_id=load_id, position=i) for i, s in enumerate(sources))
+                SOURCE_READ,
+                (
+                    SOURCE_READ.row(read, load_id=load_id, position=position)
+                    for position, read in enumerate(sources)
+                ),
             )
         ops.execute(
             f"UPDATE {LOAD.name} SET status = ?, finished_at = ? WHERE load_id = ?", status, now(), load_id
         )
-        rows = (LOADED_TABLE.row(table, load_id=load_id, position=i) for i, table in enumerate(tables))
+        rows = (
+            LOADED_TABLE.row(table, load_id=load_id, position=position)
+            for position, table in enumerate(tables)
+        )
         ops.insert(LOADED_TABLE, rows)
-        if holds := [HOLD.row(t, load_id=load_id, position=i) for i, t in enumerate(tables) if t.held_by]:
+        if holds := [
+            HOLD.row(table, load_id=load_id, position=position)
+            for position, table in enumerate(tables)
+            if table.held_by
+        ]:
             ops.insert(HOLD, holds)
 
 
@@ -154,18 +165,18 @@ def mark_undone(ops: Ops, load_ids: Sequence[str]) -> None:
 
 
 def latest_loads(ops: Ops, group: str | None = None, *, limit: int | None = 20) -> list[Load]:
-    """Newest first."""
+    """The loads of one group or of all, newest first."""
     where = ('"group" = ?', group) if group else ("TRUE",)
     return loads_where(ops, *where, limit=limit)
 
 
 def loads_where(ops: Ops, where: str, *values: object, limit: int | None = None) -> list[Load]:
-    """Newest first."""
+    """The loads that meet a SQL condition, newest first."""
     return msgspec.convert(ops.select(LOAD, where, *values, order="started_at DESC", limit=limit), list[Load])
 
 
 def loaded_tables(ops: Ops, load_id: str) -> list[LoadedTable]:
-    """In the order they were given."""
+    """The result of each table in a load, in the order in which they were recorded."""
     return _results(ops, load_id, ops.select(LOADED_TABLE, "load_id = ?", load_id))
 
 
@@ -181,9 +192,9 @@ def _results(ops: Ops, load_id: str, rows: list[dict[str, Any]]) -> list[LoadedT
 def latest_results(
     ops: Ops, group: str, wanted: Set[str], *, loaded: bool = False
 ) -> dict[str, tuple[Load, LoadedTable]]:
-    """How each wanted table fared in the last load that it was part of; with `loaded`, that loaded it.
+    """Each wanted table's result in the last load that included it, or with `loaded` that loaded it.
 
-    The recent loads nearly always have them all. Only the rest are searched for in the whole history.
+    The recent loads nearly always cover every table. Only the rest are searched for in the whole history.
     """
     counts = "status = 'LOADED'" if loaded else f"status <> '{PREPARED}'"
     found: dict[str, tuple[Load, LoadedTable]] = {}
@@ -230,7 +241,7 @@ def table_history(
 
 
 def table_ids(ops: Ops) -> list[str]:
-    """Of all the tables that were ever part of a load."""
+    """The ids of all tables that were ever part of a load."""
     if not ops.exists(LOADED_TABLE):
         return []
     return [name for (name,) in ops.execute(f'SELECT DISTINCT "table" FROM {LOADED_TABLE.name}')]

@@ -33,7 +33,7 @@ ERRORS: dict[str, type[SourceError]] = {
     "forbidden": Forbidden,
     "unreachable": Unreachable,
 }
-"""By a look's `cause`."""
+"""The error that each `cause` of a failed look stands for."""
 
 
 class Look(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -78,12 +78,13 @@ def of_discovery(catalog: str, contract: Contract, found: "Discovery") -> Look:
 
 
 def printable(text: str) -> str:
-    """A file's name need not be UTF-8."""
+    """The text with what is not UTF-8 escaped, since a file's name may hold any bytes."""
     return text.encode(errors="backslashreplace").decode()
 
 
 def of_harvest(run: HarvestRun, contracts: Mapping[str, Contract], *, stored: bool = True) -> Iterator[Look]:
-    """`contracts` are the contracts that the run was compared with, as far as they are at hand."""
+    """A look for each subject of a run. `contracts` are those it was compared with, where they are at
+    hand."""
     working = contracts if run.expected_baseline == WORKING else {}
     for subject in run.subjects:
         key = subject.subject_key
@@ -106,7 +107,7 @@ def of_harvest(run: HarvestRun, contracts: Mapping[str, Contract], *, stored: bo
 
 
 def store_looks(ops: Ops, looks: Iterable[Look]) -> None:
-    """Each takes the place of the source's last look, unless that is the later one."""
+    """Store each look in place of its source's last one, unless the stored look is later."""
     with ops.transaction():
         ops.create(LOOK)
         by_catalog: dict[str, dict[str, Look]] = {}
@@ -124,7 +125,7 @@ def store_looks(ops: Ops, looks: Iterable[Look]) -> None:
 
 
 def renew_looks(ops: Ops, earlier: str, run: HarvestRun) -> set[str]:
-    """The run has found the same as the `earlier` one, and takes over its looks. Returns their keys."""
+    """Give the `earlier` run's looks to a run that found the same. Returns their record keys."""
     moment, own = run.finished_at or now(), "harvest_run_id = ? AND looked_at <= ?"
     keys = ops.execute(f"SELECT subject_key FROM {LOOK.name} WHERE {own}", earlier, moment)
     renewing = f"UPDATE {LOOK.name} SET harvest_run_id = ?, looked_at = ? WHERE {own}"
@@ -139,11 +140,15 @@ def note_looks(project: Project, found: Iterable[tuple[str, Contract, "Discovery
     """
     with suppress(HopcatError), open_ops(project) as ops:
         if ops.in_use():
-            store_looks(ops, (of_discovery(*one) for one in found))
+            looks = (of_discovery(catalog, contract, discovery) for catalog, contract, discovery in found)
+            store_looks(ops, looks)
 
 
 def stored_looks(ops: Ops) -> dict[tuple[str, str], Look]:
-    """By catalog and record key. A renewed look has its moment and run only in their own columns."""
+    """The stored looks, by catalog and record key.
+
+    A renewed look has its time and run id only in the table's columns, so those override its JSON.
+    """
     decode = msgspec.json.Decoder(Look).decode
     return {
         (row["catalog"], row["subject_key"]): msgspec.structs.replace(

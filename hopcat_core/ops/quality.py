@@ -15,7 +15,7 @@ _COUNTS = ("subject", "finding", "blocking", "warning", "info", "infra_error")
 RUN = OpsTable(
     "quality_run",
     {"quality_run_id": 64, "measured_at": "ts", "lifecycle": 16, "evaluation_mode": 32, "load_id": 64,
-     "workflow_name": 255, "workflow_execution_id": 64, **{f"{each}_count": "int" for each in _COUNTS},
+     "workflow_name": 255, "workflow_execution_id": 64, **{f"{counted}_count": "int" for counted in _COUNTS},
      "success": "bool", "subjects_json": 4000, "infra_errors_json": 4000},
     ("quality_run_id",),
 )  # fmt: skip
@@ -83,14 +83,14 @@ class Measured(msgspec.Struct, frozen=True):
     subject: str
     rule_count: int
     passed: bool
-    """Under the run's gate mode."""
+    """Whether the subject passes under the run's `fail_on`."""
     row_count: int | None
     evaluation_mode: str
     """SQL_PUSHDOWN in the subject's database, or FULL_SCAN over its rows."""
     profile: dict[str, dict[str, int | None]]
     """Counts and lengths of each field that a rule names."""
     rules: list[str] = []
-    """Their fingerprints."""
+    """The fingerprints of the rules that were measured."""
 
 
 class QualityReport(msgspec.Struct, frozen=True):
@@ -140,35 +140,49 @@ def _json(items: list[str]) -> str:
 def store(
     ops: Ops, report: QualityReport, *, group: str, side: str, load_id: str = "", execution_id: str = ""
 ) -> None:
-    """In one transaction. An error's own text is left out, since it may quote the data."""
+    """Store a quality run in one transaction. An error's own text is left out, since it may quote the
+    data."""
     id_, moment, stage = report.quality_run_id, report.measured_at, report.lifecycle
-    findings = [each for each in report.findings if each.severity != "ERROR"]
-    errors = [f"{f.subject_key} {f.rule_id}".strip() for f in report.findings if f.severity == "ERROR"]
-    levels = Counter(each.severity.lower() for each in report.findings)
-    counts = (len(report.subjects), len(findings), *(levels[each] for each in _COUNTS[2:5]), len(errors))
+    findings = [finding for finding in report.findings if finding.severity != "ERROR"]
+    errors = [
+        f"{finding.subject_key} {finding.rule_id}".strip()
+        for finding in report.findings
+        if finding.severity == "ERROR"
+    ]
+    levels = Counter(finding.severity.lower() for finding in report.findings)
+    by_level = levels["blocking"], levels["warning"], levels["info"]
+    counts = (len(report.subjects), len(findings), *by_level, len(errors))
     run = (
         id_, moment, stage, "AUTO", load_id or None, _workflow(group, side), execution_id or None,
-        *counts, report.passed, _json([each.subject_key for each in report.subjects]), _json(errors),
+        *counts, report.passed, _json([subject.subject_key for subject in report.subjects]), _json(errors),
     )  # fmt: skip
     subjects = [
-        (id_, s.subject_key, s.row_count, s.row_count is not None, s.evaluation_mode, stage, moment)
-        for s in report.subjects
+        (
+            id_,
+            subject.subject_key,
+            subject.row_count,
+            subject.row_count is not None,
+            subject.evaluation_mode,
+            stage,
+            moment,
+        )
+        for subject in report.subjects
     ]
     fields = [
-        (id_, subject.subject_key, name, *(measures.get(each) for each in list(FIELD.columns)[3:]))
+        (id_, subject.subject_key, name, *(measures.get(column) for column in list(FIELD.columns)[3:]))
         for subject in report.subjects
         for name, measures in subject.profile.items()
     ]
     found = [
         FINDING.row(
-            each,
+            finding,
             quality_run_id=id_,
-            finding_seq=i,
-            actual_summary=each.message.partition("; expected")[0],
-            expected_summary=each.expected,
-            metrics_json=msgspec.json.encode({"count": each.count}).decode(),
+            finding_seq=position,
+            actual_summary=finding.message.partition("; expected")[0],
+            expected_summary=finding.expected,
+            metrics_json=msgspec.json.encode({"count": finding.count}).decode(),
         )
-        for i, each in enumerate(findings)
+        for position, finding in enumerate(findings)
     ]
     summary = ", ".join(f"{count} {level}" for level, count in levels.items())
     alerts = [(id_, moment, _MODES[report.fail_on], not report.passed, summary)] if levels else []
@@ -182,12 +196,13 @@ def store(
 
 
 def _scope(group: str, side: str) -> str:
-    """Groups share contracts, so what one measures of a source holds for all. Tables are a group's own."""
+    """Whose outcomes these are: every group's for a source, since groups share contracts; else one
+    group's."""
     return "" if side == "source" else group
 
 
 def store_outcomes(ops: Ops, report: QualityReport, group: str, side: str) -> None:
-    """Each takes the place of its rule's last. The caller holds a transaction."""
+    """Store each rule's outcome in place of its last one. The caller holds a transaction."""
     ops.create(OUTCOME)
     scope = _scope(group, side)
     findings = {(finding.subject_key, finding.rule): finding for finding in reversed(report.findings)}
@@ -206,7 +221,7 @@ def store_outcomes(ops: Ops, report: QualityReport, group: str, side: str) -> No
 
 
 def latest_outcomes(ops: Ops, group: str, side: str) -> dict[str, dict[str, Outcome]]:
-    """By subject key and the rule's fingerprint."""
+    """The latest outcome of each rule, by subject key and then by the rule's fingerprint."""
     found: dict[str, dict[str, Outcome]] = {}
     for row in ops.select(OUTCOME, "scope = ?", _scope(group, side)):
         found.setdefault(row["subject_key"], {})[row["rule"]] = msgspec.convert(row, Outcome)

@@ -11,12 +11,12 @@ _NOT_UNDONE = f"status <> '{UNDONE}'"
 
 
 def latest_reads(ops: Ops, group: str, names: Set[str]) -> dict[str, tuple[Load, SourceRead]]:
-    """By contract name, from the last load that looked at the source and was not taken back."""
+    """Each source's read in the last load that looked at it and was not undone, by contract name."""
     return _latest(ops, group, names, news=False)
 
 
 def silent_since(ops: Ops, group: str, names: Set[str]) -> dict[str, datetime]:
-    """By contract name, when a load last found news. Where history has none, when a load first looked."""
+    """When a load last found news in each source, by contract name; if none did, when one first looked."""
     found = {name: load.started_at for name, (load, _) in _latest(ops, group, names, news=True).items()}
     for name in names - found.keys() if ops.exists(SOURCE_READ) else ():
         where = f'"group" = ? AND {_has_read("name = ?")}'
@@ -26,7 +26,10 @@ def silent_since(ops: Ops, group: str, names: Set[str]) -> dict[str, datetime]:
 
 
 def _latest(ops: Ops, group: str, names: Set[str], *, news: bool) -> dict[str, tuple[Load, SourceRead]]:
-    """The recent loads nearly always have them all. Only the rest are searched for in the whole history."""
+    """Each source's latest read, or with `news` its latest that found news.
+
+    The recent loads nearly always cover every source. Only the rest are searched for in the whole history.
+    """
     found: dict[str, tuple[Load, SourceRead]] = {}
     if not (names and ops.exists(SOURCE_READ)):
         return found

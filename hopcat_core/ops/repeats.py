@@ -53,13 +53,13 @@ def holder_of(ops: Ops, run_id: str) -> str:
 
 
 def holders(ops: Ops) -> dict[str, str]:
-    """As `holder_of`, for each run that is not its own."""
+    """For each run that repeats another, the run under whose id its rows are stored."""
     repeats = ops.select(FINDINGS, "stored_in <> harvest_run_id")
     return {row["harvest_run_id"]: row["stored_in"] for row in repeats}
 
 
 def hand_over(ops: Ops, leaving: Set[str]) -> None:
-    """Before runs are deleted: the rows that they hold for others pass to one of those."""
+    """Before the `leaving` runs are deleted, pass the rows that they hold for others to a run that stays."""
     heirs = {holder: run_id for run_id, holder in holders(ops).items() if run_id not in leaving}
     for holder in heirs.keys() & leaving:
         for table in (SUBJECT, FIELD, FK, SUBJECT_MORE):

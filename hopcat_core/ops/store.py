@@ -59,7 +59,7 @@ def now() -> datetime:
 
 
 def batches(values: Sequence[T]) -> Iterator[Sequence[T]]:
-    """Runs that are short enough for one `IN` list."""
+    """The values in slices that are short enough for one `IN` list."""
     return (values[start : start + _BATCH] for start in range(0, len(values), _BATCH))
 
 
@@ -71,7 +71,11 @@ def marks(values: Sequence[object]) -> str:
 def open_ops(
     project: Project, connection: str | None = None, schema: str | None = None
 ) -> AbstractContextManager["Ops"]:
-    """The named connection, else SCHEMA_HARVEST_DATABASE, else that of the published record, else `ops`."""
+    """Open the history.
+
+    Its connection is the one named, else the variable SCHEMA_HARVEST_DATABASE, else that of the published
+    record `schema_harvest_run`, else `ops`.
+    """
     connection = connection or project.variables.get("SCHEMA_HARVEST_DATABASE")
     schema = schema or project.variables.get("SCHEMA_HARVEST_SCHEMA")
     if not connection:
@@ -95,7 +99,8 @@ def given_or_open(
 
 
 class Ops:
-    """Connects on first use. Reading creates nothing: a table that is not there has no rows."""
+    """The history database. It connects on first use. Reading creates nothing: a missing table has no
+    rows."""
 
     def __init__(self, connection: Connection, schema: str = "") -> None:
         self.connection = connection
@@ -112,11 +117,11 @@ class Ops:
 
     def _open(self) -> SqlSession:
         if self._session is None:
-            with ExitStack() as unless_fit:
-                session = unless_fit.enter_context(closing(open_session(self.connection, write=True)))
+            with ExitStack() as close_on_error:
+                session = close_on_error.enter_context(closing(open_session(self.connection, write=True)))
                 with session.explained(self._error):
                     session.require_own("the history")
-                unless_fit.pop_all()
+                close_on_error.pop_all()
             self._session = session
             if not self._sqlite:
                 path = f"; SET search_path = {quote(self.schema)}" if self.schema else ""
@@ -198,7 +203,7 @@ class Ops:
             raise OpsError(f"{error} It is locked by {who}. Try again when that ends.") from error
 
     def create(self, *tables: OpsTable) -> None:
-        """Create those that are missing. One that is there, perhaps made by Hop, is left as it is.
+        """Create the tables that are missing. One that exists, perhaps made by Hop, is left as it is.
 
         Every write starts here, so this is also where an older history is migrated.
         """
@@ -212,10 +217,10 @@ class Ops:
                 if self.exists(table):
                     continue
                 columns = ", ".join(f"{quote(name)} {table.sql_type(name)}" for name in table.columns)
-                self.execute(
-                    f"CREATE TABLE {table.name} ({columns}, PRIMARY KEY ({quote_all(table.key)}))"
-                    + " WITHOUT ROWID" * (self._sqlite and "text" not in table.columns.values())
-                )
+                ddl = f"CREATE TABLE {table.name} ({columns}, PRIMARY KEY ({quote_all(table.key)}))"
+                if self._sqlite and "text" not in table.columns.values():
+                    ddl += " WITHOUT ROWID"
+                self.execute(ddl)
                 for name, indexed in table.indexes.items():
                     self.execute(f"CREATE INDEX {name} ON {table.name} ({quote_all(indexed)})")
                 if table is _FORMAT:
@@ -251,7 +256,12 @@ class Ops:
             with session.driver.cursor().copy(f"COPY {target} FROM STDIN") as copy:
                 for row in rows:
                     pairs = zip(row, limits, strict=True)
-                    copy.write_row([v[:n].replace("\0", " ") if type(v) is str else v for v, n in pairs])
+                    copy.write_row(
+                        [
+                            value[:limit].replace("\0", " ") if type(value) is str else value
+                            for value, limit in pairs
+                        ]
+                    )
 
     def select(
         self, table: OpsTable, where: str = "TRUE", *values: object, order: str = "", limit: int | None = None
