@@ -24,7 +24,10 @@ _MASKS = {
 
 
 class Field(msgspec.Struct, rename=lambda name: f"field_{name}", frozen=True):
-    """Hop has no key for an exact type, so where its own say too little, the comment ends with it."""
+    """A field in a data set's metadata.
+
+    Hop has no key for an exact type. Where its keys say too little, the comment ends in `[type: ...]`.
+    """
 
     name: str
     type: int = 2
@@ -37,7 +40,9 @@ class Field(msgspec.Struct, rename=lambda name: f"field_{name}", frozen=True):
     def of(cls, column: Column, comment: str | None = None) -> "Field":
         type_ = carrier(column.type)
         hop_type, length, precision = to_hop(type_)
-        mask = _MASKS.get(type_.kind, "") + "X" * type_.zoned
+        mask = _MASKS.get(type_.kind, "")
+        if type_.zoned:
+            mask += "X"
         comment = _NOTE.sub("", comment or "").strip()
         field = cls(column.name, hop_type, int(length or -1), int(precision or -1), comment, mask)
         noted = f"{comment} [type: {type_}]".strip()
@@ -63,7 +68,7 @@ class Field(msgspec.Struct, rename=lambda name: f"field_{name}", frozen=True):
 def family(type_: DataType) -> str:
     """What must agree for two types to match: Hop's types have no sizes."""
     kind = "text" if type_.kind in ("uuid", "json", "other") else type_.kind
-    return kind + " with time zone" * type_.zoned
+    return f"{kind} with time zone" if type_.zoned else kind
 
 
 def _from_hex(text: pa.Array) -> pa.Array:

@@ -31,9 +31,9 @@ _Row = tuple[Any, ...]
 class Difference:
     name: str
     columns: list[str]
-    """Those that were compared."""
+    """The columns that were compared."""
     row_count: int
-    """Of the data set."""
+    """How many rows the data set has."""
     problems: list[str]
     """Fields that are missing, extra or of another type."""
     missing: list[_Row]
@@ -44,11 +44,12 @@ class Difference:
         return not (self.problems or self.missing or self.unexpected)
 
     def __str__(self) -> str:
-        """Sorted, so that the two states of a changed row are neighbours."""
+        """The difference as a diff. Rows are sorted, so that the two states of a changed row are
+        neighbours."""
         if self.matches:
             return f"The rows match the data set {self.name} ({self.row_count})."
         signed = [*(("-", row) for row in self.missing), *(("+", row) for row in self.unexpected)]
-        signed.sort(key=lambda each: [str(value).zfill(20) for value in each[1][:1]])
+        signed.sort(key=lambda line: [str(value).zfill(20) for value in line[1][:1]])
         cells = [
             (" ", *self.columns),
             *((sign, *map(_shown, row, self.columns)) for sign, row in signed[:SHOWN_ROWS]),
@@ -71,18 +72,21 @@ def _shown(value: object, column: str) -> str:
 def check_data_set(project: Project, name: str, rows: Any, *, ignore: Sequence[str] = ()) -> Difference:
     """How pandas, Arrow or plain rows differ from a data set, apart from the fields to `ignore`."""
     golden, actual = read_data_set(project, name), to_arrow(rows)
-    typed, ignored = find_data_set(project, name)[1] is not None, {each.casefold() for each in ignore}
+    typed, ignored = find_data_set(project, name)[1] is not None, {name.casefold() for name in ignore}
     if not actual.num_columns:  # an empty list has no fields to differ in
         actual = golden[:0]
     names = [*golden.column_names, *actual.column_names]
     if odd := [name for name in ignore if name.casefold() not in map(str.casefold, names)]:
         raise ProjectError(f"There is no field to ignore: {unknown('field', odd[0], names)}")
     expected, given = (
-        [c for c in columns_of(t.schema) if c.name.casefold() not in ignored] for t in (golden, actual)
+        [column for column in columns_of(table.schema) if column.name.casefold() not in ignored]
+        for table in (golden, actual)
     )
     found = match_columns(expected, given)
-    problems = [f"The field {c.name} is missing." for c in expected if c.name not in found]
-    problems += [f"The field {c.name} is not in the data set." for c in given if c not in found.values()]
+    problems = [f"The field {column.name} is missing." for column in expected if column.name not in found]
+    problems += [
+        f"The field {column.name} is not in the data set." for column in given if column not in found.values()
+    ]
     pairs = []
     for own in (column for column in expected if column.name in found):
         new = found[own.name]
@@ -114,7 +118,7 @@ class _Pair(NamedTuple):
 
 
 def _in_one_type(golden: pa.ChunkedArray, actual: pa.ChunkedArray, own: Column, new: Column) -> _Pair:
-    """That of the rows, else the data set's, else text."""
+    """Both columns in one type: that of the rows, else that of the data set, else text."""
     for type_ in (carrier(new.type), own.type, TEXT):
         with suppress(SourceError):
             column = Column(own.name, type_)

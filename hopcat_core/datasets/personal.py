@@ -22,7 +22,10 @@ def personal_columns(
     query: str = "",
     connection: str = "",
 ) -> list[str]:
-    """Those among `names`, which are the columns of a source, a table or a query. In doubt, a column is."""
+    """The personal columns among `names`, the columns of a source, a table or a query.
+
+    A column whose origin cannot be traced counts as personal.
+    """
     if not has_marks(project):
         return []
     known = _Known(project)
@@ -43,7 +46,9 @@ def personal_columns(
     except Unresolved:
         return list(names)
     by_place = result.others is None and len(result.columns) == len(names)
-    outputs = result.columns if by_place else [result.find(n) if n.isidentifier() else None for n in names]
+    outputs = (
+        result.columns if by_place else [result.find(name) if name.isidentifier() else None for name in names]
+    )
     return [
         name
         for name, output in zip(names, outputs, strict=True)
@@ -59,13 +64,17 @@ class _Known:
         for catalog in (open_catalog(project, name) for name in project.catalog_names):
             for contract in catalog.sources():
                 fields = {*contract.personal, *self._marks.columns(contract.key)}
-                fields |= {f for f in contract.derived if fields & set(expressions.inputs_of(contract, f))}
+                fields |= {
+                    field
+                    for field in contract.derived
+                    if fields & set(expressions.inputs_of(contract, field))
+                }
                 fields |= {own.physical for own in contract.layout.columns if own.name in fields}
                 for name in filter(None, (contract.name, contract.table.table)):
                     self._columns.setdefault(name.casefold(), set()).update(fields)
 
     def has(self, relation: str, column: str) -> bool:
-        """`SAME_NAME` stands for any column."""
+        """Whether a column of a table or contract is personal. `SAME_NAME` stands for any column."""
         columns = set(self._columns.get(relation.casefold(), ()))
         for table in self._marks.tables.values():
             if spelling(relation, (table.name, table.physical)):

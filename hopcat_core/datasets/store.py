@@ -48,7 +48,7 @@ class DataSet(msgspec.Struct, frozen=True):
 
 
 def find_data_set(project: Project, name: str) -> tuple[Path, DataSet | None]:
-    """Where its metadata is or would be, and that metadata."""
+    """The path of a data set's metadata file, and its content; None if there is no such data set."""
     if not name.strip() or not name.isprintable() or ".." in name:
         raise ProjectError(f"{name!r} cannot name a data set.")
     if (found := metadata_files(project, KIND).get(name)) is None:
@@ -145,7 +145,7 @@ def _lines(data_set: DataSet, table: pa.Table) -> Iterator[str]:
 
 
 def read_data_set(project: Project, name: str) -> pa.Table:
-    """Its rows. A CSV file in the data sets' folder that has no metadata is read as text, by its header."""
+    """A data set's rows. A CSV file in the folder that has no metadata is read as text, by its header."""
     _, data_set = find_data_set(project, name)
     path = (data_set or DataSet(name)).file(project)
     if data_set is None and not path.is_file():
@@ -173,5 +173,7 @@ def read_data_set(project: Project, name: str) -> pa.Table:
         batches = []
         for number, block in enumerate(blocks):
             pairs = zip(fields, (block if number else block[1:]).columns, strict=True)  # less the header
-            batches.append(pa.record_batch([f.values(str(path), cells) for f, cells in pairs], schema=schema))
+            batches.append(
+                pa.record_batch([field.values(str(path), cells) for field, cells in pairs], schema=schema)
+            )
     return pa.Table.from_batches(batches, schema)
