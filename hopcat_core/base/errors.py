@@ -55,13 +55,14 @@ class Transient(LoadError):
 
 def unknown(what: str, name: str, known: Iterable[str]) -> str:
     """The message for a name that does not exist, with the nearest one that does."""
-    names = {each.casefold(): each for each in known}
+    names = {candidate.casefold(): candidate for candidate in known}
     if nearest := difflib.get_close_matches(name.casefold(), names, n=1):
         return f"unknown {what} '{name}'. Did you mean '{names[nearest[0]]}'?"
     if not names:
         return f"unknown {what} '{name}'. There are none yet."
     listed = sorted(names.values())
-    return f"unknown {what} '{name}'. Choose from: {', '.join(listed[:20])}{', …' * (len(listed) > 20)}."
+    more = ", …" if len(listed) > 20 else ""
+    return f"unknown {what} '{name}'. Choose from: {', '.join(listed[:20])}{more}."
 
 
 def require(module: str, extra: str) -> ModuleType:

@@ -50,7 +50,7 @@ def as_json(value: object) -> bytes:
 
 
 def digest(value: object) -> str:
-    """A name for a value's JSON. History stores these, so they never change."""
+    """A hash of a value's JSON. History stores these hashes, so the recipe must never change."""
     return hashlib.sha256(msgspec.json.encode(value)).hexdigest()[:32]
 
 
@@ -69,7 +69,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def remove_drafts(folder: Path) -> None:
-    """What a killed `replacing` left. The caller holds a lock that keeps other writers out."""
+    """Delete the drafts that a killed `replacing` left. The caller holds a lock that keeps writers out."""
     for draft in folder.glob(f".{'?' * 12}.tmp"):
         draft.unlink(missing_ok=True)
 

@@ -50,16 +50,17 @@ class Layout(msgspec.Struct, frozen=True, dict=True):
 
     @property
     def primary_key(self) -> tuple[str, ...]:
-        keyed = sorted((c.key_position, c.name) for c in self.columns if c.key_position)
+        keyed = sorted((column.key_position, column.name) for column in self.columns if column.key_position)
         return tuple(name for _, name in keyed)
 
     @property
     def is_view(self) -> bool:
-        """Of a layout found in a database, which says of no column of a view whether it may be null."""
+        """Whether a discovered layout is a view's. A database states no nullability for the columns of a
+        view."""
         return all(column.nullable is None for column in self.columns)
 
     def column(self, name: str) -> Column | None:
-        """As `by_name` finds it."""
+        """The column of exactly that name, else the first whose name differs only in case."""
         return self._exactly_named.get(name) or by_name(name, self._exactly_named.items())
 
     @cached_property

@@ -10,11 +10,11 @@ from hopcat_core.base.layout import by_name
 
 def spelling(name: str, names: Iterable[str]) -> str | None:
     """The name as `names` has it."""
-    return by_name(name, ((each, each) for each in names))
+    return by_name(name, ((candidate, candidate) for candidate in names))
 
 
 def matching(glob: str, names: Collection[str]) -> list[str]:
-    """A name that is given in full means only itself, whatever characters it has."""
+    """The names that match a glob. A glob that is itself one of the names matches only that name."""
     if glob in names:
         return [glob]
     return [name for name in names if fnmatchcase(name.casefold(), glob.casefold())]

@@ -28,10 +28,10 @@ def redact(text: str) -> str:
 
 
 def _pattern(secret: str) -> str:
-    """A short one only as a whole word: the password `test` must not garble the database name `test_edw`."""
+    """The regex for a secret. A short one matches only as a word: `test` must not garble `test_edw`."""
     return re.escape(secret) if len(secret) >= _UNMISTAKABLE else rf"(?<!\w){re.escape(secret)}(?!\w)"
 
 
 def without_passwords(text: str, stand_in: str) -> str:
-    """Those that a URL or a connection string shows as such."""
+    """The text with `stand_in` for each password in a URL or a connection string."""
     return _KEYWORD_PASSWORD.sub(rf"\1{stand_in}", _URL_PASSWORD.sub(rf"\1{stand_in}@", text))

@@ -4,5 +4,5 @@ import hashlib
 
 
 def signature(*things: object) -> str:
-    """Changes when any of them does. A lasting one must be of plain text, lists and tuples."""
+    """A short hash of the arguments' `repr`. For one that is stored, pass only text, lists and tuples."""
     return hashlib.sha256(repr(things).encode()).hexdigest()[:16]

@@ -23,7 +23,13 @@ def first_few(names: Sequence[str], limit: int) -> str:
 def padded(rows: Sequence[Sequence[str]], right: Container[int] = ()) -> list[list[str]]:
     """Each cell as wide as its column. The columns at the places `right` align right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [[c.rjust(widths[i]) if i in right else c.ljust(widths[i]) for i, c in enumerate(r)] for r in rows]
+    return [
+        [
+            cell.rjust(widths[place]) if place in right else cell.ljust(widths[place])
+            for place, cell in enumerate(row)
+        ]
+        for row in rows
+    ]
 
 
 def when(moment: datetime | None) -> str:
@@ -36,12 +42,12 @@ def one_line(error: object) -> str:
 
 
 def xml_text(text: str) -> str:
-    """For an element or an attribute."""
+    """The text escaped for an XML element or attribute."""
     return escape(NOT_XML.sub("\ufffd", text))
 
 
 def csv_cell(text: str) -> str:
-    """With an apostrophe before what a spreadsheet would run as a formula."""
+    """The text with an apostrophe in front, if a spreadsheet would run it as a formula."""
     return f"'{text}" if _FORMULA.match(text) else text
 
 

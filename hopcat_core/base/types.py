@@ -16,7 +16,7 @@ _INTEGER_NAMES = {8: "tinyint", 16: "smallint", 24: "mediumint", 32: "integer", 
 
 @dataclass(frozen=True, slots=True)
 class DataType:
-    """`parse_type(str(t)) == t` for every type."""
+    """A column's type. `parse_type(str(type_)) == type_` for every type."""
 
     kind: Kind
     size: int | None = None
@@ -32,21 +32,21 @@ class DataType:
 
     def __str__(self) -> str:
         size = "" if self.size is None else f"({self.size})"
+        unsigned = " unsigned" if self.unsigned else ""
         match self.kind:
             case "integer":
-                return _INTEGER_NAMES[self.size or 64] + " unsigned" * self.unsigned
+                return _INTEGER_NAMES[self.size or 64] + unsigned
             case "decimal":
-                return (
-                    f"decimal({self.size},{self.scale})" if size else "decimal"
-                ) + " unsigned" * self.unsigned
+                return (f"decimal({self.size},{self.scale})" if size else "decimal") + unsigned
             case "float":
-                return ("real" if self.size == 32 else "double") + " unsigned" * self.unsigned
+                return ("real" if self.size == 32 else "double") + unsigned
             case "text":
                 return ("char" if self.fixed else "varchar") + size if size else "text"
             case "binary":
                 return ("binary" if self.fixed else "varbinary") + size if size else "blob"
             case "time" | "timestamp":
-                return self.kind + "tz" * self.zoned + ("" if self.size == 6 else size)
+                name = f"{self.kind}tz" if self.zoned else self.kind
+                return name if self.size == 6 else name + size
             case _:
                 return self.name or self.kind
 
@@ -172,20 +172,20 @@ def loses_precision(old: DataType, new: DataType) -> bool:
     return old.kind in ("float", "time", "timestamp")
 
 
-def common_type(a: DataType, b: DataType) -> DataType:
+def common_type(first: DataType, second: DataType) -> DataType:
     """The narrowest type that holds the values of both; text when they are of different kinds."""
-    if holds(a, b):
-        return a
-    if holds(b, a):
-        return b
-    kinds = {a.kind, b.kind}
-    if kinds == {"integer"} and holds(BIGINT, a) and holds(BIGINT, b):
+    if holds(first, second):
+        return first
+    if holds(second, first):
+        return second
+    kinds = {first.kind, second.kind}
+    if kinds == {"integer"} and holds(BIGINT, first) and holds(BIGINT, second):
         return BIGINT
     if kinds <= {"integer", "decimal"}:
-        if a.whole_digits is None or b.whole_digits is None:
+        if first.whole_digits is None or second.whole_digits is None:
             return DECIMAL
-        scale = max(a.scale, b.scale)
-        return DataType("decimal", max(a.whole_digits, b.whole_digits) + scale, scale)
-    if kinds in ({"text"}, {"binary"}) and a.size and b.size:
-        return DataType(a.kind, max(a.size, b.size))
+        scale = max(first.scale, second.scale)
+        return DataType("decimal", max(first.whole_digits, second.whole_digits) + scale, scale)
+    if kinds in ({"text"}, {"binary"}) and first.size and second.size:
+        return DataType(first.kind, max(first.size, second.size))
     return DOUBLE if kinds == {"float"} else TEXT

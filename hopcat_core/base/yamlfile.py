@@ -26,6 +26,7 @@ _SHAPES: dict[type, tuple[type, ...]] = {
     yaml.MappingNode: (mi.StructType, mi.DictType),
     yaml.SequenceNode: (mi.ListType,),
 }
+_NOT_SCALARS = (mi.StructType, mi.DictType, mi.ListType, mi.NoneType)
 
 
 class Settings(msgspec.Struct, forbid_unknown_fields=True, kw_only=True, omit_defaults=True):
@@ -43,7 +44,7 @@ class Document(Generic[T]):
         node = at = self.root
         for key in keys:
             pairs = node.value if isinstance(node, yaml.MappingNode) else []
-            at, node = by_name(key, ((k.value, (k, v)) for k, v in pairs)) or (at, node)
+            at, node = by_name(key, ((name.value, (name, value)) for name, value in pairs)) or (at, node)
         return _error(self.path, at, message)
 
 
@@ -63,7 +64,7 @@ def _compose(path: Path) -> yaml.Node:
         root: yaml.Node | None = yaml.compose(content, _LOADER)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        tabs = " Indent with spaces, not tabs." * (b"\n\t" in content)
+        tabs = " Indent with spaces, not tabs." if b"\n\t" in content else ""
         raise ProjectError(f"{path}:{line}: not valid YAML: {error.problem}.{tabs}") from error
     except yaml.YAMLError as error:
         raise ProjectError(f"{path}: not valid YAML; save it as UTF-8. {error}") from error
@@ -122,11 +123,9 @@ def _read(path: Path, node: yaml.Node, type_: mi.Type) -> Any:
 def _member(node: yaml.Node, union: mi.UnionType) -> mi.Type:
     """The member of a union that has the node's shape."""
     if shape := _SHAPES.get(type(node)):
-        fitting = [each for each in union.types if isinstance(each, shape)]
+        fitting = [member for member in union.types if isinstance(member, shape)]
     else:
-        fitting = [
-            each for each in union.types if not isinstance(each, (*sum(_SHAPES.values(), ()), mi.NoneType))
-        ]
+        fitting = [member for member in union.types if not isinstance(member, _NOT_SCALARS)]
     return (fitting or union.types)[0]
 
 
@@ -142,7 +141,7 @@ def _pairs(path: Path, node: yaml.Node) -> list[tuple[yaml.Node, yaml.Node]]:
             raise _error(path, key, "expected a name as key. Put text that starts with { or [ in quotes.")
         if key.tag.endswith(":merge"):
             for base in reversed(value.value if isinstance(value, yaml.SequenceNode) else [value]):
-                merged |= {k.value: (k, v) for k, v in _pairs(path, base)}
+                merged |= {name.value: (name, content) for name, content in _pairs(path, base)}
         elif key.value in own:
             raise _error(path, key, f"'{key.value}' is given twice. Keep one.")
         else:
