@@ -98,7 +98,7 @@ class _Run:
     """By group, the waves that did not pass."""
     load_date: datetime | None = None
     reads: list[SourceRead] = field(default_factory=list)
-    """Of the group that is loading."""
+    """The source reads of the group that is loading."""
     contracts_shown: bool = False
 
     def __post_init__(self) -> None:
@@ -106,7 +106,11 @@ class _Run:
         self.checks = self.context.selected_asset_check_keys
 
     def results(self) -> Iterator[Result]:
-        """However the wave ends, its checks are answered: one that is not would show as an error."""
+        """Run the wave and yield its results.
+
+        However the wave ends, each selected check is answered, since an unanswered one would show as an
+        error.
+        """
         stop: HopcatError | None = None
         try:
             self.parts = list(self._parts())
@@ -218,7 +222,8 @@ class _Run:
         return Mirror(self.graph, self.catalog, self.ops, self.context.instance, opened)
 
     def _contracts(self) -> Iterator[Result]:
-        """Once, before anything that depends on them, as Dagster demands."""
+        """Materialize the selected contracts once, before anything that depends on them, as Dagster
+        demands."""
         if self.contracts_shown:
             return
         self.contracts_shown, mirror = True, self._mirror()

@@ -13,7 +13,7 @@ from hopcat_dagster.results import table_value
 
 
 def verify_check(group: GroupAssets) -> dg.AssetChecksDefinition:
-    """It reads every table in full, so no wave includes it."""
+    """The check that audits a group's warehouse. It reads every table in full, so no wave includes it."""
 
     def table(table_id: str) -> str:
         return link(table_id, group.keys[table_id]) if table_id in group.keys else table_id
@@ -31,7 +31,10 @@ def verify_check(group: GroupAssets) -> dg.AssetChecksDefinition:
         with plain_errors():
             audit = verify(hopcat_catalog.models(group.models.name))
         headers = ("Table", "Problem", "Count", "Example", "What to do")
-        findings = [(table(f.table), f.problem, f.count, f.example, f.advice) for f in audit.findings]
+        findings = [
+            (table(finding.table), finding.problem, finding.count, finding.example, finding.advice)
+            for finding in audit.findings
+        ]
         notes = [(table(note.table), note.text) for note in audit.notes]
         totals = f"{counted(len(audit.checked), 'table')} audited, {counted(len(findings), 'finding')}."
         return dg.AssetCheckResult(

@@ -74,7 +74,8 @@ class Checks:
         }[key.name]
 
     def _missing(self, asset: dg.AssetKey) -> Check:
-        """The files have changed since the graph was built."""
+        """The verdict for a check that the status lacks, because the files changed after the graph was
+        built."""
         group = self.status.groups.get(self.graph.owners[asset].models.name)
         return Check(group.state, group.reason) if group and group.state == "BROKEN" else _UNKNOWN
 
@@ -103,7 +104,7 @@ class Checks:
         return f"**What to do**\n\n{launchpad.as_markdown(ways, self.graph.slugs)}" if ways else ""
 
     def findings(self, issues: Sequence[Issue], empty: str) -> dg.MarkdownMetadataValue:
-        """As paragraphs: the UI's cell is too narrow for a table of sentences."""
+        """Issues as Markdown paragraphs. The UI's cell is too narrow for a table of sentences."""
         paragraphs = []
         for issue in issues[:MAX_ROWS]:
             text = " ".join(filter(None, (issue.message, issue.cause, issue.acknowledgement)))
@@ -122,7 +123,7 @@ class Checks:
 
 
 def as_result(evaluation: dg.AssetCheckEvaluation) -> dg.AssetCheckResult:
-    """For a run that selected the check."""
+    """An evaluation as the result that a run yields for a check that it selected."""
     return dg.AssetCheckResult(
         asset_key=evaluation.asset_key,
         check_name=evaluation.check_name,

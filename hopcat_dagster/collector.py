@@ -10,7 +10,11 @@ from contextlib import contextmanager
 
 @contextmanager
 def paused(*, for_good: bool = False) -> Iterator[None]:
-    """`for_good` exempts all that exists afterwards. It acts only once, since a process may reload."""
+    """Pause the cycle collector.
+
+    `for_good` then freezes every object that exists, out of its reach. That happens only once, since a
+    process may reload its definitions.
+    """
     collecting = gc.isenabled()
     gc.disable()
     try:

@@ -38,14 +38,17 @@ class ColumnLinks:
         groups = graph.groups.values()
         marks = Marks([group.models for group in groups], [group.lineage for group in groups])
         self._personal = {key: set(contract.personal) for key, contract in graph.contracts.items()}
-        self._personal |= {key: set(marks.columns(id_)) for g in groups for id_, key in g.keys.items()}
+        self._personal |= {
+            key: set(marks.columns(id_)) for group in groups for id_, key in group.keys.items()
+        }
 
     def personal(self, asset: dg.AssetKey) -> set[str]:
-        """The names of its personal columns."""
+        """The names of an asset's personal columns."""
         return self._personal.get(asset, set())
 
     def _add(self, group: GroupAssets) -> None:
-        """A table that only SQL names has no asset, so its columns are listed without a link."""
+        """Add a group's column graph. A table that only SQL names has no asset, so its columns get no
+        link."""
         lineage = group.lineage
         numbers = {node: self._numbers[group.keys.get(node, node)] for node in lineage.nodes}
         pages = {node: asset_page(key) for node, key in group.keys.items()}

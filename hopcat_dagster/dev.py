@@ -46,7 +46,7 @@ def broken_groups(home: Path) -> dict[str, HopcatError]:
 
 
 def serve(project: Project, host: str, port: int, tell: Callable[[str], None]) -> int:
-    """Until it is interrupted. Returns Dagster's exit code."""
+    """Run Dagster's UI and daemon until interrupted. Returns Dagster's exit code."""
     left_out = broken_groups(project.home)
     for name, error in left_out.items():
         tell(f"The group {name} is left out until it is mended. {error}")
@@ -110,7 +110,10 @@ def _answers(host: str, port: int) -> bool:
 
 
 def _shapes_graph(project: Project) -> Callable[[Path], bool]:
-    """Settings, models and contracts; not what waves publish or sources deliver."""
+    """A test of whether a changed file can change the asset graph.
+
+    Settings, models and contracts can. What waves publish and what sources deliver cannot.
+    """
     catalogs = [project.catalog_folder(name)[1] for name in project.catalog_names]
 
     def matters(path: Path) -> bool:
@@ -131,7 +134,10 @@ def _shapes_graph(project: Project) -> Callable[[Path], bool]:
 def _reload(
     home: Path, left_out: dict[str, HopcatError], client: DagsterGraphQLClient, tell: Callable[[str], None]
 ) -> bool:
-    """A typo takes no group out of the graph. `left_out` is kept up to date. False to be tried again."""
+    """Reload the code location, and keep `left_out` up to date. False means: try again later.
+
+    If a group has newly broken, the UI keeps the last good graph, so that a typo takes no group out of it.
+    """
     try:
         broken = broken_groups(home)
         if newly_broken := broken.keys() - left_out.keys():

@@ -37,7 +37,7 @@ class GroupAssets:
     slug: str
     lineage: Lineage
     keys: dict[str, dg.AssetKey] = field(default_factory=dict)
-    """By record key or table id, for all that its tables are or read."""
+    """The asset key of each of its tables and of all that they read, by table id or record key."""
 
     @property
     def harvest(self) -> dg.AssetKey:
@@ -61,15 +61,15 @@ class GroupAssets:
 
     @cached_property
     def tables(self) -> dict[dg.AssetKey, Table]:
-        """Those that it loads."""
+        """The tables that the group loads."""
         return {self.keys[table.id]: table for table in self.models.tables if table.managed}
 
     @cached_property
     def quality_checks(self) -> dict[dg.AssetCheckKey, Side]:
         return {
-            dg.AssetCheckKey(self.keys[each.key], QUALITY_CHECK): side
+            dg.AssetCheckKey(self.keys[subject.key], QUALITY_CHECK): side
             for side in get_args(Side)
-            for each in subjects(self.models, side)
+            for subject in subjects(self.models, side)
         }
 
 
@@ -99,13 +99,13 @@ class Graph:
             key: contract for group in self.groups.values() for key, contract in group.models.sources.items()
         }
         contracts |= {
-            each.key: each
-            for each in open_catalog(project, catalog.catalog).sources()
-            if each.key not in contracts
+            contract.key: contract
+            for contract in open_catalog(project, catalog.catalog).sources()
+            if contract.key not in contracts
         }
         keys = {key: self._key("contract", contract.name) for key, contract in sorted(contracts.items())}
         self.contract_keys = keys
-        """By record key."""
+        """Each contract's asset key, by record key."""
         self.contracts = {keys[key]: contract for key, contract in contracts.items()}
         self.sources: dict[dg.AssetKey, dg.AssetKey] = {}
         """For each contract, the asset of what it describes."""
@@ -121,7 +121,9 @@ class Graph:
         self.external: dict[dg.AssetKey, Table] = {}
         for group in self.groups.values():
             group.keys = {key: keys[key] for key in group.models.sources}
-            for table in (each for own in group.models.tables for each in (*group.models.upstream(own), own)):
+            for table in (
+                related for own in group.models.tables for related in (*group.models.upstream(own), own)
+            ):
                 stored = table.target.connection.casefold(), table.id
                 if stored not in tables:
                     tables[stored] = self._key(table.layer, table.physical)
@@ -131,11 +133,11 @@ class Graph:
         """The first group that has each contract or loads each table."""
         for group in self.groups.values():
             self.owners = dict.fromkeys([*group.contracts, *group.tables], group) | self.owners
-        self.external = {key: each for key, each in self.external.items() if key not in self.owners}
+        self.external = {key: table for key, table in self.external.items() if key not in self.owners}
 
     @cached_property
     def checks(self) -> list[dg.AssetCheckKey]:
-        """Those that show the project's status."""
+        """The checks that show the project's status."""
         found = {check for group in self.groups.values() for check in group.quality_checks}
         for key in self.owners:
             names = (GATE_CHECK, CONTENT_CHECK) if key in self.contracts else (STATUS_CHECK,)
@@ -145,16 +147,18 @@ class Graph:
         return sorted(found, key=lambda check: (check.asset_key.path, check.name))
 
     def _key(self, *path: str) -> dg.AssetKey:
-        """Dagster confuses `a-b` with `a_b`, so names are slugged, and numbered where they then clash."""
+        """A new asset key. Dagster confuses `a-b` with `a_b`, so names are slugged, and numbered if they
+        clash."""
         *prefix, name = path
         last, number = slug(name), 1
         while (joined := "__".join((*prefix, last)).casefold()) in self._taken:
-            last = f"{slug(name)}_{(number := number + 1)}"
+            number += 1
+            last = f"{slug(name)}_{number}"
         self._taken.add(joined)
         return dg.AssetKey([*prefix, last])
 
     def in_order(self) -> list[GroupAssets]:
-        """A group comes after those whose tables it reads, where there is such an order."""
+        """The groups, each after those whose tables it reads; in the project's order if they form a cycle."""
         reads = {
             name: {
                 self.owners[key].models.name
@@ -171,7 +175,10 @@ class Graph:
 
 
 def _place(contract: Contract) -> tuple[str, ...]:
-    """Equal for two contracts on one table. The UI shows only a key's last part, so that is its name."""
+    """What a contract describes, equal for two contracts on one table.
+
+    Its last part names the source's asset, since the UI shows only the last part of a key.
+    """
     if (at := contract.table).table:
         return at.connection, at.schema, at.table
     return (contract.name,)

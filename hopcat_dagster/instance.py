@@ -23,7 +23,7 @@ _ACTIVE = [dg.DagsterRunStatus.STARTING, dg.DagsterRunStatus.STARTED, dg.Dagster
 
 
 def dagster_home(project: Project) -> Path:
-    """Set up on first use. Its `dagster.yaml` is then the user's to edit."""
+    """The project's Dagster home, set up on first use. Its `dagster.yaml` is then the user's to edit."""
     home = project.dagster_home
     if not (home / "dagster.yaml").exists():
         write_atomically(home / "dagster.yaml", Path(__file__).with_name("dagster.yaml").read_bytes())
@@ -74,9 +74,9 @@ def run_in_dagster(
 
     definitions = standalone(project.home, listen, skip_broken=True)
     name = next(
-        j.name
-        for j in definitions.jobs or ()
-        if j.name.endswith("_wave") and j.tags and j.tags.get(GROUP_TAG) == group
+        candidate.name
+        for candidate in definitions.jobs or ()
+        if candidate.name.endswith("_wave") and candidate.tags and candidate.tags.get(GROUP_TAG) == group
     )
     wave = {
         "load_date": options.load_date.isoformat() if options.load_date else "",

@@ -15,7 +15,7 @@ from hopcat_dagster.undo import undo_op
 
 
 def project_jobs(graph: Graph) -> dict[str, Any]:
-    """By name."""
+    """All of the project's jobs, by name."""
     accept_drift, acknowledge = repair_ops(graph)
     steps = {
         "accept_drift": (accept_drift, "Write what the sources now have into the contracts."),
@@ -29,14 +29,19 @@ def project_jobs(graph: Graph) -> dict[str, Any]:
         for job, (op, description) in steps.items():
             one_step = dg.GraphDefinition(f"{group.slug}_{job}", node_defs=[op], description=description)
             jobs.append(one_step.to_job(tags={GROUP_TAG: name}))
-    jobs += [erase_job()] if any(contract.personal for contract in graph.contracts.values()) else []
+    if any(contract.personal for contract in graph.contracts.values()):
+        jobs.append(erase_job())
     for name, error in graph.broken.items():
         jobs += _refusing_jobs(name, graph.slugs[name], error)
     return {job.name: job for job in jobs}
 
 
 def _asset_jobs(group: GroupAssets) -> Iterator[Any]:
-    """They select the checks that they measure. The others follow from the status when the run ends."""
+    """A group's harvest and wave jobs.
+
+    Each selects only the checks that it measures. The other checks follow from the status when the run
+    ends.
+    """
     tags = {GROUP_TAG: group.models.name}
     observing: dg.AssetSelection = dg.AssetSelection.assets(
         *group.contracts, group.harvest, group.drift
@@ -54,7 +59,7 @@ def _asset_jobs(group: GroupAssets) -> Iterator[Any]:
 
 
 def _refusing_jobs(group: str, slug: str, error: HopcatError) -> Iterator[dg.JobDefinition]:
-    """In place of a broken group's, so that its runs and schedules fail with the cause."""
+    """Stand-ins for a broken group's jobs, so that its runs and schedules fail with the cause."""
 
     @dg.op(name=f"{slug}_is_broken")
     def refuse() -> None:

@@ -86,7 +86,7 @@ class Launch:
         return link(self.title, launchpad_page(self._job_name(slugs), op, self.config))
 
     def sentence(self, slugs: Mapping[str, str]) -> str:
-        """For a log, which has no links."""
+        """The launch in words, for a log, which has no links."""
         config = f" with {', '.join(config_lines(self.config))}" if self.config else ""
         return f"launch {self._job_name(slugs)}{config}"
 
@@ -106,7 +106,7 @@ class Way:
 
 
 def ways_out(fixes: Iterable[Fix]) -> list[Way]:
-    """The findings of one rename share a command, which is given once."""
+    """A way out for each distinct command. The findings of one rename share a command."""
     distinct: dict[str, Fix] = {}
     for fix in fixes:
         distinct.setdefault(fix.command, fix)
@@ -170,7 +170,7 @@ def _update(group: str, *options: tuple[str, str]) -> Launch:
 
 
 def ways_named_in(errors: Iterable[str], group: str) -> list[Way]:
-    """A load's error gives its way out as a command, such as `hopcat update --adopt sat_customer`."""
+    """The ways out that errors give as commands, such as `hopcat update --adopt sat_customer`."""
     ways = []
     for command in dict.fromkeys(_UPDATE.findall("\n".join(errors))):
         with suppress(ValueError):  # an error may quote data that only looks like a command

@@ -33,6 +33,6 @@ def config_lines(config: Mapping[str, object]) -> list[str]:
 
 
 def link(text: str, target: dg.AssetKey | str) -> markdown.Markup:
-    """To an asset's page, or to an address from this module."""
+    """A Markdown link to an asset's page, or to an address from this module."""
     address = target if isinstance(target, str) else asset_page(target)
     return markdown.Markup(f"[{markdown.escape(text)}]({address})")

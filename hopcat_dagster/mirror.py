@@ -55,7 +55,8 @@ class Mirror:
         return Checks(self.graph, self.status)
 
     def contracts(self, keys: Iterable[dg.AssetKey]) -> Iterator[dg.AssetMaterialization]:
-        """Each with its version and its drift timeline. One that has been deleted is left out."""
+        """A materialization of each contract, with its version and drift timeline. Deleted ones are left
+        out."""
         project = self.catalog.project()
         for key in keys:
             known, group = self.graph.contracts[key], self.graph.owners.get(key)
@@ -111,21 +112,21 @@ class Mirror:
         return {(group.name, read.name): read for group in groups for read in group.sources}
 
     def _source(self, record_key: str) -> Metadata:
-        """When it was last found, and what the first of its groups that has loaded it read."""
+        """A source's metadata: when it was last found, and the read of the first group that has loaded it."""
         contract = self.status.contracts[record_key]
         reads = (self._reads.get((group, contract.name)) for group in contract.groups)
         read = next(filter(None, reads), None)
         return {"found at (UTC)": when(contract.source.when)} | (of_read(read) if read else {})
 
     def _undone(self, group: GroupAssets) -> Iterator[dg.AssetMaterialization]:
-        """Else such a table would go on showing the rows of the load that was taken back."""
+        """A materialization of each undone table, which would otherwise still show the undone load's rows."""
         for table in self.status.groups[group.models.name].tables.values():
             if table.state == "UNDONE" and table.id in group.keys:
                 metadata: Metadata = {"dagster/row_count": table.row_count or 0, "note": table.reason}
                 yield dg.AssetMaterialization(group.keys[table.id], metadata=metadata)
 
     def warehouse(self, group: GroupAssets) -> dg.AssetMaterialization:
-        """Each load gives a new one, which rightly blanks the check `verify`."""
+        """The materialization of a group's warehouse. Each load gives a new one, which blanks `verify`."""
         status = self.status.groups[group.models.name]
         metadata: Metadata = {"state": status.state, "reason": status.reason}
         if advice := self.checks.what_to_do(status.issues):
@@ -135,7 +136,7 @@ class Mirror:
         return dg.AssetMaterialization(group.warehouse, metadata=metadata)
 
     def unshown(self, events: Iterable[dg.AssetMaterialization]) -> list[dg.AssetMaterialization]:
-        """Those that differ from their asset's last. A needless one would blank the asset's checks."""
+        """The events that differ from their asset's last. A needless one would blank the asset's checks."""
         wanted = {event.asset_key: event for event in events}
         for key, entry in self.instance.get_latest_materialization_events(list(wanted)).items():
             last, event = entry.asset_materialization if entry else None, wanted[key]
@@ -145,7 +146,10 @@ class Mirror:
         return list(wanted.values())
 
     def asset_events(self, leaving: Iterable[dg.AssetKey] = ()) -> list[dg.AssetMaterialization]:
-        """For all but checks and loads. It is slow, since it reads the timeline of every contract."""
+        """The materializations that Dagster lacks, apart from those of loads and of the `leaving` assets.
+
+        This is slow, since it reads the timeline of every contract.
+        """
         graph, status, left = self.graph, self.status, set(leaving)
         if status.unreadable:
             return []
@@ -169,7 +173,8 @@ class Mirror:
         events += self.contracts(key for key in looks if key not in left)
         for group in groups:
             events += self._undone(group)
-            events += [] if group.drift in left else [self.drift(group)]
+            if group.drift not in left:
+                events.append(self.drift(group))
             events.append(self.warehouse(group))
         return self.unshown(events)
 
@@ -206,5 +211,6 @@ class Mirror:
 
 
 def _differs(shown: dg.AssetCheckEvaluation | None, wanted: dg.AssetCheckEvaluation) -> bool:
-    """The metadata has the state, from which verdict and severity follow."""
+    """Whether two evaluations differ. The metadata holds the state, from which verdict and severity
+    follow."""
     return not shown or (shown.description, shown.metadata) != (wanted.description, wanted.metadata)

@@ -90,7 +90,7 @@ def _accept_row_filters(models: ModelSet, filters: Mapping[str, str]) -> Iterato
 
 
 def _harvest_to_accept(models: ModelSet, run_id: str, ops: Ops, discovery: DiscoveryResource) -> HarvestRun:
-    """By default the group's latest. If another group or a load has looked since then, a new one."""
+    """The run with this id, else the group's latest; a new harvest if anything has looked since then."""
     if run_id:
         return harvests.read_run(ops, harvests.find_run(ops, run_id))
     sources = {(models.contracts.holder(contract).name, key) for key, contract in models.sources.items()}
@@ -106,7 +106,10 @@ def _harvest_to_accept(models: ModelSet, run_id: str, ops: Ops, discovery: Disco
 
 
 def _accept(models: ModelSet, run: HarvestRun, config: AcceptConfig) -> list[Applied]:
-    """All or nothing. What can break a model or rewrite history is taken only from a source that is named."""
+    """Apply a harvest, all or nothing.
+
+    A change that can break a model or rewrite history is accepted only for a source that `config` names.
+    """
     names = [subject.name for subject in run.subjects]
     by_asset_name = {slug(name): name for name in names if slug(name) not in names}
     sources = [by_asset_name.get(name, name) for name in config.sources]

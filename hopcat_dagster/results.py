@@ -30,8 +30,14 @@ def table_value(section: Section, empty: str) -> dg.MarkdownMetadataValue:
 
 def of_harvest(run: HarvestRun, ops: Ops) -> Metadata:
     recent = [
-        (when(each.finished_at), each.status, each.subject_count, each.change_count, each.harvest_run_id[:8])
-        for each in harvests.list_runs(ops, run.resource_group_name, limit=10)
+        (
+            when(summary.finished_at),
+            summary.status,
+            summary.subject_count,
+            summary.change_count,
+            summary.harvest_run_id[:8],
+        )
+        for summary in harvests.list_runs(ops, run.resource_group_name, limit=10)
     ]
     headers = ("Finished (UTC)", "Status", "Sources", "Changes", "Run")
     return {

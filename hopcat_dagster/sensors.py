@@ -46,10 +46,14 @@ def announce_drift() -> None:
 
 
 class _Cursor(msgspec.Struct):
-    """At first, only each group's latest harvest and load count: what came before is history, not news."""
+    """How far a sensor has come.
+
+    On the first tick only each group's latest harvest and load count. What came before is history, not
+    news.
+    """
 
     sequence: int | None = None
-    """Of the last harvest that was dealt with."""
+    """The sequence number of the last harvest that was dealt with."""
     loaded_at: datetime | None = None
     """When the last load that was dealt with ended."""
     mirrored: str = ""
@@ -66,17 +70,17 @@ class _Cursor(msgspec.Struct):
     def new_harvests(self, ops: Ops) -> Iterator[HarvestRun]:
         runs = harvests.runs_after(ops, self.sequence or 0)
         if self.sequence is None:
-            latest = {each.resource_group_name: each for each in runs}.values()
-            runs = sorted(latest, key=lambda each: each.sequence or 0)
+            latest = {run.resource_group_name: run for run in runs}.values()
+            runs = sorted(latest, key=lambda run: run.sequence or 0)
         self.sequence = (runs[-1].sequence if runs else self.sequence) or 0
-        return (harvests.read_run(ops, each) for each in runs)
+        return (harvests.read_run(ops, run) for run in runs)
 
     def new_loads(self, ops: Ops) -> list[loads.Load]:
         since = self.loaded_at or _EPOCH
-        ended = [each for each in loads.latest_loads(ops, limit=200) if (each.finished_at or _EPOCH) > since]
-        ended.sort(key=lambda each: each.finished_at or _EPOCH)
+        ended = [load for load in loads.latest_loads(ops, limit=200) if (load.finished_at or _EPOCH) > since]
+        ended.sort(key=lambda load: load.finished_at or _EPOCH)
         first_time, self.loaded_at = self.loaded_at is None, ended[-1].finished_at if ended else since
-        return list({each.group: each for each in ended}.values()) if first_time else ended
+        return list({load.group: load for load in ended}.values()) if first_time else ended
 
 
 def project_sensors(graph: Graph, jobs: Mapping[str, Any]) -> list[dg.SensorDefinition]:
@@ -125,7 +129,7 @@ def project_sensors(graph: Graph, jobs: Mapping[str, Any]) -> list[dg.SensorDefi
 
 
 def _explaining_page(graph: Graph, status: ProjectStatus, record_key: str) -> str:
-    """That of the contract's worst check."""
+    """The page of the contract's worst check; empty if the contract has no asset."""
     if record_key not in graph.contract_keys:
         return ""
     contract = status.contracts[record_key]
@@ -140,7 +144,7 @@ def _explaining_page(graph: Graph, status: ProjectStatus, record_key: str) -> st
 
 
 def _close_dead_load(context: dg.SensorEvaluationContext, ops: Ops, group: str) -> None:
-    """A run that was killed leaves its load RUNNING."""
+    """Mark the group's latest load INTERRUPTED if its run has ended and left it RUNNING."""
     for load in loads.latest_loads(ops, group, limit=1):
         run = context.instance.get_run_by_id(load.execution_id) if load.status == "RUNNING" else None
         if run and run.is_finished and loads.latest_loads(ops, group, limit=1) == [load]:

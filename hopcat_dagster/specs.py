@@ -61,7 +61,7 @@ def external_specs(graph: Graph) -> Iterator[dg.AssetSpec]:
 
 
 def wave_specs(graph: Graph, links: ColumnLinks) -> Iterator[dg.AssetSpec]:
-    """Each is skippable, since a held table is not materialized."""
+    """The specs of the wave's assets. Each is skippable, since a held table is not materialized."""
     for key, contract in graph.contracts.items():
         yield _contract(graph, links, key, contract)
     for group in graph.groups.values():
@@ -111,9 +111,9 @@ def _engine_icon(graph: Graph, connection: str) -> str:
 def _contract(graph: Graph, links: ColumnLinks, key: dg.AssetKey, contract: Contract) -> dg.AssetSpec:
     users = [group for group in graph.groups.values() if key in group.contracts]
     reached = [
-        (markdown.escape(group.models.name), each.layer.upper(), link(each.name, group.keys[each.table]))
+        (markdown.escape(group.models.name), reach.layer.upper(), link(reach.name, group.keys[reach.table]))
         for group in users
-        for each in group.lineage.impact(contract.key)
+        for reach in group.lineage.impact(contract.key)
     ]
     metadata: dict[str, Any] = {
         "dagster/column_schema": links.schema(key, contract.layout.columns, contract.field_descriptions),
@@ -166,7 +166,9 @@ def _table(graph: Graph, links: ColumnLinks, key: dg.AssetKey, table: Table) -> 
     return dg.AssetSpec(
         key,
         deps=list(
-            dict.fromkeys(group.keys[each] for each in (*contracts, *(t.id for t in models.upstream(table))))
+            dict.fromkeys(
+                group.keys[node] for node in (*contracts, *(parent.id for parent in models.upstream(table)))
+            )
         ),
         description=markdown.escape(about),
         group_name=group.slug,

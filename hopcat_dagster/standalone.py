@@ -16,7 +16,10 @@ LENIENT_VARIABLE = "HOPCAT_SKIP_BROKEN_GROUPS"
 def standalone(
     project_dir: str | Path, on_event: Callable[[Event], None] | None = None, *, skip_broken: bool = False
 ) -> dg.Definitions:
-    """With the in-process executor, which saves seconds a run. Two executors cannot be merged."""
+    """A project's definitions with the in-process executor, which saves seconds a run.
+
+    `build_definitions` sets no executor, because definitions with two executors cannot be merged.
+    """
     executor = dg.Definitions(executor=dg.in_process_executor)
     ours = build_definitions(project_dir, on_event=on_event, skip_broken=skip_broken)
     return dg.Definitions.merge(ours, executor)

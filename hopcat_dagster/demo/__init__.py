@@ -51,7 +51,7 @@ def write_project(home: Path, *, fresh: bool = False) -> None:
         personal=dict.fromkeys(("first_name", "last_name", "email"), ()),
     )
     files = f"${{PROJECT_HOME}}/{SOURCES}"
-    for each in (
+    for definition in (
         Definition(source_type="CSV", path=f"{files}/products.csv", **snapshot),
         Definition(source_type="PARQUET", path=f"{files}/order_lines"),
         Definition(
@@ -61,7 +61,7 @@ def write_project(home: Path, *, fresh: bool = False) -> None:
             iceberg_table="shipments",
         ),
     ):
-        discover_source(project, each)
+        discover_source(project, definition)
 
 
 def play(home: Path, last: datetime | None = None) -> Iterator[Day]:

@@ -11,10 +11,8 @@ from hopcat_dagster.standalone import PROJECT_VARIABLE, standalone
 
 @dg.definitions
 def defs() -> dg.Definitions:
-    if (
-        not (home := Path(os.environ.get(PROJECT_VARIABLE, "demo"))).exists()
-        and PROJECT_VARIABLE not in os.environ
-    ):
+    home = Path(os.environ.get(PROJECT_VARIABLE, "demo"))
+    if not home.exists() and PROJECT_VARIABLE not in os.environ:
         write_project(home)
         next(play(home))
     return standalone(home)

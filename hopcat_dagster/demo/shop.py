@@ -61,7 +61,9 @@ class Shop:
 
     def _open_till(self) -> None:
         """The store's own system, which numbers its members from 1 too."""
-        members = [(n, "Member", f"No. {n}", f"member{n}@example.com") for n in range(1, 11)]
+        members = [
+            (number, "Member", f"No. {number}", f"member{number}@example.com") for number in range(1, 11)
+        ]
         with closing(sqlite3.connect(self.folder / "till.sqlite")) as till, till:
             till.execute(f"CREATE TABLE member ({_MEMBER})")
             till.executemany("INSERT INTO member VALUES (?, ?, ?, ?)", members)
@@ -101,19 +103,28 @@ class Shop:
         self._crm(
             "INSERT INTO customer VALUES (?, ?, ?, ?, ?)",
             *(
-                (n, f"Customer {n}", f"customer{n}@example.com", f"555-01{n:02}", pick.choice(_CITIES))
-                for n in people
+                (
+                    customer,
+                    f"Customer {customer}",
+                    f"customer{customer}@example.com",
+                    f"555-01{customer:02}",
+                    pick.choice(_CITIES),
+                )
+                for customer in people
             ),
         )
         known = [id_ for (id_,) in self._crm("SELECT customer_id FROM customer ORDER BY 1")]
         numbers = range(last_order + 1, last_order + orders + 1)
         self._crm(
             "INSERT INTO orders VALUES (?, ?, ?, 'open')",
-            *((n, pick.choice(known), str(day - timedelta(minutes=pick.randint(1, 1400)))) for n in numbers),
+            *(
+                (order, pick.choice(known), str(day - timedelta(minutes=pick.randint(1, 1400))))
+                for order in numbers
+            ),
         )
         lines = [
-            (n, line, sku, pick.randint(1, 4), Decimal(self.products[sku][2]))
-            for n in numbers
+            (order, line, sku, pick.randint(1, 4), Decimal(self.products[sku][2]))
+            for order in numbers
             for line, sku in enumerate(pick.sample(sorted(self.products), pick.randint(1, 3)), 1)
         ]
         self._write_lines(f"{day:%Y-%m-%d}", lines)
