@@ -211,8 +211,7 @@ class RuleBook:
         return list(dict.fromkeys(found))
 
     def bound(self, binding: QualityBinding, where: str) -> list[Rule]:
-        """The rules of a binding: its inline rule, else the rule of a set that it names, else the whole
-        set."""
+        """A binding's rules: its inline rule, else the one that it names in a set, else the whole set."""
         set_name, wanted = binding.rule_set_name or "", binding.rule_id
         if not binding.enabled:
             return []
@@ -224,14 +223,12 @@ class RuleBook:
             own = by_name(set_name, self._own.items()) is not None
             written = [] if own else self._hop_set(set_name, where)
             known = [*(rule.id for rule in rules), *(rule.name for rule in rules)]
-            known += [
-                document.get(key) or "" for document in written for key in ("id", "name")
-            ]  # disabled too
+            # A binding may name a rule that is switched off, which `rules` lacks.
+            known += [document.get(key) or "" for document in written for key in ("id", "name")]
             if wanted not in known:
                 raise ProjectError(f"{where}, rule set '{set_name}': {unknown('rule', wanted, known)}")
-            rules = [rule for rule in rules if rule.id == wanted] or [
-                rule for rule in rules if rule.name == wanted
-            ]
+            with_id = [rule for rule in rules if rule.id == wanted]
+            rules = with_id or [rule for rule in rules if rule.name == wanted]
         return [
             replace(
                 rule,

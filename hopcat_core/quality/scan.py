@@ -89,8 +89,10 @@ class Delivered:
     """As `Scan.erased`."""
 
     def has(self, columns: Iterable[Column]) -> bool:
-        """Whether the copy holds these columns in their own types. A decimal too wide for the warehouse is
-        text."""
+        """Whether the copy holds these columns in their own types.
+
+        A decimal that is too wide for the warehouse is only text there.
+        """
         values = [self.feed.values.get(column.name) for column in columns]
         return all(
             value and (value.type.kind == "text" or not is_text(self.engine, value.type)) for value in values
