@@ -47,8 +47,10 @@ class ColumnLinks:
         return self._personal.get(asset, set())
 
     def _add(self, group: GroupAssets) -> None:
-        """Add a group's column graph. A table that only SQL names has no asset, so its columns get no
-        link."""
+        """Add a group's column graph.
+
+        A table that only SQL names has no asset, so its columns get no link.
+        """
         lineage = group.lineage
         numbers = {node: self._numbers[group.keys.get(node, node)] for node in lineage.nodes}
         pages = {node: asset_page(key) for node, key in group.keys.items()}

@@ -147,8 +147,10 @@ class Graph:
         return sorted(found, key=lambda check: (check.asset_key.path, check.name))
 
     def _key(self, *path: str) -> dg.AssetKey:
-        """A new asset key. Dagster confuses `a-b` with `a_b`, so names are slugged, and numbered if they
-        clash."""
+        """A new asset key.
+
+        Dagster confuses `a-b` with `a_b`, so names are slugged, and numbered if they clash.
+        """
         *prefix, name = path
         last, number = slug(name), 1
         while (joined := "__".join((*prefix, last)).casefold()) in self._taken:

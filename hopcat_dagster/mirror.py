@@ -55,8 +55,10 @@ class Mirror:
         return Checks(self.graph, self.status)
 
     def contracts(self, keys: Iterable[dg.AssetKey]) -> Iterator[dg.AssetMaterialization]:
-        """A materialization of each contract, with its version and drift timeline. Deleted ones are left
-        out."""
+        """A materialization of each contract, with its version and drift timeline.
+
+        Deleted ones are left out.
+        """
         project = self.catalog.project()
         for key in keys:
             known, group = self.graph.contracts[key], self.graph.owners.get(key)
@@ -211,6 +213,8 @@ class Mirror:
 
 
 def _differs(shown: dg.AssetCheckEvaluation | None, wanted: dg.AssetCheckEvaluation) -> bool:
-    """Whether two evaluations differ. The metadata holds the state, from which verdict and severity
-    follow."""
+    """Whether two evaluations differ.
+
+    The metadata holds the state, from which verdict and severity follow.
+    """
     return not shown or (shown.description, shown.metadata) != (wanted.description, wanted.metadata)

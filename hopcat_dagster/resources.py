@@ -41,8 +41,10 @@ class CatalogResource(dg.ConfigurableResource["CatalogResource"]):
         return load_group(self.project(), group, catalog=self.catalog)
 
     def status(self, ops: Ops, opened: Iterable[ModelSet] = ()) -> ProjectStatus:
-        """The status of the groups as `models` reads them. `opened` are groups that the caller has just
-        read."""
+        """The status of the groups as `models` reads them.
+
+        `opened` are groups that the caller has just read.
+        """
         project, groups = self.project(), {models.name: models for models in opened}
         for name in project.config.groups.keys() - groups.keys():
             with suppress(HopcatError):  # the status says why it is broken

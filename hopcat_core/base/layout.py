@@ -55,8 +55,10 @@ class Layout(msgspec.Struct, frozen=True, dict=True):
 
     @property
     def is_view(self) -> bool:
-        """Whether a discovered layout is a view's. A database states no nullability for the columns of a
-        view."""
+        """Whether a discovered layout is a view's.
+
+        A database states no nullability for the columns of a view.
+        """
         return all(column.nullable is None for column in self.columns)
 
     def column(self, name: str) -> Column | None:

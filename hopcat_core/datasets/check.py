@@ -44,8 +44,10 @@ class Difference:
         return not (self.problems or self.missing or self.unexpected)
 
     def __str__(self) -> str:
-        """The difference as a diff. Rows are sorted, so that the two states of a changed row are
-        neighbours."""
+        """The difference as a diff.
+
+        Rows are sorted, so that the two states of a changed row are neighbours.
+        """
         if self.matches:
             return f"The rows match the data set {self.name} ({self.row_count})."
         signed = [*(("-", row) for row in self.missing), *(("+", row) for row in self.unexpected)]

@@ -102,8 +102,10 @@ def readers(
 
 
 def with_key(contract: Contract, key: Sequence[str]) -> Contract:
-    """The contract with a declared primary key, for a source that states none. An empty `key` changes
-    nothing."""
+    """The contract with a declared primary key, for a source that states none.
+
+    An empty `key` changes nothing.
+    """
     if not key:
         return contract
     layout = contract.layout

@@ -105,8 +105,10 @@ class VaultReader(HopReader):
         return tables + statuses
 
     def _common(self, node: Node, parent: Hub | Link | None = None) -> dict[str, Any]:
-        """The arguments that every vault table takes. A satellite inherits its parent's record source
-        column."""
+        """The arguments that every vault table takes.
+
+        A satellite inherits its parent's record source column.
+        """
         usual = self.rules.record_source
         if parent and parent.target is self.target:
             usual = parent.rules.record_source

@@ -83,8 +83,10 @@ def printable(text: str) -> str:
 
 
 def of_harvest(run: HarvestRun, contracts: Mapping[str, Contract], *, stored: bool = True) -> Iterator[Look]:
-    """A look for each subject of a run. `contracts` are those it was compared with, where they are at
-    hand."""
+    """A look for each subject of a run.
+
+    `contracts` are those it was compared with, where they are at hand.
+    """
     working = contracts if run.expected_baseline == WORKING else {}
     for subject in run.subjects:
         key = subject.subject_key

@@ -140,8 +140,10 @@ def _json(items: list[str]) -> str:
 def store(
     ops: Ops, report: QualityReport, *, group: str, side: str, load_id: str = "", execution_id: str = ""
 ) -> None:
-    """Store a quality run in one transaction. An error's own text is left out, since it may quote the
-    data."""
+    """Store a quality run in one transaction.
+
+    An error's own text is left out, since it may quote the data.
+    """
     id_, moment, stage = report.quality_run_id, report.measured_at, report.lifecycle
     findings = [finding for finding in report.findings if finding.severity != "ERROR"]
     errors = [

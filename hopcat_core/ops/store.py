@@ -99,8 +99,10 @@ def given_or_open(
 
 
 class Ops:
-    """The history database. It connects on first use. Reading creates nothing: a missing table has no
-    rows."""
+    """The history database.
+
+    It connects on first use. Reading creates nothing: a missing table has no rows.
+    """
 
     def __init__(self, connection: Connection, schema: str = "") -> None:
         self.connection = connection

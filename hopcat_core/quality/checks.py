@@ -45,8 +45,10 @@ class Operand:
 
 
 def exact_on(dialect: str, rule: Rule, type_: DataType) -> bool:
-    """Whether an engine counts a rule as DuckDB would. Engines differ on patterns, padding and casts to
-    text."""
+    """Whether an engine counts a rule as DuckDB would.
+
+    Engines differ on patterns, padding and casts to text.
+    """
     if dialect == "duckdb" or rule.type in ("NOT_NULL", "NULL_RATIO_MAX"):
         return True
     if _travels_as_text(type_):

@@ -24,8 +24,10 @@ class SourceRules:
         self._subjects = {subject.key: subject for subject in subjects(models, "source")}
 
     def fields(self, key: str) -> list[str]:
-        """The fields that a source's copy must hold for its rules. A SQL rule over a file may name any
-        field."""
+        """The fields that a source's copy must hold for its rules.
+
+        A SQL rule over a file may name any field.
+        """
         if (subject := self._subjects.get(key)) is None:
             return []
         if subject.contract.kind != "DATABASE" and any(rule.sql for rule in subject.rules):

@@ -29,8 +29,10 @@ _VERSIONS = {
 
 
 def facet(kind: str, /, **content: object) -> Json:
-    """A facet with its producer and schema URL. `kind` is a standard facet, or `Run` or `Dataset` for
-    hopcat's own."""
+    """A facet with its producer and schema URL.
+
+    `kind` is a standard facet, or `Run` or `Dataset` for hopcat's own.
+    """
     version = _VERSIONS.get(kind)
     base = f"{_SPEC}/facets/{version}/{kind}Facet.json#/$defs" if version else _CORE
     return {"_producer": PRODUCER, "_schemaURL": f"{base}/{kind}Facet", **content}
