@@ -23,7 +23,7 @@ _MASKS = {
 }  # fmt: skip
 
 
-class Field(msgspec.Struct, rename=lambda name: f"field_{name}", frozen=True):
+class DataSetField(msgspec.Struct, rename=lambda name: f"field_{name}", frozen=True):
     """A field in a data set's metadata.
 
     Hop has no key for an exact type. Where its keys say too little, the comment ends in `[type: ...]`.
@@ -37,7 +37,7 @@ class Field(msgspec.Struct, rename=lambda name: f"field_{name}", frozen=True):
     format: str | None = None
 
     @classmethod
-    def of(cls, column: Column, comment: str | None = None) -> "Field":
+    def of(cls, column: Column, comment: str | None = None) -> "DataSetField":
         type_ = carrier(column.type)
         hop_type, length, precision = to_hop(type_)
         mask = _MASKS.get(type_.kind, "")

@@ -14,7 +14,7 @@ from hopcat_core.base.errors import LoadError, ProjectError, unknown
 from hopcat_core.base.files import as_json, locked, replacing
 from hopcat_core.base.layout import Column
 from hopcat_core.catalog import CsvDialect
-from hopcat_core.datasets.cells import Field, cell_texts, family
+from hopcat_core.datasets.cells import DataSetField, cell_texts, family
 from hopcat_core.hop.metadata import metadata_files
 from hopcat_core.project import Project
 from hopcat_core.sources.arrow import BATCH_ROWS, columns_of, schema_of, text_scalar, to_arrow
@@ -32,7 +32,7 @@ class DataSet(msgspec.Struct, frozen=True):
     virtual_path: str | None = msgspec.field(name="virtualPath", default=None)
     folder_name: str | None = None
     base_filename: str | None = None
-    dataset_fields: list[Field] = []
+    dataset_fields: list[DataSetField] = []
 
     def file(self, project: Project) -> Path:
         where = f"the data set {self.name}"
@@ -90,7 +90,7 @@ def write_data_set(
                     f"The rows for {name} have no fields. Pass an empty DataFrame or Arrow table."
                 )
             comments = {field.name: field.comment for field in new.dataset_fields}
-            fields = [Field.of(column, comments.get(column.name)) for column in incoming]
+            fields = [DataSetField.of(column, comments.get(column.name)) for column in incoming]
             new = DataSet(name, new.description, new.virtual_path, folder, filename or f"{name}.csv", fields)
         else:
             if validate and incoming:
@@ -156,7 +156,7 @@ def read_data_set(project: Project, name: str) -> pa.Table:
         if data_set:
             fields = data_set.dataset_fields
         else:
-            fields = list(map(Field, find_header(File(name, str(path)), CsvDialect()).names))
+            fields = list(map(DataSetField, find_header(File(name, str(path)), CsvDialect()).names))
         schema = schema_of(field.column for field in fields)
         if not path.is_file() or not path.stat().st_size:
             return schema.empty_table()

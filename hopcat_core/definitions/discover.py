@@ -43,7 +43,7 @@ class Refreshed:
     error: str = ""
 
 
-class _Look(NamedTuple):
+class _Discovered(NamedTuple):
     """One discovery of one source."""
 
     stored: Contract | None
@@ -98,7 +98,7 @@ def discover_tables(
         return owner.casefold(), *rest
 
     namespace = settings.namespace or store.source_namespace
-    looks: list[_Look] = []
+    looks: list[_Discovered] = []
     with store.lock():
         existing = {
             contract.name: contract
@@ -122,7 +122,7 @@ def discover_tables(
                 given = replace(given, connection=server.name, schema=schema, table=table)
                 given = replace(given, source_type="DATABASE" if contract.is_source else "")
             contract = configured(project, contract, given)
-            look = _Look(old, contract, as_declared(server, discovery, contract))
+            look = _Discovered(old, contract, as_declared(server, discovery, contract))
             if old and not {own.physical for own in old.layout.columns} <= set(discovery.required().names):
                 # A closer look tells a column that is gone from one that this login may not read.
                 look = look._replace(found=sources.discover(project, [contract])[contract.key])
@@ -190,13 +190,13 @@ def looked_at(
     return _accept_all(project, store, _looks(project, contracts), NO_ANSWERS)
 
 
-def _looks(project: Project, contracts: Sequence[Contract]) -> list[_Look]:
+def _looks(project: Project, contracts: Sequence[Contract]) -> list[_Discovered]:
     prepared = [_guessed(project, contract) for contract in contracts]
     found = sources.discover(project, [ready for ready in prepared if isinstance(ready, Contract)])
     return [
-        _Look(contract, ready, found[ready.key])
+        _Discovered(contract, ready, found[ready.key])
         if isinstance(ready, Contract)
-        else _Look(contract, contract, sources.Discovery(error=ready))
+        else _Discovered(contract, contract, sources.Discovery(error=ready))
         for contract, ready in zip(contracts, prepared, strict=True)
     ]
 
@@ -204,7 +204,7 @@ def _looks(project: Project, contracts: Sequence[Contract]) -> list[_Look]:
 def _written(
     project: Project,
     store: Catalog,
-    looks: Sequence[_Look],
+    looks: Sequence[_Discovered],
     key: Sequence[str],
     answers: Answers,
     write: bool,
@@ -222,7 +222,7 @@ def _written(
 
 
 def _put(
-    project: Project, store: Catalog, looks: Sequence[_Look], results: Sequence[Contract | SourceError]
+    project: Project, store: Catalog, looks: Sequence[_Discovered], results: Sequence[Contract | SourceError]
 ) -> None:
     written = [(new, look) for look, new in zip(looks, results, strict=True) if isinstance(new, Contract)]
     store.put(contract for contract, _ in written)
@@ -241,7 +241,7 @@ def _guessed(project: Project, contract: Contract) -> Contract | SourceError:
 
 
 def _accept_all(
-    project: Project, store: Catalog, looks: Sequence[_Look], answers: Answers
+    project: Project, store: Catalog, looks: Sequence[_Discovered], answers: Answers
 ) -> list[Contract | SourceError]:
     """Each contract with its live layout and comments, or the error or open question that prevents it."""
     newest = [_newest(project, look) for look in looks]
@@ -268,7 +268,7 @@ def _accept_all(
     return [_unless_lost_beneath(look.contract, result) for look, result in zip(looks, results, strict=True)]
 
 
-def _moves_unread(project: Project, store: Catalog, look: _Look) -> bool:
+def _moves_unread(project: Project, store: Catalog, look: _Discovered) -> bool:
     """Whether a contract that no model reads goes to another source, and so has no history to keep."""
     if look.stored is None or in_words(look.stored.location) == in_words(look.contract.location):
         return False
@@ -277,7 +277,7 @@ def _moves_unread(project: Project, store: Catalog, look: _Look) -> bool:
     return False
 
 
-def _refresh_command(project: Project, store: Catalog, look: _Look) -> list[str]:
+def _refresh_command(project: Project, store: Catalog, look: _Discovered) -> list[str]:
     """The command that repeats this discovery; empty if the catalog does not hold these settings yet."""
     stored = look.stored
     if stored is None or settings_of(stored) != settings_of(look.contract):
@@ -300,7 +300,7 @@ def _unless_lost_beneath(contract: Contract, result: Contract | SourceError) -> 
     return result
 
 
-def _newest(project: Project, look: _Look) -> tuple[Contract, Layout] | SourceError:
+def _newest(project: Project, look: _Discovered) -> tuple[Contract, Layout] | SourceError:
     """The contract and the layout to accept."""
     contract, found = look.contract, look.found
     if found.layout is None:

@@ -20,7 +20,7 @@ MAX_DEPTH = 20
 
 
 @dataclass(frozen=True)
-class Output:
+class FeedOutput:
     """One field of a feed, with the columns that it is made from."""
 
     field: Field
@@ -34,7 +34,7 @@ class Output:
 class Shape:
     """What a feed gives and what it reads."""
 
-    outputs: tuple[Output, ...]
+    outputs: tuple[FeedOutput, ...]
     feeds: tuple[Feed, ...] = ()
     """The feeds that it reads directly."""
     needs: tuple[Origin, ...] = ()
@@ -123,7 +123,7 @@ class Shapes:
     def _shape(self, feed: Feed) -> Shape:
         if isinstance(feed, QueryFeed):
             return self._free_sql(feed) if feed.sql else self._query(feed)
-        return self._json(feed) if isinstance(feed, JsonFeed) else Shape(tuple(map(Output, feed.fields)))
+        return self._json(feed) if isinstance(feed, JsonFeed) else Shape(tuple(map(FeedOutput, feed.fields)))
 
     def _error(self, feed: Feed, message: str) -> ProjectError:
         return ProjectError(f"{self.model.path}: {feed.name}: {message}")
@@ -158,7 +158,9 @@ class Shapes:
             inherits = not keyed and pick.name == field.name and pick.origin.feed == feed.driving
             position = field.primary_key_position if inherits else pick.key_position
             outputs.append(
-                Output(replace(field, name=pick.name, primary_key_position=position), (pick.origin,), True)
+                FeedOutput(
+                    replace(field, name=pick.name, primary_key_position=position), (pick.origin,), True
+                )
             )
         return Shape(
             tuple(outputs), tuple(map(self.model.feed, names)), (*needs, *self._filtered(feed, names))
@@ -185,9 +187,9 @@ class Shapes:
             if field.name in feed.passed:
                 origin = Origin(feed.document.feed, feed.passed[field.name])
                 own, parents = as_columns((field, self._declared(origin)))
-                outputs.append(Output(field, (origin,), own.type == parents.type))
+                outputs.append(FeedOutput(field, (origin,), own.type == parents.type))
             else:
-                outputs.append(Output(field, (feed.document,)))
+                outputs.append(FeedOutput(field, (feed.document,)))
         return Shape(tuple(outputs), (self.model.feed(feed.document.feed),), (feed.document,))
 
     def _free_sql(self, feed: QueryFeed) -> Shape:
@@ -214,7 +216,7 @@ class Shapes:
             for column in query_scope.columns
             if isinstance(source := query_scope.sources.get(column.table), exp.Table)
         }
-        outputs: list[Output] = []
+        outputs: list[FeedOutput] = []
         shown, names = set(), Names()
         for select in resolved.selects:
             columns = [id(column) for column in select.find_all(exp.Column) if id(column) in origins]
@@ -225,7 +227,7 @@ class Shapes:
             name = field.name if field.name.casefold() == select.output_name else select.output_name
             name = names.claim(name)
             inputs = tuple(dict.fromkeys(origins[column_id] for column_id in columns))
-            outputs.append(Output(replace(field, name=name, primary_key_position=0), inputs, is_copy))
+            outputs.append(FeedOutput(replace(field, name=name, primary_key_position=0), inputs, is_copy))
             if is_copy:
                 shown.update(columns)
         needs = dict.fromkeys(origin for column_id, origin in origins.items() if column_id not in shown)

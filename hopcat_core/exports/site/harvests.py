@@ -23,7 +23,7 @@ class _Change(msgspec.Struct, frozen=True):
     summary: str
 
 
-class _Look(msgspec.Struct, frozen=True):
+class _HarvestedSource(msgspec.Struct, frozen=True):
     """What a harvest saw of one source. The error's own words are left out, since they may quote data."""
 
     id: str
@@ -64,7 +64,7 @@ def harvests_part(models: ModelSet, limit: int, verdict: Verdict) -> dict[str, A
     return {"runs": runs, "looks": list(looks), "layouts": list(layouts)}
 
 
-def _looks(run: HarvestRun, layouts: _Numbered, verdict: Verdict) -> Iterator[_Look]:
+def _looks(run: HarvestRun, layouts: _Numbered, verdict: Verdict) -> Iterator[_HarvestedSource]:
     def number(layout: Layout | None) -> int | None:
         if layout is None:
             return None
@@ -75,7 +75,7 @@ def _looks(run: HarvestRun, layouts: _Numbered, verdict: Verdict) -> Iterator[_L
     changes = run.changes_by_subject()
     for subject in run.subjects:
         key = subject.subject_key
-        yield _Look(
+        yield _HarvestedSource(
             id=key,
             name=subject.name,
             kind=subject.source_type.lower(),
