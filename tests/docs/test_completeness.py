@@ -135,7 +135,6 @@ def test_every_key_is_documented():
     assert undocumented_keys(read) == []
 
 
-@pytest.mark.xfail(strict=True, reason="commands.md, catalog.md, drift.md and lineage.md lack some options")
 def test_every_option_is_documented():
     assert undocumented_options(read) == []
 
