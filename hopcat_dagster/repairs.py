@@ -158,7 +158,7 @@ def _doubts(run: HarvestRun, planned: Sequence[Applied], config: AcceptConfig) -
 
 def _diff_lines(results: Sequence[Applied]) -> Iterator[str]:
     for applied in results:
-        yield f"feed_record_ {applied.subject_key} {applied.note}"
+        yield f"@@ {applied.subject_key} {applied.note}"
         yield from (f"- {line}" for line in applied.removed)
         yield from (f"+ {line}" for line in applied.added)
 
