@@ -188,3 +188,5 @@ def test_a_file_that_quotes_every_cell_has_its_nulls_as_two_quotes(project):
     assert rows(project, contract) == [(1, "", None), (2, "a", "")]
     write(project.home, {"f.csv": '"id","part","text"\n"1","",""\n"2","a","x ""y"""\n'})
     assert rows(project, contract) == [(1, "", None), (2, "a", 'x "y"')]
+    write(project.home, {"f.csv": '"id","part","text"\n"1","",""\n"2","a",\n'})  # PostgreSQL's FORCE_QUOTE
+    assert rows(project, contract) == [(1, "", ""), (2, "a", None)]

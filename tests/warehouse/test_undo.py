@@ -265,3 +265,23 @@ def test_the_delivery_that_a_held_wave_kept_is_a_step_of_its_own(lab, hopcat):
     hopcat(lab.home, "update", exits=1)
     assert "in 0 tables. To go further back, undo again." in hopcat(lab.home, "undo", "--yes")
     assert "in 2 tables" in hopcat(lab.home, "undo", "--yes")
+
+
+def test_a_view_loses_a_column_that_the_views_above_it_read_and_gets_it_back(lab):
+    def views(column):
+        queries = {"low": f"SELECT v AS {column} FROM sat_s", "mid": f"SELECT {column} FROM low"}
+        queries["top"] = "SELECT * FROM mid"
+        return str({"tables": {name: {"materialize": "view", "sql": sql} for name, sql in queries.items()}})
+
+    lab.table("s", "id integer primary key, v text", [(1, "a")])
+    lab.models(VAULT, views("pay"))
+    load(lab, 1)
+    lab.models(VAULT, views("wage"))
+    load(lab, 2)
+    assert lab.rows("SELECT wage FROM top") == [("a",)]
+    take_back(lab)
+    assert lab.rows("SELECT pay FROM top") == [("a",)]
+    if lab.dialect == "postgresql":
+        lab.warehouse.sql("CREATE VIEW report AS SELECT pay FROM top")
+        assert "The view report stands on it" in lab.failure(3, "low")
+        assert lab.rows("SELECT pay FROM report") == [("a",)]

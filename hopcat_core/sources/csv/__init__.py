@@ -28,10 +28,10 @@ def content(contract: Contract, file: File, *, every_column: bool) -> Content:
     header = find_header(file, contract.files.csv or CsvDialect(), known)
 
     def batches(fields: Mapping[str, Column]) -> "Iterator[pa.RecordBatch]":
-        from hopcat_core.sources.csv.cells import cells, empty_as_null
+        from hopcat_core.sources.csv.cells import cells, empty_as_null, has_bare_null
 
         may_be_null = [name for name, own in fields.items() if not own.key_position]
-        if may_be_null and quotes_every_cell(file, header):
+        if may_be_null and quotes_every_cell(file, header) and not has_bare_null(file, header):
             return (empty_as_null(batch, may_be_null) for batch in cells(file, header))
         return cells(file, header)
 

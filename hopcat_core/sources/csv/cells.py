@@ -67,6 +67,11 @@ def cells(file: File, header: Header) -> Iterator[pa.RecordBatch]:
             raise SourceError(f"{file.label}: its quotes leave in doubt where its rows end.")
 
 
+def has_bare_null(file: File, header: Header) -> bool:
+    """Whether some cell is empty and has no quotes. A writer of such cells means empty text by `""`."""
+    return any(column.null_count for batch in cells(file, header) for column in batch.columns)
+
+
 def empty_as_null(batch: pa.RecordBatch, names: Iterable[str]) -> pa.RecordBatch:
     """The batch with NULL for each empty text in the named columns."""
     for name in names:

@@ -91,7 +91,7 @@ def statements(planner: Planner, plans: Sequence[TablePlan]) -> Iterator[tuple[T
             filler.fill(Writer(engine), Task(plan, Turn(plan.table, planner.clock.moment), confirmed=unread))
             filler.constrain(engine, plan)
         elif plan.defines_view and isinstance(plan.table, SqlTable):
-            Writer(engine).define_view(plan.table, filler.inputs.sql(plan.table, plan.table.query))
+            Writer(engine).define_views([(plan.table, filler.inputs.sql(plan.table, plan.table.query))])
         fittings.after_rows(engine, plan, has_rows=planner.options.load)
         yield plan, engine.log
         engine.log = []

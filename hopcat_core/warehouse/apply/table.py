@@ -224,7 +224,8 @@ class Applier(Filler):
         assert isinstance(view, SqlTable)
         if plan.defines_view:
             self.inputs.begin_turn({})
-            writer.define_view(view, self.inputs.sql(view, view.query))
+            views = (view, *self.planner.views_that_follow(plan))
+            writer.define_views([(own, self.inputs.sql(own, own.query)) for own in views])
         fittings.after_rows(writer.engine, plan, has_rows=False)
         plan.state.defined = view_definition(writer.engine, view)
         self._remember(writer, view, plan.state, entry)

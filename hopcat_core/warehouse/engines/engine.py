@@ -343,6 +343,11 @@ class Engine(Fittings):
     def define_view(self, view: str, query: str) -> None:
         self.execute(f"CREATE OR REPLACE VIEW {view} AS\n{query}")
 
+    def define_views(self, queries: Mapping[str, str]) -> None:
+        """Define a view, and then views that read it and could not outlive its change of columns."""
+        for view, query in queries.items():
+            self.define_view(view, query)
+
     def analyze(self, table: str) -> None:
         """Tell the planner about a table that has just been filled."""
 

@@ -3,8 +3,8 @@
 The server refuses to change a column that a view reads, or to replace a view by one with other columns.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from hopcat_core.base.sql import literal
@@ -92,10 +92,17 @@ def view_named(look: Look, name: str) -> View | None:
     return View(name, options, query, owner, look(_FITTINGS.format(view=literal(name))))
 
 
-def views_above(look: Look, table: str) -> list[View]:
-    """Those that read a table or view, at any distance, each after those that it reads."""
+def views_above(look: Look, table: str, queries: Mapping[str, str] | None = None) -> list[View]:
+    """The views that read a table or view, at any distance, each after those that it reads.
+
+    `queries` gives some of them, by name, another query than the one that they have.
+    """
+    given = {
+        look(f"SELECT to_regclass({literal(name)})::text")[0][0]: query
+        for name, query in (queries or {}).items()
+    }
     views = (view_named(look, name) for (name,) in look(_ABOVE.format(table=literal(table))))
-    return [view for view in views if view]
+    return [replace(view, query=given.get(view.name, view.query)) for view in views if view]
 
 
 def materialized_above(look: Look, table: str, columns: Sequence[str]) -> list[str]:

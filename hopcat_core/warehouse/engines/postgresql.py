@@ -1,11 +1,11 @@
 """PostgreSQL 15 or later."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 
 from hopcat_core.base import types
-from hopcat_core.base.errors import HopcatError, LoadError
+from hopcat_core.base.errors import HopcatError, LoadError, Transient
 from hopcat_core.base.files import lock_timeout, this_process
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.sql import POSTGRESQL_SYSTEM_COLUMNS, literal, quote
@@ -216,8 +216,16 @@ class PostgreSQL(Engine):
             self.execute(f"DROP VIEW {names}")
         yield
         for view in views:  # a definition may hold anyone's secret, so it is not logged
-            self.log.append(f"-- {one_line(view.name)} is created again as it was")
-            self._run(f"CREATE VIEW {view.name}{view.options} AS {view.query}")
+            self.log.append(f"-- {one_line(view.name)} is created again")
+            try:
+                self._run(f"CREATE VIEW {view.name}{view.options} AS {view.query}")
+            except Transient:
+                raise
+            except LoadError as error:
+                raise LoadError(
+                    f"The view {view.name} stands on it, and would break: {error}. "
+                    "Drop that view, run again, and create it anew."
+                ) from error
         for view in views:
             self._run(pg_views.refit(self._ask, view))
 
@@ -234,6 +242,10 @@ class PostgreSQL(Engine):
         return view.query.strip().removesuffix(";") if view else None
 
     def define_view(self, view: str, query: str) -> None:
+        self.define_views({view: query})
+
+    def define_views(self, queries: Mapping[str, str]) -> None:
+        (view, query), *readers = queries.items()
         before = pg_views.view_named(self._ask, view)
         with_options = view + (before.options if before else "")  # replacing a view resets them
         try:
@@ -242,7 +254,7 @@ class PostgreSQL(Engine):
         except LoadError:  # PostgreSQL replaces a view only if its columns stay
             if before is None:
                 raise
-            with self._without(pg_views.views_above(self._ask, view), view):
+            with self._without(pg_views.views_above(self._ask, view, dict(readers)), view):
                 super().define_view(with_options, query)
             self._run(pg_views.refit(self._ask, before))
 

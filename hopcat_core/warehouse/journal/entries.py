@@ -53,6 +53,8 @@ class Changed(Write):
 class Viewed(Write):
     query: str | None
     """The view's query before; None if there was no view."""
+    readers: list[tuple[Place, str]] = []
+    """The views above it that changed with it, each with its query before."""
 
 
 class Copied(Write):

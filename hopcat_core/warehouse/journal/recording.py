@@ -130,12 +130,14 @@ class Recording(Keeping):
         )
         self._entry.writes.append(Changed(place_of(table), added, removed, kept, mark, list(columns)))
 
-    def define_view(self, view: Table, query: str) -> None:
-        before = self.engine.view_query(*place_of(view))
-        super().define_view(view, query)
-        has_secret = self.engine.shown(query) != query  # the query before may have it too
+    def define_views(self, views: Sequence[tuple[Table, str]]) -> None:
+        (place, before), *readers = (
+            (place_of(view), self.engine.view_query(*place_of(view))) for view, _ in views
+        )
+        super().define_views(views)
+        has_secret = any(self.engine.shown(query) != query for _, query in views)  # so may the queries before
         if not has_secret:
-            self._entry.writes.append(Viewed(place_of(view), before))
+            self._entry.writes.append(Viewed(place, before, [(at, query) for at, query in readers if query]))
 
     def back_up(self, table: Table, bare_name: str) -> str:
         self._entry.writes.append(Copied((table.target.schema, bare_name)))

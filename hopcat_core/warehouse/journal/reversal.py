@@ -32,7 +32,7 @@ def reverse(engine: Engine, write: Write) -> None:
         case Viewed(query=None):
             engine.execute(f"DROP VIEW {name}")
         case Viewed(query=str(query)):
-            engine.define_view(name, query)
+            engine.define_views({name: query} | {engine.table(*at): text for at, text in write.readers})
         case Received(is_first=False):
             engine.execute(f"DELETE FROM {name} WHERE {CAME} >= {write.number}")
             engine.execute(f"UPDATE {name} SET {WENT} = NULL WHERE {WENT} >= {write.number}")

@@ -81,8 +81,9 @@ class Writer:
         quoted = {self.engine.quote(name): sql for name, sql in values.items()}
         self.engine.update_where(self.name(site.table), quoted, keys, {self.engine.quote(column): "hk"})
 
-    def define_view(self, view: Table, query: str) -> None:
-        self.engine.define_view(self.name(view), query)
+    def define_views(self, views: Sequence[tuple[Table, str]]) -> None:
+        """Each view with its query. Any after the first read the first, and must change with it."""
+        self.engine.define_views({self.name(view): query for view, query in views})
 
     def back_up(self, table: Table, bare_name: str) -> str:
         """Copy a table beside itself. Returns the copy's SQL name."""

@@ -122,6 +122,23 @@ class Planner:
         plan = self.plans.get(table.id) or self.plan(table)
         return None if plan.is_empty else plan.state
 
+    def views_that_follow(self, plan: TablePlan) -> list[SqlTable]:
+        """Where a view loses a column, the models' views above it that are to be defined again.
+
+        As they are stored, they may name that column, so they cannot wait for their own turn.
+        """
+        stored = self.stored(plan.table)
+        if not (stored and plan.layout and set(stored.layout.names) - set(plan.layout.names)):
+            return []
+        reached, following = {plan.table.id}, []
+        for above in self.plans.values():
+            view = above.table
+            if above.is_view and any(parent.id in reached for parent in self.models.upstream(view)):
+                reached.add(view.id)
+                if above.defines_view and isinstance(view, SqlTable) and self.stored(view):
+                    following.append(view)
+        return following
+
     def _view(self, table: SqlTable) -> TablePlan:
         engine, name, stored = self.engine, ddl.name_of(self.engine, table), self.stored(table)
         if stored and not stored.view:
