@@ -59,15 +59,15 @@ def update_command(models: ModelSet, *options: str, given: UpdateOptions | None 
 
 
 def _repeated(options: UpdateOptions) -> Iterator[str]:
-    """Those that say what is loaded, under which date, and what has been agreed to so far."""
+    """The options that say what is loaded, under which date, and what has been agreed to so far."""
     values = {
         "--confirm": options.confirm,
         "--adopt": options.adopt,
-        "--ddl": ["convert"] * (options.ddl == "convert"),
+        "--ddl": ["convert"] if options.ddl == "convert" else [],
         "--layer": options.layers,
         "--model": options.models,
         "--table": () if options.execution_id else options.tables,  # an orchestrator names every table
-        "--source-group": [options.source_group] * bool(options.source_group),
+        "--source-group": [options.source_group] if options.source_group else [],
         "--load-date": [options.load_date.isoformat()] if options.load_date else [],
     }
     for flag, own in values.items():
@@ -110,5 +110,5 @@ class Clock:
 
 
 def in_utc(moment: datetime) -> datetime:
-    """Without its zone, so that any two moments can be compared."""
+    """A moment in UTC without its zone, so that any two can be compared."""
     return Clock(moment).of(Target())

@@ -28,7 +28,7 @@ def open_homes(models: ModelSet, tables: Sequence[Table], *, write: bool) -> Ite
     connections = {name: models.project.connection(name) for name in names}
     homes, locked = {}, set[str]()
     with ExitStack() as stack:
-        for place, connection in sorted({c.place: c for c in connections.values()}.items()):
+        for place, connection in sorted({used.place: used for used in connections.values()}.items()):
             engine = engine_for(connection)
             engine.locks = connection.address not in locked
             locked.add(connection.address)

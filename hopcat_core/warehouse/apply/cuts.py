@@ -45,7 +45,10 @@ class Cuts:
         """Whether the table has had none of the rows that its query returns."""
 
     def _cut(self, parent: VaultTable, moment: datetime | None) -> list[bool]:
-        """For a table that is asked for its new rows, returns whether those are known."""
+        """Give a parent a stand-in: its rows up to `moment`, and only the new ones if those are asked for.
+
+        Returns one flag if they are asked for, which says whether they are known; else none.
+        """
         engine, layout, state = self._planner.engine, self._planner.layout_after(parent), self._plan.state
         if layout is None or (dated := layout.column(parent.rules.load_date)) is None:
             return []

@@ -30,13 +30,13 @@ _UNKNOWN = "unknown"
 
 
 class Tracker:
-    """Of one warehouse. `engine` is the session to ask in, which may be a worker's."""
+    """Keeps the `Facts` of one warehouse's tables. `engine` is the session to ask in, maybe a worker's."""
 
     def __init__(self, planner: Planner) -> None:
         self.planner, self.models, self.states = planner, planner.models, planner.states
 
     def facts_of(self, engine: Engine, table: Table) -> Facts | None:
-        """Of any table, as it is now."""
+        """The facts of any table, as it is now."""
         if not (table.is_stored and self.planner.outline.is_here(table.target.connection)):
             return None
         return self.states.get(engine, name_of(engine, table)).facts
@@ -54,7 +54,10 @@ class Tracker:
         return found
 
     def _versions(self, engine: Engine, table: Table) -> dict[str, str]:
-        """Of the tables that it is made from. A view stands for its definition and the tables beneath it."""
+        """The versions of the tables that this one is made from.
+
+        A view stands for its definition and the tables beneath it.
+        """
         found = {} if is_repeatable(self.models, table) else {table.id: _UNKNOWN}
         above = self.models.upstream(table)
         if isinstance(table, VaultTable):  # a link's satellite looks into the link's hubs

@@ -165,7 +165,10 @@ class Inputs:
     def _select(self, table: Table, query: Query, names: Iterable[str]) -> tuple[str, dict[str, Value]]:
         engine, (sql, layout) = self.engine, self._described(table, query)
         values, taken = {}, {}
-        given = {c.name: Value(f"c{place}", c.type) for place, c in reversed(list(enumerate(layout.columns)))}
+        given = {
+            returned.name: Value(f"c{place}", returned.type)
+            for place, returned in reversed(list(enumerate(layout.columns)))
+        }
         erased = self.stage.erased.in_query(table, given)
         for name in names:
             if (column := layout.column(name)) is None:

@@ -40,7 +40,7 @@ class Counts:
         return Counts(*map(operator.add, astuple(self), astuple(other)))
 
     def as_result(self) -> dict[str, Any]:
-        """As the fields of a table's result."""
+        """The counts as the fields of a table's result."""
         return {f"rows_{name}": count for name, count in vars(self).items()}
 
 
@@ -125,7 +125,7 @@ class Load(Review[T]):
     def put(self, name: str, value: Value) -> str:
         """The value as the column stores it. `check` then refuses any that this would change."""
         stored = self.stored(name)
-        declared = next((each.type for each in self.wanted if each.name == name), stored.type)
+        declared = next((column.type for column in self.wanted if column.name == name), stored.type)
         sql, loss = convert(self.engine, value, stored.type, self.zone)
         fix = (
             "Widen the field in its contract (`hopcat apply --fields`). If the model "
@@ -178,8 +178,7 @@ class Load(Review[T]):
                 "If they are different things, extend the key. If they are states of one, name the columns "
                 f"that order them: `order_by` in its model, or `tables: {{{self.table.name}: "
                 "{order_by: [column]}}` in hopcat.yaml."
-                + " Its query must return them."
-                * bool(self.table.queries)
+                + (" Its query must return them." if self.table.queries else "")
             )
             named = ", ".join(
                 f"{name} = {personal.shown(self.engine.literal(value), name)}"
@@ -224,7 +223,8 @@ class Load(Review[T]):
         """
         if self.empty or not (feeds := change_feeds(self.models, self.table)):
             return
-        columns = ", ".join(self.column(n) for n in identity if self.stored(n).name not in self.gained) or "1"
+        filled = (name for name in identity if self.stored(name).name not in self.gained)
+        columns = ", ".join(map(self.column, filled)) or "1"
         lost = f"(SELECT {columns} FROM {old or self.name} EXCEPT ALL SELECT {columns} FROM {rows}) AS x"
         if count := self.engine.count(lost):
             source = feeds[0].name
@@ -241,14 +241,17 @@ class Load(Review[T]):
         values, by their SQL names."""
         if self.cycle is not None:
             values = {self.table.target.cycle_column: str(self.cycle), **values}
-        named = {self.column(c.name): values.get(c.name) or self.null(c.name) for c in self.wanted}
+        named = {
+            self.column(column.name): values.get(column.name) or self.null(column.name)
+            for column in self.wanted
+        }
         listed = ", ".join(f"{sql} AS {name}" for name, sql in {**named, **also}.items())
         return f"SELECT {listed}\n{rest}".rstrip()
 
     @property
     def columns(self) -> str:
-        """Those of `select`."""
-        return ", ".join(self.column(each.name) for each in self.wanted)
+        """The quoted names of the columns that `select` gives, as a list for SQL."""
+        return ", ".join(self.column(column.name) for column in self.wanted)
 
     @property
     def site(self) -> Site:
@@ -281,7 +284,10 @@ class Load(Review[T]):
         if self.empty:
             return Differences(count, 0)
         left_out = (*ignore, self.table.target.cycle_column)
-        names = [*(self.stored(c.name).name for c in self.wanted if c.name not in left_out), *extra]
+        names = [
+            *(self.stored(column.name).name for column in self.wanted if column.name not in left_out),
+            *extra,
+        ]
         changes, found = self.engine.scratch(
             signed_differences(self.engine, names, self._within(where), rows)
         )

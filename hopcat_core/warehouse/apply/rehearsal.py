@@ -128,10 +128,10 @@ class _OnCopies(Writer):
         query = stand_in(engine, site.layout)
         if stored:
             values = {
-                engine.quote(c.name): engine.cast(
-                    engine.quote(c.name) if stored.layout.column(c.name) else "NULL", c.type
+                engine.quote(column.name): engine.cast(
+                    engine.quote(column.name) if stored.layout.column(column.name) else "NULL", column.type
                 )
-                for c in site.layout.columns
+                for column in site.layout.columns
             }
             query = f"SELECT {aliased(values)} FROM {super().name(site.table)}"
         self._copies[site.table.id], _ = engine.stage(query)

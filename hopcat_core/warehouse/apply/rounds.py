@@ -38,7 +38,7 @@ Vet = Callable[[Stage, Portion], str]
 
 @dataclass
 class _Progress:
-    """Of one table, over its turns."""
+    """How far one table has come, over its turns."""
 
     first: TablePlan
     plan: TablePlan
@@ -101,7 +101,9 @@ class Rounds:
     def _lacks_a_parent(self, table: Table) -> bool:
         """A new table that has passed over its first delivery does not exist until it takes a later one."""
         above = (
-            p.id for p in self.models.upstream(table) if p.id in self._tables and p.id not in self._ended
+            parent.id
+            for parent in self.models.upstream(table)
+            if parent.id in self._tables and parent.id not in self._ended
         )
         return any(
             parent.postponed
@@ -110,7 +112,7 @@ class Rounds:
         )
 
     def _postponed_turns(self) -> Iterator[TableDone]:
-        """Those that can be taken now, each as a round of its own."""
+        """Take the postponed turns that can be taken now, each as a round of its own."""
         for id_, progress in self._tables.items():
             if progress.postponed and not self._lacks_a_parent(progress.first.table):
                 turns, progress.postponed = progress.postponed, []
@@ -172,7 +174,10 @@ class Rounds:
         return idle
 
     def _doubts(self, turns: Sequence[Turn]) -> dict[str, Doubt]:
-        """By table id. A doubtful portion that can be passed over is noted as such instead."""
+        """The content gate's doubts, by table id.
+
+        A doubtful portion that can be passed over is noted as such instead.
+        """
         readers: dict[tuple[Filler, tuple[object, ...]], list[tuple[Turn, Portion]]] = {}
         for turn in turns:
             progress = self._tables[turn.table.id]
@@ -205,10 +210,11 @@ class Rounds:
     # One turn
 
     def _take(self, turn: Turn, engine: Engine, is_idle: bool) -> TableDone | None:
-        """None while the table has further turns."""
+        """Take one turn of a table. Returns its result, or None while it has further turns."""
         table, progress = turn.table, self._tables[turn.table.id]
         if cause := next(
-            (self._failed[p.id] for p in self.models.upstream(table) if p.id in self._failed), None
+            (self._failed[parent.id] for parent in self.models.upstream(table) if parent.id in self._failed),
+            None,
         ):
             self._failed[table.id] = cause
             return self._end(progress, "SKIPPED", f"It is made from {cause}, which failed.")
@@ -235,7 +241,7 @@ class Rounds:
 
     def _attempt(self, turn: Turn, engine: Engine) -> None:
         table, progress = turn.table, self._tables[turn.table.id]
-        stage, news = progress.filler.stage, [p for p in turn.portions.values() if p.is_news]
+        stage, news = progress.filler.stage, [own for own in turn.portions.values() if own.is_news]
         if (
             isinstance(table, Hub | Link) and len(news) > 1 and not turn.is_last
         ):  # one's fault is not another's
@@ -244,12 +250,16 @@ class Rounds:
                 stage.serve(alone, progress.plan.state, afresh=self.options.full_read)
                 self._attempt(alone, engine)
             return
-        parents = [self._tables[p.id] for p in self.models.upstream(table) if p.id in self._tables]
+        parents = [
+            self._tables[parent.id] for parent in self.models.upstream(table) if parent.id in self._tables
+        ]
         progress.has_loaded.setdefault(turn.moment, False)
-        tried = [p.has_loaded[turn.moment] for p in parents if turn.moment in p.has_loaded]
+        tried = [parent.has_loaded[turn.moment] for parent in parents if turn.moment in parent.has_loaded]
         if tried and not (any(tried) or news or turn.is_last):  # this turn was only for their sake
             return
-        faulty = self._faulty | {portion.identity: reason for p in parents for portion, reason in p.passed}
+        faulty = self._faulty | {
+            portion.identity: reason for parent in parents for portion, reason in parent.passed
+        }
         reason = next((faulty[portion.identity] for portion in news if portion.identity in faulty), "")
         if not (reason and can_be_passed(turn)):
             try:
@@ -274,7 +284,9 @@ class Rounds:
         ]
         dropped = [pair for pair in progress.passed if pair[0].source.contract.key in turn.portions]
         profiles = self._gates[progress.filler].profiles.pop(table.id, {})
-        loaded = progress.filler.apply(engine, Task(plan, turn, confirmed, [p for p, _ in dropped], profiles))
+        loaded = progress.filler.apply(
+            engine, Task(plan, turn, confirmed, [passed for passed, _ in dropped], profiles)
+        )
         progress.plan = replace(plan, steps=() if plan.is_view else (LoadRows(),), is_empty=not loaded.rows)
         progress.counts, progress.rows = progress.counts + loaded.counts, loaded.rows
         progress.notes += loaded.notes
@@ -290,7 +302,7 @@ class Rounds:
             )
 
     def _about(self, turn: Turn) -> str:
-        """For the message of a failure, where that is over a delivery of an earlier wave."""
+        """What to add to the message of a failure that is over a delivery of an earlier wave."""
         news = [portion for portion in turn.portions.values() if portion.is_news]
         if not (news and turn.is_earlier):
             return ""

@@ -170,7 +170,7 @@ class Filler:
 
 
 class Applier(Filler):
-    """Of one warehouse, during one wave."""
+    """Applies the tables' plans in one warehouse, during one wave."""
 
     def __init__(self, planner: Planner, keeper: Keeper) -> None:
         super().__init__(planner, planner.stage, Inputs(planner.stage))
@@ -182,7 +182,8 @@ class Applier(Filler):
         for schema in dict.fromkeys(target.schema for target in targets):
             engine.ensure_schema(schema)
         steps = ((table, step) for table in tables for step in self.planner.plans[table.id].steps)
-        for schema, role in {(table.target.schema, s.role) for table, s in steps if isinstance(s, Grant)}:
+        granted = {(table.target.schema, step.role) for table, step in steps if isinstance(step, Grant)}
+        for schema, role in granted:
             engine.admit(schema, role)
         counters: dict[str, int] = {}
         for target in (target for target in targets if target.cycle_column and self.options.load):

@@ -101,7 +101,7 @@ class Update:
             self._received[receiver] = wanted
 
     def _sources(self, stage: Stage, tables: Sequence[Table]) -> list[Source]:
-        """For a table that is not planned, only those that the gate could look at."""
+        """The sources to read. For a table that is not planned, only those that the gate could look at."""
         found = (
             source
             for table in (tables if self.options.load else ())
@@ -111,7 +111,7 @@ class Update:
         return list(dict.fromkeys(found))
 
     def reads(self) -> list[SourceRead]:
-        """Of the sources that could be read."""
+        """How each source was read, for those that could be."""
         return [read for receiver in self._received for read in receiver.reads.values()]
 
     def received(self) -> Iterator[tuple[Stage, Source]]:

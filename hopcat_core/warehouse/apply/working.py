@@ -27,7 +27,7 @@ class Working:
         return ", ".join(self.names)
 
     def only(self, keep: Iterable[object]) -> "Working":
-        """Those for which `keep` has a true value."""
+        """The columns for which `keep` has a true value at the same place."""
         some = copy(self)
         some.names = dict(pair for pair, kept in zip(self.names.items(), keep, strict=True) if kept)
         return some
@@ -36,24 +36,27 @@ class Working:
         return self.load.stored(self.names[alias]).type
 
     def of(self, table: str) -> str:
+        """The working names under a table's alias: `n.k0, n.k1`."""
         return ", ".join(f"{table}.{alias}" for alias in self)
 
     def each(self, form: str = "{}") -> dict[str, str]:
+        """Each column spelled in `form`, by working name: `"n.{}"` gives `{"k0": "n.k0", …}`."""
         return {alias: form.format(alias) for alias in self}
 
     def put(self, values: Iterable[Value]) -> dict[str, str]:
-        """A value for each, as its column stores it."""
+        """One value for each column, converted as that column stores it, by working name."""
         pairs = zip(self.names.items(), values, strict=True)
         return {alias: self.load.put(name, value) for (alias, name), value in pairs}
 
     def stored(self) -> dict[str, str]:
+        """The quoted name of each column in the table, by working name."""
         return {alias: self.load.column(name) for alias, name in self.names.items()}
 
     def columns(self) -> dict[str, Column]:
         return {alias: self.load.stored(name) for alias, name in self.names.items()}
 
     def row(self, form: str = "{}") -> dict[str, str]:
-        """By column name, for `Load.select`."""
+        """Each column spelled in `form`, by column name, for `Load.select`."""
         return {name: form.format(alias) for alias, name in self.names.items()}
 
     def values(self, form: str = "{}") -> list[Value]:
@@ -64,14 +67,17 @@ class Working:
         return f"nullif({value.sql}, '')" if blank_is_null else value.sql
 
     def grouping(self, form: str = "{}") -> list[str]:
-        """As rows are grouped and sorted by them."""
-        return [self.load.engine.sortable(self._comparable(v), v.type) for v in self.values(form)]
+        """The terms that group and sort rows by these columns."""
+        return [self.load.engine.sortable(self._comparable(value), value.type) for value in self.values(form)]
 
     def same(self, a: str, b: str) -> str:
         """The condition that two forms agree. NULL equals NULL."""
         pairs = zip(self.values(a), self.values(b), strict=True)
-        each = (f"{self._comparable(x)} IS NOT DISTINCT FROM {self._comparable(y)}" for x, y in pairs)
-        return " AND ".join(each) or self.load.engine.true
+        agreements = (
+            f"{self._comparable(left)} IS NOT DISTINCT FROM {self._comparable(right)}"
+            for left, right in pairs
+        )
+        return " AND ".join(agreements) or self.load.engine.true
 
     def join(self, a: str, b: str) -> str:
         """Like `same` for two tables, where the first column is never NULL."""
@@ -81,7 +87,9 @@ class Working:
 
     def match(self, a: str, b: str) -> str:
         """Like `join`, where any column may be NULL."""
-        return " AND ".join(self.load.engine.match(f"{a}.{k}", f"{b}.{k}", self.type(k)) for k in self)
+        return " AND ".join(
+            self.load.engine.match(f"{a}.{alias}", f"{b}.{alias}", self.type(alias)) for alias in self
+        )
 
 
 def backfill(load: Load[Table], values: Mapping[str, str], joins: str = "", of: str = "") -> None:

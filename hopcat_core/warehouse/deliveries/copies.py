@@ -36,7 +36,7 @@ class CopyRows:
 
     @property
     def columns(self) -> list[str]:
-        """Its fields and marks."""
+        """The columns of the copy's fields and marks."""
         return [*self.fields, *self.copy.marks]
 
     def column(self, field: str) -> str:
@@ -65,7 +65,7 @@ class CopyRows:
         return " AND ".join(test for mark, test in tests.items() if mark in self.copy.marks) or "1 = 1"
 
     def where(self, *conditions: str) -> str:
-        """As a relation. The table may have further columns, from when it was staged."""
+        """The rows that meet the conditions, as a relation, less any columns left from staging."""
         listed = ", ".join((*self.columns, CAME, WENT))
         return f"(SELECT {listed} FROM {self.name} WHERE {' AND '.join(conditions)})"
 

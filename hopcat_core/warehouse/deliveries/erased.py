@@ -84,7 +84,7 @@ class Finder:
         )
 
     def condition(self, found: "Found", owner: "Owner", values: Values) -> str:
-        """Empty if the warehouse lacks the tables that it would take."""
+        """The condition that a row is an erased key's. Empty if the warehouse lacks the tables to tell."""
         tests = (test for way in found.ways for test in self._tests(way, owner, values, found.is_indirect))
         return " OR ".join(dict.fromkeys(f"{text} IN ({query})" for text, query in tests))
 
@@ -93,7 +93,7 @@ class Finder:
         return f"SELECT hash_key AS k FROM {self._erased(hub)} AS e"
 
     def by_fields(self, owner: "Owner", values: Values) -> list[tuple[str, str]]:
-        """For a row with the owner's key fields, under their own names."""
+        """How to tell an erased key by a row's own key fields: pairs of a hash and a query that has it."""
         erased, recipe = self._erased(owner.hub), self.ways.owners.hubs[owner.hub].rules.recipe
         own, plain = (self.hash(owner, values, under) for under in (recipe, PLAIN))
         hashes, plain_keys = self.hashes(owner.hub), f"SELECT plain_key AS k FROM {erased} AS e"
@@ -158,7 +158,9 @@ class Finder:
             ]
             if theirs and ours and (stored := self.stored(table)):
                 name, columns = stored
-                if all(by_name(c, columns.items()) for way in (theirs[0], ours[0]) for c in way.columns):
+                if all(
+                    by_name(column, columns.items()) for way in (theirs[0], ours[0]) for column in way.columns
+                ):
                     hash_ = as_text(self.engine, _named(columns, ours[0].columns[0]))
                     for text, query in self._tests(theirs[0], owner, columns, False):
                         yield f"SELECT {hash_} FROM {name} WHERE {text} IN ({query})"
@@ -174,7 +176,10 @@ class Finder:
         place = table.target.schema or connection.schema, table.physical
         if connection.address != engine.connection.address or (stored := engine.stored(*place)) is None:
             return None
-        columns = {c.name: Value(engine.quote("r", c.name), c.type) for c in stored.layout.columns}
+        columns = {
+            column.name: Value(engine.quote("r", column.name), column.type)
+            for column in stored.layout.columns
+        }
         return f"{engine.table(*place)} AS r", columns
 
     def inboxes(self, contract: Contract) -> Iterator[Inbox]:
@@ -260,7 +265,10 @@ class Erased:
         return conditions
 
     def in_query(self, table: Table, values: Values) -> dict[str, str]:
-        """For the rows of a table's query, which may make a value of NULL, or read a source by itself."""
+        """By personal column, the condition that a row of a table's query is an erased key's.
+
+        The query may make a value out of NULL, or read a source by itself.
+        """
         if not self._hubs or table.id not in self._finder.marks.tables:
             return {}
         stored = self._engine.stored(table.target.schema, table.physical)
@@ -270,7 +278,7 @@ class Erased:
         return self._conditions(query_of(table), table, values, indirect=indirect)
 
     def in_table(self, table: Table, values: Values) -> dict[str, str]:
-        """For a table's stored rows."""
+        """By personal column, the condition that a table's stored row is an erased key's."""
         return self._conditions(table.id, table, values, indirect=True) if self._hubs else {}
 
     def count_in_table(self, table: Table, column: str) -> int:
@@ -278,16 +286,23 @@ class Erased:
         engine, place = self._engine, (table.target.schema, table.physical)
         stored = engine.stored(*place)
         values = (
-            {c.name: Value(engine.quote(c.name), c.type) for c in stored.layout.columns} if stored else {}
+            {own.name: Value(engine.quote(own.name), own.type) for own in stored.layout.columns}
+            if stored
+            else {}
         )
         condition = by_name(column, self.in_table(table, values).items())
         rows = f"{engine.table(*place)} WHERE {engine.quote(column)} IS NULL AND ({condition})"
         return engine.count(rows) if condition else 0
 
     def count_in_feed(self, feed: Feed, field: str) -> int:
-        """As `count_in_table`, for a source's field."""
+        """How many of a feed's rows are an erased key's and have NULL in this field."""
         blanks = (blank for blank in self.in_source(feed.contract) if field in blank.fields)
-        tests = (test for b in blanks if feed.values.keys() >= set(b.key) for test in b.tests(feed.values))
+        tests = (
+            test
+            for blank in blanks
+            if feed.values.keys() >= set(blank.key)
+            for test in blank.tests(feed.values)
+        )
         condition = " OR ".join(f"{text} IN ({query})" for text, query in tests)
         rows = f"{feed.relation} WHERE {feed.value(field).sql} IS NULL AND ({condition})"
         return self._engine.count(rows) if condition else 0

@@ -27,7 +27,7 @@ def is_made_up_for(table: Table, portion: Portion) -> bool:
         return False
     if portion.parts is not None:
         return contract.is_snapshot or parts.taking(table, contract) == "all"
-    later = (d for d in portion.source.due(table) if d.number > portion.delivery.number)
+    later = (delivery for delivery in portion.source.due(table) if delivery.number > portion.delivery.number)
     taken = portion.source.taken_by(table)
     return contract.is_snapshot or any(
         _Comparison(portion.source, portion.delivery, delivery).is_mended(taken) for delivery in later
@@ -35,7 +35,7 @@ def is_made_up_for(table: Table, portion: Portion) -> bool:
 
 
 class _Comparison:
-    """Of a delivery of changes that is at fault with a later one. Without a key, a whole row is the key."""
+    """Compares a faulty delivery of changes with a later one. Without a key, a whole row is the key."""
 
     def __init__(self, source: Source, faulty: Delivery, later: Delivery) -> None:
         self.source, self.faulty, self.later = source, faulty, later
@@ -47,7 +47,9 @@ class _Comparison:
         key = [f"k{place}" for place, field in enumerate(self.fields) if field.name in names]
         is_keyed = bool(names) and len(key) == len(names)
         self.key = ", ".join(key) if is_keyed else "*"
-        self.has_key = " AND ".join(f"{k} IS NOT NULL" for k in key) if is_keyed else source.engine.true
+        self.has_key = (
+            " AND ".join(f"{column} IS NOT NULL" for column in key) if is_keyed else source.engine.true
+        )
 
     def is_mended(self, taken: Delivery | None) -> bool:
         """`taken` is the last delivery that the table took in.
@@ -77,7 +79,7 @@ class _Comparison:
         return self.source.rows(delivery).column_for(field) is not None
 
     def _rows(self, delivery: Delivery) -> str:
-        """As text, since two deliveries may have a field in different types."""
+        """A query for a delivery's rows as text, since two deliveries may have a field in different types."""
         engine, copy = self.source.engine, self.source.rows(delivery)
         values = (copy.value(column) for field in self.fields if (column := copy.column_for(field)))
         texts = numbered("k", (engine.cast(as_text(engine, value), types.TEXT) for value in values))

@@ -65,7 +65,7 @@ class Feed:
 
     @property
     def relation(self) -> str:
-        """With the alias `s`, which every value uses."""
+        """The feed's table with the alias `s`, which every value uses."""
         return f"{self.table} AS s"
 
     def value(self, name: str) -> Value:
@@ -74,11 +74,11 @@ class Feed:
         return value
 
     def where(self, condition: str) -> "Feed":
-        """With only some of its rows. `count` is then at most right."""
+        """The feed with only the rows that meet a condition. `count` is then an upper bound."""
         return replace(self, table=f"(SELECT * FROM {self.relation} WHERE {condition})")
 
     def over(self, table: str) -> "Feed":
-        """For other rows with the same fields, which have no hashes."""
+        """The feed over other rows with the same fields, which have no hashes."""
         return replace(self, table=table, hashes={})
 
     def by_file(self, values: Iterable[str]) -> str:
@@ -101,7 +101,7 @@ class Feed:
         return Part(self.value(name), spelling.type if is_spelled else "", spelling.length or 0)
 
     def padded(self, engine: Engine) -> "Feed":
-        """With PostgreSQL's char(n) values padded to their length, as Hop reads, hashes and stores them."""
+        """The feed with PostgreSQL's char(n) values padded, as Hop reads, hashes and stores them."""
         values = dict(self.values)
         for name in self.contract.layout.names:
             if (value := values.get(name)) and (length := self.contract.hop_spelling(name).padded_to):

@@ -77,9 +77,11 @@ def _same(engine: Engine, copy: CopyRows, columns: Sequence[str], unique: Iterab
     """The join of `n` and `o` on these columns. A unique key among them has no NULL, and is faster."""
     key = set(map(copy.column, unique))
     if key and key <= set(columns):
-        tests = (f"n.{c} {'=' if c in key else 'IS NOT DISTINCT FROM'} o.{c}" for c in columns)
+        tests = (
+            f"n.{column} {'=' if column in key else 'IS NOT DISTINCT FROM'} o.{column}" for column in columns
+        )
     else:
-        tests = (engine.match(f"n.{c}", f"o.{c}", copy.fields[c].type) for c in columns)
+        tests = (engine.match(f"n.{column}", f"o.{column}", copy.fields[column].type) for column in columns)
     return " AND ".join(tests)
 
 

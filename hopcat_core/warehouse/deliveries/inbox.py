@@ -106,7 +106,7 @@ class Source:
 
     @property
     def waiting(self) -> list[Delivery]:
-        """Those that wait for any table, oldest first."""
+        """The deliveries that wait for any table, oldest first."""
         numbers = {delivery.number for table in self.readers for delivery in self.due(table)}
         return [delivery for delivery in self.inbox.deliveries if delivery.number in numbers]
 
@@ -114,6 +114,8 @@ class Source:
     def settled(self) -> int:
         """The number of the last delivery before those that wait."""
         if waiting := self.waiting:
-            earlier = (d.number for d in self.inbox.deliveries if d.number < waiting[0].number)
+            earlier = (
+                delivery.number for delivery in self.inbox.deliveries if delivery.number < waiting[0].number
+            )
             return max(earlier, default=0)
         return self.inbox.latest.number if self.inbox.latest else 0

@@ -41,9 +41,9 @@ def mended(stage: "Stage", table: Table, portion: Portion, feed: Feed, fields: S
     copy = portion.source.rows(delivery)
     if table.queries:  # SQL is given every field, and names only some
         named = {
-            f
+            read
             for name in names_for(stage.models, table, contract)
-            for f in contract_fields(stage.models, table, name)
+            for read in contract_fields(stage.models, table, name)
         }
         fields = [field for field in fields if field.name in named or field.name in feed.values]
     lacking = [field for field in fields if not copy.column_for(field)]

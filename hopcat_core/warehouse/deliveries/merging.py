@@ -65,7 +65,7 @@ class Merge:
         """Whether a rejected row has no readable key, so that any key may be its."""
 
     def change(self) -> Change | None:
-        """None if the look is better kept as a copy of its own."""
+        """How the look changes the source's copy. None if it is better kept as a copy of its own."""
         scope = self.arrival.scope
         if self.key and self._is_keyed():
             return self._by_key()

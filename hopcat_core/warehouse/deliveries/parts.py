@@ -143,7 +143,7 @@ def _as_of(engine: Engine, contract: Contract, copy: CopyRows) -> tuple[str, boo
 
 
 def digests_by_moment(engine: Engine, contract: Contract, inbox: Inbox, delivery: Delivery) -> dict[str, str]:
-    """Those that the parts of a stored delivery would get now, where a field dates them."""
+    """The digests that the parts of a stored delivery would get now, where a field dates them."""
     copy = CopyRows(inbox.copy_of(delivery), engine.table("", delivery.copy))
     found = _of_values(engine, contract, copy, copy.where(there_at(delivery.number)))
     return {name: part.digest for name, part in found.items()}
@@ -189,7 +189,10 @@ def order(name: str, moment: datetime | None) -> tuple[datetime, tuple[str, str]
 
 
 class Taken:
-    """In a table's state. A table with several sources has each name after its contract's key."""
+    """The parts of a source that a table has taken in, as its state records them.
+
+    A table with several sources has each name after its contract's key.
+    """
 
     def __init__(self, table: Table, contract: Contract, state: State) -> None:
         self._state, self._prefix = state, f"{contract.key}\n" if len(table.sources) > 1 else ""
@@ -231,7 +234,10 @@ class Due:
 
 
 def due_parts(source: Source, table: Table, taken: Mapping[str, str]) -> list[Due]:
-    """In order. Of a file that was replaced while it waited, only the last content counts."""
+    """The parts that a table has yet to take in, in order.
+
+    Of a file that was replaced while it waited, only the last content counts.
+    """
     waiting, found = source.due(table), dict[str, Due]()
     latest = [delivery for delivery in source.inbox.deliveries[-1:] if delivery not in waiting]
     for delivery in (*waiting, *latest):

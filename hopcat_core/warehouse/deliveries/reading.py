@@ -157,7 +157,10 @@ def _extracted(
         assert isinstance(scope, Keys) and scope.every_key and known
         keys = scope.every_key()
         staged, values, _ = ingest(engine, keys, contract.name)
-        named = {known.copy.column(c.name): value.sql for c, value in zip(keys.columns, values, strict=True)}
+        named = {
+            known.copy.column(column.name): value.sql
+            for column, value in zip(keys.columns, values, strict=True)
+        }
         return f"(SELECT {aliased(named)} FROM {staged} AS s)"
 
     return Arrival(

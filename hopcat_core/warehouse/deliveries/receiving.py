@@ -59,7 +59,10 @@ class _Looked:
 
 
 class Receiver:
-    """Of one warehouse. Without a `keeper` nothing is stored: each source is read whole, and only staged."""
+    """Reads the sources of one warehouse, and stores their deliveries.
+
+    Without a `keeper` nothing is stored: each source is read whole, and only staged.
+    """
 
     def __init__(
         self, stage: Stage, options: UpdateOptions, clock: Clock, keeper: Keeper | None, wishes: Wishes
@@ -235,7 +238,9 @@ class Receiver:
         entry.sources = [source.contract.name]
         had = (earlier and earlier.parts) or {}
         if looked.arrival.files:
-            entry.files = {n: part.digest for n, part in (delivery.parts or {}).items() if had.get(n) != part}
+            entry.files = {
+                name: part.digest for name, part in (delivery.parts or {}).items() if had.get(name) != part
+            }
 
     def _add(self, looked: _Looked) -> Delivery:
         source, inbox, change = looked.source, looked.source.inbox, looked.change

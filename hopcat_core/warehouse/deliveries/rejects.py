@@ -25,7 +25,7 @@ def keep_rejected(writer: Writer, contract: Contract, copy: CopyRows, rows: str,
     target = Target(connection=engine.connection.name)
     site = writer.side_table(SideTable(name=REJECTED, target=target), _COLUMNS)
     data = engine.json_object(
-        [(kept.name, as_text(engine, copy.value(c))) for c, kept in copy.fields.items()]
+        [(kept.name, as_text(engine, copy.value(column))) for column, kept in copy.fields.items()]
     )
     source = engine.cast(engine.literal(contract.name), types.TEXT)
     same = " AND ".join(f"k.{name} = n.{name}" for name in _TEXTS)
@@ -40,7 +40,8 @@ def with_earlier_rows(source: Source, copy: Copy, rows: str) -> str:
 
     A field that the earlier copy lacks comes from the rejected row. A change of type leaves all as they are.
     """
-    engine, sound = source.engine, (d for d in source.inbox.deliveries if not (d.faults or d.is_discarded))
+    engine, deliveries = source.engine, source.inbox.deliveries
+    sound = (delivery for delivery in deliveries if not (delivery.faults or delivery.is_discarded))
     earlier = max(sound, key=lambda delivery: delivery.number, default=None)
     if not (earlier and earlier.key and FAULT in copy.marks):
         return rows

@@ -97,7 +97,7 @@ class Request:
             return replace(self, names=names, identity=identity, faults=faults) if names else None
         as_text = structs.replace(bad, type=types.TEXT, exact=True, native="")
         contract = _with_columns(
-            self.contract, [as_text if c is bad else c for c in self.contract.layout.columns]
+            self.contract, [as_text if column is bad else column for column in self.contract.layout.columns]
         )
         formats = {name: own for name, own in contract.formats.items() if name != bad.name}
         return replace(self, contract=structs.replace(contract, formats=formats), faults=faults)
@@ -182,7 +182,7 @@ def _identifying(contract: Contract, readers: Sequence[Table]) -> frozenset[str]
 
 
 def _as_it_is(contract: Contract, live: Layout, *, drifted: bool) -> Contract:
-    """Without the fields that have gone. Under drift, with the source's new columns and kinds too."""
+    """The contract less the fields that have gone. Under drift, with the source's new columns and kinds."""
     promised = contract.layout.columns
     found = match_columns(promised, live.columns)
     columns = [own for own in promised if own.name in found or own.name == contract.deliveries.file_field]

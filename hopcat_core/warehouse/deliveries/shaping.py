@@ -53,7 +53,7 @@ class Shaping:
         """The SQL for each column of the copy."""
 
     def rows(self, relation: str, condition: str = "") -> str:
-        """As a relation with the columns of a copy."""
+        """The rows of a relation, shaped into a relation with the columns of a copy."""
         rows = " ".join((f"{relation} AS s", *self._joins))
         return f"(SELECT {aliased(self.selected)} FROM {rows} WHERE {condition or self._engine.true})"
 

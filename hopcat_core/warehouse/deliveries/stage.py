@@ -40,7 +40,7 @@ from hopcat_core.warehouse.sql.values import Value
 
 
 class Stage:
-    """Of one warehouse, during one wave. `live` has the sources' layouts as the gate saw them."""
+    """The sources and feeds of one warehouse, during one wave. `live` has the layouts that the gate saw."""
 
     def __init__(
         self,
@@ -111,8 +111,10 @@ class Stage:
     # Rows
 
     def hub_keys(self, source: Source) -> dict[HubKey, str]:
-        """Those that the loading tables need, each with the name of its staged column."""
-        vault = (t for t in source.readers if isinstance(t, VaultTable) and t.id in self.loading)
+        """The hub keys that the loading tables need of a source, each with the name of its staged column."""
+        vault = (
+            table for table in source.readers if isinstance(table, VaultTable) and table.id in self.loading
+        )
         keys = dict.fromkeys(
             (table.rules.recipe, key)
             for table in vault
@@ -131,7 +133,9 @@ class Stage:
         return self.as_hop_reads(source, Feed(contract, rows, values))
 
     def as_hop_reads(self, source: Source, feed: Feed) -> Feed:
-        is_hop = any(isinstance(t, VaultTable) and t.rules.recipe.style == "hop" for t in source.readers)
+        is_hop = any(
+            isinstance(table, VaultTable) and table.rules.recipe.style == "hop" for table in source.readers
+        )
         return feed.padded(self.engine) if is_hop else feed
 
     def hashing(self, source: Source, feed: Feed) -> tuple[str, dict[HubKey, str]]:
@@ -207,14 +211,16 @@ class Stage:
                     portion = replace(portion, parts=parts.last_of(portion.parts))
                 portions[source.contract.key] = portion
         self.serve(Turn(table, datetime.min, portions), State(), afresh=True)
-        self._feeds |= {(table.id, s.contract.key): s.error for s in self.sources_of(table) if s.error}
+        self._feeds |= {
+            (table.id, failed.contract.key): failed.error for failed in self.sources_of(table) if failed.error
+        }
 
     def offer(self, table: Table, feed: Feed) -> None:
         """Let the table read this feed, which is from no delivery."""
         self._feeds[table.id, feed.contract.key] = feed
 
     def feed(self, table: Table, source: str) -> Feed | None:
-        """None for a source that the table's turn leaves out."""
+        """The rows of a source for a table's turn. None for a source that the turn leaves out."""
         found = self._feeds.get((table.id, self.models.contracts[source].key))
         if isinstance(found, HopcatError):
             raise found
@@ -222,7 +228,9 @@ class Stage:
 
     def fields_read(self, table: Table, contract: Contract) -> list[Column]:
         names = names_for(self.models, table, contract)
-        return list({c.name: c for name in names for c in self.columns_read(table, name)}.values())
+        return list(
+            {column.name: column for name in names for column in self.columns_read(table, name)}.values()
+        )
 
     def _feed(self, table: Table, portion: Portion, state: State, afresh: bool, confirmed: bool) -> Feed:
         source = portion.source
@@ -274,8 +282,8 @@ class Stage:
         if isinstance(table, Link):  # it may have the key of only one end
             ends = (
                 feed.hashes[table.rules.recipe, key]
-                for n, key in table.hub_keys
-                if self.models.contracts[n].key == feed.contract.key
+                for name, key in table.hub_keys
+                if self.models.contracts[name].key == feed.contract.key
             )
             deletes += f" AND ({' OR '.join(f'{end} IS NULL' for end in ends)})"
         return feed.where(f"NOT ({deletes})")

@@ -133,7 +133,9 @@ class Schedule:
         else:
             due = source.due(table)
             moments = self._moments(table, due)
-            steps = [_Step(moments[d.number], Portion.whole(source, table, d)) for d in due]
+            steps = [
+                _Step(moments[delivery.number], Portion.whole(source, table, delivery)) for delivery in due
+            ]
             if source.contract.is_snapshot:  # of two at one moment, the later is the mended one
                 steps = list({in_utc(step.moment): step for step in steps}.values())
             if not (due or latest.is_discarded or source.taken_by(table) is latest):
@@ -142,7 +144,10 @@ class Schedule:
         return earlier + steps[-1:]
 
     def _moments(self, table: Table, due: Sequence[Delivery]) -> dict[int, datetime]:
-        """By number. A delivery whose own moment the table cannot use takes that of the next."""
+        """The moment at which the table takes in each delivery, by number.
+
+        A delivery whose own moment the table cannot use takes that of the next.
+        """
         moments, following = {}, self.now
         for delivery in reversed(due):
             is_usable = in_utc(delivery.moment) < in_utc(following) and not delivery.is_backdated
@@ -203,14 +208,14 @@ class Schedule:
         if not (gains and taken and isinstance(plan.table, Fact) and plan.table.mode == "append"):
             return []
         there = {name: part for name, part in (latest.parts or {}).items() if taken.get(name) == part.digest}
-        first = min((d.moment for d in source.due(plan.table)), key=in_utc, default=self.now)
+        first = min((delivery.moment for delivery in source.due(plan.table)), key=in_utc, default=self.now)
         return [_Step(min(first, self.now, key=in_utc), Portion(source, latest, there, is_news=False))]
 
     def _standing(self, table: Table, source: Source, moment: datetime | None) -> Portion:
         """What a table reads of a source that has nothing new for it at a moment; by default, at the end."""
         steps = [step for step in self._steps[table.id] if step.portion.source is source]
         taken = source.taken_by(table)
-        usable = [d for d in source.inbox.deliveries if d is taken or not d.is_discarded]
+        usable = [kept for kept in source.inbox.deliveries if kept is taken or not kept.is_discarded]
         if not usable:
             return self._nothing(table, source)
         delivery = usable[-1]
@@ -299,7 +304,7 @@ class Schedule:
         return list(map(self._completed, turns))
 
     def _completed(self, turn: Turn) -> Turn:
-        """With the table's other sources. A hub or link can take its sources one at a time."""
+        """The turn with the table's other sources. A hub or link can take its sources one at a time."""
         if isinstance(turn.table, Hub | Link) and not turn.is_last:
             return turn
         standing = {
@@ -322,7 +327,9 @@ class Schedule:
                 self._refusals[id_], turns = error, []
             turns = turns or [Turn(plan.table, self.now, refusal=self._refusals[id_])]
             above = [parent.id for parent in self.models.upstream(plan.table) if parent.id in first]
-            needs_first = (first[p] for p in above if self._plans[p].is_empty or p in self._refusals)
+            needs_first = (
+                first[parent] for parent in above if self._plans[parent].is_empty or parent in self._refusals
+            )
             floor = max(needs_first, default=(datetime.min, 0))
             for turn in turns:
                 place = max(

@@ -105,12 +105,20 @@ def tidy(keeper: Keeper, source: Source) -> None:
         return
     in_use = {delivery.copy for delivery in (*waiting, inbox.latest)}
     in_use |= {taken.copy for table in source.readers if (taken := source.taken_by(table))}
-    caught_up = [c for c in inbox.copies if c.table in source.caught_up_from and c.table not in in_use]
+    caught_up = [
+        kept for kept in inbox.copies if kept.table in source.caught_up_from and kept.table not in in_use
+    ]
     for copy in caught_up if keeper.is_on else ():
         copy.needed_by = keeper.load.load_id
-    spent = [c for c in inbox.copies if c.table not in in_use and c.needed_by not in keeper.undoable]
+    spent = [
+        kept for kept in inbox.copies if kept.table not in in_use and kept.needed_by not in keeper.undoable
+    ]
     expired = [number for load_id, number in inbox.settled if load_id not in keeper.undoable]
-    fleeting = [c for c in inbox.copies if not c.is_durable and any(d.copy == c.table for d in waiting)]
+    fleeting = [
+        kept
+        for kept in inbox.copies
+        if not kept.is_durable and any(delivery.copy == kept.table for delivery in waiting)
+    ]
     if not (caught_up or spent or expired or fleeting):
         return
 

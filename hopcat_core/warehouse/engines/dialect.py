@@ -141,7 +141,7 @@ class Dialect(ABC):
 
     @abstractmethod
     def trim(self, text: str) -> str:
-        """Without the characters up to U+0020 at either end."""
+        """SQL for the text without the characters up to U+0020 at either end."""
 
     @abstractmethod
     def hex(self, value: str, *, binary: bool) -> str:

@@ -122,7 +122,7 @@ class DuckDB(Engine):
     def ingest_through(
         self, rows: Rows, columns: Sequence[tuple[str, DataType]], origin: str, query: Callable[[str], str]
     ) -> tuple[str, int]:
-        """In one statement, which works while the source is still being read."""
+        """Stage a query over the rows in one statement, which works while the source is still being read."""
         import duckdb
         import pyarrow as pa
 
@@ -130,7 +130,7 @@ class DuckDB(Engine):
 
         failures: list[HopcatError] = []
         schema = pa.schema(
-            [(name, arrow_type(c.type)) for (name, _), c in zip(columns, rows.columns, strict=True)]
+            [(name, arrow_type(column.type)) for (name, _), column in zip(columns, rows.columns, strict=True)]
         )
 
         def batches() -> Iterator[pa.RecordBatch]:
@@ -300,7 +300,10 @@ class DuckDB(Engine):
 
 
 def _layout(described: list[tuple[Any, ...]], keys: Sequence[str] = ()) -> Layout:
-    """Only a table has `keys`. DESCRIBE also marks them in a view or query, whose joins may repeat them."""
+    """A layout from the rows of DESCRIBE.
+
+    Only a table has `keys`. DESCRIBE also marks them in a view or query, whose joins may repeat them.
+    """
     return Layout(
         tuple(
             Column(

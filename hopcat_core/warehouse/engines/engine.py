@@ -51,7 +51,7 @@ class Concealed(NamedTuple):
     """Their names."""
 
     def refusal(self, connection: str, kind: str, error: type[LoadError] = LoadError) -> LoadError:
-        """In place of the database's own message, which may quote any part of the SQL."""
+        """An error in place of the database's own, whose message may quote any part of the SQL."""
         return error(
             f"'{connection}' refuses its query ({kind}). The message is not shown, since it may quote the "
             f"value of {self.secrets}. To see it, run the SQL of `hopcat update --dry-run` with that value."
@@ -203,7 +203,7 @@ class Engine(Fittings):
 
     @abstractmethod
     def _batches(self, query: str, columns: Sequence[Column]) -> Batches:
-        """In any Arrow types that convert to those of the columns without loss."""
+        """The query's rows, in any Arrow types that convert to those of the columns without loss."""
 
     def scratch(self, query: str) -> tuple[str, int]:
         """Keep a query's rows until the transaction ends. Returns the table and its row count."""
@@ -265,12 +265,12 @@ class Engine(Fittings):
     # Tables
 
     def table(self, schema: str, name: str) -> str:
-        """Its SQL name. Unqualified, it could mean a table further down the search path."""
+        """A table's SQL name. Unqualified, it could mean a table further down the search path."""
         return self.quote(schema or self.connection.schema, name)
 
     @abstractmethod
     def stored(self, schema: str, name: str) -> Stored | None:
-        """On some engines it does not show what the running transaction did to the table's columns."""
+        """A table or view as it is stored. Some engines omit what this transaction did to its columns."""
 
     def survey(self) -> dict[str, Stored]:
         """Many tables at once by SQL name, where that is quicker than `stored`. Any may be left out."""
@@ -294,9 +294,9 @@ class Engine(Fittings):
             return None
         # A cast would cut nanoseconds in silence, so a source is copied out, and checked, if one is read.
         exact = [
-            c
-            for c in found.layout.columns
-            if c.type.kind not in ("time", "timestamp") or (c.type.size or 0) <= 6
+            column
+            for column in found.layout.columns
+            if column.type.kind not in ("time", "timestamp") or (column.type.size or 0) <= 6
         ]
         keyed = {column.name for column in exact}.issuperset(found.layout.primary_key)
         columns = exact if keyed else (structs.replace(column, key_position=0) for column in exact)

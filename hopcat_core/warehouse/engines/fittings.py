@@ -36,7 +36,7 @@ class Index(NamedTuple):
 
     @staticmethod
     def stem_of(name: str) -> str:
-        """Empty for an index that is not hopcat's."""
+        """The name of an index up to its last underscore. Empty for an index that is not hopcat's."""
         return name.rpartition("_")[0] if name.startswith("hopcat_index_") else ""
 
 
@@ -56,7 +56,7 @@ class Fittings(Dialect):
         raise NotImplementedError
 
     def drop_indexes(self, table: str, stems: Sequence[str]) -> None:
-        """Those of them that the table has."""
+        """Drop the table's indexes that have one of these stems."""
         raise NotImplementedError
 
     def has_role(self, role: str) -> bool:

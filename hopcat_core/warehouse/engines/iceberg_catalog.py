@@ -166,7 +166,7 @@ class IcebergCatalog:
             for batch in rows.batches:
                 held.append(batch.rename_columns(list(columns)).cast(schema))
                 count += batch.num_rows
-                if sum(each.nbytes for each in held) > _FILE_BYTES:
+                if sum(piece.nbytes for piece in held) > _FILE_BYTES:
                     change.append(pa.Table.from_batches(held))
                     held.clear()
             if held:

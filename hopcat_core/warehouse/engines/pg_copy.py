@@ -92,9 +92,9 @@ def _nul_in(batch: "pa.RecordBatch", columns: Sequence[Column], origin: str, bef
     )
     column, row = next((column, row) for column, row in places if row >= 0)
     key = ", ".join(
-        f"{c.name} = {personal.shown(repr(str(values[row])), c.name)}"
-        for c, values in cells
-        if c.key_position
+        f"{field.name} = {personal.shown(repr(str(values[row])), field.name)}"
+        for field, values in cells
+        if field.key_position
     )
     place = f"where {key}" if key else f"in row {before + row + 1}"
     return BadValue(

@@ -46,7 +46,7 @@ def index_on(columns: Sequence[Column], *, is_for_keys: bool) -> Index:
 
 
 def in_schema(look: Look, schema: str) -> dict[str, Fitted]:
-    """By table name. An empty `schema` is the session's own."""
+    """The indexes, grants and comments of each table, by name. An empty `schema` is the session's own."""
     found: dict[str, Fitted] = {}
     query = _FITTED.format(schema=literal(schema) if schema else "current_schema()")
     for table, what, name, columns in look(query):

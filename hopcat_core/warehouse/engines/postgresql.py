@@ -77,7 +77,7 @@ class PostgreSQL(Engine):
                         self._drop_staged()
 
     def _lock(self) -> None:
-        """Also waits for the workers of a wave that died, which may still be committing."""
+        """Take the wave's lock. Also waits for a dead wave's workers, which may still be committing."""
         try:
             self._look(f"SELECT pg_advisory_lock({_WAVE_LOCK}), pg_advisory_xact_lock({_WORKER_LOCK})")
         except LoadError:
@@ -179,9 +179,8 @@ class PostgreSQL(Engine):
         self, rows: Rows, columns: Sequence[tuple[str, DataType]], origin: str = ""
     ) -> tuple[str, int]:
         name = self._name("stage")
-        self.execute(
-            f"CREATE {self._staged} TABLE {name} ({', '.join(f'{n} {self.sql_type(t)}' for n, t in columns)})"
-        )
+        definitions = ", ".join(f"{column} {self.sql_type(type_)}" for column, type_ in columns)
+        self.execute(f"CREATE {self._staged} TABLE {name} ({definitions})")
         with self._errors(), self._alone():
             count = pg_copy.copy_in(self.session.driver, name, rows, origin)
         self._sample(name)
@@ -193,7 +192,8 @@ class PostgreSQL(Engine):
     def stored(self, schema: str, name: str) -> Stored | None:
         found = self._ask(pg_catalog.COLUMNS.format(table=literal(self.table(schema, name))))
         columns = tuple(
-            Column(n, parse_type(type_), key_position=at or 0, native=type_) for n, type_, at, _ in found
+            Column(column, parse_type(type_), key_position=at or 0, native=type_)
+            for column, type_, at, _ in found
         )
         return Stored(Layout(columns), view=found[0][3]) if found else None
 
@@ -344,7 +344,7 @@ class PostgreSQL(Engine):
         return bool(self.session.driver.info.parameter_status("server_encoding") == "UTF8")
 
     def row_hash(self, columns: Sequence[tuple[str, DataType]]) -> str:
-        """By its text: the hash of a record is linear, and that of a numeric ignores its sign."""
+        """A hash of the row's text. That of a record is linear, and that of a numeric ignores its sign."""
         return f"hashtextextended(CAST(ROW({', '.join(sql for sql, _ in columns)}) AS TEXT), 0)"
 
     def case(self, text: str, upper: bool) -> str:

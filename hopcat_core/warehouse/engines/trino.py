@@ -112,7 +112,7 @@ class Trino(TrinoSql):
             super().drop(table)
 
     def _named(self, table: str) -> Name:
-        """Also for a name that an earlier wave stored."""
+        """The schema and table in a SQL name, also in one that an earlier wave stored."""
         if table not in self._names:
             _, schema, name = (part.replace('""', '"') for part in table[1:-1].split('"."'))
             self.table(schema, name)
@@ -161,11 +161,15 @@ class Trino(TrinoSql):
         self, rows: Rows, columns: Sequence[tuple[str, DataType]], origin: str = ""
     ) -> tuple[str, int]:
         name = temporary("stage")
-        carried = (f"{n} {self.sql_type(types.TEXT if t.kind == 'uuid' else t)}" for n, t in columns)
+        carried = (
+            f"{column} {self.sql_type(types.TEXT if type_.kind == 'uuid' else type_)}"
+            for column, type_ in columns
+        )
         self.execute(f"CREATE TABLE {name} ({', '.join(carried)})")
         with self._errors():
-            count = self._catalog.append((self._schema, name), rows, [each for each, _ in columns])
-        relation = f"(SELECT {', '.join(f'{self.cast(n, t)} AS {n}' for n, t in columns)} FROM {name})"
+            count = self._catalog.append((self._schema, name), rows, [column for column, _ in columns])
+        casts = ", ".join(f"{self.cast(column, type_)} AS {column}" for column, type_ in columns)
+        relation = f"(SELECT {casts} FROM {name})"
         self._ingested[relation] = name
         return relation, count
 
@@ -244,7 +248,7 @@ class Trino(TrinoSql):
         return self._pinned(self._catalog_name, namespace, name)
 
     def _pinned(self, catalog: str, schema: str, name: str) -> tuple[str, Layout] | None:
-        """At its current snapshot, if it has one with today's columns."""
+        """A source's table at its current snapshot, if it has one with today's columns."""
         if live := self._source(quote(catalog, schema, name)):
             refs = quote(catalog, schema, f"{name}$refs")
             with suppress(LoadError):  # it is not an Iceberg table
@@ -254,10 +258,10 @@ class Trino(TrinoSql):
         return live
 
     def _source(self, relation: str) -> tuple[str, Layout] | None:
-        """Without the columns that need converting: a source is extracted if one of those is read."""
+        """A relation and its columns, less those that need converting: reading one extracts the source."""
         if (layout := self._layout(relation)) is None:
             return None
-        return relation, Layout(tuple(each for each in layout.columns if is_plain(each.type)))
+        return relation, Layout(tuple(column for column in layout.columns if is_plain(column.type)))
 
     def storable(self, type_: DataType, *, native: bool = False) -> DataType:
         stored = super().storable(type_, native=native and type_.kind != "json")

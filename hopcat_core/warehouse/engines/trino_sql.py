@@ -24,14 +24,17 @@ class TrinoSql(Engine):
     def sql_type(self, type_: DataType) -> str:
         """Text has no length: Iceberg keeps none, and a cast to one would cut in silence."""
         if type_.kind in ("time", "timestamp"):
-            return f"{type_.kind.upper()}({type_.size}){' WITH TIME ZONE' * type_.zoned}"
+            zone = " WITH TIME ZONE" if type_.zoned else ""
+            return f"{type_.kind.upper()}({type_.size}){zone}"
         return {"text": "VARCHAR", "binary": "VARBINARY"}.get(type_.kind) or super().sql_type(type_)
 
     def match(self, a: str, b: str, type_: DataType) -> str:
         """Trino hashes a join only on `=`, so their texts are compared too."""
 
         def text(value: str) -> str:
-            value = self.cast(value, type_) + " + 0" * (type_.kind == "float")  # -0 is 0
+            value = self.cast(value, type_)
+            if type_.kind == "float":
+                value += " + 0"  # -0 is 0
             return f"to_hex({value})" if type_.kind == "binary" else self.cast(value, types.TEXT)
 
         same = super().match(a, b, type_)
@@ -113,8 +116,8 @@ class TrinoSql(Engine):
     def numbers(self, count: int) -> str:
         """A sequence has at most 10,000 entries."""
         blocks = f"UNNEST(sequence(0, {count - 1}, 10000)) AS b (low)"
-        each = f"UNNEST(sequence(low, least(low + 9999, {count - 1}))) AS s (n)"
-        return f"(SELECT n FROM {blocks}, {each}) AS numbers"
+        within_block = f"UNNEST(sequence(low, least(low + 9999, {count - 1}))) AS s (n)"
+        return f"(SELECT n FROM {blocks}, {within_block}) AS numbers"
 
     def joined(self, text: str) -> str:
         values = f"array_agg(DISTINCT {text}) FILTER (WHERE {text} IS NOT NULL)"

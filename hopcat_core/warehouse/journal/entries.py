@@ -116,19 +116,19 @@ def has_journal(engine: Engine) -> bool:
 
 
 class Journal:
-    """Of one warehouse. It is in the ledger, so an entry commits with its table."""
+    """The journal of one warehouse. It is in the ledger, so an entry commits with its table."""
 
     def __init__(self, engine: Engine) -> None:
         self.engine, self._ledger = engine, engine.ledger
         self._loads, self._entries = (self._ledger.table("", name) for name in journal_tables(engine))
 
     def loads(self) -> list[JournalLoad]:
-        """Of all groups, oldest first."""
+        """The loads of all groups, oldest first."""
         rows = self._ledger.rows(f"SELECT load FROM {self._loads} ORDER BY position")
         return [msgspec.json.decode(text, type=JournalLoad) for (text,) in rows]
 
     def entries(self, load_id: str) -> list[Entry]:
-        """In the order in which the tables were loaded."""
+        """A load's entries, in the order in which the tables were loaded."""
         rows = self._ledger.rows(
             f"SELECT entry FROM {self._entries} WHERE {self._of(load_id)} ORDER BY position"
         )

@@ -93,8 +93,10 @@ class Recording(Keeping):
         engine, names = self.engine, site.layout.names
         old = f"{self.name(site.table)} AS t WHERE t.{engine.quote(column)} IN (SELECT hk FROM {keys})"
         row = {
-            engine.quote(c.name): engine.cast(values.get(c.name, engine.quote(c.name)), c.type)
-            for c in site.layout.columns
+            engine.quote(stored.name): engine.cast(
+                values.get(stored.name, engine.quote(stored.name)), stored.type
+            )
+            for stored in site.layout.columns
         }
         changes, _ = engine.scratch(
             signed_differences(engine, names, old, f"(SELECT {aliased(row)} FROM {old}) AS n")

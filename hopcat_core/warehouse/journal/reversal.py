@@ -97,7 +97,8 @@ def _swap_back(engine: Engine, name: str, layout: Layout, write: Changed) -> Non
     given = [column for column in shared if column.name in write.columns]
     key, listed = engine.quote_all(column.name for column in given), engine.quote_all(layout.names)
     same = " AND ".join(
-        engine.match(engine.quote("t", c.name), engine.quote("c", c.name), c.type) for c in given
+        engine.match(engine.quote("t", compared.name), engine.quote("c", compared.name), compared.type)
+        for compared in given
     )
     came, _ = engine.scratch(
         f"SELECT {key}, sum({COUNT}) AS {COUNT} FROM {changes} WHERE {COUNT} > 0 GROUP BY {key}"

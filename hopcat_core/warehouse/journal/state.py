@@ -159,11 +159,11 @@ class States:
         self._rows.pop(table, None)
 
     def vouch(self, engine: Engine, table: str) -> None:
-        """For a source's copy: its `facts` hold from now on, until something else writes it."""
+        """Note that the `facts` of a source's copy hold from now on, until something else writes it."""
         self.put(engine, table, State(facts=Facts()))
 
     def peek(self, table: str) -> State:
-        """Its `facts` may no longer hold."""
+        """A table's state as it was stored. Its `facts` may no longer hold."""
         return _decoded(self._rows.get(table, ("{}", None))[0])
 
     def restore(self, engine: Engine, table: str, text: str) -> None:
@@ -172,7 +172,7 @@ class States:
         self._write(engine, table, lasting(state), None)
 
     def distrust(self, engine: Engine, table: str) -> None:
-        """Its `facts` no longer hold."""
+        """Note that a table's `facts` no longer hold."""
         engine.ledger.quietly(f"UPDATE {self._table} SET token = NULL WHERE {_row_of(engine, table)}")
 
     def get(self, engine: Engine, table: str) -> State:

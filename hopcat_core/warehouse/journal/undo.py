@@ -31,7 +31,7 @@ class Undoer:
 
     @cached_property
     def loads(self) -> list[JournalLoad]:
-        """Of all groups, oldest first."""
+        """The loads of all groups, oldest first."""
         is_kept = self.states.format >= formats.JOURNAL_FORMAT and has_journal(self.engine)
         return self.journal.loads() if is_kept else []
 
@@ -128,7 +128,10 @@ class Undoer:
             self.forget(load)
 
     def _with_foundations(self, expired: Sequence[JournalLoad]) -> list[JournalLoad]:
-        """With the earlier loads of other groups that these stand on: nothing would guard their undo."""
+        """The expired loads, and other groups' earlier loads that they stand on.
+
+        Nothing would guard the undo of those.
+        """
         gone = {load.load_id for load in expired}
         horizon: set[str] = set()  # the groups of which a load that changed something goes, and so all before
         needed: set[Place] = set()

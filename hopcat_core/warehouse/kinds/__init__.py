@@ -23,7 +23,7 @@ def load(load: Load[Table]) -> None:
 
 
 def go_back(load: Load[Table], first: datetime | None) -> None:
-    """To the load date, for a delivery that has come late."""
+    """Take a table back to the load date, for a delivery that has come late."""
     from hopcat_core.warehouse.kinds import going_back
 
     going_back.go_back(load, first)

@@ -1,4 +1,9 @@
-"""A date dimension's rows, generated in SQL from Java date patterns and named fields."""
+"""A date dimension's rows, generated in SQL from Java date patterns and named fields.
+
+day            yyyyMMdd    EEEE        @is_weekend
+5 Jan 2024     20240105    Friday      false
+6 Jan 2024     20240106    Saturday    true
+"""
 
 import re
 from collections.abc import Iterable
@@ -41,9 +46,9 @@ def calendar_rows(
     named |= dict.fromkeys(("@now", "@load_ts"), Value(engine.literal(review.load_date), types.TIMESTAMP))
     values = {}
     for name in names:
-        field = by_name(name, ((each.name, each) for each in calendar.fields))
+        field = by_name(name, ((known.name, known) for known in calendar.fields))
         if field is None:
-            raise LoadError(unknown("calendar field", name, (each.name for each in calendar.fields)))
+            raise LoadError(unknown("calendar field", name, (known.name for known in calendar.fields)))
         values[name] = _field(engine, field, named)._replace(label=f"The calendar's {name}")
     return f"(SELECT {day} AS day_ FROM {engine.numbers(days)}) AS s", values
 
@@ -87,9 +92,8 @@ def _token(engine: Engine, letter: str, run: str, field: CalendarField) -> str:
         return engine.concat("'Q'", f"CAST({part('quarter')} AS VARCHAR)")
     if letter in "HmsS":
         return engine.literal("0" * width)
-    if (
-        letter in "wY" and locale in _SUNDAY_WEEKS
-    ):  # week 1 holds 1 January, so a week's Saturday gives its year
+    if letter in "wY" and locale in _SUNDAY_WEEKS:
+        # Week 1 holds 1 January, so a week's Saturday gives its year.
         saturday = engine.plus("s.day_", f"6 - {part('isodow')} % 7", "day")
         number = part("year", saturday) if letter == "Y" else _divided(f"{part('doy', saturday)} + 6", 7)
     elif letter in "wY" and _ISO_WEEKS.fullmatch(locale):
@@ -100,7 +104,9 @@ def _token(engine: Engine, letter: str, run: str, field: CalendarField) -> str:
         raise LoadError(
             f"{field.name}: hopcat cannot generate the pattern '{run}'{locale and ' for ' + locale}."
         )
-    text = f"CAST({number}{' % 100' * (letter in 'yuY' and width == 2)} AS VARCHAR)"
+    if letter in "yuY" and width == 2:
+        number += " % 100"
+    text = f"CAST({number} AS VARCHAR)"
     return text if width == 1 else f"lpad({text}, greatest({width}, CAST(length({text}) AS INTEGER)), '0')"
 
 

@@ -16,7 +16,7 @@ from hopcat_core.warehouse.sql.values import Value, convert
 
 
 def refuse_key_collisions(load: Load[VaultTable], hub: Hub, feeds: Sequence[tuple[Feed, KeyFields]]) -> None:
-    """Among the hub keys in these feeds, and between them and the hub's."""
+    """Raise if two hub keys share a hash key, within these feeds or between them and the hub."""
     engine, recipe = load.engine, load.table.rules.recipe
     for feed, key in feeds if hub.prefixes.used else ():
         _refuse_borrowed_prefix(load, hub, feed, key)
@@ -72,8 +72,10 @@ def refuse_collisions(
         f"HAVING {ends[0]} <> {ends[1]} OR {ends[2]} <> {ends[3]}"
     )
     if found:
-        a, b = (personal.shown(key, *columns) for key in (found[:2] if found[0] != found[1] else found[2:]))
+        one, other = (
+            personal.shown(key, *columns) for key in (found[:2] if found[0] != found[1] else found[2:])
+        )
         raise LoadError(
-            f"The keys ({a}) and ({b}) differ, but get the same hash key in {table.name}, so their rows "
-            "would be mixed up. Mend the keys in the source, or rebuild the vault with another recipe."
+            f"The keys ({one}) and ({other}) differ, but get the same hash key in {table.name}, so their "
+            "rows would be mixed up. Mend the keys in the source, or rebuild the vault with another recipe."
         )

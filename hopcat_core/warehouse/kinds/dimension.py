@@ -122,11 +122,11 @@ class _DimensionLoad(DimensionRows):
         values = self.key.each("o.{}") | self.surrogate.each("o.{}") | self.attributes.each("o.{}")
         values |= self.previous.each("o.{}") | {"t": "o.t"}
         explained = {}
-        for a in type3:
-            test = self.engine.true if self.span == "all" else f"o.p{a} IS NULL OR o.p{a} = r.{a}"
-            explained[a] = f"max(CASE WHEN {test} THEN 1 ELSE 0 END)"
-            values[a] = f"CASE WHEN e.{a} = 1 THEN f.{a} ELSE o.{a} END"
-            values[f"p{a}"] = f"CASE WHEN e.{a} = 1 THEN NULL ELSE o.p{a} END"
+        for alias in type3:
+            test = self.engine.true if self.span == "all" else f"o.p{alias} IS NULL OR o.p{alias} = r.{alias}"
+            explained[alias] = f"max(CASE WHEN {test} THEN 1 ELSE 0 END)"
+            values[alias] = f"CASE WHEN e.{alias} = 1 THEN f.{alias} ELSE o.{alias} END"
+            values[f"p{alias}"] = f"CASE WHEN e.{alias} = 1 THEN NULL ELSE o.p{alias} END"
         by_member = f"""SELECT {self.key.of("o")}, {aliased(explained)}
             FROM {old} AS o JOIN {rows} AS r ON {self.member("o", "r")} GROUP BY {self.key.of("o")}"""
         return f"""(SELECT {aliased(values)} FROM {old} AS o
@@ -138,7 +138,9 @@ class _DimensionLoad(DimensionRows):
         load, table, rules = self.load, self.table, self.rules
         if not table.versioned or load.empty:
             return
-        undated = " AND ".join(f"{load.column(n, 't')} IS NULL" for n in (rules.version, rules.valid_from))
+        undated = " AND ".join(
+            f"{load.column(column, 't')} IS NULL" for column in (rules.version, rules.valid_from)
+        )
         if not self.engine.first(f"SELECT 1 FROM {load.name} AS t WHERE {undated}"):
             return
         start = load.column(rules.load_date, "t")
@@ -147,7 +149,7 @@ class _DimensionLoad(DimensionRows):
         name = table.member_key
         is_unknown = f"{load.column(name, 't')} = {unknown_key(load.stored(name).type)}"
         start = f"CASE WHEN {is_unknown} THEN {self.engine.literal(OPEN_START)} ELSE {start} END"
-        row = {each.name: load.column(each.name, "t") for each in load.wanted}
+        row = {column.name: load.column(column.name, "t") for column in load.wanted}
         latest = f"SELECT {self.key}, max(t) AS t FROM {arriving} GROUP BY {self.key}"
         same = (
             self.engine.match(f"n.{alias}", load.column(name, "t"), self.key.type(alias))
@@ -201,14 +203,14 @@ class _DimensionLoad(DimensionRows):
             {"run": f"sum(starts) {in_time}"},
             {"part": f"greatest(1, sum(kept) {over([*key, 'run'], 't')})"},
         ]
-        for a in self.with_policy("type3"):  # carry the value before forward from each change
-            own = self.attributes.only(each == a for each in self.attributes)
+        for alias in self.with_policy("type3"):  # carry the value before forward from each change
+            own = self.attributes.only(other == alias for other in self.attributes)
             moved = f"told AND lag(t) {in_time} IS NOT NULL AND NOT {own.same('{}', before)}"
-            earlier = self.load.put(self.previous.names[f"p{a}"], *own.values(before))
-            layers[0][f"set_{a}"] = f"CASE WHEN NOT told OR {moved} THEN 1 ELSE 0 END"
-            layers[0][f"was_{a}"] = f"CASE WHEN {moved} THEN {earlier} WHEN NOT told THEN p{a} END"
-            layers[1][f"run_{a}"] = f"sum(set_{a}) {in_time}"
-            layers[2][f"last_p{a}"] = f"first_value(was_{a}) {over([*key, f'run_{a}'], 't')}"
+            earlier = self.load.put(self.previous.names[f"p{alias}"], *own.values(before))
+            layers[0][f"set_{alias}"] = f"CASE WHEN NOT told OR {moved} THEN 1 ELSE 0 END"
+            layers[0][f"was_{alias}"] = f"CASE WHEN {moved} THEN {earlier} WHEN NOT told THEN p{alias} END"
+            layers[1][f"run_{alias}"] = f"sum(set_{alias}) {in_time}"
+            layers[2][f"last_p{alias}"] = f"first_value(was_{alias}) {over([*key, f'run_{alias}'], 't')}"
         version = [*key, "run", "part"]
         ends = {
             "since": f"min(t) {over(version)}",
@@ -256,14 +258,17 @@ class _DimensionLoad(DimensionRows):
         }
 
     def unknown_member(self, arriving: str) -> list[str]:
-        """Its row, if the table should have one and does not."""
+        """A query for the unknown member's row, if the table should have one and does not."""
         load, table = self.load, self.table
         by_own_key = len(table.key) == 1 and isinstance(table.rows, Query)
         name = table.member_key
         if not (table.surrogate or by_own_key) or (key := unknown_key(load.stored(name).type)) == "NULL":
             return []
-        taken = [f"{load.name} WHERE {load.column(name)} = {key}"] * (not load.empty)
-        taken += [f"{arriving} WHERE k0 = {key}"] * (not table.surrogate)
+        taken = []
+        if not load.empty:
+            taken.append(f"{load.name} WHERE {load.column(name)} = {key}")
+        if not table.surrogate:
+            taken.append(f"{arriving} WHERE k0 = {key}")
         if any(self.engine.first(f"SELECT 1 FROM {rows}") for rows in taken):
             return []
         row = {name: key, self.rules.load_date: self.engine.literal(load.load_date)}

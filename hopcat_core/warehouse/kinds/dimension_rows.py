@@ -93,7 +93,7 @@ class DimensionRows:
         return "from first"
 
     def withdrawn(self, rows: str) -> str:
-        """Those of `rows` whose start the query would return if it still held."""
+        """The `rows` that the query no longer returns, though it gives that part of the history in full."""
         within = {
             "all": self.engine.true,
             "from first": "r.t > s.first_",
@@ -109,7 +109,7 @@ class DimensionRows:
             WHERE n.t IS NULL AND {within[self.span]})"""
 
     def without(self, rows: str, others: str) -> str:
-        """Those of `rows` whose member and start no row of `others` has."""
+        """The `rows` whose member and start no row of `others` has."""
         return f"""(SELECT r.* FROM {rows} AS r
             LEFT JOIN {others} AS w ON {self.member("r", "w")} AND r.t = w.t WHERE w.t IS NULL)"""
 
@@ -150,7 +150,7 @@ class DimensionRows:
 
     @cached_property
     def _memory(self) -> Memory | None:
-        """A derived dimension needs none: it can ask for its rows again."""
+        """The memory of the query's rows. A derived dimension needs none: it can ask for them again."""
         table = self.table
         if not isinstance(table.rows, Query) or self.load.derived:
             return None

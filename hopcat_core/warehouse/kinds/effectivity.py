@@ -109,7 +109,8 @@ class _States(Payload):
             batch = one_per(grain.grouping(), latest_first, ordered)
         selects = [f"SELECT {columns} FROM {batch} AS b"]
         if not load.empty:
-            ended = grain.each("k.{}") | {a: load.null(name) for a, name in self.attributes.names.items()}
+            no_partner = {alias: load.null(name) for alias, name in self.attributes.names.items()}
+            ended = grain.each("k.{}") | no_partner
             selects.append(f"SELECT {aliased(ended | self.source.each('k.{}'))} FROM {self._gone(batch)}")
         self.append(satellite.changes_in(self, union(selects)), self.engine.literal(load.load_date))
 

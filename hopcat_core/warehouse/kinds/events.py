@@ -183,8 +183,8 @@ class _Events:
         shown = ", ".join(as_text(self.engine, value) for value in self.order.values())
         if found := self.engine.first(f"SELECT {shown} FROM {timeline} WHERE corrects_past"):
             where = ", ".join(
-                f"{n} = {personal.shown(self.engine.literal(v), n)}"
-                for n, v in zip(table.order_by, found, strict=True)
+                f"{name} = {personal.shown(self.engine.literal(text), name)}"
+                for name, text in zip(table.order_by, found, strict=True)
             )
             confirm = update_command(self.load.models, "--confirm", contract.name, given=self.load.options)
             raise LoadError(

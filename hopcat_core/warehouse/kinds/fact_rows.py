@@ -26,11 +26,11 @@ class FactRows:
         self.origins = origins_of(table)
 
     def origin_values(self, alias: str) -> dict[str, Value]:
-        """By the query's column, for a relation that has `origins`."""
+        """The values of the query's columns, by name, in a relation that has `origins`."""
         return {name: self._source[name]._replace(sql=f"{alias}.{own}") for own, name in self.origins.items()}
 
     def keys(self, source: Mapping[str, Value]) -> dict[Role, RoleKey]:
-        """Those that are looked up or worked out, from these values of the query's columns."""
+        """The key of each role that is looked up or worked out, from these values of the query's columns."""
         roles = (role for role in self.table.roles if role.how != "copy")
         return {role: role_key(self.load, role, f"d{i}", source) for i, role in enumerate(roles)}
 

@@ -26,10 +26,8 @@ def go_back(load: Load[Table], first: datetime | None) -> None:
         start = reached = load.column(table.rules.load_date, "t")
         if isinstance(table, Satellite) and table.rules.load_end_date:
             end = load.column(table.rules.load_end_date, "t")
-            row[load.column(table.rules.load_end_date)], reached = (
-                load.null(table.rules.load_end_date),
-                f"coalesce({end}, {start})",
-            )
+            row[load.column(table.rules.load_end_date)] = load.null(table.rules.load_end_date)
+            reached = f"coalesce({end}, {start})"
         where = f"{reached} >= {moment}"
     elif isinstance(table, Dimension) and table.versioned and not table.effective:
         rules = table.rules

@@ -122,7 +122,7 @@ class HeldFacts:
 
     def _agrees(self, memory: Memory) -> bool:
         row_hash = self.engine.row_hash(
-            [(self.engine.quote(c.name), c.type) for c in self.modelled.columns().values()]
+            [(self.engine.quote(column.name), column.type) for column in self.modelled.columns().values()]
         )
         ours, theirs = (
             self.engine.first(f"SELECT count(*), sum({row_hash}) FROM {name}")
@@ -132,4 +132,7 @@ class HeldFacts:
 
     def _same(self, a: str, b: str, names: Iterable[str]) -> list[str]:
         load = self.load
-        return [self.engine.match(load.column(n, a), load.column(n, b), load.stored(n).type) for n in names]
+        return [
+            self.engine.match(load.column(name, a), load.column(name, b), load.stored(name).type)
+            for name in names
+        ]

@@ -18,12 +18,13 @@ class History:
         self.load, self.feed, self.rules = load, feed, load.table.rules
         self._satellite = satellite
         self.grain = Working(load, "g", satellite.grain)
-        self.source = Working(load, "rs", [self.rules.record_source] * satellite.store_record_source)
+        self.source = Working(load, "rs", [self.rules.record_source] if satellite.store_record_source else [])
         """The record source column, or none."""
         self.parent = self.parent_key()
-        self._driving_key = [feed.value(each.source) for each in satellite.driving_key]
+        self._driving_key = [feed.value(field.source) for field in satellite.driving_key]
         self.values = self.grain_with(self.parent.hash)
-        self.values |= self.source.put([feed.record_source(load.engine)] * satellite.store_record_source)
+        if satellite.store_record_source:
+            self.values |= self.source.put([feed.record_source(load.engine)])
 
     def parent_key(self) -> ParentKey:
         return parent_key(self.load, self._satellite, self.feed)

@@ -1,4 +1,10 @@
-"""A junk dimension gets each combination of its fields once. NULL matches NULL."""
+"""A junk dimension gets each combination of its fields once. NULL matches NULL.
+
+stored               query returns    added
+key 1: web, gift     web, gift        key 2: shop, NULL
+                     shop, NULL
+                     shop, NULL
+"""
 
 from hopcat_core.base.errors import LoadError
 from hopcat_core.models.kinds.junk import Junk
@@ -34,7 +40,7 @@ def load(load: Load[Junk]) -> None:
         row[table.surrogate] = f"(SELECT coalesce(max({key}), 0) FROM {load.name}) + {count}"
     if table.hash_column:  # Hop's recipe for these, which is not the vault's
         text = engine.concat_with(
-            "'|'", (f"coalesce({as_text(engine, v)}, 'null')" for v in fields.values("n.{}"))
+            "'|'", (f"coalesce({as_text(engine, value)}, 'null')" for value in fields.values("n.{}"))
         )
         recipe = Recipe(algorithm=table.algorithm, form="string")
         row[table.hash_column] = keys.stored_form(engine, recipe, engine.digest(table.algorithm, f"({text})"))

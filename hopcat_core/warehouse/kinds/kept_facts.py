@@ -107,7 +107,9 @@ class _KeptFacts:
         if self.grain:
             return Identity([value for name in self.grain for value in self._meant(name)])
         copied = (name for name in self.identifying if name.casefold() not in self.roles)
-        return Identity([*(self._stored(n) for n in copied if n not in without), *self.origins.values()])
+        return Identity(
+            [*(self._stored(name) for name in copied if name not in without), *self.origins.values()]
+        )
 
     def _unfilled(self) -> dict[str, str]:
         """For each added column that tells rows apart: the condition that a row `r` lacks its value."""
@@ -213,10 +215,8 @@ class _KeptFacts:
         """Each stored row as it is to be. `hopcat_changed` marks those that differ, and `hopcat_learned`
         those that the memory has wrong or lacks."""
         load, paired = self.load, "n.hopcat_row IS NOT NULL"
-        row, joins = (
-            {self.engine.quote(name): self.engine.quote("o", name) for name in load.layout.names},
-            list[str](),
-        )
+        row = {self.engine.quote(name): self.engine.quote("o", name) for name in load.layout.names}
+        joins: list[str] = []
         for name in self.held.modelled.names.values():
             old, takes_new = load.column(name, "o"), paired
             role = self.roles.get(name.casefold())

@@ -1,4 +1,11 @@
-"""A link gets each combination of hub keys once."""
+"""A link gets each combination of hub keys once.
+
+stored                         delivered              added
+order 7, customer 1 (day 1)    order 7, customer 2    order 7, customer 2 (day 2)
+order 8, customer 1 (day 1)    order 8, customer 1
+
+It stores the hubs' hash keys, not the keys. No row ends: an effectivity satellite says which holds now.
+"""
 
 from hopcat_core.models.kinds.link import Link
 from hopcat_core.models.vault import key_fields
@@ -20,17 +27,17 @@ def load(load: Load[Link]) -> None:
     if load.state.facts and all(feed.changes and not feed.count for feed in feeds):
         return
     arrivals, can_collide = [], False
-    for each in link.feeds:
-        if feed := load.feed(each.source):
-            parent = link_key(load, link, feed, each)
+    for mapping in link.feeds:
+        if feed := load.feed(mapping.source):
+            parent = link_key(load, link, feed, mapping)
             values = key.put(part.value for part in parent.parts)
             values |= {
                 "hk": parent.hash,
                 "rs": load.put(link.rules.record_source, feed.record_source(load.engine)),
             }
             load.check(feed.relation)
-            refuse_respelled_dependents(load, each, parent)
-            unique = link.orphans == "pass" and feed.is_unique(recipe, key_fields(each))
+            refuse_respelled_dependents(load, mapping, parent)
+            unique = link.orphans == "pass" and feed.is_unique(recipe, key_fields(mapping))
             arrivals.append(Arrivals(values, parent.rows, feed.count, unique))
             can_collide |= keys.can_collide(recipe, parent.parts)
     if can_collide:
@@ -38,6 +45,6 @@ def load(load: Load[Link]) -> None:
             rows, _ = load.engine.scratch(f"SELECT {aliased(arriving.values)} FROM {arriving.rows}")
             arrivals[i] = arriving._replace(values={name: name for name in arriving.values}, rows=rows)
         stored = keys.identity(load.engine, recipe, key.values())
-        selects = [f"SELECT hk, {stored} AS stored, '' AS parts FROM {each.rows}" for each in arrivals]
+        selects = [f"SELECT hk, {stored} AS stored, '' AS parts FROM {hashed.rows}" for hashed in arrivals]
         refuse_collisions(load, link, names, selects)
     append_new_keys(load, key, arrivals)

@@ -46,7 +46,7 @@ class Memory:
 
     @property
     def rows(self) -> str:
-        """A relation, under the working names."""
+        """The remembered rows as a relation, under the working names."""
         names = {alias: self._writer.engine.quote(column.name) for alias, column in self._columns.items()}
         return f"(SELECT {aliased(names)} FROM {self.name})"
 

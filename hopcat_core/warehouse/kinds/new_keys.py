@@ -27,10 +27,11 @@ class Arrivals(NamedTuple):
 
 def append_new_keys(load: Load[Hub | Link], key: Working, arrivals: Sequence[Arrivals]) -> None:
     table, engine, rules = load.table, load.engine, load.table.rules
-    arriving = union(
-        f"SELECT {'DISTINCT ' * (not each.unique)}{aliased(each.values)}, {place} AS place FROM {each.rows}"
-        for place, each in enumerate(arrivals)
-    )
+    selects = []
+    for place, source in enumerate(arrivals):
+        distinct = "" if source.unique else "DISTINCT "
+        selects.append(f"SELECT {distinct}{aliased(source.values)}, {place} AS place FROM {source.rows}")
+    arriving = union(selects)
     hash_key = load.column(table.hash_key, "t")
     constants = {rules.load_date: engine.literal(load.load_date), rules.inferred_flag: engine.false}
     row = key.row() | {table.hash_key: "hk", rules.record_source: "rs"}
@@ -44,7 +45,7 @@ def append_new_keys(load: Load[Hub | Link], key: Working, arrivals: Sequence[Arr
     if load.is_earlier and (latest := load.extent[1]) and latest > load.load_date:
         _date_back(load, arriving)
     if not load.empty:
-        total = sum(each.total for each in arrivals)
+        total = sum(source.total for source in arrivals)
         known = load.among(table.hash_key, f"SELECT hk FROM {arriving} AS a", total)
         arriving = f"""(SELECT a.* FROM {arriving} AS a
             LEFT JOIN {known} AS t ON {hash_key} = a.hk WHERE {hash_key} IS NULL)"""
@@ -84,5 +85,5 @@ def ghost_row(engine: Engine, table: Hub | Link, layout: Layout, ghost: Ghost) -
                 row[field.name] = engine.literal(ghost.key)
         return row | {table.hash_key: keys.ghost_hub_hash(engine, recipe, ghost, len(table.key))}
     ends = {end.column: keys.ghost_hub_hash(engine, recipe, ghost, len(end.hub.key)) for end in table.ends}
-    parts = [keys.hash_part(engine, recipe, each) for each in ends.values()]
+    parts = [keys.hash_part(engine, recipe, hash_) for hash_ in ends.values()]
     return row | ends | {table.hash_key: keys.ghost_hash(engine, recipe, ghost.link_hash, parts)}

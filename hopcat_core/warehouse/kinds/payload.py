@@ -14,7 +14,10 @@ from hopcat_core.warehouse.sql.values import Value, for_sql
 
 
 def order_spans_loads(satellite: Satellite, contract: Contract) -> bool:
-    """Not for a snapshot with one row for a key: that is the current state, whatever its date."""
+    """Whether `order_by` also orders a delivery's rows against those of earlier loads.
+
+    It does not for a snapshot with one row for a key: that is the current state, whatever its date.
+    """
     key = {name.casefold() for name in contract.layout.primary_key}
     one_row_each = bool(key) and key <= {name.casefold() for name in satellite.grain_fields}
     if not satellite.order_by or (contract.is_snapshot and one_row_each):
@@ -25,7 +28,7 @@ def order_spans_loads(satellite: Satellite, contract: Contract) -> bool:
 
 
 def order_is_dated(satellite: Satellite, contract: Contract) -> bool:
-    """A date never starts anew, as a number may."""
+    """Whether the first order field is a date or timestamp, which never starts anew as a number may."""
     column = contract.layout.column(satellite.order_by[0])
     return column is not None and column.type.kind in ("date", "timestamp")
 
@@ -69,7 +72,10 @@ class Payload(History):
         if not unknown.names or self.load.empty:
             return
         latest = f"(SELECT * FROM {self.stored(self.load.name, unknown.stored())} AS c WHERE back = 1)"
-        same = (self.engine.match(f"kept.{g}", self.values[g], self.grain.type(g)) for g in self.grain)
+        same = (
+            self.engine.match(f"kept.{alias}", self.values[alias], self.grain.type(alias))
+            for alias in self.grain
+        )
         self.parent.joins.append(f"LEFT JOIN {latest} AS kept ON {' AND '.join(same)}")
         self.values |= unknown.each("kept.{}")
 
@@ -91,7 +97,7 @@ class Payload(History):
         return f"{self.grain.join(a, b)} AND {self.tracked.same(a + '.{}', b + '.{}')}"
 
     def row(self, moment: str, form: str = "{}") -> dict[str, str]:
-        """For `Load.select`."""
+        """A satellite row dated at `moment`, by column name, for `Load.select`."""
         row = self.grain.row(form) | self.attributes.row(form) | self.source.row(form)
         return row | {self.rules.load_date: moment}
 

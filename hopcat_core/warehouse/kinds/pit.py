@@ -1,4 +1,13 @@
-"""Crosses every key with every snapshot, and points at each satellite's row as of then."""
+"""A point-in-time table crosses every key with every snapshot, and points at each satellite's row as of then.
+
+satellite            key    snapshot         pointer
+1  Oslo  (day 1)     1      end of day 1     day 1
+1  Rome  (day 3)     1      end of day 2     day 1
+2  Bern  (day 3)     1      end of day 3     day 3
+                     2      end of day 1     NULL
+                     2      end of day 2     NULL
+                     2      end of day 3     day 3
+"""
 
 from datetime import date, datetime, timedelta
 
@@ -37,7 +46,9 @@ def load(load: Load[Pit]) -> None:
         stale += ")"
     snapshots = _snapshots(engine, table, start, end)
     every_key = f"(SELECT DISTINCT {_hash(load, parent)} AS hk FROM {load.read(parent)[0]})"
-    parts = [(every_key, stale.format("t"))] + [(new_keys, f"NOT {stale.format('t')}")] * bool(new_keys)
+    parts = [(every_key, stale.format("t"))]
+    if new_keys:
+        parts.append((new_keys, f"NOT {stale.format('t')}"))
     grid = union(
         f"SELECT hk, t FROM {keys} AS p CROSS JOIN (SELECT t FROM {snapshots} AS d WHERE {when}) AS d"
         for keys, when in parts
@@ -52,9 +63,9 @@ def load(load: Load[Pit]) -> None:
         )
         joins += f"\nLEFT JOIN {spans} AS s{i} ON s{i}.hk = g.hk AND s{i}.t <= g.t AND g.t < s{i}.until"
         row[satellite.physical + table.pointer_suffix] = f"s{i}.t"
-    rebuilt = stale.format(stored_moment) + f" OR {stored_key} IN (SELECT hk FROM {new_keys})" * bool(
-        new_keys
-    )
+    rebuilt = stale.format(stored_moment)
+    if new_keys:
+        rebuilt += f" OR {stored_key} IN (SELECT hk FROM {new_keys})"
     select = load.select(row, f"FROM {grid} AS g{joins}\nWHERE g.hk IS NOT NULL")
     load.sync(select, f"({rebuilt})")
 
@@ -68,7 +79,7 @@ def _dated(load: Load[Pit], of: VaultTable) -> str:
 
 
 def _snapshots(engine: Engine, table: Pit, start: date, end: date) -> str:
-    """A relation of their moments, `t`. Weeks start on Monday."""
+    """A relation of the snapshots' moments, `t`. Weeks start on Monday."""
     day = engine.plus(engine.literal(datetime.combine(start, datetime.min.time())), "n", "day")
     period = engine.plus(day, "1", "day") if table.anchor == "end" else day
     moment = engine.plus(period, "-1000000", "microsecond") if table.anchor == "end" else day
@@ -80,8 +91,8 @@ def _snapshots(engine: Engine, table: Pit, start: date, end: date) -> str:
 def _first_day(load: Load[Pit]) -> date | None:
     table = load.table
     firsts = union(
-        f"SELECT min({_dated(load, each)}) AS t FROM {load.read(each)[0]}"
-        for each in ((table.parent,) if table.start == "parent" else table.satellites)
+        f"SELECT min({_dated(load, origin)}) AS t FROM {load.read(origin)[0]}"
+        for origin in ((table.parent,) if table.start == "parent" else table.satellites)
     )
     rehearsed = (load.load_date - timedelta(table.horizon_days),)  # a rehearsal's queries return nothing
     (first,) = load.engine.first(f"SELECT min(t) FROM {firsts} AS f") or rehearsed

@@ -25,7 +25,7 @@ def quarantine(
     reason: str,
     details: Mapping[str, str],
 ) -> None:
-    """`rows` follows a FROM. `values` are kept as JSON."""
+    """Keep `rows`, which follows a FROM, in the quarantine table `name`, with their `values` as JSON."""
     engine = load.engine
     data = engine.json_object([(field, as_text(engine, value)) for field, value in values.items()])
     row = {
@@ -34,9 +34,8 @@ def quarantine(
         "reason": engine.literal(reason),
     }
     row |= {**details, "row_data": data}
-    diverted = (
-        f"SELECT DISTINCT {aliased({k: engine.cast(v, types.TEXT) for k, v in row.items()})} FROM {rows}"
-    )
+    texts = {column: engine.cast(sql, types.TEXT) for column, sql in row.items()}
+    diverted = f"SELECT DISTINCT {aliased(texts)} FROM {rows}"
     if not (count := engine.count(rows)):
         return
     engine.exclusive()

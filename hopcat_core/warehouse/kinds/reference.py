@@ -1,4 +1,10 @@
-"""A reference table holds its sources' rows as they are now. The first source that has a key wins."""
+"""A reference table holds its sources' rows as they are now. The first source that has a key wins.
+
+stored          delivered       `mode: replace`    `mode: merge`
+NO  Norway      NO  Norge       NO  Norge          NO  Norge
+SE  Sweden      DK  Denmark     DK  Denmark        SE  Sweden
+                                                   DK  Denmark
+"""
 
 from collections.abc import Sequence
 
@@ -12,19 +18,19 @@ from hopcat_core.warehouse.sql.clauses import aliased, one_per, union
 
 def load(load: Load[Reference]) -> None:
     table, engine, rules = load.table, load.engine, load.table.rules
-    columns = Working(load, "k", (each.name for each in table.key + table.attributes))
+    columns = Working(load, "k", (field.name for field in table.key + table.attributes))
     key = columns.only(i < len(table.key) for i, _ in enumerate(columns))
     replacing = table.mode == "replace"
     selects = []
-    for place, each in enumerate(table.feeds):
-        feed = load.feed(each.source)
+    for place, mapping in enumerate(table.feeds):
+        feed = load.feed(mapping.source)
         assert feed is not None
-        values = columns.put(map(feed.value, each.fields))
+        values = columns.put(map(feed.value, mapping.fields))
         values |= {"rs": load.put(rules.record_source, feed.record_source(load.engine)), "place": str(place)}
         load.check(feed.relation)
         values["age"] = f"{len(feed.files)} - {feed.place}"
-        keyless = " AND ".join(f"{feed.value(name).sql} IS NULL" for name in each.fields[: len(table.key)])
-        given = {name: feed.value(name) for name in each.fields}
+        keyless = " AND ".join(f"{feed.value(name).sql} IS NULL" for name in mapping.fields[: len(table.key)])
+        given = {name: feed.value(name) for name in mapping.fields}
         quarantine(load, rules.quarantine_table, f"{feed.relation} WHERE {keyless}", given, "NULL_KEY", {})
         select = f"SELECT {aliased(values)} FROM {feed.relation} WHERE NOT ({keyless})"
         if replacing and not (table.allow_empty or load.empty or engine.first(select)):
@@ -32,7 +38,7 @@ def load(load: Load[Reference]) -> None:
         selects.append(select)
         if replacing and feed.rejected and not load.empty:
             selects.append(
-                _still_there(load, columns, feed.over(feed.rejected), each.fields[: len(table.key)], place)
+                _still_there(load, columns, feed.over(feed.rejected), mapping.fields[: len(table.key)], place)
             )
         outranks_others = place < len(table.feeds) - 1 and not (replacing or feed.contract.is_snapshot)
         if outranks_others and not feed.contract.indicator_field:
@@ -65,7 +71,9 @@ def _still_there(
     any."""
     given = (rejected.value(name).sql for name in key)
     stored = (load.column(field.name, "t") for field in load.table.key)
-    same = " AND ".join(f"coalesce({a} = {b}, {a} IS NULL)" for a, b in zip(given, stored, strict=True))
+    same = " AND ".join(
+        f"coalesce({new} = {old}, {new} IS NULL)" for new, old in zip(given, stored, strict=True)
+    )
     values = columns.stored() | {"rs": load.column(load.table.rules.record_source), "place": str(place)}
     return f"""SELECT {aliased(values)}, {len(rejected.files) + 1} AS age FROM {load.name} AS t
         WHERE EXISTS (SELECT 1 FROM {rejected.relation} WHERE {same})"""

@@ -91,7 +91,7 @@ def refuse_respelled_keys(load: Load[Table], labels: Sequence[str], delivered: K
     alike = [*numbered("p", (parent.sql for parent in stored.parents)), *numbered("k", forms)]
     twins = engine.first(
         f"""SELECT n.shown, o.shown FROM {new} AS n
-        JOIN {old} AS o ON {" AND ".join(f"n.{k} = o.{k}" for k in alike)}
+        JOIN {old} AS o ON {" AND ".join(f"n.{column} = o.{column}" for column in alike)}
         WHERE NOT EXISTS (SELECT 1 FROM {old} AS x WHERE x.id = n.id)
           AND NOT EXISTS (SELECT 1 FROM {new} AS x WHERE x.id = o.id)"""
     )

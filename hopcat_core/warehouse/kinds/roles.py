@@ -56,7 +56,7 @@ def role_key(load: Load[Fact], role: Role, alias: str, source: Mapping[str, Valu
 
 
 def day_number(load: Load[Fact], value: Value) -> Value:
-    """As yyyyMMdd."""
+    """A day as the number yyyyMMdd."""
     if value.type.kind == "integer":
         return value
     day = convert(load.engine, value, types.TIMESTAMP, load.zone)[0]
@@ -122,15 +122,17 @@ def _lookup(
     conditions = []
     for i, (given, stored) in enumerate(zip(own, natural, strict=True)):
         type_ = types.common_type(given.type, stored.type)
-        a, b = (
-            convert(engine, each, engine.storable(type_))[0]
-            for each in (given, stored._replace(sql=f"{alias}.k{i}"))
+        ours, theirs = (
+            convert(engine, value, engine.storable(type_))[0]
+            for value in (given, stored._replace(sql=f"{alias}.k{i}"))
         )
         single = len(own) == 1 and isinstance(dimension, Dimension)
-        conditions.append(f"{a} = {b}" if single else engine.match(a, b, engine.storable(type_)))
-    keys = numbered("k", (each.sql for each in natural))
+        conditions.append(
+            f"{ours} = {theirs}" if single else engine.match(ours, theirs, engine.storable(type_))
+        )
+    keys = numbered("k", (value.sql for value in natural))
     each_member = f"PARTITION BY {', '.join(keys.values())}"
-    named = " OR ".join(f"{each.sql} IS NOT NULL" for each in own)
+    named = " OR ".join(f"{value.sql} IS NOT NULL" for value in own)
     rows = f"SELECT {aliased(keys)}, min({key.sql}) AS sk FROM {name} GROUP BY {', '.join(keys.values())}"
     if isinstance(dimension, Dimension) and dimension.versioned:
         start = load.read_column(dimension, dimension.rules.valid_from).sql

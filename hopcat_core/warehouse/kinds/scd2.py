@@ -30,15 +30,15 @@ def check(review: Review[Scd2]) -> None:
 def load(load: Load[Scd2]) -> None:
     _take_settled(load)
     table, hash_key = load.table, load.table.parent.hash_key
-    satellites = (each.satellite for each in table.inputs)
+    satellites = (part.satellite for part in table.inputs)
     growth = Growth(load, filter(None, (*satellites, *table.statuses, table.hub)))
     scope = where = ""
     if growth.is_known and table.incremental:
         if not growth.grown:
             return
         keys = union(
-            f"SELECT {load.read_column(each, hash_key).sql} AS k0 FROM {rows}"
-            for each, rows in growth.grown.items()
+            f"SELECT {load.read_column(grown, hash_key).sql} AS k0 FROM {rows}"
+            for grown, rows in growth.grown.items()
         )
         scope, _ = load.engine.scratch(f"SELECT DISTINCT k0 FROM {keys} AS k")
         where = f"{load.column(hash_key, 't')} IN (SELECT k0 FROM {scope})"
@@ -108,12 +108,14 @@ def _take_settled(load: Load[Scd2]) -> None:
 
 
 class _Build:
-    """`scope` is a table of the hash keys to build; empty for all."""
+    """Builds the query for the versions. `scope` is a table of the hash keys to build; empty for all."""
 
     def __init__(self, load: Load[Scd2], scope: str) -> None:
         self.load, self.table, self.scope = load, load.table, scope
         self.grain = Working(load, "g", self.table.inputs[0].satellite.grain)
-        self.attributes = Working(load, "a", (c.name for each in self.table.inputs for c in each.columns))
+        self.attributes = Working(
+            load, "a", (column.name for part in self.table.inputs for column in part.columns)
+        )
         self.in_time = over(self.grain.grouping(), "t")
         until = load.state.until
         self.retired = {alias: until[name] for alias, name in self.attributes.names.items() if name in until}
@@ -126,7 +128,9 @@ class _Build:
         values = self.grain.put(load.read_column(of, name) for name in own) | values
         values["t"] = load.put(self.table.valid_from, load.read_column(of, time))
         values["loaded"] = load.read_column(of, of.rules.load_date).sql
-        rows = load.read(of)[0] + f" WHERE {values['g0']} IN (SELECT k0 FROM {self.scope})" * bool(self.scope)
+        rows = load.read(of)[0]
+        if self.scope:
+            rows += f" WHERE {values['g0']} IN (SELECT k0 FROM {self.scope})"
         load.check(f"(SELECT * FROM {rows}) AS s")
         events = f"(SELECT {aliased(values)} FROM {rows})"
         if time != of.rules.load_date and engine.first(f"SELECT 1 FROM {events} AS e WHERE t IS NULL"):
@@ -135,21 +139,21 @@ class _Build:
         return engine.scratch(f"SELECT * FROM {last} AS e")[0]
 
     def _attributes_of(self, *some: Scd2Input) -> Working:
-        return self.attributes.only(each in some for each in self.table.inputs for _ in each.columns)
+        return self.attributes.only(part in some for part in self.table.inputs for _ in part.columns)
 
     def states(self) -> str:
         """Every moment at which any input changed, with the latest row of each input as of then."""
-        load, table, g = self.load, self.table, self.grain
+        load, table, grain = self.load, self.table, self.grain
         events: list[str] = []
-        state = g.each("m.{}") | {"t": "m.t", "gone": load.engine.false}
-        for i, each in enumerate(table.inputs):
-            satellite = each.satellite
-            own = self._attributes_of(each)
-            values = own.put(load.read_column(satellite, column.source) for column in each.columns)
-            values["rs"] = load.engine.literal(each.label or satellite.name)
-            if satellite.store_record_source and not each.label:
+        state = grain.each("m.{}") | {"t": "m.t", "gone": load.engine.false}
+        for i, part in enumerate(table.inputs):
+            satellite = part.satellite
+            own = self._attributes_of(part)
+            values = own.put(load.read_column(satellite, column.source) for column in part.columns)
+            values["rs"] = load.engine.literal(part.label or satellite.name)
+            if satellite.store_record_source and not part.label:
                 values["rs"] = load.read_column(satellite, satellite.rules.record_source).sql
-            events.append(self.events(satellite, each.time, values))
+            events.append(self.events(satellite, part.time, values))
             state |= own.each(f"e{i}.{{}}") | {f"rs{i}": f"CASE WHEN e{i}.t = m.t THEN e{i}.rs END"}
             for alias in self.retired.keys() & own.names.keys():
                 state[f"ended_{alias}"] = ended = (
@@ -163,21 +167,21 @@ class _Build:
             said[status] = f"e{len(events)}.gone"
             own = self._attributes_of(*(i for i in table.inputs if status in table.emptying(i.satellite)))
             is_gone = f"coalesce({said[status]}, {load.engine.false})"
-            state |= {a: f"CASE WHEN NOT {is_gone} THEN {state[a]} END" for a in own}
+            state |= {emptied: f"CASE WHEN NOT {is_gone} THEN {state[emptied]} END" for emptied in own}
             gone = f"{load.read_column(status, status.column).sql} = {load.engine.literal(status.deleted)}"
             events.append(self.events(status, status.rules.load_date, {"gone": gone}))
         if said:
             state["gone"] = self._has_ended(said)
-        moments = union(f"SELECT {g}, t, {i} AS part FROM {name}" for i, name in enumerate(events))
+        moments = union(f"SELECT {grain}, t, {i} AS part FROM {name}" for i, name in enumerate(events))
         as_of = {
             f"t{i}": f"max(max(CASE WHEN part = {i} THEN t END)) {self.in_time}" for i in range(len(events))
         }
         joins = (
-            f"LEFT JOIN {e} AS e{i} ON {g.join(f'e{i}', 'm')} AND e{i}.t = m.t{i}"
-            for i, e in enumerate(events)
+            f"LEFT JOIN {name} AS e{i} ON {grain.join(f'e{i}', 'm')} AND e{i}.t = m.t{i}"
+            for i, name in enumerate(events)
         )
         return f"""(SELECT {aliased(state)}
-            FROM (SELECT {g}, t, {aliased(as_of)} FROM {moments} AS m GROUP BY {g}, t) AS m
+            FROM (SELECT {grain}, t, {aliased(as_of)} FROM {moments} AS m GROUP BY {grain}, t) AS m
             {" ".join(joins)} WHERE {described})"""
 
     def _has_ended(self, said: dict[Status, str]) -> str:
@@ -204,7 +208,7 @@ class _Build:
 
     def versions(self) -> str:
         """Moments that change nothing fold into the version before."""
-        engine, inputs, g = self.load.engine, self.table.inputs, self.grain
+        engine, inputs, grain = self.load.engine, self.table.inputs, self.grain
         before = f"lag({{}}) {self.in_time}"
         modelled = self.attributes.only(alias not in self.retired for alias in self.attributes)
         same = f"gone = lag(gone) {self.in_time} AND {modelled.same('{}', before)}"
@@ -213,20 +217,20 @@ class _Build:
             same += f" AND (ended_{alias} OR {column.same('{}', before)})"
         states = self.states()
         if erased := self._erased_versions():
-            kept = f"LEFT JOIN ({erased}) AS k ON {g.join('m', 'k')} AND m.t = k.t"
+            kept = f"LEFT JOIN ({erased}) AS k ON {grain.join('m', 'k')} AND m.t = k.t"
             states = f"(SELECT m.*, k.t IS NOT NULL AS stays FROM {states} AS m {kept})"
             same += " AND NOT stays"
         steps = {"starts": f"CASE WHEN {same} THEN 0 ELSE 1 END"}, {"version": f"sum(starts) {self.in_time}"}
         folded, _ = engine.scratch(f"SELECT * FROM {layered(states, *steps)} AS s")
         sources = engine.joined("rs0")
-        if all(each.label for each in inputs):
+        if all(part.label for part in inputs):
             by_label = sorted(range(len(inputs)), key=lambda i: inputs[i].label)
             sources = f"concat_ws(', ', {', '.join(f'max(rs{i})' for i in by_label)})"
         loaded = " OR ".join(f"rs{i} IS NOT NULL" for i in range(len(inputs)))
-        totals = f"""SELECT {g}, version, {sources} AS rs, max(CASE WHEN {loaded} THEN t END) AS latest
-            FROM {folded} GROUP BY {g}, version"""
-        return f"""SELECT v.*, x.rs, x.latest, lead(v.t) {over(g.grouping("v.{}"), "v.t")} AS until
-            FROM {folded} AS v JOIN ({totals}) AS x ON {g.join("x", "v")} AND x.version = v.version
+        totals = f"""SELECT {grain}, version, {sources} AS rs, max(CASE WHEN {loaded} THEN t END) AS latest
+            FROM {folded} GROUP BY {grain}, version"""
+        return f"""SELECT v.*, x.rs, x.latest, lead(v.t) {over(grain.grouping("v.{}"), "v.t")} AS until
+            FROM {folded} AS v JOIN ({totals}) AS x ON {grain.join("x", "v")} AND x.version = v.version
             WHERE v.starts = 1"""
 
     def rows(self) -> str:
@@ -240,7 +244,7 @@ class _Build:
         row[table.valid_to] = f"coalesce(v.until, {load.engine.literal(table.open_end)})"
         rest = f"FROM ({self.versions()}) AS v"
         if hub := table.hub:
-            row |= {each.name: f"h.{load.read_column(hub, each.name).sql}" for each in hub.key}
+            row |= {field.name: f"h.{load.read_column(hub, field.name).sql}" for field in hub.key}
             rest += (
                 f" LEFT JOIN {load.read(hub)[0]} AS h ON h.{load.read_column(hub, hub.hash_key).sql} = v.g0"
             )

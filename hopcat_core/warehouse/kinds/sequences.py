@@ -53,7 +53,8 @@ def runs(payload: Payload, rows: str, order: Sequence[str]) -> str:
 def overlaps(payload: Payload, changes: str, stored: str, lengths: str) -> str:
     """For each key, the `overlap`: how many of its first `changes` the `stored` rows already end with.
     `lengths` is a condition on the last of those changes, `e`."""
-    grain, (stored, _) = payload.grain, payload.engine.scratch(f"SELECT * FROM {stored} AS c")
+    grain = payload.grain
+    stored, _ = payload.engine.scratch(f"SELECT * FROM {stored} AS c")
     candidates = f"""SELECT {grain.of("e")}, e.run FROM {changes} AS e
         JOIN {stored} AS z ON {payload.equal("e", "z")} AND z.back = 1
         JOIN {changes} AS b ON {grain.join("e", "b")} AND b.run <= e.run

@@ -1,5 +1,9 @@
-"""A SQL table equals its query. One that asks for `only_new` rows keeps those it has. A view needs no
-load."""
+"""A SQL table equals its query. One that asks for `only_new` rows keeps those it has. A view needs no load.
+
+stored    query returns    afterwards    with `only_new`
+1  A      2  B             2  B          1  A
+                                         2  B
+"""
 
 from hopcat_core.models.kinds.sql import SqlTable
 from hopcat_core.warehouse.apply.load import Load

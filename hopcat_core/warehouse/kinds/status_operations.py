@@ -39,7 +39,7 @@ def load(load: Load[Status], history: History) -> None:
     if order_spans_loads(satellite, feed.contract):
         terms = [*terms[1:], "place"]
         columns = grain.columns() | {
-            alias: Column(f"hopcat_{alias}", v.type) for alias, v in zip(order, fields, strict=True)
+            alias: Column(f"hopcat_{alias}", value.type) for alias, value in zip(order, fields, strict=True)
         }
         events = _unheard(load, history, Memory(load, columns, satellite.order_by), events, list(order))
 

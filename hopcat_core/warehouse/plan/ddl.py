@@ -24,8 +24,11 @@ def other_kinds(
     engine: Engine, table: Table, wanted: Sequence[TargetColumn], stored: Layout
 ) -> list[Retyped]:
     """The stored columns that are of another kind than their model's. A hash key is the recipe's affair."""
-    columns = (c for c in wanted if not _is_hash(table, c))
-    pairs = ((stored.column(c.name), engine.storable(c.type, native=_from_sql(c))) for c in columns)
+    columns = (column for column in wanted if not _is_hash(table, column))
+    pairs = (
+        (stored.column(column.name), engine.storable(column.type, native=_from_sql(column)))
+        for column in columns
+    )
     return [
         (old, new)
         for old, new in pairs
@@ -78,8 +81,13 @@ def changes(
     convert: bool = False,
 ) -> tuple[list[Ddl], Layout]:
     """The steps that are needed, and the table's columns once they have run."""
-    columns = [Column(c.name, engine.storable(c.type, native=_from_sql(c))) for c in wanted]
-    if reserved := next((c.name for c in wanted if c.name in engine.can.reserved_columns), None):
+    columns = [
+        Column(modelled.name, engine.storable(modelled.type, native=_from_sql(modelled)))
+        for modelled in wanted
+    ]
+    if reserved := next(
+        (modelled.name for modelled in wanted if modelled.name in engine.can.reserved_columns), None
+    ):
         raise LoadError(
             f"'{engine.connection.name}' keeps the column name {reserved} for itself. Give it another "
             f"name in the model, as in `attributes: [{{source_{reserved}: {reserved}}}]`."
@@ -113,9 +121,9 @@ def _spelled(engine: Engine, name: str, step: Ddl) -> list[str]:
     match step:
         case Create(columns, hashes):
             definitions = ",\n  ".join(
-                f"{engine.quote(c.name)} "
-                f"{engine.hash_type(c.type) if c.name in hashes else engine.sql_type(c.type)}"
-                for c in columns
+                f"{engine.quote(new.name)} "
+                f"{engine.hash_type(new.type) if new.name in hashes else engine.sql_type(new.type)}"
+                for new in columns
             )
             return [f"CREATE TABLE {name} (\n  {definitions}\n)"]
         case AddColumn(column, type_):
@@ -126,7 +134,7 @@ def _spelled(engine: Engine, name: str, step: Ddl) -> list[str]:
 
 def _from_sql(column: TargetColumn) -> bool:
     """Whether the warehouse itself gave the type, rather than a source."""
-    return not any(isinstance(each.owner, str) for each in column.inputs)
+    return not any(isinstance(input_.owner, str) for input_ in column.inputs)
 
 
 def _widened(engine: Engine, stored: DataType, wanted: DataType) -> DataType | None:

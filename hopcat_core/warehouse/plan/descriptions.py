@@ -38,7 +38,7 @@ class Descriptions:
         return found[query][1]
 
     def to_keep(self, table: Table) -> dict[str, Layout]:
-        """For the facts of a table that has loaded."""
+        """The layouts of a loaded table's queries that can be kept in its facts."""
         is_secret = any(isinstance(query, SecretQuery) for query in table.queries)
         if is_secret or not is_repeatable(self._stage.models, table):
             return {}

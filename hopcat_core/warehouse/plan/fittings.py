@@ -32,7 +32,7 @@ from hopcat_core.warehouse.plan.steps import (
 
 
 class Fitter:
-    """Of one warehouse."""
+    """Plans the indexes, grants and comments of one warehouse."""
 
     def __init__(self, engine: Engine, models: ModelSet, options: UpdateOptions) -> None:
         self.engine, self.models, self.options = engine, models, options
@@ -95,7 +95,7 @@ class _Work:
         self.plan.state.fitted = self.others | ({self.group: self.wanted} if self.wanted else {})
 
     def _dropped(self, sort: str) -> list[str]:
-        """Those of one sort that no group wants any more."""
+        """The fittings of one sort that no group wants any more."""
         kept = {key for own in (self.wanted, *self.others.values()) for key in own}
         return [key.partition(":")[2] for key in self.had if key.startswith(f"{sort}:") and key not in kept]
 

@@ -83,7 +83,7 @@ def other_owner(models: ModelSet, table: Table, state: State, adopt: str) -> Loa
     if now is None or now[1] == path:
         return None
     listed = getattr(project.config.groups.get(name), LAYERS[table.layer], ())
-    if path not in (project.portable(project.path(each).resolve()) for each in listed):
+    if path not in (project.portable(project.path(file).resolve()) for file in listed):
         return None
     return LoadError(
         f"The group {name} loads it from {path}, and two definitions would undo each other. Give one "
@@ -102,7 +102,7 @@ def missing_column(
 ) -> LoadError | None:
     """The refusal to add, to the table of that SQL name, a column without which a row means nothing."""
     essential = _essential(table, wanted, stored, state)
-    if not (missing := next((each for each in essential if not stored.column(each)), None)):
+    if not (missing := next((needed for needed in essential if not stored.column(needed)), None)):
         return None
     return LoadError(
         f"{name} has no column {missing}, and its rows would mean nothing without a value there. If that is "
@@ -112,18 +112,18 @@ def missing_column(
 
 
 def _essential(table: Table, wanted: Sequence[TargetColumn], stored: Layout, state: State) -> list[str]:
-    keys = [each.name for each in wanted if each.role in ("hash key", "parent key", "key")]
+    keys = [column.name for column in wanted if column.role in ("hash key", "parent key", "key")]
     match table:
         case VaultTable():
             return [
                 *keys,
                 table.rules.load_date,
-                *(c.name for c in wanted if table.tracks and c.role == "attribute"),
+                *(column.name for column in wanted if table.tracks and column.role == "attribute"),
             ]
         case Dimension(rules=rules):
             validity = [rules.version, rules.valid_from, rules.valid_to, rules.current]
             had_versions = EFFECTIVE in state.meaning or any(map(stored.column, validity))
-            return [*keys, rules.load_date, *validity * (table.versioned and had_versions)]
+            return [*keys, rules.load_date, *(validity if table.versioned and had_versions else [])]
         case Junk():
             return [table.surrogate]
     return []

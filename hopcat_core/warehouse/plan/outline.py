@@ -42,7 +42,8 @@ class Outline(Inputs):
 
     def _fetched(self, engine: Engine, rows: Rows, origin: str) -> str:
         nulls = (
-            f"{engine.cast('NULL', engine.storable(c.type))} AS {engine.quote(c.name)}" for c in rows.columns
+            f"{engine.cast('NULL', engine.storable(column.type))} AS {engine.quote(column.name)}"
+            for column in rows.columns
         )
         return f"SELECT {', '.join(nulls)}"
 

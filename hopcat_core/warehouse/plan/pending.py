@@ -9,7 +9,7 @@ from hopcat_core.warehouse.plan.steps import DefineView, Refuse
 
 
 def pending_ddl(models: ModelSet) -> dict[str, list[str]]:
-    """By table id. What must not be run by hand is only a comment."""
+    """The DDL that the next load would run, by table id. What must not be run by hand is a comment."""
     tables, found = [table for table in models.tables if table.managed], {}
     convert = update_command(models, "--ddl", "convert")
     with open_update(models, tables, UpdateOptions(dry_run=True, load=False)) as update:

@@ -41,7 +41,7 @@ from hopcat_core.warehouse.plan.steps import (
 
 
 class Plans(dict[str, TablePlan]):
-    """By table id, in load order, across warehouses."""
+    """The tables' plans by id, in load order, across warehouses."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -50,7 +50,7 @@ class Plans(dict[str, TablePlan]):
 
 
 class Planner:
-    """Of one warehouse. `plans` are those of the tables before, which are made from no later one."""
+    """Plans the tables of one warehouse. `plans` are those of earlier tables, made from no later one."""
 
     def __init__(
         self, stage: Stage, session: sources.Session, options: UpdateOptions, clock: Clock, plans: Plans
@@ -69,7 +69,7 @@ class Planner:
         self._adopted = adopted_tables(self.models, options)
 
     def stored(self, table: Table, engine: Engine | None = None) -> Stored | None:
-        """As it was when it was first asked for. `engine` is the session to ask in, if not the planner's."""
+        """A table as stored when first asked for. `engine` is the session to ask in, if not the planner's."""
         if table.id not in self._stored:
             place = table.target.schema, table.physical
             surveyed = self._surveyed.get(self.engine.table(*place))
@@ -88,10 +88,12 @@ class Planner:
     def _definition(self, table: Table) -> str:
         """Changes whenever the same source rows could give the table other rows."""
         contracts = self.models.contracts
-        promised = [(contracts[n].indicator or None, contracts[n].layout) for n in table.sources]
+        promised = [
+            (contracts[source].indicator or None, contracts[source].layout) for source in table.sources
+        ]
         settings = [
-            (contracts[n].is_snapshot, contracts[n].indicator_field, contracts[n].deliveries)
-            for n in table.sources
+            (contracts[source].is_snapshot, contracts[source].indicator_field, contracts[source].deliveries)
+            for source in table.sources
         ]
         secrets = [fingerprint(query) for query in table.queries]
         return signature(table, self.layouts.of(table), promised, settings, secrets, self.options.ghost_rows)
@@ -170,7 +172,7 @@ class Planner:
         if stored and options.ddl == "skip":
             changes, layout = [], stored
             if options.load and (
-                missing := next((c.name for c in wanted if not stored.column(c.name)), None)
+                missing := next((column.name for column in wanted if not stored.column(column.name)), None)
             ):
                 raise LoadError(f"{name} has no column {missing}. Let hopcat add it, with `--ddl apply`.")
         self._allow(ddl.statements(engine, name, changes))
@@ -200,7 +202,10 @@ class Planner:
                 signature(*table.recipe_of_rows) if table.recipe_of_rows else "",
             )
             if table.only_new:
-                asked = signature([q.written or q.sql for q in table.queries], [c.name for c in wanted])
+                asked = signature(
+                    [query.written or query.sql for query in table.queries],
+                    [column.name for column in wanted],
+                )
                 state.takes_new, state.asked = not is_empty and state.asked == asked, asked
             state.meaning, state.owner = now, meaning.owner_of(self.models, table)
             steps.append(

@@ -56,14 +56,19 @@ def _hold_sources(review: Review[Table], table: VaultTable) -> None:
 
 
 def _has_bare_rows(review: Review[Table], table: Hub | Link, contract: Contract) -> bool:
-    """For a table that has no record of this source. Its rows' record source tells, where that is fixed."""
+    """Whether a table with no record of this source has rows from it without a key prefix.
+
+    The rows' record source tells, where that is fixed.
+    """
     engine, conditions = review.engine, [review.engine.true]
     if not contract.indicator_field and review.layout.column(table.rules.record_source):
         label = review.models.project.variables.shown(contract.indicator, contract.name) or contract.name
         conditions.append(f"{review.column(table.rules.record_source)} = {engine.literal(label)}")
     if isinstance(table, Hub):
         text = as_text(engine, review.read_column(table, table.key[0].name))
-        conditions += (f"strpos({text}, {engine.literal(p + PREFIX_END)}) <> 1" for p in table.prefixes.used)
+        conditions += (
+            f"strpos({text}, {engine.literal(prefix + PREFIX_END)}) <> 1" for prefix in table.prefixes.used
+        )
     return engine.first(f"SELECT 1 FROM {review.name} WHERE {' AND '.join(conditions)}") is not None
 
 

@@ -33,7 +33,7 @@ def hold(review: Review[Table]) -> None:
 
 
 def differences(table: VaultTable, state: State) -> list[str]:
-    """In words, between the recipe that the table was loaded with and its model's."""
+    """How the model's hash recipe differs from the one that the table was loaded with, in words."""
     now = _settings(table)
     return [
         f"{name} was '{old}', now '{now[name]}'"
@@ -50,7 +50,7 @@ def _settings(table: VaultTable) -> dict[str, str]:
 def _verify(review: Review[Table], hub: Hub) -> None:
     """A hub that something else loaded has no record of its recipe, but its keys can be hashed again."""
     engine, rules = review.engine, hub.rules
-    feeds = [(feed, each.key) for each in hub.feeds if (feed := review.feed(each.source))]
+    feeds = [(feed, mapping.key) for mapping in hub.feeds if (feed := review.feed(mapping.source))]
     if not feeds or any(len(column) > 1 for _, key in feeds for column in key):
         return
     stored = [Value(review.column(field.name), review.stored(field.name).type) for field in hub.key]
@@ -66,12 +66,16 @@ def _verify(review: Review[Table], hub: Hub) -> None:
         ):
             return  # the stored key no longer tells how the source spelled it
         as_sent = (
-            v if v.type.kind == "text" else Value(convert(engine, v, p.value.type)[0], p.value.type)
-            for p, v in zip(parts, stored, strict=True)
+            value
+            if value.type.kind == "text"
+            else Value(convert(engine, value, part.value.type)[0], part.value.type)
+            for part, value in zip(parts, stored, strict=True)
         )
         hashes.append(
             keys.hash_key(
-                engine, rules.recipe, [p._replace(value=v) for p, v in zip(parts, as_sent, strict=True)]
+                engine,
+                rules.recipe,
+                [part._replace(value=value) for part, value in zip(parts, as_sent, strict=True)],
             )
         )
     hash_key = review.column(hub.hash_key)

@@ -29,7 +29,8 @@ def select_tables(models: ModelSet, options: UpdateOptions) -> list[Table]:
 
 def _model(models: ModelSet, name: str) -> Model:
     path = model_path(models.project, name)
-    found = [m for m in models.models if m.path == path] or [m for m in models.models if m.name == name]
+    at_path = [model for model in models.models if model.path == path]
+    found = at_path or [model for model in models.models if model.name == name]
     if not found:
-        raise ProjectError(unknown("model", name, (each.name for each in models.models)))
+        raise ProjectError(unknown("model", name, (model.name for model in models.models)))
     return found[0]

@@ -65,7 +65,10 @@ def refuse_respelled(review: Review[Table], key: Value, holder: Table, column: s
         return
     stored = Value(review.engine.quote(kept.name), kept.type) if kept else None
     if before is None:  # the table has no record of it, but its column may tell
-        modelled = next((c.type for c in review.wanted if c.name == column and holder is review.table), None)
+        modelled = next(
+            (wanted.type for wanted in review.wanted if wanted.name == column and holder is review.table),
+            None,
+        )
         if not (stored and modelled) or stored.type.kind != "text" or _sort_of(modelled) == "text":
             return
         before = "text"

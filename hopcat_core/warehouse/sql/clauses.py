@@ -22,7 +22,7 @@ def up_to(key: Iterable[str], *order: str) -> str:
 
 
 def union(selects: Iterable[str]) -> str:
-    """As a relation."""
+    """The queries joined by UNION ALL, as a relation."""
     return "(" + "\nUNION ALL\n".join(selects) + ")"
 
 

@@ -122,7 +122,8 @@ def _hop_piece(engine: Engine, recipe: Recipe, part: Part) -> str:
 
 
 def _hop_join(engine: Engine, recipe: Recipe, pieces: list[str], constant: Callable[[str], str]) -> str:
-    pieces = [constant(recipe.prefix)] * bool(recipe.prefix) + pieces
+    if recipe.prefix:
+        pieces = [constant(recipe.prefix), *pieces]
     text = f"concat_ws({constant(recipe.delimiter)}, {', '.join(pieces)})"
     return engine.concat(text, constant(recipe.suffix)) if recipe.suffix else f"nullif({text}, '')"
 
@@ -195,7 +196,10 @@ def composed(engine: Engine, recipe: Recipe, parts: Sequence[Part]) -> str:
 def identity(engine: Engine, recipe: Recipe, values: Sequence[Value]) -> str:
     """Text that differs exactly when the parts do, after the recipe's trimming and casing."""
     if recipe.style == "hop":  # Hop does not tell empty text from NULL
-        values = [v._replace(sql=f"nullif({v.sql}, '')") if v.type.kind == "text" else v for v in values]
+        values = [
+            value._replace(sql=f"nullif({value.sql}, '')") if value.type.kind == "text" else value
+            for value in values
+        ]
     null = "~" if "?" in recipe.null else "?"  # ASCII, which a warehouse in any encoding has
     plain = Recipe(casing=recipe.casing, trim=recipe.trim, delimiter=",", null=null)
     return f"coalesce({joined(engine, plain, [Part(value) for value in values])}, '{null}')"

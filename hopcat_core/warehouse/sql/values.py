@@ -126,7 +126,9 @@ class Risk(NamedTuple):
 def refuse_loss(engine: Engine, relation: str, risks: Sequence[Risk]) -> None:
     """Raise for the first value that would be cut, rounded or nulled. One scan serves the usual risks."""
     usual = [risk for risk in risks if not risk.raises]
-    for some in (*[usual] * bool(usual), *([risk] for risk in risks if risk.raises)):
+    scans = [usual] if usual else []
+    scans += [[risk] for risk in risks if risk.raises]
+    for some in scans:
         which = " ".join(f"WHEN {risk.condition} THEN {i}" for i, risk in enumerate(some))
         example = " ".join(f"WHEN {i} THEN {as_text(engine, risk.value)}" for i, risk in enumerate(some))
         try:

@@ -111,7 +111,10 @@ class ContentGate:
     def _losses(
         self, whole: Feed, feeds: Mapping[Table, Feed], back_to: datetime | None, is_news: bool
     ) -> Iterator[Loss]:
-        """With `back_to`, the delivery has come late, and is compared with the tables as they were then."""
+        """What the tables would lose by a delivery.
+
+        With `back_to`, the delivery has come late, and is compared with the tables as they were then.
+        """
         tables, key = dict(feeds), whole.contract.key
         picked = {table.id for table in feeds}
         for table, feed in feeds.items():  # a satellite that is picked alone must not take in a cut snapshot

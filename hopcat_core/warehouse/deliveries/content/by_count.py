@@ -17,7 +17,7 @@ from hopcat_core.warehouse.journal.state import Profile
 def profiles(
     engine: Engine, models: ModelSet, whole: Feed, feeds: Mapping[Table, Feed]
 ) -> dict[Table, Profile]:
-    """For the tables that go by counts. Of several files, the last counts."""
+    """A delivery's profile for each table that goes by counts. Of several files, the last counts."""
     few = whole.contract.limits.min_rows
     watched = {
         table: fields

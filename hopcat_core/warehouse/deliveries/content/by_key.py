@@ -70,7 +70,9 @@ class _Comparison:
         if isinstance(table, Reference):
             key, fields = [field.name for field in table.key], table.feeds[0].fields
             self.key_fields: Sequence[str] = fields[: len(key)]
-            self.attributes = dict(zip((a.name for a in table.attributes), fields[len(key) :], strict=True))
+            self.attributes = dict(
+                zip((attribute.name for attribute in table.attributes), fields[len(key) :], strict=True)
+            )
             self.stored_key = numbered("k", (as_text(engine, self._stored(name)) for name in key))
         else:
             satellite = table.satellite if isinstance(table, Status) else table
@@ -105,7 +107,7 @@ class _Comparison:
         order = numbered("o", (engine.sortable(value.sql, value.type) for value in events))
         rows = f"(SELECT {aliased(columns | marks | order)} FROM {feed.relation} WHERE {where})"
         if order:
-            place = f"rank() {over(columns, *(f'{each} DESC NULLS LAST' for each in order))}"
+            place = f"rank() {over(columns, *(f'{term} DESC NULLS LAST' for term in order))}"
             rows = f"(SELECT * FROM {layered(rows, {'place': place})} AS d WHERE place = 1)"
         selected = ", ".join((*columns, *(f"max({name}) AS {name}" for name in flags)))
         return f"(SELECT {selected} FROM {rows} AS d GROUP BY {', '.join(columns)})"
@@ -114,7 +116,7 @@ class _Comparison:
         """How many keys are live, and how many of those the feed has."""
         engine, table, key = self.engine, self.table, self.stored_key
         live = f"SELECT {aliased(key)} FROM {self.name} GROUP BY {', '.join(key.values())}"
-        same = [engine.match(f"o.{k}", f"n.{k}", types.TEXT) for k in key]
+        same = [engine.match(f"o.{column}", f"n.{column}", types.TEXT) for column in key]
         if isinstance(table, Status | Effectivity):
             if isinstance(table, Status):
                 is_active = f"{self._stored(table.column).sql} = {engine.literal(table.active)}"
@@ -168,8 +170,10 @@ class _Comparison:
         """For each field, the keys without a value, less those that had none before either."""
         has = numbered("f", (has_value(feed.value(field)) for field in fields))
         may_be_stored = int(not (feed.changes and feed.changes.had_every_key))
-        counts = ", ".join(count_where(f"n.{f} = 0 AND coalesce(o.{f}, {may_be_stored}) = 1") for f in has)
-        same = " AND ".join(f"n.{k} = o.{k}" for k in self.stored_key)
+        counts = ", ".join(
+            count_where(f"n.{flag} = 0 AND coalesce(o.{flag}, {may_be_stored}) = 1") for flag in has
+        )
+        same = " AND ".join(f"n.{column} = o.{column}" for column in self.stored_key)
         now, was = self._delivered(feed, has), self._delivered(before, has)
         return self.engine.first(f"SELECT {counts} FROM {now} AS n LEFT JOIN {was} AS o ON {same}") or ()
 
