@@ -55,8 +55,12 @@ def _described(models: ModelSet, table: Table, query: Query) -> Layout | None:
     if query.is_whole_contract:
         return models.contracts[query.sources[0][1]].layout
     tree = sqltext.parse(query.sql, models.dialect(table, query))
-    if tree and tree.selects and all(e.key in ("alias", "column") and not e.is_star for e in tree.selects):
-        return Layout(tuple(Column(each.output_name, types.TEXT) for each in tree.selects))
+    if (
+        tree
+        and tree.selects
+        and all(select.key in ("alias", "column") and not select.is_star for select in tree.selects)
+    ):
+        return Layout(tuple(Column(select.output_name, types.TEXT) for select in tree.selects))
     return None
 
 
@@ -75,7 +79,7 @@ def _check(table: Table, layouts: Layouts, live: Mapping[str, Layout]) -> Findin
             )
     for parent in table.parents:
         if parent.target.connection.casefold() != table.target.connection.casefold():
-            here, there = (models.project.connection(each.target.connection) for each in (table, parent))
+            here, there = (models.project.connection(own.target.connection) for own in (table, parent))
             if here.address != there.address:
                 yield "error", f"It is on '{here.name}', but {parent.name} is on '{there.name}'. Use one."
     found = list(table.faults(models))
@@ -94,10 +98,10 @@ def _check(table: Table, layouts: Layouts, live: Mapping[str, Layout]) -> Findin
     yield from (("error", fault) for fault in table.unknown_columns(names) if names)
     if table.grants and dialect == "trino":
         yield "warning", "hopcat gives no `grants` on Trino. Use Trino's own access control."
-    for each in table.row_inputs:
-        described = isinstance(each.owner, Query) and _described(models, table, each.owner)
-        if described and not described.column(each.column):
-            yield "error", f"Its query has no column {each.column}."
+    for input_ in table.row_inputs:
+        described = isinstance(input_.owner, Query) and _described(models, table, input_.owner)
+        if described and not described.column(input_.column):
+            yield "error", f"Its query has no column {input_.column}."
     yield from table.misfits(models)
     if isinstance(table, Fact):
         yield from lookup_faults(models, table)

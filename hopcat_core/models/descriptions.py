@@ -23,7 +23,9 @@ class Descriptions:
     def _any_column_has_one(self) -> bool:
         tables = (table for model in self.models.models for table in model.visible())
         contracts = self.models.sources.values()
-        return any(table.descriptions for table in tables) or any(c.field_descriptions for c in contracts)
+        return any(table.descriptions for table in tables) or any(
+            contract.field_descriptions for contract in contracts
+        )
 
     def of_table(self, table: Table) -> str:
         """A table that stores one contract's rows has that contract's."""
@@ -39,7 +41,7 @@ class Descriptions:
         return self._columns[key]
 
     def _inherited(self, table: Table, name: str) -> str:
-        """Of several origins, the first that has one."""
+        """The description that a column inherits: that of its first origin that has one."""
         try:
             for owner, column in self._origins.of(table, name) if table.managed else ():
                 if isinstance(owner, Table):

@@ -42,7 +42,7 @@ class _Formulas:
         """What is being followed, since a recursive CTE reads itself."""
 
     def of_output(self, scope: "Scope", name: str) -> str:
-        """Empty where the scope does not compute it."""
+        """The formula of one of a scope's outputs. Empty where the scope does not compute it."""
         if (step := (id(scope.expression), name)) in self._open:
             return ""
         self._open.add(step)

@@ -35,7 +35,11 @@ def _columns(fields: Iterable[str], reserved: Iterable[str]) -> dict[str, str]:
     """Each stored name with its source field. One that the vault or an engine needs gets a prefix."""
     own = {*_STANDARD, *reserved}
     names = Names(own)
-    return {names.claim("source_" * (snake_case(each) in own) + snake_case(each)): each for each in fields}
+    columns = {}
+    for source_field in fields:
+        name = snake_case(source_field)
+        columns[names.claim(f"source_{name}" if name in own else name)] = source_field
+    return columns
 
 
 def draft_vault(
@@ -48,59 +52,64 @@ def draft_vault(
 class _Drafter:
     def __init__(self, entities: Sequence[Entity], taken: Iterable[str], hubs: Mapping[Entity, str]) -> None:
         self.draft, self.names = Draft(), Names(taken)
-        self.elsewhere, self.foreign = {each.name: each for each in hubs}, set(hubs.values())
-        self.entities = {each.name: each for each in entities if each.key}
+        self.elsewhere, self.foreign = {modelled.name: modelled for modelled in hubs}, set(hubs.values())
+        self.entities = {keyed.name: keyed for keyed in entities if keyed.key}
         for entity in entities:
             if not entity.key:
                 self.draft.skipped.append(
                     f"{entity.name}: it has no primary key. `hopcat catalog set --key` declares one."
                 )
-        self.references = {name: self._usable(each) for name, each in self.entities.items()}
+        self.references = {name: self._usable(keyed) for name, keyed in self.entities.items()}
         self.extends: dict[str, Reference] = {}
         """A table whose whole key points at another describes the same thing, and shares its hub."""
         for name, entity in self.entities.items():
-            for each in self.references[name]:
-                if set(each.columns) == set(entity.key) and self._root(each.parent, ())[0] != name:
-                    self.extends.setdefault(name, each)
-        parents = {each.parent for own in self.references.values() for each in own}
+            for reference in self.references[name]:
+                if set(reference.columns) == set(entity.key) and self._root(reference.parent, ())[0] != name:
+                    self.extends.setdefault(name, reference)
+        parents = {foreign_key.parent for own in self.references.values() for foreign_key in own}
         self.hubs = {
             name: self._hub(entity)
             for name, entity in self.entities.items()
             if name not in self.extends and (name in parents or not self._link_ends(entity))
         }
         with_hub = dict.fromkeys((*self.hubs, *self.extends))
-        self.hubs |= {each.name: hub for each, hub in hubs.items()}
+        self.hubs |= {modelled.name: hub for modelled, hub in hubs.items()}
         self.feeds: dict[str, list[tuple[str, list[str]]]] = {hub: [] for hub in self.hubs.values()}
         for entity in (self.entities[name] for name in with_hub):
             self._feed(entity, self._own(entity))
         for entity in self.entities.values():
-            for each in self.references[entity.name] if entity.name in with_hub else self._link_ends(entity):
-                self._feed(entity, each)
+            for end in self.references[entity.name] if entity.name in with_hub else self._link_ends(entity):
+                self._feed(entity, end)
         for entity in self.entities.values():
             draft = self._describe if entity.name in with_hub else self._link_table
             draft(entity)
         for name, hub in self.draft.hubs.items():
-            hub["sources"] = [s if f == hub["key"] else {s: list(f)} for s, f in self.feeds[name]]
+            hub["sources"] = [
+                source if fields == hub["key"] else {source: list(fields)}
+                for source, fields in self.feeds[name]
+            ]
             if not are_one(filter(None, (self.entities[source].system for source, _ in self.feeds[name]))):
                 hub["same_keys"] = True  # only a declared relationship makes a source feed another's hub
 
     def _usable(self, entity: Entity) -> list[Reference]:
-        """Those that point at a primary key, with their columns in that key's order."""
+        """An entity's foreign keys that point at a primary key, with their columns in that key's order."""
         found = []
-        for each in entity.references:
-            parent, skip = self.entities.get(each.parent) or self.elsewhere.get(each.parent), ""
+        for reference in entity.references:
+            parent, skip = self.entities.get(reference.parent) or self.elsewhere.get(reference.parent), ""
             if parent is None:
-                skip = f"{each.parent} is not in this draft"
-            elif sorted(map(str.casefold, each.parent_columns)) != sorted(map(str.casefold, parent.key)):
-                skip = f"it does not point at the primary key of {each.parent}"
+                skip = f"{reference.parent} is not in this draft"
+            elif sorted(map(str.casefold, reference.parent_columns)) != sorted(map(str.casefold, parent.key)):
+                skip = f"it does not point at the primary key of {reference.parent}"
             else:
-                own = dict(zip(map(str.casefold, each.parent_columns), each.columns, strict=True))
+                own = dict(zip(map(str.casefold, reference.parent_columns), reference.columns, strict=True))
                 found.append(
                     Reference(tuple(own[name.casefold()] for name in parent.key), parent.name, parent.key)
                 )
             if skip:
-                self.draft.skipped.append(f"The link for {entity.name}({', '.join(each.columns)}): {skip}.")
-        return [each for each in dict.fromkeys(found) if each != self._own(entity)]
+                self.draft.skipped.append(
+                    f"The link for {entity.name}({', '.join(reference.columns)}): {skip}."
+                )
+        return [usable for usable in dict.fromkeys(found) if usable != self._own(entity)]
 
     def _own(self, entity: Entity) -> Reference:
         return Reference(entity.key, entity.name, entity.key)
@@ -118,8 +127,12 @@ class _Drafter:
 
     def _link_ends(self, entity: Entity) -> list[Reference]:
         """The foreign keys of a table whose key is made of two or more of them."""
-        inside = [each for each in self.references[entity.name] if set(each.columns) < set(entity.key)]
-        return inside if len({frozenset(each.columns) for each in inside}) > 1 else []
+        inside = [
+            reference
+            for reference in self.references[entity.name]
+            if set(reference.columns) < set(entity.key)
+        ]
+        return inside if len({frozenset(reference.columns) for reference in inside}) > 1 else []
 
     def _hub(self, entity: Entity) -> str:
         name = self.names.claim("hub_" + re.sub(r"^hub_|_hub$|_header$", "", snake_case(entity.name)))
@@ -148,11 +161,11 @@ class _Drafter:
 
     def _link_table(self, entity: Entity) -> None:
         ends = self._link_ends(entity)
-        rest = [name for name in entity.key if not any(name in each.columns for each in ends)]
+        rest = [name for name in entity.key if not any(name in end.columns for end in ends)]
         self._satellite(entity, self._link(entity, entity.name, list(map(self._end, ends)), rest), {})
-        for each in self.references[entity.name]:
-            if each not in ends:
-                where = f"{entity.name}({', '.join(each.columns)})"
+        for reference in self.references[entity.name]:
+            if reference not in ends:
+                where = f"{entity.name}({', '.join(reference.columns)})"
                 self.draft.skipped.append(f"The link for {where}: {entity.name} is a link itself.")
 
     def _link(self, entity: Entity, stem: str, ends: Sequence[tuple[str, list[str]]], rest: list[str]) -> str:
@@ -188,7 +201,7 @@ class _Drafter:
         return fields if self.hubs.get(name) == hub else []
 
     def _satellite(self, entity: Entity, parent: str, settings: dict[str, Any]) -> None:
-        """It keeps foreign key columns, since a link alone cannot tell which reference holds now."""
+        """Draft a satellite. It keeps foreign keys: a link alone cannot tell which reference holds now."""
         rest = (name for name in entity.fields if name not in entity.key)
         columns = _columns(rest, [f"{parent}_hk", f"{_stem(parent)}_hk"])
         if columns or entity.is_snapshot:
@@ -208,4 +221,4 @@ def _stem(table: str) -> str:
 
 
 def _role(fields: Sequence[str]) -> str:
-    return snake_case("_".join(re.sub(r"_(id|key|code|no)$", "", snake_case(each)) for each in fields))
+    return snake_case("_".join(re.sub(r"_(id|key|code|no)$", "", snake_case(name)) for name in fields))

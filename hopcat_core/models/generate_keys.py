@@ -71,7 +71,9 @@ def from_contracts(contracts: Sequence[Contract], default_schema: Callable[[str]
         same = [pair for pair in found if pair[0].schema.casefold() == wanted]
         if not same and at.connection and default_schema(at.connection).casefold() in ("", wanted):
             same = [pair for pair in found if not pair[0].schema]
-        parent = by_name(key.parent_table, ((t.table or each.name, each) for t, each in same))
+        parent = by_name(
+            key.parent_table, ((location.table or candidate.name, candidate) for location, candidate in same)
+        )
         if parent is None:
             return Reference(
                 key.columns, f"the table {key.parent_schema}.{key.parent_table}", key.parent_columns
@@ -80,7 +82,8 @@ def from_contracts(contracts: Sequence[Contract], default_schema: Callable[[str]
 
     return [
         replace(
-            _entity(contract), references=tuple(reference(contract, k) for k in contract.layout.foreign_keys)
+            _entity(contract),
+            references=tuple(reference(contract, key) for key in contract.layout.foreign_keys),
         )
         for contract in contracts
     ]
@@ -98,14 +101,19 @@ def from_relationships(
         is_key = set(columns) == set(entity.key)
         return not is_key, not re.search(r"(?i)^hub_|_hub$|_header$", entity.name) and is_key
 
-    for each in relationships:
-        sides = (each.parent, each.parent_columns), (each.child, each.child_columns)
+    for relationship in relationships:
+        sides = (
+            (relationship.parent, relationship.parent_columns),
+            (relationship.child, relationship.child_columns),
+        )
         known = [
             (*entities[name.casefold()], columns) for name, columns in sides if name.casefold() in entities
         ]
-        if len(known) == 2 and len(each.parent_columns) == len(each.child_columns):
+        if len(known) == 2 and len(relationship.parent_columns) == len(relationship.child_columns):
             ends = [(entity, _field_names(contract, columns)) for contract, entity, columns in known]
             (parent, parent_columns), (child, columns) = sorted(ends, key=weakness)
             if set(columns) <= set(child.fields):
                 references.setdefault(child.name, []).append(Reference(columns, parent.name, parent_columns))
-    return [replace(each, references=tuple(references.get(each.name, ()))) for _, each in entities.values()]
+    return [
+        replace(entity, references=tuple(references.get(entity.name, ()))) for _, entity in entities.values()
+    ]

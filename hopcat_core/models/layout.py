@@ -60,9 +60,10 @@ class Layouts:
     def source_fields(self, table: Table) -> dict[str, list[str]]:
         """The fields of each contract that a vault table reads."""
         found: dict[str, dict[str, None]] = {}
-        for each in (*(i for column in self.of(table) for i in column.inputs), *table.row_inputs):
-            if isinstance(each.owner, str):
-                found.setdefault(each.owner, {})[self.input_column(table, each).name] = None
+        column_inputs = [input_ for column in self.of(table) for input_ in column.inputs]
+        for input_ in (*column_inputs, *table.row_inputs):
+            if isinstance(input_.owner, str):
+                found.setdefault(input_.owner, {})[self.input_column(table, input_).name] = None
         return {source: list(fields) for source, fields in found.items()}
 
     def input_column(self, table: Table, input_: Input) -> Column:
@@ -75,7 +76,7 @@ class Layouts:
         elif isinstance(owner, Table):
             stored = self._stored(owner)
             if not stored or not stored.column(name):
-                stored = Layout(tuple(Column(each.name, each.type) for each in self.of(owner)))
+                stored = Layout(tuple(Column(laid_out.name, laid_out.type) for laid_out in self.of(owner)))
             layout, where = stored, owner.name
         elif described := self.describe(table, owner):
             layout, where = described, "its query"
@@ -106,7 +107,9 @@ class Layouts:
     def copied(
         self, table: Table, owner: str | Table, role: ColumnRole, fields: Iterable[Field]
     ) -> Iterator[TargetColumn]:
-        return (self.made(table, each.name, role, [Input(owner, each.source)], each.type) for each in fields)
+        return (
+            self.made(table, field.name, role, [Input(owner, field.source)], field.type) for field in fields
+        )
 
 
 def moment_column(name: str) -> TargetColumn:

@@ -48,9 +48,10 @@ def check_mapping(
         if family(found) != family(column.type):
             lossless = column.type.kind == "text"
             if hop_style or column.type != types.TEXT:
+                advice = "" if lossless else f" {_ALIGN}"
                 yield (
                     "error" if hop_style and not lossless else "warning",
-                    f"{pair}: the types differ in kind." + f" {_ALIGN}" * (not lossless),
+                    f"{pair}: the types differ in kind.{advice}",
                 )
         elif is_narrower(column.type, found):
             yield "warning", f"{pair}. A value that does not fit fails the load. {_ALIGN}"

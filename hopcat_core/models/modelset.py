@@ -33,11 +33,12 @@ class Contracts:
     @classmethod
     def pooled(cls, readers: Mapping[Model, "Contracts"], others: Iterable["Contracts"]) -> "Contracts":
         """Each name as the model that reads it finds it. `others` serve the tables that those point at."""
-        own_first = sorted(readers.values(), key=lambda each: -len(each.catalogs))
+        own_first = sorted(readers.values(), key=lambda contracts: -len(contracts.catalogs))
         distinct = list(dict.fromkeys((*own_first, *others)))
         if len(distinct) == 1:
             return distinct[0]
-        pool, first = cls([each.catalogs[0] for each in distinct]), dict[str, tuple[Model, Contract]]()
+        pool = cls([contracts.catalogs[0] for contracts in distinct])
+        first: dict[str, tuple[Model, Contract]] = {}
         for model, own in readers.items():
             for name in (name for table in model.tables if table.managed for name in table.sources):
                 pool._readers.setdefault(name, own)
@@ -46,7 +47,7 @@ class Contracts:
                 except ProjectError:  # the model check names the table
                     pool._readers[name] = own
                     continue
-                met = [first.setdefault(each, (model, contract)) for each in (name, contract.key)]
+                met = [first.setdefault(known_as, (model, contract)) for known_as in (name, contract.key)]
                 if other := next(
                     (
                         other
@@ -101,10 +102,10 @@ class ModelSet:
 
     @cached_property
     def _defined(self) -> dict[str, tuple[Table, Model]]:
-        """By id, in list order. A hub that several models feed is one hub."""
+        """Each stored table and its model, by id, in list order. A hub that several models feed is one."""
         found: dict[str, tuple[Table, Model]] = {}
         for model in self.models:
-            for table in sorted(model.tables, key=lambda each: each.rank):
+            for table in sorted(model.tables, key=lambda listed_table: listed_table.rank):
                 if not table.is_stored:
                     continue
                 first, owner = found.get(table.id, (None, model))
@@ -122,16 +123,17 @@ class ModelSet:
 
     @cached_property
     def tables(self) -> list[Table]:
-        """In load order: by layer, then list order, except that a table waits for those it reads."""
+        """The tables in load order: by layer, then list order, except that one waits for those it reads."""
         ids = list(self._defined)
-        place = {each: i for i, each in enumerate(ids)}
+        place = {id_: i for i, id_ in enumerate(ids)}
         layers = list(LAYERS)
         graph = TopologicalSorter[int]()
         for table, _ in self._defined.values():
-            parents = [each for each in self.upstream(table) if each.id in place]
-            if late := [each for each in parents if layers.index(each.layer) > layers.index(table.layer)]:
+            parents = [parent for parent in self.upstream(table) if parent.id in place]
+            late = [parent for parent in parents if layers.index(parent.layer) > layers.index(table.layer)]
+            if late:
                 raise ProjectError(f"{table.name} reads {late[0].name}, which is in a later layer.")
-            graph.add(place[table.id], *(place[each.id] for each in parents))
+            graph.add(place[table.id], *(place[parent.id] for parent in parents))
         try:
             graph.prepare()
         except CycleError as error:
@@ -141,8 +143,8 @@ class ModelSet:
         order: list[Table] = []
         ready: list[int] = []
         while graph.is_active():
-            for each in graph.get_ready():
-                heapq.heappush(ready, each)
+            for position in graph.get_ready():
+                heapq.heappush(ready, position)
             graph.done(first := heapq.heappop(ready))
             order.append(self._defined[ids[first]][0])
         return order
@@ -154,7 +156,7 @@ class ModelSet:
         return {contract.key: contract for contract in self.contracts.all(names)}
 
     def model_of(self, table: Table) -> Model | None:
-        """None for a table of a model outside the group."""
+        """The model that defines a table. None if that model is outside the group."""
         return self._defined[table.id][1] if table.id in self._defined else None
 
     @cached_property
@@ -196,12 +198,12 @@ class ModelSet:
     def upstream(self, table: Table) -> list[Table]:
         """The tables that it points at or whose names its SQL holds, including those outside the group."""
         if table.id not in self._upstream:
-            found = {each.id: self._defined.get(each.id, (each,))[0] for each in table.parents}
+            found = {parent.id: self._defined.get(parent.id, (parent,))[0] for parent in table.parents}
             for query in table.queries:
                 for schema, name in sorted(sqltext.table_names(query.sql, self.dialect(table, query))):
                     if named := self.named(schema, name):
                         found[named.id] = named
-            self._upstream[table.id] = [each for each in found.values() if each.id != table.id]
+            self._upstream[table.id] = [parent for parent in found.values() if parent.id != table.id]
         return self._upstream[table.id]
 
     def with_upstream(self, tables: Iterable[Table]) -> list[Table]:
@@ -209,14 +211,14 @@ class ModelSet:
         wanted = {table.id for table in tables}
         for table in reversed(self.tables):
             if table.id in wanted:
-                wanted.update(each.id for each in self.upstream(table))
+                wanted.update(parent.id for parent in self.upstream(table))
         return [table for table in self.tables if table.id in wanted]
 
     def with_downstream(self, tables: Iterable[Table]) -> list[Table]:
         """These tables and all that are made from them, in load order."""
         reached = {table.id for table in tables}
         for table in self.tables:
-            if any(each.id in reached for each in self.upstream(table)):
+            if any(parent.id in reached for parent in self.upstream(table)):
                 reached.add(table.id)
         return [table for table in self.tables if table.id in reached]
 
@@ -229,17 +231,19 @@ class ModelSet:
         """The contracts that a table reads when the vault is loaded only from those with this group tag."""
         if not tag or not isinstance(table, VaultTable):
             return table.sources
-        tagged = [each for each in table.sources if self.contracts[each].source_group == tag]
+        tagged = [source for source in table.sources if self.contracts[source].source_group == tag]
         return table.sources if tagged and isinstance(table, Reference) else tagged  # it is replaced whole
 
 
 def model_path(project: Project, text: str) -> Path | None:
     """The file that a user means: from the working directory, else from the project."""
-    return next((each.resolve() for each in (Path(text), project.path(text)) if each.is_file()), None)
+    return next((path.resolve() for path in (Path(text), project.path(text)) if path.is_file()), None)
 
 
-def _one_hub(a: Hub, b: Hub, a_model: Model, b_model: Model) -> bool:
+def _one_hub(one: Hub, other: Hub, one_model: Model, other_model: Model) -> bool:
+    """Whether two models define the same hub, so that each only adds its sources."""
+
     def shape(hub: Hub) -> object:
-        return hub.hash_key.casefold(), [each.name.casefold() for each in hub.key], hub.rules.recipe
+        return hub.hash_key.casefold(), [column.name.casefold() for column in hub.key], hub.rules.recipe
 
-    return a_model is not b_model and shape(a) == shape(b)
+    return one_model is not other_model and shape(one) == shape(other)

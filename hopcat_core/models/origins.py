@@ -31,7 +31,7 @@ class Origins:
         self.models, self._layouts = models, Layouts(models)
 
     def column(self, table: Table, name: str) -> TargetColumn | None:
-        """None for any column of a SQL table."""
+        """A table's column by name. None for any column of a SQL table."""
         return by_name(name, ((column.name, column) for column in self._layouts.of(table)))
 
     def of(self, table: Table, name: str) -> list[Origin]:
@@ -50,7 +50,7 @@ class Origins:
         return found
 
     def in_query(self, table: Table, query: Query, name: str) -> list[Origin]:
-        """Of a column that one of the table's queries returns."""
+        """The origins of a column that one of the table's queries returns."""
         if query.is_whole_contract:
             return self.within(query.sources[0][1], name)
         from sqlglot.optimizer.scope import build_scope

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def prefixed_hubs(models: "ModelSet", table: Table) -> list[Hub]:
-    """Those that the table is made from, at any distance."""
+    """The hubs with key prefixes that the table is made from, at any distance."""
     if not models.has_prefixes:
         return []
     above = (parent for own in models.with_upstream([table]) for parent in models.upstream(own))

@@ -33,7 +33,7 @@ class Scope:
 
     def offer_model(self, model: Model) -> None:
         for table in model.visible():
-            self.offer((model.name, model.layer), table.name, partial(lambda each: each, table))
+            self.offer((model.name, model.layer), table.name, partial(lambda built: built, table))
 
     def get(self, name: str, asking: Owner) -> Table:
         """The model's own table of that name, else the group's. `model.table` chooses among several."""
@@ -54,7 +54,7 @@ class Scope:
             raise ProjectError(f"{message} One of another group must have been loaded.")
         builders = scope._builders.get(name.casefold(), {})
         if not (own := {owner: build for owner, build in builders.items() if owner in owners}):
-            names = (each for each, builders in scope._builders.items() if owners & builders.keys())
+            names = (known for known, builders in scope._builders.items() if owners & builders.keys())
             raise ProjectError(f"the model {model} has an {unknown('table', name, names)}")
         return scope._one(name, own)
 

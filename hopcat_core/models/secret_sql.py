@@ -22,7 +22,7 @@ class SecretQuery(Query):
 
     @property
     def secrets(self) -> str:
-        """Their names, for a message."""
+        """The names of the query's secrets, for a message."""
         return ", ".join(dict.fromkeys(_NAMED.findall(self.sql))) or "a secret"
 
 

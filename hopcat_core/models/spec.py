@@ -70,4 +70,4 @@ def only_known(what: str, names: Sequence[str] | Mapping[str, Any], known: Seque
 
 def stem(name: str, *prefixes: str) -> str:
     """A table's name without its kind: `customer` for `hub_customer`."""
-    return next((name[len(each) :] for each in prefixes if name.lower().startswith(each)), name)
+    return next((name[len(prefix) :] for prefix in prefixes if name.lower().startswith(prefix)), name)

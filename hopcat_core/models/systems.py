@@ -102,11 +102,15 @@ class Prefixes(NamedTuple):
 
     @property
     def used(self) -> list[str]:
-        """Those that are not empty."""
+        """The prefixes that are not empty."""
         return list(dict.fromkeys(prefix for _, prefix in self.named if prefix))
 
     def find(self, contracts: "Contracts", source: str, fields: Sequence[str]) -> str | None:
-        """That of the closest name. Failing any, the one that the named contracts of its system share."""
+        """The key prefix for these fields of a source.
+
+        The closest name counts: the field's, the source's, then the connection's. Failing any, it is the
+        prefix that the named contracts of the same system share.
+        """
         given = {name.casefold(): prefix for name, prefix in self.named}
         contract = contracts[source]
         names = (*(f"{source}.{field}" for field in fields), source, contract.name, contract.connection)
@@ -138,7 +142,9 @@ def read_prefixes(
     for name, prefix in given.items():
         if prefix and not re.fullmatch(PREFIX, prefix):
             raise ProjectError(f"the key prefix '{prefix}' may have only letters, digits, _ and -.")
-        if twin := next((p for p in given.values() if p != prefix and p.lower() == prefix.lower()), None):
+        if twin := next(
+            (other for other in given.values() if other != prefix and other.lower() == prefix.lower()), None
+        ):
             raise ProjectError(f"the key prefixes '{prefix}' and '{twin}' differ only in case. Change one.")
         if name.casefold() in map(str.casefold, connections) or _contract(contracts, name):
             continue

@@ -141,7 +141,7 @@ class Table:
         return ()
 
     def unknown_columns(self, names: Sequence[str]) -> Iterator[str]:
-        """In words, those that its indexes and descriptions name and that are not among these."""
+        """A message for each column that the table's indexes or descriptions name and `names` lacks."""
         asked = [(name, "indexes") for index in self.indexes for name in index]
         for name, key in (*asked, *((name, "descriptions") for name, _ in self.descriptions)):
             if name.casefold() not in map(str.casefold, names):
@@ -164,7 +164,7 @@ class Table:
         return self.sources[0] if is_whole else ""
 
     def lay_out(self, layouts: "Layouts") -> Iterator["TargetColumn"]:
-        """Its columns, each with what it is made from. Ask `Layouts.of` for them."""
+        """The table's columns, each with what it is made from. Ask `Layouts.of` for them."""
         yield from ()
 
     @property
@@ -212,11 +212,11 @@ class Table:
         return ()
 
     def faults(self, models: "ModelSet") -> Findings:
-        """For the model check. After an error here, its columns are not worked out."""
+        """What the model check finds in the table itself. After an error, its columns are not worked out."""
         yield from ()
 
     def misfits(self, models: "ModelSet") -> Findings:
-        """For the model check: where it does not fit its contracts, or the tables around it."""
+        """What the model check finds between the table and its contracts, or the tables around it."""
         yield from ()
 
     def meaning(self, models: "ModelSet", build_of: BuildOf) -> Meaning:
@@ -239,7 +239,7 @@ class Model:
     """It repeats the types of its sources' fields, so `model align` must follow a change to one."""
 
     def visible(self) -> Iterator[Table]:
-        """Its own tables, then those of other models that they point at."""
+        """The model's own tables, then those of other models that they point at."""
         yield from self.tables
         for table in self.tables:
             yield from table.parents
@@ -251,10 +251,10 @@ def repeated(names: Iterable[str]) -> list[str]:
 
 
 def named_once(*names: str) -> list[str]:
-    """Without the empty ones and repeats."""
+    """The names, without empty ones and repeats."""
     return list(dict.fromkeys(filter(None, names)))
 
 
 def listed(names: Sequence[str]) -> str:
-    """As the value of a setting in `Table.meaning`."""
+    """The names as the value of a setting in `Table.meaning`."""
     return ", ".join(names).casefold() or "none"

@@ -149,7 +149,11 @@ class VaultTable(Table):
 
     def record_source_column(self, layouts: Layouts) -> TargetColumn:
         contracts = {name: layouts.models.contracts[name] for name in self.sources if self.managed}
-        inputs = [Input(n, f) for n, contract in contracts.items() if (f := contract.indicator_field)]
+        inputs = [
+            Input(source, field)
+            for source, contract in contracts.items()
+            if (field := contract.indicator_field)
+        ]
         text = DataType("text", self.rules.record_source_length)
         return layouts.made(self, self.rules.record_source, "technical", inputs, text)
 

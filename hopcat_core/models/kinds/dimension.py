@@ -124,7 +124,9 @@ class Dimension(Table):
             yield taken(self.surrogate, self.surrogate_source, "hash key")
         elif self.surrogate:
             inputs = (
-                i._replace(transform="derive") for key in self.key for i in taken(key, key, "key").inputs
+                input_._replace(transform="derive")
+                for key in self.key
+                for input_ in taken(key, key, "key").inputs
             )
             yield TargetColumn(self.surrogate, types.BIGINT, "hash key", tuple(inputs))
         yield from (taken(name, name, "key") for name in self.key)
@@ -134,8 +136,12 @@ class Dimension(Table):
             yield TargetColumn(rules.valid_from, types.TIMESTAMP, inputs=starts)
             yield TargetColumn(rules.valid_to, types.TIMESTAMP, inputs=starts)
             yield TargetColumn(rules.current, types.BOOLEAN)
-        for each in self.attributes:
-            yield from (taken(name, each.source, "attribute") for name in (each.name, each.previous) if name)
+        for attribute in self.attributes:
+            yield from (
+                taken(name, attribute.source, "attribute")
+                for name in (attribute.name, attribute.previous)
+                if name
+            )
         yield moment_column(rules.load_date)
 
     def faults(self, models: "ModelSet") -> Findings:
@@ -187,21 +193,22 @@ class DimensionSpec(QuerySpec):
 
 def read_dimension(reader: "DimensionalReader", name: str, spec: DimensionSpec) -> Dimension:
     calendar = spec.calendar and read_calendar(spec.calendar)
-    key = tuple(spec.key or ["date_key"] * bool(calendar))
+    default_key = ["date_key"] if calendar else []
+    key = tuple(spec.key or default_key)
     if not key:
         raise ProjectError(f"{name} needs a key.")
     usual: Policy = ("type1", "type2", "type3")[spec.type - 1]
     named = spec.attributes
     if named is None:
-        named = [each.name for each in (calendar.fields if calendar else ()) if each.name not in key]
-    attributes = tuple(_attribute(each, given, usual) for each, given in entries(named))
+        named = [field.name for field in (calendar.fields if calendar else ()) if field.name not in key]
+    attributes = tuple(_attribute(column, given, usual) for column, given in entries(named))
     default_surrogate = "" if calendar else f"{stem(name, *DIMENSION_PREFIXES)}_key"
     return Dimension(
         **reader.common(name, spec),
         rows=calendar or reader.query(name, spec),
         key=key,
         attributes=attributes,
-        versioned=spec.type == 2 or any(each.policy == "type2" for each in attributes),
+        versioned=spec.type == 2 or any(attribute.policy == "type2" for attribute in attributes),
         surrogate=default_surrogate if spec.surrogate is None else spec.surrogate,
         surrogate_source=spec.surrogate_source,
         effective=spec.effective,

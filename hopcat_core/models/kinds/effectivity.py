@@ -50,7 +50,13 @@ class Effectivity(Satellite):
 
     @property
     def references(self) -> list[tuple[str, Hub | Link]]:
-        """It follows its source, and so is ahead of a link that waits for a hub's key."""
+        """The columns that point at its hub, the link and the partners' hubs.
+
+        There are none where the link may wait for a hub's key: this table follows its source, so it is ahead.
+
+        There are none where the link may wait for a hub's key: this table follows its source, and so is
+        ahead.
+        """
         if self.link.orphans in ("sentinel", "quarantine"):
             return []
         partners = ((end.column, end.hub) for end, _ in self.partners)

@@ -63,7 +63,9 @@ class Role:
     def made_of(self) -> str:
         """What the model makes its values from: a range's bands, or a junk dimension's fields."""
         if isinstance(ranges := self.dimension, Ranges):
-            return ", ".join((*(f"{b.label} {b.lower}..{b.upper}" for b in ranges.bands), ranges.fallback))
+            return ", ".join(
+                (*(f"{band.label} {band.lower}..{band.upper}" for band in ranges.bands), ranges.fallback)
+            )
         return listed(sorted(self.dimension.fields)) if isinstance(self.dimension, Junk) else ""
 
 
@@ -119,7 +121,11 @@ class Fact(Table):
 
     @property
     def query_fields(self) -> list[str]:
-        names = (name for c in self.columns for name in (c.fields if isinstance(c, Role) else [c]))
+        names = (
+            name
+            for column in self.columns
+            for name in (column.fields if isinstance(column, Role) else [column])
+        )
         return named_once(*names, self.as_of)
 
     @property
@@ -128,12 +134,12 @@ class Fact(Table):
         return (self.query.written or self.query.sql, self.sources, roles, self.as_of) if self.mirrors else ()
 
     def lay_out(self, layouts: Layouts) -> Iterator[TargetColumn]:
-        for each in self.columns:
-            if isinstance(each, Role):
-                yield self._role_column(layouts, each)
+        for column in self.columns:
+            if isinstance(column, Role):
+                yield self._role_column(layouts, column)
             else:
-                role: ColumnRole = "measure" if each in self.measures else "attribute"
-                yield layouts.made(self, each, role, [Input(self.query, each)])
+                role: ColumnRole = "measure" if column in self.measures else "attribute"
+                yield layouts.made(self, column, role, [Input(self.query, column)])
 
     def _role_column(self, layouts: Layouts, role: Role) -> TargetColumn:
         inputs = [
@@ -151,7 +157,9 @@ class Fact(Table):
         )
 
     def faults(self, models: "ModelSet") -> Findings:
-        stored = {(each if isinstance(each, str) else each.column).casefold() for each in self.columns}
+        stored = {
+            (column if isinstance(column, str) else column.column).casefold() for column in self.columns
+        }
         if not stored:
             yield "error", "It needs a dimension or a measure."
         if self.mode == "merge" and not self.grain:
@@ -228,7 +236,7 @@ class FactSpec(QuerySpec):
 
 
 def read_fact(reader: "DimensionalReader", name: str, spec: FactSpec) -> Fact:
-    roles = [_read_role(reader, each, _role(each, given)) for each, given in entries(spec.dimensions)]
+    roles = [_read_role(reader, entry, _role(entry, given)) for entry, given in entries(spec.dimensions)]
     stored = [*(role.column for role in roles), *spec.degenerate, *spec.measures]
     bridge_grain = [role.column for role in roles] if spec.kind == "bridge" else []
     query = reader.query(name, spec)
@@ -238,7 +246,7 @@ def read_fact(reader: "DimensionalReader", name: str, spec: FactSpec) -> Fact:
         only_new=only_new_names(spec.only_new, query),
         fact_kind=spec.kind,
         columns=(
-            *(each for each in spec.grain if each not in stored),
+            *(column for column in spec.grain if column not in stored),
             *roles,
             *spec.degenerate,
             *spec.measures,

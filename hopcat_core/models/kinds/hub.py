@@ -137,7 +137,10 @@ class Hub(VaultTable):
             yield "error", f"It gets keys from different systems: {systems}. {ways_to_say(contracts)}"
 
     def prefix_misfits(self, models: "ModelSet", source: str, key: KeyFields) -> Findings:
-        """For a table that hashes this hub's key. Each model that defines the hub has its own prefixes."""
+        """An error if a table hashes this hub's key with another prefix than the hub has for that source.
+
+        That can happen because each model that defines the hub has its own prefixes.
+        """
         whole = models.table(self.id) if models.model_of(self) else self
         assert isinstance(whole, Hub)
         if whole.prefixes.named and whole.prefixes.find(models.contracts, source, key.names) != key.prefix:
@@ -147,7 +150,7 @@ class Hub(VaultTable):
             )
 
     def refuses_inferred(self) -> Findings:
-        """For a link or satellite whose orphan policy is `infer`."""
+        """An error if this hub takes no inferred rows, for a table whose orphan policy is `infer`."""
         if not (self.managed and self.allow_inferred):
             yield "error", f"Its orphan policy infers keys, but {self.name} takes no inferred rows."
 
@@ -157,7 +160,9 @@ class Hub(VaultTable):
 
     def meaning(self, models: "ModelSet", build_of: BuildOf) -> Meaning:
         yield "key", listed([field.name for field in self.key])
-        for source, column in ((feed.source, c) for feed in self.feeds for c in feed.key if len(c) > 1):
+        for source, column in (
+            (feed.source, parts) for feed in self.feeds for parts in feed.key if len(parts) > 1
+        ):
             yield f"joined:{listed(sorted(column))} of {source}", listed(column)
 
 
@@ -175,7 +180,9 @@ class HubSpec(VaultTableSpec, kw_only=True):
 
 def read_hub(reader: "VaultReader", name: str, spec: HubSpec) -> Hub:
     only_known("column", spec.types, spec.key)
-    feeds = tuple(HubFeed(s, _key(name, spec.key, mapped or spec.key)) for s, mapped in entries(spec.sources))
+    feeds = tuple(
+        HubFeed(source, _key(name, spec.key, mapped or spec.key)) for source, mapped in entries(spec.sources)
+    )
     common = reader.vault_common(name, spec, [feed.source for feed in feeds], "hubs", name, "sources")
     with reader.at("hubs", name, "key_prefixes"):
         if spec.same_keys and spec.key_prefixes:
@@ -184,7 +191,8 @@ def read_hub(reader: "VaultReader", name: str, spec: HubSpec) -> Hub:
         prefixes = read_prefixes(name, spec.key_prefixes, reader.contracts, connections)
         if not spec.external:
             feeds = tuple(
-                HubFeed(f.source, prefixes.put_on(reader.contracts, f.source, f.key)) for f in feeds
+                HubFeed(feed.source, prefixes.put_on(reader.contracts, feed.source, feed.key))
+                for feed in feeds
             )
     return Hub(
         **common,
@@ -199,7 +207,7 @@ def read_hub(reader: "VaultReader", name: str, spec: HubSpec) -> Hub:
 
 def _key(hub: str, columns: list[str], mapped: list[str]) -> KeyFields:
     if len(mapped) == len(columns) > 0:
-        return KeyFields(tuple((each,) for each in mapped))
+        return KeyFields(tuple((field,) for field in mapped))
     if len(columns) == 1:
         return KeyFields((tuple(mapped),))
     raise ProjectError(f"{hub} has {len(columns)} key columns, but {len(mapped)} fields are given for them.")
@@ -207,7 +215,7 @@ def _key(hub: str, columns: list[str], mapped: list[str]) -> KeyFields:
 
 def hub_key(contracts: "Contracts", hub: Hub, source: str, mapped: list[str] | None) -> KeyFields:
     """The fields given; else those that the hub reads in this source; else the hub's own names."""
-    names = [each.name for each in hub.key]
+    names = [field.name for field in hub.key]
     own = [] if mapped else [feed.key for feed in hub.feeds if feed.source == source]
     if len(own) > 1:
         raise ProjectError(f"{hub.name} reads several keys from {source}. Say which one is meant here.")

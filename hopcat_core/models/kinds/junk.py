@@ -70,7 +70,7 @@ class Junk(Table):
         digest = Recipe(algorithm=self.algorithm, form="string").hash_type
         if self.surrogate_source:
             yield layouts.made(
-                self, self.surrogate, "hash key", (Input(q, self.surrogate_source) for q in self.rows)
+                self, self.surrogate, "hash key", (Input(query, self.surrogate_source) for query in self.rows)
             )
         elif self.surrogate != self.hash_column:
             yield layouts.made(self, self.surrogate, "hash key", parts, types.BIGINT)
@@ -112,7 +112,7 @@ def read_junk(reader: "DimensionalReader", name: str, spec: JunkSpec) -> Junk:
     surrogate = spec.surrogate or f"{stem(name, *DIMENSION_PREFIXES)}_key"
     return Junk(
         **reader.common(name, spec),
-        rows=tuple(reader.query(each, user) for each, user in users.items()),
+        rows=tuple(reader.query(owner, user) for owner, user in users.items()),
         fields=tuple(spec.fields),
         surrogate=surrogate,
         hash_column=surrogate if spec.hash else "",

@@ -94,11 +94,15 @@ class Link(VaultTable):
         yield self.hash_column(layouts, self.hash_key, "hash key", self.feeds)
         for i, end in enumerate(self.ends):
             yield self.hash_column(
-                layouts, end.column, "parent key", [HubFeed(f.source, f.ends[i]) for f in self.feeds]
+                layouts, end.column, "parent key", [HubFeed(feed.source, feed.ends[i]) for feed in self.feeds]
             )
         for i, field in enumerate(self.dependents):
             yield layouts.made(
-                self, field.name, "key", (Input(f.source, f.dependents[i]) for f in self.feeds), field.type
+                self,
+                field.name,
+                "key",
+                (Input(feed.source, feed.dependents[i]) for feed in self.feeds),
+                field.type,
             )
         yield self.record_source_column(
             layouts,
@@ -188,7 +192,7 @@ def read_ends(reader: "VaultReader", link: str, hubs: Renames) -> tuple[tuple[Li
 def link_feed(contracts: "Contracts", link: Link, source: str, mapped: KeyMap) -> LinkFeed:
     """An end is named in `mapped` by its role or by its hub."""
     names = [end.names for end in link.ends]
-    dependents = [each.name for each in link.dependents]
+    dependents = [field.name for field in link.dependents]
     only_known("role", mapped, [*(name for pair in names for name in pair), *dependents])
     return LinkFeed(
         source,

@@ -64,10 +64,10 @@ class Pit(Table):
             self, self.parent.hash_key, "parent key", [Input(self.parent, self.parent.hash_key)]
         )
         yield moment_column(self.snapshot)
-        for each in self.satellites:
-            inputs = [Input(each, each.rules.load_date, "derive")]
+        for satellite in self.satellites:
+            inputs = [Input(satellite, satellite.rules.load_date, "derive")]
             yield layouts.made(
-                self, each.physical + self.pointer_suffix, "attribute", inputs, types.TIMESTAMP
+                self, satellite.physical + self.pointer_suffix, "attribute", inputs, types.TIMESTAMP
             )
 
     def faults(self, models: "ModelSet") -> Findings:

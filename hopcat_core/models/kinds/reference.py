@@ -90,16 +90,17 @@ def read_reference(reader: "VaultReader", name: str, spec: ReferenceSpec) -> Ref
     key = fields(spec.key, spec.types)
     named = spec.attributes
     if named is None and spec.sources:
-        named = reader.other_fields(spec.sources[0], tuple(f.source for f in key))
+        named = reader.other_fields(spec.sources[0], tuple(field.source for field in key))
     attributes: tuple[Field, ...] = fields(named or [], spec.types)
-    only_known("column", spec.types, [each.name for each in key + attributes])
+    only_known("column", spec.types, [field.name for field in key + attributes])
     snapshots = spec.external or all(reader.contracts[source].is_snapshot for source in spec.sources)
     return Reference(
         **common,
         key=key,
         attributes=attributes,
         feeds=tuple(
-            ReferenceFeed(source, tuple(f.source for f in key + attributes)) for source in spec.sources
+            ReferenceFeed(source, tuple(field.source for field in key + attributes))
+            for source in spec.sources
         ),
         mode=spec.mode or ("replace" if snapshots else "merge"),
         allow_empty=spec.allow_empty,

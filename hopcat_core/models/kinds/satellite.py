@@ -128,7 +128,7 @@ class Satellite(VaultTable):
     def history_columns(
         self, layouts: Layouts, table: VaultTable, payload: Iterable[TargetColumn]
     ) -> Iterator[TargetColumn]:
-        """Those of a table that keeps a history of `payload` at this satellite's grain."""
+        """The columns of a table that keeps a history of `payload` at this satellite's grain."""
         yield table.hash_column(layouts, self.parent.hash_key, "parent key", [self.feed])
         yield from layouts.copied(table, self.feed.source, "key", self.driving_key)
         yield from payload
@@ -139,7 +139,7 @@ class Satellite(VaultTable):
     def faults(self, models: "ModelSet") -> Findings:
         if not self.feed.source:
             yield "error", "It needs a source."
-        if self.attributes and not any(each.tracked for each in self.attributes):
+        if self.attributes and not any(attribute.tracked for attribute in self.attributes):
             yield "warning", "No attribute is tracked, so a change never adds a row."
 
     def misfits(self, models: "ModelSet") -> Findings:
@@ -212,15 +212,15 @@ def read_satellite(reader: "VaultReader", name: str, spec: SatelliteSpec) -> Sat
         feed = HubFeed(spec.source, hub_key(reader.contracts, parent, spec.source, spec.key))
     elif isinstance(parent, Link) and (isinstance(spec.key, dict) or not spec.key):
         mapped = spec.key if isinstance(spec.key, dict) else {}
-        own = [each for each in parent.feeds if each.source == spec.source and not spec.key]
+        own = [candidate for candidate in parent.feeds if candidate.source == spec.source and not spec.key]
         feed = own[0] if len(own) == 1 else link_feed(reader.contracts, parent, spec.source, mapped)
     else:
         raise ProjectError("`key` is a list of fields under a hub, and a map of roles under a link.")
     driving_key = fields(spec.driving_key, spec.types)
-    used = (*key_fields(feed), *(each.source for each in driving_key))
+    used = (*key_fields(feed), *(field.source for field in driving_key))
     named = reader.other_fields(spec.source, used) if spec.attributes is None else spec.attributes
     attributes = fields(named, spec.types, spec.untracked)
-    only_known("column", [*spec.types, *spec.untracked], [each.name for each in driving_key + attributes])
+    only_known("column", [*spec.types, *spec.untracked], [field.name for field in driving_key + attributes])
     return Satellite(
         **common,
         parent=parent,

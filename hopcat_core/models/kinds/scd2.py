@@ -67,7 +67,7 @@ class Scd2(Table):
 
     @property
     def parents(self) -> tuple[Table, ...]:
-        satellites = (each.satellite for each in self.inputs)
+        satellites = (part.satellite for part in self.inputs)
         return tuple(filter(None, (*satellites, self.hub, self.status, *self.part_statuses)))
 
     @property
@@ -110,31 +110,36 @@ class Scd2(Table):
         return self.hub.lookups if self.hub else [(self.parent.hash_key,)]
 
     def lay_out(self, layouts: Layouts) -> Iterator[TargetColumn]:
-        satellites = [each.satellite for each in self.inputs]
+        satellites = [part.satellite for part in self.inputs]
         hash_key, *driving = satellites[0].grain
-        yield layouts.made(self, hash_key, "parent key", (Input(each, hash_key) for each in satellites))
+        yield layouts.made(
+            self, hash_key, "parent key", (Input(satellite, hash_key) for satellite in satellites)
+        )
         if self.hub:
             yield from layouts.copied(
-                self, self.hub, "key", (Field(each.name, each.name) for each in self.hub.key)
+                self, self.hub, "key", (Field(field.name, field.name) for field in self.hub.key)
             )
         for i, name in enumerate(driving):
             yield layouts.made(
-                self, name, "key", (Input(each, each.driving_key[i].name) for each in satellites)
+                self,
+                name,
+                "key",
+                (Input(satellite, satellite.driving_key[i].name) for satellite in satellites),
             )
-        for each in self.inputs:
-            yield from layouts.copied(self, each.satellite, "attribute", each.columns)
+        for part in self.inputs:
+            yield from layouts.copied(self, part.satellite, "attribute", part.columns)
         yield TargetColumn(satellites[0].rules.record_source, types.TEXT)
-        times = [Input(each.satellite, each.time, "derive") for each in self.inputs]
+        times = [Input(taken.satellite, taken.time, "derive") for taken in self.inputs]
         for name in (self.time, self.valid_from, self.valid_to):
             yield layouts.made(self, name, "technical", times, types.TIMESTAMP)
 
     def faults(self, models: "ModelSet") -> Findings:
-        yield from one_parent(each.satellite for each in self.inputs)
-        if len({len(each.satellite.driving_key) for each in self.inputs}) > 1:
+        yield from one_parent(taken.satellite for taken in self.inputs)
+        if len({len(taken.satellite.driving_key) for taken in self.inputs}) > 1:
             yield "error", "Either all of its satellites have a driving key, or none."
-        for each in self.inputs:
-            if not each.columns:
-                yield "error", f"It takes no column from {each.satellite.name}. Map one, or leave it out."
+        for taken in self.inputs:
+            if not taken.columns:
+                yield "error", f"It takes no column from {taken.satellite.name}. Map one, or leave it out."
         for status in self.endings:
             if status.satellite.parent.id != self.parent.id:
                 yield "error", f"{status.name} does not track {self.parent.name}."
@@ -147,7 +152,7 @@ class Scd2(Table):
                 source = part.satellite.feed.source
                 yield "warning", f"Its `status` does not track {source}, so a key may end while it is there."
         for status in () if self.ends_with_all else self.part_statuses:
-            if status.satellite.id not in (each.satellite.id for each in self.inputs):
+            if status.satellite.id not in (other.satellite.id for other in self.inputs):
                 yield (
                     "error",
                     f"{status.name} tracks {status.satellite.name}, which is not among its satellites.",
@@ -176,7 +181,7 @@ class Scd2Spec(TableSpec, kw_only=True):
 
 def read_scd2(reader: "BusinessReader", name: str, spec: Scd2Spec) -> Scd2:
     chosen = entries(spec.satellites)
-    satellites = satellites_named(reader, name, [each for each, _ in chosen])
+    satellites = satellites_named(reader, name, [satellite for satellite, _ in chosen])
     inputs = tuple(
         Scd2Input(
             satellite,
@@ -186,7 +191,7 @@ def read_scd2(reader: "BusinessReader", name: str, spec: Scd2Spec) -> Scd2:
         )
         for satellite, (_, columns) in zip(satellites, chosen, strict=True)
     )
-    statuses = [reader.find(each, Status) for each in spec.status]
+    statuses = [reader.find(status, Status) for status in spec.status]
     prefixes = {tuple(key.prefix for _, key in status.hub_keys) for status in statuses}
     return Scd2(
         **reader.common(name, spec),

@@ -60,7 +60,8 @@ class SqlTable(Table):
     def lay_out(self, layouts: Layouts) -> Iterator[TargetColumn]:
         layout = layouts.describe(self, self.query) or Layout(())
         return (
-            TargetColumn(c.name, c.type, "attribute", (Input(self.query, c.name),)) for c in layout.columns
+            TargetColumn(column.name, column.type, "attribute", (Input(self.query, column.name),))
+            for column in layout.columns
         )
 
 

@@ -20,7 +20,7 @@ Corrections = Literal["fail", "quarantine"]
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Transaction(Link):
-    """Its `dependents` identify a transaction by themselves. It has one feed."""
+    """A link with one feed and with attributes, whose `dependents` alone identify a transaction."""
 
     kind = "transaction"
 

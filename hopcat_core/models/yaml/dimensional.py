@@ -46,7 +46,7 @@ class DimensionalReader(Reader):
         self.offer("range_dimensions", file.range_dimensions, read_ranges)
         self.offer(
             "bridges",
-            {n: structs.replace(s, kind="bridge") for n, s in file.bridges.items()},
+            {name: structs.replace(spec, kind="bridge") for name, spec in file.bridges.items()},
             partial(read_fact, self),
         )
         self.offer("facts", file.facts, partial(read_fact, self))
