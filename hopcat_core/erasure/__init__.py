@@ -48,7 +48,7 @@ class ErasedRows(msgspec.Struct, frozen=True):
 
 
 class Erasure(msgspec.Struct, frozen=True):
-    """It holds no key and no value."""
+    """The outcome of an erasure. It holds no key and no value."""
 
     hub: str
     environment: str
@@ -140,7 +140,7 @@ def _blanking(home: Home, ways: Ways, hub: Hub, keys: Sequence[ErasedKey], table
 
 
 def _values(blankings: Sequence[Blanking]) -> dict[Seen, bool]:
-    """All that the keys have, each with whether only they have it."""
+    """All personal values that the erased keys have, each with whether only they have it."""
     theirs = sum((blanking.values() for blanking in blankings), Counter[Seen]())
     anyones = sum((blanking.occurrences(theirs) for blanking in blankings if theirs), Counter[Seen]())
     return {seen: anyones[seen] <= count for seen, count in theirs.items()}
@@ -165,7 +165,7 @@ def _carried_out(
         counts = blanking.run(write=True)
         keep_erased(engine, keys)
         bookkeeping.rewrite(
-            records.without_values, (engine.table(t.target.schema, t.physical) for t in stale)
+            records.without_values, (engine.table(table.target.schema, table.physical) for table in stale)
         )
     engine.purge(changing)
     bookkeeping.vouch()

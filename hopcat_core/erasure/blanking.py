@@ -53,7 +53,7 @@ class Target(NamedTuple):
 
 
 def staged_texts(engine: Engine, names: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    """As a relation. They go in as data, since a server may log its statements."""
+    """Rows of text as a relation. They go in as data, since a server may log its statements."""
     import pyarrow as pa
 
     arrays = [pa.array([row[place] for row in rows], pa.string()) for place in range(len(names))]
@@ -89,7 +89,10 @@ class Blanking:
         )
 
     def _of_stray(self, place: Place, name: str, fields: list[Ref]) -> Target:
-        """Its rows are told by the name of the hub's hash key, and its columns by those of personal ones."""
+        """What to blank in a column of a stray table.
+
+        Its rows are told by the name of the hub's hash key, and its columns by the names of personal ones.
+        """
         hash_ = place.values.get(self.hub.hash_key)
         rows = f"{as_text(self.engine, hash_)} IN ({self.finder.hashes(self.hub.id)})" if hash_ else ""
         named = [field for field in fields if any(ref.column == name for ref in self._copies[field])]
@@ -107,7 +110,7 @@ class Blanking:
         return ((own[0].place, rows, own) for (_, rows), own in groups.items())
 
     def values(self) -> Counter[Seen]:
-        """Those of the keys' rows, each with how often they have it."""
+        """The personal values in the keys' rows, each with how often it occurs there."""
         found = Counter[Seen]()
         for place, rows, targets in self._exact():
             texts = ", ".join(as_text(self.engine, target.value) for target in targets)

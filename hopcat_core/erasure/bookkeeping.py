@@ -21,9 +21,10 @@ class Bookkeeping:
     def _part_digests(self) -> dict[tuple[str, int, str], str]:
         """A part that `as_of` dates is known by a checksum of its rows, which the erasure changes."""
         found: dict[tuple[str, int, str], str] = {}
-        for contract in (c for c in self.finder.marks.contracts.values() if c.deliveries.as_of_field):
+        contracts = self.finder.marks.contracts.values()
+        for contract in (known for known in contracts if known.deliveries.as_of_field):
             for inbox in self.finder.inboxes(contract):
-                for delivery in (d for d in inbox.deliveries if d.parts):
+                for delivery in (stored for stored in inbox.deliveries if stored.parts):
                     if self.engine.table("", delivery.copy) in self._changing:
                         digests = digests_by_moment(self.engine, contract, inbox, delivery)
                         found |= {
@@ -32,7 +33,10 @@ class Bookkeeping:
         return found
 
     def rewrite(self, without_values: Callable[[str], str], stale: Iterable[str]) -> None:
-        """In the erasure's transaction. The `stale` tables are compared in full by their next load."""
+        """Rewrite the stored states, in the erasure's transaction.
+
+        The `stale` tables are compared in full by their next load.
+        """
         after = self._part_digests()
         digests = {before: after.get(part, before) for part, before in self._digests.items()}
 

@@ -45,12 +45,14 @@ class Place:
 
 
 class Places:
-    """Of one warehouse. `tables` are the models' tables in it."""
+    """The places in one warehouse that can hold personal values. `tables` are the models' tables in it."""
 
     def __init__(self, finder: Finder, tables: list[Table]) -> None:
         self.finder, self.engine, self.ways, self.marks = finder, finder.engine, finder.ways, finder.marks
         self._tables = tables
-        self._listed = {schema: self._list(schema) for schema in {"", *(t.target.schema for t in tables)}}
+        self._listed = {
+            schema: self._list(schema) for schema in {"", *(table.target.schema for table in tables)}
+        }
 
     def _list(self, schema: str) -> list[str]:
         engine = self.engine
@@ -95,7 +97,10 @@ class Places:
     def _in_json(
         self, schema: str, name: str, label: str, node: str, table: Table | None, rows: str
     ) -> Iterator[Place]:
-        names = {*self.ways.erasable(node, table), *(c for way in self.ways.of(node) for c in way.columns)}
+        names = {
+            *self.ways.erasable(node, table),
+            *(column for way in self.ways.of(node) for column in way.columns),
+        }
         values = {own: Value(self.engine.json_member(JSON_COLUMN, own), types.TEXT) for own in sorted(names)}
         for found, what in self._with_journal(schema, name, label):
             if spelling(JSON_COLUMN, self._columns(schema, found)):  # Hop's own quarantine has none
@@ -145,7 +150,7 @@ class Places:
             yield from self._in_json(schema, quarantine, quarantine, contract.key, None, rows)
 
     def _with_left_over(self, place: Place, table: Table) -> Place:
-        """With the columns that have left the model, or that SQL made which could not be traced."""
+        """The place, with the columns that have left the model, or that untraceable SQL made."""
         modelled = [column.name for column in self.marks.modelled(table)]
         others = [
             name for name in place.values if not spelling(name, modelled) and not name.startswith("hopcat_")
@@ -167,7 +172,9 @@ class Places:
                 if sql_name not in known and (sql_name in loaded or name.startswith(_OWN_TABLES)):
                     values = self._columns(schema, name)
                     suspects = [
-                        c for c, v in values.items() if v.type.kind == "text" or c in self.marks.names
+                        column
+                        for column, value in values.items()
+                        if value.type.kind == "text" or column in self.marks.names
                     ]
                     yield Place(sql_name, name, "", None, values, dict.fromkeys(suspects, fields))
                     known.add(sql_name)

@@ -57,7 +57,7 @@ class Records:
         """Each value's longest part that no format escapes, which is quick to find, and its pattern."""
 
     def without_values(self, message: str) -> str:
-        """Only where a message quotes a value, so that one which is also a word damages nothing."""
+        """The message less the values that it quotes. Unquoted ones stay, since they may be words."""
         return self._in_quotes.sub(f'"{_GONE}"', self._in_document(message))
 
     def _in_document(self, text: str) -> str:
@@ -94,7 +94,7 @@ class Records:
                     write_data_set(self.project, name, clean)
 
     def clean_files(self, skipped: Collection[Path]) -> list[Path]:
-        """Those that hopcat wrote, other than the `skipped`. Returns all that still have a value."""
+        """Clean the files that hopcat wrote, but not the `skipped`. Returns all that still have a value."""
         project, left = self.project, []
         for path in filter(self._has_value, list(self._files(skipped))):
             if _REPORT.fullmatch(path.name) or any(

@@ -41,7 +41,7 @@ def fields_of(owners: Owners, hub: Hub) -> list[Ref]:
 
 
 def stale_tables(ways: Ways, fields: Sequence[Ref], targets: Sequence[Target]) -> list[Table]:
-    """Those that equal their query, and that it may give other rows than the erasure leaves them."""
+    """The tables that equal their query, where it may now give other rows than the erasure leaves."""
     marks = ways.marks
     inexact = {target.place.table.id for target in targets if target.place.table and not target.is_exact}
     personal = set(marks.reached(fields))
@@ -50,7 +50,7 @@ def stale_tables(ways: Ways, fields: Sequence[Ref], targets: Sequence[Target]) -
         for table in marks.tables.values()
         if table.queries and table.mirrors
         if table.id in inexact
-        or any(e.source in personal for e in marks.lineage_of(table).inputs(Ref(table.id)))
+        or any(edge.source in personal for edge in marks.lineage_of(table).inputs(Ref(table.id)))
     ]
 
 
@@ -80,7 +80,9 @@ def unreached(ways: Ways, hub: Hub, fields: Sequence[Ref], targets: Sequence[Tar
         )
     returning = [
         ref
-        for ref in dict.fromkeys(Ref(t.place.node, t.column) for t in targets if not t.is_exact)
+        for ref in dict.fromkeys(
+            Ref(target.place.node, target.column) for target in targets if not target.is_exact
+        )
         if _is_read_anew(ways, hub, ref)
     ]
     if returning:
