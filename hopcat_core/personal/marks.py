@@ -31,7 +31,7 @@ def query_of(table: Table) -> str:
 
 
 class Marks:
-    """Of some groups as one graph. `lineages` are theirs, where the caller has them."""
+    """The personal columns of some groups, as one graph. `lineages` are theirs, if the caller has them."""
 
     def __init__(self, groups: Sequence[ModelSet], lineages: Sequence[Lineage] = ()) -> None:
         self.groups, self._given = groups, lineages
@@ -122,10 +122,14 @@ class Marks:
         """What the table's SQL reads: its parents in the graph, less the dimensions that it only looks up."""
         models, parents = self.group_of[table.id], self.lineage_of(table).parents(table.id)
         names = {
-            name for q in table.queries for _, name in sqltext.table_names(q.sql, models.dialect(table, q))
+            name
+            for query in table.queries
+            for _, name in sqltext.table_names(query.sql, models.dialect(table, query))
         }
         return [
-            n for n in parents if n.id not in self.tables or self.tables[n.id].physical.casefold() in names
+            parent
+            for parent in parents
+            if parent.id not in self.tables or self.tables[parent.id].physical.casefold() in names
         ]
 
     def reads_source_itself(self, table: Table) -> bool:
@@ -177,11 +181,11 @@ class Marks:
 
     @cached_property
     def names(self) -> frozenset[str]:
-        """Those of all personal columns."""
+        """The names of all personal columns."""
         return frozenset(name for node in list(self._origins) for name in self.columns(node))
 
     def left_over(self, table: Table, names: Iterable[str]) -> dict[str, list[Ref]]:
-        """As `origins`, for columns that the table has and its model no longer does.
+        """The personal origins of columns that the table has and its model no longer does.
 
         Such a column goes by its own name and those that it was last made from, among all above the table.
         """
@@ -217,12 +221,12 @@ def has_marks(project: Project) -> bool:
 
 
 def project_marks(project: Project) -> Marks:
-    """Of all groups. It raises if one cannot be read."""
+    """The marks of all groups. Raises if one cannot be read."""
     return Marks([load_group(project, name) for name in project.config.groups])
 
 
 def marks_of(models: ModelSet, lineage: Lineage | None = None) -> Marks:
-    """Of a group, with the project's other groups as far as they can be read: it may read their tables."""
+    """The marks of a group, and of the other groups that can be read, since it may read their tables."""
     project, others = models.project, list[ModelSet]()
     names = [name for name in project.config.groups if name != models.name]
     for name in names if names and has_marks(project) else ():

@@ -36,12 +36,14 @@ class Owner(NamedTuple):
 class Owners:
     def __init__(self, marks: Marks) -> None:
         self.marks = marks
-        self._vault = [t for t in marks.tables.values() if isinstance(t, VaultTable) and t.managed]
+        self._vault = [
+            table for table in marks.tables.values() if isinstance(table, VaultTable) and table.managed
+        ]
         parents = (parent for table in self._vault for _, parent in table.references)
         self.hubs = {hub.id: hub for hub in (*parents, *marks.tables.values()) if isinstance(hub, Hub)}
 
     def owner(self, table: Table, hub: Hub, feed: HubFeed) -> Owner:
-        """For a feed of that table, with the contract's spelling of each field."""
+        """The hub key in one of a table's feeds, with the contract's spelling of each field."""
         contract = self.marks.group_of[table.id].contracts[feed.source]
 
         def spelled(name: str) -> str:
@@ -74,7 +76,9 @@ class Owners:
         for contract in self.marks.contracts.values():
             known = {(owner.hub, owner.key.names) for owner in found[contract.key]}
             declared = self._declared(contract, mapped)
-            found[contract.key] += dict.fromkeys(o for o in declared if (o.hub, o.key.names) not in known)
+            found[contract.key] += dict.fromkeys(
+                candidate for candidate in declared if (candidate.hub, candidate.key.names) not in known
+            )
         return found
 
     def _declared(self, contract: Contract, mapped: list[Owner]) -> Iterator[Owner]:
@@ -106,7 +110,9 @@ class Owners:
         """The keys that a source's rows describe: its primary key, or else those of its satellites."""
         key = set(self.marks.contracts[source].layout.primary_key)
         primary = [owner for owner in self.references[source] if set(owner.key.names) == key]
-        return primary or list(dict.fromkeys(o for o in self._satellites.values() if o.source == source))
+        return primary or list(
+            dict.fromkeys(owner for owner in self._satellites.values() if owner.source == source)
+        )
 
     def _said(self, field: Ref) -> list[str]:
         """The fields that `--of` names for it, or for the fields that it is derived from."""
@@ -131,7 +137,9 @@ class Owners:
         found = {}
         for field in self.fields:
             if said := set(self._said(field)):
-                found[field] = [o for o in self.references[field.node] if said.issuperset(o.key.names)]
+                found[field] = [
+                    owner for owner in self.references[field.node] if said.issuperset(owner.key.names)
+                ]
             else:
                 found[field] = self._described(field)
         people = {owner.hub for owners in found.values() for owner in owners}
@@ -145,7 +153,7 @@ class Owners:
         return self._of.get(field, [])
 
     def of_column(self, origins: Sequence[Ref], hub: str) -> list[Owner]:
-        """For a column that is made from these fields. Of two on one path, the nearer counts."""
+        """A hub's keys that own a column made from these fields. Of two on one path, the nearer counts."""
         owners = {field: [owner for owner in self.of(field) if owner.hub == hub] for field in origins}
         farther = {
             origin
@@ -166,7 +174,7 @@ class Owners:
             is_settled = self._said(field) or any(owner.hub == hub.id for owner in self.of(field))
             if refers and not is_settled and field.column not in contract.derived and not self.stays(field):
                 is_read = any(ref.node != field.node for ref in self.marks.reached([field]))
-                readers = (t for t in self.marks.tables.values() if t.queries and t.managed)
+                readers = (table for table in self.marks.tables.values() if table.queries and table.managed)
                 if is_read or any(contract.name in table.sources for table in readers):
                     found[field.node].append(field.column)
         return dict(found)
@@ -184,8 +192,11 @@ class Owners:
             keys = (name for owner in self.references[key] for name in owner.key.names)
             found[key].update(map(str.casefold, (*contract.layout.primary_key, *named, *keys)))
         for table in self._vault:
-            columns = (c for c in self.marks.modelled(table) if c.role not in ("attribute", "measure"))
-            for origin, name, _ in (*(i for column in columns for i in column.inputs), *table.row_inputs):
+            columns = (
+                column for column in self.marks.modelled(table) if column.role not in ("attribute", "measure")
+            )
+            column_inputs = (input_ for column in columns for input_ in column.inputs)
+            for origin, name, _ in (*column_inputs, *table.row_inputs):
                 if isinstance(origin, str):
                     found[self.marks.group_of[table.id].contracts[origin].key].add(name.casefold())
         return found

@@ -96,7 +96,7 @@ class Ways:
 
     @cached_property
     def _meanings(self) -> dict[str, dict[str, set[_Meaning]]]:
-        """By node and column."""
+        """Which key each column holds a copy of, by node and column."""
         seeds = dict(self._seeds())
         found: dict[str, dict[str, set[_Meaning]]] = defaultdict(lambda: defaultdict(set))
         for seed, meaning in seeds.items():
@@ -124,7 +124,7 @@ class Ways:
         for source in dict.fromkeys(meaning.of for meaning in holders if meaning.form == "fields"):
             for owner in self.owners.references[source]:
                 parts = (holders.get(_Meaning("fields", source, name), ()) for name in owner.key.names)
-                ways += [Way("fields", self._parents[owner.hub], c, owner) for c in product(*parts)]
+                ways += [Way("fields", self._parents[owner.hub], choice, owner) for choice in product(*parts)]
         return ways
 
     def of_members(self, dimension: Dimension) -> list[Way]:
@@ -142,9 +142,13 @@ class Ways:
             if node == table.id:
                 keys |= {column.name for column in modelled if column.role not in ("attribute", "measure")}
             else:
-                needed = (c for c in modelled if c.role == "key" or (c.role == "technical" and c.inputs))
-                keys |= {i.column for column in needed for i in column.inputs}
-                keys |= {i.column for i in table.row_inputs}
+                needed = (
+                    column
+                    for column in modelled
+                    if column.role == "key" or (column.role == "technical" and column.inputs)
+                )
+                keys |= {input_.column for column in needed for input_ in column.inputs}
+                keys |= {input_.column for input_ in table.row_inputs}
         erasable = {
             name: [ref for ref in origins if not self.owners.stays(ref)]
             for name, origins in self.marks.origins(node).items()
@@ -156,12 +160,12 @@ class Ways:
 
     def find(self, node: str, table: Table | None, owner: Owner, present: Collection[str]) -> Found:
         """The best ways among the columns that are `present`, by their names in lower case."""
-        ways = [way for way in self.of(node) if all(c.casefold() in present for c in way.columns)]
+        ways = [way for way in self.of(node) if all(column.casefold() in present for column in way.columns)]
         own_keys = [own for own in self.owners.own_keys(owner.source) if own != owner]
         links = {link.id for link in self.links_with(owner)}
         choices = (
             ([way for way in ways if way.is_in_role(owner)], False),
-            ([w for w in ways if w.parent.id in links or any(map(w.is_in_role, own_keys))], True),
+            ([way for way in ways if way.parent.id in links or any(map(way.is_in_role, own_keys))], True),
         )
         for some, is_indirect in choices:
             if exact := [way for way in some if self._is_exact(node, table, way, in_role=True)]:
@@ -208,7 +212,11 @@ class Ways:
         """How many keys of the parent one row has. A key beside its own hash key counts once."""
         ways = [way for way in self.of(node) if way.parent.id == parent.id]
         hashes = [way for way in ways if way.hashed]
-        further = (way for way in ways if not (way.fields and any(h.is_in_role(way.fields) for h in hashes)))
+        further = (
+            way
+            for way in ways
+            if not (way.fields and any(hashed.is_in_role(way.fields) for hashed in hashes))
+        )
         forms = Counter(form for form, _ in {(way.form, way.columns) for way in further})
         return max(forms["hash"], forms["key"], forms["member"]) + forms["fields"]
 
@@ -222,7 +230,9 @@ class Ways:
             return Counter(unknown=2)
         contracts = self.marks.group_of[table.id].contracts
         names = {alias.casefold(): contracts[name].name.casefold() for alias, name in query.sources}
-        read = [t.name.casefold() for t in tree.find_all(exp.Table) if not t.find_ancestor(exp.Where)]
+        read = [
+            node.name.casefold() for node in tree.find_all(exp.Table) if not node.find_ancestor(exp.Where)
+        ]
         ctes = {cte.alias.casefold() for cte in tree.find_all(exp.CTE)}
         times = Counter(names.get(name, name) for name in read if name not in ctes)
         return times + times if any(read.count(name) > 1 for name in ctes) else times
