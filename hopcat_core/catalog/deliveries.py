@@ -35,7 +35,7 @@ class DeliverySettings(msgspec.Struct, frozen=True, kw_only=True):
     look_back: timedelta | int | None = None
     """How far before the cursor's last value a read starts. None is an hour, or 1000 for a number."""
     reconcile: timedelta | None = timedelta(weeks=1)
-    """How often a source with a cursor is read in full. None is never."""
+    """How often a source with a cursor, or a function with a position, is read in full. None is never."""
     operation: str = ""
     """The field of a change feed that says whether a row is an insert, an update or a delete."""
     as_of_field: str = ""
@@ -48,6 +48,9 @@ class DeliverySettings(msgspec.Struct, frozen=True, kw_only=True):
     """How many rows with a bad value, or what share of the rows, a delivery may set aside."""
     expect_every: timedelta | None = None
     """The source is late when it has had no news for this long."""
+
+    def is_reconciliation_due(self, seconds_since_full_read: float) -> bool:
+        return self.reconcile is not None and seconds_since_full_read >= self.reconcile.total_seconds()
 
 
 def read_deliveries(source: str, texts: Mapping[str, str], layout: Layout) -> DeliverySettings:
@@ -169,7 +172,8 @@ def only_each(mode: str) -> str:
 
 def _cursor_misfit(settings: DeliverySettings, cursor: Column | None, location: Location | None) -> str:
     if cursor is None:
-        idle = [_option(name) for name in ("look_back", "reconcile") if name in delivery_texts(settings)]
+        of_cursor = ("look_back",) if isinstance(location, InFunction) else ("look_back", "reconcile")
+        idle = [_option(name) for name in of_cursor if name in delivery_texts(settings)]
         return f"{idle[0]} goes with --cursor. Give a cursor, or unset both." if idle else ""
     if not (settings.operation or isinstance(location, InDatabase | InQuery | InFunction)):
         return "--cursor is for a source in a database or a function, or goes with --operation."

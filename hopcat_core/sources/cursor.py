@@ -39,6 +39,7 @@ _SECOND, _DAY = 1_000_000, 86_400_000_000
 _EPOCH = datetime(1970, 1, 1)
 _EARLIEST = (datetime(1, 1, 3) - _EPOCH) // _MICROSECOND
 NUMBERS = ("integer", "decimal")
+RECONCILIATION = "a reconciliation was due"
 
 
 class _Position(Position, frozen=True, tag="cursor"):
@@ -79,11 +80,6 @@ def look(source: Followed, copy: Copy | None) -> Look:
     premises = digests({**source.premises, **own})
     old, why = resumed(_Position, copy.position if copy else None, premises)
     lowest = cursor.lowest(old) if old else None
-    is_due = (
-        old
-        and settings.reconcile is not None
-        and opened - old.reconciled >= settings.reconcile.total_seconds()
-    )
 
     def position(reconciled: float) -> str:
         highest, first_seen, settled = cursor.advanced(old)
@@ -93,11 +89,9 @@ def look(source: Followed, copy: Copy | None) -> Look:
         why = why if old is None else "the cursor has no value to go on from"
         return Look("cursor", Whole(), cursor.watched(source.rows(None)), lambda: position(opened), why)
     since = Since(cursor.column.name, cursor.value(lowest))
-    if is_due:
+    if settings.is_reconciliation_due(opened - old.reconciled):
         rows = cursor.watched(source.rows(None))
-        return Look(
-            "cursor", Whole(), rows, lambda: position(opened), "a reconciliation was due", reconciles=since
-        )
+        return Look("cursor", Whole(), rows, lambda: position(opened), RECONCILIATION, reconciles=since)
     rows = cursor.watched(source.rows(since.value), lowest)
     return Look("cursor", Keys() if source.has_key else since, rows, lambda: position(old.reconciled))
 

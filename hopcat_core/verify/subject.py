@@ -8,6 +8,7 @@ from typing import NamedTuple
 from hopcat_core.base import types
 from hopcat_core.base.layout import Layout
 from hopcat_core.base.types import DataType
+from hopcat_core.catalog import InFunction
 from hopcat_core.models import ModelSet, Table
 from hopcat_core.warehouse.deliveries import parts
 from hopcat_core.warehouse.engines import Engine
@@ -64,7 +65,10 @@ class Subject:
     @property
     def catch_up(self) -> str:
         """The advice for a table that differs from what it is loaded from."""
-        advice = f"Run {self.update}. A source that has changed since the last load differs too."
+        contracts = (self.models.contracts[name] for name in self.table.sources)
+        may_miss = any(own.deliveries.cursor or isinstance(own.location, InFunction) for own in contracts)
+        update = update_command(self.models, "--full-read") if may_miss else self.update
+        advice = f"Run {update}. A source that has changed since the last load differs too."
         if self.takes_parts:
             advice += (
                 " A file or date that the table has taken in is not loaded again. To load all that the "

@@ -1,6 +1,7 @@
 import json
 import re
 import threading
+import time
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -178,6 +179,17 @@ def test_a_function_gets_back_the_position_that_it_returned(home, feed):
     assert [(look.rows, look.scope) for look in looks] == [
         ([(1,)], Whole()), ([(2,)], Keys()), ([(3,)], Keys()), ([(3,)], Keys()),
     ]  # fmt: skip
+
+
+def test_a_function_with_a_position_is_asked_for_all_rows_when_a_reconciliation_is_due(
+    home, feed, monkeypatch
+):
+    feed("yield {'id': (position or 0) + 1}; return 1", "--key=id", "--reconcile=1d", parameter="position")
+    looks, start = [looked(home, "feed")], time.time()
+    for hours in (20, 25, 45):
+        monkeypatch.setattr(time, "time", lambda hours=hours: start + hours * 3600)
+        looks.append(looked(home, "feed", looks[-1]))
+    assert [(look.rows, look.scope) for look in looks] == [([(1,)], Whole()), ([(2,)], Keys())] * 2
 
 
 def test_a_position_needs_a_key(home, feed):

@@ -43,6 +43,8 @@ _PIECE_ROWS = 10_000
 
 class _Position(Position, frozen=True, tag="function"):
     returned: msgspec.Raw
+    reconciled: float
+    """When the function last gave all its rows, in seconds."""
 
 
 def discover(project: Project, contracts: Sequence[Contract]) -> dict[str, Discovery]:
@@ -128,6 +130,9 @@ def look(session: Session, contract: Contract, columns: Sequence[Column], copy: 
         )
         return cursor.look(followed, copy)
     old, why = resumed(_Position, (copy.position or None) if copy else None, digests(premises))
+    opened = time.time()
+    if old and contract.deliveries.is_reconciliation_due(opened - old.reconciled):
+        old, why = None, cursor.RECONCILIATION
 
     def position() -> str:
         if call.returned is None:
@@ -138,7 +143,8 @@ def look(session: Session, contract: Contract, columns: Sequence[Column], copy: 
                 "Declare one with `hopcat catalog set --key`."
             )
         try:
-            return _Position(digests(premises), msgspec.Raw(msgspec.json.encode(call.returned))).text()
+            returned = msgspec.Raw(msgspec.json.encode(call.returned))
+            return _Position(digests(premises), returned, old.reconciled if old else opened).text()
         except TypeError as error:
             raise SourceError(
                 f"{contract.name} returned a position that JSON cannot hold: {error}."
