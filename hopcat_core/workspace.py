@@ -197,6 +197,19 @@ class _Shelf:
         known = (entry for name in project.catalog_names for entry in registered_models(project, name))
         for path in {project.path(file) for name, file in known if name.casefold() == model.casefold()}:
             self.offer(path, layer_of(path), scope)
+            if path.suffix.lower() in YAML_SUFFIXES and layer_of(path) != "dv":
+                for layer, earlier in self._listed_before(path):
+                    self.offer(earlier, layer, scope)
+
+    def _listed_before(self, path: Path) -> Sequence[tuple[Layer, Path]]:
+        """The models that come before this one in its own group. It may name their tables."""
+        for name, group in self.project.config.groups.items():
+            with suppress(ProjectError):  # a broken group is reported when it is opened
+                listed = _listed(self.project, name, group)
+                files = [file for _, file in listed]
+                if path.resolve() in files:
+                    return listed[: files.index(path.resolve())]
+        return []
 
 
 def _listed(project: Project, name: str, group: Group) -> Sequence[tuple[Layer, Path]]:

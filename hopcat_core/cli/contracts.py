@@ -42,7 +42,7 @@ _SETTINGS = {
     "where": "A SQL condition, such as \"region = 'EU'\". A row that does not meet it counts as absent.",
     "cursor": "Read only the rows in which this field has grown. It also orders a change feed.",
     "look_back": "How far before the cursor to read, such as 90m or 500. By default an hour, or 1000.",
-    "reconcile": "How often to read all rows despite a cursor or position, such as 1d, or never. By default 7d.",
+    "reconcile": "How often to read all rows despite a cursor or position: 1d, say, or never. By default 7d.",
     "operation": "The field of a change feed that says insert, update or delete.",
     "as_of": "The field that dates each row, or a date mask such as yyyy-MM-dd in each file's name.",
     "file_field": "Add a field of this name, which holds the name of each row's file.",

@@ -79,3 +79,22 @@ def test_a_published_model_of_another_group_can_be_read(two, hopcat):
     hopcat(two, "update", "g")
     hopcat(two, "update", "later")
     assert ids(two, "t") == ["from b"]
+
+
+@pytest.mark.parametrize("kind", ["current_views: {now: {hub: hub_c}}", "scd2: {now: {satellites: [sat_c]}}"])
+def test_a_table_of_another_group_may_stand_on_that_groups_vault(home, hopcat, kind):
+    groups = "{g: {data_vault: v.yaml, business_vault: b.yaml}, later: {business_vault: m.yaml}}"
+    write(
+        home,
+        {
+            "hopcat.yaml": f"name: p\ngroups: {groups}",
+            "c.csv": "id,name\nx,Ann\n",
+            "v.yaml": "hubs: {hub_c: {key: id, sources: c}}\nsatellites: {sat_c: {parent: hub_c, source: c}}",
+            "b.yaml": kind,
+            "m.yaml": "tables: {t: {sql: \"SELECT name AS id FROM {{ ref('b', 'now') }}\"}}",
+        },
+    )
+    hopcat(home, "catalog", "discover", "--file", home / "c.csv")
+    hopcat(home, "update", "g")
+    hopcat(home, "update", "later")
+    assert ids(home, "t") == ["Ann"]

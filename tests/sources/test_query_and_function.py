@@ -181,9 +181,7 @@ def test_a_function_gets_back_the_position_that_it_returned(home, feed):
     ]  # fmt: skip
 
 
-def test_a_function_with_a_position_is_asked_for_all_rows_when_a_reconciliation_is_due(
-    home, feed, monkeypatch
-):
+def test_a_function_with_a_position_gives_all_rows_when_a_reconciliation_is_due(home, feed, monkeypatch):
     feed("yield {'id': (position or 0) + 1}; return 1", "--key=id", "--reconcile=1d", parameter="position")
     looks, start = [looked(home, "feed")], time.time()
     for hours in (20, 25, 45):
