@@ -10,6 +10,7 @@ from hopcat_core.catalog import Contract
 from hopcat_core.project import Project
 from hopcat_core.sources import database, expressions
 from hopcat_core.sources.ahead import ReadAhead
+from hopcat_core.sources.evaluation import evaluated
 from hopcat_core.sources.kinds import Comments, Discovery, Rows, Session, SourceKind, kind_of
 from hopcat_core.sources.look import Copy, Keys, Look, Whole
 from hopcat_core.sources.rejects import within_limit, without_rejected
@@ -65,7 +66,7 @@ def read(
     if contract.has_expressions:
         asked = expressions.source_fields(contract, [column.name for column in columns])
         given = read(session, expressions.as_in_source(contract), asked)
-        rows = expressions.evaluated(session, contract, columns, given)
+        rows = evaluated(session, contract, columns, given)
     elif contract.kind == "DATABASE" and not contract.deliveries.rejects:
         return database.read(session, contract, columns, limit)
     else:

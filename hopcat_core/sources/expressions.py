@@ -1,29 +1,26 @@
-"""The SQL of a contract's derived fields and row filter: what it reads, its type, and its translation.
+"""The SQL of a contract's derived fields and row filter: what it reads, its type, and its spelling.
 
-It is written in DuckDB's dialect whatever the source and the warehouse are, so that one contract serves every
-environment. A load has the warehouse work it out; see `warehouse/deliveries/shaping.py`.
+It is written in DuckDB's dialect, and a DuckDB in this process works it out, whatever the source and the
+warehouse are. See `evaluation.py`, and for a load `warehouse/deliveries/deriving.py`.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import logging
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from hopcat_core.base import types
-from hopcat_core.base.errors import HopcatError, ProjectError, SourceError, unknown
+from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.base.layout import Column, Layout
 from hopcat_core.base.text import one_line
 from hopcat_core.base.types import DataType
 from hopcat_core.catalog import Contract
 from hopcat_core.models import sqltext
 from hopcat_core.project.sessions import SqlSession
-from hopcat_core.sources.kinds import Rows, Session
-from hopcat_core.sources.scratch import scratch_database
 
 if TYPE_CHECKING:
-    import pyarrow as pa
     from sqlglot import exp
 
 DIALECT = "duckdb"
@@ -39,7 +36,7 @@ def title(contract: Contract, field: str) -> str:
     return f"The derived field {contract.name}.{field}" if field else f"The row filter of {contract.name}"
 
 
-def _tree(contract: Contract, field: str) -> "exp.Expr":
+def tree_of(contract: Contract, field: str) -> "exp.Expr":
     """The parsed expression of a derived field, or of the row filter. Callers share the one tree."""
     try:
         return _parsed(contract.derived[field] if field else contract.where)
@@ -52,10 +49,14 @@ def _parsed(sql: str) -> "exp.Expr":
     import sqlglot
     from sqlglot import exp
 
+    logger = logging.getLogger("sqlglot")  # it warns of a statement that it does not know
+    was_disabled, logger.disabled = logger.disabled, True
     try:
         trees = sqlglot.parse(sql, DIALECT)
     except (sqlglot.errors.SqlglotError, RecursionError):
         raise ProjectError(f"cannot be read as SQL: {sql}") from None
+    finally:
+        logger.disabled = was_disabled
     if len(trees) != 1 or not isinstance(tree := trees[0], exp.Condition | exp.Interval):
         raise ProjectError(f"must be one SQL expression, and this is not: {sql}")
     if tree.find(exp.Query, exp.AggFunc, exp.Window, exp.Star, exp.Columns, exp.Explode, exp.Placeholder):
@@ -69,7 +70,7 @@ def named_by(contract: Contract, field: str) -> list[str]:
     """The fields that one expression names. One that the contract has lost is as the SQL spells it."""
     from sqlglot import exp
 
-    names = (_field_of(column) for column in _tree(contract, field).find_all(exp.Column))
+    names = (_field_of(column) for column in tree_of(contract, field).find_all(exp.Column))
     return list(dict.fromkeys(own.name if (own := contract.layout.column(name)) else name for name in names))
 
 
@@ -136,15 +137,18 @@ def with_derived(live: Layout, contract: Contract) -> Layout:
 def translated(
     contract: Contract,
     field: str,
-    dialect: str,
     values: Mapping[str, tuple[str, DataType]],
     case: Case | None,
 ) -> str:
-    """An expression in a connection's dialect. `values` has the SQL and type of each field that it reads."""
-    from sqlglot import exp
+    """An expression as DuckDB runs it. `values` has the SQL and type of each field that it reads."""
+    from sqlglot import ErrorLevel, UnsupportedError, exp
     from sqlglot.optimizer.annotate_types import annotate_types
 
-    target = sqltext.sqlglot_dialect(dialect)
+    def spelled(node: exp.Expr) -> str:
+        try:
+            return node.sql(DIALECT, comments=False, unsupported_level=ErrorLevel.RAISE)
+        except UnsupportedError as error:
+            raise ProjectError(f"{title(contract, field)} cannot be used: {one_line(error)}") from None
 
     def typed(sql: str, type_: DataType) -> exp.Expr:
         """A column as an operand. Whole numbers are computed with in 64 bits, whatever their type."""
@@ -158,17 +162,35 @@ def translated(
         own = contract.layout.column(_field_of(node))
         assert own is not None
         if own.name in contract.derived:
-            return typed(translated(contract, own.name, dialect, values, case), own.type)
+            return typed(translated(contract, own.name, values, case), own.type)
         return typed(*values[own.name])
 
-    tree = exp.paren(_tree(contract, field).transform(filled), copy=False)
+    tree = exp.paren(tree_of(contract, field).transform(filled), copy=False)
     if case:
         for like in list(tree.find_all(exp.ILike)):
             sides = {side: exp.Lower(this=like.args[side]) for side in ("this", "expression")}
             like.replace(exp.Like(**like.args | sides))
         for call in reversed(list(tree.find_all(exp.Upper, exp.Lower))):  # innermost first
-            call.replace(typed(case(call.this.sql(target), isinstance(call, exp.Upper)), types.TEXT))
-    return annotate_types(tree, dialect=DIALECT).sql(target, comments=False)
+            call.replace(typed(case(spelled(call.this), isinstance(call, exp.Upper)), types.TEXT))
+    return spelled(annotate_types(tree, dialect=DIALECT))
+
+
+def formula(contract: Contract, field: str) -> str:
+    """A derived field's SQL over the source's own fields. Spacing, comments and case make no difference."""
+    from sqlglot import ErrorLevel, exp
+
+    def followed(node: exp.Expr) -> exp.Expr:
+        if not isinstance(node, exp.Column):
+            return node
+        own = contract.layout.column(name := _field_of(node))
+        if own and own.name in contract.derived:
+            inner = exp.var(formula(contract, own.name))
+            return exp.paren(inner) if node.parent else inner
+        return exp.var(name.casefold())
+
+    inputs_of(contract, field)  # refuses a cycle
+    tree = tree_of(contract, field).unnest().transform(followed)
+    return str(tree.sql(DIALECT, comments=False, unsupported_level=ErrorLevel.IGNORE))
 
 
 # In a DuckDB of its own
@@ -196,9 +218,9 @@ def _type_of(local: SqlSession, contract: Contract, field: str) -> DataType:
         read.append(column)
     is_unbounded = any(_is_unbounded(column.type) for column in read)
     nulls = ", ".join(
-        f"CAST(NULL AS {_local_type(column.type, _ANY_DECIMAL)}) AS c{i}" for i, column in enumerate(read)
+        f"CAST(NULL AS {local_type(column.type, _ANY_DECIMAL)}) AS c{i}" for i, column in enumerate(read)
     )
-    sql = translated(contract, field, DIALECT, _numbered(read), None)
+    sql = translated(contract, field, numbered(read), None)
     with local.explained(
         lambda _, message, __: ProjectError(f"{title(contract, field)} is wrong: {message}")
     ):
@@ -213,7 +235,7 @@ def _is_unbounded(type_: DataType) -> bool:
     return type_.kind == "decimal" and (type_.size is None or type_.size > 38)
 
 
-def _local_type(type_: DataType, unbounded: DataType) -> str:
+def local_type(type_: DataType, unbounded: DataType) -> str:
     match type_.kind:
         case "decimal" if _is_unbounded(type_):
             return str(unbounded)
@@ -230,54 +252,5 @@ def _local_type(type_: DataType, unbounded: DataType) -> str:
     return "blob" if type_.kind == "binary" else "text"
 
 
-def _numbered(columns: Sequence[Column]) -> dict[str, tuple[str, DataType]]:
+def numbered(columns: Sequence[Column]) -> dict[str, tuple[str, DataType]]:
     return {column.name: (f"c{place}", column.type) for place, column in enumerate(columns)}
-
-
-def evaluated(session: Session, contract: Contract, columns: Sequence[Column], rows: Rows) -> Rows:
-    """The rows that pass the filter, as `columns`. `rows` must have the `source_fields` of those columns."""
-    from hopcat_core.sources.conform import conformed
-    from hopcat_core.sources.database.duckdb import selected
-
-    local, values = session.enter_context(scratch_database()), _numbered(rows.columns)
-    widest = DataType("decimal", 38, 20)
-    casts = (
-        f"CAST(c{i} AS {_local_type(column.type, widest)}) AS c{i}" for i, column in enumerate(rows.columns)
-    )
-
-    def value(name: str) -> str:
-        return (
-            translated(contract, name, DIALECT, values, None) if name in contract.derived else values[name][0]
-        )
-
-    listed = ", ".join(f"{value(column.name)} AS f{place}" for place, column in enumerate(columns))
-    where = translated(contract, FILTER, DIALECT, values, None) if contract.where else "true"
-    own = {column.name: column for column in rows.columns}
-    given = [own.get(column.name, column) for column in columns]
-    out = ", ".join(selected(replace(column, name=f"f{place}")) for place, column in enumerate(given))
-    query = f"SELECT {out} FROM (SELECT {listed} FROM (SELECT {', '.join(casts)} FROM batch) WHERE {where})"
-
-    def batches() -> "Iterator[pa.RecordBatch]":
-        for batch in rows.batches:
-            named = batch.select(range(len(values))).rename_columns([sql for sql, _ in values.values()])
-            with blamed(contract, SourceError), local.explained(lambda _, message, __: SourceError(message)):
-                local.driver.register("batch", named.__arrow_c_stream__())
-                result = local.driver.sql(query).to_arrow_reader().read_all()
-            yield from result.to_batches()
-
-    return conformed(Contract(namespace="", name=contract.name), given, given, batches())
-
-
-@contextmanager
-def blamed(contract: Contract, kind: type[HopcatError]) -> Iterator[None]:
-    """Name the contract's expressions in an error of exactly this kind, since a database does not."""
-    try:
-        yield
-    except HopcatError as error:
-        if type(error) is not kind or not contract.has_expressions:
-            raise
-        suspects = ", ".join(name or "its row filter" for name in expressions_of(contract, contract.derived))
-        raise kind(
-            f"The rows of {contract.name} could not be worked out ({suspects}): {one_line(error)}. "
-            "TRY_CAST gives NULL for a value that does not convert."
-        ) from None

@@ -1,6 +1,9 @@
 """Derived fields and row filters."""
 
+from datetime import date, datetime
 from decimal import Decimal
+from hashlib import md5, sha256
+from uuid import UUID
 
 import pytest
 from lab import Lab
@@ -123,7 +126,8 @@ def test_a_dropped_field_holds_what_its_derived_field_feeds(quick, hopcat):
     hopcat(
         quick.home, "catalog", "set", "s", "--field", "loud", "--expression", "chr(CAST(region AS integer))"
     )
-    assert "The rows of s could not be worked out" in quick.failure(3, "hub_s")
+    failure = quick.failure(3, "hub_s")
+    assert "The derived field s.loud could not be worked out" in failure and "TRY_CAST" in failure
     hopcat(quick.home, "catalog", "set", "s", "--field", "loud", "--expression", "region")
     quick.load(4)
     assert quick.rows("SELECT DISTINCT loud FROM sat_s WHERE loud IS NOT NULL") == [("EU",)]
@@ -175,3 +179,81 @@ def test_a_derived_field_is_a_declared_key_and_dates_the_rows_and_is_exported(qu
     hopcat(quick.home, "plan", "--rows")
     quick.load(1)
     assert history(quick, "sat_s", "n") == [("x7", 2, 1), ("x8", 1, 2)]
+
+
+@pytest.mark.parametrize("warehouse", ["duckdb", "postgresql"])
+def test_an_expression_has_one_value_on_every_warehouse(home, database, hopcat, warehouse):
+    expected = {
+        "try_cast(s AS int)": (None, 12),
+        "sha256(s)": tuple(sha256(text).hexdigest() for text in (b"a\\b cd", b"12")),
+        "substr(s, -2)": ("cd", "12"),
+        "s LIKE 'a\\b%'": (True, False),
+        "CAST(n / 2 AS varchar)": ("0.0", "3.5"),
+        "regexp_extract(s, '[c-z]+')": ("cd", ""),
+        "dayofweek(d)": (0, 4),
+        "d + INTERVAL 1 MONTH": (datetime(2024, 2, 7), datetime(2024, 3, 29)),
+        "10 / n": (float("inf"), 10 / 7),
+        "amount * 1.5": (Decimal("3.75"), None),
+        "CAST(md5(s) AS uuid)": tuple(UUID(md5(text).hexdigest()) for text in (b"a\\b cd", b"12")),
+    }
+    lab = Lab(home, database(warehouse), None)
+    rows = [(1, "a\\b cd", 0, date(2024, 1, 7), Decimal("2.5")), (2, "12", 7, date(2024, 2, 29), None)]
+    lab.table("s", "id integer primary key, s text, n integer, d date, amount numeric", rows)
+    names = [f"e{place}" for place in range(len(expected))]
+    for name, sql in zip(names, expected, strict=True):
+        hopcat(home, "catalog", "set", "s", "--field", name, "--expression", sql)
+    lab.models("hubs: {hub_s: {key: id, sources: s}}\nsatellites: {sat_s: {parent: hub_s, source: s}}")
+    lab.load(1)
+    found = lab.rows(f"SELECT id, {', '.join(names)} FROM hub_s JOIN sat_s USING (s_hk)")
+    assert list(zip(*found, strict=True))[1:] == list(expected.values())
+
+    hopcat(home, "catalog", "set", "s", "--field", "e6", "--expression", "n * 9223372036854775807")
+    failure = lab.failure(2, "hub_s")
+    assert "The derived field s.e6 could not be worked out" in failure and "TRY_CAST" not in failure
+
+
+def test_derived_fields_stay_with_their_rows_over_many_batches(quick, hopcat):
+    quick.table("s", "id integer primary key")
+    quick.source.sql("INSERT INTO src.s SELECT * FROM range(140000)")
+    hopcat(
+        quick.home, "catalog", "set", "s", "--field", "twin", "--expression", "id", "--where", "id % 7 = 0"
+    )
+    quick.models("references: {ref_s: {key: id, attributes: [twin], sources: [s]}}")
+    quick.load(1)
+    assert quick.rows("SELECT count(*) FROM ref_s WHERE id = twin AND id % 7 = 0") == [(20_000,)]
+
+
+def test_another_expression_for_a_stored_key_is_refused_until_it_is_adopted(quick, hopcat):
+    def derive(field, sql):
+        hopcat(quick.home, "catalog", "set", "s", "--field", field, "--expression", sql)
+
+    quick.table("s", COLUMNS, ROWS, delivery_type="FULL_SNAPSHOT")
+    derive("system", "'x'")
+    derive("code", "system || id")
+    quick.models(
+        """
+        hubs: {hub_s: {key: code, sources: s}, hub_r: {key: region, sources: s}}
+        links: {lnk_s: {hubs: [hub_s, hub_r], sources: s, driving_hub: hub_s}}
+        satellites: {sat_s: {parent: hub_s, source: s, attributes: [name], track_status: true}}
+        references: {ref_s: {key: code, attributes: [name], sources: [s], mode: merge}}
+        """,
+        dm="""
+        dimensions: {dim_s: {source: s, key: [code], attributes: [name]}}
+        facts: {fct_s: {source: s, degenerate: [code], measures: [cents], grain: [code], mode: merge}}
+        """,
+    )
+    quick.load(1)
+    derive("code", "SYSTEM||ID /* the same */")
+    quick.load(2)
+
+    derive("system", "lower('X')")
+    keyed = ["hub_s", "lnk_s", "eff_s", "sat_s", "sts_s", "ref_s", "dim_s", "fct_s"]
+    assert "--adopt hub_s" in hopcat(quick.home, "plan", exits=1)
+    for table in keyed:
+        others = tuple(other for other in keyed if other != table)
+        failure = quick.failure(3, table, adopt=others, dry_run=True)
+        assert "s.code" in failure and f"--adopt {table}" in failure
+    assert "('x') || id" in quick.failure(3, "hub_s")
+    quick.load(4, adopt=tuple(keyed))
+    quick.load(5)
+    assert quick.rows("SELECT code FROM hub_s WHERE code LIKE 'x%'") == [("x1",), ("x2",), ("x3",)]

@@ -10,9 +10,10 @@ from hopcat_core.base.layout import Column, Layout
 from hopcat_core.catalog import Contract, InDatabase, InIceberg
 from hopcat_core.project import Project
 from hopcat_core.project.connections import parse_url
-from hopcat_core.sources import Rows
+from hopcat_core.sources import Rows, expressions
 from hopcat_core.sources.look import FAULT, PART, VERSION, FileSeen, Keys, Method, Scope, Since, Whole
 from hopcat_core.warehouse.deliveries.copies import LIVE, CopyRows
+from hopcat_core.warehouse.deliveries.deriving import INSIDE, with_derived
 from hopcat_core.warehouse.deliveries.request import Request
 from hopcat_core.warehouse.deliveries.shaping import Shaping
 from hopcat_core.warehouse.engines import Engine
@@ -105,13 +106,11 @@ def _look(
     engine: Engine, session: sources.Session, request: Request, known: Known | None, shape: Shape | None
 ) -> Arrival:
     place = InPlace(engine, session.project, request.contract)
-    if (values := place.values(request.asked)) is None:
+    if request.derives or (values := place.values(request.asked)) is None:
         return _extracted(engine, session, request, known, shape)
     shaping = Shaping(engine, request, values, {})
     fields, marks = shaping.fields, shaping.marks
     key = place.key([column for column in request.asked if column.name in request.names])
-    if request.contract.where and not key <= request.identifying:  # rows outside the filter do not keep it
-        key = frozenset()
     found = engine.changes(place.relation, known.position if known else None) if key else None
 
     if found is None or found.condition is None:
@@ -140,10 +139,12 @@ def _extracted(
         rows = Rows(tuple(columns), iter(()))
     fields, marks, relation, table, count = list[KeptField](), list[str](), "", "", 0
     if rows:
+        rows = with_derived(session, request, rows)
         staged, values = as_staged(engine, rows.columns, contract.name)
         given = dict(zip((column.name for column in rows.columns), values, strict=True))
         marks = [mark for mark in _MARKS if mark in given and not (is_one_file and mark == PART)]
-        shaping = Shaping(engine, request, values[: len(columns)], {mark: given[mark].sql for mark in marks})
+        inside = given[INSIDE].sql if contract.where else ""
+        shaping = Shaping(engine, request, values, {mark: given[mark].sql for mark in marks}, inside)
         fields, marks = shaping.fields, shaping.marks
         if shape:
             relation, count = engine.ingest_through(
@@ -203,7 +204,7 @@ class InPlace:
 
     def values(self, columns: Sequence[Column]) -> list[Value] | None:
         """Under the alias `s`. None unless the engine sees each of these columns, in its field's kind."""
-        if self._found is None or any(column.name in self.contract.derived for column in columns):
+        if expressions.expressions_of(self.contract, [column.name for column in columns]) or not self._found:
             return None
         engine, values = self.engine, []
         for column in columns:

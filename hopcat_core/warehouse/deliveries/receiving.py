@@ -11,12 +11,12 @@ from dataclasses import dataclass
 
 from msgspec import structs
 
-from hopcat_core.base.errors import BadValue, HopcatError, LoadError, ProjectError, SourceError
+from hopcat_core.base.errors import BadValue, HopcatError, ProjectError, SourceError
 from hopcat_core.base.layout import Layout
 from hopcat_core.base.text import counted
 from hopcat_core.ops.erasures import ErasedKey
 from hopcat_core.ops.loads import SourceRead
-from hopcat_core.sources import database, expressions
+from hopcat_core.sources import database
 from hopcat_core.sources.look import FAULT
 from hopcat_core.warehouse.deliveries import parts, upkeep
 from hopcat_core.warehouse.deliveries.copies import LIVE, OUTSIDE, CopyRows
@@ -104,8 +104,7 @@ class Receiver:
         )  # fmt: skip
         while True:
             try:
-                with expressions.blamed(request.contract, LoadError):
-                    return self._look_as(source, request)
+                return self._look_as(source, request)
             except BadValue as error:  # it fails only the tables that read its field
                 if (further := request.despite(error)) is None:
                     raise

@@ -63,6 +63,11 @@ class Request:
         return list(filter(None, map(self.contract.layout.column, names)))
 
     @property
+    def derives(self) -> list[str]:
+        """The derived fields among its columns, and then `FILTER` if the contract has a row filter."""
+        return expressions.expressions_of(self.contract, [column.name for column in self.columns])
+
+    @property
     def expressions(self) -> str:
         """A signature of the derived fields and the row filter, with what they read; empty without any."""
         contract = self.contract

@@ -109,6 +109,8 @@ class State(msgspec.Struct, omit_defaults=True):
     """Changes with the definition of a view, or of a table that mirrors its query or its satellites."""
     prefixes: dict[str, str] = {}
     """The key prefix that each source's keys were stored with; see `plan/prefixes.py`."""
+    derived_keys: dict[str, str] = {}
+    """The SQL of each derived field that its keys were made from; see `plan/derived_keys.py`."""
     systems: dict[str, tuple[str, str]] = {}
     """The system of each contract that fed a hub whose model says nothing of other systems."""
     fitted: dict[str, dict[str, str]] = {}

@@ -22,7 +22,7 @@ from hopcat_core.warehouse.deliveries.stage import Stage
 from hopcat_core.warehouse.engines import Engine, Stored
 from hopcat_core.warehouse.journal.state import State
 from hopcat_core.warehouse.options import Clock, UpdateOptions, adopted_tables, update_command
-from hopcat_core.warehouse.plan import ddl, meaning, prefixes, recipes, spelling
+from hopcat_core.warehouse.plan import ddl, derived_keys, meaning, prefixes, recipes, spelling
 from hopcat_core.warehouse.plan.descriptions import Descriptions
 from hopcat_core.warehouse.plan.fittings import Fitter
 from hopcat_core.warehouse.plan.outline import Outline, stand_in
@@ -194,6 +194,7 @@ class Planner:
                 state=state, feed=partial(self._feed, table), queries=queries.__getitem__, read=self._read,
             )  # fmt: skip
             prefixes.hold(review)
+            derived_keys.hold(review)
             recipes.hold(review)
             spelling.hold(review)
             kinds.check(review)

@@ -52,7 +52,7 @@ def _hold_sources(review: Review[Table], table: VaultTable) -> None:
         if old != key.prefix:
             was, now = (f"the prefix '{prefix}'" if prefix else "no prefix" for prefix in (old, key.prefix))
             keep = f"To go on as before, give it that again: `{source}: '{old}'` under `key_prefixes`."
-            raise _refusal(review, f"It has the keys of {source} with {was}, and they now get {now}. {keep}")
+            raise rekeyed(review, f"It has the keys of {source} with {was}, and they now get {now}. {keep}")
 
 
 def _has_bare_rows(review: Review[Table], table: Hub | Link, contract: Contract) -> bool:
@@ -113,10 +113,11 @@ def _hold_members(review: Review[Table], dimension: Dimension) -> None:
     before, review.state.prefixes = review.state.prefixes or {"": ""}, now
     if not (review.empty or review.is_adopted) and (gone := sorted(before.keys() - now.keys())):
         was = f"the prefix '{gone[0]}'" if gone[0] else "no prefix"
-        raise _refusal(review, f"It has members with {was}, which {hubs[0].name} no longer gives any key.")
+        raise rekeyed(review, f"It has members with {was}, which {hubs[0].name} no longer gives any key.")
 
 
-def _refusal(review: Review[Table], why: str) -> LoadError:
+def rekeyed(review: Review[Table], why: str) -> LoadError:
+    """The refusal of a load that would bring stored keys in again as new ones."""
     names = [table.physical for table in review.models.with_downstream([review.table])]
     adopt = update_command(review.models, "--adopt", review.table.id, given=review.options)
     return LoadError(
