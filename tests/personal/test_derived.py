@@ -257,3 +257,21 @@ def test_another_expression_for_a_stored_key_is_refused_until_it_is_adopted(quic
     quick.load(4, adopt=tuple(keyed))
     quick.load(5)
     assert quick.rows("SELECT code FROM hub_s WHERE code LIKE 'x%'") == [("x1",), ("x2",), ("x3",)]
+
+
+@pytest.mark.parametrize("settings", [{"delivery_type": "FULL_SNAPSHOT"}, {"cursor": "seq"}])
+def test_a_delivery_with_refused_keys_does_not_load_once_the_expression_is_restored(quick, hopcat, settings):
+    def derive(sql):
+        hopcat(quick.home, "catalog", "set", "s", "--field", "code", "--expression", sql)
+
+    quick.table("s", COLUMNS, ROWS[:2], **settings)
+    derive("'x' || id")
+    quick.models(VAULT.replace("loud, euros, share], track_status: true", "name]"))
+    quick.load(1)
+    derive("'y' || id")
+    quick.fill("s", ROWS)
+    quick.failure(2, "hub_s")
+    derive("'x' || id")
+    quick.load(3)
+    assert history(quick, "sat_s", "name") == [("x1", 1, "émile"), ("x2", 1, "bob"), ("x3", 3, "straße")]
+    assert quick.rows("SELECT code FROM hub_s WHERE code LIKE 'y%'") == []

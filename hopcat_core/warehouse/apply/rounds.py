@@ -30,6 +30,7 @@ from hopcat_core.warehouse.deliveries.turns import Portion, Schedule, Turn
 from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.journal.state import State, copied
 from hopcat_core.warehouse.options import UpdateOptions, confirmed_sources, update_command
+from hopcat_core.warehouse.plan import derived_keys
 from hopcat_core.warehouse.plan.steps import Create, LoadRows, TablePlan
 
 Vet = Callable[[Stage, Portion], str]
@@ -276,6 +277,10 @@ class Rounds:
         table, progress = turn.table, self._tables[turn.table.id]
         plan = replace(progress.plan, state=copied(progress.plan.state))
         portions = list(turn.portions.values())
+        for portion in (portion for portion in portions if portion.is_news):
+            source = portion.source
+            made_with = source.inbox.copy_of(portion.delivery).formulas
+            derived_keys.hold_delivery(self.models, self.options, table, source.contract, made_with)
         confirmed = [
             portion.source.contract.name
             for portion in portions

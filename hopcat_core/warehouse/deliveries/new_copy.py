@@ -3,6 +3,7 @@
 import os
 
 from hopcat_core.base import types
+from hopcat_core.sources.expressions import formula
 from hopcat_core.warehouse.deliveries.copies import CopyRows
 from hopcat_core.warehouse.deliveries.feed import HubKey
 from hopcat_core.warehouse.deliveries.inbox import Source, Staged
@@ -19,6 +20,7 @@ class NewCopy:
         self._stage, self._source = stage, source
         self.copy = Copy(f"{source.name}_{os.urandom(4).hex()}", [], [], request.signature)
         self.copy.expressions = request.expressions
+        self.copy.formulas = {name: formula(request.contract, name) for name in request.derives if name}
         self._hashes: dict[HubKey, str] = {}
 
     def shape(self, fields: list[KeptField], marks: list[str], rows: str) -> str:

@@ -34,6 +34,8 @@ class Copy(msgspec.Struct, omit_defaults=True):
     """A signature of what the source was asked for. Another request starts another copy."""
     expressions: str = ""
     """A signature of the derived fields and the row filter that its rows were made with, if any."""
+    formulas: dict[str, str] = {}
+    """The SQL of each of its derived fields; see `plan/derived_keys.py`."""
     is_durable: bool = False
     """Whether it outlasts a crash of its server. That is seen to once a delivery waits in it."""
     needed_by: str = ""

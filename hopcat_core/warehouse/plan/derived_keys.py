@@ -3,8 +3,10 @@
 With `'y' || id` in place of `'x' || id`, every key would come in again as a new one, beside its old self.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
+from hopcat_core.base.errors import LoadError
+from hopcat_core.catalog import Contract
 from hopcat_core.models import ModelSet, Query, Table
 from hopcat_core.models.kinds.dimension import Dimension
 from hopcat_core.models.kinds.fact import Fact
@@ -12,6 +14,7 @@ from hopcat_core.models.kinds.reference import Reference
 from hopcat_core.models.origins import Origin, Origins
 from hopcat_core.models.vault import VaultTable
 from hopcat_core.sources import expressions
+from hopcat_core.warehouse.options import UpdateOptions, adopted_tables
 from hopcat_core.warehouse.plan.prefixes import rekeyed
 from hopcat_core.warehouse.plan.review import Review
 
@@ -33,6 +36,24 @@ def hold(review: Review[Table]) -> None:
                 review,
                 f"Its keys were made with {contract.name}.{field.name} as `{old}`, which is now `{now}`, so "
                 "they would come in again as new. To go on as before, restore the expression.",
+            )
+
+
+def hold_delivery(
+    models: ModelSet, options: UpdateOptions, table: Table, contract: Contract, made_with: Mapping[str, str]
+) -> None:
+    """A delivery that came while the table was refused still has the other keys, once the SQL is restored."""
+    changed = {
+        name.casefold(): old
+        for name, old in made_with.items()
+        if name in contract.derived and old != expressions.formula(contract, name)
+    }
+    if not changed or table.id in adopted_tables(models, options):
+        return
+    for source, name in _key_fields(models, table):
+        if models.contracts[source].key == contract.key and (old := changed.get(name.casefold())):
+            raise LoadError(
+                f"The delivery has keys from {contract.name}.{name} as `{old}`, which has changed since."
             )
 
 
