@@ -33,21 +33,23 @@ T = TypeVar("T")
 
 def evaluated(session: Session, contract: Contract, columns: Sequence[Column], rows: Rows) -> Rows:
     """The rows that pass the filter, as `columns`. `rows` must have the `source_fields` of those columns."""
+    from hopcat_core.project.sessions import duckdb
     from hopcat_core.sources.conform import conformed
     from hopcat_core.sources.database.duckdb import selected
 
     local, values = session.enter_context(scratch_database()), numbered(rows.columns)
+    assert isinstance(local, duckdb.Session)
     widest = DataType("decimal", 38, 20)
     casts = (
         f"CAST(c{i} AS {local_type(column.type, widest)}) AS c{i}" for i, column in enumerate(rows.columns)
     )
 
     typed = f"SELECT {', '.join(casts)} FROM batch"
-    where = translated(contract, FILTER, values, None) if contract.where else "true"
+    where = translated(contract, FILTER, values, local.case) if contract.where else "true"
     own = {column.name: column for column in rows.columns}
     given = {column.name: own.get(column.name, column) for column in columns}
     sql = {
-        name: translated(contract, name, values, None) if name in contract.derived else values[name][0]
+        name: translated(contract, name, values, local.case) if name in contract.derived else values[name][0]
         for name in given
     }
 

@@ -115,6 +115,7 @@ def test_a_dropped_field_holds_what_its_derived_field_feeds(quick, hopcat):
         {"code": "crm-1", "share": 3},
         {"code": "crm-3", "share": 18_000},
     ]
+    assert hopcat(quick.home, "catalog", "read", "s", "--field", "loud", "--json")[1] == {"loud": "STRASSE"}
     assert "sat_s.loud" in hopcat(quick.home, "lineage", "s.name")
     quick.models(VAULT, group="gate: {hold: affected}")
     quick.source.sql("ALTER TABLE src.s DROP COLUMN name")

@@ -1,8 +1,10 @@
 """A session on a DuckDB file. Many processes can read the file, or one can write it."""
 
+import hashlib
 import re
 import shutil
 import time
+from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
@@ -19,6 +21,11 @@ from hopcat_core.project.sessions.session import Cause, SqlSession
 
 _IN_USE = re.compile("Could not set lock|File is already open|being used by another process")
 """As DuckDB says it on POSIX, and on Windows."""
+_BATCH_FUNCTIONS: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "hopcat_upper": ("VARCHAR", str.upper),
+    "hopcat_lower": ("VARCHAR", str.lower),
+    "hopcat_sha512": ("BLOB", lambda value: hashlib.sha512(value).hexdigest()),
+}
 _STORAGE = {"storage_compatibility_version": "v1.4.0"}
 """A new file gets this format, so that tools which are built on DuckDB 1.4 open it."""
 
@@ -67,6 +74,8 @@ def rewrite(connection: Connection) -> None:
 
 
 class Session(SqlSession):
+    _functions: frozenset[str] = frozenset()
+
     @classmethod
     def _connect(cls, connection: Connection, write: bool) -> Any:
         config: dict[str, Any] = {"autoinstall_known_extensions": False, **dict(connection.options)}
@@ -100,6 +109,28 @@ class Session(SqlSession):
         """Look for bare names in the connection's schema first."""
         schema = quote(*unambiguous(self.connection, self.connection.schema or "main"))
         self.run(f"SET search_path = {literal(schema + ',main')}")
+
+    def batch_function(self, name: str, argument: str) -> str:
+        """SQL that calls one of hopcat's own functions."""
+        if name not in self._functions:
+            import pyarrow as pa
+
+            takes, function = _BATCH_FUNCTIONS[name]
+            self.driver.create_function(
+                name,
+                lambda values: pa.array(map(function, values.to_pylist()), pa.string()),
+                [takes],
+                "VARCHAR",
+                type="arrow",
+            )
+            self._functions |= {name}
+        return f"{name}({argument})"
+
+    def case(self, text: str, upper: bool) -> str:
+        """SQL for Unicode's full case mapping, which DuckDB's own functions lack."""
+        name = "upper" if upper else "lower"
+        other = self.batch_function(f"hopcat_{name}", text)
+        return f"CASE WHEN strlen({text}) = length({text}) THEN {name}({text}) ELSE {other} END"
 
     def _cursor(self) -> Any:
         return self.driver  # what DuckDB calls a cursor is another session

@@ -1,6 +1,5 @@
 """DuckDB, the default warehouse."""
 
-import hashlib
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -21,11 +20,6 @@ from hopcat_core.sources.database.duckdb import selected
 from hopcat_core.sources.database.session import Batches
 from hopcat_core.warehouse.engines.engine import Engine, Stored
 
-_BATCH_FUNCTIONS: dict[str, tuple[str, Callable[[Any], str]]] = {
-    "hopcat_upper": ("VARCHAR", str.upper),
-    "hopcat_lower": ("VARCHAR", str.lower),
-    "hopcat_sha512": ("BLOB", lambda value: hashlib.sha512(value).hexdigest()),
-}
 _CREATE_VIEW = re.compile(r'^CREATE VIEW (?:"[^"]*"|[^"])+? AS ')
 _VIEW_COMMENTS = """
 WITH views AS (FROM duckdb_views() WHERE database_name = current_database() AND NOT internal)
@@ -37,7 +31,6 @@ WHERE comment <> '' AND table_oid IN (SELECT view_oid FROM views)"""
 class DuckDB(Engine):
     session: Session
     _epoch: str | None = None
-    _functions: frozenset[str] = frozenset()
     _is_purged = False
 
     @contextmanager
@@ -239,21 +232,6 @@ class DuckDB(Engine):
         old = "FROM duckdb_databases() WHERE tags['storage_version'] < 'v1.2'"  # such files lack zstd
         return self.sql_type(type_) + ("" if self._ask(old) else " USING COMPRESSION zstd")
 
-    def _batch_function(self, name: str, argument: str) -> str:
-        if name not in self._functions:
-            import pyarrow as pa
-
-            takes, function = _BATCH_FUNCTIONS[name]
-            self.session.driver.create_function(
-                name,
-                lambda values: pa.array(map(function, values.to_pylist()), pa.string()),
-                [takes],
-                "VARCHAR",
-                type="arrow",
-            )
-            self._functions |= {name}
-        return f"{name}({argument})"
-
     def bytewise(self, text: str) -> str:
         return f'({text}) COLLATE "binary"'
 
@@ -263,16 +241,14 @@ class DuckDB(Engine):
 
     def digest(self, algorithm: Algorithm, value: str, *, binary: bool = False) -> str:
         if algorithm == "sha512":
-            return self._batch_function("hopcat_sha512", value if binary else f"encode({value})")
+            return self.session.batch_function("hopcat_sha512", value if binary else f"encode({value})")
         return f"{algorithm}({value})"
 
     def row_hash(self, columns: Sequence[tuple[str, DataType]]) -> str:
         return f"hash(hash({', '.join(sql for sql, _ in columns)}))"
 
     def case(self, text: str, upper: bool) -> str:
-        name = "upper" if upper else "lower"
-        other = self._batch_function(f"hopcat_{name}", text)
-        return f"CASE WHEN strlen({text}) = length({text}) THEN {name}({text}) ELSE {other} END"
+        return self.session.case(text, upper)
 
     def trim(self, text: str) -> str:
         return rf"regexp_replace({text}, '^[\x00-\x20]+|[\x00-\x20]+$', '', 'g')"
