@@ -71,8 +71,9 @@ class Project:
 
     def portable(self, path: Path) -> str:
         """How to write a path in a contract, so that it holds in any checkout and in Hop."""
-        if path.is_relative_to(self.home):
-            return "/".join(("${PROJECT_HOME}", *path.relative_to(self.home).parts))
+        home = self.home.parts
+        if path.parts[: len(home)] == home:
+            return "/".join(("${PROJECT_HOME}", *path.parts[len(home) :]))
         return str(path)
 
     def table_settings(self, name: str) -> TableSettings:
