@@ -32,6 +32,8 @@ def _erase(
     context.log.info(outcome.summary)
     for line in outcome.unreached:
         context.log.warning(f"Out of its reach: {line}")
+    for line in outcome.warnings:
+        context.log.warning(line)
     places = Section(headers=("Where", "Rows"), rows=[(place.place, place.rows) for place in outcome.places])
     return dg.Output(None, metadata={"summary": outcome.summary, "places": table_value(places, "None.")})
 

@@ -34,4 +34,6 @@ def print_erasure(outcome: erasure.Erasure) -> None:
     say("Out of its reach:", fg="yellow")
     for line in outcome.unreached:
         say(f"  {line}", fg="yellow")
+    for line in outcome.warnings:
+        say(line, fg="yellow")
     say(outcome.summary, bold=True)

@@ -26,7 +26,14 @@ from hopcat_core.erasure.bookkeeping import Bookkeeping
 from hopcat_core.erasure.keys import erased_keys
 from hopcat_core.erasure.places import Places
 from hopcat_core.erasure.records import Records
-from hopcat_core.erasure.unreached import fields_of, stale_tables, unreached
+from hopcat_core.erasure.unreached import (
+    changing_hands,
+    emptied_measures,
+    fields_of,
+    in_keyless_rows,
+    stale_tables,
+    unreached,
+)
 from hopcat_core.models import Table
 from hopcat_core.models.kinds.hub import Hub
 from hopcat_core.ops import Ops, erasures, given_or_open
@@ -59,6 +66,8 @@ class Erasure(msgspec.Struct, frozen=True):
     """Those that had such values."""
     unreached: list[str]
     """In words, where the values may still be."""
+    warnings: list[str]
+    """In words, what goes with them."""
     done: bool
 
     @property
@@ -114,12 +123,16 @@ def _erase(project: Project, name: str, texts: Sequence[str], ops: Ops | None, *
         counts, stale = Counter[str](), stale_tables(ways, fields, targets)
         for blanking in blankings:
             blanking.prepare(values)
+        left += in_keyless_rows(blankings)
+        warnings = list(changing_hands(blankings))
+        for blanking in blankings:
             counts += _carried_out(blanking, keys, records, stale) if write else _counted(blanking)
         if write:
             erasures.record(history, keys)
     named = [f"{marks.contracts[ref.node].name}.{ref.column}" for ref in fields if not ways.owners.stays(ref)]
+    warnings += emptied_measures(ways, targets, counts)
     places = [ErasedRows(label, rows) for label, rows in counts.items()]
-    return Erasure(hub.name, project.environment.name, len(keys), named, places, left, done=write)
+    return Erasure(hub.name, project.environment.name, len(keys), named, places, left, warnings, done=write)
 
 
 def _hub(hubs: Mapping[str, Hub], name: str) -> Hub:

@@ -12,10 +12,13 @@ from typing import NamedTuple
 
 from hopcat_core.base import types
 from hopcat_core.base.layout import Column
+from hopcat_core.base.names import spelling
 from hopcat_core.base.personal import HIDDEN
 from hopcat_core.erasure.places import JSON_COLUMN, Place
 from hopcat_core.lineage import Ref
 from hopcat_core.models.kinds.hub import Hub
+from hopcat_core.personal.owners import Owner
+from hopcat_core.personal.ways import Way
 from hopcat_core.sources import Rows
 from hopcat_core.warehouse.deliveries.erased import Finder
 from hopcat_core.warehouse.engines import Engine
@@ -46,6 +49,10 @@ class Target(NamedTuple):
     """Whether the value in such a row is certain to be that key's."""
     is_copy: bool
     """Whether it holds its fields' values as they are."""
+    keyless: str = ""
+    """Where hopcat keeps rows as they came: the condition that a row's key is missing or unreadable."""
+    belongings: tuple[tuple[Hub, Owner], ...] = ()
+    """The hubs that its rows are found through, such as a buyer's orders."""
 
     @property
     def value(self) -> Value:
@@ -84,9 +91,26 @@ class Blanking:
         is_exact = all(conditions) and all(ways_found.is_exact for ways_found, _ in found)
         is_modelled = name in finder.marks.origins(place.node)
         is_copy = not is_modelled or any(Ref(place.node, name) in self._copies[field] for field in fields)
-        return Target(
-            place, name, fields, " OR ".join(dict.fromkeys(filter(None, conditions))), is_exact, is_copy
+        rows = " OR ".join(dict.fromkeys(filter(None, conditions)))
+        belongings = (
+            (way.parent, owner)
+            for own, owner in found
+            for way in own.ways
+            if own.is_indirect and isinstance(way.parent, Hub)
         )
+        keyless = self._keyless(place, [way for own, _ in found for way in own.ways]) if is_exact else ""
+        return Target(place, name, fields, rows, is_exact, is_copy, keyless, tuple(belongings))
+
+    def _keyless(self, place: Place, ways: Sequence[Way]) -> str:
+        if place.table and not place.rows:
+            return ""
+        engine, tests = self.engine, list[str]()
+        for name in dict.fromkeys(column for way in ways for column in way.columns):
+            text = as_text(engine, place.values[spelling(name, place.values) or name])
+            tests.append(f"coalesce(trim({text}), '') = ''")
+            if place.reason:
+                tests.append(f"strpos(coalesce({place.reason}, ''), {engine.literal(f'{name} holds ')}) > 0")
+        return " OR ".join(tests)
 
     def _of_stray(self, place: Place, name: str, fields: list[Ref]) -> Target:
         """What to blank in a column of a stray table.
@@ -125,7 +149,8 @@ class Blanking:
         known = staged_texts(engine, ["v"], sorted({(seen.text,) for seen in values}))
         for target in (target for target in self.targets if target.is_exact):
             text = as_text(engine, target.value)
-            rows = self._where(target.place, f"{text} IN (SELECT v FROM {known} AS k)")
+            keyed = f" AND (NOT ({target.keyless}) OR {target.rows})" if target.keyless else ""
+            rows = self._where(target.place, f"{text} IN (SELECT v FROM {known} AS k){keyed}")
             for value, count in engine.rows(
                 f"SELECT v, count(*) FROM (SELECT {text} AS v FROM {rows}) AS r GROUP BY v"
             ):
@@ -160,13 +185,23 @@ class Blanking:
     def _condition(self, target: Target) -> str:
         table = target.place.table
         if target.is_exact and target.place.node and not (table and table.queries and target.is_copy):
-            return target.rows
+            if not target.keyless:
+                return target.rows
+            return f"{target.rows} OR ({target.keyless}) AND {self._has_value(target, own=True)}"
         tests = [self._has_value(target, own=True)]
         if target.is_exact:
             tests.append(target.rows)
         elif target.rows:
             tests.append(f"({target.rows}) AND {self._has_value(target, own=False)}")
         return " OR ".join(tests)
+
+    def keyless_places(self) -> Iterator[str]:
+        """The labels of the places where a row without a readable key has one of the keys' values."""
+        for target in (target for target in self.targets if target.keyless):
+            condition = f"({target.keyless}) AND NOT coalesce({target.rows}, {self.engine.false})"
+            rows = self._where(target.place, f"{condition} AND {self._has_value(target, own=False)}")
+            if self.engine.first(f"SELECT 1 FROM {rows}"):
+                yield target.place.label
 
     def _changes(self) -> Iterator[tuple[Place, dict[str, str], str]]:
         """Each UPDATE: the place, its assignments and its condition."""

@@ -1,18 +1,20 @@
-"""In words, what an erasure cannot reach."""
+"""In words, what an erasure cannot reach, and what it takes besides."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from hopcat_core.base.errors import ProjectError
-from hopcat_core.base.text import first_few
+from hopcat_core.base.text import counted, first_few
 from hopcat_core.catalog.locations import DERIVED, in_words
 from hopcat_core.catalog.stored import without_secrets
-from hopcat_core.erasure.blanking import Target
+from hopcat_core.erasure.blanking import Blanking, Target
 from hopcat_core.lineage import Ref
 from hopcat_core.models import Table
 from hopcat_core.models.kinds.hub import Hub
-from hopcat_core.personal.owners import Owners
+from hopcat_core.personal.owners import Owner, Owners
 from hopcat_core.personal.ways import Ways
+
+_NUMBERS = ("integer", "decimal", "float")
 
 
 def fields_of(owners: Owners, hub: Hub) -> list[Ref]:
@@ -33,6 +35,13 @@ def fields_of(owners: Owners, hub: Hub) -> list[Ref]:
             f"`{command}` with {' or '.join(choices)}."
         )
     if own := [field for field in owners.fields if any(owner.hub == hub.id for owner in owners.of(field))]:
+        for field in (field for field in own if owners.better_key(field, hub)):
+            name = owners.marks.contracts[field.node].name
+            options = (word for key in owners.better_key(field, hub) for word in ("--key", key))
+            raise ProjectError(
+                f"{field.column} is in the key of {name}, so it would stay in every table. Nothing was "
+                f"erased. Run `{shlex.join(('hopcat', 'catalog', 'set', name, *options))}`, and erase again."
+            )
         return own
     raise ProjectError(
         f"{hub.name} has no personal field, so there is nothing to erase. Mark each with "
@@ -102,6 +111,49 @@ def unreached(ways: Ways, hub: Hub, fields: Sequence[Ref], targets: Sequence[Tar
         field for field in owners.fields if not set(fields) & set(marks.origins(field.node)[field.column])
     ]:
         yield f"Personal fields that are not of {hub.name}: {named(others)}."
+
+
+def in_keyless_rows(blankings: Sequence[Blanking]) -> Iterator[str]:
+    if labels := list(dict.fromkeys(label for own in blankings for label in own.keyless_places())):
+        yield (
+            f"Rows without a readable key, in {first_few(labels, 10)}. Only a value that no other key has is "
+            "erased there, and the next read brings it back. Mend those rows in the source."
+        )
+
+
+def changing_hands(blankings: Sequence[Blanking]) -> Iterator[str]:
+    """Warnings for what was an erased key's at one time, and another key's at another."""
+    for blanking in blankings:
+        tables: dict[tuple[str, Owner], list[str]] = {}
+        for target in blanking.targets:
+            if table := target.place.table:
+                for hub, owner in target.belongings:
+                    tables.setdefault((hub.id, owner), []).append(f"{table.name}.{target.column}")
+        for (id_, owner), names in tables.items():
+            hub = blanking.finder.ways.owners.hubs[id_]
+            if shared := blanking.finder.count_shared(hub, owner):
+                yield (
+                    f"{counted(shared, 'key')} of {hub.name} went with another {', '.join(owner.key.names)} "
+                    f"too. Nothing tells whose each version is in {first_few(list(dict.fromkeys(names)), 10)}"
+                    ", so all are erased. `hopcat update --full-read` brings the other's current values back."
+                )
+
+
+def emptied_measures(ways: Ways, targets: Sequence[Target], changed: Container[str]) -> Iterator[str]:
+    """`changed` has the labels of the places with rows to erase."""
+    names = [
+        f"{table.name}.{target.column}"
+        for target in targets
+        if (table := target.place.table) and target.place.label == table.name and table.name in changed
+        for column in ways.marks.modelled(table)
+        if column.name == target.column
+        if column.role == "measure" or (not target.is_copy and target.value.type.kind in _NUMBERS)
+    ]
+    if names:
+        yield (
+            f"The totals of {first_few(list(dict.fromkeys(names)), 10)} change. A number that is made from a "
+            "personal field is erased with it."
+        )
 
 
 def _is_read_anew(ways: Ways, hub: Hub, column: Ref) -> bool:

@@ -20,6 +20,7 @@ from hopcat_core.hop.lineage_records import table_namespace
 from hopcat_core.lineage import ROWS, Edge, Lineage, Node, Ref, build_lineage
 from hopcat_core.models import ModelSet, Table, sqltext
 from hopcat_core.models.kinds.fact import Fact
+from hopcat_core.models.kinds.status import Status
 from hopcat_core.models.layout import TargetColumn
 from hopcat_core.project import Project
 from hopcat_core.workspace import load_group
@@ -68,15 +69,20 @@ class Marks:
         return found
 
     def _key_columns(self, lineage: Lineage) -> set[Ref]:
-        """Surrogate keys, and what a fact looks up. A date key is the date itself."""
+        """Surrogate keys, what a fact looks up, and whether a key is there. A date key is the date itself."""
         facts = (table for table in self.tables.values() if isinstance(table, Fact))
         days = {Ref(fact.id, role.column) for fact in facts for role in fact.roles if role.how == "date_key"}
-        return {
-            Ref(node.id, column.name)
-            for node in lineage.nodes.values()
-            for column in node.columns.values()
-            if column.role in ("hash key", "parent key")
-        } - days
+        statuses = {Ref(id_, table.column) for id_, table in self.tables.items() if isinstance(table, Status)}
+        return (
+            statuses
+            | {
+                Ref(node.id, column.name)
+                for node in lineage.nodes.values()
+                for column in node.columns.values()
+                if column.role in ("hash key", "parent key")
+            }
+            - days
+        )
 
     def _into_queries(self, lineage: Lineage) -> Iterator[Edge]:
         for id_, outputs in lineage.queries.items():

@@ -183,6 +183,17 @@ class Owners:
         """Whether a personal field is never erased, since rows are identified, ordered or dated by it."""
         return field.column.casefold() in self._identifying[field.node]
 
+    def better_key(self, field: Ref, hub: Hub) -> tuple[str, ...]:
+        """The fields that could stand for this one in its contract's key: the hub's, if made from it."""
+        primary = self.marks.contracts[field.node].layout.primary_key
+        origins = self.marks.origins(field.node)
+        for owner in (owner for owner in self.references[field.node] if owner.hub == hub.id):
+            names = owner.key.names
+            is_made = field.column not in names and any(field in origins.get(name, ()) for name in names)
+            if field.column in primary and is_made:
+                return tuple(dict.fromkeys((*names, *(name for name in primary if name != field.column))))
+        return ()
+
     @cached_property
     def _identifying(self) -> dict[str, set[str]]:
         found: dict[str, set[str]] = defaultdict(set)

@@ -6,15 +6,16 @@
     sat_order      order_hk        an order whose buyer has the key
 
 Lineage does not know which side of a join a column is from. Where a query meets one hub in two roles, such as
-an employee and her manager, a way is therefore not exact, and values are compared as well.
+an employee and her manager, or a window brings in another key's value, a way is therefore not exact, and
+values are compared as well.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import product
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from hopcat_core.lineage import ROWS, Ref
 from hopcat_core.models import Table, sqltext
@@ -23,6 +24,9 @@ from hopcat_core.models.kinds.fact import Fact
 from hopcat_core.models.kinds.hub import Hub
 from hopcat_core.models.kinds.link import Link
 from hopcat_core.personal.owners import Owner, Owners
+
+if TYPE_CHECKING:
+    from sqlglot import exp
 
 Form = Literal["hash", "key", "fields", "member"]
 
@@ -198,6 +202,8 @@ class Ways:
     def _roles_and_joins(self, table: Table, parent: Hub | Link) -> tuple[bool, bool]:
         """Whether the table's query, or one beneath it, meets the parent in two roles; and if one joins."""
         times = self._times_read(table)
+        if self._crosses_keys(table, parent):
+            return True, True
         has_roles, has_join = False, times.total() > 1
         for node in self.marks.read_by(table):
             other, roles = self.marks.tables.get(node.id), self._roles(node.id, parent)
@@ -207,6 +213,31 @@ class Ways:
                 has_roles, has_join = has_roles or beneath[0], has_join or beneath[1]
             has_roles |= roles > 1 or (twice and roles > 0)
         return has_roles, has_join
+
+    def _crosses_keys(self, table: Table, parent: Hub | Link) -> bool:
+        """Whether a window function may give a row the personal value of another of the parent's keys."""
+        from sqlglot import exp
+
+        def names(parts: Iterable[exp.Expression]) -> set[str]:
+            return {column.name.casefold() for part in parts for column in part.find_all(exp.Column)}
+
+        tree = self._tree(table)
+        if tree is None or not (windows := list(tree.find_all(exp.Window))):
+            return False
+        read = [node.id for node in self.marks.read_by(table)]
+        suspects = {name.casefold() for node in read for name in self.marks.columns(node)}
+        suspects |= {alias.alias.casefold() for alias in tree.find_all(exp.Alias)}
+        ways = (way for node in read for way in self.of(node) if way.parent.id == parent.id)
+        keys = [set(map(str.casefold, way.columns)) for way in ways]
+        return any(
+            names([window.this]) & suspects
+            and not any(key <= names(window.args.get("partition_by") or ()) for key in keys)
+            for window in windows
+        )
+
+    def _tree(self, table: Table) -> "exp.Query | None":
+        [query] = table.queries
+        return sqltext.parse(query.sql, self.marks.group_of[table.id].dialect(table, query))
 
     def _roles(self, node: str, parent: Hub | Link) -> int:
         """How many keys of the parent one row has. A key beside its own hash key counts once."""
@@ -225,8 +256,7 @@ class Ways:
         from sqlglot import exp
 
         [query] = table.queries
-        tree = sqltext.parse(query.sql, self.marks.group_of[table.id].dialect(table, query))
-        if tree is None:
+        if (tree := self._tree(table)) is None:
             return Counter(unknown=2)
         contracts = self.marks.group_of[table.id].contracts
         names = {alias.casefold(): contracts[name].name.casefold() for alias, name in query.sources}

@@ -31,6 +31,7 @@ from hopcat_core.sources.tables import (
     is_prose,
     known_names,
     likely_header,
+    refuse_headless,
     top_rows,
     without_footer,
     without_totals,
@@ -136,6 +137,8 @@ def _table(contract: Contract, file: File, book: Any) -> _Table:
     if not tables:
         raise SourceError(f"{file.label} is empty; it has not even a header.")
     best = max(tables, key=lambda table: (table.known, table.header.could_be_header))
+    if known and not best.known:
+        refuse_headless(contract, file.label)
     if best.known and len(rivals := [table.sheet.title for table in tables if table.known == best.known]) > 1:
         raise SourceError(
             f"{file.label} has the columns of {contract.name} on several sheets: {', '.join(rivals)}. "

@@ -16,6 +16,9 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import chain, pairwise, repeat
 from typing import NamedTuple, TypeVar
 
+from hopcat_core.base.errors import SourceError
+from hopcat_core.catalog import Contract
+
 T = TypeVar("T")
 TOP_ROWS = 30
 """The header is looked for among so many rows that are not blank."""
@@ -57,6 +60,15 @@ def top_rows(lines: Iterable[tuple[int, list[str]]]) -> Iterator[TopRow]:
 def known_names(row: TopRow, known: Collection[str]) -> int:
     """How many of a contract's names the row would give, if it were the header."""
     return len(set(map(str.casefold, known)).intersection(map(str.casefold, column_names(row.cells, False))))
+
+
+def refuse_headless(contract: Contract, label: str) -> None:
+    """For a file that has none of the contract's names. A row of personal values must not pass for names."""
+    if contract.personal:
+        raise SourceError(
+            f"{label} has no header: none of the names of {contract.name} is in it. Its first row is not "
+            "shown, since it may be personal. Add the header, or put the new names in the contract."
+        )
 
 
 def likely_header(rows: Sequence[TopRow], *, ragged: bool = False) -> TopRow:

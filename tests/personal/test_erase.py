@@ -1,9 +1,11 @@
 """`hopcat erase`"""
 
+import hashlib
 import subprocess
 import sys
 from contextlib import suppress
 from datetime import date
+from functools import partial
 from itertools import count
 
 import pytest
@@ -280,3 +282,83 @@ def test_sql_that_reads_the_source_itself_needs_the_key_and_is_named_without_it(
     assert tables_with(quick.warehouse, PLANTED) == []
     quick.load(2)
     assert quick.rows("SELECT id, email FROM keyed") == [(1, None), (2, SPARED)]
+
+
+@pytest.mark.slow
+def test_a_hashed_key_is_all_that_stays_and_a_file_without_a_header_is_not_quoted(quick, hopcat, tmp_path):
+    rows = f"{PLANTED},Oslo\n{SPARED},Bern\n"
+    (file := tmp_path / "s.csv").write_text(f"email,city\n{rows}")
+    set_ = partial(hopcat, quick.home, "catalog", "set", "s")
+    hopcat(
+        quick.home,
+        "catalog",
+        "discover",
+        "--file",
+        file,
+        "--key",
+        "email",
+        "--delivery-type",
+        "FULL_SNAPSHOT",
+    )
+    set_("--field", "k", "--expression", "sha256(email)")
+    set_("--field", "email", "--personal")
+    quick.models(VAULT.replace("key: id", "key: k").replace("city]", "city], track_status: true"))
+    quick.load(1)
+    key = hashlib.sha256(PLANTED.encode()).hexdigest()
+    assert "catalog set s --key k" in hopcat(quick.home, "erase", "hub_s", key, "--yes", exits=2)
+    set_("--key", "k")
+    assert "record_status" not in hopcat(quick.home, "erase", "hub_s", key, "--yes")
+    assert holders(quick, tmp_path) == []
+    assert not any(quick.load(2, full_read=True).values())
+
+    file.write_text(rows)
+    said = hopcat(quick.home, "update", exits=1)
+    assert "has no header" in said and PLANTED not in said and holders(quick, tmp_path) == []
+
+
+@pytest.mark.slow
+def test_a_window_over_several_keys_and_a_number_made_from_a_value(lab, hopcat, tmp_path):
+    tables = """
+    tables:
+      before: {sql: "SELECT s_hk, lag(email) OVER (ORDER BY city DESC) AS other FROM sat_s"}
+      own: {sql: "SELECT s_hk, max(length(email)) OVER (PARTITION BY s_hk) AS n FROM sat_s"}
+    """
+    simple(lab, hopcat)
+    lab.models(VAULT, tables)
+    lab.load(2)
+    assert "before" in tables_with(lab.warehouse, PLANTED)
+    assert "The totals of own.n change" in hopcat(lab.home, "erase", "hub_s", "1", exits=1)
+    assert "others have too, in before.other." in hopcat(lab.home, "erase", "hub_s", "1", "--yes")
+    assert holders(lab, tmp_path) == []
+
+
+@pytest.mark.slow
+def test_rows_without_a_readable_key_go_by_value(lab, hopcat, tmp_path):
+    rows = f"id,email,city\n1,{PLANTED},Oslo\n2,{SPARED},Bern\n"
+    lab.files({"a.csv": rows})
+    hopcat(lab.home, "catalog", "set", "s", "--field", "email", "--personal", "--reject-rows", "5")
+    lab.deliver({"a.csv": f"{rows},{PLANTED},Rome\n1x,{PLANTED},Rome\n2x,{SPARED},Rome\n"})
+    lab.models(VAULT)
+    lab.load(1)
+    assert "hopcat_rejected" in tables_with(lab.warehouse, PLANTED)
+    assert "without a readable key" in hopcat(lab.home, "erase", "hub_s", "1", "--yes")
+    assert holders(lab, tmp_path) == [] and "hopcat_rejected" in tables_with(lab.warehouse, SPARED)
+
+
+@pytest.mark.slow
+def test_it_warns_of_an_order_that_has_had_two_buyers(lab, hopcat):
+    orders = [(10, 1, PLANTED), (11, 3, "x")]
+    lab.table("o", "oid integer primary key, id integer, address text", orders, delivery_type="FULL_SNAPSHOT")
+    hopcat(lab.home, "catalog", "set", "o", "--field", "address", "--personal", "--of", "id")
+    lab.models("""
+    hubs: {hub_s: {key: id, sources: o}, hub_o: {key: oid, sources: o}}
+    links: {lnk: {hubs: [hub_o, hub_s], sources: o}}
+    satellites: {sat_o: {parent: hub_o, source: o, attributes: [address]}}
+    """)
+    lab.load(1)
+    lab.fill("o", [(10, 2, SPARED), orders[1]])
+    lab.load(2)
+    assert "another id" not in hopcat(lab.home, "erase", "hub_s", "3", "--yes")
+    assert "1 key of hub_o went with another id too" in hopcat(lab.home, "erase", "hub_s", "1", "--yes")
+    lab.load(3, full_read=True)
+    assert lab.rows("SELECT address FROM sat_o WHERE address IS NOT NULL") == [(SPARED,)]

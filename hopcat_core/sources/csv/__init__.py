@@ -10,6 +10,7 @@ from hopcat_core.catalog import Contract, CsvDialect
 from hopcat_core.sources.csv.text import find_header, quotes_every_cell
 from hopcat_core.sources.files.content import MOMENTS, NUMBERS, Content, Sample, text_columns
 from hopcat_core.sources.files.file import File
+from hopcat_core.sources.tables import refuse_headless
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -26,6 +27,8 @@ def content(contract: Contract, file: File, *, every_column: bool) -> Content:
     not_stored = {contract.deliveries.file_field, *file.partitions}
     known = [column.physical for column in contract.layout.columns if column.name not in not_stored]
     header = find_header(file, contract.files.csv or CsvDialect(), known)
+    if known and set(map(str.casefold, known)).isdisjoint(map(str.casefold, header.names)):
+        refuse_headless(contract, file.label)
 
     def batches(fields: Mapping[str, Column]) -> "Iterator[pa.RecordBatch]":
         from hopcat_core.sources.csv.cells import cells, empty_as_null, has_bare_null

@@ -146,6 +146,21 @@ class Finder:
 
     def _belongings(self, parent: Hub | Link, owner: "Owner") -> Iterator[str]:
         """Queries for the parent's hash keys that go with an erased key, such as a customer's orders."""
+        for select, tests in self._pairings(parent, owner):
+            yield from (f"{select} WHERE {text} IN ({query})" for text, query in tests)
+
+    def count_shared(self, parent: Hub, owner: "Owner") -> int:
+        """How many of the parent's keys have gone with an erased key, and with another key too."""
+        theirs = " UNION ALL ".join(self._belongings(parent, owner))
+        others = " UNION ALL ".join(
+            f"{select} WHERE NOT ({' OR '.join(f'{text} IN ({query})' for text, query in tests)})"
+            for select, tests in self._pairings(parent, owner)
+            if tests
+        )
+        return self.engine.count(f"(({theirs}) INTERSECT ({others})) AS shared") if theirs else 0
+
+    def _pairings(self, parent: Hub | Link, owner: "Owner") -> Iterator[tuple[str, list[tuple[str, str]]]]:
+        """For each table that has both keys: a query for the parent's hash key, and the owner's tests."""
         own_keys = [key for key in self.ways.owners.own_keys(owner.source) if key.hub == parent.id]
         for table in (table for table in self.marks.tables.values() if table.layer == "dv"):
             ways = self.ways.of(table.id)
@@ -162,13 +177,11 @@ class Finder:
                     by_name(column, columns.items()) for way in (theirs[0], ours[0]) for column in way.columns
                 ):
                     hash_ = as_text(self.engine, _named(columns, ours[0].columns[0]))
-                    for text, query in self._tests(theirs[0], owner, columns, False):
-                        yield f"SELECT {hash_} FROM {name} WHERE {text} IN ({query})"
+                    yield f"SELECT {hash_} FROM {name}", self._tests(theirs[0], owner, columns, False)
         for copy, values in self.copies(self.marks.contracts[owner.source]):
             for key in (key for key in own_keys if values.keys() >= {*key.key.names, *owner.key.names}):
                 hash_ = self.hash(key, values, parent.rules.recipe)
-                for text, query in self.by_fields(owner, values):
-                    yield f"SELECT {hash_} FROM {copy.name} WHERE {text} IN ({query})"
+                yield f"SELECT {hash_} FROM {copy.name}", self.by_fields(owner, values)
 
     def stored(self, table: Table) -> tuple[str, Values] | None:
         """A table of this database, under the alias `r`."""
