@@ -362,3 +362,23 @@ def test_it_warns_of_an_order_that_has_had_two_buyers(lab, hopcat):
     assert "1 key of hub_o went with another id too" in hopcat(lab.home, "erase", "hub_s", "1", "--yes")
     lab.load(3, full_read=True)
     assert lab.rows("SELECT address FROM sat_o WHERE address IS NOT NULL") == [(SPARED,)]
+
+
+@pytest.mark.slow
+def test_a_kept_fact_without_the_key_is_not_doubled_by_a_value_that_two_share(lab, hopcat):
+    rows = [(1, "bob", "Oslo"), (2, "bob", "Bern")]
+    lab.table("s", COLUMNS, rows, delivery_type="FULL_SNAPSHOT")
+    hopcat(lab.home, "catalog", "set", "s", "--field", "email", "--personal")
+    fact = (
+        "sql: 'SELECT email, city, 1 AS n FROM sat_s', mode: append, degenerate: [email, city], measures: [n]"
+    )
+    lab.models(VAULT, dm=f"facts: {{plain: {{{fact}}}, grained: {{{fact}, grain: [city]}}}}")
+    lab.load(1)
+    hopcat(lab.home, "erase", "hub_s", "1", "--yes")
+    lab.fill("s", [*rows, (3, "cy", "Rome")])
+    lab.load(2)
+    for name in ("plain", "grained"):
+        found = dict(lab.rows(f"SELECT city, email FROM {name}"))
+        assert found == {"Oslo": None, "Bern": "bob", "Rome": "cy"}
+        assert lab.rows(f"SELECT sum(n) FROM {name}") == [(3,)]
+    hopcat(lab.home, "verify")

@@ -81,6 +81,8 @@ class Load(Review[T]):
     """Those of a table that this one is made from, if they hold for what `read` gives."""
     erased: Callable[[Mapping[str, Value]], Mapping[str, str]]
     """For a stored row's values: by personal column, the condition that its value was erased."""
+    erased_by_value: Callable[[Mapping[str, Value]], list[str]]
+    """The other personal columns that an erasure has touched. A stored value and the query's may differ."""
     is_earlier: bool = False
     """It catches up: its load date is that of a delivery from before this wave."""
     is_alongside: bool = False

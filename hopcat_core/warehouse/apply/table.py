@@ -114,6 +114,7 @@ class Filler:
                 None if cuts and other.id in cuts.past else self.tracker.facts_of(writer.engine, other)
             ),
             erased=partial(self.stage.erased.in_table, table),
+            erased_by_value=partial(self.stage.erased.by_value, table),
             is_earlier=turn.is_earlier,
             only_new=bool(cuts and cuts.only_new),
         )

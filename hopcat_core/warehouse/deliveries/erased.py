@@ -294,6 +294,14 @@ class Erased:
         """By personal column, the condition that a table's stored row is an erased key's."""
         return self._conditions(table.id, table, values, indirect=True) if self._hubs else {}
 
+    def by_value(self, table: Table, values: Values) -> list[str]:
+        """The table's personal columns in which only values, and no key, told an erasure what to take."""
+        if not self._hubs or table.id not in self._finder.marks.tables:
+            return []
+        exact, erasable = self.in_table(table, values), self._finder.ways.erasable(table.id, table)
+        names = (spelling(name, values) for name, origins in erasable.items() if self._owners(origins))
+        return [name for name in names if name and name not in exact]
+
     def count_in_table(self, table: Table, column: str) -> int:
         """How many of a column's NULLs are in rows of erased keys."""
         engine, place = self._engine, (table.target.schema, table.physical)

@@ -50,6 +50,8 @@ class _KeptFacts:
         self.grain = list(self.table.grain) if grain_is_filled else []
         self.identifying = self.grain or filled
         """The columns that tell the stored rows apart."""
+        self.erased: list[str] = []
+        """The columns in which an erasure may have left NULL on one side only."""
 
     def run(self) -> None:
         load, memory = self.load, self.held.memory
@@ -61,6 +63,9 @@ class _KeptFacts:
                 memory.add(self._remembered(arriving))
             return
         held = self.held.now()
+        self.erased = load.erased_by_value(
+            {name: self._stored(name) for name in self.held.filled.names.values()}
+        )
         arriving, _ = self.engine.scratch(f"SELECT *, row_number() OVER () AS hopcat_row FROM {arriving}")
         pairs = Pairs(self.engine, held, arriving)
         whole = " AND NOT ".join(("hopcat_known", *self._unfilled().values()))
@@ -69,6 +74,7 @@ class _KeptFacts:
             self._pair_strangers(pairs)
         if not (self.news or self.grain):
             self._pair_unfilled(pairs)
+            self._pair_erased(pairs)
         self._refuse_unasked(pairs)
         if load.gained and self.engine.first(f"SELECT 1 FROM {pairs.unpaired_old} AS o"):
             self.held.note_unfilled(load.gained)
@@ -123,6 +129,14 @@ class _KeptFacts:
         for lacking, fits in self._patterns(pairs, "hopcat_known", self._unfilled()):
             identity = self._by_origin(without=lacking)
             pairs.add(identity if identity.values else self._by_origin(), fits)
+
+    def _pair_erased(self, pairs: Pairs) -> None:
+        """A row is the same fact with and without a value that was erased."""
+        identity = self._by_origin(without=self.erased)
+        if self.erased and identity.values:
+            lacks = " OR ".join(f"{self._stored(name).sql} IS NULL" for name in self.erased)
+            pairs.add(identity, lacks, of_new=True)
+            pairs.add(identity, lacks)
 
     def _patterns(
         self, pairs: Pairs, among: str, tests: Mapping[str, str]
@@ -194,6 +208,8 @@ class _KeptFacts:
             known = "o.hopcat_known" if name.casefold() in self.roles else engine.true
             if unfilled := self.held.is_unfilled(name, "o"):
                 known += f" AND NOT {unfilled}"
+            if name in self.erased:
+                known += "".join(f" AND {self._stored(name, side).sql} IS NOT NULL" for side in "on")
             values = zip(self._meant(name, "o"), self._meant(name, "n"), strict=True)
             differs += [f"({known} AND {old.sql} IS DISTINCT FROM {new.sql})" for old, new in values]
         shown = ", ".join(as_text(engine, self._stored(name, "n")) for name in self.grain)

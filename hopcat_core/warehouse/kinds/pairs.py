@@ -20,14 +20,17 @@ class Pairs:
         self.engine, self.old, self.new = engine, old, new
         self._passes: list[str] = []
 
-    def add(self, identity: Identity, condition: str) -> None:
+    def add(self, identity: Identity, condition: str, *, of_new: bool = False) -> None:
         """Pair the nth old row of each identity with the nth new one. Only unpaired rows take part, and of
-        the old ones only those that meet `condition`."""
+        the old ones only those that meet `condition`. With `of_new`, it is the new ones that must."""
         keys = numbered("i", (value.sql for value in identity.values))
         columns = keys | {"nth": f"row_number() {over(keys.values())}", "id": "r.hopcat_row"}
+        if of_new:
+            sides = self.unpaired_old, f"(SELECT * FROM {self.unpaired_new} AS r WHERE {condition})"
+        else:
+            sides = f"(SELECT * FROM {self.unpaired_old} AS r WHERE {condition})", self.unpaired_new
         old, new = (
-            f"(SELECT {aliased(columns)} FROM {rows} AS r {' '.join(identity.joins)})"
-            for rows in (f"(SELECT * FROM {self.unpaired_old} AS r WHERE {condition})", self.unpaired_new)
+            f"(SELECT {aliased(columns)} FROM {rows} AS r {' '.join(identity.joins)})" for rows in sides
         )
         values = zip(keys, identity.values, strict=True)
         same = [
