@@ -31,6 +31,7 @@ from hopcat_core.erasure.unreached import (
     emptied_measures,
     fields_of,
     in_keyless_rows,
+    refused_from_now,
     stale_tables,
     unreached,
 )
@@ -124,7 +125,7 @@ def _erase(project: Project, name: str, texts: Sequence[str], ops: Ops | None, *
         for blanking in blankings:
             blanking.prepare(values)
         left += in_keyless_rows(blankings)
-        warnings = list(changing_hands(blankings))
+        warnings = [*changing_hands(blankings), *refused_from_now(ways, hub)]
         for blanking in blankings:
             counts += _carried_out(blanking, keys, records, stale) if write else _counted(blanking)
         if write:

@@ -5,12 +5,13 @@ from collections.abc import Container, Iterator, Sequence
 
 from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.text import counted, first_few
-from hopcat_core.catalog.locations import DERIVED, in_words
+from hopcat_core.catalog.locations import in_words
 from hopcat_core.catalog.stored import without_secrets
 from hopcat_core.erasure.blanking import Blanking, Target
 from hopcat_core.lineage import Ref
 from hopcat_core.models import Table
 from hopcat_core.models.kinds.hub import Hub
+from hopcat_core.personal import rereading
 from hopcat_core.personal.owners import Owner, Owners
 from hopcat_core.personal.ways import Ways
 
@@ -87,18 +88,6 @@ def unreached(ways: Ways, hub: Hub, fields: Sequence[Ref], targets: Sequence[Tar
             f"Values that are worked out, or that others have too, in {named(inexact)}. Lineage cannot tell "
             f"whose those rows are, so they were compared by value. Give them the key of {hub.name}."
         )
-    returning = [
-        ref
-        for ref in dict.fromkeys(
-            Ref(target.place.node, target.column) for target in targets if not target.is_exact
-        )
-        if _is_read_anew(ways, hub, ref)
-    ]
-    if returning:
-        yield (
-            f"The next load brings the values back to {named(returning)}, which read a source without the "
-            f"key of {hub.name}. Give them that key, and erase again."
-        )
     strays = (target.place.label for target in targets if not (target.place.node or target.rows))
     if unexplained := list(dict.fromkeys(strays)):
         yield (
@@ -117,7 +106,7 @@ def in_keyless_rows(blankings: Sequence[Blanking]) -> Iterator[str]:
     if labels := list(dict.fromkeys(label for own in blankings for label in own.keyless_places())):
         yield (
             f"Rows without a readable key, in {first_few(labels, 10)}. Only a value that no other key has is "
-            "erased there, and the next read brings it back. Mend those rows in the source."
+            "erased there. A row that is not rejected gets it back when it is read again. Mend those rows in the source."
         )
 
 
@@ -156,11 +145,15 @@ def emptied_measures(ways: Ways, targets: Sequence[Target], changed: Container[s
         )
 
 
-def _is_read_anew(ways: Ways, hub: Hub, column: Ref) -> bool:
-    """Whether a column gets its values past the deliveries in which those of erased keys are NULL."""
+def refused_from_now(ways: Ways, hub: Hub) -> Iterator[str]:
+    """A warning for the columns into which a load would bring the values back."""
     marks = ways.marks
-    if table := marks.tables.get(column.node):
-        return marks.reads_source_itself(table)
-    contract = marks.contracts.get(column.node)
-    is_made = contract is not None and contract.kind in ("QUERY", *DERIVED)
-    return is_made and not ways.owners.of_column([column], hub.id)
+    rereads = [
+        *((table.name, rereading.of_table(ways, table, hub.id)) for table in marks.tables.values()),
+        *((own.name, rereading.of_source(ways, key, hub.id)) for key, own in list(marks.contracts.items())),
+    ]
+    if names := [f"{name}.{column}" for name, columns in rereads for column in rereading.untold(columns)]:
+        yield (
+            f"Loads that read {first_few(names, 10)} are refused from now on, since they would bring the "
+            f"values back from a source. Give those queries the key of {hub.name}."
+        )

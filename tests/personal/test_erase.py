@@ -269,19 +269,47 @@ def test_an_erasure_that_is_killed_at_any_moment_is_run_again(lab, hopcat, tmp_p
     assert not any(lab.load(3).values())
 
 
-def test_sql_that_reads_the_source_itself_needs_the_key_and_is_named_without_it(quick, hopcat):
+def test_sql_that_reads_the_source_itself_is_refused_until_it_has_the_key(quick, hopcat):
     sql = """
     tables:
       keyed: {connection: crm, sql: "SELECT id, email FROM src.s"}
       keyless: {connection: crm, sql: "SELECT email FROM src.s"}
+      cities: {connection: crm, sql: "SELECT city FROM src.s"}
     """
     simple(quick, hopcat, bv=sql)
-    assert "brings the values back to keyless.email, which" in hopcat(
-        quick.home, "erase", "hub_s", "1", "--yes"
-    )
+    assert "Loads that read keyless.email are refused" in hopcat(quick.home, "erase", "hub_s", "1", "--yes")
+    for command in ("plan", "update"):
+        assert "would bring erased values back to email" in hopcat(quick.home, command, exits=1)
     assert tables_with(quick.warehouse, PLANTED) == []
+
+    quick.models(VAULT, sql.replace("SELECT email", "SELECT id, email"))
+    hopcat(quick.home, "update")
+    for table in ("keyed", "keyless"):
+        assert quick.rows(f"SELECT id, email FROM {table}") == [(1, None), (2, SPARED)]
+
+
+@pytest.mark.slow
+def test_a_query_source_that_no_hub_reads_is_told_by_its_key_or_refused(quick, hopcat, tmp_path):
+    simple(quick, hopcat)
+    for name, columns in (("keyed", "id AS who, upper(email) AS loud"), ("keyless", "city, email")):
+        query = ("--query", f"SELECT {columns} FROM src.s", "--delivery-type", "FULL_SNAPSHOT")
+        hopcat(quick.home, "catalog", "discover", "--connection", "crm", "--name", name, *query)
+    tables = """
+    tables:
+      one: {sql: "SELECT * FROM {{ source('keyed') }}"}
+      two: {sql: "SELECT * FROM {{ source('keyless') }}"}
+    """
+    quick.models(VAULT, tables)
     quick.load(2)
-    assert quick.rows("SELECT id, email FROM keyed") == [(1, None), (2, SPARED)]
+    assert "Loads that read keyless.email are refused" in hopcat(quick.home, "erase", "hub_s", "1", "--yes")
+    for command in (["plan"], ["update", "--full-read"]):
+        assert "keyless would bring erased values back to email" in hopcat(quick.home, *command, exits=1)
+    assert holders(quick, tmp_path) == []
+
+    quick.models(VAULT, tables.replace("keyless", "keyed").replace("two", "three"))
+    hopcat(quick.home, "update", "--full-read")
+    assert quick.rows("SELECT who, loud FROM three") == [(1, None), (2, SPARED.upper())]
+    assert holders(quick, tmp_path) == []
 
 
 @pytest.mark.slow
@@ -343,6 +371,9 @@ def test_rows_without_a_readable_key_go_by_value(lab, hopcat, tmp_path):
     assert "hopcat_rejected" in tables_with(lab.warehouse, PLANTED)
     assert "without a readable key" in hopcat(lab.home, "erase", "hub_s", "1", "--yes")
     assert holders(lab, tmp_path) == [] and "hopcat_rejected" in tables_with(lab.warehouse, SPARED)
+    lab.deliver({"a.csv": f"{rows}1x,{PLANTED},Graz\n"})
+    lab.load(2)
+    assert holders(lab, tmp_path) == []
 
 
 @pytest.mark.slow

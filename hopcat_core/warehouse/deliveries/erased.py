@@ -5,11 +5,12 @@ source, and every query of a model, gives such a key NULL in its personal fields
 rows as the erasure left them, and makes no new versions. `hopcat_core/erasure` does the erasing.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from hopcat_core.base import types
+from hopcat_core.base.errors import LoadError, SourceError
 from hopcat_core.base.layout import by_name
 from hopcat_core.base.names import spelling
 from hopcat_core.catalog import Contract
@@ -20,6 +21,7 @@ from hopcat_core.models.kinds.hub import Hub
 from hopcat_core.models.kinds.link import Link
 from hopcat_core.models.vault import Recipe
 from hopcat_core.ops.erasures import ErasedKey
+from hopcat_core.personal import rereading
 from hopcat_core.personal.marks import marks_of, query_of
 from hopcat_core.warehouse.deliveries.copies import CopyRows, inbox_name
 from hopcat_core.warehouse.deliveries.feed import Feed
@@ -85,8 +87,12 @@ class Finder:
 
     def condition(self, found: "Found", owner: "Owner", values: Values) -> str:
         """The condition that a row is an erased key's. Empty if the warehouse lacks the tables to tell."""
-        tests = (test for way in found.ways for test in self._tests(way, owner, values, found.is_indirect))
+        tests = self.tests(found, owner, values)
         return " OR ".join(dict.fromkeys(f"{text} IN ({query})" for text, query in tests))
+
+    def tests(self, found: "Found", owner: "Owner", values: Values) -> list[tuple[str, str]]:
+        """The parts of that condition; see `Blank.tests`."""
+        return [test for way in found.ways for test in self._tests(way, owner, values, found.is_indirect)]
 
     def hashes(self, hub: str) -> str:
         """A query for the erased hash keys, as text."""
@@ -240,6 +246,10 @@ class Erased:
             return set()
         return {hub for (hub,) in engine.rows(f"SELECT DISTINCT hub FROM {engine.table('', ERASED)}")}
 
+    @property
+    def exist(self) -> bool:
+        return bool(self._hubs)
+
     @cached_property
     def _finder(self) -> Finder:
         from hopcat_core.personal.owners import Owners
@@ -261,10 +271,39 @@ class Erased:
         for name, origins in self._finder.ways.erasable(contract.key, None).items() if self._hubs else ():
             for owner in (owner for owner in self._owners(origins) if owner.source == contract.key):
                 fields.setdefault(owner, set()).add(name)
-        return [
+        blanks = [
             Blank(frozenset(names), owner.key.names, partial(self._finder.by_fields, owner))
             for owner, names in fields.items()
         ]
+        for hub in sorted(self._hubs):
+            for column, owner, found in rereading.of_source(self._finder.ways, contract.key, hub):
+                if found.is_exact:
+                    key = tuple(dict.fromkeys(name for way in found.ways for name in way.columns))
+                    blanks.append(Blank(frozenset([column]), key, partial(self._finder.tests, found, owner)))
+        return blanks
+
+    def refuse_fields(self, contract: Contract, names: Collection[str]) -> None:
+        """Raises if reading these fields of a source would bring erased values back."""
+        for hub in sorted(self._hubs):
+            untold = rereading.untold(rereading.of_source(self._finder.ways, contract.key, hub))
+            if read := [name for name in untold if name in names]:
+                raise SourceError(
+                    f"{contract.name} would bring erased values back to {', '.join(read)}, since nothing in "
+                    f"its rows tells the erased keys of {self._hub_name(hub)}. Select that key in its query too."
+                )
+
+    def refuse_query(self, table: Table) -> None:
+        """Raises if a table's query would bring erased values back."""
+        for hub in sorted(self._hubs):
+            if untold := rereading.untold(rereading.of_table(self._finder.ways, table, hub)):
+                raise LoadError(
+                    f"Its query would bring erased values back to {', '.join(untold)}, since it names a "
+                    f"source's own table, and nothing in its rows tells the erased keys of "
+                    f"{self._hub_name(hub)}. Select that key too, or read the source with `source()`."
+                )
+
+    def _hub_name(self, id_: str) -> str:
+        return self._finder.ways.owners.hubs[id_].name
 
     def _conditions(self, node: str, table: Table, values: Values, *, indirect: bool) -> dict[str, str]:
         """By personal column, the condition that a row's value was erased, where that can be told exactly."""

@@ -102,6 +102,7 @@ class Receiver:
             drifted=key in self.wishes.drifted, also=self.wishes.also(key),
             blanks=self.stage.erased.in_source(source.contract),
         )  # fmt: skip
+        self.stage.erased.refuse_fields(source.contract, request.names)
         while True:
             try:
                 return self._look_as(source, request)

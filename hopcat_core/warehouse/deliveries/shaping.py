@@ -9,13 +9,14 @@ counts and checksums, and a row that leaves the filter is a change like any othe
     2   bob   false             2   NULL  true
 
 In a feed of operations, such a row gets the operation `OUTSIDE_OPERATION` in place of the mark. A row of an
-erased key gets NULL in its personal fields.
+erased key gets NULL in its personal fields. So does a rejected row whose key cannot be read, as it may be one.
 """
 
 from collections.abc import Sequence
 
 from hopcat_core.base import types
 from hopcat_core.base.layout import Column
+from hopcat_core.sources.look import FAULT
 from hopcat_core.warehouse.deliveries.copies import OUTSIDE
 from hopcat_core.warehouse.deliveries.operations import OUTSIDE_OPERATION
 from hopcat_core.warehouse.deliveries.request import Request
@@ -67,6 +68,10 @@ class Shaping:
                 self._joins.append(f"LEFT JOIN {erased} ON {alias} = {text}")
                 for name in blank.fields & row.keys():
                     is_kept[name].append(f"{alias} IS NULL")
+            if fault := self._marks.get(FAULT):
+                has_key = " AND ".join(f"{row[name].sql} IS NOT NULL" for name in blank.key)
+                for name in blank.fields & row.keys():
+                    is_kept[name].append(f"({fault} IS NULL OR {has_key})")
         return [
             value._replace(sql=f"CASE WHEN {' AND '.join(is_kept[name])} THEN {value.sql} END")
             if is_kept[name]

@@ -18,6 +18,7 @@ from hopcat_core.models.layout import Layouts, TargetColumn
 from hopcat_core.models.secret_sql import fingerprint
 from hopcat_core.warehouse import kinds
 from hopcat_core.warehouse.deliveries.feed import Feed
+from hopcat_core.warehouse.deliveries.request import columns_read
 from hopcat_core.warehouse.deliveries.stage import Stage
 from hopcat_core.warehouse.engines import Engine, Stored
 from hopcat_core.warehouse.journal.state import State
@@ -188,6 +189,7 @@ class Planner:
             raise LoadError(blocker)
         steps: list[Step] = list(changes)
         if options.load:
+            self._refuse_erased_values(table)
             review = Review(
                 engine=engine, models=self.models, options=options, table=table, name=name,
                 load_date=self.clock.of(table.target), wanted=wanted, layout=stored or layout, empty=is_empty,
@@ -229,6 +231,14 @@ class Planner:
             inputs = [dimension for dimension in lookups if not isinstance(dimension, Ranges)]
         for parent in inputs if self.options.load else ():
             self._read(parent)
+
+    def _refuse_erased_values(self, table: Table) -> None:
+        erased = self.stage.erased
+        if erased.exist:
+            erased.refuse_query(table)
+            for source in table.sources:
+                names = [column.name for column in columns_read(self.layouts, table, source)]
+                erased.refuse_fields(self.models.contracts[source], names)
 
     def _read(self, table: Table) -> tuple[str, Layout]:
         layout = self.layout_after(table)
