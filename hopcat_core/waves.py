@@ -17,7 +17,7 @@ from hopcat_core.wave import Event, UpdateOptions, Wave
 
 
 @dataclass(frozen=True)
-class Part:
+class GroupPart:
     """One group's share of a run that an orchestrator selected."""
 
     models: ModelSet
@@ -31,7 +31,7 @@ class Part:
 
 
 def run_parts(
-    parts: Sequence[Part],
+    parts: Sequence[GroupPart],
     options: UpdateOptions,
     *,
     harvest_options: HarvestOptions | None = None,
@@ -39,7 +39,7 @@ def run_parts(
     ops: Ops | None = None,
     discover: Discover = sources.discover,
     watch: Callable[[ModelSet, Iterator[Event]], Iterator[Event]] | None = None,
-) -> Iterator[tuple[Part, Event]]:
+) -> Iterator[tuple[GroupPart, Event]]:
     """The waves of several groups: the guards of all, the harvests of all, then the rest of each in turn.
 
     `watch` wraps the events of each load.
@@ -78,7 +78,7 @@ def run_parts(
         yield from ((part, event) for event in events)
 
 
-def _checks_alone(part: Part, wave: Wave) -> Iterator[Event]:
+def _checks_alone(part: GroupPart, wave: Wave) -> Iterator[Event]:
     """The checks that were asked for with no load to answer them. They report, and fail nothing."""
     if part.look and not part.harvest:
         yield gate(part.models, wave.gate_options, ops=wave.ops, discover=wave.discover)

@@ -29,7 +29,7 @@ from hopcat_core.wave import (
     TableDone,
     UpdateOptions,
 )
-from hopcat_core.waves import Part, run_parts
+from hopcat_core.waves import GroupPart, run_parts
 from hopcat_dagster import results, specs
 from hopcat_dagster.checks import as_result
 from hopcat_dagster.columns import ColumnLinks, column_lineage
@@ -92,7 +92,7 @@ class _Run:
     discovery: DiscoveryResource
     ops: Ops
     tell: Callable[[Event], None]
-    parts: list[Part] = field(default_factory=list)
+    parts: list[GroupPart] = field(default_factory=list)
     harvests: list[HarvestRun] = field(default_factory=list)
     unfinished: dict[str, Finished] = field(default_factory=dict)
     """By group, the waves that did not pass."""
@@ -142,7 +142,7 @@ class _Run:
         if stop:
             raise stop
 
-    def _parts(self) -> Iterator[Part]:
+    def _parts(self) -> Iterator[GroupPart]:
         """The groups that take part. A job's own group is the only one; else each asset's first group."""
         named = self.graph.groups.get(self.context.run.tags.get(GROUP_TAG, ""))
         for group in [named] if named else self.graph.in_order():
@@ -161,11 +161,11 @@ class _Run:
             harvest = group.harvest in self.selected
             if harvest or tables or look or measure:
                 whole = tables and len(tables) == len(group.tables)
-                yield Part(
+                yield GroupPart(
                     self.catalog.models(group.models.name), harvest, None if whole else tables, look, measure
                 )
 
-    def _events(self) -> Iterator[tuple[Part, Event]]:
+    def _events(self) -> Iterator[tuple[GroupPart, Event]]:
         config, run_id = self.config, self.context.run.run_id
         options = UpdateOptions(
             load_date=parse_moment(config.load_date) if config.load_date else None,

@@ -20,7 +20,7 @@ from hopcat_core.catalog.fields import field_for
 from hopcat_core.catalog.hop_types import HopSpelling
 from hopcat_core.catalog.limits import ContentLimits
 from hopcat_core.catalog.locations import InDatabase, InFiles, InQuery, InSourceModel, Location
-from hopcat_core.catalog.record import Field, Record
+from hopcat_core.catalog.record import Record, RecordField
 
 SOURCE = "DV_SOURCE"
 
@@ -179,5 +179,5 @@ class Contract(msgspec.Struct, frozen=True, kw_only=True, dict=True):
         return HopSpelling.of(own.hop_type, own.length, own.precision, own.source_data_type)
 
     @cached_property
-    def _stored_fields(self) -> dict[str, Field]:
+    def _stored_fields(self) -> dict[str, RecordField]:
         return {field.name: field for field in self.stored.record.fields} if self.stored else {}

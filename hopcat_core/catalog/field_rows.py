@@ -11,7 +11,7 @@ from hopcat_core.base.names import flag
 from hopcat_core.base.types import parse_type
 from hopcat_core.catalog.fields import Exact
 from hopcat_core.catalog.hop_types import HOP_TYPES, hop_size, hop_type_id, to_hop
-from hopcat_core.catalog.record import CsvOptions, Field, InputOptions
+from hopcat_core.catalog.record import CsvOptions, InputOptions, RecordField
 from hopcat_core.catalog.settings import whole_number
 
 T = TypeVar("T")
@@ -28,11 +28,13 @@ FIELD_COLUMNS = (
 )  # fmt: skip
 
 
-def field_from(row: Mapping[str, str], before: Field | None, known: Exact | None) -> tuple[Field, Exact]:
+def field_from(
+    row: Mapping[str, str], before: RecordField | None, known: Exact | None
+) -> tuple[RecordField, Exact]:
     """The field that a row defines. What the row does not speak of stays as it was `before`."""
     if not (name := row.get("field_name")):
         raise ProjectError("the field name is empty.")
-    field = replace(patched(before or Field(name=name), row.get("field_extra")), name=name)
+    field = replace(patched(before or RecordField(name=name), row.get("field_extra")), name=name)
     exact = replace(known) if known else Exact()
     _set_type(field, exact, row)
     field.primary_key_position = whole_number("key position", row.get("pk_position", "0"))
@@ -53,7 +55,7 @@ def field_from(row: Mapping[str, str], before: Field | None, known: Exact | None
     return field, exact
 
 
-def _set_type(field: Field, exact: Exact, row: Mapping[str, str]) -> None:
+def _set_type(field: RecordField, exact: Exact, row: Mapping[str, str]) -> None:
     label, sql = row.get("field_type", ""), row.get("field_sql_type", "")
     length, precision = (
         "" if row.get(key, "-1") == "-1" else str(whole_number(key.replace("_", " "), row[key]))
@@ -75,7 +77,7 @@ def _set_type(field: Field, exact: Exact, row: Mapping[str, str]) -> None:
     field.hop_type, field.length, field.precision = to_hop(parse_type(sql))
 
 
-def row_of(field: Field, exact: Exact | None) -> dict[str, str]:
+def row_of(field: RecordField, exact: Exact | None) -> dict[str, str]:
     options = (field.input_options and field.input_options.csv) or CsvOptions()
     label = HOP_TYPES[field.hop_type if 0 < field.hop_type < len(HOP_TYPES) else 2]
     cells: dict[str, Any] = {

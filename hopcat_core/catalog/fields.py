@@ -17,7 +17,7 @@ from hopcat_core.base.errors import ProjectError
 from hopcat_core.base.layout import Column, ForeignKey, Layout
 from hopcat_core.base.types import DATE, TIMESTAMP, DataType, parse_type
 from hopcat_core.catalog.hop_types import from_hop, hop_size, to_hop
-from hopcat_core.catalog.record import Field, PhysicalTable, Record, with_properties
+from hopcat_core.catalog.record import PhysicalTable, Record, RecordField, with_properties
 
 T = TypeVar("T")
 EXACT_FIELDS = "hopcat.fields"
@@ -66,7 +66,7 @@ def with_layout(record: Record, layout: Layout) -> Record:
     return with_fields(with_json_property(record, FOREIGN_KEYS, keys), fields, exact)
 
 
-def with_fields(record: Record, fields: list[Field], exact: dict[str, Exact]) -> Record:
+def with_fields(record: Record, fields: list[RecordField], exact: dict[str, Exact]) -> Record:
     record = replace(with_json_property(record, EXACT_FIELDS, exact), row_meta_xml=UNSET)
     if record.dv_source:
         return replace(record, dv_source=replace(record.dv_source, fields=fields))
@@ -84,7 +84,7 @@ def with_json_property(record: Record, name: str, value: object) -> Record:
     return with_properties(record, {name: msgspec.json.encode(value).decode() if value else ""}, "JSON")
 
 
-def _column(field: Field, exact: Exact | None) -> Column:
+def _column(field: RecordField, exact: Exact | None) -> Column:
     native = field.source_data_type or ""
     type_, is_exact = _type(
         exact.type if exact else "", field.hop_type, field.length, field.precision, native
@@ -112,10 +112,10 @@ def _type(
     return from_hop(hop_type, hop_size(length), hop_size(precision), native), False
 
 
-def field_for(column: Column, before: Field | None) -> Field:
+def field_for(column: Column, before: RecordField | None) -> RecordField:
     """The field for a column, with all that `before` says besides."""
     field = replace(
-        before or Field(name=column.name),
+        before or RecordField(name=column.name),
         name=column.name,
         primary_key_position=column.key_position,
         source_stream_name=column.source_name or UNSET,
@@ -127,7 +127,7 @@ def field_for(column: Column, before: Field | None) -> Field:
     return field
 
 
-def _stamped(field: Field, keys: tuple[ForeignKey, ...]) -> Field:
+def _stamped(field: RecordField, keys: tuple[ForeignKey, ...]) -> RecordField:
     """The field, stamped with the first foreign key that it is part of."""
     key = next((key for key in keys if field.name in key.columns), None)
     position = key.columns.index(field.name) if key else -1
@@ -141,8 +141,8 @@ def _stamped(field: Field, keys: tuple[ForeignKey, ...]) -> Field:
     )
 
 
-def _keys_from_stamps(fields: list[Field]) -> tuple[ForeignKey, ...]:
-    parts: dict[tuple[str, str, str], list[Field]] = {}
+def _keys_from_stamps(fields: list[RecordField]) -> tuple[ForeignKey, ...]:
+    parts: dict[tuple[str, str, str], list[RecordField]] = {}
     if not (stamped := [field for field in fields if field.fk_referenced_table]):
         return ()
     for field in sorted(stamped, key=lambda field: field.fk_position):

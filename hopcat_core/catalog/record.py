@@ -38,7 +38,7 @@ class InputOptions(_Hop):
     conversion: dict[str, Any] | UnsetType | None = UNSET
 
 
-class Field(_Hop, gc=False):
+class RecordField(_Hop, gc=False):
     name: str
     description: str | None = None
     source_data_type: str | None = None
@@ -85,7 +85,7 @@ class PhysicalTable(_Hop):
     database_meta_name: str | None = None
     schema_name: str | None = None
     table_name: str | None = None
-    fields: list[Field] = []
+    fields: list[RecordField] = []
 
 
 class PhysicalFile(_Hop):
@@ -126,7 +126,7 @@ class DvSource(_Hop):
     source_indicator_field: str | None = None
     group: str | None = None
     delivery_type: str = "CHANGES_ONLY"
-    fields: list[Field] = []
+    fields: list[RecordField] = []
     csv_format: CsvFormat | None = None
     composite_source_model_filename: str | None = None
     composite_source_query_name: str | None = None
@@ -188,7 +188,7 @@ class Record(_Hop):
         return self.dv_source or DvSource()
 
     @property
-    def fields(self) -> list[Field]:
+    def fields(self) -> list[RecordField]:
         if self.dv_source and self.dv_source.fields:
             return self.dv_source.fields
         return (self.physical_table and self.physical_table.fields) or _legacy_fields(self)
@@ -198,7 +198,7 @@ class Record(_Hop):
         return found.value if found else None
 
 
-def _legacy_fields(record: Record) -> list[Field]:
+def _legacy_fields(record: Record) -> list[RecordField]:
     """The fields in `rowMetaXml`, the only layout that Hop's oldest records have."""
     if not record.row_meta_xml:
         return []
@@ -209,7 +209,7 @@ def _legacy_fields(record: Record) -> list[Field]:
     except (ElementTree.ParseError, ValueError) as error:
         raise ProjectError(f"The record {record.key} has a damaged rowMetaXml: {error}.") from None
     return [
-        Field(
+        RecordField(
             name=value.findtext("name", ""),
             hop_type=hop_type_id(value.findtext("type", "")) or 0,
             length=value.findtext("length"),

@@ -13,7 +13,7 @@ from hopcat_core.base.errors import ProjectError
 from hopcat_core.catalog.contract import SOURCE, Contract
 from hopcat_core.catalog.field_rows import FIELD_COLUMNS, field_from, patch_between, patched, row_of
 from hopcat_core.catalog.fields import Exact, exact_fields, layout_of, with_fields, with_layout
-from hopcat_core.catalog.record import Field, Record
+from hopcat_core.catalog.record import Record, RecordField
 from hopcat_core.catalog.settings import Definition, configured_record, new_record, settings_of
 from hopcat_core.catalog.stored import contract_of, record_of
 from hopcat_core.project import Project
@@ -84,7 +84,7 @@ def _with_rows(record: Record, rows: Sequence[tuple[str, Cells]], required: bool
     if not required and not any(cells.keys() & FIELD_COLUMNS for _, cells in rows):
         return with_fields(record, [], {})
     before, known = {field.name: field for field in record.fields}, exact_fields(record)
-    fields: dict[str, Field] = {}
+    fields: dict[str, RecordField] = {}
     exact: dict[str, Exact] = {}
     positions: set[int] = set()
     for place, cells in rows:

@@ -106,7 +106,7 @@ def _settings(record: Record, names: dict[str, str]) -> dict[str, str]:
     return {name: text for key, name in names.items() if key in own and (text := own[key].value)}
 
 
-def _format(field: hop.Field) -> TextFormat:
+def _format(field: hop.RecordField) -> TextFormat:
     return TextFormat(**{name: text or "" for name, text in asdict(field.csv_options).items()})
 
 
@@ -164,7 +164,7 @@ def _texts(contract: Contract) -> dict[str, str]:
     return filters | limit_texts(contract.limits) | delivery_texts(contract.deliveries)
 
 
-def _described(field: hop.Field, was: Contract, contract: Contract) -> hop.Field:
+def _described(field: hop.RecordField, was: Contract, contract: Contract) -> hop.RecordField:
     """The field with the description and the format that the contract has given it since it was read."""
     name = field.name
     if (description := contract.field_descriptions.get(name)) != was.field_descriptions.get(name):

@@ -10,12 +10,12 @@ from typing import Any, get_args
 import click
 
 from hopcat_core.base.dates import parse_moment
-from hopcat_core.base.text import when
+from hopcat_core.base.text import first_few, when
 from hopcat_core.cli.gate import print_gate
 from hopcat_core.cli.harvest import F, history_database, history_schema
 from hopcat_core.cli.output import Command, current_project, progress, say, show, table
 from hopcat_core.cli.plan import print_plan
-from hopcat_core.exports.load_report import load_section, write_load_report
+from hopcat_core.exports.load_report import by_message, load_section, write_load_report
 from hopcat_core.exports.openlineage import observed
 from hopcat_core.gate import GateOptions, GateReport
 from hopcat_core.harvest import RUN_ID_VARIABLE, HarvestRun
@@ -233,8 +233,10 @@ def _print_tables(finished: Finished) -> None:
         if result.held_by == "content" and result.held_for not in told:  # the other holds are printed above
             told.add(result.held_for)
             say(f"{done.table.name}: {result.message}", fg="yellow")
-        elif result.message and result.status not in ("HELD", "SKIPPED"):
-            say(f"{done.table.name}: {result.message}", fg=None if done.ok else "red")
+    tried = (done for done in finished.tables if done.result.status not in ("HELD", "SKIPPED"))
+    for message, tables in by_message(tried).items():
+        names = first_few([done.table.name for done in tables], 5)
+        say(f"{names}: {message}", fg=None if tables[0].ok else "red")
     for read in finished.sources:
         if words := " ".join(filter(None, (read.message, _left_over(read)))):
             say(f"{read.name}: {words}", fg="yellow")

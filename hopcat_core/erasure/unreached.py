@@ -106,7 +106,8 @@ def in_keyless_rows(blankings: Sequence[Blanking]) -> Iterator[str]:
     if labels := list(dict.fromkeys(label for own in blankings for label in own.keyless_places())):
         yield (
             f"Rows without a readable key, in {first_few(labels, 10)}. Only a value that no other key has is "
-            "erased there. A row that is not rejected gets it back when it is read again. Mend those rows in the source."
+            "erased there. A row that is not rejected gets it back when it is read again. Mend those rows in "
+            "the source."
         )
 
 

@@ -120,7 +120,8 @@ def _xml(title: str, lanes: Sequence[str], boxes: Sequence[Box], arrows: Iterabl
         )
 
     ids = {box.id: f"n{number}" for number, box in enumerate(boxes)}
-    filled = {lane: inside for lane in lanes if (inside := [box for box in boxes if box.lane == lane])}
+    in_order = dict.fromkeys((*lanes, *(box.lane for box in boxes)))
+    filled = {lane: inside for lane in in_order if (inside := [box for box in boxes if box.lane == lane])}
     height = 50 + _STEP * max(map(len, filled.values()), default=0)
     cells = ['<mxCell id="0"/>', '<mxCell id="1" parent="0"/>']
     for number, (lane, inside) in enumerate(filled.items()):

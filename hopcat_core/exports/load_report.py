@@ -20,13 +20,20 @@ def load_section(tables: Iterable[TableDone]) -> Section:
     return Section("", "", headers, rows)
 
 
-def _notes(finished: Finished) -> list[Section]:
+def by_message(tables: Iterable[TableDone]) -> dict[str, list[TableDone]]:
     """Each message once, with all the tables that have it."""
-    names: dict[str, list[str]] = {}
-    for done in finished.tables:
+    found: dict[str, list[TableDone]] = {}
+    for done in tables:
         if done.result.message:
-            names.setdefault(done.result.message, []).append(done.table.name)
-    rows = [(", ".join(tables), message) for message, tables in names.items()]
+            found.setdefault(done.result.message, []).append(done)
+    return found
+
+
+def _notes(finished: Finished) -> list[Section]:
+    rows = [
+        (", ".join(done.table.name for done in tables), message)
+        for message, tables in by_message(finished.tables).items()
+    ]
     return [Section("Notes", "", ("Tables", "Note"), rows)] if rows else []
 
 

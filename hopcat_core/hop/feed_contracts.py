@@ -15,7 +15,7 @@ from hopcat_core.catalog.record import Origin as RecordOrigin
 from hopcat_core.catalog.stored import contract_of, record_of, stamped
 from hopcat_core.hop.feed_shapes import Shapes
 from hopcat_core.hop.hsm import read_source_model
-from hopcat_core.hop.source_model import Feed, JsonFeed, Origin, PipelineFeed, QueryFeed, TableFeed
+from hopcat_core.hop.source_model import JsonFeed, ModelFeed, Origin, PipelineFeed, QueryFeed, TableFeed
 from hopcat_core.project import Project
 
 
@@ -25,7 +25,7 @@ def feed_contracts(project: Project, path: Path) -> list[Contract]:
     return [feed_contract(project, shapes, feed) for feed in shapes.model.feeds]
 
 
-def feed_contract(project: Project, shapes: Shapes, feed: Feed, *, mapped: bool = True) -> Contract:
+def feed_contract(project: Project, shapes: Shapes, feed: ModelFeed, *, mapped: bool = True) -> Contract:
     """The contract of one feed. Unless `mapped`, its fields are as declared, without type mappings."""
     model = shapes.model
     file = project.portable(model.path.resolve())
@@ -122,7 +122,7 @@ class Definitions:
         self.project = project
         self._read: dict[str, Shapes] = {}
 
-    def of(self, contract: Contract) -> tuple[Shapes, Feed]:
+    def of(self, contract: Contract) -> tuple[Shapes, ModelFeed]:
         feed = definition(contract)
         if not (file := feed.file):
             raise ProjectError(

@@ -12,8 +12,8 @@ from hopcat_core.base.layout import Column, Layout, by_name
 from hopcat_core.base.names import Names
 from hopcat_core.catalog import Catalog, Contract
 from hopcat_core.catalog.fields import layout_of, with_layout
-from hopcat_core.catalog.record import DvSource, Field, Record
-from hopcat_core.hop.source_model import Feed, JsonFeed, Origin, QueryFeed, SourceModel, TableFeed
+from hopcat_core.catalog.record import DvSource, Record, RecordField
+from hopcat_core.hop.source_model import JsonFeed, ModelFeed, Origin, QueryFeed, SourceModel, TableFeed
 from hopcat_core.models import sqltext
 
 MAX_DEPTH = 20
@@ -23,7 +23,7 @@ MAX_DEPTH = 20
 class FeedOutput:
     """One field of a feed, with the columns that it is made from."""
 
-    field: Field
+    field: RecordField
     """As declared, before any type mapping."""
     inputs: tuple[Origin, ...] = ()
     is_copy: bool = False
@@ -35,21 +35,21 @@ class Shape:
     """What a feed gives and what it reads."""
 
     outputs: tuple[FeedOutput, ...]
-    feeds: tuple[Feed, ...] = ()
+    feeds: tuple[ModelFeed, ...] = ()
     """The feeds that it reads directly."""
     needs: tuple[Origin, ...] = ()
     """Columns without which it has no rows: those it joins on, filters by or parses."""
 
 
-def as_columns(fields: Iterable[Field]) -> tuple[Column, ...]:
+def as_columns(fields: Iterable[RecordField]) -> tuple[Column, ...]:
     return layout_of(Record(namespace="", name="", dv_source=DvSource(fields=list(fields)))).columns
 
 
-def as_field(column: Column) -> Field:
+def as_field(column: Column) -> RecordField:
     return with_layout(Record(namespace="", name="", dv_source=DvSource()), Layout((column,))).fields[0]
 
 
-def mapped_column(feed: Feed, column: Column) -> Column:
+def mapped_column(feed: ModelFeed, column: Column) -> Column:
     """The column, with the type that the feed's type mappings give it."""
     field = as_field(column)
     before, after = as_columns((field, feed.mapped(field)))
@@ -65,10 +65,10 @@ class Shapes:
         """`catalog` holds the contracts of the model's tables."""
         self.model, self._catalog = model, catalog
         self.renamed = cache(self._renamed)
-        self._done: dict[Feed, Shape] = {}
-        self._trail: list[Feed] = []
+        self._done: dict[ModelFeed, Shape] = {}
+        self._trail: list[ModelFeed] = []
 
-    def of(self, feed: Feed) -> Shape:
+    def of(self, feed: ModelFeed) -> Shape:
         if feed not in self._done:
             if feed in self._trail or len(self._trail) > MAX_DEPTH:
                 raise self._error(feed, f"it is made from itself, or from more than {MAX_DEPTH} levels.")
@@ -82,11 +82,11 @@ class Shapes:
                 self._trail.pop()
         return self._done[feed]
 
-    def beneath(self, feed: Feed) -> list[Feed]:
+    def beneath(self, feed: ModelFeed) -> list[ModelFeed]:
         """The feed and every feed upstream of it, each listed after those that it reads."""
-        found: dict[Feed, None] = {}
+        found: dict[ModelFeed, None] = {}
 
-        def visit(current: Feed) -> None:
+        def visit(current: ModelFeed) -> None:
             if current not in found:
                 for inner in self.of(current).feeds:
                     visit(inner)
@@ -120,15 +120,15 @@ class Shapes:
                 found.setdefault(place, []).append((at.schema, contract))
         return found
 
-    def _shape(self, feed: Feed) -> Shape:
+    def _shape(self, feed: ModelFeed) -> Shape:
         if isinstance(feed, QueryFeed):
             return self._free_sql(feed) if feed.sql else self._query(feed)
         return self._json(feed) if isinstance(feed, JsonFeed) else Shape(tuple(map(FeedOutput, feed.fields)))
 
-    def _error(self, feed: Feed, message: str) -> ProjectError:
+    def _error(self, feed: ModelFeed, message: str) -> ProjectError:
         return ProjectError(f"{self.model.path}: {feed.name}: {message}")
 
-    def _declared(self, origin: Origin) -> Field:
+    def _declared(self, origin: Origin) -> RecordField:
         """The field that an origin names.
 
         A column that its table no longer lists is still asked for, as text, so that the loss shows as
@@ -233,7 +233,7 @@ class Shapes:
         needs = dict.fromkeys(origin for column_id, origin in origins.items() if column_id not in shown)
         return Shape(tuple(outputs), tuple(feeds), tuple(needs))
 
-    def columns(self, feed: Feed) -> tuple[Column, ...]:
+    def columns(self, feed: ModelFeed) -> tuple[Column, ...]:
         return as_columns(output.field for output in self.of(feed).outputs)
 
 

@@ -8,13 +8,13 @@ from typing import Any
 from hopcat_core.base.layout import by_name
 from hopcat_core.base.names import Names
 from hopcat_core.catalog.hop_types import HOP_TYPES
-from hopcat_core.catalog.record import Field, InputOptions
+from hopcat_core.catalog.record import InputOptions, RecordField
 from hopcat_core.hop.node import Node, metadata_nodes, model_name, read_xml
 from hopcat_core.hop.source_model import (
-    Feed,
     Join,
     JoinKind,
     JsonFeed,
+    ModelFeed,
     Origin,
     Pick,
     PipelineFeed,
@@ -52,7 +52,7 @@ def read_source_model(project: Project, path: Path) -> SourceModel:
             "mapped": partial(mapped, node, profiles_of(node, usual, profiles)),
         }
 
-    feeds: list[Feed] = [
+    feeds: list[ModelFeed] = [
         TableFeed(
             **common(node),
             fields=tuple(map(_field, node.each("columns/column"))),
@@ -99,9 +99,9 @@ def relationship(node: Node) -> Relationship:
     )
 
 
-def _field(node: Node) -> Field:
+def _field(node: Node) -> RecordField:
     hop_type, length, precision = node.hop_type("hopType"), node.size("length"), node.size("precision")
-    return Field(
+    return RecordField(
         name=node.raw("name"),
         description=node.raw("description") or None,
         source_data_type=node.raw("sourceDataType") or (HOP_TYPES[hop_type] if hop_type else "String"),

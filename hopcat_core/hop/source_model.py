@@ -9,7 +9,7 @@ from typing import ClassVar, Literal, NamedTuple
 
 from hopcat_core.base.errors import ProjectError, unknown
 from hopcat_core.base.layout import by_name
-from hopcat_core.catalog.record import Field
+from hopcat_core.catalog.record import RecordField
 from hopcat_core.models.generate_keys import Relationship
 
 JoinKind = Literal["LEFT", "INNER", "RIGHT", "FULL"]
@@ -23,7 +23,7 @@ class Origin(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Feed:
+class ModelFeed:
     """A table, query, JSON source or pipeline of a source model. Each becomes one contract."""
 
     source_type: ClassVar[str]
@@ -32,14 +32,14 @@ class Feed:
     contract: str
     """Its name in the catalog."""
     description: str = ""
-    fields: tuple[Field, ...] = ()
+    fields: tuple[RecordField, ...] = ()
     """As declared, before any type mapping. A query declares none."""
-    mapped: Callable[[Field], Field] = lambda field: field
+    mapped: Callable[[RecordField], RecordField] = lambda field: field
     """What its data type mapping profiles and overrides make of a field."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class TableFeed(Feed):
+class TableFeed(ModelFeed):
     source_type = "DATABASE"
 
     connection: str
@@ -65,7 +65,7 @@ class Pick:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class QueryFeed(Feed):
+class QueryFeed(ModelFeed):
     source_type = "COMPOSITE"
 
     driving: str = ""
@@ -88,7 +88,7 @@ class QueryFeed(Feed):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class JsonFeed(Feed):
+class JsonFeed(ModelFeed):
     source_type = "JSON"
 
     document: Origin
@@ -102,7 +102,7 @@ class JsonFeed(Feed):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class PipelineFeed(Feed):
+class PipelineFeed(ModelFeed):
     source_type = "PIPELINE"
 
     pipeline: str
@@ -114,21 +114,21 @@ class PipelineFeed(Feed):
 class SourceModel:
     name: str
     path: Path
-    feeds: tuple[Feed, ...]
+    feeds: tuple[ModelFeed, ...]
     relationships: tuple[Relationship, ...]
     catalog: str = ""
     namespace: str = ""
 
     @cached_property
-    def _by_name(self) -> dict[str, list[Feed]]:
-        found: dict[str, list[Feed]] = {}
+    def _by_name(self) -> dict[str, list[ModelFeed]]:
+        found: dict[str, list[ModelFeed]] = {}
         for feed in self.feeds:
             found.setdefault(feed.name.casefold(), []).append(feed)
         for feed in self.feeds:
             found.setdefault(feed.contract.casefold(), []).append(feed)
         return found
 
-    def feed(self, name: str, source_type: str = "") -> Feed:
+    def feed(self, name: str, source_type: str = "") -> ModelFeed:
         """A feed by its own name, else by the name of its contract."""
         named = [
             feed for feed in self._by_name.get(name.casefold(), ()) if source_type in ("", feed.source_type)

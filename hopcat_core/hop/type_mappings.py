@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from hopcat_core.base.layout import by_name
 from hopcat_core.catalog.hop_types import HOP_TYPES, hop_size
-from hopcat_core.catalog.record import Field, InputOptions
+from hopcat_core.catalog.record import InputOptions, RecordField
 from hopcat_core.hop.node import Node
 
 _CRITERIA = (
@@ -20,7 +20,7 @@ _CONVERSION_TEXTS = (
 )  # fmt: skip
 
 
-def mapped(feed: Node, profiles: Sequence[Node], field: Field) -> Field:
+def mapped(feed: Node, profiles: Sequence[Node], field: RecordField) -> RecordField:
     """A field after its type mappings.
 
     In each profile, the first rule that matches the physical field applies. The feed's overrides come
@@ -45,7 +45,7 @@ def profiles_of(feed: Node, usual: Sequence[str], known: Mapping[str, Node]) -> 
     return [profile for name in names if (profile := by_name(name, known.items()))]
 
 
-def _matches(rule: Node, field: Field) -> bool:
+def _matches(rule: Node, field: RecordField) -> bool:
     length = hop_size(field.length)
     below, above = rule.size("matchLengthBelow"), rule.size("matchLengthAbove")
     return (
@@ -60,7 +60,7 @@ def _matches(rule: Node, field: Field) -> bool:
     )
 
 
-def _changed(field: Field, node: Node, length: str, precision: str) -> Field:
+def _changed(field: RecordField, node: Node, length: str, precision: str) -> RecordField:
     changes: dict[str, Any] = {"name": node.text("targetFieldName", field.name)}
     if (hop_type := node.hop_type("targetHopType")) not in (0, field.hop_type):
         changes |= {"hop_type": hop_type, "source_data_type": HOP_TYPES[hop_type]}

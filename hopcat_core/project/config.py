@@ -69,7 +69,7 @@ class TableSettings(Settings):
     """Let an empty delivery delete everything."""
 
 
-class Feed(Settings):
+class PipelineRows(Settings):
     """Where the rows of a PIPELINE source come from."""
 
     file: str = ""
@@ -115,7 +115,7 @@ class ProjectConfig(Settings):
     """Catalog folders by name. The first is the default."""
     groups: dict[str, Group] = {}
     tables: dict[str, TableSettings] = {}
-    feeds: dict[str, Feed] = {}
+    feeds: dict[str, PipelineRows] = {}
     keep_undo: KeepUndo = field(default_factory=KeepUndo)
     notify: NotifySettings = field(default_factory=NotifySettings)
     openlineage: OpenLineageSettings = field(default_factory=OpenLineageSettings)

@@ -84,6 +84,20 @@ def test_a_known_row_that_turns_bad_is_counted_even_if_nothing_else_changed(lab)
     assert (counts, lab.rows("SELECT load_date FROM hopcat_rejected")) == ([1, 1, 0], [(day(2),)])
 
 
+def test_a_rejected_row_is_counted_until_it_is_mended_though_the_cursor_has_passed_it(lab, hopcat):
+    columns = "id integer primary key, n varchar(9), at_ integer"
+    lab.table("s", columns, [(1, "10", 1), (2, "20", 2)], delivery_type="FULL_SNAPSHOT")
+    settings = ("--cursor", "at_", "--look-back", "1", "--reject-rows", "2")
+    hopcat(lab.home, "catalog", "set", "s", "--field", "n", "--type", "integer", *settings)
+    lab.models(VAULT)
+    lab.load(1)
+    counts = []
+    for number, (key, value) in enumerate(((1, "ten"), (2, "21"), (2, "22"), (1, "11")), 2):
+        lab.source.sql(f"UPDATE {lab.schema}.s SET n = '{value}', at_ = {number * 10} WHERE id = {key}")
+        counts.append(lab.sources(number)["s"].rows_rejected)
+    assert counts == [1, 1, 1, 0]
+
+
 @pytest.mark.parametrize("change", ["a limit is set after a failure", "another field is read", "none"])
 def test_a_rejected_row_keeps_its_place_in_a_fact_when_the_copy_starts_anew(lab, hopcat, change):
     mart = "facts: {f: {source: s, degenerate: [id], measures: [n]}}"

@@ -17,7 +17,7 @@ PAGES_OF_STRUCT = {
     "ProjectConfig ConnectionSettings Schedules TableSettings": "project",
     "Group": "project personal-data",
     "EnvironmentSettings": "environments",
-    "Feed": "project from-hop",
+    "PipelineRows": "project from-hop",
     "KeepUndo": "plan-and-undo",
     "NotifySettings": "status",
     "OpenLineageSettings": "lineage",

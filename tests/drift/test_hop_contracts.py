@@ -13,7 +13,7 @@ from hopcat_core.base.sql import quote
 from hopcat_core.base.types import parse_type
 from hopcat_core.catalog import open_catalog
 from hopcat_core.catalog.hop_types import HOP_TYPES
-from hopcat_core.catalog.record import DvSource, Field, PhysicalTable, Record
+from hopcat_core.catalog.record import DvSource, PhysicalTable, Record, RecordField
 from hopcat_core.catalog.stored import contract_of
 from hopcat_core.harvest import HarvestOptions, apply_harvest, harvest, without_models
 from hopcat_core.harvest.diff import Diff
@@ -21,7 +21,7 @@ from hopcat_core.harvest.diff import Diff
 
 def hop_field(name, text, **more):
     hop_type, length, precision, native = text.split("/")
-    return Field(
+    return RecordField(
         name=name, hop_type=HOP_TYPES.index(hop_type), length=length, precision=precision,
         source_data_type=native or hop_type, **more,
     )  # fmt: skip

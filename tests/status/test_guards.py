@@ -10,12 +10,14 @@ from hopcat_core.cli import cli
 from hopcat_core.harvest import HarvestRun
 from hopcat_core.quality import QualityReport
 from hopcat_core.wave import DoubtfulLoadDate, Finished, UpdateOptions, run_wave, update
-from hopcat_core.waves import Part, run_parts
+from hopcat_core.waves import GroupPart, run_parts
 
 WAYS_IN = {
     "update": update,
     "run": run_wave,
-    "parts": lambda models, options: (event for _, event in run_parts([Part(models, harvest=True)], options)),
+    "parts": lambda models, options: (
+        event for _, event in run_parts([GroupPart(models, harvest=True)], options)
+    ),
 }
 
 
@@ -75,8 +77,8 @@ def test_a_dry_run_records_nothing(shop):
 def test_parts_harvest_first_and_checks_alone_load_nothing(shop):
     sales, care = shop.models("sales"), shop.models("care")
     parts = [
-        Part(care, harvest=True, tables=["hub_caller"]),
-        Part(sales, True, (), measure=list(sales.sources)),
+        GroupPart(care, harvest=True, tables=["hub_caller"]),
+        GroupPart(sales, True, (), measure=list(sales.sources)),
     ]
     events = [(part.models.name, type(event)) for part, event in run_parts(parts, UpdateOptions())]
     assert events[:2] == [("care", HarvestRun), ("sales", HarvestRun)]

@@ -105,6 +105,13 @@ def test_a_contract_sets_its_own_limits(lab, hopcat):
     assert "delete 2 of the 10" in held(lab, 2)
 
 
+def test_a_confirmation_with_nothing_to_confirm_says_so(lab):
+    lab.table("s", "id integer, v text", people(range(10)), **SNAPSHOT)
+    lab.models(VAULT)
+    said = [lab.sources(number, confirm=("s",))["s"].message for number in (1, 2)]
+    assert said == ["", "It has no new or waiting delivery to confirm."]
+
+
 def test_each_file_is_compared_with_the_one_before(lab):
     whole = people(range(60))
     csv_source(lab, {"1.csv": whole}, files="each")

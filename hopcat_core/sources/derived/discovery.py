@@ -11,7 +11,7 @@ from hopcat_core.base.layout import Column, Layout
 from hopcat_core.catalog import Contract
 from hopcat_core.hop.feed_contracts import Definitions, definition, feed_contract
 from hopcat_core.hop.feed_shapes import Shapes, mapped_column
-from hopcat_core.hop.source_model import Feed, Origin, QueryFeed, TableFeed
+from hopcat_core.hop.source_model import ModelFeed, Origin, QueryFeed, TableFeed
 from hopcat_core.models.mappings import family
 from hopcat_core.project import Project
 from hopcat_core.sources import database
@@ -22,8 +22,8 @@ from hopcat_core.sources.kinds import Discovery, kind_of, match_columns
 def discover(project: Project, contracts: Sequence[Contract]) -> dict[str, Discovery]:
     """The tables beneath all the feeds are looked at together, in one session for each connection."""
     definitions, found = Definitions(project), {}
-    feeds: list[tuple[Contract, Shapes, Feed]] = []
-    tables: dict[Feed, Contract] = {}
+    feeds: list[tuple[Contract, Shapes, ModelFeed]] = []
+    tables: dict[ModelFeed, Contract] = {}
     for contract in contracts:
         if contract.kind == "PIPELINE":
             found[contract.key] = _pipeline(definitions, contract)
@@ -88,8 +88,8 @@ def _pipeline(definitions: Definitions, contract: Contract) -> Discovery:
     )
 
 
-def _live(shapes: Shapes, top: Feed, tables: Mapping[Feed, Discovery]) -> Layout:
-    layouts: dict[Feed, Layout] = {}
+def _live(shapes: Shapes, top: ModelFeed, tables: Mapping[ModelFeed, Discovery]) -> Layout:
+    layouts: dict[ModelFeed, Layout] = {}
 
     def column(origin: Origin) -> Column | None:
         return layouts[shapes.model.feed(origin.feed)].column(origin.column)
@@ -134,14 +134,14 @@ def _live(shapes: Shapes, top: Feed, tables: Mapping[Feed, Discovery]) -> Layout
     return layouts[top]
 
 
-def _keeps_nulls(feed: Feed, origin: Origin) -> bool:
+def _keeps_nulls(feed: ModelFeed, origin: Origin) -> bool:
     """Whether the column is null only where its table's is, which an outer join undoes."""
     if not isinstance(feed, QueryFeed):
         return True
     return origin.feed == feed.driving and all(join.kind in ("LEFT", "INNER") for join in feed.joins)
 
 
-def _effective(contract: Contract, feed: Feed, physical: Layout) -> Layout:
+def _effective(contract: Contract, feed: ModelFeed, physical: Layout) -> Layout:
     """A contract that was published before a mapping was attached still agrees with its source."""
     matched = match_columns(contract.layout.columns, physical.columns)
     promised = {matched[own.name].name: own for own in contract.layout.columns if own.name in matched}

@@ -8,7 +8,7 @@ from hopcat_core.base.layout import Column
 from hopcat_core.base.types import TEXT
 from hopcat_core.catalog import Contract
 from hopcat_core.hop.feed_contracts import Definitions, feed_contract
-from hopcat_core.hop.source_model import Feed, TableFeed
+from hopcat_core.hop.source_model import ModelFeed, TableFeed
 from hopcat_core.sources.database import refuse_filtered
 from hopcat_core.sources.derived.stand_in import stand_in
 from hopcat_core.sources.kinds import Rows, Session, bind, kind_of
@@ -40,7 +40,7 @@ def _read(session: Session, contract: Contract, columns: Sequence[Column]) -> Ro
         return kind_of(instead).read(session, instead, columns)
     shapes, feed = _definitions(session).of(contract)
 
-    def inner(other: Feed, names: list[str]) -> Rows:
+    def inner(other: ModelFeed, names: list[str]) -> Rows:
         own = feed_contract(project, shapes, other, mapped=False)
         return _read(session, own, bind(own.name, [Column(name, TEXT) for name in names], own.layout.columns))
 

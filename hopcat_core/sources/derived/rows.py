@@ -12,7 +12,7 @@ from hopcat_core.base.errors import SourceError
 from hopcat_core.base.sql import quote
 from hopcat_core.base.text import one_line
 from hopcat_core.hop.feed_shapes import Shapes
-from hopcat_core.hop.source_model import Feed, JsonFeed, Origin, Pick, QueryFeed, TableFeed
+from hopcat_core.hop.source_model import JsonFeed, ModelFeed, Origin, Pick, QueryFeed, TableFeed
 from hopcat_core.project import Connection
 from hopcat_core.sources import database
 from hopcat_core.sources.arrow import BATCH_ROWS, schema_of
@@ -27,9 +27,9 @@ _Quote = Callable[..., str]
 def feed_rows(
     session: Session,
     shapes: Shapes,
-    feed: Feed,
+    feed: ModelFeed,
     names: Sequence[str],
-    inner: Callable[[Feed, list[str]], Rows],
+    inner: Callable[[ModelFeed, list[str]], Rows],
 ) -> pa.RecordBatchReader:
     """The named outputs of a table, query or JSON feed.
 
@@ -85,7 +85,7 @@ def stored_table(session: Session, feed: TableFeed) -> tuple[Name, Table | None]
 
 
 def _on_connection(
-    session: Session, shapes: Shapes, feed: Feed, names: Sequence[str], connection: Connection
+    session: Session, shapes: Shapes, feed: ModelFeed, names: Sequence[str], connection: Connection
 ) -> Rows:
     source = database.shared(session, connection)
     quoted, speller, tables = source.quote, database.speller_for(source), {}
@@ -150,7 +150,7 @@ def _reader(rows: Rows) -> pa.RecordBatchReader:
     return pa.RecordBatchReader.from_batches(schema_of(rows.columns), rows.batches)
 
 
-def _copy(local: Any, feed: Feed, name: str, rows: pa.RecordBatchReader) -> None:
+def _copy(local: Any, feed: ModelFeed, name: str, rows: pa.RecordBatchReader) -> None:
     """Copy rows into DuckDB batch by batch, so that a source's error is not buried in DuckDB's."""
     statement = f"CREATE TABLE {quote(name)} AS"
     for batch in chain([pa.Table.from_batches([], rows.schema)], rows):
@@ -161,7 +161,7 @@ def _copy(local: Any, feed: Feed, name: str, rows: pa.RecordBatchReader) -> None
 
 
 @contextmanager
-def _explained(feed: Feed) -> Iterator[None]:
+def _explained(feed: ModelFeed) -> Iterator[None]:
     import duckdb
 
     try:

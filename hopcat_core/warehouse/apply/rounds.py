@@ -303,7 +303,7 @@ class Rounds:
                 portion.source.caught_up_from.add(portion.delivery.copy)
         for portion, reason in dropped:
             portion.source.notes.append(
-                f"{_named(portion, 'Its delivery')} is dropped where it could not load. {reason}"
+                f"{_named(portion, 'Its delivery')} is dropped, now that a later one has loaded. {reason}"
             )
 
     def _about(self, turn: Turn) -> str:

@@ -289,7 +289,7 @@ class Erased:
             if read := [name for name in untold if name in names]:
                 raise SourceError(
                     f"{contract.name} would bring erased values back to {', '.join(read)}, since nothing in "
-                    f"its rows tells the erased keys of {self._hub_name(hub)}. Select that key in its query too."
+                    f"its rows tells the erased keys of {self._hub_name(hub)}. Select that key too."
                 )
 
     def refuse_query(self, table: Table) -> None:

@@ -24,14 +24,14 @@ from hopcat_core.warehouse.deliveries.inbox import Moved, Source, Staged
 from hopcat_core.warehouse.deliveries.merging import Change, Merge, is_unique, written
 from hopcat_core.warehouse.deliveries.new_copy import NewCopy
 from hopcat_core.warehouse.deliveries.reading import Arrival, Known, fits, look_at
-from hopcat_core.warehouse.deliveries.rejects import keep_rejected
+from hopcat_core.warehouse.deliveries.rejects import keep_rejected, unmended_keys
 from hopcat_core.warehouse.deliveries.request import Request, request_for
 from hopcat_core.warehouse.deliveries.stage import Stage
 from hopcat_core.warehouse.journal.entries import Entry, Received
 from hopcat_core.warehouse.journal.inbox import CAME, WENT, Copy, Delivery
 from hopcat_core.warehouse.journal.keeper import Keeper
 from hopcat_core.warehouse.journal.writer import Writer
-from hopcat_core.warehouse.options import Clock, UpdateOptions, in_utc
+from hopcat_core.warehouse.options import Clock, UpdateOptions, confirmed_sources, in_utc
 
 
 @dataclass(frozen=True)
@@ -192,6 +192,8 @@ class Receiver:
         elif looked.whole:
             read.rows_changed = looked.whole.count
         read.has_news, read.rows_rejected = is_news, source.inbox.rejected
+        if not source.waiting and source.contract.key in confirmed_sources(self.stage.models, self.options):
+            source.notes.append("It has no new or waiting delivery to confirm.")
         source.notes += arrival.notes
 
     def _goes_on_elsewhere(self, looked: _Looked) -> bool:
@@ -205,14 +207,15 @@ class Receiver:
         rows = CopyRows(copy, engine.table("", copy.table))
         if rejected and looked.arrival.rows:
             keep_rejected(writer, source.contract, rows, looked.arrival.rows, self.clock)
+        if looked.arrival.rows:
+            source.inbox.unmended = unmended_keys(source, rows, looked.arrival)
         if is_news:
             self._deliver(looked, writer, entry, rows)
         if looked.arrival.rows or is_news:
             latest = source.inbox.latest
             in_copy = f"{rows.where(LIVE)} AS r WHERE {rows.is_rejected}"
-            source.inbox.rejected = max(
-                rejected, engine.count(in_copy) if latest and latest.has_rejects else 0
-            )
+            kept = engine.count(in_copy) if latest and latest.has_rejects else 0
+            source.inbox.rejected = max(rejected, kept, len(source.inbox.unmended))
 
     def _count_rejected(self, looked: _Looked) -> int:
         """Among the rows read. A known row that turns bad keeps its values in the copy, so it is no news."""

@@ -5,14 +5,17 @@ from hopcat_core.base import types
 from hopcat_core.catalog import Contract
 from hopcat_core.models import Target
 from hopcat_core.models.layout import TargetColumn
-from hopcat_core.sources.look import FAULT
+from hopcat_core.models.vault import Recipe
+from hopcat_core.sources.look import FAULT, Whole
 from hopcat_core.warehouse.deliveries.copies import CopyRows, there_at
 from hopcat_core.warehouse.deliveries.inbox import Source
+from hopcat_core.warehouse.deliveries.reading import Arrival
 from hopcat_core.warehouse.journal.inbox import Copy
 from hopcat_core.warehouse.journal.writer import SideTable, Writer
 from hopcat_core.warehouse.options import Clock
 from hopcat_core.warehouse.sql.clauses import aliased, union
-from hopcat_core.warehouse.sql.values import as_text
+from hopcat_core.warehouse.sql.keys import Part, hash_key
+from hopcat_core.warehouse.sql.values import Value, as_text
 
 REJECTED = "hopcat_rejected"
 _TEXTS = ("source", "reason", "row_data")
@@ -33,6 +36,20 @@ def keep_rejected(writer: Writer, contract: Contract, copy: CopyRows, rows: str,
         FROM (SELECT DISTINCT {source} AS source, {FAULT} AS reason, {data} AS row_data FROM {rejected}) AS n
         WHERE NOT EXISTS (SELECT 1 FROM {writer.name(site.table)} AS k WHERE {same})"""
     writer.append(site, [column.name for column in _COLUMNS], new)
+
+
+def unmended_keys(source: Source, copy: CopyRows, arrival: Arrival) -> list[str]:
+    """`Inbox.unmended` after a look. A key stays in it until a look has a good row for it."""
+    engine, key = source.engine, source.contract.layout.primary_key
+    values = [copy.value(column) for column, kept in copy.fields.items() if kept.name in key]
+    if arrival.method not in ("cursor", "position") or FAULT not in arrival.marks or not values:
+        return []
+    before = [] if isinstance(arrival.scope, Whole) else source.inbox.unmended
+    digest = as_text(engine, Value(hash_key(engine, Recipe(), list(map(Part, values))), types.TEXT))
+    was_bad = f"{digest} IN ({', '.join(map(engine.literal, before))})" if before else engine.false
+    rows = f"{arrival.rows} AS s WHERE {copy.is_rejected} OR {was_bad}"
+    is_rejected = {row[0]: row[1] for row in engine.rows(f"SELECT {digest}, {copy.is_rejected} FROM {rows}")}
+    return sorted(own for own in {*before, *is_rejected} if own and is_rejected.get(own, True))
 
 
 def with_earlier_rows(source: Source, copy: Copy, rows: str) -> str:

@@ -9,7 +9,8 @@ counts and checksums, and a row that leaves the filter is a change like any othe
     2   bob   false             2   NULL  true
 
 In a feed of operations, such a row gets the operation `OUTSIDE_OPERATION` in place of the mark. A row of an
-erased key gets NULL in its personal fields. So does a rejected row whose key cannot be read, as it may be one.
+erased key gets NULL in its personal fields. So does a rejected row whose key cannot be read, since it may
+be such a row.
 """
 
 from collections.abc import Sequence

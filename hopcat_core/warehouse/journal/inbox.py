@@ -98,6 +98,8 @@ class Inbox(msgspec.Struct, omit_defaults=True):
     """Where the next look goes on from."""
     rejected: int = 0
     """How many rows were set aside after the last look that read any."""
+    unmended: list[str] = []
+    """Under a cursor, a digest of each key whose last row was set aside. That row is not read again."""
     settled: list[tuple[str, int]] = []
     """Loads, each with the last delivery that every table had taken in when it began. Once that load cannot
     be undone, the rows that had ended by then can go."""
