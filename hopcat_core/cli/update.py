@@ -10,7 +10,8 @@ from typing import Any, get_args
 import click
 
 from hopcat_core.base.dates import parse_moment
-from hopcat_core.base.text import first_few, when
+from hopcat_core.base.report import COLOURS
+from hopcat_core.base.text import counted, first_few, when
 from hopcat_core.cli.gate import print_gate
 from hopcat_core.cli.harvest import F, history_database, history_schema
 from hopcat_core.cli.output import Command, current_project, progress, say, show, table
@@ -36,6 +37,10 @@ from hopcat_core.wave import (
     Wave,
 )
 from hopcat_core.workspace import load_group
+
+_STOPPED = ("HELD", "SKIPPED")
+_LISTED_STOPS = 20
+"""A hold of the whole wave would otherwise list every table."""
 
 _load_date = click.option(
     "--load-date",
@@ -203,7 +208,8 @@ def print_wave(events: Iterable[Event]) -> None:
                 print_gate(event)
             case QualityReport():
                 for finding in event.findings:
-                    say(f"{finding.severity} quality of {finding.where}: {finding.message}")
+                    words = f"{finding.severity} quality of {finding.where}: {finding.message}"
+                    say(words, fg=COLOURS.get(finding.severity))
             case Checked():
                 for problem in event.problems:
                     where = ": ".join(filter(None, (problem.model, problem.table)))
@@ -222,18 +228,22 @@ def _print_tables(finished: Finished) -> None:
             step for step in done.steps if done.ok and isinstance(step, AddColumn | Widen | Rebuild)
         ):
             say(f"{done.table.name}: {step}")
-    section = load_section(done for done in finished.tables if done.is_news)
+    stopped = [done.table.id for done in finished.tables if done.result.status in _STOPPED]
+    unlisted = set(stopped[_LISTED_STOPS:])
+    section = load_section(done for done in finished.tables if done.is_news and done.table.id not in unlisted)
     if section.rows:
         say()
         rows = (row if row[2] == "LOADED" else (*row[:3], *[None] * 5) for row in section.rows)
         table(section.headers, rows)
+    if unlisted:
+        say(f"And {counted(len(unlisted), 'more table')}, held or skipped. `hopcat status --all` lists them.")
     told = set[str]()
     for done in finished.tables:
         result = done.result
-        if result.held_by == "content" and result.held_for not in told:  # the other holds are printed above
+        if result.held_by in ("content", "quality") and result.held_for not in told:  # the gate told the rest
             told.add(result.held_for)
             say(f"{done.table.name}: {result.message}", fg="yellow")
-    tried = (done for done in finished.tables if done.result.status not in ("HELD", "SKIPPED"))
+    tried = (done for done in finished.tables if done.result.status not in _STOPPED)
     for message, tables in by_message(tried).items():
         names = first_few([done.table.name for done in tables], 5)
         say(f"{names}: {message}", fg=None if tables[0].ok else "red")

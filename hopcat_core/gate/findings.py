@@ -239,9 +239,7 @@ class Judge:
                 moves = (f"{columns.get(old, old)} is now {new}" for old, new in renames.items())
                 advice = f"If {' and '.join(moves)}:"
                 if kind == "MAPPING_BROKEN" and change.renamed_to:
-                    advice = (
-                        f"{advice[:-1]} (if it was dropped, take it out of the models and omit --rename):"
-                    )
+                    advice = f"If it was dropped, take it out of the models and omit --rename. {advice}"
             if change.file:
                 advice = f"Repair or remove {change.file}, unless it is meant. {advice or 'If it is:'}"
         widened = impact and change.direction == "widens" and change.expected_type != change.actual_type

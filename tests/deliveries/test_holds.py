@@ -276,3 +276,13 @@ def test_an_undo_gives_a_discarded_delivery_back(quick):
     undo(load_group(open_project(quick.home)), held)
     quick.load(4)
     assert quick.rows(HISTORY) == [(1, None, day(2)), (1, "Oslo", day(4))]
+
+
+def test_a_hold_of_many_tables_lists_some_and_gives_the_way_out(quick, hopcat):
+    quick.table("s", "id integer primary key, v text", [(1, None)])
+    hubs = ", ".join(f"hub_{number}: {{key: id, sources: s}}" for number in range(25))
+    quick.models(f"hubs: {{{hubs}}}", group="quality: {sources: {s: {not_null: [v]}}}")
+    said = hopcat(quick.home, "update", exits=1)
+    assert said.count(" HELD") == 20 and "And 5 more tables, held or skipped" in said
+    assert said.count("Mend the data, or change the rule. Then: `hopcat update all`") == 1
+    assert hopcat(quick.home, "status", "--all").count(" hub_24 ") >= 1
