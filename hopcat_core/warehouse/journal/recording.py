@@ -85,8 +85,12 @@ class Recording(Keeping):
             new = f"(SELECT {self._in_all_columns(site, columns)} FROM {rows}) AS n"
             changes, _ = engine.scratch(signed_differences(engine, site.layout.names, old, new))
         added, removed = totals(engine, changes)
-        if added or removed:
-            self._keep(site, columns, changes, added, removed)
+        if not (added or removed):
+            return
+        self._keep(site, columns, changes, added, removed)
+        if not removed and engine.count(changes) == added:  # the table only grows, by rows that differ
+            super().append(site, columns, f"SELECT {engine.quote_all(columns)} FROM {changes}")
+        else:
             super().replace(site, columns, rows, where)
 
     def update(self, site: Site, values: Mapping[str, str], keys: str, column: str) -> None:

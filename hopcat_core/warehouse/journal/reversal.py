@@ -103,7 +103,9 @@ def _swap_back(engine: Engine, name: str, layout: Layout, write: Changed) -> Non
     came, _ = engine.scratch(
         f"SELECT {key}, sum({COUNT}) AS {COUNT} FROM {changes} WHERE {COUNT} > 0 GROUP BY {key}"
     )
-    twins = f"(SELECT t.*, c.{COUNT} FROM {name} AS t JOIN {came} AS c ON {same})"
+    is_like = f"EXISTS (SELECT 1 FROM {came} AS c WHERE {same})"
+    alike, _ = engine.scratch(f"SELECT * FROM {name} AS t WHERE {is_like}")  # a join may sort the whole table
+    twins = f"(SELECT t.*, c.{COUNT} FROM {alike} AS t JOIN {came} AS c ON {same})"
     numbered, _ = engine.scratch(
         f"SELECT * FROM {layered(twins, {'hopcat_nth': f'row_number() {over([key])}'})} AS t"
     )
@@ -114,6 +116,4 @@ def _swap_back(engine: Engine, name: str, layout: Layout, write: Changed) -> Non
         UNION ALL SELECT {engine.quote_all(layout.names, "c")} FROM {changes} AS c
         JOIN {engine.numbers(max(int(most or 0), 1))} ON numbers.n < -c.{COUNT}"""
     )
-    engine.replace(
-        name, layout.names, f"SELECT {listed} FROM {rows}", f"EXISTS (SELECT 1 FROM {came} AS c WHERE {same})"
-    )
+    engine.replace(name, layout.names, f"SELECT {listed} FROM {rows}", is_like)
