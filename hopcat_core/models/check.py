@@ -1,6 +1,7 @@
 """The model check: what would fail or mislead in a load, found without opening a connection."""
 
 from collections.abc import Mapping
+from functools import cache, partial
 from types import MappingProxyType
 
 import msgspec
@@ -39,7 +40,7 @@ def check_models(models: ModelSet, live: Mapping[str, Layout] = MappingProxyType
         tables = {table.id: table for table in models.tables}
     except ProjectError as error:
         return [*problems, Problem("error", "", "", str(error))]
-    layouts = Layouts(models, lambda table, query: _described(models, table, query))
+    layouts = Layouts(models, cache(partial(_described, models)))
     for model in models.models:
         for table in model.tables:
             try:
@@ -99,7 +100,7 @@ def _check(table: Table, layouts: Layouts, live: Mapping[str, Layout]) -> Findin
     if table.grants and dialect == "trino":
         yield "warning", "hopcat gives no `grants` on Trino. Use Trino's own access control."
     for input_ in table.row_inputs:
-        described = isinstance(input_.owner, Query) and _described(models, table, input_.owner)
+        described = isinstance(input_.owner, Query) and layouts.describe(table, input_.owner)
         if described and not described.column(input_.column):
             yield "error", f"Its query has no column {input_.column}."
     yield from table.misfits(models)

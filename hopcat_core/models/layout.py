@@ -1,7 +1,7 @@
 """A table's columns, with their types and what they are made from. DDL and lineage both read this."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import reduce
+from functools import cache, reduce
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from hopcat_core.base import types
@@ -47,6 +47,7 @@ class Layouts:
         self.describe = describe
         self._stored = stored
         self._done: dict[Table, tuple[TargetColumn, ...]] = {}
+        self.source_fields = cache(self._source_fields)
 
     def of(self, table: Table) -> tuple[TargetColumn, ...]:
         if table not in self._done:
@@ -57,7 +58,7 @@ class Layouts:
             self._done[table] = tuple(columns)
         return self._done[table]
 
-    def source_fields(self, table: Table) -> dict[str, list[str]]:
+    def _source_fields(self, table: Table) -> dict[str, list[str]]:
         """The fields of each contract that a vault table reads."""
         found: dict[str, dict[str, None]] = {}
         column_inputs = [input_ for column in self.of(table) for input_ in column.inputs]
@@ -95,11 +96,14 @@ class Layouts:
         type_: DataType | None = None,
     ) -> TargetColumn:
         """A column whose type, unless given, holds those of its inputs."""
-        named, found = list[Input](), list[DataType]()
-        for given in dict.fromkeys(inputs):
+        named: list[Input] = []
+        found: list[DataType] = []
+        for given in inputs:
             column = self.input_column(table, given)
-            named.append(given if given.column == column.name else given._replace(column=column.name))
-            found.append(column.type)
+            spelled = given if given.column == column.name else given._replace(column=column.name)
+            if spelled not in named:
+                named.append(spelled)
+                found.append(column.type)
         return TargetColumn(
             name, type_ or reduce(types.common_type, found or [types.TEXT]), role, tuple(named)
         )

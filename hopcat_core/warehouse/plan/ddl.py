@@ -101,8 +101,8 @@ def changes(
         if existing is None:
             steps.append(AddColumn(column.name, column.type))
             after[column.name] = column
-        elif engine.sql_type(existing.type) == engine.sql_type(column.type):  # it may keep no lengths
-            after[existing.name] = Column(existing.name, column.type)
+        elif existing.type == column.type or engine.sql_type(existing.type) == engine.sql_type(column.type):
+            after[existing.name] = Column(existing.name, column.type)  # the engine may keep no lengths
         elif (wider := _widened(engine, existing.type, column.type)) is not None:
             steps.append(Widen(existing.name, existing.type, wider))
             after[existing.name] = Column(existing.name, wider)
