@@ -70,3 +70,11 @@ def test_it_needs_a_key(home, database):
     lab.models(VAULT % "")
     with pytest.raises(ProjectError, match="lnk_pay needs a `key`"):
         load_group(open_project(home))
+
+
+def test_a_row_with_two_faults_is_quarantined_once(shop):
+    shop.table("s", "id integer, line integer, who integer", [(None, None, 6), (7, 1, 1)])
+    shop.models(VAULT % "key: [id, line], orphans: quarantine")
+    shop.load(1)
+    assert shop.rows("SELECT id, line FROM lnk_pay") == [(7, 1)]
+    assert shop.rows("SELECT reason FROM dv_orphan_quarantine") == [("MISSING_PARENT",)]

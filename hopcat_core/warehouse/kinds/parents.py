@@ -137,7 +137,7 @@ class ParentKey:
                 else hash_,
                 "record_source": load.engine.literal(feed.contract.name),
             }
-            rows = f"{self.rows} AND {condition}"
+            rows = f"{self.rows} AND ({condition})"
             quarantine(load, rules.quarantine_table, rows, feed.values, reason, details)
         self.conditions.append(f"NOT ({condition})")
 
