@@ -3,6 +3,8 @@
 import pytest
 from lab import Lab, day
 
+from hopcat_core import load_group, open_project
+from hopcat_core.verify import verify
 from hopcat_core.warehouse.apply.table import Applier
 
 
@@ -140,3 +142,20 @@ def test_verify_expects_no_gained_attribute_from_files_that_were_loaded_before(l
     hopcat(lab.home, "verify", "--sources")
     lab.warehouse.sql("UPDATE sat SET b = NULL")
     assert "does not have: 1\n  For example: id = 2" in hopcat(lab.home, "verify", "--sources", exits=1)
+
+
+def test_a_quarantined_relationship_with_a_null_partner_is_no_damage(lab):
+    lab.table("s", "o integer, buyer integer, payer integer", [(1, None, 2), (2, 2, 2)])
+    lab.models("""
+        ghost_rows: [unknown]
+        hubs: {hub_o: {key: o, sources: s}, hub_p: {key: payer, sources: s}}
+        links:
+          lnk_sale:
+            hubs: {order: hub_o, buyer: hub_p, payer: hub_p}
+            sources: {s: {buyer: buyer, payer: payer}}
+            driving_hub: order
+            orphans: quarantine
+    """)
+    lab.load(1)
+    assert lab.rows("SELECT child_table, reason FROM dv_orphan_quarantine") == [("lnk_sale", "NULL_KEY")]
+    assert verify(load_group(open_project(lab.home))).findings == []

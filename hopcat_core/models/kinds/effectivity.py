@@ -52,8 +52,6 @@ class Effectivity(Satellite):
     def references(self) -> list[tuple[str, Hub | Link]]:
         """The columns that point at its hub, the link and the partners' hubs.
 
-        There are none where the link may wait for a hub's key: this table follows its source, so it is ahead.
-
         There are none where the link may wait for a hub's key: this table follows its source, and so is
         ahead.
         """
