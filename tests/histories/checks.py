@@ -3,16 +3,19 @@
 from histories.plain.table import Disagreement, same, values
 
 
-def check_plan(plan, results, foreseeable, before, after):
+def check_plan(plan, results, plain, before, after):
     """`before` and `after` give each table's column types around the load that followed the plan."""
     for table in plan.tables:
         name, loaded = table.name, table.name in results and results[table.name].status == "LOADED"
-        if (loaded and table.status != "PLANNED") or (name in foreseeable and table.status == "PLANNED"):
+        if (loaded and table.status != "PLANNED") or (
+            name in plain.foreseeable and table.status == "PLANNED"
+        ):
             raise Disagreement(f"The plan has {name} {table.status}, but it is {results[name].status}")
         if any(step.step == "define_view" for step in table.steps):
             continue
-        foreseen = {(s.step, s.column) for s in table.steps if s.step in ("create", "add_column", "widen")}
-        if (foreseen if loaded else set()) != (done := _ddl(before.get(name), after.get(name))):
+        steps = table.steps if loaded or name in plain.begun else ()
+        foreseen = {(s.step, s.column) for s in steps if s.step in ("create", "add_column", "widen")}
+        if foreseen != (done := _ddl(before.get(name), after.get(name))):
             raise Disagreement(f"The plan has other DDL for {name}\n  planned {foreseen}\n  done {done}")
 
 

@@ -64,7 +64,7 @@ class Load:
         real.loads.append(Done(load, load_id, *before))
         plain.load(load, results, real.stored)
         if plan:
-            check_plan(plan, results, plain.foreseeable, columns, real.columns())
+            check_plan(plan, results, plain, columns, real.columns())
 
 
 @dataclass(frozen=True)

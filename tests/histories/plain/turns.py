@@ -32,6 +32,8 @@ class Turns:
         """The turns that wait until the tables that each is made from exist."""
         self.loaded = set()
         """The tables that have loaded in this turn."""
+        self.begun = set()
+        """The tables that have loaded in any turn, though a later one may have stopped them."""
 
     def run(self):
         for turn in sorted(set(self.own.values()).union(*self.due.values())):
@@ -237,6 +239,7 @@ class Turns:
         table.took_in(sees, has_changed=table.rows != before)
         table.basis = self._basis(table, sees)
         self.loaded.add(table.name)
+        self.begun.add(table.name)
 
     def _basis(self, table, sees):
         """All that a table's load depends on. A link's satellite also looks into the link's hubs."""

@@ -44,6 +44,8 @@ class Wave:
         """The sources that the content gate held in the last load."""
         self.foreseeable = set()
         """The tables that the last load stopped for a reason that needs no source rows."""
+        self.begun = set()
+        """The tables that took in a delivery in the last load, even if the next one stopped them."""
         self.damaged = False
         """Rows were deleted by hand, and no load of every table has followed."""
         self.quarantined = frozenset()
@@ -140,6 +142,7 @@ class Wave:
         turns = Turns(self, load, [table for table in chosen if table.name not in stopped])
         self.foreseeable = {table.name for table in chosen if table.name in stopped or table.refusal()}
         turns.run()
+        self.begun = turns.begun
         self.doubted, outcomes = sorted(turns.doubted), turns.stopped | stopped
         for table in chosen:
             status, reason = outcomes.get(table.name, ("LOADED", "it breaks no rule"))
