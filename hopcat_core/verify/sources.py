@@ -180,6 +180,8 @@ def _effectivity(subject: Subject, table: Effectivity, feed: Feed) -> Iterator[R
         return
     engine, link_hash, is_snapshot = subject.engine, table.link.hash_key, feed.contract.is_snapshot
     feed = feed.where(has_key(engine, table, feed, table.driving_hub_key))
+    if is_snapshot:  # a key that only earlier files have is without a partner by now
+        feed = feed.where(feed.in_last_file)
     late = not is_snapshot and order_spans_loads(table, feed.contract)
     yield _latest_state(subject, table, feed, {link_hash: relationship(engine, table, feed)[0]}, late)
     if is_snapshot and not feed.rejected:
@@ -189,7 +191,7 @@ def _effectivity(subject: Subject, table: Effectivity, feed: Feed) -> Iterator[R
             f"{subject.column(table.rules.load_end_date)} IS NULL AND {subject.column(link_hash)} IS NOT NULL"
         )
         stored = {name: subject.compared(name) for name in key}
-        gone = lacking(stored, subject.where(holds), delivered, f"{loaded} AND {feed.in_last_file}")
+        gone = lacking(stored, subject.where(holds), delivered, loaded)
         yield Rule(
             *gone, "extra row", f"Relationships that hold, but not in {table.feed.source}", subject.catch_up
         )

@@ -168,3 +168,13 @@ def test_what_cannot_drive_a_link_is_named(home, database):
         lab.models((VAULT % "").replace(old, new))
         with pytest.raises(ProjectError, match=expected):
             models(lab)
+
+
+def test_a_key_that_only_an_earlier_snapshot_has_is_sound_without_a_partner(lab):
+    others = "".join(f"{key},A\n" for key in range(10, 40))
+    files = {"1.csv": f"o,r\n1,A\n{others}", "2.csv": f"o,r\n{others}"}
+    lab.files(files, key=["o"], files="each", delivery_type="FULL_SNAPSHOT")
+    lab.models(VAULT % "")
+    lab.load(1)
+    assert partners(lab)[1] == "A-"
+    assert is_sound(lab)
