@@ -127,7 +127,8 @@ def _relationships(subject: Subject, table: Effectivity) -> Iterator[Rule]:
     ]
     for end, column in own.items():
         hub = subject.other(end.hub)
-        conditions.append(not_ghost(hub, end.hub, subject.column(column)))  # a ghost row is not a key
+        if table.link.orphans == "quarantine":  # it keeps out a NULL key, though the hub has a ghost row
+            conditions.append(not_ghost(hub, end.hub, subject.column(column)))
         conditions.append(
             f"""EXISTS (SELECT 1 FROM {hub.name} AS p
             WHERE {hub.column(end.hub.hash_key, "p")} = {subject.column(column)}
