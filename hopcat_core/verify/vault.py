@@ -14,6 +14,7 @@ from hopcat_core.models.kinds.transaction import Transaction
 from hopcat_core.models.vault import HubFeed, LinkFeed, VaultTable
 from hopcat_core.verify.hashes import hash_rules, not_ghost
 from hopcat_core.verify.subject import Rule, Subject, no_nulls, not_in_future, unique, with_neighbour
+from hopcat_core.warehouse.engines import Engine
 from hopcat_core.warehouse.kinds.payload import order_spans_loads
 from hopcat_core.warehouse.sql.clauses import over
 
@@ -127,20 +128,29 @@ def _relationships(subject: Subject, table: Effectivity) -> Iterator[Rule]:
     ]
     for end, column in own.items():
         hub = subject.other(end.hub)
-        if table.link.orphans == "quarantine":  # it keeps out a NULL key, though the hub has a ghost row
-            conditions.append(not_ghost(hub, end.hub, subject.column(column)))
         conditions.append(
             f"""EXISTS (SELECT 1 FROM {hub.name} AS p
             WHERE {hub.column(end.hub.hash_key, "p")} = {subject.column(column)}
               AND {hub.column(end.hub.rules.load_date, "p")} <= {subject.column(table.rules.load_date)})"""
         )
-    yield Rule(
+    orphan = Rule(
         subject.where(" AND ".join(conditions)),
         subject.values([hash_, *own.values()]),
         "orphan",
         f"Rows whose relationship is not in {table.link.name}, though its hubs had the keys",
         f"Run {subject.update}. If no source has it any more, restore it in {table.link.name}.",
     )
+    if _has_quarantined(subject.engine, table.link):
+        advice = f"Look for them among the link's rows in {table.link.rules.quarantine_table}."
+        orphan = orphan._replace(advice=advice, allowed=True)
+    yield orphan
+
+
+def _has_quarantined(engine: Engine, link: Link) -> bool:
+    """Whether the link has set rows aside, under today's orphan policy or an earlier one."""
+    place = link.target.schema, link.rules.quarantine_table
+    rows = f"SELECT 1 FROM {engine.table(*place)} WHERE child_table = {engine.literal(link.name)}"
+    return bool(engine.stored(*place) and engine.first(rows))
 
 
 def _orphans(
