@@ -159,3 +159,20 @@ def test_a_quarantined_relationship_with_a_null_partner_is_no_damage(lab):
     lab.load(1)
     assert lab.rows("SELECT child_table, reason FROM dv_orphan_quarantine") == [("lnk_sale", "NULL_KEY")]
     assert verify(load_group(open_project(lab.home))).findings == []
+
+
+def test_a_small_snapshot_is_not_judged_by_the_counts_of_one_that_was_passed_over(lab):
+    def with_partner(count, partner):
+        return [(key, partner) for key in range(count)]
+
+    settings = {"delivery_type": "FULL_SNAPSHOT", "min_rows": "3"}
+    lab.table("s", "o integer PRIMARY KEY, r text", with_partner(3, "A"), **settings)
+    lab.models("""
+        hubs: {hub_o: {key: o, sources: s}, hub_r: {key: r, sources: s}}
+        links: {lnk_or: {hubs: [hub_o, hub_r], sources: s}}
+    """)
+    lab.load(1)
+    lab.fill("s", with_partner(3, None))
+    assert "would empty r in 3 of the 3 rows" in lab.attempt(2)["lnk_or"].message
+    lab.fill("s", with_partner(1, "B"))
+    assert lab.load(3)["lnk_or"] == 1

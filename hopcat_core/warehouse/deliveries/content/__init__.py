@@ -71,6 +71,7 @@ class ContentGate:
         """`turns` are those that take the portion in. `vet` gives the quality rule that its rows break."""
         contract, feeds = portion.source.contract, dict[Table, Feed]()
         for turn in turns:
+            self.profiles.get(turn.table.id, {}).pop(contract.key, None)  # this delivery may get none
             with suppress(HopcatError):  # the table's turn will say so
                 if feed := self.stage.feed(turn.table, names_for(self.models, turn.table, contract)[0]):
                     feeds[turn.table] = feed
