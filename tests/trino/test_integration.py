@@ -16,7 +16,7 @@ from warehouse.test_two_histories import test_a_key_ends_when_it_is_gone_from_al
 
 
 @pytest.fixture
-def undisturbed(lab):
+def apart(lab):
     return lab
 
 

@@ -9,7 +9,7 @@ def lab(request, home, database):
 
 
 @pytest.fixture(params=["duckdb-duckdb", "postgresql"])
-def undisturbed(request, home, database):
+def apart(request, home, database):
     """Changing a source does not touch the warehouse's tables, or its DuckDB file."""
     return Lab(home, *map(database, request.param.split("-")))
 

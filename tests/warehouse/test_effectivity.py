@@ -44,8 +44,8 @@ def is_sound(lab):
 
 
 @pytest.mark.parametrize("key", ["PRIMARY KEY", ""])
-def test_snapshots_through_a_b_a_and_deletions(undisturbed, key):
-    lab = undisturbed
+def test_snapshots_through_a_b_a_and_deletions(apart, key):
+    lab = apart
     lab.table("s", f"o integer {key}, r text, note text", delivery_type="FULL_SNAPSHOT")
     lab.models(VAULT % "")
     days = [

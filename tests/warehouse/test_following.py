@@ -13,8 +13,8 @@ CURRENT = """SELECT id, v FROM hub_s JOIN sat_s s USING (s_hk)
 
 
 @pytest.fixture
-def loaded(undisturbed):
-    lab = undisturbed
+def loaded(apart):
+    lab = apart
     lab.table("s", "id integer, v text", ROWS)
     lab.models(VAULT)
     lab.load(1)
@@ -110,7 +110,7 @@ def test_two_groups_load_one_satellite(loaded):
     assert [load("other", 2, "a"), load("all", 3, "b"), load("other", 4, "a")] == [0, 1, 1]
 
 
-@pytest.mark.parametrize("undisturbed", ["postgresql"], indirect=True)
+@pytest.mark.parametrize("apart", ["postgresql"], indirect=True)
 def test_a_write_during_the_wave_is_noticed(loaded, monkeypatch):
     inspect = ContentGate.inspect
     loaded.fill("s", [(1, "A"), (2, "b")])
@@ -123,8 +123,8 @@ def test_a_write_during_the_wave_is_noticed(loaded, monkeypatch):
 
 
 @pytest.mark.parametrize("policy", ["sentinel", "quarantine"])
-def test_a_link_satellite_gets_the_row_whose_parent_has_arrived(undisturbed, policy):
-    lab = undisturbed
+def test_a_link_satellite_gets_the_row_whose_parent_has_arrived(apart, policy):
+    lab = apart
     lab.table("c", "id integer primary key")
     lab.table("o", "oid integer primary key, id integer, v text", [(1, 4, "x")])
     lab.models(f"""

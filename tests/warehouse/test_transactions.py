@@ -20,9 +20,9 @@ def findings(lab):
 
 
 @pytest.fixture
-def shop(undisturbed):
-    undisturbed.table("c", "c integer", [(1,), (2,)])
-    return undisturbed
+def shop(apart):
+    apart.table("c", "c integer", [(1,), (2,)])
+    return apart
 
 
 def test_each_comes_once_and_a_correction_is_refused_or_set_aside(shop):

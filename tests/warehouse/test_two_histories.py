@@ -47,8 +47,8 @@ def versions(lab):
     return [(id_, start.day, end.day, *rest) for id_, start, end, *rest in rows if str(id_)[-1] != "9"]
 
 
-def test_a_key_ends_when_it_is_gone_from_all(undisturbed):
-    lab, now = undisturbed, "SELECT id, a_name, city, b_name FROM p_now WHERE id IS DISTINCT FROM 9"
+def test_a_key_ends_when_it_is_gone_from_all(apart):
+    lab, now = apart, "SELECT id, a_name, city, b_name FROM p_now WHERE id IS DISTINCT FROM 9"
     set_up(lab)
     lab.models(VAULT % "", BUSINESS % "ends: all")
     load(lab, 1)

@@ -80,8 +80,8 @@ def test_a_changed_model_goes_back_but_for_its_columns(lab):
     assert content(lab) == loaded
 
 
-def test_changes_that_were_undone_are_read_again(undisturbed):
-    lab = undisturbed
+def test_changes_that_were_undone_are_read_again(apart):
+    lab = apart
     simple(lab, "a", "b")
     take_back(lab)
     assert lab.load(3)["sat_s"] == 1
