@@ -46,8 +46,8 @@ def content(contract: Contract, file: File, *, every_column: bool) -> Content:
         from hopcat_core.sources.json.values import Wanted, arrays
 
         wanted = {paths[name]: Wanted(own.type, contract.format_of(own.name)) for name, own in fields.items()}
-        for block in blocks(file, place.records):
-            yield pa.RecordBatch.from_arrays(arrays(block, wanted, explode), list(fields))
+        for columns in arrays(blocks(file, place.records), wanted, explode):
+            yield pa.RecordBatch.from_arrays(columns, list(fields))
 
     def samples() -> Iterator[Sample]:
         from hopcat_core.sources.json.values import as_text, exploded, values_at

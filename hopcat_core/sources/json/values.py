@@ -5,10 +5,10 @@ becomes text, with each number as it is written, so that the usual rules convert
 With `explode=("lines",)`, `{"id": 1, "lines": [{"n": 1}, {"n": 2}]}` gives the rows (1, 1) and (1, 2).
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import repeat
-from typing import Any, NamedTuple
+from itertools import islice, repeat
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import pyarrow as pa
@@ -26,6 +26,7 @@ _SAFE_DIGITS = 18
 _THREAD_BYTES = 2**19
 _NOTHING: dict[str, Any] = {}
 _encoder = msgspec.json.Encoder()
+_Item = TypeVar("_Item")
 
 
 class Wanted(NamedTuple):
@@ -33,21 +34,36 @@ class Wanted(NamedTuple):
     format: TextFormat
 
 
-def arrays(block: Block, fields: Mapping[KeyPath, Wanted], explode: KeyPath) -> list[pa.Array]:
-    """The values of each field, in its type or as text."""
+def arrays(
+    blocks: Iterable[Block], fields: Mapping[KeyPath, Wanted], explode: KeyPath
+) -> Iterator[list[pa.Array]]:
+    """For each block, the values of each field, in its type or as text.
+
+    Arrow needs no GIL, so it parses the next block while Python and the caller work on this one.
+    """
     scalars = {path: _expected(wanted) for path, wanted in fields.items() if wanted.type.kind != "json"}
 
-    def through_python(paths: list[KeyPath]) -> dict[KeyPath, pa.Array]:
+    def through_python(block: Block, paths: list[KeyPath]) -> dict[KeyPath, pa.Array]:
         if not paths:
             return {}
         rows = exploded(block.records(frozenset(path[0] for path in (*paths, explode) if path)), explode)
         return {path: as_text(values_at(rows, path), fields[path]) for path in paths}
 
-    with ThreadPoolExecutor(1) as thread:  # Arrow needs no GIL
-        parsing = thread.submit(_parsed_by_arrow, block, scalars, explode)
-        found = through_python([path for path in fields if path not in scalars]) | parsing.result()
-    found |= through_python([path for path in fields if path not in found])
-    return [found[path] for path in fields]
+    with ThreadPoolExecutor(1) as thread:
+        started = ((block, thread.submit(_parsed_by_arrow, block, scalars, explode)) for block in blocks)
+        for block, parsing in _one_ahead(started):
+            found = through_python(block, [path for path in fields if path not in scalars]) | parsing.result()
+            found |= through_python(block, [path for path in fields if path not in found])
+            yield [found[path] for path in fields]
+
+
+def _one_ahead(items: Iterator[_Item]) -> Iterator[_Item]:
+    """The same items. Each is given only after the next one has been made."""
+    waiting = list(islice(items, 1))
+    for item in items:
+        waiting.append(item)
+        yield waiting.pop(0)
+    yield from waiting
 
 
 def exploded(records: list[dict[str, Any]], path: KeyPath) -> list[dict[str, Any]]:
