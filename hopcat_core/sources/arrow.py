@@ -131,6 +131,16 @@ def bytes_array(data: bytes) -> pa.Array:
     return pa.Array.from_buffers(pa.binary(), 1, buffers)
 
 
+def buffer_to_parse(data: bytes) -> pa.Buffer:
+    """A copy in Arrow's own memory, for its readers.
+
+    They work in threads, and a thread that lets go of a Python object as the program ends aborts it.
+    """
+    copy = pa.allocate_buffer(len(data))
+    pa.FixedSizeBufferWriter(copy).write(data)
+    return copy
+
+
 def text_scalar(text: str) -> pa.Scalar:
     return bytes_array(text.encode()).view(pa.string())[0]
 
@@ -228,7 +238,7 @@ def _through_json(values: Sequence[Any], kinds: set[type]) -> pa.Array | None:
     try:
         text = msgspec.json.encode({"values": values})
         options = json.ReadOptions(use_threads=False, block_size=len(text) + 1)
-        table = json.read_json(pa.py_buffer(text), options, json.ParseOptions(explicit_schema=schema))
+        table = json.read_json(buffer_to_parse(text), options, json.ParseOptions(explicit_schema=schema))
     except (pa.ArrowException, OverflowError, UnicodeError):
         return None
     array = table[0].chunk(0).values

@@ -1,8 +1,10 @@
 import csv
+import inspect
 import io
 from contextlib import suppress
 from datetime import date, datetime
 from decimal import Decimal
+from encodings import cp1252
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -289,6 +291,25 @@ def test_a_file_saved_again_as_utf_8_is_named_as_such(project, feed):
     record = feed("id,name\n1,Zoë\n".encode("cp1252"), encoding="windows-1252")
     save(project, "id,name\n1,Zoë\n".encode("utf-8-sig"))
     assert "is UTF-8 now" in str(look(project, record).error)
+
+
+@pytest.mark.parametrize("odd_line", ["", "   \n", ",,,\n"])
+def test_arrows_threads_decode_nothing_since_that_can_abort_a_program_as_it_ends(
+    project, feed, monkeypatch, odd_line
+):
+    record = feed("id,name\n1,Zoë\n".encode("cp1252"), encoding="windows-1252")
+    lines = [f"{n},Zoë {n}\n" for n in range(3000)]
+    save(project, "".join(["id,name\n", *lines[:2500], odd_line, *lines[2500:]]).encode("cp1252"))
+    decode, has_python_caller = cp1252.IncrementalDecoder.decode, set()
+
+    def watched(*arguments):
+        has_python_caller.add(inspect.currentframe().f_back is not None)
+        return decode(*arguments)
+
+    monkeypatch.setattr(cp1252.IncrementalDecoder, "decode", watched)
+    monkeypatch.setattr("hopcat_core.sources.csv.cells.MAX_ROW_BYTES", 4096)
+    assert rows(project, record) == [(n, f"Zoë {n}") for n in range(3000)]
+    assert has_python_caller == {True}
 
 
 def test_what_spark_has_not_committed_is_passed_over(home):

@@ -3,12 +3,17 @@
 Arrow reads a file whose rows all have one width. At anything else, Python goes through the file: it raises
 at the line that is at fault, or else writes a tidy copy, without stray delimiters and footer, in which
 Arrow goes on from the row that it had reached.
+
+Arrow gets no Python callback, for odd rows or for an encoding. It would let go of one in a thread of its own,
+which aborts a program that is just ending.
 """
 
 import codecs
 import os
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
@@ -24,7 +29,7 @@ from hopcat_core.base.errors import SourceError
 from hopcat_core.catalog import CsvDialect
 from hopcat_core.sources.arrow import bytes_array, text_scalar
 from hopcat_core.sources.convert import all_of, blank_as_null, literally, matches
-from hopcat_core.sources.csv.text import MAX_ROW_BYTES, Header, encoding_of, escape_of, is_blank, records
+from hopcat_core.sources.csv.text import MAX_ROW_BYTES, Header, encoding_of, escape_of, records
 from hopcat_core.sources.files.file import File
 from hopcat_core.sources.tables import is_prose, says_total, without_footer, without_totals
 
@@ -41,20 +46,20 @@ def cells(file: File, header: Header) -> Iterator[pa.RecordBatch]:
     # Arrow reads a quote that never closes as one long value, and so loses the rows after it.
     if _quotes_are_sound(file, header.format):
         try:
-            for batch in _parsed(file.stream(), header):
-                if _may_end_in_footer(batch):
-                    break
-                yield batch
-                given += len(batch)
-            else:
-                return
+            with _in_utf8(file, header.format) as stream:
+                for batch in _parsed(stream, header):
+                    if _may_end_in_footer(batch):
+                        break
+                    yield batch
+                    given += len(batch)
+                else:
+                    return
         except (pa.ArrowInvalid, UnicodeError):
             pass
-    with tempfile.TemporaryDirectory(prefix="hopcat") as folder:
-        path = Path(folder, "rows.csv")
+    with _temporary_path() as path:
         with path.open("w", encoding="utf-8", newline="") as copy:
             left = _write_tidy(file, header, copy)
-        format_ = msgspec.structs.replace(header.format, encoding="", header_lines=1)
+        format_ = msgspec.structs.replace(header.format, header_lines=1)
         tidy = replace(header, format=format_, row_width=len(header.names))
         try:
             for batch in _parsed(pa.OSFile(os.fsencode(path)), tidy) if left else ():
@@ -80,18 +85,37 @@ def empty_as_null(batch: pa.RecordBatch, names: Iterable[str]) -> pa.RecordBatch
     return batch
 
 
+@contextmanager
+def _temporary_path() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="hopcat") as folder:
+        yield Path(folder, "rows.csv")
+
+
+@contextmanager
+def _in_utf8(file: File, format_: CsvDialect) -> Iterator[pa.NativeFile]:
+    """The file's content, which in another encoding passes through a temporary copy."""
+    encoding = codecs.lookup(encoding_of(format_)).name
+    if encoding.startswith("utf-8"):
+        with file.stream() as stream:
+            yield stream
+        return
+    with _temporary_path() as path:
+        with pa.transcoding_input_stream(file.stream(), encoding, "utf-8") as text, path.open("wb") as copy:
+            shutil.copyfileobj(text, copy)
+        with pa.OSFile(os.fsencode(path)) as stream:
+            yield stream
+
+
 def _parsed(stream: pa.NativeFile, header: Header) -> Iterator[pa.RecordBatch]:
     format_, named = header.format, len(header.names)
     places = [str(place) for place in range(header.row_width)]
     options = (
         arrow_csv.ReadOptions(
-            block_size=MAX_ROW_BYTES, skip_rows=format_.header_lines, column_names=places,
-            encoding=encoding_of(format_), use_threads=False,
+            block_size=MAX_ROW_BYTES, skip_rows=format_.header_lines, column_names=places, use_threads=False,
         ),
         arrow_csv.ParseOptions(
             delimiter=format_.delimiter, quote_char=format_.enclosure or False,
             escape_char=escape_of(format_) or False, newlines_in_values=True,
-            invalid_row_handler=lambda row: "skip" if is_blank(row.text, format_) else "error",
         ),
         arrow_csv.ConvertOptions(
             column_types=dict.fromkeys(places, pa.string()), null_values=[""], strings_can_be_null=True,

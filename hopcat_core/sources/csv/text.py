@@ -66,7 +66,14 @@ def records(
     stream = file.open(CHUNK_BYTES if strict else _TOP_BYTES)
     with io.TextIOWrapper(stream, encoding, "strict" if strict else "replace", newline="") as text:
         lines = islice(text, skip, None)
-        reader = _reader(lines if seen is None else _noted(lines, seen), format_, strict)
+        reader = csv.reader(
+            lines if seen is None else _noted(lines, seen),
+            delimiter=format_.delimiter or ",",
+            quotechar=format_.enclosure or None,
+            escapechar=escape_of(format_),
+            quoting=csv.QUOTE_MINIMAL if format_.enclosure else csv.QUOTE_NONE,
+            strict=strict,
+        )
         try:
             yield reader
         except UnicodeError:
@@ -88,17 +95,6 @@ def _not_text(file: File, format_: CsvDialect) -> SourceError:
         f"{file.label} is not {encoding_of(format_)} text. Save it so, or state its encoding "
         "(--encoding, such as windows-1252 or utf-16)."
     )
-
-
-def _reader(lines: Iterable[str], format_: CsvDialect, strict: bool) -> Any:
-    return csv.reader(
-        lines, delimiter=format_.delimiter or ",", quotechar=format_.enclosure or None, strict=strict,
-        escapechar=escape_of(format_), quoting=csv.QUOTE_MINIMAL if format_.enclosure else csv.QUOTE_NONE,
-    )  # fmt: skip
-
-
-def is_blank(row: str, format_: CsvDialect) -> bool:
-    return not any(cell.strip() for cells in _reader(row.splitlines(), format_, False) for cell in cells)
 
 
 def find_header(file: File, format_: CsvDialect, known: Collection[str] = ()) -> Header:

@@ -17,7 +17,7 @@ from pyarrow import json as arrow_json
 
 from hopcat_core.base.types import DataType
 from hopcat_core.catalog import TextFormat
-from hopcat_core.sources.arrow import array_of, arrow_type, bytes_array, text_scalar
+from hopcat_core.sources.arrow import array_of, arrow_type, buffer_to_parse, bytes_array, text_scalar
 from hopcat_core.sources.json.keys import KeyPath
 from hopcat_core.sources.json.records import Block
 
@@ -135,11 +135,10 @@ def _parsed_by_arrow(
 
 
 def _table(block: Block, schema: pa.Schema) -> pa.Table:
-    """A block as Arrow reads it. Its threads get a copy, since Python's bytes could abort one at exit."""
-    is_lines, copy = block.offset is not None, pa.allocate_buffer(len(block.text))
-    pa.FixedSizeBufferWriter(copy).write(block.text)
+    """A block as Arrow reads it."""
+    is_lines = block.offset is not None
     return arrow_json.read_json(
-        pa.BufferReader(copy),
+        buffer_to_parse(block.text),
         arrow_json.ReadOptions(is_lines, _THREAD_BYTES if is_lines else len(block.text) + 1),
         arrow_json.ParseOptions(schema, not is_lines, "ignore"),
     )

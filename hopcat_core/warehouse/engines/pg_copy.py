@@ -59,10 +59,12 @@ def _parsed(lines: bytearray, columns: Sequence[Column]) -> "list[pa.RecordBatch
     import pyarrow as pa
     from pyarrow import csv
 
+    from hopcat_core.sources.arrow import buffer_to_parse
+
     names = [str(place) for place in range(len(columns))]
     data = ",".join(names).encode() + b"\n" + lines  # without a header, a first U+FEFF would be dropped
     table = csv.read_csv(
-        pa.py_buffer(data),
+        buffer_to_parse(data),
         csv.ReadOptions(block_size=len(data) + 1),
         csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),
         csv.ConvertOptions(
