@@ -2,11 +2,12 @@
 
 python -m benchmarks.file_kinds [ROWS]
 
-Every figure is a whole process, the best of three interleaved runs. The libraries check no value against a
+Every figure is a whole process, the median of seven interleaved runs. The libraries check no value against a
 contract, and keep the whole file in memory.
 """
 
 import resource
+import statistics
 import sys
 from functools import partial
 
@@ -69,7 +70,7 @@ def project(home, *discovery):
     timed(HOPCAT, "-C", home, "catalog", "discover", "--name", "s", "--key", "id", *discovery)
 
 
-def best(*commands):
+def medians(*commands):
     """For each command: seconds, CPU seconds, megabytes and output."""
 
     def run(command):
@@ -78,8 +79,8 @@ def best(*commands):
         cpu = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
         return timing.seconds, cpu, timing.megabytes, timing.output
 
-    rounds = [[run(command) for command in commands] for _ in range(3)]
-    return [tuple(map(min, zip(*runs, strict=True))) for runs in zip(*rounds, strict=True)]
+    rounds = [[run(command) for command in commands] for _ in range(7)]
+    return [tuple(map(statistics.median_low, zip(*runs, strict=True))) for runs in zip(*rounds, strict=True)]
 
 
 def show(what, own, other):
@@ -104,7 +105,7 @@ def against_libraries(rows):
             write(home / name, count)
             project(home, "--file", home / name)
             python = (sys.executable, "-c")
-            own, other = best(
+            own, other = medians(
                 (*python, AS_THE_COMMAND + READ, home), (*python, AS_THE_COMMAND + peer, home / name)
             )
             assert own[3] == other[3] == f"{count}\n"
@@ -144,7 +145,7 @@ def unchanged(rows):
             (f"an Iceberg table, {rows:,}", lambda home: iceberg(home, rows)),
         ):
             with folder() as home:
-                show(f"unchanged: {what}", *best(loaded(home, write(home)), ten_rows))
+                show(f"unchanged: {what}", *medians(loaded(home, write(home)), ten_rows))
 
 
 def main():
