@@ -21,6 +21,8 @@ from hopcat_core.cli import cli
 from hopcat_core.sources.convert import convert
 from hopcat_core.sources.csv.formats import rewriter
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = int(os.environ.get("HOPCAT_TEST_FUZZ", "60"))
 ODD = [
     None, True, -1, 0, 3, 10**30, 1.5, "", " ", "x", "-1", "9" * 30, "\0", "(", "'\"", "é" * 300, "${NO}",

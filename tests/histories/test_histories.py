@@ -113,6 +113,7 @@ RARE_CASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", RARE_CASES)
 def test_histories_that_reach_rare_cases(failure_of, case):
     assert failure_of(random_history(RARE_CASES[case])) is None

@@ -18,6 +18,8 @@ from hopcat_core import open_project
 from hopcat_core.base.sql import quote, quote_all
 from hopcat_core.hop.models import read_hop_model
 
+pytestmark = pytest.mark.slow
+
 CASES = sorted(path.stem for path in Path(os.environ.get("HOPCAT_TEST_CORPUS", "")).glob("cases/*.json"))
 PARSE = {
     "string": str,

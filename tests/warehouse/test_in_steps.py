@@ -11,6 +11,8 @@ from hopcat_core import open_project
 from hopcat_core.definitions import Definition
 from hopcat_core.definitions.discover import discover_source
 
+pytestmark = pytest.mark.slow
+
 SNAPSHOT = {"delivery_type": "FULL_SNAPSHOT"}
 MICROSECOND = timedelta(microseconds=1)
 

@@ -5,6 +5,8 @@ from datetime import date
 import pytest
 from lab import day
 
+pytestmark = pytest.mark.slow
+
 SALES = "id integer, customer integer, sold timestamp, amount integer"
 MART = """
     dimensions:
