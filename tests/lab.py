@@ -86,6 +86,12 @@ class Lab:
         assert finished.passed, ([each.result.message for each in finished.tables], before[:2])
         return {each.table.name: each.result.rows_added for each in finished.tables}
 
+    def load_each(self, table, *batches, start=1):
+        """Fill a source table with each batch in turn, and load it on a day of its own."""
+        for number, rows in enumerate(batches, start):
+            self.fill(table, rows)
+            self.load(number)
+
     def failure(self, number, table, **options):
         result = self.attempt(number, **options)[table]
         assert result.status == "FAILED", result

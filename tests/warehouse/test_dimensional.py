@@ -4,24 +4,15 @@ from datetime import date, datetime, timedelta
 
 import pytest
 from lab import day
+from warehouse.in_steps import dimension
 
 END = datetime(9999, 12, 31, 23, 59, 59)
-
-
-def dimension(settings):
-    return f"dimensions: {{dim_c: {{source: c, key: id, {settings}}}}}\n"
-
-
-def deliver(lab, table, *batches, start=1):
-    for number, rows in enumerate(batches, start):
-        lab.fill(table, rows)
-        lab.load(number)
 
 
 def test_type_1_overwrites_and_keeps_its_keys(lab):
     lab.table("c", "id text, name text")
     lab.models(dm=dimension("attributes: name"))
-    deliver(lab, "c", [("b", "Bo")], [("a", "Ann"), ("b", "Bob")], [("a", "Ann")])
+    lab.load_each("c", [("b", "Bo")], [("a", "Ann"), ("b", "Bob")], [("a", "Ann")])
     assert lab.rows("SELECT * FROM dim_c") == [
         (0, None, None, day(1)),
         (1, "b", "Bob", day(2)),
@@ -32,8 +23,7 @@ def test_type_1_overwrites_and_keeps_its_keys(lab):
 def test_a_hybrid_of_types_1_2_and_3(lab):
     lab.table("c", "id integer, city text, name text, tier text")
     lab.models(dm=dimension("attributes: {city: type2, name: type1, tier: type3}"))
-    deliver(
-        lab,
+    lab.load_each(
         "c",
         [(1, "Oslo", "An", "a")],
         [(1, "Oslo", "An", "b")],
@@ -51,7 +41,7 @@ def test_a_hybrid_of_types_1_2_and_3(lab):
 def test_a_late_row_takes_its_place_in_history(lab):
     lab.table("c", "id integer, city text, since date")
     lab.models(dm=dimension("type: 2, attributes: city, effective: since"))
-    deliver(lab, "c", [(1, "A", date(2020, 1, 1)), (1, "C", date(2022, 1, 1))], [(1, "B", date(2021, 1, 1))])
+    lab.load_each("c", [(1, "A", date(2020, 1, 1)), (1, "C", date(2022, 1, 1))], [(1, "B", date(2021, 1, 1))])
     assert lab.rows("SELECT version, c_key, city, valid_to FROM dim_c WHERE id = 1") == [
         (1, 1, "A", datetime(2021, 1, 1)),
         (2, 3, "B", datetime(2022, 1, 1)),
@@ -71,9 +61,9 @@ def test_ambiguous_rows_need_an_order(lab):
 def test_a_column_that_leaves_the_model_keeps_its_values(lab):
     lab.table("c", "id integer, city text, name text")
     lab.models(dm=dimension("type: 2, attributes: [city, name]"))
-    deliver(lab, "c", [(1, "Oslo", "Ann")])
+    lab.load_each("c", [(1, "Oslo", "Ann")])
     lab.models(dm=dimension("type: 2, attributes: city"))
-    deliver(lab, "c", [(1, "Rome", "Ann")], start=2)
+    lab.load_each("c", [(1, "Rome", "Ann")], start=2)
     assert lab.rows("SELECT city, name FROM dim_c WHERE id = 1") == [("Oslo", "Ann"), ("Rome", None)]
 
 
@@ -107,8 +97,7 @@ def test_lookups_find_the_version_of_the_day(lab):
     star(lab, "as_of: sold")
     lab.load(2)
     lab.fill("c", [(1, "Rome")])
-    deliver(
-        lab,
+    lab.load_each(
         "sales",
         [
             (1, 1, day(1), True, 9),
@@ -166,7 +155,7 @@ def test_the_calendar(lab):
 def test_fact_modes(lab, fact, expected):
     star(lab, fact, delivery_type="FULL_SNAPSHOT")
     second = [(2, 1, day(1), None, 7), (3, 1, day(1), None, 1)]
-    deliver(lab, "sales", [(1, 1, day(1), None, 5), (2, 1, day(1), None, 6)], second, second)
+    lab.load_each("sales", [(1, 1, day(1), None, 5), (2, 1, day(1), None, 6)], second, second)
     assert lab.rows("SELECT id, amount FROM f") == expected
     assert not [name for name in lab.names() if "backup" in name]
 
@@ -174,10 +163,10 @@ def test_fact_modes(lab, fact, expected):
 def test_append_never_doubles_a_fact_whose_member_changed_or_arrived(lab):
     star(lab, "mode: append")
     sales = [(1, 1, day(1), None, 5)] * 2 + [(2, 9, day(1), None, 6)]
-    deliver(lab, "sales", sales)
+    lab.load_each("sales", sales)
     lab.fill("c", [(1, "Rome"), (9, "Bern")])
     assert lab.load(2)["f"] == 0
-    deliver(lab, "sales", [*sales, sales[0]], start=3)
+    lab.load_each("sales", [*sales, sales[0]], start=3)
     cities = lab.rows("SELECT f.id, city FROM f JOIN dim_c ON c_key = buyer_key")
     assert cities == [(1, "Oslo"), (1, "Oslo"), (1, "Rome"), (2, "Bern")]
 
@@ -188,8 +177,8 @@ def test_append_adds_the_version_of_the_sale_that_is_new(lab, first):
     lab.table("sales", "id integer, sold timestamp")
     fact = "facts: {f: {source: sales, dimensions: dim_c, as_of: sold, mode: append}}"
     lab.models(dm=dimension("type: 2, attributes: city") + fact)
-    deliver(lab, "c", [(1, "Oslo")], [(1, "Rome")])
-    deliver(lab, "sales", [(1, day(first))], [(1, day(1)), (1, day(5))], start=6)
+    lab.load_each("c", [(1, "Oslo")], [(1, "Rome")])
+    lab.load_each("sales", [(1, day(first))], [(1, day(1)), (1, day(5))], start=6)
     assert lab.rows("SELECT city FROM f JOIN dim_c USING (c_key)") == [("Oslo",), ("Rome",)]
 
 
@@ -201,14 +190,14 @@ def test_append_does_not_take_another_sale_for_one_with_an_unknown_member(lab):
         dm=dimension("")
         + f"facts: {{f: {{source: sales, dimensions: {roles}, measures: amount, mode: append}}}}"
     )
-    deliver(lab, "sales", [(9, 1, 5)], [(1, 2, 5)])
+    lab.load_each("sales", [(9, 1, 5)], [(1, 2, 5)])
     assert lab.rows("SELECT * FROM f") == [(0, 1, 5), (1, 2, 5)]
 
 
 @pytest.mark.parametrize("fact", ["", "mode: merge;grain: id", "mode: append"])
 def test_an_earlier_load_date_is_refused_only_with_changed_data(lab, fact):
     star(lab, fact)
-    deliver(lab, "sales", [(1, 1, day(1), None, 5)], start=5)
+    lab.load_each("sales", [(1, 1, day(1), None, 5)], start=5)
     assert set(lab.load(2).values()) == {0}
     lab.fill("sales", [(1, 1, day(1), None, 6)])
     assert "not after the table's latest" in lab.failure(5, "f")
@@ -219,13 +208,13 @@ def test_an_earlier_load_date_is_refused_only_with_changed_data(lab, fact):
 def test_a_dimension_without_a_surrogate_has_one_member_0(lab, rows, names):
     lab.table("c", "id integer, name text", rows)
     lab.models(dm=dimension("surrogate: '', attributes: name"))
-    deliver(lab, "c", rows, rows)
+    lab.load_each("c", rows, rows)
     assert [name for _, name in lab.rows("SELECT id, name FROM dim_c")] == names
 
 
 def test_the_first_replace_of_rows_that_came_another_way_keeps_a_backup(lab):
     star(lab, "mode: append", delivery_type="FULL_SNAPSHOT")
-    deliver(lab, "sales", [(1, 1, day(1), None, 5)], [(2, 1, day(1), None, 6)])
+    lab.load_each("sales", [(1, 1, day(1), None, 5)], [(2, 1, day(1), None, 6)])
     lab.models(dm=STAR)
     lab.load(3)
     assert lab.rows("SELECT id FROM f") == [(2,)]
@@ -255,9 +244,9 @@ VERSIONS = "SELECT c_key, id, version, valid_from, valid_to, is_current, a FROM 
 def test_members_keep_their_keys_when_a_dimension_gets_versions(lab):
     lab.table("c", "id integer, a text")
     lab.models(dm=dimension("attributes: a"))
-    deliver(lab, "c", [(1, "x"), (2, "y"), (3, "z")])
+    lab.load_each("c", [(1, "x"), (2, "y"), (3, "z")])
     lab.models(dm=dimension("attributes: a, type: 2"))
-    deliver(lab, "c", [(1, "x"), (2, "new")], [(1, "x"), (2, "new")], start=2)
+    lab.load_each("c", [(1, "x"), (2, "new")], [(1, "x"), (2, "new")], start=2)
     assert lab.rows(VERSIONS) == [
         (0, None, 1, datetime(1900, 1, 1), END, True, None),
         (1, 1, 1, day(1), END, True, "x"),
@@ -270,7 +259,7 @@ def test_members_keep_their_keys_when_a_dimension_gets_versions(lab):
 def test_a_dimension_that_gets_versions_takes_the_history_that_its_source_has(lab):
     lab.table("c", "id integer, a text, b text, since timestamp")
     lab.models(dm=dimension("attributes: b, effective: since"))
-    deliver(lab, "c", [(1, "x", "", day(1)), (1, "y", "", day(2))], start=5)
+    lab.load_each("c", [(1, "x", "", day(1)), (1, "y", "", day(2))], start=5)
     lab.models(dm=dimension("attributes: {b: type1, a: type2}, effective: since"))
     lab.load(6)
     assert lab.rows(VERSIONS)[1:] == [
@@ -282,7 +271,7 @@ def test_a_dimension_that_gets_versions_takes_the_history_that_its_source_has(la
 def test_a_dimension_does_not_lose_its_versions_unasked(lab):
     lab.table("c", "id integer, a text, b text")
     lab.models(dm=dimension("attributes: {a: type1, b: type2}"))
-    deliver(lab, "c", [(1, "x", "old")], [(1, "x", "new")])
+    lab.load_each("c", [(1, "x", "old")], [(1, "x", "new")])
     lab.fill("c", [(1, "x", "new"), (2, "y", "new")])
     lab.models(dm=dimension("attributes: a"))
     assert "type: 2" in lab.failure(3, "dim_c")
@@ -298,7 +287,7 @@ def test_a_dimension_does_not_lose_its_versions_unasked(lab):
 def test_an_attribute_that_becomes_type_1_is_overwritten_at_once(lab):
     lab.table("c", "id integer, a text, b text")
     lab.models(dm=dimension("attributes: [a, b], type: 2"))
-    deliver(lab, "c", [(1, "old", "")], [(1, "new", "")])
+    lab.load_each("c", [(1, "old", "")], [(1, "new", "")])
     lab.models(dm=dimension("attributes: {a: type1, b: type2}"))
     lab.load(3)
     assert lab.rows("SELECT c_key, a FROM dim_c WHERE id = 1") == [(1, "new"), (2, "new")]

@@ -28,16 +28,10 @@ def mart(lab, fact, **settings):
     model(lab, fact)
 
 
-def deliver(lab, *batches, start=1):
-    for number, rows in enumerate(batches, start):
-        lab.fill("sales", rows)
-        lab.load(number)
-
-
 @pytest.mark.parametrize("second", [[(4, 1, day(1), 4)], []])
 def test_a_source_of_changes_never_takes_rows_away(lab, hopcat, second):
     mart(lab, "degenerate: id")
-    deliver(lab, [(n, 1, day(1), n) for n in (1, 2, 3)])
+    lab.load_each("sales", [(n, 1, day(1), n) for n in (1, 2, 3)])
     lab.fill("sales", second)
     message = lab.failure(2, "f")
     assert "`mode: append` keeps them" in message
@@ -67,11 +61,11 @@ def test_nor_from_any_other_table_that_is_replaced(lab, models):
 @pytest.mark.parametrize("second", [[(1, 1, day(1), 120)], [(1, 1, day(1), 100), (1, 1, day(1), 120)]])
 def test_append_has_one_row_for_a_grain(lab, second):
     mart(lab, "grain: id, mode: append")
-    deliver(lab, [(1, 1, day(1), 100)] * 2)
+    lab.load_each("sales", [(1, 1, day(1), 100)] * 2)
     lab.fill("sales", second)
     assert "id = '1'" in lab.failure(2, "f")
     model(lab, "grain: id, mode: merge")
-    deliver(lab, second[-1:], start=2)
+    lab.load_each("sales", second[-1:], start=2)
     assert lab.rows("SELECT id, amount FROM f") == [(1, 120)]
 
 
@@ -80,15 +74,15 @@ def test_append_has_one_row_for_a_grain(lab, second):
 def test_a_member_or_version_that_arrives_after_its_fact(lab, fact, comes_again):
     mart(lab, f"as_of: sold, {fact}")
     sales = [(1, 9, day(5), 10), (2, 1, day(5), 20), (3, 1, day(2), 30), (4, 8, day(5), 10)]
-    deliver(lab, sales)
+    lab.load_each("sales", sales)
     lab.fill("c", [(9, "Bern", day(1)), (1, "Rome", day(3))])
-    deliver(lab, *[sales if comes_again else []] * 2, start=2)
+    lab.load_each("sales", *[sales if comes_again else []] * 2, start=2)
     assert lab.rows(CITIES) == [(10, None), (10, "Bern"), (20, "Rome"), (30, "Oslo")]
 
 
 def test_a_sale_without_a_customer_is_not_taken_for_another(lab):
     mart(lab, "mode: append")
-    deliver(lab, [(1, None, day(1), 10)], [(2, 1, day(1), 10)], [(3, 7, day(1), 10)])
+    lab.load_each("sales", [(1, None, day(1), 10)], [(2, 1, day(1), 10)], [(3, 7, day(1), 10)])
     assert lab.rows(CITIES) == [(10, None), (10, None), (10, "Oslo")]
 
 
@@ -96,13 +90,13 @@ def test_a_sale_without_a_customer_is_not_taken_for_another(lab):
 def test_rows_that_came_another_way_are_not_doubled(lab, fact):
     mart(lab, fact)
     sales = [(1, 1, day(1), 10), (2, 9, day(1), 20), (3, 1, None, 30), (4, 1, day(20), 40)]
-    deliver(lab, sales)
+    lab.load_each("sales", sales)
     lab.warehouse.sql(
         *(f"DROP TABLE {name}" for name in lab.names() if name.startswith("hopcat_rows_f")),
         "UPDATE f SET sold_key = CASE amount WHEN 40 THEN 20240120 END WHERE sold_key = 0",
     )
     lab.fill("c", [(9, "Bern", day(1)), (1, "Rome", day(3))])
-    deliver(lab, sales, sales, start=2)
+    lab.load_each("sales", sales, sales, start=2)
     assert lab.rows("SELECT amount, city, sold_key FROM f JOIN dim_c USING (c_key)") == [
         (10, "Oslo", 20240101),
         (20, "Bern", 20240101),
@@ -114,11 +108,11 @@ def test_rows_that_came_another_way_are_not_doubled(lab, fact):
 def test_a_row_that_is_deleted_by_hand_stays_away_until_it_comes_again(lab):
     mart(lab, "mode: append")
     sales = [(1, 1, day(1), 10), (2, 1, day(1), 20)]
-    deliver(lab, sales)
+    lab.load_each("sales", sales)
     lab.warehouse.sql("DELETE FROM f WHERE amount = 20")
-    deliver(lab, [], start=2)
+    lab.load_each("sales", [], start=2)
     assert lab.rows(CITIES) == [(10, "Oslo")]
-    deliver(lab, sales, start=3)
+    lab.load_each("sales", sales, start=3)
     assert lab.rows(CITIES) == [(10, "Oslo"), (20, "Oslo")]
 
 
@@ -126,7 +120,7 @@ def test_a_row_that_is_deleted_by_hand_stays_away_until_it_comes_again(lab):
 def test_a_date_that_the_calendar_lacks_gets_its_unknown_member(lab, fact):
     mart(lab, fact, delivery_type="FULL_SNAPSHOT")
     sales = [(1, 1, day(1), 10), (2, 1, None, 20), (3, 1, day(20), 30)]
-    deliver(lab, sales)
+    lab.load_each("sales", sales)
     days = "SELECT amount, full_date FROM f JOIN dim_date ON date_key = sold_key"
     assert lab.rows(days) == [(10, date(2024, 1, 1)), (20, None), (30, None)]
     model(lab, fact, end="2024-01-31")
@@ -152,7 +146,7 @@ def test_sql_that_gives_a_column_another_meaning_is_refused(lab, fact, through_a
 
     mart(lab, fact, delivery_type="FULL_SNAPSHOT")
     use(query("amount"))
-    deliver(lab, [(1, 1, day(1), 500)])
+    lab.load_each("sales", [(1, 1, day(1), 500)])
     use(query("S.AMOUNT", "WHERE id > 0"))
     lab.load(2)
     use(query("amount // 100"))
@@ -168,14 +162,14 @@ def test_a_variable_in_the_sql_is_no_change_of_meaning(lab, monkeypatch):
     model(lab, "mode: append", query("${TODAY}"))
     for number in (1, 2):
         monkeypatch.setenv("TODAY", str(number))
-        deliver(lab, [(1, 1, day(1), 0)], start=number)
+        lab.load_each("sales", [(1, 1, day(1), 0)], start=number)
     assert lab.rows("SELECT amount FROM f") == [(1,), (2,)]
 
 
 @pytest.mark.parametrize(("fact", "counts"), [("degenerate: id", (2, 0, 2)), ("grain: id", (1, 1, 1))])
 def test_a_deleted_and_an_added_fact_are_not_one_that_changed(lab, fact, counts):
     mart(lab, fact, delivery_type="FULL_SNAPSHOT")
-    deliver(lab, [(1, 1, day(1), 1), (2, 1, day(1), 2)])
+    lab.load_each("sales", [(1, 1, day(1), 1), (2, 1, day(1), 2)])
     lab.fill("sales", [(2, 1, day(1), 7), (3, 1, day(1), 3)])
     result = lab.attempt(2)["f"]
     assert (result.rows_added, result.rows_changed, result.rows_removed) == counts
@@ -186,7 +180,7 @@ def test_a_new_salt_is_a_change_of_meaning(lab, monkeypatch):
     mart(lab, "mode: append")
     model(lab, "mode: append", query("md5('${SALT_SECRET}' || amount)"))
     monkeypatch.setenv("SALT_SECRET", "first-salt")
-    deliver(lab, [(1, 1, day(1), 0)])
+    lab.load_each("sales", [(1, 1, day(1), 0)])
     monkeypatch.setenv("SALT_SECRET", "second-salt")
     message = lab.failure(2, "f")
     assert "secrets in its SQL" in message and "-salt" not in message
@@ -205,10 +199,10 @@ def test_a_null_in_an_added_column_is_not_taken_for_an_unfilled_one(lab, roles):
     lab.table("c", "customer integer", [(1,)])
     lab.table("sales", "id integer, customer integer, note text")
     noted(lab, roles, "[id]")
-    deliver(lab, [(1, 1, "old"), (2, 1, "old"), (3, 1, None)])
+    lab.load_each("sales", [(1, 1, "old"), (2, 1, "old"), (3, 1, None)])
     noted(lab, roles, "[id, note]")
-    deliver(lab, [(4, 1, None)], [(3, 1, None), (5, 1, None)], start=2)
-    deliver(lab, [(n, 1, "new") for n in (1, 3, 4, 5)], start=4)
+    lab.load_each("sales", [(4, 1, None)], [(3, 1, None), (5, 1, None)], start=2)
+    lab.load_each("sales", [(n, 1, "new") for n in (1, 3, 4, 5)], start=4)
     beside_a_null = [(n, note) for n in (3, 4, 5) for note in (None, "new")]
     assert lab.rows("SELECT id, note FROM f") == [(1, "new"), (2, None), *beside_a_null]
 
@@ -220,7 +214,7 @@ def test_rows_that_lack_one_added_column_or_two_are_each_filled(lab, roles):
     sales = [(1, 1, "x", "y"), (2, 1, None, "y"), (3, 1, None, None)]
     for columns, sale, number in zip(["[id]", "[id, a]", "[id, a, b]"], sales, (1, 2, 3), strict=True):
         noted(lab, roles, columns)
-        deliver(lab, [sale], start=number)
-    deliver(lab, [*sales[:1], (2, 1, "x", "y")], sales, start=4)
+        lab.load_each("sales", [sale], start=number)
+    lab.load_each("sales", [*sales[:1], (2, 1, "x", "y")], sales, start=4)
     filled = [(1, "x", "y"), (2, None, "y"), (2, "x", "y"), (3, None, None)]
     assert lab.rows("SELECT id, a, b FROM f") == filled

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from lab import day
 from support import write
+from warehouse.in_steps import vault
 
 from hopcat_core import open_project
 from hopcat_core.definitions import Definition
@@ -13,41 +14,30 @@ from hopcat_core.definitions.discover import discover_source
 MICROSECOND = timedelta(microseconds=1)
 
 
-def model(settings="", header=""):
-    hubs = "hubs: {hub_s: {key: id, sources: s}}"
-    return f"{header}\n{hubs}\nsatellites: {{sat_s: {{parent: hub_s, source: s, {settings}}}}}"
-
-
 def history(lab, columns="v", table="sat_s"):
     return [
         row[1:] for row in lab.rows(f"SELECT t.load_date, {columns} FROM {table} t JOIN hub_s USING (s_hk)")
     ]
 
 
-def deliver(lab, *batches, start=1):
-    for number, rows in enumerate(batches, start):
-        lab.fill("s", rows)
-        lab.load(number)
-
-
 def test_values_are_compared_exactly(lab):
     lab.table("s", "id integer, v text")
-    lab.models(model())
-    deliver(lab, *([(1, v)] for v in (None, "", "", "a", "a ", "A ", "a")))
+    lab.models(vault())
+    lab.load_each("s", *([(1, v)] for v in (None, "", "", "a", "a ", "A ", "a")))
     assert history(lab) == [(None,), ("",), ("a",), ("a ",), ("A ",), ("a",)]
 
 
 def test_empty_text_can_equal_null(lab):
     lab.table("s", "id integer, v text")
-    lab.models(model(header="empty_is_null: true"))
-    deliver(lab, [(1, None)], [(1, "")], [(1, ""), (1, None)])
+    lab.models(vault(header="empty_is_null: true"))
+    lab.load_each("s", [(1, None)], [(1, "")], [(1, ""), (1, None)])
     assert history(lab) == [(None,)]
 
 
 def test_repeats_collapse_and_conflicts_fail(lab):
     lab.table("s", "id integer, v text")
-    lab.models(model())
-    deliver(lab, [(1, "a"), (1, "a")])
+    lab.models(vault())
+    lab.load_each("s", [(1, "a"), (1, "a")])
     lab.fill("s", [(1, "a"), (7, "b"), (7, "c"), (8, "d")])
     message = lab.failure(2, "sat_s")
     assert "id = '7'" in message and "order_by" in message
@@ -57,11 +47,11 @@ def test_repeats_collapse_and_conflicts_fail(lab):
 def test_declared_order_and_a_repeated_batch(lab):
     lab.table("s", "id integer, v text, n integer")
     lab.models(
-        model("attributes: v", "columns: {load_end_date: until}"), config="tables: {sat_s: {order_by: n}}"
+        vault("attributes: v", "columns: {load_end_date: until}"), config="tables: {sat_s: {order_by: n}}"
     )
     batch = [(1, "A", 3), (1, "B", 1), (1, "B", 2)]
-    deliver(lab, [(1, "A", 0)], batch)
-    deliver(lab, batch, batch, start=2)
+    lab.load_each("s", [(1, "A", 0)], batch)
+    lab.load_each("s", batch, batch, start=2)
     assert history(lab, "v, t.load_date, until") == [
         ("A", day(1), day(2)),
         ("B", day(2), day(2) + MICROSECOND),
@@ -73,17 +63,17 @@ def test_declared_order_and_a_repeated_batch(lab):
 
 def test_a_growing_log_is_not_stored_twice(lab):
     lab.table("s", "id integer, v text, n integer")
-    lab.models(model("order_by: n"))
+    lab.models(vault("order_by: n"))
     log = [(1, "A", 1), (1, "B", 2), (1, "A", 3), (1, "C", 4)]
-    deliver(lab, log[:2], log[:3], log)
+    lab.load_each("s", log[:2], log[:3], log)
     assert history(lab, "v, n") == [row[1:] for row in log]
 
 
 def test_a_multi_active_set_grows_repeats_and_shrinks(lab):
     lab.table("s", "id integer, kind text, v text", delivery_type="FULL_SNAPSHOT")
-    lab.models(model("driving_key: kind, track_status: true"))
+    lab.models(vault("driving_key: kind, track_status: true"))
     both = [(1, "home", "1"), (1, None, "2")]
-    deliver(lab, both[:1], both, both, both[:1])
+    lab.load_each("s", both[:1], both, both, both[:1])
     assert history(lab, "kind, v") == [("home", "1"), (None, "2")]
     assert history(lab, "kind, record_status", "sts_s") == [
         ("home", "ACTIVE"),
@@ -94,9 +84,9 @@ def test_a_multi_active_set_grows_repeats_and_shrinks(lab):
 
 def test_one_deletion_and_one_revival(lab):
     lab.table("s", "id integer, v text", delivery_type="FULL_SNAPSHOT")
-    lab.models(model("track_status: true"))
+    lab.models(vault("track_status: true"))
     both = [(1, "a"), (2, "b")]
-    deliver(lab, both, both[:1], both[:1], both)
+    lab.load_each("s", both, both[:1], both[:1], both)
     assert history(lab, "id, record_status, t.load_date, t.record_source", "sts_s")[1:] == [
         (2, "ACTIVE", day(1), "s"),
         (2, "DELETED", day(2), "s"),
@@ -104,26 +94,26 @@ def test_one_deletion_and_one_revival(lab):
     ]
     lab.fill("s", [])
     assert "allow_empty" in lab.failure(5, "sts_s")
-    lab.models(model("track_status: {allow_empty: true}"))
+    lab.models(vault("track_status: {allow_empty: true}"))
     assert lab.load(5)["sts_s"] == 2
 
 
 def test_status_rows_on_every_load(lab):
     lab.table("s", "id integer, v text", [(1, "a")], delivery_type="FULL_SNAPSHOT")
-    lab.models(model("track_status: {every_load: true}"))
+    lab.models(vault("track_status: {every_load: true}"))
     assert [lab.load(number)["sts_s"] for number in (1, 2, 2, 3)] == [1, 1, 0, 1]
 
 
 def test_untracked_attributes_make_no_row(lab):
     lab.table("s", "id integer, v text, seen integer")
-    lab.models(model("untracked: seen"))
-    deliver(lab, [(1, "a", 1)], [(1, "a", 2)], [(1, "b", 3)])
+    lab.models(vault("untracked: seen"))
+    lab.load_each("s", [(1, "a", 1)], [(1, "a", 2)], [(1, "b", 3)])
     assert history(lab, "v, seen") == [("a", 1), ("b", 3)]
 
 
 def test_a_row_without_a_key_is_kept_once(lab):
     lab.table("s", "id integer, v text", [(1, "a"), (None, "lost?")])
-    lab.models(model())
+    lab.models(vault())
     for number in (1, 2):
         assert lab.attempt(number, full_read=True)["sat_s"].rows_quarantined == 1
     [(table, reason, data)] = lab.rows("SELECT child_table, reason, row_data FROM dv_orphan_quarantine")
@@ -133,8 +123,8 @@ def test_a_row_without_a_key_is_kept_once(lab):
 
 def test_changed_data_at_the_same_load_date_is_refused(lab):
     lab.table("s", "id integer, v text")
-    lab.models(model())
-    deliver(lab, [(1, "a")])
+    lab.models(vault())
+    lab.load_each("s", [(1, "a")])
     lab.fill("s", [(1, "b")])
     assert "later load date" in lab.failure(1, "sat_s")
 
@@ -145,7 +135,7 @@ def test_each_file_is_a_delivery_taken_once(lab):
         name="s", source_type="CSV", path=str(lab.home / "in"), files="each", delivery_type="FULL_SNAPSHOT"
     )
     discover_source(open_project(lab.home), settings)
-    lab.models(model("track_status: true"))
+    lab.models(vault("track_status: true"))
     lab.load(1)
     write(lab.home, {"in/3.csv": "id,v\n1,A\n2,X\n"})
     lab.load(2)
@@ -164,7 +154,7 @@ def test_deliveries_are_in_natural_order(lab):
     write(lab.home, {"in/d1.csv": "id,v\n1,A\n", "in/d2.csv": "id,v\n1,B\n"})
     settings = Definition(name="s", source_type="CSV", path=str(lab.home / "in"), files="each")
     discover_source(open_project(lab.home), settings)
-    lab.models(model())
+    lab.models(vault())
     lab.load(1)
     write(lab.home, {"in/d10.csv": "id,v\n1,C\n"})
     lab.load(2)
